@@ -1,0 +1,37 @@
+"""Predict a value or a class from the most similar past cases, and show those cases.
+
+Public names are imported on first use, so that ``nearkin --help`` loads no numerical library.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "AutoKNNClassifier": "auto",
+    "AutoKNNRegressor": "auto",
+    "KNNClassifier": "models",
+    "KNNFeatures": "models",
+    "KNNImputer": "models",
+    "KNNRegressor": "models",
+    "KNNSearchCV": "selection",
+    "NearestNeighbors": "models",
+    "NearkinWarning": "errors",
+    "TableEncoder": "table",
+    "evaluate": "selection",
+    "load": "loading",
+    "sample_path": "data",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+    return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,57 @@
+"""How nearkin's loops are compiled and cached.
+
+A kernel releases the GIL and cannot allocate. Without Numba's reference counting, passing a tuple
+of arrays from one kernel to another costs nothing, and compiling takes less time.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numba.core.caching import FunctionCache
+from numpy.typing import DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@cache
+def _shared_source() -> str:
+    """Digest the files whose code is compiled into the kernels of other files."""
+    root = Path(__file__).parent
+    files = sorted([*root.glob("distances/*.py"), *root.glob("search/*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, which by itself notices only edits to a kernel's own file."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        shared = self._py_func.__module__.startswith(("nearkin.search", "nearkin.distances"))
+        return super()._index_key(signature, codegen), _shared_source() if shared else ""
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls, keeping the machine code on disk where that can be."""
+    compiled = njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written to
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function that only kernels call, into each of its callers."""
+    return cast(Function, njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+
+
+def frozen(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Return a contiguous read-only view, so that one kernel serves memory-mapped input too."""
+    view = np.ascontiguousarray(values, dtype).view()
+    view.setflags(write=False)
+    return view

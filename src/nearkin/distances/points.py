@@ -1,0 +1,113 @@
+"""Rows as the distances and the search see them: a block of each kind of column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+GAP = -1
+"""The code of a missing level."""
+
+UNSEEN = -2
+"""The code of a query's level that no training row has."""
+
+
+class Points(NamedTuple):
+    """Rows, in blocks of columns. Build one with `Points.of`.
+
+    Attributes
+    ----------
+    numbers : (rows, d) uint8, float32 or float64, or a CSR matrix
+        Values as the user gave them, unscaled. NaN is a gap. In a query, infinity is an unseen
+        level of a column whose levels are numbered.
+    codes : (rows, c) int32
+        Unordered levels from 0, `GAP` or `UNSEEN`.
+    places : (rows, 2 * g) float64
+        Latitude and longitude in degrees, pair after pair. NaN is a gap.
+    keys : (rows, m) float64
+        What constraints compare; no part of the distance. NaN is a gap.
+    """
+
+    numbers: Any
+    codes: NDArray[np.int32]
+    places: Floats
+    keys: Floats
+
+    @classmethod
+    def of(cls, numbers: Any, codes: Any = None, places: Any = None, keys: Any = None) -> Self:
+        """Gather the blocks, copying only those that have another dtype or layout."""
+        if isinstance(numbers, np.ndarray) or not sparse.issparse(numbers):
+            numbers = np.asarray(numbers)
+            kept = numbers.dtype in (np.uint8, np.float32)
+            numbers = np.ascontiguousarray(numbers, None if kept else np.float64)
+        else:
+            numbers = sparse.csr_array(numbers)
+
+        def block(values: Any, dtype: type) -> Any:
+            if values is None:
+                return np.empty((numbers.shape[0], 0), dtype)
+            return np.ascontiguousarray(values, dtype)
+
+        return cls(numbers, block(codes, np.int32), block(places, float), block(keys, float))
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        """Return the rows of all the parts, in order."""
+        numbers, *others = zip(*parts, strict=True)
+        join = sparse.vstack if parts[0].is_sparse else np.concatenate
+        return cls.of(join(numbers), *map(np.concatenate, others))
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return len(self.codes)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the numbers are a sparse matrix."""
+        return not isinstance(self.numbers, np.ndarray)
+
+    def take(self, rows: slice | NDArray[Any]) -> Self:
+        """Return some of the rows."""
+        return type(self)(*(block[rows] for block in self))
+
+
+@dataclass(frozen=True)
+class Scales:
+    """How much a difference counts in each column of `Points`.
+
+    With the Minkowski power p, a column adds its weight times the following to the sum.
+
+    Attributes
+    ----------
+    numbers : (d,) float64
+        ``|scale * difference| ** p``; the scale of a z-scored column is 1 / sd.
+    levels : c arrays, each (levels,) float64
+        The height of each level's one-hot coordinate: a mismatch adds ``a ** p + b ** p``, and an
+        unseen level twice the mean of ``height ** p``.
+    places : (g,) float64
+        ``(scale * kilometres) ** p``.
+    weights : (d + c + g,) float64
+        The columns' weights, in that order. Gower and Hamming use these and no scale.
+    unseen : (d,) float64
+        ``unseen ** p`` for an unseen level of a column whose levels are numbered.
+    """
+
+    numbers: Floats
+    levels: tuple[Floats, ...]
+    places: Floats
+    weights: Floats
+    unseen: Floats
+
+    @classmethod
+    def plain(cls, points: Points) -> Self:
+        """Return the scales that leave every column as it is."""
+        d, g = points.numbers.shape[1], points.places.shape[1] // 2
+        levels = tuple(np.ones(codes.max(initial=0) + 1) for codes in points.codes.T)
+        return cls(np.ones(d), levels, np.ones(g), np.ones(d + len(levels) + g), np.full(d, 2**0.5))

@@ -1,0 +1,55 @@
+"""Run tasks that release the GIL on several threads.
+
+Numba's own pools are unsafe under concurrent callers or after fork. These threads live for one
+call, so there is no shared state to inherit, and Ctrl-C is seen between tasks.
+"""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from threading import Thread
+from typing import TypeVar
+
+Task = TypeVar("Task")
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Return the threads that ``n_jobs`` asks for, read as scikit-learn reads it."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a count of threads, or -1 for all; got {n_jobs!r}.")
+    if n_jobs > 0:
+        return n_jobs
+    from joblib import cpu_count
+
+    return max(1, int(cpu_count()) + 1 + n_jobs)
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Cut ``range(total)`` into slices of at most ``size``."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
+    """Call ``work`` on every task. The first error stops the rest and is raised here."""
+    pending = iter(tasks)
+    errors: list[BaseException] = []
+
+    def drain() -> None:
+        try:
+            for task in pending:
+                if errors:
+                    break
+                work(task)
+        except BaseException as error:
+            errors.append(error)
+
+    count = min(count_threads(n_jobs), len(tasks)) if len(tasks) > 1 else 1
+    helpers = [Thread(target=drain, daemon=True) for _ in range(count - 1)]
+    for helper in helpers:
+        helper.start()
+    drain()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]
