@@ -1,0 +1,190 @@
+"""The model file: an uncompressed zip of one JSON manifest and ``.npy`` arrays, with no pickle.
+
+The manifest holds the marker, the format version, the state with null in each array's place, and
+the path to each such place. Every array starts on a 64-byte boundary of the file, so a large file
+is mapped once and its arrays are views. Each member's CRC is checked on opening, mapped or not.
+"""
+
+import io
+import json
+import math
+import mmap
+import os
+import struct
+import tokenize
+import zipfile
+import zlib
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from nearkin import __version__
+from nearkin.files.atomic import atomic_write
+
+FORMAT_VERSION = 1
+MAPPED_FROM = 32 * 2**20
+MOST_MANIFEST_BYTES = 2**30
+
+_MARKER = "nearkin model"
+_MANIFEST = "nearkin.json"
+_ALIGNMENT = 64
+_LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
+_ZIP64_EXTRA = 20
+_PADDING = struct.Struct("<HH")  # an extra field's tag and length
+_PADDING_TAG = 0xD935  # the one that Android's zipalign uses
+_MOST_NPY_HEADER = 2**16
+_DAMAGE = (
+    *(zipfile.BadZipFile, NotImplementedError, struct.error, tokenize.TokenError),
+    *(ValueError, LookupError, TypeError, OverflowError, RecursionError),
+)
+
+
+class ModelFileError(ValueError):
+    """A model file is damaged, foreign, too new or too large."""
+
+
+def write_archive(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
+    """Write nested dicts and lists of JSON values and NumPy arrays, atomically.
+
+    Tuples come back as lists, and NumPy's scalars as Python's. An array of objects may hold JSON
+    values only. An array that appears twice is stored once.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_archive(f"{folder}/m.nearkin", {"k": 5, "rows": [np.arange(3)]})
+    ...     read_archive(f"{folder}/m.nearkin")
+    {'k': 5, 'rows': [array([0, 1, 2])]}
+    """
+    arrays: dict[int, tuple[str, NDArray[Any]]] = {}
+    places: list[dict[str, Any]] = []
+
+    def plain(value: Any, place: list[str | int]) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.hasobject:
+            places.append({"path": place, "shape": value.shape})
+            return plain(value.ravel().tolist(), place)
+        if isinstance(value, np.ndarray):
+            member, _ = arrays.setdefault(id(value), (f"{len(arrays)}.npy", value))
+            places.append({"path": place, "member": member})
+            return None
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {key: plain(item, [*place, key]) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            if set(map(type, value)) <= {str, int, float, bool, type(None)}:
+                return value
+            return [plain(item, [*place, at]) for at, item in enumerate(value)]
+        if isinstance(value, np.bool_ | np.integer | np.floating):
+            return value.item()
+        if value is None or isinstance(value, str | int | float):
+            return value
+        raise TypeError(
+            f"A model file holds only numbers, text and arrays, in lists and in dicts with text "
+            f"keys, but {'.'.join(map(str, place))} is a {type(value).__name__}."
+        )
+
+    content = {"marker": _MARKER, "version": FORMAT_VERSION, "written_by": __version__}
+    manifest = json.dumps({**content, "state": plain(state, []), "arrays": places}).encode()
+    _check_manifest_size(len(manifest), path)
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
+        for member, array in arrays.values():
+            info = zipfile.ZipInfo(member)
+            headers = _LOCAL_HEADER.size + len(member) + _PADDING.size + _ZIP64_EXTRA
+            padding = -(archive.start_dir + headers) % _ALIGNMENT
+            info.extra = _PADDING.pack(_PADDING_TAG, padding) + bytes(padding)
+            with archive.open(info, "w", force_zip64=True) as stream:
+                npy.write_array(stream, array, version=(2, 0), allow_pickle=False)
+
+
+def read_archive(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the state that :func:`write_archive` wrote, or raise ``ModelFileError``.
+
+    From ``MAPPED_FROM`` bytes on, the file is memory-mapped and all its arrays are read-only, so
+    that processes share it. The arrays of a smaller file are all writable.
+    """
+    with open(path, "rb") as file:
+        content = _content(file)
+    opening = bytes(content[: _LOCAL_HEADER.size + len(_MANIFEST)])
+    if not (opening.startswith(b"PK") and opening.endswith(_MANIFEST.encode())):
+        raise ModelFileError(
+            f"{os.fspath(path)!r} is not a nearkin model file"
+            f"{'' if opening else ': it is empty'}. Make one with `nearkin fit` or `model.save`."
+        )
+    try:
+        return _state(content, path)
+    except ModelFileError:
+        raise
+    except _DAMAGE as error:
+        raise ModelFileError(
+            f"The model file {os.fspath(path)!r} is damaged or incomplete ({error}). "
+            "Copy it again, or fit the model again."
+        ) from error
+
+
+def _content(file: BinaryIO) -> NDArray[np.uint8]:
+    if os.fstat(file.fileno()).st_size >= MAPPED_FROM:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    raw = np.frombuffer(file.read(), np.uint8)
+    room = np.empty(len(raw) + _ALIGNMENT, np.uint8)
+    content = room[-room.ctypes.data % _ALIGNMENT :][: len(raw)]
+    content[:] = raw
+    return content
+
+
+def _state(content: NDArray[np.uint8], path: str | os.PathLike[str]) -> dict[str, Any]:
+    # A mapped file is listed through its mapping: a BytesIO would copy it.
+    mapped = content.base.obj if isinstance(content.base, memoryview) else None
+    with zipfile.ZipFile(mapped or io.BytesIO(content.data)) as archive:  # type: ignore[arg-type]
+        members = {info.filename: info for info in archive.infolist()}
+    _check_manifest_size(members[_MANIFEST].file_size, path)
+    if sum(info.file_size for info in members.values()) > len(content):
+        raise ValueError("its members claim more bytes than it has")
+    manifest = json.loads(_member(content, members.pop(_MANIFEST)).tobytes())
+    if manifest["marker"] != _MARKER:
+        raise ValueError("its marker is wrong")
+    if manifest["version"] > FORMAT_VERSION:
+        raise ModelFileError(
+            f"The model file {os.fspath(path)!r} has format version {manifest['version']}, and "
+            f"nearkin {__version__} reads up to {FORMAT_VERSION}. Upgrade nearkin to open it."
+        )
+    arrays = {name: _array(_member(content, info)) for name, info in members.items()}
+    for place in manifest["arrays"]:
+        *parents, key = place["path"]
+        holder = manifest["state"]
+        for parent in parents:
+            holder = holder[parent]
+        if "member" in place:
+            holder[key] = arrays[place["member"]]
+        else:
+            holder[key] = np.fromiter(holder[key], object).reshape(place["shape"])
+    return dict(manifest["state"])
+
+
+def _member(content: NDArray[np.uint8], info: zipfile.ZipInfo) -> NDArray[np.uint8]:
+    start = info.header_offset + _LOCAL_HEADER.size
+    start += sum(_LOCAL_HEADER.unpack_from(content.data, info.header_offset))
+    member = content[start : start + info.file_size]
+    if len(member) != info.file_size or zlib.crc32(member.data) != info.CRC:
+        raise ValueError(f"{info.filename!r} fails its checksum")
+    return member
+
+
+def _array(member: NDArray[np.uint8]) -> NDArray[Any]:
+    header = io.BytesIO(member[:_MOST_NPY_HEADER].data)
+    npy.read_magic(header)
+    shape, by_column, dtype = npy.read_array_header_2_0(header)
+    data = member[header.tell() :]
+    if dtype.hasobject or len(data) != math.prod(shape) * dtype.itemsize:
+        raise ValueError("an array does not match its header")
+    return np.ndarray(shape, dtype, data, order="F" if by_column else "C")
+
+
+def _check_manifest_size(size: int, path: str | os.PathLike[str]) -> None:
+    if size > MOST_MANIFEST_BYTES:
+        raise ModelFileError(
+            f"The model file {os.fspath(path)!r} has {size:,} bytes of names, levels and settings, "
+            f"and the limit is {MOST_MANIFEST_BYTES:,}."
+        )
