@@ -1,0 +1,192 @@
+"""Find the table among a file's rows: below its titles and comments, and above its totals.
+
+Leaving out a row that could have been data, or guessing that there is no header, gives a notice.
+"""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import polars as pl
+
+from nearkin.errors import NearkinWarning
+from nearkin.files.options import MOST_COLUMNS, ReadOptions, TableFileError
+from nearkin.table.spelling import is_gap, is_value, tidy
+
+TOP_ROWS = 120
+_JUDGED_ROWS = 7
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.I)
+
+
+class Row(NamedTuple):
+    """One record of a file, and the lines (counted from 1) on which it starts and ends."""
+
+    line: int
+    end: int
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    """The columns' names, the lines above the data, and whether the names are the file's own."""
+
+    names: list[str]
+    above: int
+    named: bool
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    """Say whether a row holds nothing."""
+    return not any(map(str.strip, cells))
+
+
+def is_comment(cells: Sequence[str], width: int | None = None) -> bool:
+    """Say whether a row is a comment. ``#12`` or ``#N/A`` may begin a row of the right width."""
+    first = cells[0] if cells else ""
+    if not first.startswith(("#", "```")):
+        return False
+    return bool(re.match(r"# +\S", first)) or len(cells) != width or is_blank(cells[1:] or "x")
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
+    """Return the commonest number of cells in a row, and the share of rows that have it."""
+    widths = Counter(len(row.cells) for row in rows if not is_blank(row.cells))
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return width, widths[width] / max(1, widths.total())
+
+
+def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
+    """Work out the layout from the rows at the top of a file."""
+    rows = [row for row in rows if not is_blank(row.cells)]
+    width, _ = usual_width([row for row in rows if not row.cells[0].startswith("#")] or rows)
+    if width > MOST_COLUMNS:
+        raise TableFileError(f"has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
+    table = [row for row in rows if not is_comment(row.cells, width)]
+    if not table:
+        raise TableFileError("is empty.")
+    valued = _valued_columns(table, width)
+    if options.skip is None:
+        table = table[_count_titles(table, valued) :]
+    first = table[0]
+    header = options.header
+    if header is None:
+        header = not _is_data(table, valued)
+    if header:
+        above = first.end
+        if len(table) > 2 and _is_units(table[1].cells, valued):
+            above = table[1].end
+            notice(f"Line {table[1].line} holds units or labels and no values, so it is left out.")
+        return Layout(_names(options.names or first.cells, len(first.cells)), above, True)
+    names: Sequence[str] = options.names
+    if not names and options.header is None:
+        before = [row.cells for row in rows if row.end == first.line - 1]
+        if before and _is_commented_header(before[0], width):
+            names = [before[0][0].lstrip("#"), *before[0][1:]]
+        else:
+            notice(
+                f"Line {first.line} looks like data and not a header, so the columns are called "
+                "column_1, column_2 and so on. Name them with --names, or pass --header."
+            )
+    numbered = [f"column_{place + 1}" for place in range(width)]
+    return Layout(_names(names or numbered, width), first.line - 1, bool(names))
+
+
+def without_totals(cells: pl.DataFrame) -> pl.DataFrame:
+    """Return a file's last block without a row of totals at its end."""
+    if len(cells) > 1:
+        for name, cell in cells.row(-1, named=True).items():
+            if cell and not is_value(cell):
+                if _TOTAL.fullmatch(cell.strip()) and (cells[name] == cell).sum() == 1:
+                    notice(f"The last row is marked {cell!r}, so it is left out as totals.")
+                    return cells.head(-1)
+                break
+    return cells
+
+
+def notice(message: str) -> None:
+    """Tell the user what was done with a part of the file."""
+    warnings.warn(message, NearkinWarning, stacklevel=2)
+
+
+def _valued_columns(table: Sequence[Row], width: int) -> list[int]:
+    """Return the columns that hold numbers or dates, judged by the lowest rows at hand."""
+    low = [row.cells for row in table[len(table) // 2 :] if len(row.cells) == width]
+    columns = zip(*low[-_JUDGED_ROWS:], strict=True)
+    verdicts = [[is_value(cell) for cell in column if not is_gap(cell)] for column in columns]
+    return [place for place, found in enumerate(verdicts) if 2 * sum(found) > len(found)]
+
+
+def _filled(cells: Sequence[str], places: Sequence[int]) -> list[str]:
+    return [cells[place] for place in places if place < len(cells) and not is_gap(cells[place])]
+
+
+def _count_titles(table: Sequence[Row], valued: Sequence[int]) -> int:
+    """Count the rows of titles, export details and group names above the table."""
+    used = len({at for row in table for at, cell in enumerate(row.cells) if cell.strip()})
+    width, _ = usual_width(table)
+    for count, (row, below) in enumerate(pairwise(table)):
+        names, next_names = ({cell.strip() for cell in r.cells} - {""} for r in (row, below))
+        values = sum(map(is_value, _filled(row.cells, valued)))
+        below_values = any(map(is_value, _filled(below.cells, valued)))
+        if len(row.cells) == width and values > 1 and 2 * values > len(valued):
+            return count
+        # A header with an unnamed index is one name short; so is a title over two columns.
+        indexed = len(names) == used - 1 and not row.cells[0].strip()
+        sparse = 2 * len(names) <= used and not indexed
+        outdone = len(_filled(below.cells, valued)) > 1 or below.line > row.end + 1
+        outdone &= (
+            bool(valued) and not below_values and len(next_names) >= len(names) + (not values)
+        )
+        if not (sparse or outdone):
+            return count
+    return len(table) - 1
+
+
+def _is_data(table: Sequence[Row], valued: Sequence[int]) -> bool:
+    first, *rest = (row.cells for row in table)
+    if not valued:
+        repeats = [
+            any(cell in cells[at : at + 1] for cells in rest) for at, cell in enumerate(first)
+        ]
+        return 2 * sum(repeats) > len(repeats)
+    cells = [cell.strip() for cell in _filled(first, valued)]
+    if not cells or not all(map(is_value, cells)):
+        return False
+    # Columns are sometimes named by consecutive years, or 0, 1, 2 and so on.
+    if len(cells) > 1 and all(cell.isdecimal() and len(cell) < 6 for cell in cells):
+        start = int(cells[0])
+        counted = list(map(int, cells)) == list(range(start, start + len(cells)))
+        return not (counted and (start >= 1900 or (start == 0 and len(cells) > 2)))
+    return True
+
+
+def _is_units(cells: Sequence[str], valued: Sequence[int]) -> bool:
+    labels = _filled(cells, valued)
+    if not labels or any(map(is_value, labels)):
+        return False
+    return len(labels) > 1 or len(_filled(cells, range(len(cells)))) == 1 or labels[0][0] in "(["
+
+
+def _is_commented_header(cells: Sequence[str], width: int) -> bool:
+    return len(cells) == width and all(re.fullmatch(r"#? *[^\W\d][\w .-]*", cell) for cell in cells)
+
+
+def _names(cells: Sequence[str], width: int) -> list[str]:
+    if len(cells) != width:
+        raise TableFileError(f"has {width} columns, but --names gives {len(cells)}.")
+    if any("\0" in cell for cell in cells):
+        raise TableFileError("is not a table in a known format or encoding: try --encoding.")
+    names = [tidy(cell) or unnamed(place) for place, cell in enumerate(cells)]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise TableFileError(
+            f"has {count} columns called {name!r}. Rename them, or name every column with --names."
+        )
+    return names
+
+
+def unnamed(place: int) -> str:
+    """Return the name of a column whose header cell is empty, as pandas would give it."""
+    return f"Unnamed: {place}"

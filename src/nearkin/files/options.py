@@ -1,0 +1,67 @@
+"""What the user may say about a file, and how large a file may be."""
+
+from dataclasses import dataclass
+
+MOST_COLUMNS = 50_000
+MOST_CELL_CHARACTERS = 2**22
+MOST_LINE_CHARACTERS = 2**25
+MOST_SHEET_CELLS = 100_000_000
+# A packed file may unpack to the larger of these bytes and this multiple of its size.
+MOST_UNPACKED_BYTES = 2**28
+MOST_PACKING = 300
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a table. Whatever is left as None is worked out from the file.
+
+    Parameters
+    ----------
+    separator : str, optional
+        The character between cells.
+    encoding : str, optional
+        Needed for any but UTF-8, UTF-16 with a byte-order mark, and Windows-1252.
+    sheet : str, optional
+        A workbook's sheet. By default the first visible one that holds anything.
+    skip : int, optional
+        The number of lines above the table.
+    header : bool, optional
+        Whether the table's first row names the columns.
+    names : tuple of str
+        The columns' names, for a file without a header or in place of its header.
+    gaps : tuple of str
+        More words that stand for a missing value.
+    decimal : {".", ","}, optional
+        The decimal mark, where the numbers do not show it.
+    date_order : {"dmy", "mdy"}, optional
+        Whether the day or the month comes first, where the dates do not show it.
+    """
+
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip: int | None = None
+    header: bool | None = None
+    names: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()
+    decimal: str | None = None
+    date_order: str | None = None
+
+    def __post_init__(self) -> None:
+        mark = self.separator
+        if mark is not None and (len(mark.encode()) != 1 or mark in '"\r\n'):
+            raise ValueError(f"The separator must be one character such as ; or |, not {mark!r}.")
+
+
+class TableFileError(ValueError):
+    """A file cannot be read as a table. The message goes on from the file's name."""
+
+
+def check_unpacked(unpacked: int, packed: int) -> None:
+    """Refuse a packed file that grows more than any real table does."""
+    most = max(MOST_UNPACKED_BYTES, MOST_PACKING * packed)
+    if unpacked > most:
+        raise TableFileError(
+            f"unpacks to more than {most:,} bytes, the limit for a file of its size. "
+            "If it is a real table, save it as plain CSV."
+        )

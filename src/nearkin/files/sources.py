@@ -1,0 +1,58 @@
+"""Get at a file's bytes, whether it is plain, packed or a pipe.
+
+Readers go back over what they have read, so pipes and gzip streams are first copied to a nameless
+temporary file. Memory stays flat, and a stream that ends early fails before any row is used.
+"""
+
+import gzip
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO
+
+from nearkin.files.options import TableFileError, check_unpacked
+
+_CHUNK = 2**20
+
+
+@contextmanager
+def open_bytes(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Open a path, or standard input for ``-``, as an unpacked file that can seek."""
+    with ExitStack() as stack:
+        piped = os.fspath(path) == "-"
+        file: IO[bytes] = sys.stdin.buffer if piped else stack.enter_context(open(path, "rb"))
+        if piped or not file.seekable():
+            stream, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, file)
+        if opening(file).startswith(b"\x1f\x8b"):
+            packed, file = file, stack.enter_context(tempfile.TemporaryFile())
+            _unpack(packed, file)
+        file.seek(0)
+        yield file
+
+
+def opening(file: IO[bytes]) -> bytes:
+    """Return the first bytes, by which formats are told apart, and go back to the start."""
+    file.seek(0)
+    first = file.read(8)
+    file.seek(0)
+    return first
+
+
+def size(file: IO[bytes]) -> int:
+    """Return the file's length in bytes."""
+    return os.fstat(file.fileno()).st_size
+
+
+def _unpack(packed: IO[bytes], file: IO[bytes]) -> None:
+    try:
+        with gzip.open(packed) as stream:
+            while chunk := stream.read(_CHUNK):
+                file.write(chunk)
+                check_unpacked(file.tell(), size(packed))
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise TableFileError(f"is a damaged or incomplete gzip file ({error}).") from error

@@ -1,0 +1,104 @@
+"""Write blocks of rows as one table, in the format that the file's name asks for.
+
+A spreadsheet runs a CSV cell that begins with ``=``, ``+``, ``-`` or ``@`` as a formula. Such text
+is written after an apostrophe, which ``reading`` takes off again.
+"""
+
+import gzip
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, cast
+
+import polars as pl
+
+from nearkin.files.atomic import atomic_write
+
+_FORMATS = {".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet", ".json": "json"}
+_WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
+_FORMULA = r"^\s*[=+@-]\s*\S"
+_SIGNED_NUMBER = r"^[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?$"
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def output_format(path: str | os.PathLike[str]) -> str:
+    """Return ``csv``, ``tsv``, ``parquet`` or ``json`` for a file's name, or refuse the name."""
+    suffix = Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+    if suffix in _WORKBOOKS:
+        raise ValueError(
+            f"nearkin reads workbooks but does not write them. Name the output "
+            f"{Path(path).stem + '.csv'!r}, which every spreadsheet opens."
+        )
+    return _FORMATS.get(suffix, "csv")
+
+
+def write_table(
+    blocks: pl.DataFrame | Iterable[pl.DataFrame],
+    path: str | os.PathLike[str],
+    json: bool = False,
+) -> None:
+    """Write a frame, or frames with the same columns one after another, holding one at a time.
+
+    Parameters
+    ----------
+    blocks : DataFrame or iterable of DataFrame
+    path : path, or "-" for standard output
+        Ending in ``.tsv``, ``.parquet`` or ``.json``, and otherwise CSV; ``.gz`` packs it. The
+        file appears only once it is complete.
+    json : bool, default=False
+        Write a JSON list of records, whatever the name.
+    """
+    form = "json" if json else output_format(path)
+    frames = iter([blocks] if isinstance(blocks, pl.DataFrame) else blocks)
+    with ExitStack() as stack:
+        piped = os.fspath(path) == "-"
+        file: IO[bytes] = sys.stdout.buffer if piped else stack.enter_context(atomic_write(path))
+        if os.fspath(path).lower().endswith(".gz"):
+            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
+        if form == "parquet":
+            _write_parquet(frames, file)
+        elif form == "json":
+            _write_json(frames, file)
+        else:
+            _write_delimited(frames, file, "\t" if form == "tsv" else ",")
+        file.flush()
+
+
+def _as_text(text: pl.Expr, terminal: bool) -> pl.Expr:
+    formula = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+    text = pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)
+    return text.str.replace_all(_CONTROLS, "\ufffd") if terminal else text
+
+
+def _write_delimited(frames: Iterator[pl.DataFrame], file: IO[bytes], separator: str) -> None:
+    safe = _as_text(pl.col(pl.String), file.isatty())
+    for count, frame in enumerate(frames):
+        if count == 0:  # as a row of cells, so that names are guarded as cells are
+            header = pl.DataFrame([frame.columns], orient="row").with_columns(safe)
+            file.write(header.write_csv(include_header=False, separator=separator).encode())
+        frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+        text = frame.with_columns(safe).write_csv(
+            include_header=False, separator=separator, datetime_format="%Y-%m-%d %H:%M:%S%.f"
+        )
+        file.write(text.encode())
+
+
+def _write_json(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    lead = "["
+    for frame in filter(len, frames):
+        file.write((lead + frame.write_ndjson().rstrip("\n").replace("\n", ",\n")).encode())
+        lead = ",\n"
+    file.write(b"[]\n" if lead == "[" else b"]\n")
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    # Polars cannot append to a Parquet file, but it can join files without holding them.
+    with tempfile.TemporaryDirectory() as folder:
+        parts = []
+        for frame in frames:
+            parts.append(Path(folder, f"{len(parts)}.parquet"))
+            frame.write_parquet(parts[-1], compression="lz4")
+        pl.scan_parquet(parts, glob=False).sink_parquet(file)
