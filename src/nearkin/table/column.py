@@ -1,0 +1,238 @@
+"""One column of a table, whichever library it came from."""
+
+import warnings
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import GAP, Floats
+from nearkin.errors import NearkinWarning
+from nearkin.table.levels import Levels, label
+
+LARGEST_EXACT = 2**53
+_DAY = np.timedelta64(1, "D")
+_EPOCH = np.datetime64("1970-01-01")
+_NO_LEVELS = Levels([])
+_BOOLEANS = Levels(np.array([False, True]))
+_GAP_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
+_NESTED = (list, tuple, dict, set, np.ndarray)
+
+
+def to_days(dates: NDArray[Any]) -> Floats:
+    """Return datetime64 values as days since 1970, with NaN for NaT."""
+    days: Floats = (dates.astype("datetime64[us]") - _EPOCH) / _DAY
+    return days
+
+
+def to_dates(days: NDArray[Any]) -> NDArray[np.datetime64]:
+    """Return days since 1970 as datetime64, of days if none has a time of day."""
+    whole = np.floor(days)
+    dates: NDArray[np.datetime64] = whole.astype("datetime64[D]")
+    if not (days > whole).any():
+        return dates
+    # Far from 1970 a float64 count of days no longer holds microseconds.
+    step = 1 if np.nanmax(np.abs(days)) < 2**15 else 1000
+    return dates + (np.rint((days - whole) * (86_400e6 / step)) * step).astype("timedelta64[us]")
+
+
+class Column(NamedTuple):
+    """A column's values in one of a few plain forms.
+
+    Attributes
+    ----------
+    type : {"number", "date", "text", "nested"}
+        Booleans and categoricals are text too. A nested column, of lists say, can only be left out.
+    values : (rows,) ndarray
+        Numbers in their own dtype, or float64 days since 1970, with NaN for a gap; for text, int32
+        positions in `levels`, with -1 for a gap.
+    levels : Levels
+    """
+
+    type: Literal["number", "date", "text", "nested"]
+    values: NDArray[Any]
+    levels: Levels = _NO_LEVELS
+
+    @classmethod
+    def of(cls, values: Any, name: object = "values") -> "Column":
+        """Convert a list or a one-dimensional array. Durations become numbers of days.
+
+        >>> Column.of(["b", None, "a", "b"]).values.tolist()
+        [0, -1, 1, 0]
+        """
+        if isinstance(values, Column):
+            return values
+        if not hasattr(values, "dtype"):
+            return _from_cells(list(values), name)
+        array = np.asarray(values)
+        kind = array.dtype.kind
+        if kind in "fiu":
+            return cls("number", array)
+        if kind == "b":
+            return cls("text", array.astype(np.int32), _BOOLEANS)
+        if kind == "M":
+            return cls("date", to_days(array))
+        if kind == "m":
+            return cls("number", array / _DAY)
+        return _from_cells((array.astype(str) if kind == "S" else array).tolist(), name)
+
+    @classmethod
+    def of_cell(cls, cell: object, name: object) -> "Column":
+        """Convert a column of one row, the commonest kinds of cell quickly."""
+        if type(cell) is str:
+            return cls("text", np.zeros(1, np.int32), Levels([cell]))
+        if type(cell) is float or (type(cell) is int and abs(cell) < 2**63):
+            return cls("number", np.array([cell]))
+        return _from_cells([cell], name)
+
+    @classmethod
+    def coded(cls, codes: Any, distinct: "Column", ordered: bool = False) -> "Column":
+        """Return the text column whose cells are these rows of `distinct`; -1 is a gap."""
+        inner = distinct.as_text()
+        if np.array_equal(inner.values, np.arange(len(inner.levels))):
+            return cls("text", np.asarray(codes, np.int32), Levels(inner.levels.values, ordered))
+        recode = np.append(inner.values, GAP).astype(np.int32)
+        kept = np.array(list(dict.fromkeys(recode[recode >= 0].tolist())), int)
+        place = np.full(len(inner.levels) + 1, GAP, np.int32)
+        place[kept] = np.arange(len(kept))
+        return cls("text", place[recode][codes], Levels(inner.levels.values[kept], ordered))
+
+    @classmethod
+    def stack(cls, parts: Sequence["Column"]) -> "Column":
+        """Return the rows of all the parts. Parts of different types are joined as text."""
+        types = {part.type for part in parts if not part.gaps().all()} or {parts[0].type}
+        if types in ({"number"}, {"date"}):
+            common = types.pop()
+            values = [
+                part.values if part.type == common else np.full(len(part.values), np.nan)
+                for part in parts
+            ]
+            return cls(common, np.concatenate(values))
+        texts = [part.as_text() for part in parts]
+        filled = [text.levels for text in texts if len(text.levels)] or [_NO_LEVELS]
+        levels, found = Levels.union([text.levels or filled[0] for text in texts])
+        codes = [recode[text.values] for recode, text in zip(found, texts, strict=True)]
+        return cls("text", np.concatenate(codes), levels)
+
+    def gaps(self) -> NDArray[np.bool_]:
+        """Return which rows have no value."""
+        gaps: NDArray[np.bool_] = self.values < 0 if self.type == "text" else np.isnan(self.values)
+        return gaps
+
+    def take(self, rows: slice | NDArray[Any]) -> "Column":
+        """Return some of the rows."""
+        return Column(self.type, self.values[rows], self.levels)
+
+    def as_text(self) -> "Column":
+        """Return the same values as codes and levels."""
+        if self.type == "text":
+            return self
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        if len(distinct) and np.isnan(distinct[-1]):
+            codes[codes == len(distinct) - 1] = GAP
+            distinct = distinct[:-1]
+        if self.type == "date":
+            distinct = np.datetime_as_string(to_dates(distinct), "auto").astype(object)
+        return Column("text", codes.astype(np.int32), Levels(distinct))
+
+    def counts(self) -> NDArray[np.intp]:
+        """Return the number of rows of a text column that hold each level."""
+        return np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:]
+
+    def compact(self) -> "Column":
+        """Return the column without the levels that no row holds, unless they are ordered."""
+        if self.type != "text" or self.levels.ordered:
+            return self
+        if len(self.levels) > 16 * len(self.values):
+            used, codes = np.unique(np.append(self.values, GAP), return_inverse=True)
+            return Column("text", codes[:-1].astype(np.int32) - 1, self.levels.take(used[1:]))
+        held = self.counts() > 0
+        if held.all():
+            return self
+        recode = np.append(np.cumsum(held) - 1, GAP).astype(np.int32)
+        return Column("text", recode[self.values], self.levels.take(held))
+
+    def display(self) -> list[Any]:
+        """Return the values as Python's own: numbers, strings, booleans, dates, None for a gap."""
+        if self.type == "date":
+            return list(to_dates(self.values).tolist())
+        cells = np.full(len(self.values), None)
+        held = ~self.gaps()
+        values = self.values[held]
+        cells[held] = self.levels.values[values] if self.type == "text" else values
+        return list(cells)
+
+    def state(self) -> dict[str, Any]:
+        """Return the column as JSON values and arrays."""
+        return {"type": self.type, "values": self.values, "levels": self.levels.state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Column":
+        """Rebuild what `state` described."""
+        return cls(state["type"], state["values"], Levels.from_state(state["levels"]))
+
+
+def _from_cells(cells: list[Any], name: object) -> Column:
+    """Convert Python objects of any mix of types."""
+    types = set(map(type, cells))
+    if types == {str}:
+        return _from_labels(cells)
+    if types == {float}:
+        return Column("number", np.array(cells))
+    if any(issubclass(kind, complex | np.complexfloating) for kind in types):
+        raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
+    nested = [cell for cell in cells if isinstance(cell, _NESTED) and cell is not np.ma.masked]
+    cells = [None if _is_blank(cell) else cell for cell in cells]
+    types = set(map(type, cells)) - {type(None)}
+    if nested and not types:
+        return Column("nested", np.full(len(cells), np.nan))
+    if nested:
+        message = f"Column {name!r} has cells such as {nested[0]!r:.40}, which are read as gaps."
+        warnings.warn(message, NearkinWarning, stacklevel=2)
+
+    def all_are(*kinds: type) -> bool:
+        return all(issubclass(kind, kinds) for kind in types)
+
+    if types and all_are(bool, np.bool_):
+        codes = np.array([GAP if cell is None else int(cell) for cell in cells], np.int32)
+        return Column("text", codes, _BOOLEANS)
+    if types and all_are(timedelta, np.timedelta64):
+        return Column.of(np.array(cells, "timedelta64[us]"))
+    if types and all_are(Integral):
+        largest = max(abs(int(cell)) for cell in cells if cell is not None)
+        if largest < 2**63 and None not in cells:
+            return Column("number", np.array(cells, np.int64))
+        if largest > LARGEST_EXACT:  # floats would merge neighbouring identifiers
+            return _from_labels([None if cell is None else str(cell) for cell in cells])
+    if all_are(Real, Decimal, np.bool_):
+        return Column("number", np.array(cells, np.float64))
+    if all_are(date, np.datetime64):
+        return Column.of(np.array([_naive(cell) for cell in cells], "datetime64[us]"))
+    if all_are(time):
+        return Column("number", np.array([_hours(cell) for cell in cells]))
+    return _from_labels([None if cell is None else label(cell) for cell in cells])
+
+
+def _from_labels(cells: list[Any]) -> Column:
+    distinct = [text for text in dict.fromkeys(cells) if text is not None]
+    index = {None: GAP} | {text: code for code, text in enumerate(distinct)}
+    codes = np.fromiter(map(index.__getitem__, cells), np.int32, len(cells))
+    return Column("text", codes, Levels(distinct))
+
+
+def _is_blank(cell: Any) -> bool:
+    return isinstance(cell, _NESTED) or type(cell).__name__ in _GAP_TYPES or bool(cell != cell)
+
+
+def _naive(cell: object) -> object:
+    if isinstance(cell, datetime) and cell.tzinfo:
+        return cell.astimezone(UTC).replace(tzinfo=None)
+    return cell
+
+
+def _hours(cell: time | None) -> float:
+    return np.nan if cell is None else cell.hour + cell.minute / 60 + cell.second / 3600

@@ -1,0 +1,248 @@
+"""The table-to-numbers step of every estimator, as a scikit-learn transformer."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from nearkin.distances.points import Ints, Points, Scales
+from nearkin.table import expanding
+from nearkin.table.describing import Description, describe
+from nearkin.table.fields import Field
+from nearkin.table.kinds import summarise
+from nearkin.table.layout import Layout
+from nearkin.table.scaling import fit_layout
+from nearkin.table.specs import Keys, Plan, make_plan, unscaled
+from nearkin.table.summaries import Summary
+from nearkin.table.table import Header, Table
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turn a table of numbers, text and dates into numbers that suit a distance.
+
+    `fit` settles each column's kind, levels and scale, and `summary` shows them. Later tables are
+    matched by column name and read in the same way.
+
+    Parameters
+    ----------
+    columns : dict, optional
+        Overrules, by column name or position: a kind ("number", "two_level", "ordered",
+        "unordered", "category", "date", "identifier", "ignore"), a list of ordered levels, or a
+        dict of ``kind``, ``levels``, ``encoding``, ``scale``, ``weight``, ``match_case``,
+        ``decimal`` and ``date_order``. A new name with ``{"kind": "place", "from": [latitude,
+        longitude]}`` or ``{"kind": "date", "from": [year, month]}`` builds one column from several.
+    scale : str, float, dict or None, default="auto"
+        "zscore", "minmax", "robust", "power_of_ten", a number to divide by, or None. "auto" is
+        z-scores, or None for sparse input. The presets "mccaffrey" and "zscore_all" choose the
+        encodings too. A dict may hold a ``preset``, a ``method``, an encoding for ``two_level``,
+        ``ordered`` or ``unordered`` columns, and ``drop_near_zero_variance``.
+    drop_near_zero_variance : bool or "levels", default=False
+        Leave out columns that are nearly constant; with "levels", only categories.
+    sparse_output : bool or "auto", default="auto"
+        Whether `transform` returns a sparse array. "auto" does for sparse input, and where there
+        are over 1,000 one-hot columns.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if the training columns had names.
+
+    Examples
+    --------
+    >>> homes = {"id": [7, 8, 9], "area": [50, 60, 70], "town": ["Ames", "Boone", "Ames"]}
+    >>> encoder = TableEncoder().fit(homes)
+    >>> encoder.summary()
+    column  kind        treatment  detail
+    id      identifier  left out   named like one
+    area    number      z-score
+    town    two_level   one-hot    Ames, Boone
+    >>> encoder.transform({"town": ["Boone"], "area": [80]})
+    array([[2., 0., 1.]])
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[Any, Any] | None = None,
+        scale: Any = "auto",
+        drop_near_zero_variance: bool | str = False,
+        sparse_output: bool | str = "auto",
+    ) -> None:
+        self.columns = columns
+        self.scale = scale
+        self.drop_near_zero_variance = drop_near_zero_variance
+        self.sparse_output = sparse_output
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None, keys: Keys = ()) -> Self:
+        """Learn each column's kind, levels and scale.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame, list of rows or dict of columns
+        y : ignored
+        keys : list of (column, form), optional
+            What `points` is to put in ``Points.keys``, for constraints. "level" gives numbers that
+            are equal for equal values, and takes the column out of the distance; "number" gives
+            numbers, days or ranks; "month" gives dates in calendar months; and "place" gives the
+            latitude and longitude of a place, or of a pair of column names.
+        """
+        table = Table.of(X)
+        plan = self._plan(table.header, table.is_sparse, keys)
+        return self._adopt(fit_layout(summarise(table, plan), plan))
+
+    def summarise(self, X: Any, keys: Keys = ()) -> Summary:
+        """Return what `fit_summary` needs of some rows. `Summary.merge` joins several."""
+        table = Table.of(X)
+        return summarise(table, self._plan(table.header, table.is_sparse, keys))
+
+    def fit_summary(self, summary: Summary, keys: Keys = ()) -> Self:
+        """Fit as `fit` would on the rows that were summarised."""
+        return self._adopt(fit_layout(summary, self._plan(summary.header, summary.is_sparse, keys)))
+
+    def fit_points(self, X: Any, keys: Keys = ()) -> Points:
+        """Fit, and return the training rows' points, converting the table only once."""
+        table = Table.of(X)
+        return self.fit(table, keys=keys).points(table, notify=False)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return the training rows as `transform` would."""
+        return self._own_matrix(self.fit_points(X))
+
+    def transform(self, X: Any) -> Any:
+        """Return the rows as a matrix of floats, scaled and with one-hot levels spread out.
+
+        A gap is NaN. An unseen level sets none of its column's one-hot places, and is NaN where
+        the levels are numbered. A column's weight multiplies its squared differences.
+        """
+        return self._own_matrix(self.points(X))
+
+    def points(self, X: Any, notify: bool = True, owner: str = "TableEncoder") -> Points:
+        """Return the rows as the search takes them: unscaled numbers, level codes and places.
+
+        They may share memory with `X`. One warning lists any unseen levels, if `notify`; `owner`
+        is the estimator to name in messages.
+        """
+        layout = self._layout
+        points = layout.array_points(X) if type(X) is np.ndarray else None
+        return points or layout.points(Table.of(X), owner, notify)
+
+    def read(self, X: Any, owner: str = "TableEncoder") -> Table:
+        """Return the raw rows in the fitted names and kinds, without ignored or extra columns."""
+        return self._layout.read(Table.of(X), owner)
+
+    def expand(self, points: Points) -> Any:
+        """Return points as `transform` would, but their own numbers where nothing is to be done."""
+        return expanding.expand(self._layout, points, self.sparse_output)
+
+    def notes(self, points: Points) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Return which cells are gaps and which are unseen levels, in the columns of `names_`."""
+        return self._layout.notes(points)
+
+    def summary(self) -> Description:
+        """Return what was decided about each column, with hints at what a file cannot say."""
+        return describe(self._layout)
+
+    def field(self, name: object) -> Field:
+        """Return what was decided about one column."""
+        layout = self._layout
+        built = (field for field in layout.fields.values() if field.sources and field.name == name)
+        return next(built, None) or layout.field(layout.header.position(name))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return the name of each column that `transform` gives."""
+        layout = self._layout
+        header, names = layout.header, layout.names
+        if input_features is not None:
+            given = tuple(input_features)
+            if header.given and given != header.given:
+                raise ValueError("input_features is not equal to feature_names_in_.")
+            if len(given) != header.width:
+                raise ValueError(
+                    "input_features should have length equal to number of features "
+                    f"({header.width}), got {len(given)}."
+                )
+            renamed = dict(zip(header.names, given, strict=True))
+            names = [renamed.get(name, name) for name in names]
+        return np.array(expanding.feature_names(layout, names), object)
+
+    @property
+    def scales_(self) -> Scales:
+        """How much a difference counts in each column of the points."""
+        return self._layout.scales
+
+    @property
+    def names_(self) -> list[str]:
+        """The user's name for each column of the points: numbers, then codes, then places."""
+        return self._layout.names
+
+    @property
+    def expanded_from_(self) -> Ints:
+        """For each column that `expand` gives, its column's position in `names_`."""
+        return expanding.slots(self._layout)
+
+    @property
+    def identifiers_(self) -> list[str]:
+        """The columns that label rows and stay out of the distance."""
+        return [field.name for field in self._layout.fields.values() if field.kind == "identifier"]
+
+    def state(self) -> dict[str, Any]:
+        """Return the fitted encoder as nested dicts of JSON values and arrays."""
+        pairs = self.columns and list(self.columns.items())  # JSON's keys cannot be positions
+        parameters = _plain(self.get_params() | {"columns": pairs})
+        return {"parameters": parameters, "layout": self._layout.state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Rebuild what `state` described."""
+        encoder = cls(**state["parameters"])
+        encoder.columns = encoder.columns and dict(encoder.columns)
+        return encoder._adopt(Layout.from_state(state["layout"]))
+
+    @property
+    def _layout(self) -> Layout:
+        try:
+            return self.layout_
+        except AttributeError:
+            raise NotFittedError("This TableEncoder is not fitted yet. Call fit first.") from None
+
+    def _plan(self, header: Header, is_sparse: bool, keys: Keys) -> Plan:
+        if self.sparse_output not in (True, False, "auto"):
+            raise ValueError(
+                f"sparse_output must be True, False or 'auto', not {self.sparse_output!r}."
+            )
+        scale = unscaled(self.scale) if is_sparse else self.scale
+        return make_plan(header, self.columns, scale, self.drop_near_zero_variance, keys)
+
+    def _adopt(self, layout: Layout) -> Self:
+        self.layout_ = layout
+        self.n_features_in_ = layout.header.width
+        vars(self).pop("feature_names_in_", None)
+        if layout.header.given:
+            self.feature_names_in_ = np.array(layout.header.given, object)
+        return self
+
+    def _own_matrix(self, points: Points) -> Any:
+        matrix = self.expand(points)
+        if matrix is points.numbers or sparse.issparse(matrix):
+            return matrix.astype(np.float32 if matrix.dtype == np.float32 else np.float64)
+        return matrix
+
+
+def _plain(value: Any) -> Any:
+    """Return an argument as JSON values."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(inner) for key, inner in value.items()}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return [_plain(inner) for inner in value] if hasattr(value, "__iter__") else str(value)

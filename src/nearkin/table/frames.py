@@ -1,0 +1,145 @@
+"""Reading the columns of pandas, Polars and Arrow frames.
+
+pandas is read directly, since its object columns can hold anything and its own hashing is the
+quickest way to codes. Every other library is read through narwhals.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+from numpy.typing import NDArray
+
+from nearkin.table.column import LARGEST_EXACT, Column
+
+_NARROW = 32
+
+
+class Frame(NamedTuple):
+    """A way into a frame that converts nothing until asked.
+
+    Attributes
+    ----------
+    names : list or None
+        None where the columns are only numbered.
+    matrix : ndarray or None
+        The values, if they are all numbers of one dtype.
+    column, first_row : callable
+        Convert the column at a position; list the cells of the first row.
+    """
+
+    shape: tuple[int, int]
+    names: list[Any] | None
+    matrix: NDArray[Any] | None
+    column: Callable[[int], Column]
+    first_row: Callable[[], Any]
+
+
+def open_frame(data: Any) -> Frame | None:
+    """Return a way into the frame, or None if the data is no frame."""
+    if is_pandas_dataframe(data):
+        return _open_pandas(data)
+    if type(data).__name__ == "RecordBatch":
+        return _open_other(nw.from_arrow(data, backend="pyarrow"))
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first, so that its rows are in memory.")
+    return _open_other(frame) if isinstance(frame, nw.DataFrame) else None
+
+
+def _worth_a_matrix(shape: tuple[int, int]) -> bool:
+    """One narrow row is read cell by cell in less time than its dtypes take to list."""
+    return shape[1] > (_NARROW if shape[0] == 1 else 0)
+
+
+def _open_pandas(frame: Any) -> Frame:
+    names = frame.columns.tolist()
+    matrix = None
+    if _worth_a_matrix(frame.shape):
+        dtype, *others = set(frame.dtypes.tolist())
+        if not others and isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            matrix = frame.to_numpy()
+    return Frame(
+        frame.shape,
+        None if names == list(range(len(names))) else names,
+        matrix,
+        lambda position: _from_pandas(frame[names[position]].array, names[position]),
+        lambda: frame.to_numpy(object)[0].tolist(),
+    )
+
+
+def _from_pandas(array: Any, name: object) -> Column:
+    dtype = array.dtype
+    if dtype.name == "category":
+        distinct = _from_pandas(array.categories.array, name)
+        return Column.coded(array.codes, distinct, bool(dtype.ordered))
+    if dtype.kind in "Mm" and hasattr(array, "asi8"):  # which is in UTC, whatever the zone
+        return Column.of(array.asi8.view(f"{dtype.kind}8[{array.unit}]"))
+    if dtype.kind in "fiub":
+        values = np.asarray(array)
+        rounded = dtype.kind in "iu" and values.dtype.kind == "f" and _may_be_rounded(values)
+        return Column.of(array.to_numpy(object) if rounded else values, name)
+    try:
+        codes, distinct = array.factorize()
+    except (TypeError, NotImplementedError):  # lists cannot be hashed
+        return Column.of(array.to_numpy(object), name)
+    inner = Column.of(np.asarray(distinct, object), name)
+    if inner.type == "text":
+        return Column.coded(codes, inner)
+    values = inner.values if codes.min(initial=0) == 0 else np.append(inner.values, np.nan)
+    if inner.type == "number" and values is not inner.values and _may_be_rounded(values):
+        return Column.of(array.to_numpy(object), name)
+    return Column(inner.type, values[codes])
+
+
+def _may_be_rounded(values: NDArray[Any]) -> bool:
+    return bool((np.abs(values) >= LARGEST_EXACT).any())
+
+
+def _open_other(frame: nw.DataFrame[Any]) -> Frame:
+    names, matrix = frame.columns, None
+    if _worth_a_matrix(frame.shape):
+        dtype, *others = set(frame.schema.dtypes())
+        if not others and (dtype.is_float() or dtype.is_integer()):
+            matrix = frame.to_numpy()
+            if dtype.is_integer() and matrix.dtype.kind == "f":
+                matrix = None
+    return Frame(
+        frame.shape,
+        names,
+        matrix,
+        lambda position: _from_series(frame.get_column(names[position])),
+        lambda: [getattr(cell, "as_py", lambda cell=cell: cell)() for cell in frame.row(0)],
+    )
+
+
+def _from_series(series: nw.Series[Any]) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
+        return _coded(series.cast(nw.String), list(dtype.categories), ordered=True)
+    if dtype == nw.Categorical:
+        ordered = series.implementation.is_pyarrow() and nw.is_ordered_categorical(series)
+        text = series.cast(nw.String)
+        if ordered:
+            return _coded(text, series.cat.get_categories().cast(nw.String).to_list(), ordered)
+        series, dtype = text, text.dtype
+    if dtype == nw.String:
+        return _coded(series, series.unique().drop_nulls().to_list(), ordered=False)
+    if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration, nw.Boolean):
+        if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return Column.of(series.to_numpy(), series.name)
+    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
+        values = series.to_numpy()
+        if values.dtype.kind != "f" or not _may_be_rounded(values):
+            return Column.of(values)
+    return Column.of(series.to_list(), series.name)
+
+
+def _coded(series: nw.Series[Any], distinct: list[str], ordered: bool) -> Column:
+    if not distinct:
+        return Column.of([None] * len(series))
+    codes = series.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
+    return Column.coded(codes.fill_null(-1).to_numpy(), Column.of(distinct), ordered)
