@@ -1,0 +1,44 @@
+"""Open a model file. This sits above every estimator, since a file may hold any of them."""
+
+import os
+from typing import Any
+
+import nearkin
+from nearkin.files.archive import ModelFileError, read_archive
+from nearkin.models.saving import Saved
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Return the model that ``model.save(path)`` wrote, with its index already built.
+
+    Nothing in the file is run. A large file is memory-mapped, so processes share it.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model file, or comes from a newer nearkin.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from nearkin import KNNRegressor, load
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     KNNRegressor(1).fit([[0], [9]], [10, 20]).save(f"{folder}/m.nearkin")
+    ...     load(f"{folder}/m.nearkin").predict([[8]])
+    array([20.])
+    """
+    state = read_archive(path)
+    name = str(state.get("class"))
+    kind = getattr(nearkin, name) if name in nearkin.__all__ else None
+    if not (isinstance(kind, type) and issubclass(kind, Saved)):
+        raise ModelFileError(
+            f"The model file {os.fspath(path)!r} holds a {name!r}, which is no model of nearkin "
+            f"{nearkin.__version__}. Upgrade nearkin, or fit the model again."
+        )
+    try:
+        return kind.from_state(state)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise ModelFileError(
+            f"The model file {os.fspath(path)!r} is damaged: it does not describe a {name} "
+            f"({error!r}). Copy it again, or fit the model again."
+        ) from error

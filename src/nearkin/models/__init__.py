@@ -1,0 +1,23 @@
+"""The estimators, their votes and their explanations.
+
+A `Casebase` turns a table and constraints into a search, a voter turns the neighbourhoods that
+it finds into answers, and an estimator joins the two. Nothing here knows how a search is done.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Explanation": "explanation",
+    "KNNClassifier": "plain",
+    "KNNRegressor": "plain",
+    "NearestNeighbors": "plain",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

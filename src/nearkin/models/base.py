@@ -1,0 +1,330 @@
+"""What every fitted estimator can do: find neighbours, list them as a graph, be saved."""
+
+import warnings
+from functools import partial
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.errors import NearkinWarning, unknown
+from nearkin.models.casebase import Casebase, Progress, Visit
+from nearkin.models.saving import Saved, pack, unpack
+from nearkin.search import Neighbourhood
+from nearkin.table import TableEncoder
+
+if TYPE_CHECKING:
+    from nearkin.models.explanation import Explanation
+
+
+class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
+    """The searches of an estimator whose `fit` has set ``casebase_``.
+
+    Wherever ``X`` may be None, that means the training rows, each without itself.
+    """
+
+    casebase_: Casebase
+    n_jobs: int | None
+
+    @property
+    def _k(self) -> int:
+        """The number of places in a neighbourhood."""
+        return self.n_neighbors  # type: ignore[no-any-return]
+
+    @property
+    def _allowed(self) -> NDArray[np.bool_] | None:
+        """The training rows that may be neighbours; None if all may."""
+        return None
+
+    @property
+    def _base(self) -> Casebase:
+        try:
+            return self.casebase_
+        except AttributeError:
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet. Call `fit` first.") from None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "casebase_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def encoder_(self) -> TableEncoder:
+        """What was made of each column; see ``encoder_.summary()``."""
+        return self._base.encoder
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns seen in `fit`."""
+        return self.encoder_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The names of the columns seen in `fit`, if they had any."""
+        return self.encoder_.feature_names_in_
+
+    @property
+    def n_samples_fit_(self) -> int:
+        """The number of training rows."""
+        return self._base.n_rows
+
+    @property
+    def effective_metric_(self) -> str:
+        """The name of the distance in use."""
+        return self._base.distance.name
+
+    @property
+    def algorithm_(self) -> str:
+        """Which index the search has chosen, and why."""
+        return self._base.index.choice
+
+    @property
+    def metadata_(self) -> dict[str, Any]:
+        """Plain values of the caller's own, which `save` keeps and `fit` forgets."""
+        return vars(self._base).setdefault("metadata", {})  # type: ignore[no-any-return]
+
+    @metadata_.setter
+    def metadata_(self, values: dict[str, Any]) -> None:
+        vars(self._base)["metadata"] = values
+
+    def own_rows(self, X: Any) -> Ints:
+        """Return, for each row of ``X``, the training row that it is, or -1.
+
+        That is the row with the same identifier and values. Pass the result as ``leave_out``.
+        Without an identifier, equal values count only when most of ``X`` is training rows.
+        """
+        return self._base.own_rows(X)
+
+    def each(
+        self,
+        X: Any,
+        visit: Visit,
+        k: int | None = None,
+        *,
+        beyond: bool = False,
+        leave_out: Any = None,
+        progress: Progress = None,
+    ) -> None:
+        """Call ``visit(positions, hood)`` on blocks of rows of ``X``, from several threads."""
+        queries, leave_out = self._queries(X, leave_out)
+        k = self._checked_k(k, X is None)
+        self._each(queries, visit, k=k, beyond=beyond, leave_out=leave_out, progress=progress)
+
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        leave_out: Any = None,
+    ) -> Any:
+        """Find the nearest training rows to each row of ``X``.
+
+        Parameters
+        ----------
+        X : table, optional
+        n_neighbors : int, optional
+            The model's own by default.
+        return_distance : bool, default=True
+        leave_out : (queries,) int, optional
+            A training row that is not this query's neighbour, or -1.
+
+        Returns
+        -------
+        distances, rows : (queries, n_neighbors) arrays
+            Nearest first, and the lowest row first among ties. Places that no eligible row fills
+            hold infinity and the number of training rows, and are reported.
+        """
+        queries, leave_out = self._queries(X, leave_out)
+        k, n_rows = self._checked_k(n_neighbors, X is None), self.casebase_.n_rows
+        distances, rows = np.empty((queries.n_rows, k)), np.empty((queries.n_rows, k), np.int64)
+
+        def visit(positions: Ints, hood: Neighbourhood) -> None:
+            distances[positions], rows[positions] = hood.nearest(n_rows)
+
+        self._each(queries, visit, k=k, leave_out=leave_out)
+        if np.count_nonzero(rows[:, -1] == n_rows):
+            self._report_shortage((rows < n_rows).sum(1), k, "Their places are empty")
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return `kneighbors` as a sparse (queries, training rows) matrix.
+
+        ``mode`` is ``"connectivity"`` for ones, or ``"distance"``. Empty places are left out.
+        """
+        _check_mode(mode)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        filled = rows < self.casebase_.n_rows
+        return self._graph(distances[filled], rows[filled], filled.sum(1), mode)
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows no farther than ``radius`` from each row of ``X``.
+
+        Returns
+        -------
+        distances, rows : (queries,) object arrays
+            Each holds one array per query, which may be empty. They are nearest first, whatever
+            ``sort_results`` says.
+        """
+        queries, leave_out = self._queries(X, None)
+        radius = getattr(self, "radius", None) if radius is None else radius
+        if not isinstance(radius, Real) or not float(radius) >= 0:
+            raise ValueError(f"radius must be a number, zero or more; got {radius!r}.")
+        distances, rows = np.empty(queries.n_rows, object), np.empty(queries.n_rows, object)
+
+        def visit(positions: Ints, hood: Neighbourhood) -> None:
+            hood = hood.expand()
+            found = hood.rows().astype(np.int64)
+            order = np.lexsort((found, hood.distances, hood.owners()))
+            apart, found, starts = hood.distances[order], found[order], hood.starts.tolist()
+            for position, start, end in zip(positions.tolist(), starts, starts[1:], strict=False):
+                distances[position], rows[position] = apart[start:end], found[start:end]
+
+        self._each(queries, visit, radius=float(radius), leave_out=leave_out)
+        return (distances, rows) if return_distance else rows
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Return `radius_neighbors` as a sparse (queries, training rows) matrix.
+
+        ``mode`` is ``"connectivity"`` for ones, or ``"distance"``.
+        """
+        _check_mode(mode)
+        distances, rows = self.radius_neighbors(X, radius)
+        counts = np.fromiter(map(len, rows), np.int64)
+        flat = np.concatenate([np.empty(0), *distances]), np.concatenate([counts[:0], *rows])
+        return self._graph(*flat, counts, mode)
+
+    def explain(
+        self, X: Any, *, top: int | None = 10, leave_out: Any = None, without: Any = ()
+    ) -> "Explanation":
+        """Show the training rows behind the answer for each row of ``X``, and why each is near.
+
+        Parameters
+        ----------
+        X : table
+        top : int or None, default=10
+            The most rows to list per query, nearest first; one more line stands for the rest.
+        leave_out : (queries,) int, optional
+            A training row that is not this query's neighbour, or -1; see `own_rows`.
+        without : identifiers, optional
+            Comparables to strike out; row numbers if the table has no identifier. The next
+            nearest rows take their places.
+
+        Returns
+        -------
+        Explanation
+        """
+        from nearkin.models.explaining import Request, explain
+
+        cases = self._base.encoder.read(X).copy()
+        queries, leave_out = self._queries(cases, leave_out)
+        request = Request(cases, queries, top, leave_out, type(X).__module__.partition(".")[0])
+        return explain(self, request.striking(self.casebase_, without))
+
+    def _queries(self, X: Any, leave_out: Any) -> tuple[Points, Ints | None]:
+        base = self._base
+        if X is None:
+            return base.points, np.arange(base.n_rows)
+        queries = base.encode(X)
+        if leave_out is None:
+            return queries, None
+        rows = np.asarray(leave_out)
+        whole = rows.dtype.kind in "iu" or not rows.size
+        if (
+            not whole
+            or rows.shape != (queries.n_rows,)
+            or np.any((rows < -1) | (rows >= base.n_rows))
+        ):
+            raise ValueError(
+                f"leave_out must hold, for each of the {queries.n_rows} queries, a training row "
+                f"below {base.n_rows} or -1; got {rows!r}."
+            )
+        return queries, rows.astype(np.int64)
+
+    def _checked_k(self, k: Any = None, without_self: bool = False) -> int:
+        return check_k(self._k if k is None else k, self.casebase_.n_rows, without_self)
+
+    def _each(self, queries: Points, visit: Visit, **options: Any) -> None:
+        options.setdefault("allowed", self._allowed)
+        self.casebase_.each(queries, visit, n_jobs=self.n_jobs, **options)
+
+    def _graph(self, distances: Floats, rows: Ints, counts: Ints, mode: str) -> Any:
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        if mode == "connectivity":
+            distances = np.ones(len(rows))
+        elif not np.isin(np.flatnonzero(np.diff(distances) < 0) + 1, starts).all():
+            # Ties are listed by row number, but scikit-learn wants a graph in strict order.
+            order = np.lexsort((distances, np.repeat(np.arange(len(counts)), counts)))
+            distances, rows = distances[order], rows[order]
+        arrays = get_config().get("sparse_interface") == "sparray"
+        matrix = sparse.csr_array if arrays else sparse.csr_matrix
+        return matrix((distances, rows, starts), shape=(len(counts), self.casebase_.n_rows))
+
+    def _report_shortage(self, found: Ints, k: int, outcome: str) -> None:
+        """Say how many queries had too few eligible rows, or none, and why."""
+        warn = partial(warnings.warn, category=NearkinWarning, stacklevel=4)
+        if (few := (found > 0) & (found < k)).any():
+            warn(
+                f"{few.sum()} of {len(found)} queries, first row {few.argmax()}, have fewer than "
+                f"{k} eligible training rows. Those there are were used."
+            )
+        if (none := found == 0).any():
+            reason = "they have no value in any column that a training row can be compared on"
+            if self.casebase_.rules:
+                reason = f"no training row meets the constraints, or {reason}"
+            warn(
+                f"{none.sum()} of {len(found)} queries, first row {none.argmax()}, have no "
+                f"neighbour: {reason}. {outcome}; `explain` gives each one's reason."
+            )
+
+    def _state(self) -> dict[str, Any]:
+        return {"casebase": self._base.state(), "metadata": pack(self.metadata_, "metadata_")}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.casebase_ = self._restore_casebase(state["casebase"])
+        self.metadata_ = unpack(state["metadata"])
+
+    def _restore_casebase(self, state: dict[str, Any]) -> Casebase:
+        return Casebase.from_state(state)
+
+
+def check_k(k: Any, n_rows: float = np.inf, without_self: bool = False) -> int:
+    """Return ``k`` if that many neighbours can be had among ``n_rows``."""
+    if (type(k) is not int and (not isinstance(k, Integral) or isinstance(k, bool))) or k < 1:
+        raise ValueError(f"n_neighbors must be a whole number, 1 or more; got {k!r}.")
+    if k > n_rows - without_self:
+        others = f", so each has {n_rows - 1} others" if without_self else ""
+        raise ValueError(
+            f"n_neighbors={k} is more than the training rows can supply: n_samples={n_rows}"
+            f"{others}. Ask for fewer neighbours, or fit on more rows."
+        )
+    return int(k)
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise unknown("mode", mode, ("connectivity", "distance"))

@@ -1,0 +1,190 @@
+"""A table of past cases, ready to be searched. It knows nothing of targets."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.distances import Distance, fit_distance, is_minkowski, takes_columns
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.constraints import Constraints
+from nearkin.models.own_rows import Fingerprints
+from nearkin.search import Index, Neighbourhood, Rule
+from nearkin.table import Table, TableEncoder, unscaled
+
+Visit = Callable[[Ints, Neighbourhood], object]
+Progress = Callable[[int], object] | None
+
+UNCONSTRAINED = Constraints()
+
+
+class Rows(NamedTuple):
+    """A table as read in `fit`, before there is a distance."""
+
+    encoder: TableEncoder
+    table: Table
+    points: Points
+    rules: tuple[Rule, ...]
+
+
+def read_rows(
+    X: Any, *, scale: Any = "auto", columns: Any = None, constraints: Constraints = UNCONSTRAINED
+) -> Rows:
+    """Learn a table's encoding, and take a copy of its rows that later edits cannot reach."""
+    given = Table.of(X)
+    encoder = TableEncoder(columns=columns, scale=scale)
+    encoder.fit(given, keys=constraints.keys())
+    table = encoder.read(given).copy()
+    return Rows(encoder, table, encoder.points(table, notify=False), constraints.rules(encoder))
+
+
+class Casebase:
+    """Training rows with their encoding, distance, constraints and index.
+
+    Attributes
+    ----------
+    encoder : TableEncoder
+    table : Table
+        The rows as the user gave them, without ignored columns.
+    points : Points
+        The same rows, as the distance sees them.
+    distance : Distance
+    rules : tuple of Rule
+    index : Index
+    expanded : bool
+        Whether the distance takes one plain block of numbers, with categories one-hot.
+    """
+
+    def __init__(
+        self,
+        encoder: TableEncoder,
+        table: Table,
+        points: Points,
+        distance: Distance,
+        rules: tuple[Rule, ...] = (),
+        algorithm: str = "auto",
+        expanded: bool = False,
+    ) -> None:
+        self.encoder, self.table, self.points = encoder, table, points
+        self.distance, self.rules = distance, rules
+        self.algorithm, self.expanded = algorithm, expanded
+        self.index = Index(points, distance, rules, algorithm)
+        self.n_rows = points.n_rows
+        self.usual_reach: float | None = None  # found when an explanation first needs it
+
+    @classmethod
+    def fit(
+        cls,
+        X: Any,
+        *,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        scale: Any = "auto",
+        columns: Any = None,
+        constraints: Constraints = UNCONSTRAINED,
+    ) -> Self:
+        """Learn everything that a search of the table ``X`` needs."""
+        scale = scale if is_minkowski(metric) else unscaled(scale)
+        encoder, table, points, rules = read_rows(
+            X, scale=scale, columns=columns, constraints=constraints
+        )
+        expanded = not takes_columns(metric)
+        if expanded:
+            points = _expand(encoder, points)
+        scales = None if expanded else encoder.scales_
+        distance = fit_distance(metric, points, scales, p, metric_params)
+        return cls(encoder, table, points, distance, rules, algorithm, expanded)
+
+    def encode(self, X: Any, notify: bool = True) -> Points:
+        """Return rows as queries. With ``notify``, unseen levels are reported."""
+        points = self.encoder.points(X, notify)
+        return _expand(self.encoder, points) if self.expanded else points
+
+    def each(self, queries: Points, visit: Visit, **options: Any) -> None:
+        """Call ``visit(positions, hood)`` on blocks of queries; the options are `Index.each`'s.
+
+        Every neighbourhood that an estimator sees comes through here.
+        """
+        self.index.each(queries, visit, **options)
+
+    def take(self, rows: Ints) -> Table:
+        """Return training rows as the user gave them."""
+        return self.table.take(rows)
+
+    @property
+    def sources(self) -> list[str]:
+        """The user's column behind each column of the distance."""
+        return list(self.encoder.expanded_names_ if self.expanded else self.encoder.names_)
+
+    @property
+    def columns(self) -> list[str]:
+        """The user's columns that the distance is made of."""
+        return list(dict.fromkeys(self.sources))
+
+    def shares(self, queries: Points, query_rows: Ints, rows: Ints) -> Floats | None:
+        """Return (pairs, `columns`), the share of each pair's distance; None if it has no parts."""
+        shares: Floats | None = self.distance.shares(queries, self.points, query_rows, rows)
+        position = {name: at for at, name in enumerate(self.columns)}
+        homes = [position[name] for name in self.sources]
+        if shares is None or len(position) == len(homes):
+            return shares
+        gather = sparse.csr_array((np.ones(len(homes)), homes, np.arange(len(homes) + 1)))
+        return np.asarray(shares @ gather)
+
+    @cached_property
+    def _fingerprints(self) -> Fingerprints:
+        return Fingerprints(self.encoder, self.table)
+
+    def own_rows(self, X: Any) -> Ints:
+        """Return, for each row of ``X``, the training row that it is, or -1."""
+        return self._fingerprints.find(self.encoder.read(X))
+
+    def extended(self, X: Any) -> Self:
+        """Return a casebase with the rows of ``X`` after these, on the same scales."""
+        encoder = self.encoder.with_levels(X)
+        table = Table.stack([self.table, encoder.read(X)])
+        points = encoder.points(table, notify=False)
+        if self.expanded:
+            points = _expand(encoder, points)
+        distance = self.distance.extended(points, None if self.expanded else encoder.scales_)
+        return type(self)(
+            encoder, table, points, distance, self.rules, self.algorithm, self.expanded
+        )
+
+    def state(self) -> dict[str, Any]:
+        """Return everything, the built index included, as plain values and arrays."""
+        return {
+            "encoder": self.encoder.state(),
+            "table": self.table.state(),
+            "points": self.points.state(),
+            "distance": self.distance.state(),
+            "rules": [list(rule) for rule in self.rules],
+            "algorithm": self.algorithm,
+            "expanded": self.expanded,
+            "index": self.index.state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Return the casebase that `state` described, without building its index again."""
+        base = cls.__new__(cls)
+        Casebase.__init__(
+            base,
+            TableEncoder.from_state(state["encoder"]),
+            Table.from_state(state["table"]),
+            Points.from_state(state["points"]),
+            Distance.from_state(state["distance"]),
+            tuple(Rule(*rule) for rule in state["rules"]),
+            state["algorithm"],
+            state["expanded"],
+        )
+        base.index = Index.from_state(state["index"], base.points, base.distance)
+        return base
+
+
+def _expand(encoder: TableEncoder, points: Points) -> Points:
+    return Points.of(encoder.expand(points), keys=points.keys)

@@ -1,0 +1,133 @@
+"""Which rows may be a query's neighbours: from the user's words to the search's rules."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin.errors import unknown
+from nearkin.search import Rule
+from nearkin.table import TableEncoder
+
+
+class _Unit(NamedTuple):
+    form: str  # how the encoder is to write the column's key
+    rule: str
+    size: float  # in the key's own unit
+    of_time: bool = False
+
+
+_UNITS = {
+    "": _Unit("number", "within", 1),
+    "%": _Unit("number", "within_share", 0.01),
+    "second": _Unit("number", "within", 1 / 86400, True),
+    "minute": _Unit("number", "within", 1 / 1440, True),
+    "hour": _Unit("number", "within", 1 / 24, True),
+    "day": _Unit("number", "within", 1, True),
+    "week": _Unit("number", "within", 7, True),
+    "month": _Unit("month", "within", 1, True),
+    "year": _Unit("month", "within", 12, True),
+    "km": _Unit("place", "within_km", 1),
+    "m": _Unit("place", "within_km", 0.001),
+    "mile": _Unit("place", "within_km", 1.609344),
+}
+_SPELLINGS = {
+    **dict.fromkeys(["kilometre", "kilometer"], "km"),
+    **dict.fromkeys(["metre", "meter"], "m"),
+    "mi": "mile",
+    "percent": "%",
+}
+_LIMIT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z%]*)")
+_EXAMPLES = "such as 50, '20%', '30 days', '12 months' or '1 km'"
+
+
+class Constraints(NamedTuple):
+    """The constraints as a user gives them.
+
+    Attributes
+    ----------
+    match, before, exclude_same : a column or a list of columns
+        A neighbour has the query's value, a strictly earlier one, or another one.
+    within : dict
+        From a column, or a (latitude, longitude) pair of them, to how far a neighbour may be.
+    """
+
+    match: Any = None
+    before: Any = None
+    exclude_same: Any = None
+    within: Any = None
+
+    @classmethod
+    def of(cls, estimator: object) -> Self:
+        """Return the constraints among an estimator's parameters."""
+        return cls(*(getattr(estimator, name, None) for name in cls._fields))
+
+    def keys(self) -> list[tuple[Any, str]]:
+        """Return the key columns to ask of the encoder: a name and a form for each rule."""
+        return [(name, unit.form) for name, unit, _ in self._terms()]
+
+    def rules(self, encoder: TableEncoder) -> tuple[Rule, ...]:
+        """Return the search's rules, having checked each limit's unit against its column."""
+        for name, limit in self._limits():
+            unit, _ = _read_limit(name, limit)
+            if unit.form == "place" or unit.of_time == (encoder.field(name).kind == "date"):
+                continue
+            advice = (
+                "is not a date. Give a plain number in the column's own units"
+                if unit.of_time
+                else "is a date. Give a time, such as '30 days' or '12 months'"
+            )
+            raise ValueError(f"within={{{name!r}: {limit!r}}}: the column {name!r} {advice}.")
+        return tuple(Rule(unit.rule, amount) for _, unit, amount in self._terms())
+
+    def _limits(self) -> list[tuple[Any, Any]]:
+        if self.within is not None and not isinstance(self.within, Mapping):
+            raise TypeError(
+                f"within must be a dict from a column to a limit {_EXAMPLES}; got {self.within!r}."
+            )
+        return list((self.within or {}).items())
+
+    def _terms(self) -> list[tuple[Any, _Unit, float]]:
+        same, different = _listed(self.match), _listed(self.exclude_same)
+        for name in same:
+            if name in different:
+                raise ValueError(f"{name!r} is in both match and exclude_same: no row can be both.")
+        return [
+            *((name, _Unit("level", "same", 1), 0.0) for name in same),
+            *((name, _Unit("level", "different", 1), 0.0) for name in different),
+            *((name, _Unit("number", "before", 1), 0.0) for name in _listed(self.before)),
+            *((name, *_read_limit(name, limit)) for name, limit in self._limits()),
+        ]
+
+
+def _listed(names: Any) -> list[Any]:
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) or not np.iterable(names) else list(names)
+
+
+def _read_limit(name: Any, limit: Any) -> tuple[_Unit, float]:
+    """Return the unit of a limit of ``within``, and its amount in the key's own unit."""
+    amount, word = -1.0, ""
+    if isinstance(limit, timedelta):
+        amount, word = limit / timedelta(days=1), "day"
+    elif isinstance(limit, np.timedelta64):
+        calendar = np.datetime_data(limit.dtype)[0] in "YM"
+        amount = float(limit / np.timedelta64(1, "M" if calendar else "D"))
+        word = "month" if calendar else "day"
+    elif isinstance(limit, Real) and not isinstance(limit, bool):
+        amount = float(limit)
+    elif isinstance(limit, str) and (parts := _LIMIT.fullmatch(limit.strip().lower())):
+        amount, word = float(parts[1]), parts[2]
+        word = word[:-1] if word.endswith("s") and len(word) > 3 else word
+        word = _SPELLINGS.get(word, word)
+    if not amount >= 0:
+        raise ValueError(
+            f"within[{name!r}] must be a limit of zero or more, {_EXAMPLES}; got {limit!r}."
+        )
+    if word not in _UNITS:
+        raise unknown(f"unit in within[{name!r}]:", word, filter(None, _UNITS))
+    return _UNITS[word], amount * _UNITS[word].size

@@ -1,0 +1,175 @@
+"""Build an `Explanation` from the search and the voter that make the prediction."""
+
+from copy import copy
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.base import NeighbourModel
+from nearkin.models.casebase import Casebase
+from nearkin.models.explanation import Explanation
+from nearkin.models.kernels import needs_beyond
+from nearkin.models.own_rows import spelling
+from nearkin.models.predictors import Predictor
+from nearkin.models.votes import ClassVoter, Voter, divide, leaders
+from nearkin.search import Neighbourhood
+from nearkin.table import Table
+
+_SAMPLED = 500
+_FAR = 0.99
+
+
+class Request(NamedTuple):
+    """What was asked to be explained; kept, so that it can be asked again without a row."""
+
+    cases: Table
+    queries: Points
+    top: int | None
+    leave_out: Ints | None
+    library: str
+    struck: tuple[int, ...] = ()
+
+    def take(self, positions: Ints) -> Self:
+        """Return the request for some of the queries."""
+        return self._replace(
+            cases=self.cases.take(positions),
+            queries=self.queries.take(positions),
+            leave_out=None if self.leave_out is None else self.leave_out[positions],
+        )
+
+    def striking(self, base: Casebase, identifiers: Any = (), rows: Any = ()) -> Self:
+        """Return the request with more training rows struck out."""
+        identifiers, rows = _several(identifiers), _several(rows)
+        names = base.encoder.identifiers_
+        if not names:
+            identifiers, rows = [], [*identifiers, *rows]
+        for row in rows:
+            if not spelling(row).isdecimal() or int(row) >= base.n_rows:
+                raise ValueError(
+                    f"Cannot strike out {row!r}: give a training row's number, from 0 to "
+                    f"{base.n_rows - 1}."
+                )
+        wanted = {spelling(identifier) for identifier in identifiers}
+        for name in names:
+            if wanted:
+                labels = list(map(spelling, base.table[name].display()))
+                rows += [row for row, label in enumerate(labels) if label in wanted]
+                wanted.difference_update(labels)
+        if wanted:
+            raise ValueError(
+                f"Cannot strike out {min(wanted)!r}: no training row has that "
+                f"{' or '.join(map(repr, names))}."
+            )
+        return self._replace(struck=tuple(sorted({*self.struck, *map(int, rows)})))
+
+
+def explain(model: NeighbourModel, request: Request) -> Explanation:
+    """Search once, and keep each query's answer with the rows that it is made of."""
+    base, queries, top = model.casebase_, request.queries, request.top
+    if top is not None and (not isinstance(top, Integral) or top < 1):
+        raise ValueError(f"top must be a count of rows, 1 or more, or None for all; got {top!r}.")
+    k, n_queries = model._checked_k(), queries.n_rows
+    voter = model._voter if isinstance(model, Predictor) else None
+    allowed = model._allowed
+    if request.struck:
+        allowed = np.ones(base.n_rows, bool) if allowed is None else allowed.copy()
+        allowed[list(request.struck)] = False
+    answers = np.empty((n_queries, voter.width if voter else 0))
+    found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
+    nothing = np.empty(0, np.int64)
+    blocks = [(nothing, nothing, np.empty(0), np.empty(0))]
+
+    def visit(positions: Ints, hood: Neighbourhood) -> None:
+        found[positions] = hood.found()
+        if isinstance(model, Predictor):
+            answers[positions] = model._answer(queries, positions, hood)
+        if isinstance(voter, ClassVoter):
+            codes[positions] = voter.decide(answers[positions], hood)
+        owners, *lines = _list_rows(hood, voter, top or base.n_rows)
+        blocks.append((positions[owners], *lines))  # type: ignore[arg-type]
+
+    beyond = voter is not None and needs_beyond(voter.weights)
+    model._each(queries, visit, k=k, beyond=beyond, leave_out=request.leave_out, allowed=allowed)
+    owners, rows, distances, weights = map(np.concatenate, zip(*blocks, strict=True))
+    order = np.argsort(owners, kind="stable")
+    rows, distances, weights = rows[order], distances[order], weights[order]
+    starts = np.searchsorted(owners[order], np.arange(n_queries + 1))
+
+    plain = base.encoder.points(request.cases, notify=False)
+    gaps, unseen = base.encoder.notes(plain)
+    nearest = np.where(found > 0, np.append(distances, np.inf)[starts[:-1]], np.inf)
+    no_vote = np.zeros(n_queries, bool)
+    explanation = Explanation(
+        model=copy(model),
+        request=request,
+        predictions=model._predictions(answers, codes) if isinstance(model, Predictor) else None,
+        answers=answers,
+        found=found,
+        starts=starts,
+        rows=rows,
+        distances=distances,
+        weights=weights,
+        targets=voter.outcomes(rows) if voter else np.empty((len(rows), 0)),
+        flags={
+            "tied_vote": leaders(answers).sum(1) > 1 if isinstance(voter, ClassVoter) else no_vote,
+            "unseen_level": unseen.any(1),
+            "gaps": gaps.any(1),
+            "too_few_rows": found < k,
+            "no_good_neighbour": _far(model, nearest, gaps),
+        },
+    )
+    return model._amend(explanation, queries) if isinstance(model, Predictor) else explanation
+
+
+def _list_rows(
+    hood: Neighbourhood, voter: Voter | None, top: int
+) -> tuple[Ints, Ints, Floats, Floats]:
+    """Return the query, row, distance and share of the answer of each query's ``top`` rows.
+
+    Only the rows listed are touched, however many identical ones an entry stands for.
+    """
+    owners, counts = hood.owners(), hood.counts.astype(np.int64)
+    passed = np.cumsum(counts) - counts
+    listed = np.clip(top - (passed - passed[hood.starts[owners]]), 0, counts)
+    entries = np.repeat(np.arange(len(counts)), listed)
+    within = np.arange(len(entries)) - (np.cumsum(listed) - listed)[entries]
+    rows = hood.members[hood.firsts[entries] + within].astype(np.int64)
+
+    weights = voter.weigh(hood) if voter else hood.shares()
+    if voter is None or voter.row_factors is None:
+        totals, shares = np.bincount(owners, weights * counts, len(hood)), weights[entries]
+    else:
+        totals = hood.sum(weights, voter.row_factors[:, None])[:, 0]
+        shares = weights[entries] * voter.row_factors[rows]
+    return owners[entries], rows, hood.distances[entries], divide(shares, totals[owners[entries]])
+
+
+def _far(model: NeighbourModel, nearest: Floats, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Mark the queries that are farther from their nearest row than 99% of training rows are.
+
+    A query with gaps is measured on fewer columns, so its distance is scaled up to all of them.
+    """
+    base = model.casebase_
+    if base.usual_reach is None:
+        rows = np.unique(np.linspace(0, base.n_rows - 1, _SAMPLED).astype(np.int64))
+        reach = np.full(len(rows), np.inf)
+
+        def visit(positions: Ints, hood: Neighbourhood) -> None:
+            reach[positions] = hood.nearest(base.n_rows)[0][:, 0]
+
+        model._each(base.points.take(rows), visit, k=1, leave_out=rows)
+        reach = reach[reach < np.inf]
+        base.usual_reach = (
+            float(np.quantile(reach, _FAR, method="higher")) if len(reach) else np.inf
+        )
+    if base.distance.scaled_by_default and gaps.any():
+        known = np.maximum((~gaps).sum(1), 1)
+        nearest = nearest * (gaps.shape[1] / known) ** (1 / base.distance.p)
+    return np.asarray((nearest > base.usual_reach * (1 + 1e-9)) | (nearest == np.inf))
+
+
+def _several(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str) or not np.iterable(values) else list(values)

@@ -1,0 +1,125 @@
+"""How much each neighbour counts.
+
+A neighbourhood has k places. A kernel weighs the places, and rows that tie share equally the
+weight of the places that they occupy. The named kernels are those of R's kknn (Hechenbichler and
+Schliep 2004), with the next distance past the last tie group as the bandwidth.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from nearkin.distances.points import Floats
+from nearkin.errors import unknown
+from nearkin.search import Neighbourhood
+
+Kernel = str | Callable[[Floats], Any] | None
+
+CLIP = 1e-6
+"""Keeps distance over bandwidth inside (0, 1), so that no weight is zero or infinite."""
+
+SHAPES: dict[str, Callable[[Floats, int], Floats]] = {
+    "triangular": lambda u, k: 1 - u,
+    "epanechnikov": lambda u, k: 1 - u * u,
+    "biweight": lambda u, k: (1 - u * u) ** 2,
+    "triweight": lambda u, k: (1 - u * u) ** 3,
+    "cosine": lambda u, k: np.cos(u * (np.pi / 2)),
+    "inverse": lambda u, k: 1 / u,
+    "gaussian": lambda u, k: np.exp(-0.5 * (u * ndtri(1 / (2 * k + 2))) ** 2),
+}
+"""A place's weight, from its distance over the bandwidth."""
+
+RUNNING: dict[str, Callable[[Any, int, int], Any]] = {
+    "rank": lambda places, k, d: places * (2 * k + 1 - places) / 2,
+    "optimal": lambda places, k, d: places * (1 + d / 2 * (1 - (places / k) ** (2 / d))),
+}
+"""The total weight of the first so many places, in d dimensions. Optimal: Samworth 2012."""
+
+KERNELS = ("uniform", "distance", *SHAPES, *RUNNING)
+
+_NAMES = {name: name for name in KERNELS} | {
+    "rectangular": "uniform",
+    "cos": "cosine",
+    "inv": "inverse",
+}
+
+
+def kernel_name(weights: Kernel) -> str:
+    """Return the name in `KERNELS` that ``weights`` stands for, or ``"function"``."""
+    if isinstance(weights, str) and weights in _NAMES:
+        return _NAMES[weights]
+    if weights is None:
+        return "uniform"
+    if callable(weights):
+        return "function"
+    raise unknown("weights", weights, _NAMES)
+
+
+def needs_beyond(weights: Kernel) -> bool:
+    """Say whether the kernel needs the search to find the next distance past the neighbours."""
+    return kernel_name(weights) in SHAPES
+
+
+def weigh(hood: Neighbourhood, weights: Kernel, dimensions: int) -> Floats:
+    """Return the weight of each row of each entry, up to a factor per query.
+
+    Uniform weights are whole numbers, so that equal shares of a vote come out as equal floats.
+    """
+    name, k = kernel_name(weights), hood.k
+    before, size, distance = hood.ties()
+    places = np.minimum(size, k - before)
+    owners = hood.owners()
+    if name == "uniform":
+        last_size: Floats = size[hood.starts[1:][owners] - 1].astype(float)
+        return places * last_size / size
+    if name in RUNNING:
+        running = RUNNING[name]
+        total = running(before + places, k, dimensions) - running(before, k, dimensions)
+        return np.asarray(total / size)
+    if name in SHAPES:
+        bandwidth = hood.beyond[owners]
+        usable = (bandwidth > 0) & (bandwidth < np.inf)
+        u = np.clip(distance / np.where(usable, bandwidth, 1), CLIP, 1 - CLIP)
+        return np.asarray(np.where(usable, SHAPES[name](u, k), 1) * (places / size))
+    with np.errstate(divide="ignore", over="ignore"):
+        mean = _from_function(hood, weights) if callable(weights) else 1 / distance
+    exact = np.isinf(mean)
+    if exact.any():  # exact matches take all the weight
+        has_exact = np.bincount(owners, exact, len(hood)) > 0
+        mean = np.where(has_exact[owners], exact, mean)
+    return np.asarray(mean * (places / size))
+
+
+def _from_function(hood: Neighbourhood, function: Callable[[Floats], Any]) -> Floats:
+    """Return, per entry, the mean weight that a function gives the places of its tie group.
+
+    As in scikit-learn, the function maps (queries, k) distances to weights of that shape.
+    Places that no row fills are at infinity, and their weights are not used.
+    """
+    before, size, distance = hood.ties()
+    if not len(before):
+        return np.empty(0)
+    _, heads, groups = np.unique(
+        hood.owners() * hood.k + before, return_index=True, return_inverse=True
+    )
+    places = np.minimum(size, hood.k - before)[heads]
+    filled = np.arange(hood.k) < hood.found()[:, None]
+    distances = np.full(filled.shape, np.inf)
+    distances[filled] = np.repeat(distance[heads], places)
+    with np.errstate(invalid="ignore"):
+        result = np.asarray(function(distances), float)
+    if result.shape != filled.shape:
+        raise ValueError(
+            f"The weights function must return one weight per distance, shape {filled.shape}; "
+            f"it returned shape {result.shape}."
+        )
+    result = result[filled]
+    if not (result >= 0).all():
+        bad = np.argmin(result >= 0)
+        raise ValueError(
+            f"The weights function gave {result[bad]} for the distance "
+            f"{distances[filled][bad]:g}; weights must be zero or more."
+        )
+    return np.asarray((np.add.reduceat(result, np.cumsum(places) - places) / places)[groups])

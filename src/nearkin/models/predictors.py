@@ -1,0 +1,168 @@
+"""What plain and Auto predictors share: one search, then a voter's answer, block by block."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.base import NeighbourModel
+from nearkin.models.casebase import Progress
+from nearkin.models.kernels import needs_beyond
+from nearkin.models.saving import pack, unpack
+from nearkin.models.targets import read_labels, read_values, read_weights
+from nearkin.models.votes import ClassVoter, MeanVoter, Voter
+from nearkin.search import Neighbourhood
+
+if TYPE_CHECKING:
+    from nearkin.models.explanation import Explanation
+
+
+class Answers(NamedTuple):
+    """Everything that one search says about some queries.
+
+    Attributes
+    ----------
+    predictions : (queries,) or (queries, outputs)
+        As from ``predict``.
+    values : (queries, outputs or classes) float64
+        The weighted means, or the probabilities.
+    found : (queries,) int64
+        How many rows had a say: fewer than k if few are eligible, more if they tie.
+    """
+
+    predictions: NDArray[Any]
+    values: Floats
+    found: Ints
+
+
+class Predictor(NeighbourModel):
+    """An estimator whose `fit` has set ``casebase_`` and ``voter_``."""
+
+    voter_: Voter
+    target_names_: tuple[str, ...] = ()
+
+    @property
+    def _voter(self) -> Voter:
+        return self.voter_
+
+    @property
+    def _allowed(self) -> NDArray[np.bool_] | None:
+        return self.voter_.allowed
+
+    def answer(self, X: Any, *, leave_out: Any = None, progress: Progress = None) -> Answers:
+        """Return predictions, probabilities and neighbour counts from one search.
+
+        ``progress(count)`` is called as queries finish. For ``leave_out``, see `own_rows`.
+        """
+        queries, leave_out = self._queries(X, leave_out)
+        k, voter, n_queries = self._checked_k(None, X is None), self._voter, queries.n_rows
+        values = np.empty((n_queries, voter.width))
+        found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
+
+        def visit(positions: Ints, hood: Neighbourhood) -> None:
+            values[positions] = answers = self._answer(queries, positions, hood)
+            found[positions] = hood.found()
+            if isinstance(voter, ClassVoter):
+                codes[positions] = voter.decide(answers, hood)
+
+        beyond = needs_beyond(voter.weights)
+        self._each(queries, visit, k=k, beyond=beyond, leave_out=leave_out, progress=progress)
+        if np.count_nonzero(found < k):
+            self._report_shortage(found, k, "Their predictions are missing")
+        return Answers(self._predictions(values, codes), values, found)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict each row of ``X``; with None, each training row from the others.
+
+        A query with no eligible neighbour gets NaN, or None for a label, and is reported.
+        """
+        return self.answer(X).predictions
+
+    def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
+        """Return (block, outputs or classes) for the queries at ``positions``."""
+        return self._voter.answer(hood)
+
+    def _amend(self, explanation: "Explanation", queries: Points) -> "Explanation":
+        """Add to an explanation whatever `_answer` does beyond the voter."""
+        return explanation
+
+    def _predictions(self, values: Floats, codes: Ints) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _scored(self, X: Any, n_targets: int, weights: Any) -> tuple[Any, Any, Floats | None]:
+        """Return the predictions that can be scored, which rows they are, and their weights."""
+        answers = self.answer(X)
+        check_lengths(len(answers.found), n_targets)
+        kept = ~np.isnan(answers.values[:, 0])
+        if not kept.any():
+            raise ValueError(f"None of the {len(kept)} rows has a prediction to score.")
+        weights = read_weights(weights, len(kept))
+        return answers.predictions[kept], kept, None if weights is None else weights[kept]
+
+    def _state(self) -> dict[str, Any]:
+        voter = self._voter
+        fields = {name: pack(getattr(voter, name), name) for name in voter.__dataclass_fields__}
+        return {**super()._state(), "voter": fields, "target_names": self.target_names_}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        fields = {name: unpack(value) for name, value in state["voter"].items()}
+        self.voter_ = (ClassVoter if "labels" in fields else MeanVoter)(**fields)
+        self.target_names_ = tuple(state["target_names"])
+
+
+class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
+    """A predictor of classes."""
+
+    voter_: ClassVoter
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The classes, in the order of `predict_proba`'s columns."""
+        return self.voter_.classes
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return (queries, classes), each class's share of the vote; NaN with no neighbour."""
+        return self.answer(X).values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. Rows with no prediction are left out, and counted in a notice."""
+        codes, classes = read_labels(y, strict=False)
+        predictions, kept, weights = self._scored(X, len(codes), sample_weight)
+        return float(np.average(predictions == classes[codes[kept]], weights=weights))
+
+    def _predictions(self, values: Floats, codes: Ints) -> NDArray[Any]:
+        return self.voter_.name(codes)
+
+
+class Regressor(RegressorMixin, Predictor):  # type: ignore[misc]
+    """A predictor of values. With ``_flat``, one output comes as a 1-D array."""
+
+    voter_: MeanVoter
+    _flat = True
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R^2. Rows with no prediction are left out, and counted in a notice."""
+        from sklearn.metrics import r2_score
+
+        actual = read_values(y)
+        predictions, kept, weights = self._scored(X, len(actual), sample_weight)
+        return float(r2_score(actual[kept], predictions, sample_weight=weights))
+
+    def _predictions(self, values: Floats, codes: Ints) -> NDArray[Any]:
+        return values[:, 0] if self._flat else values
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "flat": self._flat}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._flat = state["flat"]
+
+
+def check_lengths(n_rows: int, n_targets: int) -> None:
+    """Refuse a table and a target that do not line up."""
+    if n_rows != n_targets:
+        raise ValueError(f"X has {n_rows} rows but y has {n_targets}; they must be the same rows.")

@@ -1,0 +1,251 @@
+"""An explanation as plain data: one record per query, or one frame row per line."""
+
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import Floats
+from nearkin.errors import unknown
+from nearkin.table import Table
+
+if TYPE_CHECKING:
+    from nearkin.models.explanation import Explanation
+
+Record = dict[str, Any]
+
+_LIBRARIES = ("pandas", "polars", "pyarrow")
+
+
+def records(told: "Explanation") -> list[Record]:
+    """Return, per query, its values, answer, flags and lines."""
+    lines, cases, sentences = _lines(told), _values(told, told.cases), notes(told)
+    answers, rest = _by_output(told, told.answers), told.rest
+    rest_adds = _by_output(told, rest.contributions)
+    result = []
+    for at, (identifier, values) in enumerate(cases):
+        record: Record = {"query": int(told.query_numbers[at]), "identifier": identifier}
+        if told.classes is not None and told.predictions is not None:
+            record |= {"prediction": _plain(told.predictions[at]), "probabilities": answers[at]}
+        elif told.predictions is not None:
+            record["prediction"] = answers[at]
+        if told.intervals is not None:
+            record["interval"] = list(map(_plain, told.intervals[at]))
+        if told.class_sets is not None and told.classes is not None:
+            record["class_set"] = list(map(_plain, told.classes[told.class_sets[at]]))
+        if told.coverage is not None:
+            record["coverage"] = told.coverage
+        record |= {
+            "flags": [name for name, raised in told.flags.items() if raised[at]],
+            "notes": sentences[at],
+            "values": values,
+            "neighbours": lines[told.starts[at] : told.starts[at + 1]],
+            "rest": None,
+            "base_rate": None,
+        }
+        if rest.rows[at]:
+            record["rest"] = {"rows": int(rest.rows[at]), "weight": _plain(rest.weights[at])}
+            if told.predictions is not None:
+                record["rest"]["contribution"] = rest_adds[at]
+        if told.base_weights is not None and told.base_rate is not None and told.found[at]:
+            weight = float(told.base_weights[at])
+            target, adds = _by_output(told, np.outer([1, weight], told.base_rate))
+            record["base_rate"] = {"weight": weight, "target": target, "contribution": adds}
+        result.append(record)
+    return result
+
+
+def notes(told: "Explanation") -> list[list[str]]:
+    """Return, per query, what its flags mean, in sentences."""
+    base, k = told.model.casebase_, told.model._k
+    gaps, unseen = base.encoder.notes(base.encoder.points(told.cases, notify=False))
+    names, leave_out = np.array(base.encoder.names_, object), told.request.leave_out
+    struck = told.request.struck and _labels(told, base.take(np.array(told.request.struck)))
+    result = []
+    for at, found in enumerate(told.found):
+        said = []
+        if leave_out is not None and leave_out[at] >= 0:
+            said.append(f"Training row {leave_out[at]} is this case itself, and is left out.")
+        if struck:
+            pairs = zip(struck, told.request.struck, strict=True)
+            listed = [f"row {row}" if label is None else label for label, row in pairs]
+            said.append(f"Struck out: {_some(listed)}.")
+        if not found and gaps[at].all():
+            said.append("No answer: the case has no value in any column of the distance.")
+        elif not found and base.rules:
+            said.append("No answer: no training row meets the constraints for this case.")
+        elif not found:
+            said.append("No answer: no training row is left that this case can be compared with.")
+        elif told.flags["too_few_rows"][at]:
+            said.append(f"Only {found} of the {k} rows asked for are eligible.")
+        if told.flags["tied_vote"][at]:
+            nearest = told.model.voter_.tie_break == "nearest"
+            winner = "tied class with the nearest voter" if nearest else "first tied class"
+            said.append(f"The vote is tied; it goes to the {winner}.")
+        if gaps[at].any():
+            said.append(f"Not given, so left out of the distance: {_some(names[gaps[at]])}.")
+        if unseen[at].any():
+            said.append(f"A level that no training row has, in: {_some(names[unseen[at]])}.")
+        if found and told.flags["no_good_neighbour"][at]:
+            said.append("No good neighbour: even the nearest row is unusually far.")
+        result.append(said)
+    return result
+
+
+def frame(told: "Explanation", library: str | None) -> Any:
+    """Return one row per neighbour, rest line and base-rate line, grouped by query."""
+    import polars as pl
+
+    def spread(stem: str, values: Floats) -> dict[str, Floats]:
+        one = told.classes is None and values.shape[1] == 1
+        names = [stem] if one else [f"{stem}_{output}" for output in told.outputs]
+        return dict(zip(names, values.T, strict=True))
+
+    def labels(values: NDArray[Any]) -> pl.Series:
+        return pl.Series(
+            list(map(_plain, values)) if values.dtype == object else values, strict=False
+        )
+
+    def part(line: str, at: NDArray[Any], **columns: Any) -> pl.DataFrame:
+        return pl.DataFrame(
+            {"at": at, "line": pl.Series([line] * len(at), dtype=pl.String)} | columns
+        )
+
+    identifiers = told.model.encoder_.identifiers_
+    columns: dict[str, Any] = {"row": told.rows, "count": np.ones(len(told.rows), np.int64)}
+    values = told.comparables.to_frame("polars")
+    columns |= {f"neighbour_{name}": values[name] for name in identifiers}
+    columns |= {"distance": told.distances, "weight": told.weights}
+    if told.classes is not None:
+        columns["target"] = labels(told.classes).gather(told.targets.argmax(1))
+    else:
+        columns |= spread("target", told.targets)
+    if told.adjustments is not None:
+        columns |= spread("adjusted_target", told.adjusted)
+        if told.classes is None:
+            columns |= spread("net_adjustment_percent", told.net_adjustment)
+            columns |= spread("gross_adjustment_percent", told.gross_adjustment)
+    columns |= spread("contribution", told.contributions)
+    columns |= {f"value_{name}": values[name] for name in values.columns if name not in identifiers}
+    if told.shares is not None:
+        columns |= {f"share_{name}": told.shares[:, at] for at, name in enumerate(told.columns)}
+    if told.adjustments is not None:
+        for at, name in enumerate(told.adjustment_names):
+            columns |= spread(f"adjustment_{name}", told.adjustments[:, at])
+
+    rest, cut = told.rest, np.flatnonzero(told.rest.rows)
+    adds = spread("contribution", rest.contributions[cut])
+    parts = [
+        part("neighbour", told.owners, **columns),
+        part("rest", cut, count=rest.rows[cut], weight=rest.weights[cut], **adds),
+        part("none", np.flatnonzero(told.found == 0)),
+    ]
+    if told.base_weights is not None and told.base_rate is not None:
+        some = np.flatnonzero(told.found)
+        adds = spread("contribution", np.outer(told.base_weights[some], told.base_rate))
+        parts.append(part("base_rate", some, weight=told.base_weights[some], **adds))
+    lines = pl.concat(parts, how="diagonal_relaxed").sort("at", maintain_order=True)
+
+    given = [name for name in identifiers if name in told.cases.names]
+    heads: dict[str, Any] = {"query": told.query_numbers}
+    heads |= {f"query_{name}": told.cases.select([name]).to_frame("polars")[name] for name in given}
+    if told.classes is not None and told.predictions is not None:
+        heads |= {"prediction": labels(told.predictions)} | spread("probability", told.answers)
+    else:
+        heads |= spread("prediction", told.answers)
+    if told.intervals is not None:
+        heads |= {"lower": told.intervals[:, 0], "upper": told.intervals[:, 1]}
+    raised = np.column_stack(list(told.flags.values())).tolist()
+    heads["flags"] = pl.Series(
+        [" ".join(name for name, up in zip(told.flags, row, strict=True) if up) for row in raised],
+        dtype=pl.String,
+    )
+    whole = pl.DataFrame(heads)[lines["at"]].hstack(lines.drop("at")).fill_nan(None)
+    given_as = told.request.library
+    return _convert(whole, library or (given_as if given_as in _LIBRARIES else "polars"))
+
+
+def _convert(whole: Any, library: str) -> Any:
+    if library == "polars":
+        return whole
+    if library == "pyarrow":
+        return whole.to_arrow()
+    if library != "pandas":
+        raise unknown("library", library, _LIBRARIES)
+    import pandas as pd
+
+    return pd.DataFrame({column.name: column.to_numpy() for column in whole})
+
+
+def _lines(told: "Explanation") -> list[Record]:
+    cells = _values(told, told.comparables)
+    fields: dict[str, list[Any]] = {
+        "row": told.rows.tolist(),
+        "identifier": [identifier for identifier, _ in cells],
+        "distance": _listed(told.distances),
+        "weight": _listed(told.weights),
+    }
+    if told.classes is not None:
+        fields["target"] = list(map(_plain, told.classes[told.targets.argmax(1)]))
+    elif told.predictions is not None:
+        fields["target"] = _by_output(told, told.targets)
+    if told.adjustments is not None:
+        names = told.adjustment_names
+        fields["adjustments"] = [
+            dict(zip(names, _by_output(told, line), strict=True)) for line in told.adjustments
+        ]
+        fields["adjusted_target"] = _by_output(told, told.adjusted)
+        if told.classes is None:
+            fields["net_adjustment_percent"] = _by_output(told, told.net_adjustment)
+            fields["gross_adjustment_percent"] = _by_output(told, told.gross_adjustment)
+    if told.predictions is not None:
+        fields["contribution"] = _by_output(told, told.contributions)
+    fields["values"] = [values for _, values in cells]
+    if told.shares is not None:
+        columns = told.columns
+        fields["shares"] = [dict(zip(columns, line, strict=True)) for line in _listed(told.shares)]
+    return [dict(zip(fields, line, strict=True)) for line in zip(*fields.values(), strict=True)]
+
+
+def _values(told: "Explanation", table: Table) -> list[tuple[Any, Record]]:
+    """Return each row's identifier, and all its values by column."""
+    columns = {name: list(map(_plain, cells)) for name, cells in table.to_dict().items()}
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return list(zip(_labels(told, table), rows, strict=True))
+
+
+def _labels(told: "Explanation", table: Table) -> list[Any]:
+    """Return each row's value in the first identifier column, or None."""
+    names = told.model.encoder_.identifiers_
+    if not names or names[0] not in table.names:
+        return [None] * len(table)
+    return list(map(_plain, table[names[0]].display()))
+
+
+def _by_output(told: "Explanation", values: Floats) -> list[Any]:
+    """Return each row as a number if there is one output, else as a dict by output or class."""
+    if told.classes is None and values.shape[1] == 1:
+        return _listed(values[:, 0])
+    outputs = told.outputs
+    return [dict(zip(outputs, row, strict=True)) for row in _listed(values)]
+
+
+def _listed(values: Floats) -> list[Any]:
+    finite = np.isfinite(values)
+    return (values if finite.all() else np.where(finite, values, None)).tolist()  # type: ignore[no-any-return,call-overload]
+
+
+def _plain(value: Any) -> Any:
+    """Return a value as JSON can hold it."""
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        value = value.item()
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def _some(names: Any, most: int = 12) -> str:
+    distinct = list(dict.fromkeys(map(str, names)))
+    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more

@@ -1,0 +1,221 @@
+"""Read what a model is to predict, and the weights of its rows, from whatever holds them."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from nearkin.distances.points import Floats
+from nearkin.errors import unknown
+
+Codes = NDArray[np.int32]
+
+
+def target_names(y: Any) -> tuple[str, ...]:
+    """Return the names that ``y`` gives its columns, if it gives any."""
+    named = nw.from_native(y, allow_series=True, pass_through=True)
+    if isinstance(named, nw.DataFrame):
+        return tuple(map(str, named.columns))
+    name: object = named.name if isinstance(named, nw.Series) else None
+    return () if name in (None, "") else (str(name),)
+
+
+def read_values(y: Any) -> Floats:
+    """Return a copy of regression targets as floats, (rows,) or (rows, outputs)."""
+    cells = _cells(y)
+    if cells.ndim not in (1, 2) or 0 in cells.shape[1:]:
+        raise ValueError(f"y must hold one column per target; got shape {cells.shape}.")
+    _refuse_gaps(y, cells)
+    if cells.dtype.kind in "mM":
+        raise ValueError(f"{_title(y)} holds times. Give it as a number, such as a count of days.")
+    try:
+        values = cells.astype(float)
+    except (TypeError, ValueError):
+        place = next(place for place, cell in np.ndenumerate(cells) if not _is_number(cell))
+        raise ValueError(
+            f"{_title(y, place)} must be numbers, but row {place[0]} holds {cells.item(place)!r}. "
+            "Mend the value, or use a classifier to predict labels."
+        ) from None
+    if not np.isfinite(values).all():
+        place = tuple(np.argwhere(~np.isfinite(values))[0])
+        raise ValueError(
+            f"{_title(y, place)} holds {values[place]} in row {place[0]}; it must be finite."
+        )
+    return values
+
+
+def read_labels(
+    y: Any, order: Sequence[Any] | None = None, strict: bool = True
+) -> tuple[Codes, NDArray[Any]]:
+    """Return each row's class as a code, and the classes: sorted, or in the given order.
+
+    With ``strict``, fractions are taken for a regression target given by mistake.
+    """
+    cells = _cells(y)
+    if cells.ndim == 2 and cells.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Its one column is used.",
+            DataConversionWarning,
+            stacklevel=3,
+        )
+        cells = cells[:, 0]
+    if cells.ndim != 1:
+        raise ValueError(
+            f"y should be a 1d array of labels; got shape {cells.shape}. "
+            "Fit one classifier per target, for example with MultiOutputClassifier."
+        )
+    _refuse_gaps(y, cells)
+    codes, classes = _factorise(cells)
+    if order is not None:
+        return _reorder(codes, classes, order)
+    if strict and classes.dtype.kind == "f" and not (whole := _whole(classes)).all():
+        raise ValueError(
+            f"{_title(y)} looks continuous: it holds {classes[~whole][0]}. "
+            "Use a regressor, or list the labels in `classes`."
+        )
+    return codes, classes
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """Return a copy of the rows' weights, or None if there are none."""
+    if sample_weight is None:
+        return None
+    try:
+        weights = np.asarray(sample_weight, float).copy()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must be numbers: {error}.") from None
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+    if not (good := np.isfinite(weights) & (weights >= 0)).all():
+        row = np.argmin(good)
+        raise ValueError(
+            f"sample_weight must be finite and zero or more, but row {row} holds {weights[row]}."
+        )
+    return weights
+
+
+def read_class_weights(
+    class_weight: Any, labels: Codes, classes: NDArray[Any], row_weights: Floats | None
+) -> Floats | None:
+    """Return one weight per class from ``"balanced"`` or a mapping; None stays None."""
+    if class_weight is None:
+        return None
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(labels, row_weights, len(classes))
+        present = totals > 0
+        return np.where(present, totals.sum() / present.sum() / np.where(present, totals, 1), 1.0)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict from class to weight; "
+            f"got {class_weight!r}."
+        )
+    weights = np.ones(len(classes))
+    names = classes.tolist()
+    # A fold may lack a class. A stray key is a mistake only if some class has no weight.
+    complete = all(name in class_weight for name in names)
+    for label, weight in class_weight.items():
+        if not isinstance(weight, Real) or not 0 <= float(weight) < np.inf:
+            raise ValueError(f"The weight of class {label!r} must be zero or more; got {weight!r}.")
+        if label in names or not complete:
+            weights[class_code(label, classes)] = weight
+    return weights
+
+
+def class_code(label: Any, classes: NDArray[Any]) -> int:
+    """Return the position of a label among the classes."""
+    for code, name in enumerate(classes):
+        if name == label:
+            return code
+    raise unknown("class", label, classes)
+
+
+def label_array(labels: Sequence[Any]) -> NDArray[Any]:
+    """Return labels as a flat array: of numbers if all are of one numeric type, else of objects."""
+    types = {type(label) for label in labels}
+    if len(types) == 1 and issubclass(types.pop(), int | float | np.number | np.bool_):
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
+
+
+def _cells(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("y is sparse; pass y.toarray().")
+    cells = np.asarray(y)
+    if isinstance(y, list | tuple) and cells.dtype.kind == "U":
+        cells = np.array(y, object)  # NumPy would turn a gap or a number among text into text
+    if cells.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y holds complex numbers.")
+    return cells
+
+
+def _title(y: Any, place: tuple[int, ...] = ()) -> str:
+    names = target_names(y)
+    return f"The target {names[place[1] if place[1:] else 0]!r}" if names else "The target y"
+
+
+def _whole(values: Floats) -> NDArray[np.bool_]:
+    return np.asarray(np.isfinite(values) & (values == np.trunc(values)))
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _is_gap(cell: Any) -> bool:
+    """Recognise None, NaN, NaT and pandas' NA: the last three do not equal themselves."""
+    same = cell == cell
+    return cell is None or not (same is True or same is np.True_)
+
+
+def _refuse_gaps(y: Any, cells: NDArray[Any]) -> None:
+    if cells.dtype != object:
+        gaps = cells != cells
+    elif any(map(_is_gap, set(cells.ravel().tolist()))):
+        gaps = np.vectorize(_is_gap, [bool])(cells)
+    else:
+        return
+    if gaps.any():
+        places = np.argwhere(gaps)
+        raise ValueError(
+            f"{_title(y, tuple(places[0]))} is missing (NaN or None) in "
+            f"{len(np.unique(places[:, 0]))} of {len(cells)} rows, first in row {places[0, 0]}. "
+            "Leave those rows out, or fill them in."
+        )
+
+
+def _factorise(cells: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+    if cells.dtype != object:
+        classes = np.unique(cells)
+        return np.searchsorted(classes, cells).astype(np.int32), classes
+    labels = cells.tolist()
+    try:
+        distinct = sorted(set(labels))
+    except TypeError:
+        distinct = sorted(set(labels), key=lambda label: (type(label).__name__, str(label)))
+    code = {label: position for position, label in enumerate(distinct)}
+    return np.fromiter(map(code.__getitem__, labels), np.int32, len(labels)), label_array(distinct)
+
+
+def _reorder(codes: Codes, found: NDArray[Any], order: Sequence[Any]) -> tuple[Codes, NDArray[Any]]:
+    if isinstance(order, str) or len(set(order)) != len(order):
+        raise ValueError(f"classes must list each class once; got {order!r}.")
+    classes = label_array(list(order))
+    position = {label: code for code, label in enumerate(classes)}
+    moved = [
+        position[label] if label in position else class_code(label, classes) for label in found
+    ]
+    return np.array(moved, np.int32)[codes], classes

@@ -1,0 +1,188 @@
+"""Turn a neighbourhood into an answer: a weighted mean, or each class's share of a vote.
+
+A voter holds the training targets and the settings that cost no search. Predicting, tuning and
+explaining all go through it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import Floats, Ints
+from nearkin.errors import unknown
+from nearkin.models.kernels import Kernel, kernel_name, weigh
+from nearkin.models.targets import Codes, read_class_weights
+from nearkin.search import Neighbourhood
+
+TIE_BREAKS = ("lowest", "nearest")
+
+_TIED = 1 - 1e-9
+"""Votes this close to the largest tie with it, so that the order of a sum decides nothing."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Voter:
+    """What a mean and a vote share.
+
+    Attributes
+    ----------
+    weights : str or callable
+        The kernel.
+    dimensions : int
+        How many columns the distance has; the optimal kernel depends on it.
+    row_weights : (n,) float64 or None
+        The sample weights.
+    """
+
+    weights: Kernel = "uniform"
+    dimensions: int = 1
+    row_weights: Floats | None = None
+
+    def __post_init__(self) -> None:
+        kernel_name(self.weights)
+
+    def using(self, **settings: Any) -> Self:
+        """Return a voter on the same rows with other settings."""
+        return replace(self, **settings)
+
+    @cached_property
+    def row_factors(self) -> Floats | None:
+        """What each training row's kernel weight is multiplied by; None if nothing."""
+        return self.row_weights
+
+    @cached_property
+    def allowed(self) -> NDArray[np.bool_] | None:
+        """The rows that may be neighbours, those of weight above 0; None if all may."""
+        factors = self.row_factors
+        return None if factors is None or factors.all() else factors > 0
+
+    def weigh(self, hood: Neighbourhood) -> Floats:
+        """Return the kernel weight of each row of each entry."""
+        return weigh(hood, self.weights, self.dimensions)
+
+    @property
+    def width(self) -> int:
+        """The number of outputs or classes."""
+        raise NotImplementedError
+
+    def answer(self, hood: Neighbourhood) -> Floats:
+        """Return (queries, width) means or probabilities; NaN where nothing has a vote."""
+        raise NotImplementedError
+
+    def outcomes(self, rows: Ints) -> Floats:
+        """Return (rows, width), what `answer` is a weighted mean of."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MeanVoter(Voter):
+    """The weighted mean of ``targets``, (n, outputs) float64."""
+
+    targets: Floats
+
+    @property
+    def width(self) -> int:
+        return int(self.targets.shape[1])
+
+    @cached_property
+    def _terms(self) -> Floats:
+        """Each row's weighted targets, then its weight: one sum gives both parts of the mean."""
+        terms = np.column_stack([self.targets, np.ones(len(self.targets))])
+        return terms if self.row_weights is None else terms * self.row_weights[:, None]
+
+    def answer(self, hood: Neighbourhood) -> Floats:
+        sums = hood.sum(self.weigh(hood), self._terms)
+        return divide(sums[:, :-1], sums[:, -1:])
+
+    def outcomes(self, rows: Ints) -> Floats:
+        return self.targets[rows]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClassVoter(Voter):
+    """A vote among ``classes`` by rows whose ``labels``, (n,) int32, are positions in it."""
+
+    labels: Codes
+    classes: NDArray[Any]
+    class_weight: Any = None
+    tie_break: str = "lowest"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.tie_break, str) or self.tie_break not in TIE_BREAKS:
+            raise unknown("tie_break", self.tie_break, TIE_BREAKS)
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    @cached_property
+    def class_weights(self) -> Floats | None:
+        """One weight per class, or None."""
+        return read_class_weights(self.class_weight, self.labels, self.classes, self.row_weights)
+
+    @cached_property
+    def row_factors(self) -> Floats | None:
+        if self.class_weights is None:
+            return self.row_weights
+        return self.class_weights[self.labels] * (
+            1.0 if self.row_weights is None else self.row_weights
+        )
+
+    def answer(self, hood: Neighbourhood) -> Floats:
+        votes = hood.tally(self.weigh(hood), self.labels, len(self.classes), self.row_weights)
+        return self.balance(divide(votes, np.add.reduce(votes, 1, keepdims=True)))
+
+    def balance(self, shares: Floats) -> Floats:
+        """Apply the class weights to vote shares, whose last axis is the classes."""
+        if self.class_weights is None:
+            return shares
+        shares = shares * self.class_weights
+        return divide(shares, shares.sum(-1, keepdims=True))
+
+    def decide(self, answers: Floats, hood: Neighbourhood) -> Ints:
+        """Return the winning class's code for each query, or -1 if there is no vote."""
+        leading = leaders(answers)
+        if self.tie_break == "nearest" and len(tied := np.flatnonzero(leading.sum(1) > 1)):
+            leading[tied] = self._nearest_of(leading[tied], hood.take(tied))
+        codes: Ints = leading.argmax(1)
+        codes[np.isnan(answers[:, 0])] = -1
+        return codes
+
+    def _nearest_of(self, leading: NDArray[np.bool_], hood: Neighbourhood) -> NDArray[np.bool_]:
+        """Keep the leaders that have a voter in the nearest tie group where any has one."""
+        before, owners = hood.ties().before, hood.owners()
+        pending = np.ones(len(leading), bool)
+        for place in np.unique(before):
+            group = (before == place) & pending[owners]
+            present = leading & (hood.tally(group.astype(float), self.labels, self.width) > 0)
+            settled = present.any(1)
+            leading[settled] = present[settled]
+            pending &= ~settled
+            if not pending.any():
+                break
+        return leading
+
+    def name(self, codes: Ints) -> NDArray[Any]:
+        """Return the classes that codes stand for, with None for -1."""
+        if np.minimum.reduce(codes, initial=0) < 0:
+            return np.fromiter([*self.classes, None], object)[codes]
+        return self.classes[codes]
+
+    def outcomes(self, rows: Ints) -> Floats:
+        return np.asarray(self.labels[rows, None] == np.arange(self.width), float)
+
+
+def leaders(answers: Floats) -> NDArray[np.bool_]:
+    """Mark, per query, the classes that tie for the most votes."""
+    return np.asarray(answers >= np.maximum.reduce(answers, 1, keepdims=True) * _TIED)
+
+
+def divide(parts: Floats, totals: Floats) -> Floats:
+    """Divide, with NaN and no warning where the total is 0."""
+    if np.count_nonzero(totals) == totals.size:
+        return parts / totals
+    return parts / np.where(totals == 0, np.nan, totals)
