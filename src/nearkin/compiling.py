@@ -17,6 +17,7 @@ from numba.core.caching import FunctionCache
 from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record = TypeVar("Record", bound=tuple[Any, ...])
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -55,3 +56,8 @@ def frozen(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     view = np.ascontiguousarray(values, dtype).view()
     view.setflags(write=False)
     return view
+
+
+def frozen_record(record: Record) -> Record:
+    """Return a named tuple with each of its arrays `frozen`."""
+    return type(record)(*(frozen(x) if isinstance(x, np.ndarray) else x for x in record))

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin.compiling import frozen
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
@@ -76,6 +78,11 @@ class Points(NamedTuple):
     def take(self, rows: slice | NDArray[Any]) -> Self:
         """Return some of the rows."""
         return type(self)(*(block[rows] for block in self))
+
+    def frozen(self) -> Self:
+        """Return read-only views, as kernels take them."""
+        numbers = self.numbers if self.is_sparse else frozen(self.numbers)
+        return type(self)(numbers, *map(frozen, self[1:]))
 
 
 @dataclass(frozen=True)

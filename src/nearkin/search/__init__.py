@@ -1,1 +1,16 @@
-"""Search."""
+"""Exact search: batches of queries in, neighbourhoods out. It knows nothing of frames or labels.
+
+`index` chooses a way to search and runs it on blocks of queries. Every way offers candidates to
+the same `pool`, which holds the tie rule's bound, so all give one `neighbourhood`:
+
+* `scan` walks a k-d `tree` and filters its `leaves` in 8 bits (`tiles`), then measures what passes;
+* `direct` measures every row, for jobs too small to repay an index;
+* `inverted` reaches sparse rows through their columns;
+* `cover_tree` needs only the triangle inequality, and so serves a user's function.
+"""
+
+from nearkin.search.constraints import Rule
+from nearkin.search.index import Index
+from nearkin.search.neighbourhood import Neighbourhood, Ties
+
+__all__ = ["Index", "Neighbourhood", "Rule", "Ties"]

@@ -1,0 +1,121 @@
+"""What distances learn from the training rows.
+
+Every statistic is a function of a part of the rows and a sum over the parts. The parts are blocks
+of one table, so that nothing is copied whole, or the shards of a cluster.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import GAP, Floats, Ints, Points
+from nearkin.distances.terms import DEGREE
+from nearkin.threads import spans
+
+Over = Callable[[Callable[[Points], Any]], list[Any]]
+"""Applies a function to each part of the training rows, and lists the results."""
+
+_BLOCK_CELLS = 2**18
+
+
+def over_blocks(points: Points) -> Over:
+    """Return the `Over` of one table."""
+    width = 1 + points.numbers.shape[1] + points.codes.shape[1]
+    blocks = spans(points.n_rows, max(256, _BLOCK_CELLS // width)) or [slice(0)]
+    return lambda function: [function(points.take(block)) for block in blocks]
+
+
+def gaps_in(points: Points) -> NDArray[np.bool_]:
+    """Return, for each of the d + c + g columns, whether it has a gap."""
+    if points.is_sparse:
+        numbers = np.zeros(points.numbers.shape[1], bool)
+        numbers[points.numbers.indices[np.isnan(points.numbers.data)]] = True
+    elif points.numbers.dtype != np.uint8 and np.isnan(points.numbers.min(initial=0)):
+        numbers = np.isnan(points.numbers).any(axis=0)
+    else:
+        numbers = np.zeros(points.numbers.shape[1], bool)
+    places = np.isnan(points.places).any(axis=0).reshape(-1, 2).any(axis=1)
+    return np.concatenate([numbers, (points.codes == GAP).any(axis=0), places])
+
+
+def origin(points: Points) -> Floats:
+    """Return a typical value of each number, to subtract before anything is rounded."""
+    sample = np.sort(points.numbers[:: points.n_rows // 32 + 1].astype(float), axis=0)
+    middle = np.take_along_axis(sample, (~np.isnan(sample)).sum(axis=0)[None] // 2, axis=0)[0]
+    return np.where(np.isfinite(middle), middle, 0.0)
+
+
+def _power_sums(
+    columns: Ints, start: Floats, mean: Floats, scales: Floats, points: Points
+) -> Floats:
+    values = (points.numbers[:, columns] - start) * scales - mean
+    present = ~np.isnan(values)
+    values[~present] = 0
+    return np.array([present.sum(axis=0), values.sum(axis=0), (values * values).sum(axis=0)])
+
+
+def moments(over: Over, columns: Ints, start: Floats, scales: Floats) -> Floats:
+    """Return the count, mean and variance (over n) of ``(numbers - start) * scales``."""
+    count, total, _ = sum(over(partial(_power_sums, columns, start, np.zeros(1), scales)))
+    mean = total / np.maximum(count, 1)
+    _, _, squares = sum(over(partial(_power_sums, columns, start, mean, scales)))
+    return np.array([count, mean, squares / np.maximum(count, 1)])
+
+
+def _scatter(start: Floats, mean: Floats, points: Points) -> Floats:
+    values = points.numbers - start
+    values -= mean
+    return np.asarray(values.T @ values)
+
+
+def _sums(start: Floats, points: Points) -> Floats:
+    return np.append((points.numbers - start).sum(axis=0), points.n_rows)
+
+
+def covariance(over: Over, start: Floats) -> Floats:
+    """Return the numbers' covariance (over n - 1)."""
+    sums = np.sum(over(partial(_sums, start)), axis=0)
+    scatter = sum(over(partial(_scatter, start, sums[:-1] / sums[-1])))
+    return np.asarray(scatter / max(sums[-1] - 1, 1))
+
+
+def on_sphere(places: Floats, unit: float = DEGREE) -> Floats:
+    """Return three coordinates on the unit sphere for each place."""
+    north, east = places[:, 0::2] * unit, places[:, 1::2] * unit
+    axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
+    return np.stack(axes, axis=2).reshape(len(places), 3 * north.shape[1])
+
+
+def _extremes(points: Points) -> Floats:
+    values = np.hstack([points.numbers, on_sphere(points.places)])
+    return np.array([f.reduce(values, axis=0, initial=np.nan) for f in (np.fmin, np.fmax)])
+
+
+def ranges(over: Over, d: int) -> tuple[Floats, Floats]:
+    """Return the range of each of ``d`` numbers, and the angle across each place's extent."""
+    parts = np.concatenate(over(_extremes))
+    width = np.nan_to_num(np.fmax.reduce(parts) - np.fmin.reduce(parts))
+    chords = np.linalg.norm(width[d:].reshape(-1, 3), axis=1)
+    return width[:d], 2 * np.arcsin(np.minimum(chords / 2, 1))
+
+
+def _counted(column: int, points: Points) -> tuple[Any, Any]:
+    d, c = points.numbers.shape[1], points.codes.shape[1]
+    if column < d:
+        values = points.numbers[:, column].astype(float)
+    elif column < d + c:
+        codes = points.codes[:, column - d]
+        values = np.where(codes == GAP, np.nan, codes)
+    else:  # a complex number sorts as a pair
+        values = points.places.view(complex)[:, column - d - c]
+    return np.unique(values[~np.isnan(values)], return_counts=True)
+
+
+def distribution(over: Over, column: int) -> tuple[Any, Floats]:
+    """Return a column's distinct values in order, and the share of its rows that holds each."""
+    values, counts = map(np.concatenate, zip(*over(partial(_counted, column)), strict=True))
+    values, which = np.unique(values, return_inverse=True)
+    return values, np.bincount(which, counts, len(values)) / max(counts.sum(), 1)

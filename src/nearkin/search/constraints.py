@@ -1,0 +1,118 @@
+"""Which rows a query may have as neighbours: an interval and a banned value for each key."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin.compiling import frozen, frozen_record, inlined
+from nearkin.distances.points import Floats, Points
+from nearkin.distances.terms import DEGREE, EARTH_KM, arc
+from nearkin.errors import unknown
+from nearkin.search.groups import TIE
+
+_KINDS = "same", "different", "before", "within", "within_share", "within_km"
+
+
+class Rule(NamedTuple):
+    """What a row's key must be, against the query's.
+
+    ``kind`` is "same", "different", "before" (strictly), "within" (``amount`` either way),
+    "within_share" (``amount`` times the query's value) or "within_km", which takes two keys:
+    latitude and longitude in degrees. A gap on either side makes the pair ineligible.
+    """
+
+    kind: str
+    amount: float = 0.0
+
+
+def _columns(rules: Sequence[Rule]) -> list[tuple[int, Rule]]:
+    """Return each rule with the position of its first key."""
+    found, column = [], 0
+    for rule in rules:
+        if rule.kind not in _KINDS:
+            raise unknown("constraint", rule.kind, _KINDS)
+        found.append((column, rule))
+        column += 2 if rule.kind == "within_km" else 1
+    return found
+
+
+def with_wrapped_keys(points: Points, rules: Sequence[Rule]) -> Points:
+    """Return the rows with their longitude keys within 180 degrees of zero."""
+    for j, rule in _columns(rules):
+        if rule.kind == "within_km" and (np.abs(points.keys[:, j + 1]) > 180).any():
+            keys = points.keys.copy()
+            keys[:, j + 1] -= 360 * np.rint(keys[:, j + 1] / 360)
+            points = points._replace(keys=frozen(keys))
+    return points
+
+
+def windows(rules: Sequence[Rule], keys: Floats) -> Floats:
+    """Return how wide a typical query's interval is on each key, given some rows' keys."""
+    limits = Limits.of(rules, keys)
+    low, high = np.fmin.reduce(keys), np.fmax.reduce(keys)
+    widths = np.sort(np.minimum(limits.high, high) - np.maximum(limits.low, low), axis=0)
+    typical = np.take_along_axis(widths, (widths == widths).sum(axis=0)[None] // 2, axis=0)[0]
+    return np.nan_to_num(typical, nan=np.inf).clip(0)
+
+
+class Limits(NamedTuple):
+    """The rules as they bear on a block of queries. The first four are (queries, keys)."""
+
+    low: Floats
+    high: Floats
+    banned: Floats
+    own: Floats
+    angles: Floats  # (keys,) the radius of a circle about the place that starts here, or -1
+
+    @classmethod
+    def of(cls, rules: Sequence[Rule], keys: Floats) -> Self:
+        """Work out the limits of queries with these keys."""
+        low, high, banned = keys.copy(), keys.copy(), np.full_like(keys, np.nan)
+        angles = np.full(keys.shape[1], -1.0)
+        for j, (kind, amount) in _columns(rules):
+            own, margin = keys[:, j], amount * TIE
+            if kind == "different":
+                low[:, j], high[:, j], banned[:, j] = own - np.inf, own + np.inf, own
+            elif kind == "before":
+                low[:, j], high[:, j] = -np.inf, np.nextafter(own, -np.inf)
+            elif kind == "within_km":  # the box around the circle
+                angles[j] = angle = margin / EARTH_KM
+                sine = np.sin(angle) / np.cos(own * DEGREE)
+                east = np.arcsin(sine.clip(0, 1)) / DEGREE * TIE + 1e-12
+                east[np.abs(own) + angle / DEGREE >= 90] = np.inf  # it holds a pole
+                east[np.abs(keys[:, j + 1]) + east >= 180] = np.inf
+                for column, half in ((j, angle / DEGREE + 1e-12), (j + 1, east)):
+                    low[:, column] -= half
+                    high[:, column] += half
+            elif kind != "same":
+                half = margin * np.abs(own) if kind == "within_share" else margin
+                low[:, j], high[:, j] = own - half, own + half
+        return frozen_record(cls(low, high, banned, keys, angles))
+
+
+@inlined
+def admits(limits: Limits, q: int, j: int, keys: Any) -> Any:
+    """Test key ``j`` of a row, or of eight rows at once."""
+    return (keys >= limits.low[q, j]) & (keys <= limits.high[q, j]) & (keys != limits.banned[q, j])
+
+
+@inlined
+def in_circles(limits: Limits, q: int, keys: Floats) -> bool:
+    """Test a row against the limits in kilometres, of which `admits` knows only the boxes."""
+    for j in range(len(keys)):
+        if (
+            limits.angles[j] >= 0
+            and not arc(DEGREE, limits.own[q, j:], keys[j:], 0) <= limits.angles[j]
+        ):
+            return False
+    return True
+
+
+@inlined
+def eligible(limits: Limits, q: int, keys: Floats) -> bool:
+    """Test a row against every rule."""
+    for j in range(len(keys)):
+        if not admits(limits, q, j, keys[j]):
+            return False
+    return in_circles(limits, q, keys)

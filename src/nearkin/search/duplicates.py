@@ -1,0 +1,105 @@
+"""Bundles of identical rows, so that a search meets each pattern once however often it repeats."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.compiling import frozen, frozen_record, inlined, kernel
+from nearkin.distances.points import Ints, Points
+
+_SAMPLE = 2048
+_WORTHWHILE = 1.5  # the number of copies of itself that a typical row must have
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Copies(NamedTuple):
+    """Which rows are identical. Where too few are to matter, every array is empty."""
+
+    bundles: NDArray[np.int32]  # (rows,) each row's bundle
+    heads: NDArray[np.int32]  # (bundles,) the row that stands for each in the index
+    starts: Ints  # (bundles + 1,) into members
+    members: Ints  # rows, bundle by bundle, rising
+
+    @classmethod
+    def find(cls, points: Points) -> Self:
+        """Bundle the rows, if a sample shows that they repeat."""
+        n = points.n_rows
+        if n > 32 and not points.is_sparse:
+            rows = spread_sample(n, _SAMPLE)
+            sizes = np.bincount(_bundle(points.take(rows))[0])
+            if (sizes * (sizes - 1)).sum() * n > _WORTHWHILE * len(rows) ** 2:
+                bundles, heads = _bundle(points)
+                narrow = bundles.astype(np.min_scalar_type(len(heads)))  # for a radix sort
+                starts = np.append(0, np.cumsum(np.bincount(bundles)))
+                return frozen_record(cls(bundles, heads, starts, np.argsort(narrow, kind="stable")))
+        return cls.none()
+
+    @classmethod
+    def none(cls) -> Self:
+        """Return the bundles of rows that are all taken to differ."""
+        small, large = frozen((), np.int32), frozen((), np.int64)
+        return cls(small, small, large, large)
+
+    def indexed_rows(self, n: int) -> NDArray[np.int32]:
+        """Return the rows, of ``n``, that an index holds."""
+        return self.heads.copy() if len(self.heads) else np.arange(n, dtype=np.int32)
+
+    def among(self, allowed: NDArray[np.bool_]) -> tuple[Self, NDArray[np.bool_]]:
+        """Return the bundles of the allowed rows alone, and the indexed rows that still count."""
+        if not len(self.heads):
+            return self, allowed
+        kept = allowed[self.members]
+        starts = np.append(0, np.cumsum(kept))[self.starts]
+        copies = frozen_record(self._replace(starts=starts, members=self.members[kept]))
+        return copies, (np.diff(starts) > 0)[self.bundles]
+
+
+def spread_sample(n: int, size: int) -> Ints:
+    """Return about ``size`` of ``n`` positions, evenly spread but with no period."""
+    if size >= n:
+        return np.arange(n)
+    edges = np.arange(size + 1) * n // size
+    jitter = np.arange(size) ** 2 * (5**0.5 - 1) / 2 % 1
+    return edges[:-1] + (jitter * np.diff(edges)).astype(np.int64)
+
+
+def _bundle(points: Points) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    n = points.n_rows
+    blocks = tuple(frozen(block).view(np.uint8) for block in points)
+    bundles, heads = np.empty(n, np.int32), np.empty(n, np.int32)
+    table = np.zeros(1 << (2 * n).bit_length(), np.int32)
+    salts = np.arange(1, max(block.shape[1] for block in blocks) + 1, dtype=np.uint64) * _MIX
+    salts = ((salts ^ salts >> np.uint64(29)) * _MIX >> np.uint64(32)).astype(np.uint32)
+    return bundles, heads[: _number_rows(blocks, salts, table, bundles, heads)].copy()
+
+
+@inlined
+def _identical(blocks: Any, row: int, other: int) -> bool:
+    differences = 0
+    for block in blocks:
+        left, right = block[row], block[other]
+        for j in range(len(left)):
+            differences |= left[j] ^ right[j]
+    return differences == 0
+
+
+@kernel
+def _number_rows(blocks: Any, salts: Any, table: Any, bundles: Any, heads: Any) -> int:
+    """Number the distinct rows through a hash table of their bytes, and return how many."""
+    count = 0
+    for row in range(len(bundles)):
+        digest = np.uint64(0)
+        for block in blocks:
+            values = block[row]
+            for j in range(len(values)):
+                digest += np.uint64(values[j]) * np.uint64(salts[j])
+            digest = (digest ^ digest >> np.uint64(32)) * _MIX
+        slot = np.int64(digest >> np.uint64(31)) & (len(table) - 1)
+        while table[slot] and not _identical(blocks, row, heads[table[slot] - 1]):
+            slot = (slot + 1) & (len(table) - 1)
+        if not table[slot]:
+            heads[count], count = row, count + 1
+            table[slot] = count
+        bundles[row] = table[slot] - 1
+    return count

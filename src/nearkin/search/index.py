@@ -1,0 +1,287 @@
+"""The training rows, ready to search: choose an index, build it when it pays, run it in blocks."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin.compiling import frozen, frozen_record
+from nearkin.distances import Distance, Points
+from nearkin.distances.distance import BuiltinDistance
+from nearkin.distances.points import Ints
+from nearkin.errors import unknown
+from nearkin.search.constraints import Rule, with_wrapped_keys
+from nearkin.search.direct import Direct, pair_seconds
+from nearkin.search.duplicates import Copies
+from nearkin.search.groups import TIE
+from nearkin.search.neighbourhood import Neighbourhood
+from nearkin.search.pool import Pool
+from nearkin.search.searcher import Corpus, Mask, Searcher
+from nearkin.threads import count_threads, run_tasks, spans
+
+ALGORITHMS = "auto", "scan", "kd_tree", "cover_tree", "direct", "brute", "ball_tree"
+MOST_ROWS = 2**31 - 128
+
+_POOL_CELLS = 2**18  # candidates held by one thread, unless one query needs more
+_TASK_SECONDS = 3e-4, 0.25  # less is not worth a thread; more keeps Ctrl-C waiting
+_NOBODY = frozen((), np.int64)
+
+Visit = Callable[[Ints, Neighbourhood], object]
+
+
+class _Built(NamedTuple):
+    copies: Copies
+    searcher: Searcher
+    final: bool  # false while rows are measured directly for want of enough queries
+
+
+def _searcher_type(name: str) -> Any:
+    """Import a way of searching, which a small job never needs to."""
+    if name == "scan":
+        from nearkin.search.scan import Scan
+
+        return Scan
+    if name == "inverted":
+        from nearkin.search.inverted import Inverted
+
+        return Inverted
+    if name == "cover_tree":
+        from nearkin.search.cover_tree import CoverTree
+
+        return CoverTree
+    return Direct
+
+
+def _searcher_name(algorithm: str, distance: Distance) -> str:
+    """Return the way of searching that serves a user's ``algorithm``."""
+    if algorithm not in ALGORITHMS:
+        raise unknown("algorithm", algorithm, ALGORITHMS)
+    best = "direct"
+    if isinstance(distance, BuiltinDistance):
+        best = "inverted" if distance.is_sparse else "scan"
+    suited = {"auto": best, "brute": best, "direct": "direct"}
+    if best == "scan":
+        suited |= {"scan": best, "kd_tree": best}
+    if best != "direct":
+        suited["ball_tree"] = best
+    if distance.is_metric:
+        suited = {"ball_tree": "cover_tree"} | suited | {"cover_tree": "cover_tree"}
+    if algorithm not in suited:
+        reason = "needs a built-in distance on dense input"
+        if algorithm in ("cover_tree", "ball_tree"):
+            reason = "needs the triangle inequality"
+        raise ValueError(
+            f"algorithm={algorithm!r} {reason}, so it does not suit the {distance.name} distance "
+            f"here. These would work: {', '.join(map(repr, sorted(suited)))}."
+        )
+    return suited[algorithm]
+
+
+class Index:
+    """Training rows and their distance, with whatever makes searching them fast.
+
+    The index is built by the first search that repays it. Any number of threads may search at
+    once: what is built is never changed, only replaced, so there is no lock to inherit in a fork.
+
+    Parameters
+    ----------
+    points : the training rows, which are not copied
+    distance : fitted to them
+    rules : the constraints on ``points.keys``
+    algorithm : one of `ALGORITHMS`
+    """
+
+    def __init__(
+        self,
+        points: Points,
+        distance: Distance,
+        rules: Sequence[Rule] = (),
+        algorithm: str = "auto",
+    ) -> None:
+        if not 0 < points.n_rows <= MOST_ROWS:
+            raise ValueError(f"An index holds 1 to {MOST_ROWS:,} rows; got {points.n_rows:,}.")
+        self.algorithm, self._name = algorithm, _searcher_name(algorithm, distance)
+        rules = tuple(Rule(*rule) for rule in rules)
+        self.corpus = Corpus(with_wrapped_keys(distance.arrange(points), rules), distance, rules)
+        self._built: _Built | None = None
+        self._asked = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_state, (self._state(), *self.corpus[:2])
+
+    def state(self) -> dict[str, Any]:
+        """Return the built index, without the rows, as JSON values and arrays."""
+        self._build(2**40, n_jobs=-1)
+        return self._state()
+
+    def _state(self) -> dict[str, Any]:
+        built = self._built
+        state = {"algorithm": self.algorithm, "rules": [list(rule) for rule in self.corpus.rules]}
+        if built is None or not built.final:
+            return state
+        searcher = {"searcher": built.searcher.name, "parts": built.searcher.parts}
+        return state | searcher | {"copies": built.copies._asdict()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], points: Points, distance: Distance) -> Self:
+        """Put an index together again from its `state` and its rows, without rebuilding it."""
+        index = cls(points, distance, state["rules"], state["algorithm"])
+        if "searcher" in state:
+            searcher = _searcher_type(state["searcher"])(index.corpus, state["parts"])
+            index._built = _Built(frozen_record(Copies(**state["copies"])), searcher, True)
+        return index
+
+    @property
+    def choice(self) -> str:
+        """What searches these rows, and why: a name, a colon and the reason."""
+        copies, searcher, _ = self._built or self._build(2**40, n_jobs=-1)
+        name, parts = searcher.name, searcher.parts
+        reason = (
+            "as asked" if self.algorithm == name else "the distance and the input allow no other"
+        )
+        if name == "scan":
+            from nearkin.search.scan import describe
+
+            name, reason = describe(parts)
+        elif name != self._name:
+            reason = "too few rows or queries so far to repay an index"
+        elif name == "inverted":
+            reason = "the rows are sparse"
+        elif name == "direct" and self.algorithm != name:
+            reason = "a function is not assumed to obey the triangle inequality"
+        elif name == "cover_tree":
+            reason = "as asked"
+        bundled = f"; {len(copies.heads):,} distinct rows" if len(copies.heads) else ""
+        return f"{name}: {reason}{bundled}"
+
+    def _build(self, queries: int, n_jobs: int | None) -> _Built:
+        """Return the way to search for so many more queries, building an index once it pays."""
+        built, corpus, name = self._built, self.corpus, self._name
+        if built is not None and built.final:
+            return built
+        points, n = corpus.points, corpus.points.n_rows
+        bundling = corpus.distance.name != "precomputed"
+        copies = built.copies if built else Copies.find(points) if bundling else Copies.none()
+        count, final = len(copies.heads) or n, True
+        self._asked += queries
+        if name == "scan" and self.algorithm not in ("scan", "kd_tree"):
+            pair = pair_seconds(points)
+            building = 1e-3 + count * (4 * pair + 3e-8)
+            final = count <= 64 or self._asked * count * pair > building
+            name = name if final and count > 64 else "direct"
+        if built is not None and name == "direct":
+            built = built._replace(final=final)
+        else:
+            arguments: dict[str, tuple[Any, ...]] = {"scan": (self.algorithm, n_jobs)}
+            rows = () if name == "inverted" else (copies.indexed_rows(n),)
+            searcher = _searcher_type(name).build(corpus, *rows, *arguments.get(name, ()))
+            built = _Built(copies, searcher, final)
+        if final or self._built is None:
+            self._built = built
+        return built
+
+    def each(
+        self,
+        queries: Points,
+        visit: Visit,
+        k: int | None = None,
+        radius: float | None = None,
+        leave_out: Ints | None = None,
+        allowed: Mask | None = None,
+        beyond: bool = False,
+        n_jobs: int | None = -1,
+        progress: Callable[[int], object] | None = None,
+        loose: bool = False,
+    ) -> None:
+        """Search block by block, calling ``visit(positions, neighbourhood)`` from any thread.
+
+        Parameters
+        ----------
+        k, radius : the number of places, the greatest distance, or both
+        leave_out : (queries,) the training row that is not each query's neighbour, or -1
+        allowed : (rows,) which rows may be neighbours at all
+        beyond : whether to find the next distance after the last tie group
+        progress : called with the number of queries that have just been finished
+        loose : cut as `Neighbourhood.merge` needs it
+        """
+        (points, distance, rules), count = self.corpus, queries.n_rows
+        n = points.n_rows
+        queries = with_wrapped_keys(distance.arrange(queries), rules)
+        self._check(queries, leave_out, allowed)
+        if not count:
+            return
+        copies, searcher, _ = self._build(count, n_jobs)
+        if allowed is not None:
+            copies, allowed = copies.among(allowed)
+        plan = searcher.plan(queries, allowed, n_jobs)
+        places = n if k is None else int(k)
+        wanted = min(places + (leave_out is not None), n)
+        bound = np.inf if radius is None else np.float64(radius * TIE) ** distance.power
+        # Keeping candidates sorted costs k squared, which for a huge k is more than sorting all.
+        sortable = max(1024, int(6 * math.sqrt(n)))
+        held = len(copies.heads) or n
+        room = 64 if k is None else wanted + 2 + wanted // 8 if wanted <= sortable else n + 1
+        rooms = [min(room, held + 1)]
+
+        def run(positions: Ints, room: int, bounds: Any) -> None:
+            size = max(1, _POOL_CELLS // room)
+            if len(positions) > size:
+                for span in spans(len(positions), size):
+                    run(positions[span], room, bounds[span])
+                return
+            ordered = room <= 2 * sortable or wanted <= sortable
+            pool = Pool.empty(wanted, beyond, ordered, distance.power, room, bounds)
+            block = queries if count == 1 else queries.take(positions).frozen()
+            plan.fill(block, positions, pool)
+            own = _NOBODY if leave_out is None else frozen(leave_out[positions], np.int64)
+            hood, whole = pool.neighbourhood(places, loose, copies, own)
+            if whole:
+                visit(positions, hood)
+                return
+            done, spilled = np.flatnonzero(pool.spills == 0), np.flatnonzero(pool.spills)
+            if len(done):
+                visit(positions[done], hood.take(done))
+            room = pool.totals.shape[1]
+            rooms[0] = max(rooms[0], min(room + int(np.quantile(pool.spills, 0.9)), 512))
+            run(positions[spilled], room + int(pool.spills.max()) + 1, pool.bounds[spilled])
+
+        def work(span: slice) -> None:
+            positions = np.arange(span.start, span.stop) if plan.order is None else plan.order[span]
+            run(positions, rooms[0], np.full(len(positions), bound))
+            if progress is not None:
+                progress(len(positions))
+
+        seconds = plan.seconds + wanted * 1e-7 if plan.seconds else 0.0
+        size = plan.block
+        if seconds * count > 2 * _TASK_SECONDS[0]:  # the same number of tasks for each thread
+            threads = count_threads(n_jobs)
+            size = min(size, max(6, int(_TASK_SECONDS[1] / seconds)))
+            rounds = max(-(-count // (size * threads)), min(int(seconds * count / 4e-3), 4))
+            size = -(-count // (rounds * threads))
+        run_tasks(work, spans(count, size), n_jobs if seconds else 1)
+
+    def search(self, queries: Points, k: int | None = None, **options: Any) -> Neighbourhood:
+        """Return the neighbourhoods of all the queries, in order. The options are `each`'s."""
+        parts: list[tuple[Ints, Neighbourhood]] = []
+        self.each(queries, lambda *part: parts.append(part), k, **options)
+        if not parts:
+            ints, floats = np.empty(0, np.int64), np.empty(0)
+            return Neighbourhood(k or 0, np.zeros(1, np.int64), floats, ints, ints, ints, floats)
+        positions, hoods = zip(*parts, strict=True)
+        whole = Neighbourhood.concatenate(hoods)
+        return whole.take(np.argsort(np.concatenate(positions))) if len(whole) > 1 else whole
+
+    def _check(self, queries: Points, leave_out: Ints | None, allowed: Mask | None) -> None:
+        """Refuse what would make a kernel read out of bounds."""
+        points = self.corpus.points
+        for name, asked, held in zip(Points._fields, queries, points, strict=True):
+            if asked.shape[1] != held.shape[1]:
+                raise ValueError(
+                    f"The queries have {asked.shape[1]} columns of {name}, but the training rows "
+                    f"have {held.shape[1]}."
+                )
+        if allowed is not None and len(allowed) != points.n_rows:
+            raise ValueError(f"allowed needs a flag for each of the {points.n_rows} training rows.")
+        if leave_out is not None and leave_out.max(initial=0) >= points.n_rows:
+            raise ValueError(f"Row {leave_out.max()} is past the {points.n_rows} training rows.")

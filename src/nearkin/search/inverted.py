@@ -1,0 +1,154 @@
+"""The index for sparse rows: for each column, the rows that hold it.
+
+A sum of terms is the query's sum against an empty row, plus the row's against an empty query,
+plus a correction for each column that they share. Only the corrections depend on the pair, and
+the lists find those. The subtraction loses digits, so this only filters: the rows that it cannot
+rule out, allowing for the rounding, are measured in the ordinary way.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin.compiling import frozen, inlined, kernel
+from nearkin.distances import Points
+from nearkin.distances.distance import BuiltinDistance, refuse_gaps
+from nearkin.distances.points import Floats, Ints
+from nearkin.distances.sparse import SparseRows, measure_sparse, row_size, sparse_term
+from nearkin.distances.terms import COSINE, JACCARD, LARGEST, SQUARES, UNEQUAL, Terms
+from nearkin.search.constraints import Limits, eligible
+from nearkin.search.pool import Pool, offer
+from nearkin.search.searcher import Corpus, Mask, Plan, Searcher
+
+_ROUNDING = 1e-10
+_BATCH = 64
+
+
+class Inverted(Searcher):
+    """``parts`` holds the transposed matrix, and each row's total against an empty query."""
+
+    name = "inverted"
+
+    @classmethod
+    def build(cls, corpus: Corpus) -> Self:
+        """Index all the rows."""
+        assert isinstance(corpus.distance, BuiltinDistance)
+        numbers, terms = corpus.points.numbers, corpus.distance.terms
+        sizes, alone = np.empty(numbers.shape[0]), np.empty(numbers.shape[0])
+        _describe(terms, SparseRows.of(numbers), sizes, alone)
+        lists = SparseRows.of(numbers.tocsc())
+        if terms.kind == COSINE:
+            lists = lists._replace(values=frozen(lists.values * sizes[lists.columns]))
+        return cls(corpus, {"lists": lists._asdict(), "alone": alone})
+
+    def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> Plan:
+        (points, distance, rules), n = self.corpus, self.corpus.points.n_rows
+        assert isinstance(distance, BuiltinDistance)
+        refuse_gaps(distance.name, queries)
+        lists = SparseRows(**{name: frozen(part) for name, part in self.parts["lists"].items()})
+        live = frozen(np.empty(0, bool) if allowed is None else allowed)
+        index = SparseRows.of(points.numbers), lists, frozen(self.parts["alone"]), live, points.keys
+        weight = distance.terms.weights.sum()
+
+        def fill(block: Points, _: Any, pool: Pool) -> None:
+            asked, limits = SparseRows.of(block.numbers), Limits.of(rules, block.keys)
+            scratch = np.empty(n), np.empty(1, np.int64), np.empty(1, np.int32), np.empty(1)
+            _search(distance.terms, weight, *index, asked, limits, pool, *scratch)
+
+        return Plan(fill, 256, n * 2e-9)
+
+
+@inlined
+def _alone(terms: Terms, rows: SparseRows, row: int, size: float) -> float:
+    """Return a row's total against an empty one, before any division."""
+    total = 0.0
+    for at in range(rows.starts[row], rows.starts[row + 1]):
+        added = sparse_term(terms, rows.columns[at], 0.0, rows.values[at], (0.0, size))
+        total = max(total, added) if terms.kind == LARGEST else total + added
+    return total
+
+
+@kernel
+def _describe(terms: Terms, rows: SparseRows, sizes: Floats, alone: Floats) -> None:
+    for row in range(len(sizes)):
+        sizes[row] = row_size(terms, rows, row)
+        alone[row] = _alone(terms, rows, row, sizes[row])
+
+
+@inlined
+def _correct(
+    terms: Terms, lists: SparseRows, j: int, value: float, size: float, sums: Floats
+) -> None:
+    """Add the correction for column ``j`` to each row that holds it."""
+    rows = lists.columns[lists.starts[j] : lists.starts[j + 1]]
+    held = lists.values[lists.starts[j] : lists.starts[j + 1]]
+    if terms.kind == SQUARES or terms.kind == COSINE:  # (a - b)^2 - a^2 - b^2
+        factor = -2 * value * terms.scales[j] ** 2 * size
+        for i in range(len(rows)):
+            sums[np.uint32(rows[i])] += factor * held[i]
+        return
+    own = sparse_term(terms, j, value, 0.0, (1.0, 1.0))
+    for i in range(len(rows)):
+        apart = own + sparse_term(terms, j, 0.0, held[i], (1.0, 1.0))
+        if terms.kind == LARGEST:  # a row that shares a column gets no bound
+            sums[rows[i]] = -np.inf
+        else:
+            sums[rows[i]] += sparse_term(terms, j, value, held[i], (1.0, 1.0)) - apart
+
+
+@inlined
+def _ceiling(kind: int, bound: float, own: float, weight: float) -> tuple[float, float]:
+    """Return (a, b): a row matters only if its sum is at most ``a + b *`` its total alone."""
+    if kind == JACCARD:  # sum <= bound * (sum + both rows' weights) / 2
+        ratio = min(bound, 1.0) / (2 - min(bound, 1.0)) + _ROUNDING
+        return (ratio - 1) * own, ratio
+    bound *= 2.0 if kind == COSINE else weight if kind == UNEQUAL else 1.0
+    if kind == LARGEST:
+        return bound if own <= bound else -1.0, 0.0
+    return bound * (1 + _ROUNDING) - own * (1 - _ROUNDING) + 1e-300, _ROUNDING
+
+
+@kernel
+def _search(
+    terms: Terms,
+    weight: float,
+    held: SparseRows,
+    lists: SparseRows,
+    alone: Floats,
+    live: Mask,
+    keys: Floats,
+    asked: SparseRows,
+    limits: Limits,
+    pool: Pool,
+    sums: Floats,
+    query: Ints,
+    row: Any,
+    total: Floats,
+) -> None:
+    for q in range(len(pool.sizes)):
+        for i in range(len(sums)):
+            sums[i] = alone[i]
+        size = row_size(terms, asked, q)
+        own, query[0] = _alone(terms, asked, q, size), q
+        for at in range(asked.starts[q], asked.starts[q + 1]):
+            _correct(
+                terms,
+                lists,
+                asked.columns[at],
+                asked.values[at],
+                size if terms.kind == COSINE else 1.0,
+                sums,
+            )
+        a, b = _ceiling(terms.kind, pool.bounds[q], own, weight)
+        for start in range(0, len(sums), _BATCH):
+            some, sizes, passed = sums[start : start + _BATCH], alone[start : start + _BATCH], 0
+            for i in range(len(some)):
+                passed += not some[i] > a + b * sizes[i]
+            for i in range(start, start + len(some) if passed else start):
+                if sums[i] > a + b * alone[i] or (len(live) and not live[i]):
+                    continue
+                if eligible(limits, q, keys[i]):
+                    row[0] = i
+                    measure_sparse(terms, weight, asked, query, held, row, total)
+                    offer(pool, q, row, total)
+                    a, b = _ceiling(terms.kind, pool.bounds[q], own, weight)

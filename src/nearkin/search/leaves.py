@@ -1,0 +1,248 @@
+"""The rows of each leaf in 8 bits, on a grid of the leaf's own.
+
+A leaf's coordinates are clipped to a cube and rounded with one step. Clipping never lengthens a
+distance, so in any of the sketch's norms
+
+    distance >= step * (distance between codes - the query's rounding - the row's rounding).
+
+Because the grid is local, tight clusters get fine steps. The cube is sized from typical rows, so
+outliers do not coarsen it, and coordinates that barely vary within the leaf are left out.
+"""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.compiling import inlined, kernel
+from nearkin.distances import lanes
+from nearkin.distances.lanes import WIDTH, padded, read, spread, where, write
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.distances.sketch import Sketch, locate
+from nearkin.distances.terms import SQUARES, UNEQUAL, Terms, combine_lanes, fold
+from nearkin.search.tiles import ROWS
+from nearkin.search.tree import Tree, close_boxes, norm_term, spread_along
+from nearkin.threads import run_tasks, spans
+
+_SAMPLE = 128  # rows from which a leaf's grid is chosen
+_MOST_COORDINATES = 32768  # more could overflow a 32-bit score
+_NARROW = 32  # with no more coordinates than this, leaving some out saves nothing
+Words = NDArray[np.int32]
+
+
+def aligned(shape: tuple[int, ...]) -> Words:
+    """Return int32 zeros that start on a cache line."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, np.int32)
+    start = -memory.__array_interface__["data"][0] % 64 // 4
+    return memory[start : start + size].reshape(shape)
+
+
+class Leaves(NamedTuple):
+    """Rows in panels of 64 slots, leaf after leaf."""
+
+    panels: Ints  # (leaves + 1,) each leaf's first
+    rows: Words  # (slots,) the row in each, or -1
+    live: Ints  # (panels,) a bit for each slot that holds a row which may be a neighbour
+    codes: Words  # a leaf's start at its first panel times 64 times the greatest depth
+    bias: Words  # (slots,) minus half the squared length of each row's codes
+    keys: Floats  # (panels, keys, 64)
+    depths: Ints  # (leaves,) words a row; below the greatest, `columns` lists the coordinates
+    columns: Words  # (leaves, 4 * greatest depth)
+    centres: Floats  # (leaves, coordinates) of the cube...
+    halves: Floats  # ...and half its side, or 0 where a coordinate is left out
+    steps: Floats  # (leaves,)
+    errors: Floats  # (leaves,) the largest rounding of a row, in steps
+
+    @classmethod
+    def pack(
+        cls, tree: Tree, terms: Terms, sketch: Sketch, points: Points, rows: Words, n_jobs: Any
+    ) -> Self:
+        """Route ``rows`` to their leaves, encode them, and fill in the tree's boxes."""
+        count, width, depth = len(tree.leaf_nodes), padded(sketch.width), -(-sketch.width // 4)
+        homes = tree.route(terms, sketch, points, rows, False, n_jobs)
+        panels = np.append(0, np.cumsum(-(-np.bincount(homes, minlength=count) // ROWS)))
+        slots = np.full(panels[-1] * ROWS, -1, np.int32)
+        _deal(rows, homes.astype(np.int32, copy=False), panels[:-1] * ROWS, slots)
+        del homes
+        leaves = cls(
+            panels,
+            slots,
+            live_bits(slots >= 0),
+            aligned((len(slots) * depth,)),
+            aligned((len(slots) * (sketch.norm == SQUARES),)),
+            np.zeros((panels[-1], points.keys.shape[1], ROWS)),
+            np.empty(count, np.int64),
+            np.zeros((count, 4 * depth), np.int32),
+            np.empty((count, width)),
+            np.empty((count, width)),
+            np.empty(count),
+            np.empty(count),
+        )
+
+        def work(span: slice) -> None:
+            floats = np.empty((_SAMPLE, width)), np.empty((3, width))
+            scratch = *floats, np.arange(_SAMPLE, dtype=np.int32), np.empty(_SAMPLE, np.int32)
+            encoded = np.empty((2, width), np.uint8)
+            _pack(leaves, tree, terms, sketch, points, span.start, span.stop, *scratch, encoded)
+
+        per_task = count * 2**20 // (len(slots) * (width + 32)) + 1
+        run_tasks(work, spans(count, per_task), n_jobs)
+        close_boxes(tree)
+        return leaves
+
+
+def live_bits(live: NDArray[np.bool_]) -> Ints:
+    """Pack a flag a slot into a word a panel."""
+    return np.packbits(live, bitorder="little").view(np.int64)
+
+
+@kernel
+def _deal(rows: Words, homes: Words, free: Ints, slots: Words) -> None:
+    for i in range(len(rows)):
+        slots[free[homes[i]]] = rows[i]
+        free[homes[i]] += 1
+
+
+@inlined
+def encode(
+    norm: int, leaves: Leaves, leaf: int, at: Floats, offset: float, spare: Any, out: Any
+) -> tuple[float, float, float]:
+    """Write a point's codes on a leaf's grid, plus ``offset``, as bytes; NaN as 0.
+
+    Returns the norm of the rounding, and the codes' sum and sum of squares.
+    """
+    centre, half, inverse = leaves.centres[leaf], leaves.halves[leaf], 1 / leaves.steps[leaf]
+    picked = 4 * leaves.depths[leaf] < leaves.columns.shape[1]
+    target = spare if picked else out
+    errors = sums = squares = spread(0.0)
+    for j in range(0, len(at), WIDTH):
+        reach = read(half, j)
+        exact = lanes.clipped(read(at, j) - read(centre, j), 0.0 - reach, reach) * inverse
+        known = exact == exact
+        code = where(known, lanes.rounded(exact), 0.0)
+        errors = combine_lanes(norm, errors, norm_term(norm, where(known, exact - code, 0.0)))
+        sums, squares = sums + code, lanes.fused(code, code, squares)
+        write(target, j, where(known, code + offset, 0.0))
+    if picked:
+        columns = leaves.columns[leaf]
+        for j in range(4 * leaves.depths[leaf]):
+            out[j] = spare[np.uint32(columns[j])]
+    error = fold(norm, errors)
+    return math.sqrt(error) if norm == SQUARES else error, lanes.total(sums), lanes.total(squares)
+
+
+@inlined
+def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> float:
+    """Write each coordinate's extremes and mean, and return a side that fits typical rows."""
+    widest = deviation = spread(0.0)
+    for j in range(0, len(means), WIDTH):
+        low, high, count, sums = spread(np.inf), spread(-np.inf), spread(0.0), spread(0.0)
+        for i in range(len(sample)):
+            values = read(sample[i], j)
+            low, high = lanes.smaller(values, low), lanes.larger(values, high)
+            count = count + where(values == values, 1.0, 0.0)
+            sums = sums + where(values == values, values, 0.0)
+        mean, sums = sums / count, spread(0.0)
+        for i in range(len(sample)):
+            sums = sums + lanes.larger(abs(read(sample[i], j) - mean), 0.0)
+        widest, deviation = lanes.larger(high - low, widest), lanes.larger(sums / count, deviation)
+        write(lows, j, low)
+        write(highs, j, high)
+        write(means, j, mean)
+    logs, pairs = 0.0, 0  # of the largest difference between two rows: this sees rare ones too
+    for i in range(1, min(len(sample), 32)):
+        apart = spread(0.0)
+        for j in range(0, len(means), WIDTH):
+            apart = lanes.larger(abs(read(sample[i], j) - read(sample[i - 1], j)), apart)
+        if lanes.largest(apart) > 0:
+            logs, pairs = logs + math.log(lanes.largest(apart)), pairs + 1
+    typical = max(10 * lanes.largest(deviation), 1.5 * math.exp(logs / max(pairs, 1)) * (pairs > 0))
+    return float(min(1.1 * lanes.largest(widest), typical))
+
+
+@inlined
+def _choose_grid(
+    norm: int, leaves: Leaves, leaf: int, sample: Floats, notes: Floats, counting: Words
+) -> None:
+    centres, halves, columns = leaves.centres[leaf], leaves.halves[leaf], leaves.columns[leaf]
+    lows, highs, variances = notes[0], notes[1], notes[2]
+    side = _cube_side(sample, lows, highs, centres)
+    step = leaves.steps[leaf] = 1.0 if norm == UNEQUAL or side < 1e-290 else side / 254
+    half, mean_variance = 127 * step, 0.0
+    for j in range(0, len(centres), WIDTH):
+        low, high, mean = read(lows, j), read(highs, j), read(centres, j)
+        centre = lanes.clipped(mean, low + half, high - half)
+        centre = where(high - low > 2 * half, centre, (low + high) / 2.0)
+        write(centres, j, spread(127.0) if norm == UNEQUAL else where(high >= low, centre, 0.0))
+        write(halves, j, where(high >= low, half, 0.0))
+        variance = spread_along(sample, counting[: len(sample)], j)
+        write(variances, j, variance)
+        mean_variance += lanes.total(variance) / len(columns)
+    least = mean_variance * (0.1 if norm == SQUARES else 0.0)
+    kept = 0
+    for j in range(len(columns)):
+        kept += variances[j] > least
+    kept = min(-(-kept // 4) * 4, _MOST_COORDINATES)
+    if len(columns) <= _NARROW or 0.85 * len(columns) < kept < _MOST_COORDINATES:
+        leaves.depths[leaf] = len(columns) // 4
+        return
+    leaves.depths[leaf], listed = kept // 4, 0
+    for j in range(len(columns)):
+        if listed < kept and (variances[j] > least or kept - listed >= len(columns) - j):
+            columns[listed], listed = j, listed + 1
+        else:
+            halves[j] = 0.0
+
+
+@kernel
+def _pack(
+    leaves: Leaves,
+    tree: Tree,
+    terms: Terms,
+    sketch: Sketch,
+    points: Points,
+    first_leaf: int,
+    last_leaf: int,
+    at: Floats,
+    notes: Floats,
+    counting: Words,
+    picks: Words,
+    encoded: Any,
+) -> None:
+    width, words = at.shape[1], encoded[0].view(np.int32)
+    for leaf in range(first_leaf, last_leaf):
+        first, stop = leaves.panels[leaf] * ROWS, leaves.panels[leaf + 1] * ROWS
+        while leaves.rows[stop - 1] < 0:
+            stop -= 1
+        size = min(stop - first, max(32, min((stop - first) // 8, _SAMPLE)))
+        for i in range(size):
+            picks[i] = leaves.rows[first + i * (stop - first) // size]
+        locate(terms, sketch, points, picks[:size], False, at)
+        _choose_grid(sketch.norm, leaves, leaf, at[:size], notes, counting)
+        low, high = tree.lows[tree.leaf_nodes[leaf]], tree.highs[tree.leaf_nodes[leaf]]
+        depth, worst = leaves.depths[leaf], 0.0
+        for start in range(first, stop, ROWS):
+            rows = leaves.rows[start : min(start + ROWS, stop)]
+            locate(terms, sketch, points, rows, False, at)
+            codes = leaves.codes[first * leaves.columns.shape[1] // 4 + (start - first) * depth :]
+            for i in range(len(rows)):
+                for j in range(0, width, WIDTH):  # a box with a gap in it bounds nothing
+                    values = read(at[i], j)
+                    gaps = values != values
+                    write(low, j, where(gaps, -np.inf, lanes.smaller(values, read(low, j))))
+                    write(high, j, where(gaps, np.inf, lanes.larger(values, read(high, j))))
+                error, _, squares = encode(
+                    sketch.norm, leaves, leaf, at[i], 128.0, encoded[1], encoded[0]
+                )
+                worst = max(worst, error)
+                for j in range(depth):
+                    codes[j * ROWS + i] = words[j]
+                if len(leaves.bias):
+                    leaves.bias[start + i] = -(int(squares) // 2)
+                for j in range(points.keys.shape[1]):
+                    key = leaves.keys[start // ROWS, j, i] = points.keys[rows[i], j]
+                    low[width + j] = key if key < low[width + j] else low[width + j]
+                    high[width + j] = key if key > high[width + j] else high[width + j]
+        leaves.errors[leaf] = worst

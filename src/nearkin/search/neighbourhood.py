@@ -1,0 +1,198 @@
+"""The result of every search: each query's nearest rows, with all that tie for the last place."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.compiling import frozen
+from nearkin.distances.points import Floats, Ints
+from nearkin.search import groups
+
+_NO_LABELS, _NO_VALUES = frozen(np.empty(0, np.int32)), frozen(np.empty((0, 1)))
+
+
+class Ties(NamedTuple):
+    """The tie group of each entry."""
+
+    before: Ints  # rows nearer than the group
+    size: Ints  # rows in the group
+    distance: Floats  # the group's smallest
+
+
+def ranges(firsts: Ints, counts: Ints) -> Ints:
+    """Return ``range(first, first + count)`` for each pair, end to end."""
+    ends = np.cumsum(counts)
+    return np.repeat(firsts - ends + counts, counts) + np.arange(ends[-1] if len(ends) else 0)
+
+
+def _starts(counts: Any) -> Ints:
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+class Neighbourhood:
+    """The neighbours of a batch of queries, nearest first.
+
+    Tie groups form from the nearest row outward, each holding the distances within a relative
+    1e-9 of its smallest. A query keeps every group that starts within its first ``k`` places, so
+    it may hold more than ``k`` rows, or fewer where few are eligible.
+
+    An *entry* is a run of identical rows, ``members[first : first + count]`` in rising order, so
+    that twenty thousand copies of a row cost one entry.
+
+    Attributes
+    ----------
+    k : the number of places
+    starts : (queries + 1,) where each query's entries start
+    distances, firsts, counts : (entries,)
+    members : training row numbers
+    beyond : (queries,) the next distance after the last group, if it was asked for; else infinity
+    """
+
+    __slots__ = "beyond", "counts", "distances", "firsts", "k", "members", "starts"
+
+    def __init__(
+        self,
+        k: int,
+        starts: Ints,
+        distances: Floats,
+        firsts: Ints,
+        counts: Ints,
+        members: Ints,
+        beyond: Floats,
+    ) -> None:
+        self.k, self.starts, self.distances, self.beyond = k, starts, distances, beyond
+        self.firsts, self.counts, self.members = firsts, counts, frozen(members)
+
+    def __len__(self) -> int:
+        return len(self.beyond)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        entries = self.distances, self.firsts, self.counts
+        return type(self), (self.k, self.starts, *entries, self.members, self.beyond)
+
+    def owners(self) -> Ints:
+        """Return the query of each entry."""
+        return np.repeat(np.arange(len(self)), self.starts[1:] - self.starts[:-1])
+
+    def rows(self) -> Ints:
+        """Return the lowest row number of each entry: after `expand`, its only one."""
+        return self.members[self.firsts]
+
+    def found(self) -> Ints:
+        """Return the number of rows that each query holds."""
+        return np.diff(_starts(self.counts)[self.starts])
+
+    def ties(self) -> Ties:
+        """Return the tie group of each entry."""
+        size = len(self.counts)
+        ties = Ties(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size))
+        groups.describe(self.starts, self.distances, self.counts, *ties)
+        return ties
+
+    def shares(self) -> Floats:
+        """Return the part of a place that each row of each entry holds."""
+        before, size, _ = self.ties()
+        return np.minimum(size, self.k - before) / size
+
+    def cut(self, k: int, loose: bool = False) -> Self:
+        """Return the neighbourhood of a smaller ``k``.
+
+        A ``loose`` cut also keeps the rows that could join the last group in a later `merge`.
+        """
+        starts, beyond = np.empty_like(self.starts), self.beyond.copy()
+        entries = self.distances, self.firsts, self.counts
+        kept = np.empty_like(entries[0]), np.empty_like(entries[1]), np.empty_like(entries[2])
+        end = groups.cut(self.starts, *entries, k, loose, starts, *kept, beyond)
+        distances, firsts, counts = kept[0][:end], kept[1][:end], kept[2][:end]
+        return type(self)(k, starts, distances, firsts, counts, self.members, beyond)
+
+    def take(self, queries: Any) -> Self:
+        """Return the neighbourhoods of some of the queries."""
+        sizes = np.diff(self.starts)[queries]
+        return self._pick(_starts(sizes), ranges(self.starts[:-1][queries], sizes), queries)
+
+    def _pick(self, starts: Ints, entries: Ints, queries: Any) -> Self:
+        picked = self.distances[entries], self.firsts[entries], self.counts[entries]
+        return type(self)(self.k, starts, *picked, self.members, self.beyond[queries])
+
+    def expand(self) -> Self:
+        """Return the same neighbourhood with an entry for every row."""
+        firsts, starts = ranges(self.firsts, self.counts), _starts(self.counts)[self.starts]
+        distances, ones = np.repeat(self.distances, self.counts), np.ones_like(firsts)
+        return type(self)(self.k, starts, distances, firsts, ones, self.members, self.beyond)
+
+    def compact(self, offset: int = 0) -> Self:
+        """Return a copy that holds only the members it needs, with ``offset`` added to them."""
+        order = np.argsort(self.firsts)  # runs may overlap: keep each member once
+        firsts, ends = self.firsts[order], (self.firsts + self.counts)[order]
+        covered = np.maximum.accumulate(np.append(0, ends))[:-1]
+        fresh = np.maximum(firsts, covered)
+        needed = ranges(fresh, np.maximum(ends - fresh, 0))
+        moved, members = np.searchsorted(needed, self.firsts), self.members[needed] + offset
+        entries = self.distances, moved, self.counts
+        return type(self)(self.k, self.starts, *entries, members, self.beyond)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Return the neighbourhoods of several batches of queries, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        parts = [p.compact() if len(p.members) > len(p.firsts) * 2 else p for p in parts]
+        shifts = _starts([len(part.members) for part in parts])
+        return cls(
+            parts[0].k,
+            _starts(np.concatenate([np.diff(part.starts) for part in parts])),
+            np.concatenate([part.distances for part in parts]),
+            np.concatenate([p.firsts + shift for p, shift in zip(parts, shifts, strict=False)]),
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.members for part in parts]),
+            np.concatenate([part.beyond for part in parts]),
+        )
+
+    @classmethod
+    def merge(cls, shards: Sequence[Self], loose: bool = False) -> Self:
+        """Return the neighbourhood of the same queries among all the rows of disjoint shards.
+
+        Search each shard, and merge on all but the last level of a tree, with ``loose=True``.
+        """
+        count, whole = len(shards[0]), cls.concatenate(shards)
+        owners = whole.owners() % max(count, 1)
+        starts = _starts(np.bincount(owners, minlength=count))
+        merged = whole._pick(starts, np.lexsort((whole.distances, owners)), slice(count))
+        merged.beyond = whole.beyond.reshape(len(shards), count).min(axis=0)
+        return merged.cut(whole.k, loose)
+
+    def nearest(self, pad_row: int) -> tuple[Floats, Ints]:
+        """Return (queries, k) distances and rows, the lowest row number first among ties.
+
+        Tied rows show their group's distance. Unfilled places hold infinity and ``pad_row``.
+        """
+        distances, rows = np.empty((len(self), self.k)), np.empty((len(self), self.k), np.int64)
+        entries = self.distances, self.firsts, self.counts
+        groups.nearest(self.starts, *entries, self.members, pad_row, distances, rows)
+        return distances, rows
+
+    def sum(self, weights: Floats, values: Floats) -> Floats:
+        """Return each query's sum of its rows' (n, t) ``values``, times their entry's weight."""
+        return self._add_up(weights, _NO_LABELS, frozen(values, float), values.shape[1])
+
+    def tally(
+        self,
+        weights: Floats,
+        labels: NDArray[np.int32],
+        n_classes: int,
+        row_weights: Floats | None = None,
+    ) -> Floats:
+        """Return each query's vote for each class: entries' weights times rows' weights."""
+        values = _NO_VALUES if row_weights is None else frozen(row_weights, float)[:, None]
+        return self._add_up(weights, frozen(labels, np.int32), values, n_classes)
+
+    def _add_up(self, weights: Floats, labels: Any, values: Floats, width: int) -> Floats:
+        sums, span = np.zeros((len(self), width)), max(128, 4 * width)
+        spans = len(self.members) // span + 1
+        cache = span, np.empty((spans, width)), np.zeros(spans, bool)
+        entries = self.firsts, self.counts, frozen(weights, float)
+        groups.add_up(self.starts, *entries, self.members, labels, values, *cache, sums)
+        return sums

@@ -1,0 +1,199 @@
+"""Each query's best candidates so far, and the bound that they put on the rest of the search.
+
+A query's candidates stay sorted by a branch-free vector insertion, so its bound is always fresh.
+The pool cannot grow inside a kernel: where ties overfill it, it counts what spills, and the index
+searches those queries again with enough room.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from nearkin.compiling import inlined, kernel
+from nearkin.distances.lanes import I32, address, repeated, shuffled
+from nearkin.distances.points import Floats, Ints
+from nearkin.distances.terms import root
+from nearkin.search.duplicates import Copies
+from nearkin.search.groups import TIE, cut_at
+from nearkin.search.neighbourhood import Neighbourhood
+
+STRIDE = 16
+
+
+class Pool(NamedTuple):
+    """Candidates for a block of queries, by total (the distance to a power)."""
+
+    k: int
+    beyond: bool  # whether to keep the first candidate after the ties
+    ordered: bool  # if not, candidates are appended, and sorted at the end
+    power: float
+    tie: float  # the ratio of totals that may tie
+    totals: Floats  # (queries, room)
+    rows: NDArray[np.int32]
+    sizes: Ints  # (queries,)
+    spills: Ints  # how many found no room...
+    spilled: Floats  # ...and the least total among them
+    bounds: Floats  # no row with a larger total matters
+
+    @classmethod
+    def empty(
+        cls, k: int, beyond: bool, ordered: bool, power: float, room: int, bounds: Floats
+    ) -> Self:
+        """Make a pool for queries with the given first bounds."""
+        count, room = len(bounds), -(-room // STRIDE) * STRIDE
+        totals, rows = np.empty((count, room)), np.empty((count, room), np.int32)
+        totals.fill(np.inf)
+        sizes, spills = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        state = totals, rows, sizes, spills, np.zeros(count), bounds
+        return cls(k, beyond, ordered, power, TIE**power * (1 + 1e-13), *state)
+
+    def neighbourhood(
+        self, k: int, loose: bool, copies: Copies, leave_out: Ints
+    ) -> tuple[Neighbourhood, bool]:
+        """Return what was found, and whether all of it is there."""
+        if not self.ordered:
+            order = np.argsort(self.totals, axis=1)
+            self.rows[:] = np.take_along_axis(self.rows, order, axis=1)
+            self.totals[:] = np.take_along_axis(self.totals, order, axis=1)
+        count = len(self.sizes)
+        room = self.totals.size + count
+        starts, beyond, distances = np.empty(count + 1, np.int64), np.empty(count), np.empty(room)
+        firsts, counts = np.empty(room, np.int64), np.empty(room, np.int64)
+        found = starts, distances, firsts, counts, beyond
+        end, whole, finite = _entries(self, copies, leave_out, k, loose, *found)
+        if not finite:
+            raise ValueError(
+                "A distance is too large for a float64. Scale the columns, or lower the power p."
+            )
+        firsts, members = firsts[:end], copies.members
+        if not len(copies.bundles):
+            firsts, members = np.arange(end), firsts
+        return Neighbourhood(
+            k, starts, distances[:end], firsts, counts[:end], members, beyond
+        ), whole
+
+
+@intrinsic
+def _insert(_: Any, totals: Any, rows: Any, at: Any, below: Any, new: Any) -> Any:
+    """Insert ``new`` into the 16 pairs from ``at``, where ``below`` is the pair before them."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        tests = None
+        for i, element in enumerate((ir.DoubleType(), I32)):
+            vector = ir.VectorType(element, STRIDE)
+            pointer = address(
+                context, builder, signature.args[i], arguments[i], arguments[2], vector
+            )
+            old = builder.load(pointer, align=4)
+            carry, value = (
+                repeated(builder, builder.extract_value(pair, i), STRIDE) for pair in arguments[3:]
+            )
+            moved = shuffled(builder, carry, old, range(STRIDE - 1, 2 * STRIDE - 1))
+            tests = tests or [builder.fcmp_ordered(">", side, value) for side in (moved, old)]
+            result = builder.select(tests[0], moved, builder.select(tests[1], value, old))
+            builder.store(result, pointer, align=4)
+
+    pair = types.Tuple([types.float64, types.int32])
+    return types.void(totals, rows, types.int64, pair, pair), emit
+
+
+@inlined
+def offer(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
+    """Keep those of ``rows`` that are within query ``q``'s bound, and tighten it."""
+    held, room = pool.totals[q], pool.totals.shape[1]
+    size, bound, k = pool.sizes[q], pool.bounds[q], pool.k
+    for i in range(len(rows)):
+        total, new = totals[i], (totals[i], np.int32(rows[i]))
+        if not total <= bound:
+            continue
+        if pool.ordered and total < np.inf:
+            at = q * room + (size & -STRIDE)
+            while True:
+                below = (-np.inf, np.int32(0))
+                if at > q * room:
+                    below = held[at - q * room - 1], pool.rows[q, at - q * room - 1]
+                _insert(pool.totals, pool.rows, at, below, new)
+                if below[0] <= total:
+                    break
+                at -= STRIDE
+        else:
+            held[size], pool.rows[q, size] = new
+        size += 1
+        if size >= k and pool.ordered:
+            ties = held[k - 1] * pool.tie
+            while size > k + pool.beyond and held[size - 1 - pool.beyond] > ties:
+                size -= 1
+            if not pool.beyond:
+                bound = min(bound, ties)
+            elif held[size - 1] > ties:
+                bound = held[size - 1]
+        if size == room:
+            size -= 1
+            if pool.spills[q] == 0 or pool.spilled[q] > bound:
+                pool.spills[q], pool.spilled[q] = 0, np.inf
+            pool.spills[q] += 1
+            pool.spilled[q], held[size] = min(pool.spilled[q], held[size]), np.inf
+    pool.sizes[q], pool.bounds[q] = size, bound
+
+
+@kernel
+def offer_pairs(pool: Pool, queries: Ints, rows: Any, totals: Floats) -> None:
+    """Offer each row to its query."""
+    for i in range(len(rows)):
+        offer(pool, queries[i], rows[i : i + 1], totals[i:])
+
+
+@inlined
+def _position(members: Ints, low: int, high: int, row: int) -> int:
+    """Return where ``row`` is, or would be, in a rising run of members."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if members[middle] < row else (low, middle)
+    return low
+
+
+@kernel
+def _entries(
+    pool: Pool,
+    copies: Copies,
+    leave_out: Ints,
+    k: int,
+    loose: bool,
+    starts: Ints,
+    distances: Floats,
+    firsts: Ints,
+    counts: Ints,
+    beyond: Floats,
+) -> tuple[int, bool, bool]:
+    """Turn candidates into runs of rows. Queries that spilled keep their count in ``spills``."""
+    at = starts[0] = 0
+    whole = finite = True
+    for q in range(len(pool.sizes)):
+        if pool.spilled[q] > pool.bounds[q]:
+            pool.spills[q] = 0
+        whole &= pool.spills[q] == 0
+        own = leave_out[q] if len(leave_out) else -1
+        for i in range(pool.sizes[q]):
+            row = pool.rows[q, i]
+            first, end, distance = np.int64(row), row + 1, root(pool.totals[q, i], pool.power)
+            if len(copies.bundles):
+                bundle = copies.bundles[row]
+                first, end = copies.starts[bundle], copies.starts[bundle + 1]
+                if own >= 0 and copies.bundles[own] == bundle:  # the runs before it and after it
+                    hole = _position(copies.members, first, end, own)
+                    distances[at], firsts[at], counts[at] = distance, first, hole - first
+                    at += hole > first
+                    first = hole + (hole < end and copies.members[hole] == own)
+            elif row == own:
+                continue
+            distances[at], firsts[at], counts[at] = distance, first, end - first
+            at += end > first
+        end = cut_at(distances, counts, starts[q], at, k, loose)
+        beyond[q] = distances[end] if pool.beyond and end < at else np.inf
+        finite &= end == starts[q] or distances[end - 1] < np.inf
+        at = starts[q + 1] = end
+    return at, whole, finite

@@ -1,0 +1,16 @@
+import pytest
+from search.search_cases import METRICS, check_case
+
+SPARSE = [(m, p) for m, p in METRICS if m not in ("gower", "mahalanobis", "geographic")]
+
+
+@pytest.mark.parametrize(("metric", "p"), METRICS)
+def test_every_index_finds_what_the_naive_search_finds(metric, p):
+    for seed in range(40):
+        check_case(seed, metric, p, ["direct", "scan", "kd_tree", "cover_tree"])
+
+
+@pytest.mark.parametrize(("metric", "p"), SPARSE)
+def test_sparse_rows_give_what_the_naive_search_finds_on_dense_ones(metric, p):
+    for seed in range(15):
+        check_case(seed, metric, p, ["direct", "auto", "cover_tree"], as_sparse=True)
