@@ -276,10 +276,6 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         starts = np.concatenate([[0], np.cumsum(counts)])
         if mode == "connectivity":
             distances = np.ones(len(rows))
-        elif not np.isin(np.flatnonzero(np.diff(distances) < 0) + 1, starts).all():
-            # Ties are listed by row number, but scikit-learn wants a graph in strict order.
-            order = np.lexsort((distances, np.repeat(np.arange(len(counts)), counts)))
-            distances, rows = distances[order], rows[order]
         arrays = get_config().get("sparse_interface") == "sparray"
         matrix = sparse.csr_array if arrays else sparse.csr_matrix
         return matrix((distances, rows, starts), shape=(len(counts), self.casebase_.n_rows))

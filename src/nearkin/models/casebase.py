@@ -101,7 +101,7 @@ class Casebase:
 
     def encode(self, X: Any, notify: bool = True) -> Points:
         """Return rows as queries. With ``notify``, unseen levels are reported."""
-        points = self.encoder.points(X, notify)
+        points = self.encoder.points(X, notify, "nearkin")
         return _expand(self.encoder, points) if self.expanded else points
 
     def each(self, queries: Points, visit: Visit, **options: Any) -> None:
@@ -118,7 +118,8 @@ class Casebase:
     @property
     def sources(self) -> list[str]:
         """The user's column behind each column of the distance."""
-        return list(self.encoder.expanded_names_ if self.expanded else self.encoder.names_)
+        names = self.encoder.names_
+        return [names[at] for at in self.encoder.expanded_from_] if self.expanded else names
 
     @property
     def columns(self) -> list[str]:
@@ -160,7 +161,7 @@ class Casebase:
         return {
             "encoder": self.encoder.state(),
             "table": self.table.state(),
-            "points": self.points.state(),
+            "points": [_block_state(block) for block in self.points],
             "distance": self.distance.state(),
             "rules": [list(rule) for rule in self.rules],
             "algorithm": self.algorithm,
@@ -176,7 +177,7 @@ class Casebase:
             base,
             TableEncoder.from_state(state["encoder"]),
             Table.from_state(state["table"]),
-            Points.from_state(state["points"]),
+            Points(*map(_block, state["points"])),
             Distance.from_state(state["distance"]),
             tuple(Rule(*rule) for rule in state["rules"]),
             state["algorithm"],
@@ -188,3 +189,15 @@ class Casebase:
 
 def _expand(encoder: TableEncoder, points: Points) -> Points:
     return Points.of(encoder.expand(points), keys=points.keys)
+
+
+def _block_state(block: Any) -> Any:
+    if isinstance(block, np.ndarray):
+        return block
+    return {"parts": [block.data, block.indices, block.indptr], "shape": block.shape}
+
+
+def _block(state: Any) -> Any:
+    if isinstance(state, np.ndarray):
+        return state
+    return sparse.csr_array(tuple(state["parts"]), tuple(state["shape"]))

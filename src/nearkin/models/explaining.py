@@ -16,10 +16,12 @@ from nearkin.models.own_rows import spelling
 from nearkin.models.predictors import Predictor
 from nearkin.models.votes import ClassVoter, Voter, divide, leaders
 from nearkin.search import Neighbourhood
+from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
 
 _SAMPLED = 500
 _FAR = 0.99
+_NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
 
 
 class Request(NamedTuple):
@@ -131,12 +133,11 @@ def _list_rows(
 
     Only the rows listed are touched, however many identical ones an entry stands for.
     """
-    owners, counts = hood.owners(), hood.counts.astype(np.int64)
+    owners, counts = hood.owners(), hood.counts
     passed = np.cumsum(counts) - counts
     listed = np.clip(top - (passed - passed[hood.starts[owners]]), 0, counts)
     entries = np.repeat(np.arange(len(counts)), listed)
-    within = np.arange(len(entries)) - (np.cumsum(listed) - listed)[entries]
-    rows = hood.members[hood.firsts[entries] + within].astype(np.int64)
+    rows = hood.members[ranges(hood.firsts, listed)]
 
     weights = voter.weigh(hood) if voter else hood.shares()
     if voter is None or voter.row_factors is None:
@@ -165,9 +166,9 @@ def _far(model: NeighbourModel, nearest: Floats, gaps: NDArray[np.bool_]) -> NDA
         base.usual_reach = (
             float(np.quantile(reach, _FAR, method="higher")) if len(reach) else np.inf
         )
-    if base.distance.scaled_by_default and gaps.any():
+    if base.distance.name not in _NOT_SUMS and gaps.any():
         known = np.maximum((~gaps).sum(1), 1)
-        nearest = nearest * (gaps.shape[1] / known) ** (1 / base.distance.p)
+        nearest = nearest * (gaps.shape[1] / known) ** (1 / base.distance.power)
     return np.asarray((nearest > base.usual_reach * (1 + 1e-9)) | (nearest == np.inf))
 
 

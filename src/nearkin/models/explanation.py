@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.models.votes import divide
+from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class Explanation:
         chosen = np.atleast_1d(np.arange(len(self))[queries])
         counts = self.starts[chosen + 1] - self.starts[chosen]
         starts = np.concatenate([[0], np.cumsum(counts)])
-        lines = np.arange(starts[-1]) + np.repeat(self.starts[chosen] - starts[:-1], counts)
+        lines = ranges(self.starts[chosen], counts)
         parts = {
             name: values[picked]
             for names, picked in ((_PER_QUERY, chosen), (_PER_LINE, lines))
@@ -232,7 +233,7 @@ class Explanation:
     def to_text(
         self, queries: int | None = None, columns: int | None = 12, width: int = 100
     ) -> str:
-        """Lay out the first ``queries``, each with the ``columns`` that matter most; None is all."""
+        """Lay out the first ``queries``, with the ``columns`` that matter most; None is all."""
         from nearkin.models.layout import as_text
 
         return as_text(self, queries, columns, width)

@@ -1,7 +1,7 @@
 """How much each neighbour counts.
 
 A neighbourhood has k places. A kernel weighs the places, and rows that tie share equally the
-weight of the places that they occupy. The named kernels are those of R's kknn (Hechenbichler and
+weight of the places that they occupy. All but "steep" are those of R's kknn (Hechenbichler and
 Schliep 2004), with the next distance past the last tie group as the bandwidth.
 """
 
@@ -28,6 +28,7 @@ SHAPES: dict[str, Callable[[Floats, int], Floats]] = {
     "cosine": lambda u, k: np.cos(u * (np.pi / 2)),
     "inverse": lambda u, k: 1 / u,
     "gaussian": lambda u, k: np.exp(-0.5 * (u * ndtri(1 / (2 * k + 2))) ** 2),
+    "steep": lambda u, k: ((1 - u) / (u + 0.1)) ** 2,
 }
 """A place's weight, from its distance over the bandwidth."""
 

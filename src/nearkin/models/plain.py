@@ -44,6 +44,7 @@ class _Plain(NeighbourModel):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.metric == "precomputed"
         return tags
 
 
@@ -163,8 +164,8 @@ class KNNClassifier(Classifier, _PlainPredictor):
         z-scores for the Minkowski family on dense input. None gives scikit-learn's answers.
     weights : str or callable, default="uniform"
         ``"uniform"``, ``"distance"`` (1/d), ``"triangular"``, ``"epanechnikov"``, ``"biweight"``,
-        ``"triweight"``, ``"cosine"``, ``"inverse"``, ``"gaussian"``, ``"rank"``, ``"optimal"``,
-        or a function from (queries, k) distances to weights.
+        ``"triweight"``, ``"cosine"``, ``"inverse"``, ``"gaussian"``, ``"steep"``, ``"rank"``,
+        ``"optimal"``, or a function from (queries, k) distances to weights.
     class_weight : "balanced" or dict, optional
         Multiplies each class's votes.
     tie_break : {"lowest", "nearest"}, default="lowest"
