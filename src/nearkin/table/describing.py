@@ -1,11 +1,12 @@
 """Telling the user what was made of each column, and what they might want to overrule."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
+from textwrap import shorten
 from typing import Any
 
+from nearkin.grids import Grid
 from nearkin.table.fields import Field
 from nearkin.table.layout import Layout
 from nearkin.table.table import Table
@@ -28,7 +29,7 @@ _GRADES = (
 )
 _RANKS = [{word: rank for rank, word in enumerate(words)} for words in _GRADES]
 _MOST_GRADES = 12
-_MOST_SHOWN = 6
+_ROOM = 40
 
 
 def _hint(field: Field) -> str:
@@ -69,29 +70,20 @@ class Description:
         rows = [row | {"levels": _shown(row["levels"])} for row in self.rows]
         return Table.of(rows).to_frame(library)
 
-    def _cells(self) -> list[tuple[str, ...]]:
-        cells = [("column", "kind", "treatment", "detail")]
+    def _grid(self) -> Grid:
+        lines = []
         for row in self.rows:
             weight = f", weight {row['weight']:g}" if row["used"] and row["weight"] != 1 else ""
-            detail = "; ".join(filter(None, [row["note"], _shown(row["levels"])]))
-            cells.append(
-                (_printable(row["column"]), row["kind"], row["treatment"] + weight, detail)
-            )
-        return list(cells)
+            asked = row["used"] and row["levels"] and row["note"] == "as asked"
+            detail = _shown(row["levels"]) if asked or not row["note"] else row["note"]
+            lines.append([row["column"], row["kind"], row["treatment"] + weight, detail])
+        return Grid(["column", "kind", "treatment", "detail"], lines, left=range(4))
 
     def __repr__(self) -> str:
-        cells = self._cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-        return "\n".join([*lines, *(f"Hint: {hint}" for hint in self.hints)])
+        return "\n".join([self._grid().text(), *(f"Hint: {hint}" for hint in self.hints)])
 
     def _repr_html_(self) -> str:
-        def row(cells: Iterable[str], tag: str) -> str:
-            return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-        head, *body = self._cells()
-        hints = "".join(f"<p>Hint: {escape(hint)}</p>" for hint in self.hints)
-        return f"<table>{row(head, 'th')}{''.join(row(line, 'td') for line in body)}</table>{hints}"
+        return self._grid().html() + "".join(f"<p>Hint: {escape(hint)}</p>" for hint in self.hints)
 
 
 def describe(layout: Layout) -> Description:
@@ -110,7 +102,7 @@ def describe(layout: Layout) -> Description:
                 "treatment": _treatment(field, layout, slots[at]) if field.used else "left out",
                 "weight": field.weight,
                 "levels": [] if field.kind == "identifier" else field.levels.labels,
-                "note": "; ".join(filter(None, [source, field.why])),
+                "note": source if source and field.used else field.why,
                 "hint": _hint(field) if guessed else "",
             }
         )
@@ -132,10 +124,9 @@ def _treatment(field: Field, layout: Layout, slot: int) -> str:
     return ", ".join(filter(None, [(field.encoding or "").replace("_", "-"), scaling]))
 
 
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
-
-
 def _shown(levels: list[str]) -> str:
-    shown = ", ".join(_printable(text[:30]) for text in levels[:_MOST_SHOWN])
-    return f"{shown} and {len(levels) - _MOST_SHOWN} more" if len(levels) > _MOST_SHOWN else shown
+    """List the levels, or as many as there is room for."""
+    whole = ", ".join(levels[:_ROOM])
+    if len(whole) <= _ROOM:
+        return whole
+    return shorten(f"{len(levels):,} levels: {whole}", _ROOM, placeholder=" ...")

@@ -1,6 +1,7 @@
 """The table-to-numbers step of every estimator, as a scikit-learn transformer."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from nearkin.distances.points import Ints, Points, Scales
+from nearkin.distances.points import Points, Scales
 from nearkin.table import expanding
 from nearkin.table.describing import Description, describe
 from nearkin.table.fields import Field
 from nearkin.table.kinds import summarise
 from nearkin.table.layout import Layout
-from nearkin.table.scaling import fit_layout
+from nearkin.table.scaling import add_levels, fit_layout
 from nearkin.table.specs import Keys, Plan, make_plan, unscaled
 from nearkin.table.summaries import Summary
 from nearkin.table.table import Header, Table
@@ -113,6 +114,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         table = Table.of(X)
         return self.fit(table, keys=keys).points(table, notify=False)
 
+    def with_levels(self, X: Any) -> Self:
+        """Return an encoder that also knows the levels of these rows, all else unchanged."""
+        return copy(self)._adopt(add_levels(self._layout, Table.of(X)))
+
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the training rows as `transform` would."""
         return self._own_matrix(self.fit_points(X))
@@ -185,9 +190,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._layout.names
 
     @property
-    def expanded_from_(self) -> Ints:
-        """For each column that `expand` gives, its column's position in `names_`."""
-        return expanding.slots(self._layout)
+    def expanded_names_(self) -> list[str]:
+        """The user's column behind each column that `expand` gives."""
+        return [self.names_[slot] for slot in expanding.slots(self._layout)]
 
     @property
     def identifiers_(self) -> list[str]:

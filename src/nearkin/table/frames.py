@@ -13,6 +13,7 @@ from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 
 from nearkin.table.column import LARGEST_EXACT, Column
+from nearkin.table.levels import Levels
 
 _NARROW = 32
 
@@ -66,8 +67,15 @@ def _open_pandas(frame: Any) -> Frame:
         None if names == list(range(len(names))) else names,
         matrix,
         lambda position: _from_pandas(frame[names[position]].array, names[position]),
-        lambda: frame.to_numpy(object)[0].tolist(),
+        lambda: _first_pandas_row(frame),
     )
+
+
+def _first_pandas_row(frame: Any) -> Any:
+    row = frame.iloc[0]
+    if row.dtype.kind == "f" and _may_be_rounded(np.asarray(row)):
+        return frame.astype(object).iloc[0].tolist()
+    return row.tolist()
 
 
 def _from_pandas(array: Any, name: object) -> Column:
@@ -85,6 +93,8 @@ def _from_pandas(array: Any, name: object) -> Column:
         codes, distinct = array.factorize()
     except (TypeError, NotImplementedError):  # lists cannot be hashed
         return Column.of(array.to_numpy(object), name)
+    if dtype.type is str:
+        return Column("text", codes.astype(np.int32), Levels(np.asarray(distinct, object)))
     inner = Column.of(np.asarray(distinct, object), name)
     if inner.type == "text":
         return Column.coded(codes, inner)
@@ -141,5 +151,11 @@ def _from_series(series: nw.Series[Any]) -> Column:
 def _coded(series: nw.Series[Any], distinct: list[str], ordered: bool) -> Column:
     if not distinct:
         return Column.of([None] * len(series))
-    codes = series.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
-    return Column.coded(codes.fill_null(-1).to_numpy(), Column.of(distinct), ordered)
+    if series.implementation.is_polars():  # in half the time of the general way
+        positions = series.cast(nw.Enum(distinct)).to_native().to_physical()
+        codes = positions.cast(int).fill_null(-1).to_numpy()
+    else:
+        numbers = list(range(len(distinct)))
+        codes = series.replace_strict(distinct, numbers, return_dtype=nw.Int32)
+        codes = codes.fill_null(-1).to_numpy()
+    return Column("text", codes.astype(np.int32), Levels(distinct, ordered))

@@ -78,8 +78,9 @@ def summarise(table: Table, plan: Plan) -> Summary:
     }
     if scheme.method == "robust" or scheme.drop_near_zero_variance is True:
         counted.update(wanted)
-    if table.named:
-        counted.update(np.flatnonzero((moments.low >= 10_000) & (moments.high < 100_000)).tolist())
+    if table.named:  # they may be postal codes
+        five_digits = np.flatnonzero((moments.low >= 10_000) & (moments.high < 100_000))
+        counted.update(set(five_digits.tolist()) - summary.types.keys())
     for at in counted - skipped - summary.tallies.keys() - plan.built.keys():
         summary.tallies[at] = Tally.of(table.column(at))
 
@@ -177,7 +178,7 @@ def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) 
     if tally is None:
         return field._replace(kind=kind) if kind == "identifier" else field
     guessing = kind is None and at not in plan.parts
-    free = guessing and plan.header.given and spec is _NOTHING_ASKED
+    free = guessing and plan.header.given and spec.weight == 1 and not spec.scale
     if free and named_like_identifier(field.name) and _could_identify(tally.levels):
         kind, field = "identifier", field._replace(why="named like one")
     elif kind == "date" or (stored == "text" and kind in (None, "number")):
@@ -194,10 +195,12 @@ def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) 
         tally = Tally(Levels(dates.astype(object)), tally.counts)
     if kind == "identifier":
         field = field._replace(kind=kind, match_case=True)
-        return field._replace(levels=_tidied(field, tally).levels) if "level" in forms else field
-    counted = _recounted(field, tally, spec.levels) if spec.levels else _tidied(field, tally)
+        return field._replace(levels=tidied(field, tally).levels) if "level" in forms else field
+    counted = _recounted(field, tally, spec.levels) if spec.levels else tidied(field, tally)
     if kind == "ordered" and counted.levels.has_digits and not counted.levels.ordered:
         counted = _in_spelled_order(field, counted)
+    elif kind == "unordered" and counted.levels.ordered and not spec.levels:
+        counted = counted.take(counted.counts > 0)
     summary.tallies[at] = counted
     return _category(field._replace(levels=counted.levels), spec, tally.levels, plan)
 
@@ -237,7 +240,7 @@ def _read_text(
     return None
 
 
-def _tidied(field: Field, tally: Tally) -> Tally:
+def tidied(field: Field, tally: Tally) -> Tally:
     """Return the levels in order, without gap words, each under its commonest spelling."""
     levels = tally.levels
     if not levels.is_clean:

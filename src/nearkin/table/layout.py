@@ -152,7 +152,8 @@ class Layout:
     def points(self, table: Table, owner: str, notify: bool) -> Points:
         """Return the table's rows as the search takes them."""
         where = self.locate(table, owner)
-        table = table.by_cells(where[at] for at in self._needed)
+        if table.matrix is None:
+            table = table.by_cells(where[at] for at in self._needed)
         n_rows, fields = len(table), self.fields
         number_columns, code_columns, place_columns = self.blocks
 
@@ -260,6 +261,8 @@ class Layout:
     def read(self, table: Table, owner: str) -> Table:
         """Return the columns worth keeping, under their fitted names and read as their kinds."""
         where, header = self.locate(table, owner), self.header
+        if table.matrix is not None and isinstance(where, range) and not self.fields:
+            return Table(header, len(table), matrix=table.matrix)
         kept = [at for at in self._kept if where[at] >= 0]
         if len(kept) < header.width:
             header = Header(len(kept), (header.names[at] for at in kept))

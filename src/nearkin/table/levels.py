@@ -164,9 +164,7 @@ class Levels:
         first = parts[0]
         if all(part is first for part in parts):
             union, found = first, [np.arange(len(first))] * len(parts)
-        elif len({part.values.dtype.kind for part in parts}) == 1 and not (
-            first.is_text or first.ordered
-        ):
+        elif not first.ordered and all(part.values.dtype.kind in "fiu" for part in parts):
             union = cls(np.unique(np.concatenate([part.values for part in parts])))
             found = [np.searchsorted(union.values, part.values) for part in parts]
         else:

@@ -1,13 +1,17 @@
 """How much a difference counts in each column, and the layout that results."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from nearkin.distances.points import Floats, Scales
+from nearkin.distances.points import UNSEEN, Floats, Scales
 from nearkin.table.fields import Field, infinity_error
-from nearkin.table.kinds import decide
+from nearkin.table.kinds import decide, tidied
 from nearkin.table.layout import Layout
+from nearkin.table.levels import Levels
 from nearkin.table.specs import CATEGORIES, Method, Plan
 from nearkin.table.summaries import Moments, Summary, Tally
+from nearkin.table.table import Table
 
 _MISMATCH = 2**0.5
 _TINIEST = np.finfo(float).tiny
@@ -50,6 +54,36 @@ def fit_layout(summary: Summary, plan: Plan) -> Layout:
     shares = tuple(share for _, share in hot)
     method, sparse = plan.scheme.method, summary.is_sparse
     return Layout(plan.header, fields, order, scales, centres, shares, plan.keys, method, sparse)
+
+
+def add_levels(layout: Layout, table: Table) -> Layout:
+    """Return the layout with the table's unseen levels after the known ones, of typical height."""
+    where = layout.locate(table, "the model")
+    fields, heights, shares = dict(layout.fields), list(layout.scales.levels), list(layout.shares)
+    for at, field in layout.fields.items():
+        if not (field.used and field.kind in CATEGORIES):
+            continue
+        tally = Tally.of(table.column(where[at]).as_text())
+        unseen = field.levels.find(tally.levels, field.match_case)[:-1] == UNSEEN
+        new = tidied(field, tally.take(unseen & (tally.counts > 0))).levels
+        if not len(new):
+            continue
+        if field.block != "codes":
+            raise ValueError(
+                f"Column {field.name!r} has the new level {new.labels[0]!r}, which has no place "
+                f"among its numbered levels {field.levels.labels!s:.200}. Fit again on all the rows."
+            )
+        if field.levels.values.dtype.kind in "fiu" and new.values.dtype.kind in "fiu":
+            levels = Levels(np.concatenate([field.levels.values, new.values]))
+        else:
+            levels = Levels([*field.levels.labels, *new.labels])
+        fields[at] = field._replace(kind="unordered", levels=levels)
+        slot = layout.blocks[1].index(at)
+        typical = np.sqrt(np.mean(heights[slot] ** 2))
+        heights[slot] = np.pad(heights[slot], (0, len(new)), constant_values=typical)
+        shares[slot] = np.pad(shares[slot], (0, len(new)))
+    scales = replace(layout.scales, levels=tuple(heights))
+    return replace(layout, fields=fields, scales=scales, shares=tuple(shares))
 
 
 def _check_size(summary: Summary, plan: Plan) -> None:
