@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -269,7 +270,7 @@ def test_merged_summaries_fit_as_the_whole_table_does(seed, cuts, scale):
     encoder = TableEncoder(COLUMNS, scale)
     parts = [
         encoder.summarise({name: cells[start:stop] for name, cells in data.items()}, KEYS)
-        for start, stop in zip(ends, ends[1:], strict=False)
+        for start, stop in pairwise(ends)
     ]
     encoder.fit_summary(Summary.merge(parts), KEYS)
     assert_same(encoder, TableEncoder(COLUMNS, scale).fit(data, keys=KEYS), data)

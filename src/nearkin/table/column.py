@@ -29,15 +29,16 @@ def to_days(dates: NDArray[Any]) -> Floats:
     return days
 
 
-def to_dates(days: NDArray[Any]) -> NDArray[np.datetime64]:
+def to_dates(days: NDArray[Any]) -> NDArray[Any]:
     """Return days since 1970 as datetime64, of days if none has a time of day."""
     whole = np.floor(days)
-    dates: NDArray[np.datetime64] = whole.astype("datetime64[D]")
-    if not (days > whole).any():
-        return dates
-    # Far from 1970 a float64 count of days no longer holds microseconds.
-    step = 1 if np.nanmax(np.abs(days)) < 2**15 else 1000
-    return dates + (np.rint((days - whole) * (86_400e6 / step)) * step).astype("timedelta64[us]")
+    dates: NDArray[Any] = whole.astype("datetime64[D]")
+    if (days > whole).any():
+        # Far from 1970 a float64 count of days no longer holds microseconds.
+        step = 1 if np.nanmax(np.abs(days)) < 2**15 else 1000
+        microseconds = np.rint((days - whole) * (86_400e6 / step)) * step
+        dates = dates + microseconds.astype("timedelta64[us]")
+    return dates
 
 
 class Column(NamedTuple):

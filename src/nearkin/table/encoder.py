@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from nearkin.distances.points import Points, Scales
+from nearkin.distances.points import Ints, Points, Scales
 from nearkin.table import expanding
 from nearkin.table.describing import Description, describe
 from nearkin.table.fields import Field
@@ -190,9 +190,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._layout.names
 
     @property
-    def expanded_names_(self) -> list[str]:
-        """The user's column behind each column that `expand` gives."""
-        return [self.names_[slot] for slot in expanding.slots(self._layout)]
+    def expanded_from_(self) -> Ints:
+        """For each column that `expand` gives, its column's position in `names_`."""
+        return expanding.slots(self._layout)
 
     @property
     def identifiers_(self) -> list[str]:
@@ -230,7 +230,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _adopt(self, layout: Layout) -> Self:
         self.layout_ = layout
         self.n_features_in_ = layout.header.width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if layout.header.given:
             self.feature_names_in_ = np.array(layout.header.given, object)
         return self

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.distances.points import GAP, UNSEEN, Floats
+from nearkin.distances.terms import EARTH_KM
 from nearkin.table import spelling
 from nearkin.table.column import Column, to_days
 from nearkin.table.levels import TRUTH, Codes, Levels, label
 from nearkin.table.specs import CATEGORIES, ONE_HOT, Method
 
-EARTH_RADIUS = 6371.0088
 _NO_LEVELS = Levels([])
 
 
@@ -106,7 +106,7 @@ class Field(NamedTuple):
             return column
         column = self._text(column)
         levels = column.levels
-        if not levels.is_text:
+        if not levels.is_text or not (self.kind in CATEGORIES or levels.gaps.any()):
             return column
         if self.kind not in CATEGORIES:
             cells = np.where(levels.gaps, np.array(None), levels.values)
@@ -147,7 +147,7 @@ class Field(NamedTuple):
     def from_state(cls, state: dict[str, Any]) -> "Field":
         """Rebuild what `state` described."""
         levels = Levels.from_state(state["levels"])
-        return cls(**state | {"sources": tuple(state["sources"]), "levels": levels})
+        return cls(**state)._replace(sources=tuple(state["sources"]), levels=levels)
 
 
 def nested_error(name: str) -> TypeError:
@@ -199,9 +199,8 @@ def spelled(levels: Levels, name: str, kind: str, style: str | None) -> Floats:
 def build(field: Field, parts: Sequence[tuple[Field, Column]]) -> Floats:
     """Return a built column: (rows,) days for a date, or (rows, 2) degrees for a place."""
     if field.kind == "place":
-        limits = ("latitude", -90, 90), ("longitude", -180, 360)
-        degrees = [_part(*part, *limit) for part, limit in zip(parts, limits, strict=True)]
-        place = np.column_stack(degrees)
+        latitude = _part(*parts[0], "latitude", -90, 90)
+        place = np.column_stack([latitude, _part(*parts[1], "longitude", -180, 360)])
         place[np.isnan(place).any(axis=1)] = np.nan
         return place
     year = _part(*parts[0], "year", 1, 9999, whole=True)
@@ -253,7 +252,8 @@ def in_space(places: Floats) -> Floats:
     latitude, longitude = np.radians(places).T
     ring = np.cos(latitude)
     directions = [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
-    return EARTH_RADIUS * np.column_stack(directions)
+    space: Floats = EARTH_KM * np.column_stack(directions)
+    return space
 
 
 def in_months(days: Floats) -> Floats:

@@ -130,10 +130,10 @@ def _from_series(series: nw.Series[Any]) -> Column:
     if isinstance(dtype, nw.Enum):
         return _coded(series.cast(nw.String), list(dtype.categories), ordered=True)
     if dtype == nw.Categorical:
-        ordered = series.implementation.is_pyarrow() and nw.is_ordered_categorical(series)
         text = series.cast(nw.String)
-        if ordered:
-            return _coded(text, series.cat.get_categories().cast(nw.String).to_list(), ordered)
+        if series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
+            levels = series.to_native().combine_chunks().dictionary.cast("string").to_pylist()
+            return _coded(text, levels, ordered=True)
         series, dtype = text, text.dtype
     if dtype == nw.String:
         return _coded(series, series.unique().drop_nulls().to_list(), ordered=False)

@@ -163,7 +163,7 @@ class Layout:
         def values(at: int) -> NDArray[Any]:
             if at in self._sources:
                 return build(
-                    fields[at], [(fields[part], column(part)) for part in self._sources[at]]
+                    fields[at], [(self.field(part), column(part)) for part in self._sources[at]]
                 )
             found = column(at)
             if found.type == "number" and at not in fields:

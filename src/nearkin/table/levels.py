@@ -24,7 +24,7 @@ def label(value: object) -> str:
     >>> label(3.0), label(2.5), label(True)
     ('3', '2.5', 'True')
     """
-    if isinstance(value, float | np.floating) and abs(value) < 1e18 and value == int(value):
+    if isinstance(value, float | np.floating) and abs(float(value)) < 1e18 and value == int(value):
         return str(int(value))
     return str(value)
 

@@ -71,7 +71,7 @@ def add_levels(layout: Layout, table: Table) -> Layout:
         if field.block != "codes":
             raise ValueError(
                 f"Column {field.name!r} has the new level {new.labels[0]!r}, which has no place "
-                f"among its numbered levels {field.levels.labels!s:.200}. Fit again on all the rows."
+                f"among its numbered levels {field.levels.labels!s:.200}. Fit again on all rows."
             )
         if field.levels.values.dtype.kind in "fiu" and new.values.dtype.kind in "fiu":
             levels = Levels(np.concatenate([field.levels.values, new.values]))
