@@ -318,6 +318,15 @@ def test_a_pair_of_columns_is_a_place_for_a_constraint_and_stays_two_numbers():
     assert encoder.names_ == ["lat", "lon"]
 
 
+def test_ignored_columns_are_kept_where_something_is_built_from_them():
+    data = {"lat": [1, 2], "lon": [3, 4], "year": [1970, 1970], "month": ["Jan", "Feb"]}
+    columns = dict.fromkeys(data, "ignore") | {"sold": COLUMNS["sold"]}
+    encoder = TableEncoder(columns).fit(data, keys=[(("lat", "lon"), "place")])
+    points = encoder.points(encoder.read(data))
+    assert points.keys.tolist() == [[1, 3], [2, 4]]
+    assert points.numbers.tolist() == [[0], [31]]
+
+
 def test_a_key_that_does_not_suit_the_column_is_refused():
     with pytest.raises(ValueError, match="'town' needs numbers, dates or ordered levels"):
         TableEncoder().fit({"town": list("abc")}, keys=[("town", "number")])

@@ -45,10 +45,9 @@ def summarise(table: Table, plan: Plan) -> Summary:
     width = table.shape[1]
     moments = Moments.empty(width + len(plan.built))
     summary = Summary(table.header, len(table), table.is_sparse, {}, moments, {}, {})
-    keyed = {at for at, _ in plan.keys}
     skipped = {at for at, spec in plan.specs.items() if spec.kind in ("ignore", "identifier")}
+    skipped = {at for at in skipped if not plan.needs(at)}
     wanted = [] if table.is_sparse else range(width)
-    skipped -= keyed
     matrix, scheme = table.matrix, plan.scheme
     scaled = scheme.method != "none" or any(spec.scale for spec in plan.specs.values())
     if matrix is None or (matrix.dtype == bool and scaled):
@@ -120,7 +119,7 @@ def decide(summary: Summary, plan: Plan) -> tuple[dict[int, Field], Summary]:
 def _decide(at: int, summary: Summary, plan: Plan) -> Field:
     spec, forms = plan.specs.get(at, _NOTHING_ASKED), plan.forms(at)
     name = plan.name(at)
-    if spec.kind in ("ignore", "identifier") and not forms and at not in plan.parts:
+    if spec.kind in ("ignore", "identifier") and not plan.needs(at):
         return Field(name, spec.kind, False, "as asked")
     if summary.types.get(at) == "nested":
         raise nested_error(name)

@@ -82,6 +82,11 @@ class Plan(NamedTuple):
         """Return the name of a column of the table, or of a built one."""
         return self.built[position] if position in self.built else self.header.names[position]
 
+    def needs(self, position: int) -> bool:
+        """Say whether a constraint or a built column reads this one, even if it is ignored."""
+        built = (self.specs[at].sources for at in self.built)
+        return bool(self.forms(position)) or any(position in sources for sources in built)
+
     def forms(self, position: int) -> set[str]:
         """Return the forms in which constraints need a column."""
         return {form for at, form in self.keys if at == position}
