@@ -146,7 +146,12 @@ class Casebase:
 
     def extended(self, X: Any) -> Self:
         """Return a casebase with the rows of ``X`` after these, on the same scales."""
-        encoder = self.encoder.with_levels(X)
+        if self.distance.name == "precomputed":
+            raise ValueError(
+                "Rows cannot be added to precomputed distances. Fit on the new matrix."
+            )
+        # A plain block cannot grow wider: there, a new level sets none of the one-hot columns.
+        encoder = self.encoder if self.expanded else self.encoder.with_levels(X)
         table = Table.stack([self.table, encoder.read(X)])
         points = encoder.points(table, notify=False)
         if self.expanded:

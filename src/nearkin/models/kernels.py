@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from nearkin.distances.points import Floats
+from nearkin.compiling import kernel
+from nearkin.distances.points import Floats, Ints
 from nearkin.errors import unknown
 from nearkin.search import Neighbourhood
+from nearkin.search.groups import group_at
 
 Kernel = str | Callable[[Floats], Any] | None
 
@@ -69,12 +71,12 @@ def weigh(hood: Neighbourhood, weights: Kernel, dimensions: int) -> Floats:
     Uniform weights are whole numbers, so that equal shares of a vote come out as equal floats.
     """
     name, k = kernel_name(weights), hood.k
-    before, size, distance = hood.ties()
-    places = np.minimum(size, k - before)
-    owners = hood.owners()
     if name == "uniform":
-        last_size: Floats = size[hood.starts[1:][owners] - 1].astype(float)
-        return places * last_size / size
+        whole = np.empty(len(hood.counts))
+        _share_places(hood.starts, hood.distances, hood.counts, k, whole)
+        return whole
+    before, size, distance = hood.ties()
+    places, owners = np.minimum(size, k - before), hood.owners()
     if name in RUNNING:
         running = RUNNING[name]
         total = running(before + places, k, dimensions) - running(before, k, dimensions)
@@ -91,6 +93,18 @@ def weigh(hood: Neighbourhood, weights: Kernel, dimensions: int) -> Floats:
         has_exact = np.bincount(owners, exact, len(hood)) > 0
         mean = np.where(has_exact[owners], exact, mean)
     return np.asarray(mean * (places / size))
+
+
+@kernel
+def _share_places(starts: Ints, distances: Floats, counts: Ints, k: int, weights: Floats) -> None:
+    """Write each row's part of a place, times the size of its query's last tie group."""
+    for q in range(len(starts) - 1):
+        last, end, left, size = starts[q], starts[q], k, 0
+        while end < starts[q + 1]:
+            last, left = end, left - size
+            end, size = group_at(distances, counts, last, starts[q + 1])
+        for entry in range(starts[q], end):
+            weights[entry] = size if entry < last else min(size, left)
 
 
 def _from_function(hood: Neighbourhood, function: Callable[[Floats], Any]) -> Floats:
@@ -115,6 +129,11 @@ def _from_function(hood: Neighbourhood, function: Callable[[Floats], Any]) -> Fl
         raise ValueError(
             f"The weights function must return one weight per distance, shape {filled.shape}; "
             f"it returned shape {result.shape}."
+        )
+    if (silent := filled[:, 0] & ~(filled & (result != 0)).any(1)).any():
+        raise ValueError(
+            "The weights function gave 0 to every neighbour of a query, whose nearest is at "
+            f"{distances[silent.argmax(), 0]:g}. Give far rows a small weight above 0."
         )
     result = result[filled]
     if not (result >= 0).all():

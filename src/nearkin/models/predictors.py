@@ -18,6 +18,8 @@ from nearkin.search import Neighbourhood
 if TYPE_CHECKING:
     from nearkin.models.explanation import Explanation
 
+_NO_VALUES = np.empty((0, 0))
+
 
 class Answers(NamedTuple):
     """Everything that one search says about some queries.
@@ -56,14 +58,27 @@ class Predictor(NeighbourModel):
 
         ``progress(count)`` is called as queries finish. For ``leave_out``, see `own_rows`.
         """
+        return self._answers(X, leave_out, progress, True)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict each row of ``X``; with None, each training row from the others.
+
+        A query with no eligible neighbour gets NaN, or None for a label, and is reported.
+        """
+        return self._answers(X, None, None, False).predictions
+
+    def _answers(self, X: Any, leave_out: Any, progress: Progress, probabilities: bool) -> Answers:
+        """Search and vote. Probabilities that nobody wants are not kept: classes may be many."""
         queries, leave_out = self._queries(X, leave_out)
         k, voter, n_queries = self._checked_k(None, X is None), self._voter, queries.n_rows
-        values = np.empty((n_queries, voter.width))
+        kept = probabilities or not isinstance(voter, ClassVoter)
+        values = np.empty((n_queries, voter.width)) if kept else _NO_VALUES
         found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
-            values[positions] = answers = self._answer(queries, positions, hood)
-            found[positions] = hood.found()
+            answers, found[positions] = self._answer(queries, positions, hood), hood.found()
+            if kept:
+                values[positions] = answers
             if isinstance(voter, ClassVoter):
                 codes[positions] = voter.decide(answers, hood)
 
@@ -72,13 +87,6 @@ class Predictor(NeighbourModel):
         if np.count_nonzero(found < k):
             self._report_shortage(found, k, "Their predictions are missing")
         return Answers(self._predictions(values, codes), values, found)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Predict each row of ``X``; with None, each training row from the others.
-
-        A query with no eligible neighbour gets NaN, or None for a label, and is reported.
-        """
-        return self.answer(X).predictions
 
     def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
         """Return (block, outputs or classes) for the queries at ``positions``."""

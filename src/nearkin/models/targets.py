@@ -134,7 +134,7 @@ def class_code(label: Any, classes: NDArray[Any]) -> int:
     for code, name in enumerate(classes):
         if name == label:
             return code
-    raise unknown("class", label, classes)
+    raise unknown("class", label.item() if isinstance(label, np.generic) else label, classes)
 
 
 def label_array(labels: Sequence[Any]) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.compiling import kernel
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import unknown
 from nearkin.models.kernels import Kernel, kernel_name, weigh
@@ -134,7 +135,8 @@ class ClassVoter(Voter):
 
     def answer(self, hood: Neighbourhood) -> Floats:
         votes = hood.tally(self.weigh(hood), self.labels, len(self.classes), self.row_weights)
-        return self.balance(divide(votes, np.add.reduce(votes, 1, keepdims=True)))
+        _normalise(votes)
+        return self.balance(votes)
 
     def balance(self, shares: Floats) -> Floats:
         """Apply the class weights to vote shares, whose last axis is the classes."""
@@ -145,11 +147,11 @@ class ClassVoter(Voter):
 
     def decide(self, answers: Floats, hood: Neighbourhood) -> Ints:
         """Return the winning class's code for each query, or -1 if there is no vote."""
-        leading = leaders(answers)
-        if self.tie_break == "nearest" and len(tied := np.flatnonzero(leading.sum(1) > 1)):
-            leading[tied] = self._nearest_of(leading[tied], hood.take(tied))
-        codes: Ints = leading.argmax(1)
-        codes[np.isnan(answers[:, 0])] = -1
+        codes = np.empty(len(answers), np.int64)
+        if _first_leaders(answers, codes) and self.tie_break == "nearest":
+            leading = leaders(answers)
+            tied = np.flatnonzero(leading.sum(1) > 1)
+            codes[tied] = self._nearest_of(leading[tied], hood.take(tied)).argmax(1)
         return codes
 
     def _nearest_of(self, leading: NDArray[np.bool_], hood: Neighbourhood) -> NDArray[np.bool_]:
@@ -168,7 +170,7 @@ class ClassVoter(Voter):
 
     def name(self, codes: Ints) -> NDArray[Any]:
         """Return the classes that codes stand for, with None for -1."""
-        if np.minimum.reduce(codes, initial=0) < 0:
+        if np.count_nonzero(codes < 0):
             return np.fromiter([*self.classes, None], object)[codes]
         return self.classes[codes]
 
@@ -179,6 +181,31 @@ class ClassVoter(Voter):
 def leaders(answers: Floats) -> NDArray[np.bool_]:
     """Mark, per query, the classes that tie for the most votes."""
     return np.asarray(answers >= np.maximum.reduce(answers, 1, keepdims=True) * _TIED)
+
+
+@kernel
+def _normalise(votes: Floats) -> None:
+    """Make each row add up to 1; a row of zeros becomes NaN."""
+    for q in range(len(votes)):
+        total = 0.0
+        for code in range(votes.shape[1]):
+            total += votes[q, code]
+        for code in range(votes.shape[1]):
+            votes[q, code] /= total
+
+
+@kernel
+def _first_leaders(answers: Floats, codes: Ints) -> bool:
+    """Write the first of each query's `leaders`, or -1, and say whether any has several."""
+    tied = False
+    for q in range(len(answers)):
+        most, codes[q] = 0.0, -1
+        for code in range(answers.shape[1]):
+            most = max(most, answers[q, code])
+        for code in range(answers.shape[1] - 1, -1, -1):
+            if answers[q, code] >= most * _TIED:
+                tied, codes[q] = tied or codes[q] >= 0, code
+    return tied
 
 
 def divide(parts: Floats, totals: Floats) -> Floats:
