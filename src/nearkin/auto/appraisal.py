@@ -1,0 +1,294 @@
+"""The prediction: a weighted mean of neighbours' targets, each adjusted for how it differs.
+
+A neighbour's adjustment for a column is the query's place on that column's curve less its own,
+plus the local slope times their difference. A column that the query lacks adjusts nothing.
+Predicting needs only each neighbour's total; `Appraiser.itemise` splits the same total by column.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import exprel, log_softmax, softmax
+
+from nearkin.auto.grid import read
+from nearkin.auto.slopes import Slopes, fit_slopes
+from nearkin.auto.space import Space
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.kernels import weigh
+from nearkin.models.votes import ClassVoter, MeanVoter, divide
+from nearkin.search import Neighbourhood
+
+AnyVoter = ClassVoter | MeanVoter
+
+
+class Settings(NamedTuple):
+    """The choices that validation makes.
+
+    Attributes
+    ----------
+    k : int
+    kernel : str
+    strength : float
+        The part of the curves' adjustment that is made, from 0 to 1.
+    ridge : float
+        The penalty on local slopes; infinite for none.
+    smoothing : float
+        How many neighbours the base rate of the classes counts as.
+    """
+
+    k: int
+    kernel: str
+    strength: float = 0.0
+    ridge: float = np.inf
+    smoothing: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that is learned. It holds no rows, and serves any that the same encoder has read.
+
+    Attributes
+    ----------
+    space : Space
+    curves : (slots + 1, t) float64
+        On the space's grid, with the intercept last.
+    link : {"identity", "log", "softmax"}
+        How a sum of curves becomes a target.
+    settings : Settings
+    """
+
+    space: Space
+    curves: Floats
+    link: str
+    settings: Settings
+
+    def scores(self, placed: Points) -> Floats:
+        """Return (rows, t), the sum of the curves at placed rows."""
+        total = np.tile(self.curves[-1], (placed.n_rows, 1))
+        for column in self.curved:
+            total += read(self.curves, self.space.locate(placed, column))
+        return total
+
+    @cached_property
+    def curved(self) -> Ints:
+        """The columns that have a curve."""
+        return np.flatnonzero(self.space.grid.total(abs(self.curves[:-1]).sum(1)))
+
+    def state(self) -> dict[str, Any]:
+        """Return the recipe as nested dicts of plain values and arrays."""
+        parts = {"space": self.space.state(), "settings": list(self.settings)}
+        return {"curves": self.curves, "link": self.link, **parts}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Rebuild what `state` described."""
+        space, settings = Space.from_state(state["space"]), Settings(*state["settings"])
+        return cls(space, state["curves"], state["link"], settings)
+
+
+class Verdict(NamedTuple):
+    """What some queries' neighbours say.
+
+    Attributes
+    ----------
+    answers : (q, t)
+    limits : (q, t)
+        The part of the adjustments that is made: below 1 where all of them would take the answer
+        out of [0, 1], or out of the range of the training targets.
+    voices : (q,)
+        How many rows of equal weight the neighbours amount to.
+    spreads : (q,)
+        How much the adjusted values disagree, as a variance on the curves' scale; 0 for classes.
+    nearest : (q,)
+    slopes, stops : as in `Slopes`
+    """
+
+    answers: Floats
+    limits: Floats
+    voices: Floats
+    spreads: Floats
+    nearest: Floats
+    slopes: Floats
+    stops: Floats
+
+
+class Appraiser:
+    """A recipe at work on some training rows: ``placed`` in its space, with targets in ``voter``."""
+
+    def __init__(
+        self, recipe: Recipe, placed: Points, voter: AnyVoter, scores: Floats | None = None
+    ) -> None:
+        self.recipe, self.placed, self.voter = recipe, placed, voter
+        self.scores = recipe.scores(placed) if scores is None else scores
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """(n, t) the training rows' scores, as probabilities if the target is a class."""
+        return self.linked(self.scores)
+
+    def linked(self, scores: Floats) -> Floats:
+        """Return scores on the scale on which adjustments add up."""
+        return np.asarray(softmax(scores, 1)) if self.recipe.link == "softmax" else scores
+
+    @cached_property
+    def base_rate(self) -> Floats:
+        """(classes,) each class's share of the weight of the training rows."""
+        assert isinstance(self.voter, ClassVoter)
+        counts = np.bincount(self.voter.labels, self.voter.row_factors, self.voter.width)
+        return np.asarray(counts / counts.sum())
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The range of the training targets."""
+        assert isinstance(self.voter, MeanVoter)
+        return self.voter.targets.min(), self.voter.targets.max()
+
+    @cached_property
+    def squares(self) -> Floats:
+        """(n, 1) the squares of the targets, measured from the least."""
+        assert isinstance(self.voter, MeanVoter)
+        return (self.voter.targets - self.bounds[0]) ** 2
+
+    def smooth(self, verdict: Verdict, smoothing: float) -> tuple[Floats, Floats]:
+        """Return the final answers, and the weight in each of the base-rate line."""
+        weights = smoothing / (smoothing + verdict.voices)
+        if not smoothing:
+            return verdict.answers, weights
+        return verdict.answers + weights[:, None] * (self.base_rate - verdict.answers), weights
+
+    def itemise(self, queries: Points, verdict: Verdict, owners: Ints, rows: Ints) -> Floats:
+        """Return (pairs, columns, t), the adjustments of ``rows`` for their queries, ``owners``."""
+        recipe, space = self.recipe, self.recipe.space
+        distinct, picks = np.unique(rows, return_inverse=True)
+        parts = read(recipe.curves, space.positions(queries))[owners]
+        parts -= read(recipe.curves, space.positions(self.placed.take(distinct)))[picks]
+        parts[space.unknown(queries)[owners]] = 0
+        if recipe.link == "softmax":
+            # With the logarithmic means of the two sets of probabilities in their place, the
+            # derivative of softmax gives the whole change exactly.
+            before = log_softmax(self.scores[rows], 1)
+            after = log_softmax(self.scores[rows] + parts.sum(1), 1)
+            means = (np.exp(np.maximum(before, after)) * exprel(-abs(after - before)))[:, None]
+            parts -= (parts * means).sum(2, keepdims=True) / means.sum(2, keepdims=True)
+            parts *= means
+        parts *= recipe.settings.strength
+        slopes, width = Slopes(verdict.slopes, verdict.stops), verdict.stops.shape[1]
+        numbers = self.placed.numbers[rows, :width]
+        parts[:, space.axes[:width]] += slopes.parts(queries.numbers, owners, numbers)
+        factors = verdict.limits[owners]
+        if recipe.link == "log":
+            factors = factors * self.voter.outcomes(rows) * exprel(parts.sum(1))
+        return np.asarray(parts * factors[:, None])
+
+
+class Comparison:
+    """Some queries beside their neighbours, to be judged under one or many settings."""
+
+    def __init__(
+        self,
+        appraiser: Appraiser,
+        queries: Points,
+        hood: Neighbourhood,
+        scores: Floats | None = None,
+    ) -> None:
+        self.appraiser, self.queries, self.hood = appraiser, queries, hood
+        self.scores = appraiser.recipe.scores(queries) if scores is None else scores
+        self.owners, self.rows = hood.owners(), hood.rows()
+        self._weights: dict[str, Floats] = {}
+
+    @cached_property
+    def _entries(self) -> tuple[Floats, Floats]:
+        """Each entry's total weight, (E,), and the mean target of its identical rows, (E, t)."""
+        hood, voter, size = self.hood, self.appraiser.voter, len(self.rows)
+        entries = hood.distances, hood.firsts, hood.counts
+        each = Neighbourhood(1, np.arange(size + 1), *entries, hood.members, np.empty(size))
+        if isinstance(voter, MeanVoter):
+            return hood.counts * 1.0, each.sum(1 / hood.counts, voter.targets)
+        votes = each.tally(np.ones(size), voter.labels, voter.width, voter.row_factors)
+        masses = votes @ np.ones(voter.width)
+        return masses, votes / masses[:, None]
+
+    @cached_property
+    def _gains(self) -> Floats:
+        """(E, t) what the curves add to each entry."""
+        appraiser, recipe, owners = self.appraiser, self.appraiser.recipe, self.owners
+        goals = appraiser.linked(self.scores).take(owners, 0)
+        unknown = recipe.space.unknown(self.queries)[:, recipe.curved]
+        if unknown.any():  # where the query has no value, each neighbour keeps its own
+            partial = np.flatnonzero(unknown.any(1)[owners])
+            scores, whose = self.scores[owners[partial]], owners[partial]
+            for at in np.flatnonzero(unknown.any(0)):
+                column, some = recipe.curved[at], np.flatnonzero(unknown[whose, at])
+                theirs = recipe.space.locate(appraiser.placed, column, self.rows[partial[some]])
+                gap = recipe.space.grid.span(column).stop
+                scores[some] += read(recipe.curves, theirs) - recipe.curves[gap]
+            goals[partial] = appraiser.linked(scores)
+        return np.asarray(goals - appraiser.fitted.take(self.rows, 0))
+
+    def _weigh(self, kernel: str) -> Floats:
+        """Return each entry's share of its query's weight."""
+        if kernel not in self._weights:
+            weights = weigh(self.hood, kernel, 1) * self._entries[0]
+            self._weights[kernel] = weights / self._total(weights)[self.owners]
+        return self._weights[kernel]
+
+    @cached_property
+    def _adder(self) -> Any:
+        size = len(self.rows)
+        layout = np.ones(size), np.arange(size), self.hood.starts
+        return sparse.csr_array(layout, (len(self.hood), size))
+
+    def _total(self, values: Floats) -> Floats:
+        """Sum over each query's entries."""
+        return np.asarray(self._adder @ values)
+
+    def judge(self, settings: Settings, spreads: bool = True) -> Verdict:
+        """Return the verdict, before smoothing. A query with no neighbour is answered with NaN."""
+        appraiser, hood, link = self.appraiser, self.hood, self.appraiser.recipe.link
+        targets, weights = self._entries[1], self._weigh(settings.kernel)
+        moves = settings.strength * self._gains if settings.strength else np.zeros(targets.shape)
+        values = (np.log(targets) if link == "log" else targets) + moves
+        around = self.queries.numbers, appraiser.placed.numbers, hood.starts, self.rows
+        slopes, lifts = fit_slopes(*around, self._weigh("rank"), values, settings.ridge)
+        moves = targets * np.expm1(moves + lifts) if link == "log" else moves + lifts
+        votes, move = (self._total(weights[:, None] * part) for part in (targets, moves))
+        empty = hood.starts[1:] == hood.starts[:-1]
+        votes[empty] = np.nan
+        made = _within_odds(votes, move) if link == "softmax" else self._within_range(votes, move)
+        spread = np.zeros(len(hood))
+        if spreads and link != "softmax":
+            spread = self._spread((values + lifts)[:, 0])
+        return Verdict(
+            np.maximum(votes + made, 0) if link == "softmax" else votes + made,
+            np.divide(made, move, out=np.ones(move.shape), where=move != 0),
+            divide(np.ones(len(hood)), self._total(weights**2 / hood.counts)),
+            spread,
+            np.where(empty, np.inf, np.append(hood.distances, np.inf)[hood.starts[:-1]]),
+            *slopes,
+        )
+
+    def _within_range(self, votes: Floats, move: Floats) -> Floats:
+        low, high = self.appraiser.bounds
+        return np.asarray(move.clip(np.minimum(low - votes, 0), np.maximum(high - votes, 0)))
+
+    def _spread(self, values: Floats) -> Floats:
+        """Return the variance of the adjusted values, among entries and within them."""
+        weights, hood, appraiser = self._weigh("rank"), self.hood, self.appraiser
+        spread = self._total(weights * (values - self._total(weights * values)[self.owners]) ** 2)
+        if hood.counts.max(initial=0) > 1:
+            means = self._entries[1][:, 0]
+            scale = means**-2 if appraiser.recipe.link == "log" else 1
+            offset = (means - appraiser.bounds[0]) ** 2
+            inner = hood.sum(weights * scale / hood.counts, appraiser.squares)[:, 0]
+            spread += np.maximum(inner - self._total(weights * scale * offset), 0)
+        return spread
+
+
+def _within_odds(votes: Floats, move: Floats) -> Floats:
+    """Let no class lose more than its vote, and the others gain only what is lost."""
+    lost, won = np.maximum(np.minimum(move, 0), -votes), np.maximum(move, 0)
+    share = -lost.sum(1, keepdims=True) / np.maximum(won.sum(1, keepdims=True), 1e-300)
+    return np.asarray(lost + won * np.minimum(share, 1))

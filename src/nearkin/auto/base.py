@@ -1,0 +1,273 @@
+"""What the two Auto estimators share: fitting, assessing, explaining and saving."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from nearkin.auto.appraisal import AnyVoter, Appraiser, Comparison, Verdict
+from nearkin.auto.casebase import LearnedCasebase
+from nearkin.auto.learning import Lesson, Task, learn
+from nearkin.auto.uncertainty import Calibration, check_coverage
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.errors import NearkinWarning
+from nearkin.models.casebase import Progress, Rows, read_rows
+from nearkin.models.constraints import Constraints
+from nearkin.models.explanation import Explanation
+from nearkin.models.predictors import Predictor, check_lengths
+from nearkin.models.targets import target_names
+from nearkin.models.votes import ClassVoter, leaders
+from nearkin.search import Neighbourhood
+from nearkin.selection.curve import Curve
+from nearkin.selection.resampling import group_codes, make_folds
+from nearkin.table import Table
+from nearkin.threads import count_threads
+
+COVERAGE = 0.9
+
+
+class Assessment(NamedTuple):
+    """Predictions, and how far to trust them.
+
+    Attributes
+    ----------
+    predictions, values, found : as in `nearkin.models.predictors.Answers`
+    intervals : (queries, 2) float64, or None for classes
+    class_sets : (queries, classes) bool, or None for values
+    no_good_neighbour : (queries,) bool
+        The nearest row is farther than it was for 99% of the held-out rows.
+    """
+
+    predictions: NDArray[Any]
+    values: Floats
+    found: Ints
+    intervals: Floats | None
+    class_sets: NDArray[np.bool_] | None
+    no_good_neighbour: NDArray[np.bool_]
+
+
+class AutoPredictor(Predictor):
+    """A predictor that learns its own settings."""
+
+    casebase_: LearnedCasebase
+    max_neighbors: int
+    columns: Mapping[Any, Any] | None
+    cv: Any
+    random_state: Any
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+
+    def _read(self, X: Any) -> Rows:
+        most = self.max_neighbors
+        if not isinstance(most, Integral) or isinstance(most, bool) or most < 1:
+            raise ValueError(f"max_neighbors must be a whole number, 1 or more; got {most!r}.")
+        count_threads(self.n_jobs)
+        if (table := Table.of(X)).is_sparse:
+            raise TypeError(
+                f"{type(self).__name__} learns a curve per column, and takes no sparse input. "
+                "Pass X.toarray(), or use a plain estimator."
+            )
+        return read_rows(table, columns=self.columns, constraints=Constraints.of(self))
+
+    def _learn(self, X: Any, y: Any, groups: Any, rows: Rows, voter: AnyVoter) -> Self:
+        targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets[:, 0]
+        check_lengths(len(rows.table), len(targets))
+        if groups is not None and len(groups := group_codes(groups)) != len(targets):
+            raise ValueError(f"There are {len(groups)} groups for {len(targets)} rows.")
+        splits = None
+        if self.cv is not None:
+            splits = make_folds(self.cv, X, targets, groups, isinstance(voter, ClassVoter))
+        encoded = rows.points, rows.encoder.scales_, rows.rules
+        task = Task(*encoded, voter, int(self.max_neighbors), splits, groups, self.n_jobs)
+        seed = check_random_state(self.random_state).randint(2**31)
+        lesson = learn(task, np.random.default_rng(seed))
+        self.target_names_ = target_names(y)
+        self._adopt(LearnedCasebase(rows, lesson.recipe), voter, lesson)
+        if self.giveaways_:
+            warnings.warn(
+                f"The target is all but given away by {', '.join(map(repr, self.giveaways_))}. "
+                "If that will not be known when predicting, leave it out with "
+                f"columns={{{self.giveaways_[0]!r}: 'ignore'}}.",
+                NearkinWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def _adopt(self, base: LearnedCasebase, voter: AnyVoter, lesson: Lesson) -> None:
+        self.casebase_, self._lesson = base, lesson
+        self.voter_ = voter = voter.using(weights=base.recipe.settings.kernel)
+        self._appraiser = Appraiser(base.recipe, base.points, voter, base.scores)
+        base.usual_reach = lesson.calibration.reach
+
+    @property
+    def _k(self) -> int:
+        return self.n_neighbors_
+
+    @property
+    def n_neighbors_(self) -> int:
+        """The number of places in a neighbourhood."""
+        return self._learned.recipe.settings.k
+
+    @property
+    def _learned(self) -> Lesson:
+        assert self._base  # raises if not fitted
+        return self._lesson
+
+    @property
+    def settings_(self) -> dict[str, Any]:
+        """What was chosen: k, kernel, strength of the curves, ridge, smoothing and link."""
+        recipe = self._learned.recipe
+        return {**recipe.settings._asdict(), "link": recipe.link}
+
+    @property
+    def tuning_(self) -> Curve | None:
+        """The out-of-fold score for each k; None if the table could support no choice."""
+        return self._learned.tuning
+
+    @property
+    def giveaways_(self) -> list[str]:
+        """The columns that all but give the target away."""
+        return [self.encoder_.names_[at] for at in self._learned.giveaways]
+
+    @property
+    def column_weights_(self) -> dict[str, float]:
+        """Each column's share of the squared distance between two random rows, largest first."""
+        names, space = self.encoder_.names_, self._learned.recipe.space
+        weights = np.bincount(self.casebase_.homes, space.weights + 1e-300, len(names))
+        order = np.argsort(-weights, kind="stable")
+        return {names[at]: float(weights[at] / weights.sum()) for at in order}
+
+    @property
+    def columns_(self) -> dict[str, Any]:
+        """The ``columns`` argument with the learned weights in it, for a plain estimator."""
+        columns: dict[str, Any] = {}
+        for key, given in (self.columns or {}).items():
+            if isinstance(given, list | tuple):
+                given = {"kind": "ordered", "levels": given}
+            name = self.encoder_.field(key).name
+            columns[name] = dict(given) if isinstance(given, Mapping) else {"kind": given}
+        for name, weight in self.column_weights_.items():
+            if name in columns or not self.encoder_.field(name).sources:
+                columns[name] = {**columns.get(name, {}), "weight": weight}
+        return columns
+
+    def assess(
+        self,
+        X: Any,
+        coverage: float = COVERAGE,
+        *,
+        leave_out: Any = None,
+        progress: Progress = None,
+    ) -> Assessment:
+        """Return predictions with their intervals or class sets, and flags, from one search.
+
+        ``coverage`` is the share of cases in which an interval or set is to hold the truth.
+        ``leave_out`` and ``progress`` are as in `answer`.
+        """
+        coverage = check_coverage(coverage)
+        queries, leave_out = self._queries(X, leave_out)
+        verdict, found = self._judge(queries, leave_out=leave_out, progress=progress)
+        if np.count_nonzero(found < self._k):
+            self._report_shortage(found, self._k, "Their predictions are missing")
+        return self._assess(queries, verdict, found, coverage)
+
+    def _assess(
+        self, queries: Points, verdict: Verdict, found: Ints, coverage: float
+    ) -> Assessment:
+        recipe, calibration = self._lesson.recipe, self._lesson.calibration
+        values = self._appraiser.smooth(verdict, recipe.settings.smoothing)[0]
+        case = recipe, queries, verdict._replace(answers=values)
+        codes = np.where(found > 0, leaders(values).argmax(1), -1)
+        answers = self._predictions(values, codes), values, found
+        far = calibration.far(*case)
+        if recipe.link == "softmax":
+            return Assessment(*answers, None, calibration.class_sets(*case, coverage), far)
+        return Assessment(*answers, calibration.intervals(*case, coverage), None, far)
+
+    def _judge(self, queries: Points, **options: Any) -> tuple[Verdict, Ints]:
+        """Return the verdict on all the queries, and how many rows each has."""
+        settings, blocks = self._lesson.recipe.settings, []
+
+        def visit(positions: Ints, hood: Neighbourhood) -> None:
+            comparison = Comparison(self._appraiser, queries.take(positions), hood)
+            blocks.append((positions, hood.found(), *comparison.judge(settings)))
+
+        none = np.empty(0, np.int64)
+        visit(
+            none, Neighbourhood(1, np.zeros(1, np.int64), none * 1.0, none, none, none, none * 1.0)
+        )
+        self._each(queries, visit, k=settings.k, beyond=True, **options)
+        positions, *parts = map(np.concatenate, zip(*blocks, strict=True))
+        order = np.argsort(positions)
+        return Verdict(*(part[order] for part in parts[1:])), parts[0][order]
+
+    def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
+        settings = self._lesson.recipe.settings
+        verdict = Comparison(self._appraiser, queries.take(positions), hood).judge(settings, False)
+        return self._appraiser.smooth(verdict, settings.smoothing)[0]
+
+    def _amend(self, explanation: Explanation, queries: Points) -> Explanation:
+        base, appraiser, request = self.casebase_, self._appraiser, explanation.request
+        allowed = self._allowed
+        if request.struck:
+            allowed = np.ones(base.n_rows, bool) if allowed is None else allowed.copy()
+            allowed[list(request.struck)] = False
+        verdict, found = self._judge(queries, leave_out=request.leave_out, allowed=allowed)
+        assessment = self._assess(queries, verdict, found, COVERAGE)
+        explanation = replace(
+            explanation,
+            intervals=assessment.intervals,
+            class_sets=assessment.class_sets,
+            coverage=COVERAGE,
+            flags=explanation.flags | {"no_good_neighbour": assessment.no_good_neighbour},
+        )
+        settings = base.recipe.settings
+        if settings.smoothing:
+            weights = np.nan_to_num(appraiser.smooth(verdict, settings.smoothing)[1])
+            explanation = replace(
+                explanation,
+                weights=explanation.weights * (1 - weights[explanation.owners]),
+                base_weights=weights,
+                base_rate=appraiser.base_rate,
+            )
+        parts = appraiser.itemise(queries, verdict, explanation.owners, explanation.rows)
+        names = base.columns
+        homes = np.array([names.index(base.encoder.names_[at]) for at in base.homes])
+        order = np.argsort(homes, kind="stable")  # a place has two columns on the grid
+        firsts = np.searchsorted(homes[order], np.arange(len(names)))
+        parts = parts[:, order]
+        parts = parts if len(firsts) == len(order) else np.add.reduceat(parts, firsts, 1)
+        return replace(explanation, adjustments=parts, adjustment_names=tuple(names))
+
+    def _saved_params(self) -> dict[str, Any]:
+        """A splitter or a generator has done its work, and is code, which a file cannot hold."""
+        params = super()._saved_params()
+        return params | {
+            name: None for name in ("cv", "random_state") if not isinstance(params[name], Integral)
+        }
+
+    def _state(self) -> dict[str, Any]:
+        lesson = self._learned
+        learned = {
+            "calibration": list(lesson.calibration),
+            "tuning": lesson.tuning and asdict(lesson.tuning),
+            "others": [lesson.rows, lesson.answers, lesson.giveaways],
+        }
+        return {**super()._state(), "lesson": learned}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        learned, base = state["lesson"], self.casebase_
+        tuning = learned["tuning"] and Curve(**learned["tuning"])
+        calibration = Calibration(*learned["calibration"])
+        lesson = Lesson(base.recipe, calibration, tuning, *learned["others"])
+        self._adopt(base, self.voter_, lesson)  # type: ignore[arg-type]
+
+    def _restore_casebase(self, state: dict[str, Any]) -> LearnedCasebase:
+        return LearnedCasebase.from_state(state)

@@ -1,0 +1,205 @@
+"""What a difference in each column is worth: one curve per column, fitted together.
+
+The curves are a penalised additive model, on the target, its logarithm or the classes' log odds.
+A number's curve is a line plus cosine waves over its knots, and a level's is a constant. Each
+coefficient has a normal prior, whose variance is a sum of a few parts per column (line, bends,
+steps, spikes) and one that all columns share. The parts are chosen by marginal likelihood, with
+the updates of Wood and Fasiolo (2017), which flatten the curves of useless columns.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.special import log_softmax
+
+from nearkin.auto.grid import Grid
+from nearkin.compiling import kernel
+from nearkin.distances.points import Floats, Ints
+
+_ROUNDS = 9
+_DOUBT = 1.1  # a column must earn its variance by this factor
+_TAIL = 0.01  # lines are level in the tails, so that a freak value earns no freak adjustment
+_HUBER = 2.0
+_MOST_LOGIT_VARIANCE = 10.0
+
+
+def fit_curves(
+    grid: Grid, hats: Any, targets: Floats, rows: Ints, parts: Sequence[Ints] = ()
+) -> Floats:
+    """Fit the curves on ``rows``, then on each of the ``parts`` with the same penalties.
+
+    ``targets`` is (n, 1) values or (n, classes) one-hot labels. The result is
+    (1 + parts, slots + 1, t): each fit's table, with the intercept last.
+    """
+    fit = _Fit(grid, hats, targets, rows)
+    for round_ in range(_ROUNDS):
+        fit.improve(rows, learn=True, reweigh=fit.classes or round_ % 3 == 0)
+    whole, tables = fit.coefficients.copy(), [fit.table()]
+    for part in parts:
+        fit.move(whole.copy())
+        # One Newton step from the whole fit suffices unless few rows hold it in place.
+        for _ in range(2 if fit.classes and len(part) < 5000 else 1):
+            fit.improve(part, learn=False, reweigh=True)
+        tables.append(fit.table())
+    return np.stack(tables)
+
+
+class _Fit:
+    """Newton's method, one class at a time; for values, Huber's weights."""
+
+    def __init__(self, grid: Grid, hats: Any, targets: Floats, rows: Ints) -> None:
+        width = targets.shape[1]
+        self.hats, self.classes = hats, width > 1
+        self.free = range(width == 2, width)  # of two classes, the first keeps a score of 0
+        self.centre = 0.0 if self.classes else targets[rows].mean()
+        self.unit = 1.0 if self.classes else targets[rows].std() or 1.0
+        self.targets = (targets - self.centre) / self.unit
+        self.basis, self.parts = _basis(grid, hats[rows].sum(0) / len(rows))
+        self.transposed = self.basis.T.tocsr()
+        start = (1.0 if self.classes else 0.1) / len(grid)
+        self.sizes = np.full((width, self.parts.shape[0]), start)
+        self.noise = 1.0 if self.classes else 0.3
+        coefficients = np.zeros((self.basis.shape[1], width))
+        if self.classes:
+            odds = np.log(targets[rows].sum(0) + 0.5)
+            coefficients[0] = odds - odds[0] * (width == 2)
+        self.move(coefficients)
+
+    def move(self, coefficients: Floats) -> None:
+        self.coefficients = coefficients
+        self.scores = self.hats @ (self.basis @ coefficients)
+
+    def table(self) -> Floats:
+        curves = self.basis[:, 1:] @ self.coefficients[1:]
+        return np.vstack([curves * self.unit, self.coefficients[0] * self.unit + self.centre])
+
+    def improve(self, rows: Ints, learn: bool, reweigh: bool) -> None:
+        for output in self.free:
+            if reweigh:
+                self.equations = self._equations(rows, output)
+            gram, right, squares = self.equations
+            prior = self.parts.T @ self.sizes[output] + 1e-100
+            prior[0] = 1e3
+            goal, freedom = _solve(gram, right, prior / self.noise, learn)
+            if learn:
+                self._resize(output, goal / prior, freedom / prior)
+            if learn and not self.classes:
+                left = squares - goal @ (2 * right - gram @ goal)
+                self.noise = max(left / max(len(rows) - freedom.sum(), 1), 1e-8)
+            self._approach(rows, output, goal, prior)
+
+    def _equations(self, rows: Ints, output: int) -> tuple[Floats, Floats, float]:
+        """Return the normal equations of the weighted least squares that one step solves."""
+        working, scores = self.targets[:, output], self.scores[:, output]
+        if self.classes:
+            chance = np.exp(_log_chances(self.scores)[output])
+            weights = np.maximum(chance * (1 - chance), 1e-4)
+            working = scores + (working - chance) / weights
+        else:
+            limit = _HUBER * np.sqrt(self.noise)
+            weights = limit / np.maximum(abs(working - scores), limit)
+        weights = weights * np.bincount(rows, minlength=len(weights))
+        hats, upper = self.hats, np.zeros((self.hats.shape[1],) * 2)
+        _add_products(hats.indptr, hats.indices, hats.data, weights, upper)
+        half = self.transposed @ (self.transposed @ upper).T
+        right = self.transposed @ (hats.T @ (weights * working))
+        return half + half.T, right, float(weights @ working**2)
+
+    def _resize(self, output: int, pull: Floats, expected: Floats) -> None:
+        growth = (self.parts @ pull**2) / (self.parts @ expected + 1e-100)
+        growth[:-1] /= _DOUBT
+        self.sizes[output] *= np.minimum(growth ** (1 if self.classes else 1.3), 10)
+        if self.classes:
+            np.minimum(self.sizes, _MOST_LOGIT_VARIANCE, out=self.sizes)
+
+    def _approach(self, rows: Ints, output: int, goal: Floats, prior: Floats) -> None:
+        """Step towards ``goal``, less far if a whole step would overshoot."""
+        coefficients, scores = self.coefficients[:, output], self.scores[:, output]
+        coefficients[goal == 0] = 0
+        scores[:] = self.hats @ (self.basis @ coefficients)
+        step = goal - coefficients
+        change = self.hats @ (self.basis @ step)
+
+        def cost() -> float:
+            fit = (_log_chances(self.scores[rows]) * self.targets[rows].T).sum()
+            return float(coefficients**2 @ (0.5 / prior) - fit)
+
+        before = cost() if self.classes else np.inf
+        for share in (1, -0.5, -0.25, -0.125, -0.0625):
+            coefficients += share * step
+            scores += share * change
+            if not self.classes or cost() <= before:
+                break
+
+
+def _log_chances(scores: Floats) -> Floats:
+    """Return (classes, rows); NumPy sums over few long rows much faster than over many short."""
+    return np.asarray(log_softmax(np.ascontiguousarray(scores.T), 0))
+
+
+def _basis(grid: Grid, mass: Floats) -> tuple[Any, Any]:
+    """Return the shapes, (slots, coefficients), and the prior's parts, (parts, coefficients).
+
+    The first coefficient is the intercept, and the last part is the shared one.
+    """
+    shapes, parts, shared = [], [np.zeros((0, 1))], [np.zeros(1)]
+    for column in range(len(grid)):
+        span = grid.span(column)
+        size, share = span.stop - span.start, mass[span] / max(mass[span].sum(), 1e-12)
+        if column < len(grid.knots):
+            waves = np.arange(1.0, size if size > 2 else 1)
+            cosines = 2**0.5 * np.cos(np.outer(np.arange(size) + 0.5, waves) * (np.pi / size))
+            shape = np.column_stack([_line(grid.knots[column], share), cosines])
+            part = np.zeros((4, shape.shape[1] + 1))
+            part[0, 0] = 1
+            part[1:, 1:-1] = waves**-4, waves**-2, np.full_like(waves, 0.1 / size * (size > 20))
+            shared.append(np.r_[1, 0.1 * waves**-3, 0])
+        else:
+            shape, part = np.eye(size), np.r_[np.ones(size), 0][None]
+            shared.append(part[0])
+        block = np.zeros((size + 1, shape.shape[1] + 1))
+        block[:-1, :-1], block[-1, -1] = shape - share @ shape, 1
+        shapes.append(block)
+        parts.append(np.vstack([part, block[-1] * (mass[span.stop] > 0)]))
+    intercept = grid.owners == 0
+    return (
+        sparse.csr_array(np.column_stack([intercept, linalg.block_diag(*shapes)])),
+        sparse.csr_array(np.vstack([linalg.block_diag(*parts), np.concatenate(shared)])),
+    )
+
+
+def _line(knots: Floats, share: Floats) -> Floats:
+    low, high = knots.take(np.searchsorted(np.cumsum(share), [_TAIL, 1 - _TAIL]), mode="clip")
+    line = knots.clip(low, high) if high > low else knots
+    line = (line - line[0]) / (np.ptp(line) or 1)
+    line = line - share @ line
+    return np.asarray(line / (np.sqrt(share @ line**2) or np.inf))
+
+
+def _solve(gram: Floats, right: Floats, prior: Floats, count: bool) -> tuple[Floats, Floats]:
+    """Return the posterior mean and, with ``count``, each coefficient's degrees of freedom."""
+    on = np.flatnonzero(prior * gram.diagonal() > 0.01)  # the data cannot move the others
+    root = np.sqrt(prior[on])
+    matrix = gram[on][:, on] * root * root[:, None]
+    matrix[np.diag_indices(len(on))] += 1
+    lower = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    mean, freedom = np.zeros((2, len(right)))
+    mean[on] = root * linalg.cho_solve((lower, True), root * right[on], check_finite=False)
+    if count:
+        inverse = linalg.lapack.dtrtri(lower, lower=1, overwrite_c=1)[0]
+        freedom[on] = np.maximum(1 - np.einsum("ij,ij->j", inverse, inverse), 1e-9)
+    return mean, freedom
+
+
+@kernel
+def _add_products(starts: Ints, slots: Ints, values: Floats, weights: Floats, out: Floats) -> None:
+    """Add the upper triangle of a CSR matrix's weighted Gram matrix, with half its diagonal."""
+    for row in range(len(weights)):
+        if weights[row] > 0:
+            for a in range(starts[row], starts[row + 1]):
+                factor, line = weights[row] * values[a], out[slots[a]]
+                line[slots[a]] += factor * values[a] / 2
+                for b in range(np.uint32(a + 1), np.uint32(starts[row + 1])):
+                    line[np.uint32(slots[b])] += factor * values[b]

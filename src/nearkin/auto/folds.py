@@ -1,0 +1,105 @@
+"""Which rows learn, which check, and which may be whose neighbours meanwhile."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nearkin.auto.grid import Mask
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.search import Index, Neighbourhood, Rule
+from nearkin.selection.resampling import TimeOrder, group_codes
+
+_FOLDS = 5
+
+
+class Fold(NamedTuple):
+    """Curves are fitted on the rows ``train``, and ``test`` rows find neighbours in ``pool``.
+
+    Those two are masks. A row is never its own neighbour, so without groups or a user's folds the pool
+    holds the test rows too, and is as dense as it will be in use.
+    """
+
+    train: Mask
+    test: Ints
+    pool: Mask
+
+    def within(self, rows: Mask) -> Self:
+        """Return the fold with only some of its rows."""
+        return type(self)(self.train & rows, self.test[rows[self.test]], self.pool & rows)
+
+    def take(self, rows: Ints) -> Self:
+        """Return the fold of a table made of these rows, in this order."""
+        test = np.flatnonzero(np.isin(rows, self.test))
+        return type(self)(self.train[rows], test, self.pool[rows])
+
+    def search(
+        self, index: Index, placed: Points, rows: Ints, k: int, n_jobs: int | None
+    ) -> Neighbourhood:
+        """Return the neighbours of some test rows."""
+        options = {"leave_out": rows, "allowed": self.pool, "beyond": True, "n_jobs": n_jobs}
+        return index.search(placed.take(rows), k=k, **options)
+
+
+def shuffle(points: Points, targets: Floats, random: np.random.Generator) -> Ints:
+    """Return the rows in a random order that does not depend on the order they came in."""
+    digest = np.zeros(points.n_rows, np.uint64)
+    for block in (*points, targets[:, None] + 0.5):
+        for values in block.T:
+            bits = np.nan_to_num(values.astype(float) + 0.0, nan=np.pi).view(np.uint64)
+            bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            digest += (bits ^ (bits >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+    return random.permutation(np.lexsort((targets, digest)))
+
+
+def default_folds(
+    strata: Floats, groups: Ints | None, keys: Floats, rules: Sequence[Rule]
+) -> list[Fold]:
+    """Return five folds of shuffled rows: by time if neighbours must be earlier, else by group."""
+    widths = [1 + (rule.kind == "within_km") for rule in rules]
+    key = {rule.kind: keys[:, end - 1] for rule, end in zip(rules, np.cumsum(widths), strict=True)}
+    n_rows, times = len(keys), key.get("before", np.empty(0))
+    units = groups
+    if units is None and "different" in key:
+        units = group_codes(key["different"])
+    if len(np.unique(times[~np.isnan(times)])) > 1:
+        splits = list(TimeOrder(times, _FOLDS).split(None))
+        if groups is not None:
+            splits = [(old[~np.isin(groups[old], groups[new])], new) for old, new in splits]
+        folds = given_folds(splits, n_rows)
+    else:
+        if units is None:
+            homes = np.argsort(np.argsort(strata, kind="stable")) % _FOLDS
+        else:
+            firsts, units = np.unique(units, return_index=True, return_inverse=True)[1:]
+            homes = (np.argsort(np.argsort(firsts)) % _FOLDS)[units]
+        folds = [
+            Fold(homes != at, np.flatnonzero(homes == at), homes != at)
+            for at in range(homes.max() + 1)
+        ]
+    everyone = np.ones(n_rows, bool)
+    return [fold._replace(pool=everyone) for fold in folds] if groups is None else folds
+
+
+def given_folds(splits: Sequence[tuple[Ints, Ints]], n_rows: int) -> list[Fold]:
+    """Return the last five of a user's folds, with small ones joined until each is of some use."""
+    folds: list[Fold] = []
+    train, test = np.ones(n_rows, bool), np.zeros(n_rows, bool)
+    for learners, checkers in reversed(splits):
+        train &= np.bincount(learners, minlength=n_rows) > 0
+        test[checkers] = True
+        if test.mean() >= 0.12 or train.mean() < 0.8:
+            folds.append(Fold(train & ~test, np.flatnonzero(test), train & ~test))
+            train, test = np.ones(n_rows, bool), np.zeros(n_rows, bool)
+        if len(folds) == _FOLDS:
+            break
+    return folds[::-1] or [Fold(train & ~test, np.flatnonzero(test), train & ~test)]
+
+
+def inner_folds(folds: Sequence[Fold], spare: Sequence[Fold]) -> list[Fold]:
+    """Return folds among the last one's training rows: the others, or failing those the spare."""
+    for others in (folds[:-1], spare):
+        inner = [fold.within(folds[-1].train) for fold in others]
+        if inner := [fold for fold in inner if len(fold.test) and fold.train.sum() > 1]:
+            return inner
+    return []
