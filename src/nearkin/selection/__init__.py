@@ -1,0 +1,50 @@
+"""Resampling, tuning from one search, scores and importance.
+
+A ``study`` holds a table and its targets, and ``resampling`` cuts it into folds. ``trials`` fit a
+fold and search it once, and ``sweep`` turns that search into answers at every k. ``scoring`` adds
+those up with the fast ``scores``, for ``validation`` and then ``tuning``; ``predictions`` keeps
+them instead, for ``evaluating``, ``ratios`` and the second ``opinion``.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin.selection.curve import Curve as Curve
+    from nearkin.selection.evaluating import evaluate as evaluate
+    from nearkin.selection.evaluation import Evaluation as Evaluation
+    from nearkin.selection.importance import Importance as Importance
+    from nearkin.selection.importance import filter_importance as filter_importance
+    from nearkin.selection.importance import permutation_importance as permutation_importance
+    from nearkin.selection.opinion import Opinion as Opinion
+    from nearkin.selection.opinion import second_opinion as second_opinion
+    from nearkin.selection.predictions import Predictions as Predictions
+    from nearkin.selection.predictions import out_of_fold as out_of_fold
+    from nearkin.selection.resampling import Bootstrap as Bootstrap
+    from nearkin.selection.resampling import TimeOrder as TimeOrder
+    from nearkin.selection.tuning import KNNSearchCV as KNNSearchCV
+
+# Imported on first use: a saved model needs `Curve` and `Predictions`, but none of the tuning.
+_HOMES = {
+    "Bootstrap": "resampling",
+    "Curve": "curve",
+    "Evaluation": "evaluation",
+    "Importance": "importance",
+    "KNNSearchCV": "tuning",
+    "Opinion": "opinion",
+    "Predictions": "predictions",
+    "TimeOrder": "resampling",
+    "evaluate": "evaluating",
+    "filter_importance": "importance",
+    "out_of_fold": "predictions",
+    "permutation_importance": "importance",
+    "second_opinion": "opinion",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

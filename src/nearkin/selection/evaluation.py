@@ -1,0 +1,196 @@
+"""The result of `evaluate`: scores beside the trivial baseline, and how they are shown."""
+
+from dataclasses import dataclass, field
+from html import escape
+from math import isfinite
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+
+from nearkin.distances.points import Floats, Ints
+from nearkin.errors import unknown
+from nearkin.grids import Grid, show
+from nearkin.selection.predictions import Predictions
+from nearkin.selection.ratios import Ratios
+from nearkin.table import Table
+
+TITLES = {
+    "roc_auc": "ROC AUC",
+    "roc_auc_ovr": "ROC AUC",
+    "brier": "Brier score",
+    "brier_score": "Brier score",
+    "root_mean_squared_error": "RMSE",
+    "f1": "F1",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "median_percentage_error": "median error, %",
+    "cod": "COD",
+    "prd": "PRD",
+    "prb": "PRB",
+}
+_MOST_CLASSES = 20
+_WIDTH = 100
+
+
+def title(name: str) -> str:
+    """Return the name of a score as people write it."""
+    name = name.removeprefix("neg_")
+    return TITLES.get(name, name.replace("_", " "))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Evaluation:
+    """How good some predictions are. Print it, show it in a notebook, or call `to_frame`.
+
+    A figure that is undefined is NaN, and ``notes`` say why.
+
+    Attributes
+    ----------
+    summary : str
+        The result in plain words.
+    scores, baseline : dict of float
+        The model's scores, and those of always giving the training rows' class shares or mean.
+        For classes: ``accuracy``, ``balanced_accuracy``, ``kappa``, ``roc_auc``, ``log_loss`` and
+        ``brier``. For values: ``rmse``, ``mae``, ``r2`` and ``median_percentage_error``.
+    confusion : (classes, classes) int or None
+        A row for each actual class, a column for each predicted one.
+    per_class : dict of (classes,) arrays
+        ``rows``, ``sensitivity`` (the class's accuracy), ``specificity``, ``precision``, ``f1`` and
+        ``balanced_accuracy``, each class against the rest.
+    ratios : list of Ratios
+        The ratio study of all the rows, then of each group; empty unless asked for.
+    notes : list of str
+    predictions : Predictions
+        The rows that were scored.
+    unanswered : int
+        How many more had no prediction.
+    """
+
+    summary: str
+    scores: dict[str, float]
+    baseline: dict[str, float]
+    notes: list[str]
+    predictions: Predictions
+    unanswered: int = 0
+    confusion: Ints | None = None
+    per_class: dict[str, Floats] = field(default_factory=dict)
+    ratios: list[Ratios] = field(default_factory=list)
+
+    @property
+    def classes(self) -> list[Any]:
+        """The classes in order; empty for values."""
+        classes = self.predictions.classes
+        return [] if classes is None else list(classes.tolist())
+
+    def _parts(self) -> dict[str, dict[str, Any]]:
+        """Return each table as plain columns."""
+        parts: dict[str, dict[str, Any]] = {
+            "scores": {
+                "score": list(self.scores),
+                "model": list(self.scores.values()),
+                "baseline": list(self.baseline.values()),
+            }
+        }
+        if self.confusion is not None:
+            counts = zip(self.classes, self.confusion.T.tolist(), strict=True)
+            parts["confusion"] = {
+                "actual": self.classes,
+                **{f"predicted_{name}": column for name, column in counts},
+                "accuracy": self.per_class["sensitivity"].tolist(),
+            }
+            figures = {name: column.tolist() for name, column in self.per_class.items()}
+            parts["classes"] = {"class": self.classes, **figures}
+        if self.ratios:
+            parts["ratios"] = dict(zip(Ratios._fields, zip(*self.ratios, strict=True), strict=True))
+        return parts
+
+    def to_frame(self, part: str = "scores", library: str = "polars") -> Any:
+        """Return ``"scores"``, ``"confusion"``, ``"classes"`` or ``"ratios"`` as a frame.
+
+        ``library`` is ``"polars"``, ``"pandas"`` or ``"pyarrow"``.
+        """
+        parts = self._parts()
+        if part not in parts:
+            raise unknown("part", part, parts)
+        return Table.of(parts[part]).to_frame(library)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything but the predictions as values that JSON can hold; undefined is None."""
+        whole: dict[str, Any] = {
+            "summary": self.summary,
+            "rows": len(self.predictions.actual),
+            "unanswered": self.unanswered,
+            "scores": {name: _plain(value) for name, value in self.scores.items()},
+            "baseline": {name: _plain(value) for name, value in self.baseline.items()},
+            "notes": self.notes,
+        }
+        if self.confusion is not None:
+            whole["confusion"] = self.confusion.tolist()
+        for name, columns in self._parts().items():
+            if name in ("classes", "ratios"):
+                rows = zip(*columns.values(), strict=True)
+                whole[name] = [dict(zip(columns, map(_plain, row), strict=True)) for row in rows]
+        return whole
+
+    def grids(self) -> dict[str, Grid]:
+        """Return the tables for people to read, by heading."""
+        scores = [
+            [title(name), figure(value), figure(self.baseline[name])]
+            for name, value in self.scores.items()
+        ]
+        grids = {"Scores": Grid(["", "model", "baseline"], scores)}
+        if self.confusion is not None:
+            names, right = list(map(str, self.classes)), self.per_class["sensitivity"]
+            if len(names) <= _MOST_CLASSES:
+                rows = zip(names, self.confusion.tolist(), right, strict=True)
+                grids["Confusion matrix"] = Grid(
+                    ["actual \\ predicted", *names, "accuracy"],
+                    [[name, *row, "-" if np.isnan(s) else f"{s:.1%}"] for name, row, s in rows],
+                )
+            shown = np.sort(np.argsort(right, kind="stable")[:_MOST_CLASSES])
+            worst = f"The {len(shown)} hardest of {len(names):,} classes"
+            grids["By class" if len(shown) == len(names) else worst] = Grid(
+                ["class", *map(title, self.per_class)],
+                [[names[at], *(figure(c[at]) for c in self.per_class.values())] for at in shown],
+            )
+        if self.ratios:
+            grids["Ratio study"] = Grid(
+                list(map(title, Ratios._fields)),
+                [
+                    ["(none)" if group is None else str(group), *map(figure, figures)]
+                    for group, *figures in self.ratios
+                ],
+            )
+        return grids
+
+    def __repr__(self) -> str:
+        said = [self.summary, *(f"* {note}" for note in self.notes)]
+        words = "\n".join(fill(show(line), _WIDTH, subsequent_indent="  ") for line in said)
+        tables = (f"{heading}\n{grid.text(_WIDTH)}" for heading, grid in self.grids().items())
+        return "\n\n".join([words, *tables])
+
+    def _repr_html_(self) -> str:
+        words = "".join(f"<p>{escape(show(line))}</p>" for line in (self.summary, *self.notes))
+        tables = "".join(f"<h4>{name}</h4>{grid.html()}" for name, grid in self.grids().items())
+        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{tables}</div>'
+
+
+def figure(value: Any) -> str:
+    """Spell a figure so that those of one column line up."""
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if np.isnan(value):
+        return "-"
+    return (
+        f"{round(value, 3) + 0.0:.3f}"
+        if 0.005 < abs(value) < 100 or abs(value) < 1e-12
+        else show(value)
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)

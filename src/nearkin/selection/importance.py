@@ -1,0 +1,283 @@
+"""Which columns matter: each on its own, or to a fitted model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from nearkin.distances.points import Floats, Ints
+from nearkin.grids import Grid
+from nearkin.models.predictors import Predictor, check_lengths
+from nearkin.models.targets import read_labels, read_values
+from nearkin.selection.evaluating import fitted_model
+from nearkin.selection.evaluation import title
+from nearkin.selection.scores import ratio
+from nearkin.selection.scoring import Ledger, name_scorers, read_score
+from nearkin.selection.study import Study
+from nearkin.selection.trials import quietly
+from nearkin.selection.validation import Progress
+from nearkin.table import Table, TableEncoder
+
+_MOST_SHOWN = 20
+_MOST_CLASSES = 1000
+_MOST_GUESSED_CLASSES = 20
+_CELLS = 1 << 22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Importance:
+    """A figure for each column. It prints the largest.
+
+    Attributes
+    ----------
+    names : list of str
+        The user's columns, in the table's order.
+    values : (columns,)
+    measure : str
+        What the figure is.
+    floor : float
+        The figure of a column that does not matter.
+    spread : (columns,) or None
+        The standard deviation over shuffles.
+    per_class : (columns, classes) or None; classes : (classes,) or None
+    """
+
+    names: list[str]
+    values: Floats
+    measure: str
+    floor: float = 0.0
+    spread: Floats | None = None
+    per_class: Floats | None = None
+    classes: NDArray[Any] | None = None
+
+    def order(self) -> Ints:
+        """Return the columns' positions, most important first."""
+        return np.argsort(-self.values, kind="stable")
+
+    def top(self, count: int = 5) -> list[str]:
+        """Return the names of the most important columns."""
+        return [self.names[at] for at in self.order()[:count]]
+
+    def to_frame(self, library: str = "polars") -> Any:
+        """Return a row for each column, most important first."""
+        columns: dict[str, Any] = {"column": self.names, "importance": self.values}
+        if self.spread is not None:
+            columns["spread"] = self.spread
+        if self.per_class is not None and self.classes is not None:
+            pairs = zip(self.classes, self.per_class.T, strict=True)
+            columns |= {f"class_{name}": values for name, values in pairs}
+        return Table.of(columns).take(self.order()).to_frame(library)
+
+    def _grid(self) -> Grid:
+        rows = [[self.names[at], float(self.values[at])] for at in self.order()[:_MOST_SHOWN]]
+        if more := len(self.names) - len(rows):
+            rows.append([f"and {more:,} more", None])
+        return Grid(["column", self.measure], rows)
+
+    def __repr__(self) -> str:
+        return self._grid().text()
+
+    def _repr_html_(self) -> str:
+        return self._grid().html()
+
+
+def filter_importance(
+    X: Any, y: Any, *, task: str | None = None, columns: Any = None
+) -> Importance:
+    """Measure how much each column, alone and with no model, says about the target.
+
+    For classes it is max(AUC, 1 - AUC) of the column between two classes. Each class takes its
+    largest over all the others, and the column its largest over the classes. For values it is |t|
+    of the slope of a line. A column's gaps are left out. Unordered levels count as the most
+    telling single level, and a place as the better of its two coordinates.
+
+    Parameters
+    ----------
+    X, y : the table and its targets
+    task : {"class", "value"}, optional
+        By default labels, and whole numbers with at most 20 values, are classes.
+    columns : dict, optional
+        As in `TableEncoder`.
+
+    Examples
+    --------
+    >>> filter_importance({"size": [1, 2, 3, 4], "noise": [1, 2, 2, 1]}, ["a", "a", "b", "b"])
+    column  ROC AUC
+    size          1
+    noise       0.5
+    """
+    if task not in ("class", "value", None):
+        raise ValueError(f"task must be 'class' or 'value'; got {task!r}.")
+    table, cells = Table.of(X), np.asarray(y)
+    if task is None and cells.dtype.kind in "fiu":
+        few = len(np.unique(cells)) <= _MOST_GUESSED_CLASSES
+        task = "class" if few and (cells == np.round(cells)).all() else "value"
+    target, classes = (read_values(y), None) if task == "value" else read_labels(y)
+    check_lengths(len(table), len(target))
+    if target.size != len(target):
+        raise ValueError(f"Filter importance takes one target; got {target.shape[1]}.")
+    if classes is not None and not 2 <= len(classes) <= _MOST_CLASSES:
+        raise ValueError(f"There must be 2 to {_MOST_CLASSES:,} classes; got {len(classes):,}.")
+
+    found: dict[str, Any] = {}
+    for name, values, by_level in _columns(table, columns):
+        known = values >= 0 if by_level else ~np.isnan(values)
+        values, held = values[known], target.ravel()[known]
+        if classes is None:
+            figure: Any = _largest_t(values, held, by_level)
+        else:
+            figure = _largest_areas(values, held, len(classes), by_level)
+        found[name] = np.maximum(found.get(name, 0), figure)
+    names = sorted(found, key=lambda name: table.header.exact.get(name, table.shape[1]))
+    figures = np.array([found[name] for name in names])
+    if classes is None:
+        return Importance(names, figures, "|t|")
+    return Importance(names, figures.max(1), "ROC AUC", 0.5, None, figures, classes)
+
+
+def _columns(table: Table, columns: Any) -> Iterator[tuple[str, NDArray[Any], bool]]:
+    """Yield each column's name and values, and whether those are the codes of levels."""
+    encoder = TableEncoder(columns, scale=None)
+    points = encoder.fit_points(table)
+    names = iter(encoder.names_)
+    numbers = points.numbers.tocsc() if points.is_sparse else points.numbers
+    for at in range(numbers.shape[1]):
+        values = numbers[:, [at]].toarray()[:, 0] if points.is_sparse else numbers[:, at]
+        yield next(names), values.astype(float), False
+    for codes in points.codes.T:
+        yield next(names), codes, True
+    for at, name in enumerate(names):
+        yield name, points.places[:, 2 * at], False
+        yield name, points.places[:, 2 * at + 1], False
+
+
+def _largest_areas(
+    values: NDArray[Any], labels: NDArray[Any], width: int, by_level: bool
+) -> Floats:
+    """Return each class's largest area against another, from counts by value and class."""
+    distinct, ranks = np.unique(values, return_inverse=True)
+    sizes, step = np.bincount(labels, minlength=width), max(1, _CELLS // width)
+    pairs, below, largest = np.zeros((width, width)), np.zeros(width), np.full(width, 0.5)
+    for start in range(0, len(distinct), step):
+        count = min(step, len(distinct) - start)
+        inside = (ranks >= start) & (ranks < start + count)
+        cells = (ranks[inside] - start) * width + labels[inside]
+        counts = np.bincount(cells, minlength=count * width).reshape(count, width)
+        if by_level:  # of an indicator, AUC - 1/2 is half the difference of the classes' shares
+            shares = ratio(counts, sizes)
+            least, most = np.fmin.reduce(shares, 1)[:, None], np.fmax.reduce(shares, 1)[:, None]
+            apart = np.fmax(shares - least, most - shares).max(0)
+            largest = np.fmax(largest, 0.5 + apart / 2)
+        else:
+            pairs += counts.T @ (below + counts.cumsum(0) - counts / 2)
+            below += counts.sum(0)
+    if by_level:
+        return largest
+    return np.asarray(0.5 + np.abs(ratio(pairs, np.outer(sizes, sizes), 0.5) - 0.5).max(1))
+
+
+def _largest_t(values: NDArray[Any], target: Floats, by_level: bool) -> float:
+    count = len(values)
+    if count < 3 or np.ptp(values) == 0 or np.ptp(target) == 0:
+        return 0.0
+    target = target - target.mean()
+    if by_level:
+        sizes = np.bincount(values)
+        products, squares = np.bincount(values, target), sizes * (1 - sizes / count)
+    else:
+        values = values - values.mean()
+        products, squares = values @ target, values @ values
+    explained = min(float(ratio(products**2, squares * (target @ target), 0).max()), 1.0)
+    return float(ratio((count - 2) * explained, 1 - explained, np.inf) ** 0.5)
+
+
+def permutation_importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    scoring: Any = None,
+    n_repeats: int = 5,
+    max_rows: int | None = 2000,
+    random_state: Any = 0,
+    progress: Any = None,
+) -> Importance:
+    """Measure how far a fitted model's score falls when one column is shuffled among the rows.
+
+    A category is one column, and so is a place or a date built from several. A row that the model
+    was trained on is left out of its own search, so the training table may be used.
+
+    Parameters
+    ----------
+    model : a fitted nearkin classifier or regressor, or a `KNNSearchCV` of one
+    X, y : the table and its targets
+    scoring : str or scorer, optional
+        By default accuracy or R².
+    n_repeats : int, default=5
+    max_rows : int or None, default=2000
+        A random sample of so many rows is scored.
+    random_state : int, RandomState or None, default=0
+    progress : as in `KNNSearchCV`
+
+    Examples
+    --------
+    >>> from nearkin import KNNRegressor
+    >>> homes = {"area": range(40), "door": ["red", "blue", "blue", "red"] * 10}
+    >>> model = KNNRegressor(2).fit(homes, homes["area"])
+    >>> permutation_importance(model, homes, homes["area"]).top(1)
+    ['area']
+    """
+    model = fitted_model(model)
+    if not isinstance(model, Predictor):
+        raise TypeError(
+            f"A nearkin classifier or regressor is needed; for a {type(model).__name__}, use "
+            "sklearn.inspection.permutation_importance."
+        )
+    for name, count in ("n_repeats", n_repeats), ("max_rows", 1 if max_rows is None else max_rows):
+        if not isinstance(count, Integral) or count < 1:
+            raise ValueError(f"{name} must be a whole number, 1 or more; got {count!r}.")
+    study, random = Study.of(model, X, y), check_random_state(random_state)
+    if study.table.is_sparse:
+        raise ValueError("Permutation importance needs dense columns; pass X.toarray().")
+    scorer, *others = name_scorers(scoring, study).values()
+    score = None if others else read_score(scorer, study)
+    if score is None:
+        raise ValueError("scoring must be one name, or one scorer from make_scorer.")
+    rows = np.sort(random.permutation(len(study.actual))[:max_rows])
+    own = model.own_rows(study.table)[rows]
+    table = model.encoder_.read(study.table.take(rows))
+
+    def scored(queries: Table) -> float:
+        ledger = Ledger({"score": score}, 1)
+        ledger.add(study.ask(model, queries, rows, own))
+        if np.isnan(value := ledger.scores().item()):
+            raise ValueError(f"The score {scorer!r} is undefined on these rows; choose another.")
+        return float(value)
+
+    names = [row["column"] for row in model.encoder_.summary().rows if row["used"]]
+    shuffles = [random.permutation(len(rows)) for _ in range(n_repeats)]
+    falls, meter = np.empty((len(names), n_repeats)), Progress(len(names), progress)
+    with quietly():
+        whole = scored(table)
+        for name, fall in zip(names, falls, strict=True):
+            moved = [table.position(part) for part in model.encoder_.field(name).sources or [name]]
+            fall[:] = [whole - scored(_shuffled(table, moved, order)) for order in shuffles]
+            meter.advance(1)
+    spelt = scorer if isinstance(scorer, str) else "score"
+    measure = f"{'rise' if spelt.startswith('neg_') else 'fall'} in {title(spelt)}"
+    return Importance(names, falls.mean(1), measure, spread=falls.std(1))
+
+
+def _shuffled(table: Table, positions: list[int], order: NDArray[Any]) -> Table:
+    if table.matrix is not None:
+        matrix = table.matrix.copy()
+        matrix[:, positions] = matrix[:, positions][order]
+        return Table(table.header, len(table), matrix=matrix)
+    columns = [table.column(at) for at in range(table.shape[1])]
+    for at in positions:
+        columns[at] = columns[at].take(order)
+    return Table(table.header, len(table), columns)

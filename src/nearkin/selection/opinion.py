@@ -1,0 +1,185 @@
+"""A second opinion: another kind of model on the same columns, and where the two disagree."""
+
+from dataclasses import dataclass
+from html import escape
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from nearkin.distances.points import Floats, Ints
+from nearkin.grids import Grid, show
+from nearkin.models.base import NeighbourModel
+from nearkin.models.predictors import Predictor
+from nearkin.selection.evaluating import evaluate, fitted_model, predict_fairly
+from nearkin.selection.evaluation import Evaluation, figure, title
+from nearkin.selection.predictions import Predictions, out_of_fold
+from nearkin.selection.study import Study, recode
+from nearkin.selection.trials import fit, quietly
+from nearkin.table import Table, TableEncoder
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Opinion:
+    """The neighbours and another model on the same rows. It prints where they disagree most.
+
+    Attributes
+    ----------
+    name : str
+        What the other model is.
+    neighbours, other : Evaluation
+        Their ``predictions`` are of the same rows, in the same order.
+    disagreement : (rows,)
+        The absolute difference of the values, or the share of probability that would have to move.
+    """
+
+    name: str
+    neighbours: Evaluation
+    other: Evaluation
+    disagreement: Floats
+
+    def order(self) -> Ints:
+        """Return the predictions' positions: other classes first, then by disagreement."""
+        return np.lexsort((-self.disagreement, ~self._differ))
+
+    @property
+    def _differ(self) -> Any:
+        ours, theirs = self.neighbours.predictions, self.other.predictions
+        if ours.classes is None:
+            return np.zeros(len(ours.actual), bool)
+        return np.asarray(ours.predicted != theirs.predicted)
+
+    @property
+    def summary(self) -> str:
+        """The comparison in plain words."""
+        ours, theirs, count = self.neighbours.scores, self.other.scores, len(self.disagreement)
+        if "accuracy" in ours:
+            return (
+                f"On the same {count:,} rows, {self.name} is right {theirs['accuracy']:.1%} of the "
+                f"time and the neighbours {ours['accuracy']:.1%}. They name different classes for "
+                f"{self._differ.sum():,}."
+            )
+        return (
+            f"On the same {count:,} rows, {self.name} is off by {show(theirs['mae'])} on average "
+            f"and the neighbours by {show(ours['mae'])}. For half of the rows, their answers are "
+            f"within {show(float(np.median(self.disagreement)))} of each other."
+        )
+
+    def table(self, count: int | None = None) -> Table:
+        """Return the rows that they disagree on most, with the truth and both answers."""
+        ours = self.neighbours.predictions
+        columns: dict[str, Any] = {"row": ours.row_numbers}
+        answers = ours.actual, ours.predicted, self.other.predictions.predicted
+        for name, values in zip(("actual", "neighbours", "other"), answers, strict=True):
+            if values.ndim == 1:
+                columns[name] = values
+            else:
+                columns |= {f"{name}_{at}": column for at, column in enumerate(values.T)}
+        columns["disagreement"] = self.disagreement
+        return Table.of(columns).take(self.order()[:count])
+
+    def to_frame(self, library: str = "polars") -> Any:
+        """Return every row, the largest disagreement first."""
+        return self.table().to_frame(library)
+
+    def grids(self, count: int = 10) -> dict[str, Grid]:
+        """Return the tables for people to read, by heading."""
+        ours, theirs = self.neighbours.scores, self.other.scores
+        scores = [[title(name), figure(ours[name]), figure(theirs[name])] for name in theirs]
+        rows = self.table(count).to_dict()
+        return {
+            "Scores": Grid(["", "neighbours", "other"], scores),
+            "Largest disagreements": Grid(list(rows), list(zip(*rows.values(), strict=True))),
+        }
+
+    def __repr__(self) -> str:
+        tables = (f"{heading}\n{grid.text()}" for heading, grid in self.grids().items())
+        return "\n\n".join([fill(show(self.summary), 100), *tables])
+
+    def _repr_html_(self) -> str:
+        tables = "".join(f"<h4>{name}</h4>{grid.html()}" for name, grid in self.grids().items())
+        return f"<p>{escape(self.summary)}</p>{tables}"
+
+
+def second_opinion(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    other: Any = None,
+    test: tuple[Any, Any] | None = None,
+    cv: Any = None,
+    groups: Any = None,
+    predictions: Predictions | None = None,
+) -> Opinion:
+    """Fit another kind of model on the same columns, and find where it and the neighbours differ.
+
+    Parameters
+    ----------
+    model : a fitted nearkin classifier or regressor, or a `KNNSearchCV` of one
+    X, y : the training table and its targets
+    other : estimator, optional
+        By default a logistic or a ridge regression. It is given the columns z-scored and one-hot,
+        with means in the gaps; a pipeline or a nearkin estimator is given the raw table.
+    test : (X, y), optional
+        The rows to compare on. Without them, both predict the training rows out of fold.
+    cv, groups : optional
+        The folds, as in `KNNSearchCV`.
+    predictions : Predictions, optional
+        The neighbours' predictions of those rows, if they are already known.
+
+    Examples
+    --------
+    >>> from nearkin import KNNRegressor
+    >>> X, y = [[x] for x in range(20)], [10.0 * x for x in range(20)]
+    >>> opinion = second_opinion(KNNRegressor(2).fit(X, y), X, y, test=([[9], [40]], [90, 400]))
+    >>> opinion.table(1).to_dict()["row"]  # neighbours cannot follow a trend beyond the data
+    [1]
+    """
+    model = fitted_model(model)
+    if not isinstance(model, Predictor):
+        raise TypeError(f"A nearkin classifier or regressor is needed; got {type(model).__name__}.")
+    name, other = _other(model, other)
+    if test is not None:
+        ours = predictions or predict_fairly(model, *test)
+        training = Study.of(model, X, y)
+        with quietly():
+            theirs = predict_fairly(fit(other, training, np.arange(len(training.actual))), *test)
+    else:
+        if not isinstance(cv, str | int | None) and not hasattr(cv, "split"):
+            cv = list(cv)  # a generator of folds serves twice
+        ours = predictions or out_of_fold(model, X, y, cv=cv, groups=groups)
+        theirs = out_of_fold(other, X, y, cv=None if cv == "loo" else cv, groups=groups)
+
+    ours, theirs = evaluate(ours).predictions, evaluate(theirs).predictions
+    _, here, there = np.intersect1d(ours.row_numbers, theirs.row_numbers, return_indices=True)
+    ours, theirs = ours.take(here), theirs.take(there)
+    if ours.classes is None or theirs.classes is None:
+        apart = np.column_stack([np.abs(ours.predicted - theirs.predicted)]).mean(1)
+    elif ours.probabilities is None or theirs.probabilities is None:
+        apart = np.asarray(ours.predicted != theirs.predicted, float)
+    else:
+        codes = recode(theirs.classes, ours.classes)
+        shared = np.minimum(ours.probabilities[:, codes], theirs.probabilities)
+        apart = 1 - shared[:, codes >= 0].sum(1)
+    return Opinion(name, evaluate(ours), evaluate(theirs), apart)
+
+
+def _other(model: Predictor, other: Any) -> tuple[str, Any]:
+    """Return what to call the other model, and the model ready for a raw table."""
+    name = type(other).__name__
+    if other is None and is_classifier(model):
+        name, other = "a logistic regression", LogisticRegression(max_iter=1000)
+    elif other is None:
+        name, other = "a linear regression", Ridge()
+    elif is_classifier(other) != is_classifier(model):
+        kind = "classifier" if is_classifier(model) else "regressor"
+        raise TypeError(f"The second opinion must be a {kind}, as the model is; got {name}.")
+    if isinstance(other, Pipeline | NeighbourModel):
+        return name, other
+    encoder = TableEncoder(model.encoder_.columns)
+    return name, make_pipeline(encoder, SimpleImputer(keep_empty_features=True), other)

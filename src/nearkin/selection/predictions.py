@@ -1,0 +1,148 @@
+"""Predictions beside the truth, for rows that the model did not learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import Floats, Ints
+from nearkin.models.votes import ClassVoter
+from nearkin.selection.resampling import Fold, make_folds
+from nearkin.selection.scores import Answers
+from nearkin.selection.study import Study
+from nearkin.selection.trials import Trial, check_folds, families, quietly
+from nearkin.selection.validation import Progress
+from nearkin.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """What a model said about some rows, and what was true.
+
+    Attributes
+    ----------
+    actual, predicted : (n,) labels or values, or (n, outputs) values
+        A missing prediction is None or NaN.
+    probabilities : (n, classes) or None
+    classes : (classes,) or None
+        None for values.
+    rows : (n,) int or None
+        Each one's row in the table, if they are not simply its rows. Repeated folds predict a row
+        more than once, and others not at all.
+    baseline : (classes or outputs,) or None
+        The training rows' class shares or mean. By default, those of ``actual``.
+    positive : label or None
+        The class that counts as the event. By default, the second of two.
+    source : str
+        Which rows these are, as words that can follow "on 300".
+    """
+
+    actual: NDArray[Any]
+    predicted: NDArray[Any]
+    probabilities: Floats | None = None
+    classes: NDArray[Any] | None = None
+    rows: Ints | None = None
+    baseline: Floats | None = None
+    positive: Any = None
+    source: str = "rows"
+
+    @classmethod
+    def of(cls, study: Study, rows: Ints, answers: Answers, model: Any, source: str) -> Self:
+        """Gather one candidate's answers about these rows of a study."""
+        actual, outputs = study.targets(rows), answers.outputs[0]
+        if study.classes is None:
+            return cls(actual, study.spell(outputs), rows=rows, source=source)
+        codes = np.where(np.isnan(outputs[:, 0]), -1, answers.decided[0])
+        voter = ClassVoter(labels=study.actual, classes=study.classes)
+        shares = outputs if hasattr(model, "predict_proba") else None
+        positive = study.classes[study.positive]
+        return cls(actual, voter.name(codes), shares, study.classes, rows, None, positive, source)
+
+    @property
+    def row_numbers(self) -> Ints:
+        """(n,) each prediction's row in the table."""
+        return np.arange(len(self.actual)) if self.rows is None else self.rows
+
+    def take(self, kept: NDArray[Any]) -> Self:
+        """Return some of the predictions, by position or by a mask."""
+        return replace(
+            self,
+            actual=self.actual[kept],
+            predicted=self.predicted[kept],
+            probabilities=None if self.probabilities is None else self.probabilities[kept],
+            rows=self.row_numbers[kept],
+        )
+
+    def to_frame(self, library: str = "polars") -> Any:
+        """Return a frame of ``row``, ``actual``, ``prediction`` and ``probability_<class>``."""
+        columns: dict[str, Any] = {"row": self.row_numbers}
+        for name, values in ("actual", self.actual), ("prediction", self.predicted):
+            if values.ndim == 1:
+                columns[name] = values
+            else:
+                columns |= {f"{name}_{at}": column for at, column in enumerate(values.T)}
+        if self.probabilities is not None and self.classes is not None:
+            shares = zip(self.classes, self.probabilities.T, strict=True)
+            columns |= {f"probability_{name}": column for name, column in shares}
+        return Table.of(columns).to_frame(library)
+
+
+def out_of_fold(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    progress: Any = None,
+) -> Predictions:
+    """Predict each validation row by a copy of the estimator fitted on its fold's training rows.
+
+    Parameters
+    ----------
+    estimator : any classifier or regressor
+    X, y : the table and its targets
+    cv, groups, sample_weight, progress : as in `KNNSearchCV`
+
+    Returns
+    -------
+    Predictions
+        In row order. A row appears once for each fold that validates on it.
+
+    Examples
+    --------
+    >>> from nearkin import KNNRegressor
+    >>> out_of_fold(KNNRegressor(1), [[0], [1], [5]], [10, 20, 30], cv="loo").predicted
+    array([20., 10., 20.])
+    """
+    study = Study.of(estimator, X, y, sample_weight)
+    folds = make_folds(cv, X, study.actual, groups, study.classes is not None)
+    check_folds(study, folds, families(estimator, [{}]))
+    return predict_folds(estimator, study, folds, progress)
+
+
+def predict_folds(
+    estimator: Any, study: Study, folds: Sequence[Fold] | None, progress: Any = None
+) -> Predictions:
+    """Do `out_of_fold`'s work on folds that are already checked."""
+    (family,), everything = families(estimator, [{}]), np.arange(len(study.actual))
+    splits = folds or [(everything, everything)]
+    meter = Progress(sum(len(test) for _, test in splits), progress)
+    blocks: list[tuple[Ints, Answers]] = []
+
+    def visit(_: int, rows: Ints, answers: Answers) -> None:
+        blocks.append((rows, answers))
+        meter.advance(len(rows))
+
+    with quietly():
+        for train, test in splits:
+            trial = Trial(family, study, train)
+            trial.run(test, visit, leave_out=None if folds else test)
+    rows = np.concatenate([rows for rows, _ in blocks])
+    order = np.argsort(rows, kind="stable")
+    answers = Answers.join([answers for _, answers in blocks]).take(order)
+    source = "out-of-fold predictions" if folds else "rows, each predicted without itself"
+    return Predictions.of(study, rows[order], answers, trial.model, source)

@@ -1,0 +1,147 @@
+"""A table and its targets, read once and then sliced for each fold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+
+from nearkin.distances.points import Floats, Ints
+from nearkin.models.base import NeighbourModel
+from nearkin.models.predictors import check_lengths
+from nearkin.models.targets import class_code, label_array, read_labels, read_values, read_weights
+from nearkin.selection.scores import Answers
+from nearkin.table import Table, TableEncoder
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Rows, and the truth about them.
+
+    Attributes
+    ----------
+    X : as the user gave it
+    actual : (n,) class codes, or (n, t) values
+    classes : (t,) or None
+    positive : int
+        The code of the positive class.
+    flat : bool
+        Whether the target came as one plain column.
+    weights : (n,) or None
+    """
+
+    X: Any
+    actual: NDArray[Any]
+    classes: NDArray[Any] | None = None
+    positive: int = -1
+    flat: bool = True
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Read ``y`` as this estimator would. A fitted one's classes come first."""
+        if not is_classifier(estimator):
+            values = read_values(y)
+            weights = read_weights(sample_weight, len(values))
+            study = cls(X, np.column_stack([values]), flat=values.ndim == 1, weights=weights)
+        else:
+            last = last_step(estimator)
+            order = getattr(last, "classes_", getattr(last, "classes", None))
+            codes, classes = read_labels(y, strict=order is None)
+            if order is not None:
+                classes, found = with_classes(order, classes), classes
+                codes = recode(found, classes)[codes]
+            named = getattr(last, "positive", None)
+            positive = len(classes) - 1 if named is None else class_code(named, classes)
+            study = cls(X, codes, classes, positive, True, read_weights(sample_weight, len(codes)))
+        check_lengths(len(study.table), len(study.actual))
+        return study
+
+    @cached_property
+    def table(self) -> Table:
+        """The rows, in the form that nearkin's estimators read quickest."""
+        return Table.of(self.X)
+
+    @property
+    def width(self) -> int:
+        """The number of classes or outputs."""
+        return int(self.actual.shape[1] if self.classes is None else len(self.classes))
+
+    def rows_for(self, estimator: Any, rows: Ints) -> Any:
+        """Return some of the rows, in a form that the estimator takes."""
+        first = estimator[0] if isinstance(estimator, Pipeline) else estimator
+        if isinstance(first, NeighbourModel | TableEncoder):
+            return self.table.take(rows)
+        if isinstance(self.X, dict | Table):
+            taken = self.table.take(rows)
+            return taken.to_frame() if taken.named else taken.matrix
+        return _safe_indexing(self.table.matrix if self.table.is_sparse else self.X, rows)
+
+    def targets(self, rows: Ints | slice = slice(None)) -> NDArray[Any]:
+        """Return some rows' targets as the user gave them."""
+        return self.spell(self.actual[rows])
+
+    def spell(self, held: NDArray[Any]) -> NDArray[Any]:
+        """Turn class codes into labels, and a single column of values into a flat array."""
+        if self.classes is not None:
+            return np.asarray(self.classes[held])
+        return held[:, 0] if self.flat else held
+
+    def answers(
+        self, rows: Ints, outputs: Floats, decided: NDArray[Any], classes: Any = None
+    ) -> Answers:
+        """Set answers beside the truth. ``classes`` are those of the model that gave them."""
+        if self.classes is not None and not np.array_equal(classes, self.classes):
+            codes = recode(classes, self.classes)
+            given, outputs = outputs, np.zeros((*outputs.shape[:2], self.width))
+            outputs[:, :, codes] = given
+            outputs[np.isnan(given[:, :, 0])] = np.nan
+            decided = codes[decided]
+        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        return Answers(self.actual[rows], outputs, decided, weights)
+
+    def ask(self, model: Any, queries: Any, rows: Ints, leave_out: Ints | None = None) -> Answers:
+        """Return what any fitted model says about ``queries``, which stand for these rows."""
+        outputs = None
+        if isinstance(model, NeighbourModel):
+            predicted, outputs, _ = model.answer(queries, leave_out=leave_out)
+        else:
+            predicted = np.asarray(model.predict(queries))
+        if self.classes is None:
+            values = predicted.astype(float).reshape(1, len(rows), -1)
+            if values.shape[2] != self.width:
+                raise ValueError(f"y has {self.width} columns; the model has {values.shape[2]}.")
+            return self.answers(rows, values, np.empty((1, 0), int))
+        decided = recode(predicted, model.classes_)
+        if outputs is None:
+            certain = decided[:, None] == np.arange(len(model.classes_))
+            outputs = model.predict_proba(queries) if hasattr(model, "predict_proba") else certain
+        return self.answers(rows, np.asarray(outputs, float)[None], decided[None], model.classes_)
+
+
+def last_step(estimator: Any) -> Any:
+    """Return the estimator at the end of a pipeline, or the estimator itself."""
+    return estimator[-1] if isinstance(estimator, Pipeline) else estimator
+
+
+def recode(labels: Any, classes: NDArray[Any]) -> Ints:
+    """Return each label's position among the classes, or -1."""
+    position = {label: code for code, label in enumerate(classes.tolist())}
+    cells = np.asarray(labels).tolist()
+    return np.fromiter((position.get(cell, -1) for cell in cells), np.int64, len(cells))
+
+
+def with_classes(first: Any, others: NDArray[Any]) -> NDArray[Any]:
+    """Return the classes ``first``, then those of ``others`` that are not among them."""
+    known = np.asarray(first, object).tolist()
+    new = [label for label in others.tolist() if label not in known]
+    if len(new) == len(others):
+        raise ValueError(
+            f"None of the labels, such as {new[0]!r}, is among the classes {known[:10]}. "
+            "Check that they are the right column, spelt in the same way."
+        )
+    return label_array([*known, *new])

@@ -1,0 +1,223 @@
+"""Put candidates to the rows of one fold, with as few searches as can be.
+
+Candidates that differ only in `FREE` settings share a fit and a search. Any other estimator is
+fitted once for each candidate.
+"""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from nearkin.distances.points import Ints
+from nearkin.errors import NearkinWarning
+from nearkin.models.base import check_k
+from nearkin.models.kernels import kernel_name, needs_beyond
+from nearkin.models.plain import KNNClassifier, KNNRegressor
+from nearkin.models.votes import ClassVoter, Voter
+from nearkin.search import Neighbourhood
+from nearkin.selection.scores import Answers
+from nearkin.selection.study import Study, last_step
+from nearkin.selection.sweep import WIDEST, Places, decide
+from nearkin.threads import spans
+
+FREE = ("n_neighbors", "weights", "class_weight", "tie_break")
+
+_CELLS = 1 << 17
+"""The size of a sweep's arrays, chosen so that they stay in the cache."""
+
+Visit = Callable[[int, Ints, Answers], object]
+"""Takes the number of a batch, some validation rows, and the batch's answers for them."""
+
+
+class Batch(NamedTuple):
+    """Candidates that differ only in k: their positions in the grid, each k, the other settings."""
+
+    positions: list[int]
+    ks: list[int]
+    settings: dict[str, Any]
+
+
+class Family(NamedTuple):
+    """Candidates that share a fit of ``estimator``. If ``swept``, they share its search too."""
+
+    estimator: Any
+    batches: list[Batch]
+    swept: bool
+
+    @property
+    def largest_k(self) -> int:
+        """The k of the one search; 0 if there is none."""
+        return max((k for batch in self.batches for k in batch.ks), default=0)
+
+
+def is_plain(estimator: Any) -> bool:
+    """Say whether an estimator learns nothing from the targets, but only lets them vote."""
+    return isinstance(estimator, KNNClassifier | KNNRegressor)
+
+
+def prefix(estimator: Any) -> str:
+    """Return what stands before the names of the last step's parameters."""
+    return f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
+
+
+def families(
+    estimator: Any, candidates: Sequence[dict[str, Any]], sweep: bool = True
+) -> list[Family]:
+    """Sort the candidates by the fit, and then the voter, that they need."""
+    found: dict[Hashable, tuple[Any, dict[Hashable, Batch]]] = {}
+    alone = []
+    start = prefix(estimator)
+    for position, candidate in enumerate(candidates):
+        fixed = {name: value for name, value in candidate.items() if not _is_free(name, start)}
+        key = _key(fixed)
+        if key not in found:
+            found[key] = clone(estimator).set_params(**clone(fixed, safe=False)), {}
+        last, batches = last_step(found[key][0]), found[key][1]
+        if not (sweep and is_plain(last) and all(map(_takes(last, start), candidate))):
+            whole = clone(estimator).set_params(**clone(candidate, safe=False))
+            alone.append(Family(whole, [Batch([position], [], {})], swept=False))
+            continue
+        settings = {
+            name: candidate.get(start + name, getattr(last, name))
+            for name in FREE
+            if hasattr(last, name)
+        }
+        k = check_k(settings.pop("n_neighbors"))
+        # A function may give no row a vote at one k only, so its candidates are scored apart.
+        apart = position if callable(settings["weights"]) else None
+        batch = batches.setdefault((_key(settings), apart), Batch([], [], settings))
+        batch.positions.append(position)
+        batch.ks.append(k)
+    return [Family(one, list(b.values()), True) for one, b in found.values() if b] + alone
+
+
+def _is_free(name: str, start: str) -> bool:
+    return name.startswith(start) and name.removeprefix(start) in FREE
+
+
+def _takes(last: Any, start: str) -> Callable[[str], bool]:
+    return lambda name: not _is_free(name, start) or hasattr(last, name.removeprefix(start))
+
+
+def _key(settings: dict[str, Any]) -> Hashable:
+    def same(value: Any) -> Hashable:
+        return value if isinstance(value, str | int | float | np.generic) else (id(value),)
+
+    return tuple((name, same(value)) for name, value in settings.items())
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back notices, such as of unseen levels, that every fold would repeat."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NearkinWarning)
+        yield
+
+
+def fit(estimator: Any, study: Study, rows: Ints) -> Any:
+    """Return a fresh copy of the estimator, fitted on some rows."""
+    weights = {}
+    if study.weights is not None:
+        weights[prefix(estimator) + "sample_weight"] = study.weights[rows]
+    model = clone(estimator)
+    return model.fit(study.rows_for(model, rows), study.targets(rows), **weights)
+
+
+class Trial:
+    """A family, fitted on the training rows of one fold."""
+
+    def __init__(self, family: Family, study: Study, train: Ints) -> None:
+        self.family, self.study = family, study
+        estimator = family.estimator
+        if family.swept:  # its own free settings need not be any candidate's
+            first = {**family.batches[0].settings, "n_neighbors": family.largest_k}
+            vars(last_step(estimator)).update(first)
+        self.model = fit(estimator, study, train)
+
+    def run(self, rows: Ints, visit: Visit, leave_out: Ints | None = None) -> None:
+        """Answer the rows for every batch, block by block and from several threads."""
+        queries = self.study.rows_for(self.model, rows)
+        if not self.family.swept:
+            visit(0, rows, self.study.ask(self.model, queries, rows))
+            return
+        last = last_step(self.model)
+        if last is not self.model and len(self.model) > 1:
+            queries = self.model[:-1].transform(queries)
+        points = last.casebase_.encode(queries, notify=False)
+        # A class of weight 0 is no neighbour, so it changes the search.
+        searches: dict[bytes | None, dict[int, Voter]] = {}
+        for number, batch in enumerate(self.family.batches):
+            voter = last.voter_.using(**batch.settings) if number else last.voter_
+            allowed = None if voter.allowed is None else voter.allowed.tobytes()
+            searches.setdefault(allowed, {})[number] = voter
+        for voters in searches.values():
+            last.casebase_.each(
+                points,
+                lambda at, hood, voters=voters: self._sweep(voters, rows[at], hood, visit),
+                k=self.family.largest_k,
+                beyond=any(needs_beyond(voter.weights) for voter in voters.values()),
+                allowed=next(iter(voters.values())).allowed,
+                leave_out=leave_out,
+                n_jobs=last.n_jobs,
+            )
+
+    def _sweep(
+        self, voters: dict[int, Voter], rows: Ints, block: Neighbourhood, visit: Visit
+    ) -> None:
+        pieces = spans(len(rows), max(64, _CELLS // (block.k * (self.study.width + 1))))
+        for piece in pieces:
+            hood = block if len(pieces) == 1 else block.take(np.arange(piece.start, piece.stop))
+            places = None
+            for number, voter in voters.items():
+                ks = self.family.batches[number].ks
+                if len(ks) == 1 or voter.width > WIDEST or kernel_name(voter.weights) == "function":
+                    outputs = np.stack([voter.answer(hood.cut(k)) for k in ks])
+                else:
+                    places = places or Places(hood, voter)
+                    outputs = places.answers(voter, ks)
+                classes = voter.classes if isinstance(voter, ClassVoter) else None
+                decided = decide(voter, outputs, hood)
+                answers = self.study.answers(rows[piece], outputs, decided, classes)
+                visit(number, rows[piece], answers)
+
+
+def check_folds(
+    study: Study, folds: Sequence[tuple[Ints, Ints]] | None, tried: Sequence[Family]
+) -> None:
+    """Refuse folds that cannot be run, and point out those that lack a class to learn from."""
+    k, n_rows = max(family.largest_k for family in tried), len(study.actual)
+    if folds is None:
+        if not all(family.swept and is_plain(family.estimator) for family in tried):
+            raise ValueError(
+                "Leave-one-out from a single search needs a KNNClassifier or KNNRegressor outside "
+                "a pipeline, and scores given by name or by make_scorer. Use cv=5, say."
+            )
+        check_k(k, n_rows, without_self=True)
+        return
+    for number, (train, test) in enumerate(folds):
+        if not len(train) or not len(test):
+            side = "validation" if len(train) else "training"
+            raise ValueError(f"Fold {number} has no {side} rows. Use fewer folds.")
+    smallest = min(range(len(folds)), key=lambda number: len(folds[number][0]))
+    if k > (size := len(folds[smallest][0])):
+        raise ValueError(
+            f"n_neighbors={k} is more than the {size} training rows of fold {smallest} "
+            f"(n_samples={n_rows}). Keep k to {size} or less, or use folds that train on more rows."
+        )
+    if study.classes is None:
+        return
+    lacking = np.array([np.bincount(study.actual[t], None, study.width) == 0 for t, _ in folds])
+    lacking &= np.bincount(study.actual, minlength=study.width) > 0
+    if lacking.any():
+        number, code = np.argwhere(lacking)[0]
+        warnings.warn(
+            f"{lacking.any(1).sum()} of {len(folds)} folds lack a class among their training rows, "
+            f"as fold {number} lacks {study.classes.item(code)!r}. It has probability 0 there.",
+            NearkinWarning,
+            stacklevel=3,
+        )

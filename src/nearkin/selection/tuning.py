@@ -1,0 +1,267 @@
+"""`GridSearchCV` at one search per fold."""
+
+import time
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.errors import NearkinWarning, unknown
+from nearkin.selection.curve import Curve
+from nearkin.selection.predictions import Predictions, predict_folds
+from nearkin.selection.resampling import Fold, make_folds
+from nearkin.selection.scoring import Ledger, as_scorer, name_scorers, read_score
+from nearkin.selection.study import Study, last_step
+from nearkin.selection.trials import is_plain, prefix
+from nearkin.selection.validation import Validation, mean_and_spread
+
+_LARGEST_DEFAULT_K = 301
+
+
+class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
+    """Tune a nearest-neighbour model by cross-validation, searching once per fold and distance.
+
+    The scores are those of fitting each candidate on each fold, encoder included. But candidates
+    that differ only in ``n_neighbors``, ``weights``, ``class_weight`` or ``tie_break`` share a
+    search.
+
+    Parameters
+    ----------
+    estimator : KNNClassifier or KNNRegressor, or a pipeline that ends in one
+        Any other estimator works too, at one fit per candidate.
+    param_grid : dict or list of dicts, optional
+        By default a range of k that suits the number of rows, odd for two classes.
+    scoring : str, scorer, list or dict, optional
+        scikit-learn's, or ``"kappa"``. By default accuracy or R².
+    n_jobs : int, optional
+        Threads. By default, the estimator's own.
+    refit : bool, str or callable, default=True
+        As in `GridSearchCV`. ``"one_se"`` takes the largest k within one standard error of the
+        best, by the first score.
+    cv : int, splitter, list of folds or "loo", optional
+        By default five shuffled folds, stratified for classes. A number means unshuffled folds, as
+        in scikit-learn. Both keep the ``groups`` given to `fit` whole. ``"loo"`` and
+        ``LeaveOneOut()`` fit once and leave each row out of its own search: the rows share their
+        scales, levels and balanced class weights, and are scored together as one split.
+    return_train_score : bool, default=False
+    progress : bool or callable, optional
+        By default a long run shows a bar in a terminal or a notebook. A callable is given
+        ``(done, total)``.
+    verbose, pre_dispatch, error_score
+        Accepted so that scikit-learn's scripts run. ``verbose`` turns the bar on. An error in a
+        fold is always raised.
+
+    Attributes
+    ----------
+    cv_results_, best_estimator_, best_params_, best_score_, best_index_, n_splits_, scorer_
+        As in `GridSearchCV`.
+    curve_ : Curve or None
+        The score against k, with the other settings at their best; None if k is not in the grid.
+    out_of_fold_ : Predictions
+        The chosen candidate's predictions for each fold's validation rows, found on first use.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearkin import KNNClassifier
+    >>> grid = {"n_neighbors": [1, 11, 71], "weights": ["uniform", "triangular"]}
+    >>> search = KNNSearchCV(KNNClassifier(), grid, cv=5).fit(*load_iris(return_X_y=True))
+    >>> search.best_params_["n_neighbors"]
+    11
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: Any = "2*n_jobs",
+        error_score: Any = "raise",
+        return_train_score: bool = False,
+        progress: Any = None,
+    ) -> None:
+        arguments = locals()
+        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Score every candidate, then fit the chosen one on all the rows.
+
+        ``sample_weight`` weighs each row's vote, and its part in the scores.
+        """
+        estimator = clone(self.estimator)
+        if self.n_jobs is not None and hasattr(last_step(estimator), "n_jobs"):
+            last_step(estimator).set_params(n_jobs=self.n_jobs)
+        study = Study.of(estimator, X, y, sample_weight)
+        scorers = name_scorers(self.scoring, study)
+        several = not (isinstance(self.scoring, str | None) or callable(self.scoring))
+        lead = self._lead(scorers, several)
+        folds = make_folds(self.cv, X, study.actual, groups, study.classes is not None)
+        grid = (
+            _default_grid(estimator, study, folds) if self.param_grid is None else self.param_grid
+        )
+        candidates = list(ParameterGrid(grid))
+        if not candidates:
+            raise ValueError("param_grid holds no candidate. Leave it out for a range of k.")
+        progress = True if self.verbose and self.progress is None else self.progress
+        done = Validation(
+            estimator, candidates, study, folds, scorers, self.return_train_score, progress
+        )
+        results = _results(done, candidates, list(scorers))
+
+        best, key = int(results[f"rank_test_{lead}"].argmin()), prefix(estimator) + "n_neighbors"
+        if callable(self.refit):
+            best = range(len(candidates))[self.refit(results)]
+        along = _along_k(candidates, best, key)
+        curve = None
+        if along:
+            errors = mean_and_spread(done.samples[:, list(scorers).index(lead)])[2]
+            at, train = list(along.values()), results.get(f"mean_train_{lead}")
+            curve = Curve(
+                np.array(list(along)),
+                results[f"mean_test_{lead}"][at],
+                errors[at],
+                scorers[lead] if isinstance(scorers[lead], str) else lead,
+                int(candidates[best][key]),
+                None if train is None else train[at],
+            )
+            _check_edge(curve)
+            if self.refit == "one_se":
+                best, curve = along[curve.one_se], replace(curve, chosen=curve.one_se)
+
+        chosen = estimator.set_params(**clone(candidates[best], safe=False))
+        fitted: dict[str, Any] = {}
+        if self.refit:
+            start = time.perf_counter()
+            weights = (
+                {} if study.weights is None else {prefix(chosen) + "sample_weight": study.weights}
+            )
+            fitted["best_estimator_"] = model = clone(chosen).fit(X, y, **weights)
+            fitted["refit_time_"] = time.perf_counter() - start
+            if hasattr(model, "feature_names_in_"):
+                fitted["feature_names_in_"] = model.feature_names_in_
+        for name in "best_estimator_", "refit_time_", "feature_names_in_":
+            vars(self).pop(name, None)
+        vars(self).update(fitted)
+        self.cv_results_, self.curve_, self.n_splits_ = results, curve, len(done.test)
+        self.best_index_, self.best_params_ = best, candidates[best]
+        self.best_score_ = float(results[f"mean_test_{lead}"][best])
+        named = {name: as_scorer(scorer) for name, scorer in scorers.items()}
+        self.multimetric_, self.scorer_ = several, named if several else named[lead]
+        self._lead_scorer = scorers[lead]
+        rows = study.table.copy() if is_plain(chosen) else clone(X, safe=False)
+        self._out_of_fold: Any = chosen, replace(study, X=rows), folds
+        return self
+
+    @property
+    def out_of_fold_(self) -> Predictions:
+        """The chosen candidate's predictions for each fold's validation rows."""
+        check_is_fitted(self)
+        if not isinstance(self._out_of_fold, Predictions):
+            self._out_of_fold = predict_folds(*self._out_of_fold, self.progress)
+        return self._out_of_fold  # type: ignore[no-any-return]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the refitted model's score on other rows, by the score that chose it."""
+        check_is_fitted(self)
+        if not self.refit:
+            raise AttributeError("There is no model to score, as refit=False.")
+        model = self.best_estimator_
+        study = Study.of(model, X, y, sample_weight)
+        score = read_score(self._lead_scorer, study)
+        if score is None:
+            return float(self._lead_scorer(model, X, y))
+        ledger = Ledger({"score": score}, 1)
+        ledger.add(study.ask(model, X, np.arange(len(study.actual))))
+        if np.isnan(value := ledger.scores().item()):
+            raise ValueError(
+                f"The score is undefined on the {ledger.scored} rows that have a prediction: "
+                "they are too few, or lack a class."
+            )
+        return float(value)
+
+    def _lead(self, scorers: dict[str, Any], several: bool) -> str:
+        """Return the name of the score that chooses."""
+        if several and isinstance(self.refit, str) and self.refit != "one_se":
+            if self.refit not in scorers:
+                raise unknown("refit", self.refit, [*scorers, "one_se"])
+            return self.refit
+        if isinstance(self.refit, str) and self.refit not in ("one_se", self.scoring):
+            raise unknown("refit", self.refit, ["one_se"])
+        return next(iter(scorers))
+
+
+def _default_grid(estimator: Any, study: Study, folds: list[Fold] | None) -> dict[str, list[int]]:
+    """Return about 25 values of k, evenly spaced in their logarithm."""
+    rows = min(len(train) for train, _ in folds) if folds else len(study.actual) - 1
+    largest = max(1, min(rows // 2, int(10 * rows**0.5), _LARGEST_DEFAULT_K))
+    ks = np.geomspace(1, largest, 30).round().astype(int)
+    if study.classes is not None and study.width == 2:
+        ks -= 1 - ks % 2
+    return {prefix(estimator) + "n_neighbors": np.unique(ks).tolist()}
+
+
+def _results(
+    done: Validation, candidates: list[dict[str, Any]], names: list[str]
+) -> dict[str, Any]:
+    results: dict[str, Any] = {}
+    for name, seconds in ("fit_time", done.fit_time), ("score_time", done.score_time):
+        results |= {f"mean_{name}": seconds.mean(0), f"std_{name}": seconds.std(0)}
+    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
+        values = {at: held[name] for at, held in enumerate(candidates) if name in held}
+        numeric = all(isinstance(value, int | float | np.number) for value in values.values())
+        dtype = np.array(list(values.values())).dtype if numeric else object
+        results[f"param_{name}"] = column = np.ma.masked_all(len(candidates), dtype)
+        for at, value in values.items():
+            column[at] = value
+    results["params"] = candidates
+    for at, name in enumerate(names):
+        for side, splits, samples in (
+            ("test", done.test, done.samples),
+            ("train", *[done.train] * 2),
+        ):
+            if splits is None or samples is None:
+                continue
+            results |= {f"split{i}_{side}_{name}": split[at] for i, split in enumerate(splits)}
+            results[f"mean_{side}_{name}"] = mean = mean_and_spread(splits[:, at])[0]
+            results[f"std_{side}_{name}"] = mean_and_spread(samples[:, at])[1]
+            if side == "test":
+                results[f"rank_test_{name}"] = rankdata(-mean, "min").astype(np.int32)
+    return results
+
+
+def _along_k(candidates: list[dict[str, Any]], best: int, key: str) -> dict[int, int]:
+    """Return, by ascending k, the position of each candidate that differs from the best in k."""
+    others = {name: value for name, value in candidates[best].items() if name != key}
+
+    def same(one: Any, other: Any) -> bool:
+        return one is other or (np.isscalar(one) and np.isscalar(other) and one == other)
+
+    found = {
+        int(candidate[key]): at
+        for at, candidate in enumerate(candidates)
+        if key in candidate
+        and candidate.keys() == candidates[best].keys()
+        and all(same(candidate[name], value) for name, value in others.items())
+    }
+    return dict(sorted(found.items()))
+
+
+def _check_edge(curve: Curve) -> None:
+    if len(curve.ks) > 2 and curve.best > 1 and curve.best in curve.ks[[0, -1]]:
+        side = "smaller" if curve.best == curve.ks[0] else "larger"
+        warnings.warn(
+            f"The best k, {curve.best}, lies at the edge of those tried ({curve.ks[0]} to "
+            f"{curve.ks[-1]}). A {side} k may do better.",
+            NearkinWarning,
+            stacklevel=3,
+        )
