@@ -5,6 +5,7 @@ of arrays from one kernel to another costs nothing, and compiling takes less tim
 """
 
 import hashlib
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -34,8 +35,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's disk cache, which by itself notices only edits to a kernel's own file."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        shared = self._py_func.__module__.startswith(("nearkin.search", "nearkin.distances"))
-        return super()._index_key(signature, codegen), _shared_source() if shared else ""
+        return super()._index_key(signature, codegen), _shared_source()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load machine code without importing Numba's compiler, which takes longer than a search."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:
@@ -53,9 +58,21 @@ def inlined(function: Function) -> Function:
 
 def frozen(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Return a contiguous read-only view, so that one kernel serves memory-mapped input too."""
-    view = np.ascontiguousarray(values, dtype).view()
-    view.setflags(write=False)
-    return view
+    array = np.ascontiguousarray(values, dtype)
+    if array.flags.writeable:
+        array = array.view()
+        array.setflags(False)
+    return array
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return zeros that start on a cache line, unless they are too few for that to matter."""
+    size = math.prod(shape)
+    if size < 1024:
+        return np.zeros(shape, dtype)
+    memory = np.zeros(size + 64, dtype)
+    start = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
+    return memory[start : start + size].reshape(shape)
 
 
 def frozen_record(record: Record) -> Record:

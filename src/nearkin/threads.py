@@ -5,6 +5,7 @@ call, so there is no shared state to inherit, and Ctrl-C is seen between tasks.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from numbers import Integral
 from threading import Thread
 from typing import TypeVar
@@ -20,9 +21,15 @@ def count_threads(n_jobs: int | None) -> int:
         raise ValueError(f"n_jobs must be a count of threads, or -1 for all; got {n_jobs!r}.")
     if n_jobs > 0:
         return n_jobs
+    return max(1, _cpus() + 1 + n_jobs)
+
+
+@cache
+def _cpus() -> int:
+    """Return the CPUs that this process may use, within any container's quota."""
     from joblib import cpu_count
 
-    return max(1, int(cpu_count()) + 1 + n_jobs)
+    return int(cpu_count())
 
 
 def spans(total: int, size: int) -> list[slice]:
@@ -32,6 +39,9 @@ def spans(total: int, size: int) -> list[slice]:
 
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
     """Call ``work`` on every task. The first error stops the rest and is raised here."""
+    if len(tasks) == 1:
+        work(tasks[0])
+        return
     pending = iter(tasks)
     errors: list[BaseException] = []
 
@@ -44,7 +54,7 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int
         except BaseException as error:
             errors.append(error)
 
-    count = min(count_threads(n_jobs), len(tasks)) if len(tasks) > 1 else 1
+    count = min(count_threads(n_jobs), len(tasks))
     helpers = [Thread(target=drain, daemon=True) for _ in range(count - 1)]
     for helper in helpers:
         helper.start()

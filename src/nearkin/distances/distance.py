@@ -7,13 +7,24 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.compiling import frozen, frozen_record
+from nearkin.compiling import aligned, frozen, frozen_record
 from nearkin.distances.gaps import Gaps
 from nearkin.distances.lanes import WIDTH, padded
-from nearkin.distances.points import GAP, Floats, Ints, Points
+from nearkin.distances.points import Floats, Ints, Points, Scales
 from nearkin.distances.sparse import SparseRows, measure_sparse
 from nearkin.distances.statistics import gaps_in, over_blocks
-from nearkin.distances.terms import COSINE, LARGEST, WHITENED, Probes, Terms, itemise, measure_pairs
+from nearkin.distances.terms import (
+    COSINE,
+    LARGEST,
+    SQUARES,
+    UNEQUAL,
+    WHITENED,
+    Probes,
+    Terms,
+    itemise,
+    measure_pairs,
+    note_gaps,
+)
 
 ON_THE_GLOBE = ("haversine", "geographic")
 _LISTED = 5
@@ -66,6 +77,16 @@ def arranged(name: str, points: Points, as_sparse: bool) -> Points:
     return points.frozen()
 
 
+def level_table(kind: int, weights: Floats, scales: Scales, power: float) -> tuple[Ints, Floats]:
+    """Return where each column's levels start, and each level's side of a mismatch."""
+    power = 2.0 if kind == SQUARES else power
+    sides = [
+        weight * (np.full(len(heights), 0.5) if kind >= UNEQUAL else heights**power)
+        for heights, weight in zip(scales.levels, weights[len(scales.numbers) :], strict=False)
+    ]
+    return np.cumsum([0, *map(len, sides)]), np.concatenate([np.empty(0), *sides])
+
+
 class Distance(ABC):
     """What a search or an explanation needs of any distance. `fit_distance` makes one."""
 
@@ -94,8 +115,11 @@ class Distance(ABC):
         """Say which arranged queries have a column to measure by."""
         return np.ones(queries.n_rows, bool)
 
-    def extended(self, points: Points) -> "Distance":
-        """Return the distance for more training rows: all of ``points``, with scales unchanged."""
+    def extended(self, points: Points, scales: Scales | None = None) -> "Distance":
+        """Return the same distance for more training rows: all of ``points``.
+
+        Only the cost of a gap is learned again. ``scales`` lists any levels that have been added.
+        """
         return self
 
     def pairs(self, queries: Points, points: Points, asked: Ints, rows: Ints) -> Floats:
@@ -150,32 +174,27 @@ class BuiltinDistance(Distance):
     def usable(self, queries: Points) -> Any:
         return super().usable(queries) if self.is_sparse else self.probes(queries).weights > 0
 
-    def extended(self, points: Points) -> Distance:
+    def extended(self, points: Points, scales: Scales | None = None) -> Distance:
         if not self.takes_gaps:
             refuse_gaps(self.name, self.arrange(points))
             return self
         gappy = np.flatnonzero(gaps_in(points))
         terms = self.terms._replace(gaps=bool(len(gappy)))
+        if scales is not None:
+            starts, sides = level_table(terms.kind, terms.weights, scales, terms.power)
+            terms = frozen_record(terms._replace(level_starts=starts, level_terms=sides))
         gaps = Gaps.learn(terms, gappy, self.origin, over_blocks(points))
         return replace(self, terms=terms, gaps=gaps)
 
     def probes(self, queries: Points) -> Probes:
         """Make arranged dense queries ready for the kernels."""
         terms, (count, d) = self.terms, queries.numbers.shape
-        numbers = np.zeros((count, len(terms.scales)))
+        numbers = aligned((count, len(terms.scales)))
         numbers[:, :d] = queries.numbers
-        weights, partial = np.full(count, terms.weights.sum()), np.zeros(count, bool)
-        unusual = not np.isfinite(numbers).all()
-        unusual |= bool(queries.codes.size and queries.codes.min() < 0)
-        unusual |= bool(queries.places.size and np.isnan(queries.places).any())
-        if unusual:
-            if not self.takes_gaps:
-                refuse_gaps(self.name, queries)
-            places = np.isnan(queries.places[:, 0::2] + queries.places[:, 1::2])
-            absent = np.hstack([np.isnan(numbers[:, :d]), queries.codes == GAP, places])
-            weights = (~absent * terms.weights).sum(axis=1)
-            partial = absent.any(axis=1) | np.isinf(numbers).any(axis=1)
-            partial |= (queries.codes < 0).any(axis=1)
+        weights, partial = np.empty(count), np.empty(count, bool)
+        blocks = numbers, queries.codes, queries.places
+        if note_gaps(terms.weights, *blocks, weights, partial) and not self.takes_gaps:
+            refuse_gaps(self.name, queries)
         if terms.kind == COSINE:
             numbers *= terms.scales
             lengths = np.linalg.norm(numbers, axis=1, keepdims=True)
@@ -183,7 +202,7 @@ class BuiltinDistance(Distance):
         gap_terms = np.zeros((count, padded(len(terms.weights)) if terms.gaps else 0))
         if terms.gaps:
             self.gaps.fill(terms, self.origin, queries, gap_terms)
-        return Probes(numbers, queries.codes, queries.places, gap_terms, weights, partial)
+        return Probes(*blocks, gap_terms, weights, partial)
 
     def totals(self, queries: Points, points: Points, asked: Ints, rows: Ints) -> Floats:
         totals, asked = np.empty(len(rows)), frozen(asked, np.int64)

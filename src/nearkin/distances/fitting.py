@@ -14,6 +14,7 @@ from nearkin.distances.distance import (
     BuiltinDistance,
     Distance,
     arranged,
+    level_table,
     needs_dense,
     refuse_gaps,
 )
@@ -45,6 +46,7 @@ _ALIASES = {
     "matching": "hamming",
 }
 _PARAMETERS = {"minkowski": ("w", "p"), "seuclidean": ("V",), "mahalanobis": ("V", "VI")}
+_RERANKING = "tangent", "distortion", "dann"  # which the estimators build on a Euclidean search
 _SINGULAR = 1e-12  # a direction with less than this share of the largest variance has none
 
 METRICS = ("minkowski", *_POWERS, *_KINDS, *SCIPY_IS_METRIC, "precomputed")
@@ -56,7 +58,7 @@ def metric_name(metric: Metric) -> str:
         return "user-defined"
     name = _ALIASES.get(str(metric).lower(), str(metric).lower())
     if name not in METRICS:
-        raise unknown("distance", metric, METRICS)
+        raise unknown("distance", metric, (*METRICS, *_RERANKING))
     return name
 
 
@@ -160,16 +162,16 @@ def _terms(
     by_power = {2: kinds.SQUARES, 1: kinds.ABSOLUTE, np.inf: kinds.LARGEST}
     kind = _KINDS.get(name, by_power.get(p, kinds.POWER))
     power = 2.0 if kind in (kinds.COSINE, kinds.WHITENED) else 1.0 if p == np.inf else p
-    number, level, place = np.split(weights, [d, d + c])
+    number, place = weights[:d], weights[d + c :]
+    starts, sides = level_table(kind, weights, scales, power)
     if kind in (kinds.UNEQUAL, kinds.GOWER, kinds.JACCARD):
         unseen = weights[: d + c]
-        sides = [np.full(len(h), w / 2) for h, w in zip(scales.levels, level, strict=True)]
         if kind == kinds.GOWER:
             widths, angles = statistics.ranges(over, d)
             number, place = number * _inverse(widths), place * _inverse(angles)
     else:
-        sides = [w * h**power for h, w in zip(scales.levels, level, strict=True)]
-        mismatch = [(1 if p == np.inf else 2) * side.mean() for side in sides]
+        means = np.add.reduceat(sides, starts[:-1]) / np.diff(starts)
+        mismatch = means * (1 if p == np.inf else 2)
         unseen = np.concatenate([number * scales.unseen**power, mismatch])
         number = number ** (1 / power) * scales.numbers
         place = place ** (1 / power) * scales.places * (1 if name == "haversine" else EARTH_KM)
@@ -185,11 +187,11 @@ def _terms(
         kind=kind,
         power=1.0 if name in ("cosine", "sqeuclidean") else power,
         gaps=False,
-        scales=np.pad(number, (0, padded(d) - d)),
+        scales=np.concatenate([number, np.zeros(padded(d) - d)]),
         weights=weights,
-        unseen=np.pad(unseen, (0, WIDTH)),
-        level_starts=np.cumsum([0, *map(len, sides)]),
-        level_terms=np.concatenate([np.empty(0), *sides]),
+        unseen=np.concatenate([unseen, np.zeros(WIDTH)]),
+        level_starts=starts,
+        level_terms=sides,
         place_scales=place,
         place_unit=1.0 if name == "haversine" else DEGREE,
         whitening=whitening,

@@ -77,6 +77,8 @@ class Points(NamedTuple):
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
         """Return some of the rows."""
+        if isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and not self.is_sparse:
+            return type(self)(*(block.take(rows, axis=0) for block in self))  # twice as fast
         return type(self)(*(block[rows] for block in self))
 
     def frozen(self) -> Self:

@@ -131,7 +131,7 @@ def make_sketch(terms: Terms, origin: Floats, gaps: Gaps, points: Points) -> Ske
 
 def constant_totals(terms: Terms, probes: Probes) -> Floats:
     """Return the part of each query's total that unseen levels add to every row alike."""
-    if terms.kind > POWER or not probes.partial.any():
+    if terms.kind > POWER or not np.count_nonzero(probes.partial):
         return np.zeros(len(probes.partial))
     d = len(terms.weights) - len(terms.place_scales) - probes.codes.shape[1]
     unseen = np.hstack([np.isinf(probes.numbers[:, :d]), probes.codes == UNSEEN])

@@ -67,6 +67,31 @@ class Probes(NamedTuple):
     partial: NDArray[np.bool_]  # (queries,) whether it has a gap or an unseen level
 
 
+@kernel
+def note_gaps(
+    weights: Floats, numbers: Floats, codes: Any, places: Floats, held: Floats, partial: Any
+) -> bool:
+    """Fill in `Probes.weights` and `Probes.partial`, and say whether any query is partial."""
+    c, g = codes.shape[1], places.shape[1] // 2
+    d, found = len(weights) - c - g, False
+    for q in range(len(held)):
+        present, unusual = spread(0.0), 0
+        for j in range(0, d, WIDTH):
+            values = read(numbers[q], j)
+            present = present + where(values == values, load(weights[:d], j), 0.0)
+            unusual |= (values != values) | (abs(values) == np.inf)
+        weight = lanes.total(present)
+        for j in range(c):
+            weight += weights[d + j] * (codes[q, j] != GAP)
+            unusual |= codes[q, j] < 0
+        for j in range(g):
+            absent = math.isnan(places[q, 2 * j] + places[q, 2 * j + 1])
+            weight += weights[d + c + j] * (not absent)
+            unusual |= absent
+        held[q], partial[q], found = weight, unusual != 0, found | (unusual != 0)
+    return found
+
+
 @inlined
 def raised(values: Lanes, power: float) -> Lanes:
     """Raise to a power, by multiplying where it is a small multiple of a half."""

@@ -1,7 +1,7 @@
 """Which rows a query may have as neighbours: an interval and a banned value for each key."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,8 +66,10 @@ class Limits(NamedTuple):
     angles: Floats  # (keys,) the radius of a circle about the place that starts here, or -1
 
     @classmethod
-    def of(cls, rules: Sequence[Rule], keys: Floats) -> Self:
+    def of(cls, rules: Sequence[Rule], keys: Floats) -> "Limits":
         """Work out the limits of queries with these keys."""
+        if not rules:
+            return _UNLIMITED
         low, high, banned = keys.copy(), keys.copy(), np.full_like(keys, np.nan)
         angles = np.full(keys.shape[1], -1.0)
         for j, (kind, amount) in _columns(rules):
@@ -89,6 +91,9 @@ class Limits(NamedTuple):
                 half = margin * np.abs(own) if kind == "within_share" else margin
                 low[:, j], high[:, j] = own - half, own + half
         return frozen_record(cls(low, high, banned, keys, angles))
+
+
+_UNLIMITED = frozen_record(Limits(*[np.empty((0, 0))] * 4, np.empty(0)))  # type: ignore[call-arg]
 
 
 @inlined

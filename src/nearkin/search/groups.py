@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.compiling import inlined, kernel
+from nearkin.distances.lanes import prefetch_row
 from nearkin.distances.points import Floats, Ints
 
 TIE = 1 + 1e-9
@@ -31,6 +32,14 @@ def cut_at(distances: Floats, counts: Ints, start: int, stop: int, k: int, loose
             start, size = group_at(distances, counts, start, stop)
         places += size
     return start
+
+
+@kernel
+def count_rows(starts: Ints, counts: Ints, found: Ints) -> None:
+    """Add up each query's rows."""
+    for q in range(len(found)):
+        for entry in range(starts[q], starts[q + 1]):
+            found[q] += counts[entry]
 
 
 @kernel
@@ -111,15 +120,19 @@ def nearest(
     counts: Ints,
     members: Ints,
     pad_row: int,
+    positions: Ints,
     out_distances: Floats,
     out_rows: Ints,
 ) -> None:
     """Write exactly k rows a query."""
     k = out_rows.shape[1]
-    for q in range(len(starts) - 1):
-        start, place = starts[q], 0
-        while start < starts[q + 1] and place < k:
-            end, size = group_at(distances, counts, start, starts[q + 1])
+    for i, q in enumerate(positions):
+        if i + 4 < len(positions):
+            prefetch_row(out_distances, positions[i + 4])
+            prefetch_row(out_rows, positions[i + 4])
+        start, place = starts[i], 0
+        while start < starts[i + 1] and place < k:
+            end, size = group_at(distances, counts, start, starts[i + 1])
             if size == 1:
                 out_distances[q, place], out_rows[q, place] = (
                     distances[start],
@@ -129,11 +142,11 @@ def nearest(
                 size = min(size, k - place)
                 rows = out_rows[q, place : place + size]
                 _lowest_rows(firsts[start:end], counts[start:end], members, rows)
-                for i in range(place, place + size):
-                    out_distances[q, i] = distances[start]
+                for j in range(place, place + size):
+                    out_distances[q, j] = distances[start]
             start, place = end, place + size
-        for i in range(place, k):
-            out_distances[q, i], out_rows[q, i] = np.inf, pad_row
+        for j in range(place, k):
+            out_distances[q, j], out_rows[q, j] = np.inf, pad_row
 
 
 @inlined

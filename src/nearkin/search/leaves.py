@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.compiling import inlined, kernel
+from nearkin.compiling import aligned, inlined, kernel
 from nearkin.distances import lanes
 from nearkin.distances.lanes import WIDTH, padded, read, spread, where, write
 from nearkin.distances.points import Floats, Ints, Points
@@ -29,14 +29,6 @@ _SAMPLE = 128  # rows from which a leaf's grid is chosen
 _MOST_COORDINATES = 32768  # more could overflow a 32-bit score
 _NARROW = 32  # with no more coordinates than this, leaving some out saves nothing
 Words = NDArray[np.int32]
-
-
-def aligned(shape: tuple[int, ...]) -> Words:
-    """Return int32 zeros that start on a cache line."""
-    size = math.prod(shape)
-    memory = np.zeros(size + 16, np.int32)
-    start = -memory.__array_interface__["data"][0] % 64 // 4
-    return memory[start : start + size].reshape(shape)
 
 
 class Leaves(NamedTuple):
@@ -70,19 +62,19 @@ class Leaves(NamedTuple):
             panels,
             slots,
             live_bits(slots >= 0),
-            aligned((len(slots) * depth,)),
-            aligned((len(slots) * (sketch.norm == SQUARES),)),
-            np.zeros((panels[-1], points.keys.shape[1], ROWS)),
+            aligned((len(slots) * depth,), np.int32),
+            aligned((len(slots) * (sketch.norm == SQUARES),), np.int32),
+            aligned((int(panels[-1]), points.keys.shape[1], ROWS)),
             np.empty(count, np.int64),
             np.zeros((count, 4 * depth), np.int32),
-            np.empty((count, width)),
-            np.empty((count, width)),
+            aligned((count, width)),
+            aligned((count, width)),
             np.empty(count),
             np.empty(count),
         )
 
         def work(span: slice) -> None:
-            floats = np.empty((_SAMPLE, width)), np.empty((3, width))
+            floats = aligned((_SAMPLE, width)), np.empty((3, width))
             scratch = *floats, np.arange(_SAMPLE, dtype=np.int32), np.empty(_SAMPLE, np.int32)
             encoded = np.empty((2, width), np.uint8)
             _pack(leaves, tree, terms, sketch, points, span.start, span.stop, *scratch, encoded)
@@ -180,7 +172,7 @@ def _choose_grid(
         variance = spread_along(sample, counting[: len(sample)], j)
         write(variances, j, variance)
         mean_variance += lanes.total(variance) / len(columns)
-    least = mean_variance * (0.1 if norm == SQUARES else 0.0)
+    least = mean_variance * (0.2 if norm == SQUARES else 0.0)
     kept = 0
     for j in range(len(columns)):
         kept += variances[j] > least

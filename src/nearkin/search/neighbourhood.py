@@ -82,7 +82,9 @@ class Neighbourhood:
 
     def found(self) -> Ints:
         """Return the number of rows that each query holds."""
-        return np.diff(_starts(self.counts)[self.starts])
+        found = np.zeros(len(self), np.int64)
+        groups.count_rows(self.starts, self.counts, found)
+        return found
 
     def ties(self) -> Ties:
         """Return the tie group of each entry."""
@@ -170,9 +172,13 @@ class Neighbourhood:
         Tied rows show their group's distance. Unfilled places hold infinity and ``pad_row``.
         """
         distances, rows = np.empty((len(self), self.k)), np.empty((len(self), self.k), np.int64)
-        entries = self.distances, self.firsts, self.counts
-        groups.nearest(self.starts, *entries, self.members, pad_row, distances, rows)
+        self.write_nearest(pad_row, np.arange(len(self)), distances, rows)
         return distances, rows
+
+    def write_nearest(self, pad_row: int, positions: Ints, distances: Floats, rows: Ints) -> None:
+        """Write `nearest` into the given rows of two larger arrays."""
+        entries = self.distances, self.firsts, self.counts
+        groups.nearest(self.starts, *entries, self.members, pad_row, positions, distances, rows)
 
     def sum(self, weights: Floats, values: Floats) -> Floats:
         """Return each query's sum of its rows' (n, t) ``values``, times their entry's weight."""

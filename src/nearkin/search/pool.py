@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from nearkin.compiling import inlined, kernel
+from nearkin.compiling import aligned, inlined, kernel
 from nearkin.distances.lanes import I32, address, repeated, shuffled
 from nearkin.distances.points import Floats, Ints
 from nearkin.distances.terms import root
@@ -45,7 +45,7 @@ class Pool(NamedTuple):
     ) -> Self:
         """Make a pool for queries with the given first bounds."""
         count, room = len(bounds), -(-room // STRIDE) * STRIDE
-        totals, rows = np.empty((count, room)), np.empty((count, room), np.int32)
+        totals, rows = aligned((count, room)), aligned((count, room), np.int32)
         totals.fill(np.inf)
         sizes, spills = np.zeros(count, np.int64), np.zeros(count, np.int64)
         state = totals, rows, sizes, spills, np.zeros(count), bounds

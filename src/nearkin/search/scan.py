@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearkin.compiling import frozen_record, kernel
+from nearkin.compiling import aligned, frozen_record, kernel
 from nearkin.distances import Points
 from nearkin.distances.distance import BuiltinDistance
 from nearkin.distances.lanes import padded
@@ -23,7 +23,7 @@ from nearkin.search.searcher import Corpus, Mask, Plan, Searcher
 from nearkin.search.tree import DEEPEST, Tree, box_total
 from nearkin.search.walk import Block, Held, Scratch, walk
 
-SMALLEST_LEAF, LARGEST_LEAF = 512, 6144
+SMALLEST_LEAF, LARGEST_LEAF = 512, 12288
 _SAMPLED_PER_LEAF = 24
 
 
@@ -53,8 +53,8 @@ def intrinsic_dimension(at: Floats) -> float:
 
 def _leaf_rows(algorithm: str, dimension: float, width: int) -> int:
     """Return the most rows in a leaf. A leaf's codes should fit the second-level cache."""
-    largest = int(np.clip(2**21 // width, 4 * SMALLEST_LEAF, LARGEST_LEAF))
-    fitted = int(np.clip(SMALLEST_LEAF * 2 ** ((dimension - 4) / 3), SMALLEST_LEAF, largest))
+    largest = int(np.clip(2**22 // width, 4 * SMALLEST_LEAF, LARGEST_LEAF))
+    fitted = int(np.clip(SMALLEST_LEAF * 2 ** ((dimension - 4) / 1.5), SMALLEST_LEAF, largest))
     return {"scan": largest, "kd_tree": min(fitted, 2 * SMALLEST_LEAF)}.get(algorithm, fitted)
 
 
@@ -102,12 +102,15 @@ class Scan(Searcher):
         if allowed is not None:
             live = leaves.live & live_bits(allowed[leaves.rows])
             held = held._replace(leaves=frozen_record(leaves._replace(live=live)))
-        homes = tree.route(terms, sketch, queries, np.arange(count, dtype=np.int32), True, n_jobs)
+        homes = np.zeros(1, np.int32)  # a lone query finds its own way down
+        if count > 1:
+            rows = np.arange(count, dtype=np.int32)
+            homes = tree.route(terms, sketch, queries, rows, True, n_jobs)
         width = leaves.centres.shape[1]
 
         def fill(block: Points, positions: Any, pool: Pool) -> None:
             probes, size = self.distance.probes(block), block.n_rows
-            at, notes = np.empty((size, width)), np.empty((4, size))
+            at, notes = aligned((size, width)), np.empty((4, size))
             locate(terms, sketch, block, np.arange(size, dtype=np.int32), True, at)
             notes[0] = constant_totals(terms, probes)
             limits = Limits.of(self.corpus.rules, block.keys)
@@ -123,7 +126,7 @@ class Scan(Searcher):
         scanned = len(leaves.rows) if self.parts["dimension"] > 6 else 8 * self.parts["leaf_rows"]
         seconds = 1e-6 + min(scanned, len(leaves.rows)) * (width + 16) * 3e-12
         order = np.argsort(homes, kind="stable") if count > 1 else None
-        return Plan(fill, int(np.clip(2**18 // width, 192, 4096)), seconds, order)
+        return Plan(fill, min(max(2**18 // width, 192), 2048), seconds, order)
 
 
 def describe(parts: dict[str, Any]) -> tuple[str, str]:

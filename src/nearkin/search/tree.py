@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.compiling import inlined, kernel
+from nearkin.compiling import aligned, inlined, kernel
 from nearkin.distances import lanes
 from nearkin.distances.lanes import WIDTH, padded, read, spread, where
 from nearkin.distances.points import Floats, Points
@@ -54,8 +54,9 @@ class Tree(NamedTuple):
         )
         count = _grow(tree, sample, windows, per_leaf, np.empty(width), *scratch)
         nodes = (part[:count].copy() for part in (axes, cuts, children, parents, leaves))
-        boxes = np.full((count, width), np.inf)
-        return cls(*nodes, tree.leaf_nodes[: (count + 1) // 2].copy(), boxes, -boxes)  # type: ignore[call-arg, arg-type]
+        lows, highs = aligned((2, count, width))
+        lows[:], highs[:] = np.inf, -np.inf
+        return cls(*nodes, tree.leaf_nodes[: (count + 1) // 2].copy(), lows, highs)  # type: ignore[call-arg, arg-type]
 
     def route(
         self, terms: Terms, sketch: Sketch, points: Points, rows: Any, query: bool, n_jobs: Any
@@ -64,7 +65,7 @@ class Tree(NamedTuple):
         homes = np.zeros(len(rows), np.int32)
 
         def work(span: slice) -> None:
-            scratch = np.empty((_BATCH, padded(sketch.width))), np.empty(_BATCH, np.int32)
+            scratch = aligned((_BATCH, padded(sketch.width))), np.empty(_BATCH, np.int32)
             _route(self, terms, sketch, points, rows[span], query, homes[span], *scratch)
 
         if len(self.axes) > 1:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from nearkin.compiling import inlined, kernel
+from nearkin.compiling import aligned, inlined, kernel
 from nearkin.distances import lanes
 from nearkin.distances.lanes import WIDTH, read, spread
 from nearkin.distances.points import Floats, Ints, Points
@@ -28,7 +28,7 @@ from nearkin.distances.terms import (
     plain_total,
 )
 from nearkin.search.constraints import Limits, admits, in_circles
-from nearkin.search.leaves import Leaves, Words, aligned, encode
+from nearkin.search.leaves import Leaves, Words, encode
 from nearkin.search.pool import Pool, offer
 from nearkin.search.tiles import PRODUCT, QUERIES, ROW_OFFSET, ROWS, at_least, count_bits, sweep
 from nearkin.search.tree import DEEPEST, Tree, box_total, norm_term
@@ -63,7 +63,7 @@ class Scratch(NamedTuple):
             np.empty(QUERIES, np.int32),
             np.empty(QUERIES, np.int32),
             np.empty((QUERIES, panels), np.int32),
-            aligned((QUERIES, panels * ROWS)),
+            aligned((QUERIES, panels * ROWS), np.int32),
             np.ones((QUERIES, 4)),
             np.empty(width, np.uint8),
             np.empty(panels, np.int64),
@@ -319,7 +319,8 @@ def walk(held: Held, block: Block, scratch: Scratch) -> None:
         while stop < count and homes[stop] == home:
             stop += 1
         # The run's own leaf; then the sibling of each node whose last run this is.
-        node = target = tree.leaf_nodes[home]
+        # A lone query starts at the root, since a descent takes its nearer side first.
+        node = target = tree.leaf_nodes[home] if count > 1 else 0
         while True:
             _descend(held, block, scratch, target, start, stop)
             if node == 0 or (stop < count and homes[stop] < tree.leaves[node, 1]):

@@ -1,0 +1,109 @@
+"""The data that the search is timed on. Each function returns training rows and queries."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from harness import DATA  # isort: skip
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+class Workload(NamedTuple):
+    data: Callable
+    target: str
+    k: int = 10
+    metric: str = "euclidean"
+    p: float = 2
+    tree: bool = False  # whether to try the peers' trees despite many columns
+
+
+def split(rows, queries):
+    rows = np.ascontiguousarray(rows, np.float32)
+    return rows[:-queries], rows[-queries:]
+
+
+def normal(n, d, queries=10_000):
+    return split(np.random.default_rng(0).standard_normal((n + queries, d)), queries)
+
+
+def clusters(n, d, queries=10_000):
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((50, d))[rng.integers(50, size=n + queries)]
+    return split(centres + 0.02 * rng.standard_normal(centres.shape), queries)
+
+
+def heavy_tails(n, d):
+    return tuple(np.exp(2 * part) for part in normal(n, d))
+
+
+def correlated(n, d):
+    mixing = np.random.default_rng(1).standard_normal((d, d)).astype(np.float32)
+    return tuple(part @ mixing for part in normal(n, d))
+
+
+def levels(n, d, queries):
+    return split(np.random.default_rng(0).integers(4, size=(n + queries, d)), queries)
+
+
+def places(n, queries):
+    rng = np.random.default_rng(0)
+    north, east = np.arcsin(rng.uniform(-1, 1, n + queries)), rng.uniform(-3.14, 3.14, n + queries)
+    rows = np.column_stack([north, east])
+    return rows[:n], rows[n:]
+
+
+def mnist():
+    with np.load(DATA / "mnist.npz") as images:
+        return images["x_train"].reshape(-1, 784), images["x_test"].reshape(-1, 784)
+
+
+def one_hot(name, target):
+    """A real table, one-hot and z-scored, with 10,000 random rows as the queries."""
+    table = pd.read_csv(DATA / f"{name}.csv").drop(columns=target)
+    rows = pd.get_dummies(table).to_numpy(float)
+    return split(np.random.default_rng(0).permutation((rows - rows.mean(0)) / rows.std(0)), 10_000)
+
+
+def documents(n, queries, words=50_000, length=80):
+    """Synthetic TF-IDF rows: words drawn by Zipf's law."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    rng, total = np.random.default_rng(0), n + queries
+    chances = 1 / np.arange(10, words + 10)
+    drawn = rng.choice(words, total * length, p=chances / chances.sum()).astype(np.int32)
+    cells = np.repeat(np.arange(total, dtype=np.int32), length), drawn
+    counts = sparse.csr_matrix((np.ones(len(drawn)), cells), (total, words))
+    rows = TfidfTransformer().fit_transform(counts)
+    return rows[:n], rows[n:]
+
+
+WORKLOADS = {
+    "MNIST 60,000 x 784": Workload(mnist, "8x", k=5),
+    "normal 100,000 x 128": Workload(partial(normal, 100_000, 128), "5x"),
+    "normal 200,000 x 32": Workload(partial(normal, 200_000, 32), "5x"),
+    "adult, one-hot": Workload(partial(one_hot, "adult", "income"), "3x", tree=True),
+    "tight clusters 200,000 x 32": Workload(partial(clusters, 200_000, 32), "3x", tree=True),
+    "heavy tails 200,000 x 32": Workload(partial(heavy_tails, 200_000, 32), "3x"),
+    "k=271, 100,000 x 32": Workload(partial(normal, 100_000, 32), "2x", k=271),
+    "diamonds, one-hot": Workload(partial(one_hot, "diamonds", "price"), "2x"),
+    "normal 500,000 x 8": Workload(partial(normal, 500_000, 8, 50_000), "3x"),
+    "normal 1,000,000 x 3": Workload(partial(normal, 10**6, 3, 10**6), "2.5x"),
+    "normal 1,000,000 x 2": Workload(partial(normal, 10**6, 2, 10**6), "2.5x"),
+    "clusters 1,000,000 x 3": Workload(partial(clusters, 10**6, 3, 10**6), "2.5x"),
+    "cosine 100,000 x 128": Workload(partial(normal, 100_000, 128), "5x", metric="cosine"),
+    "Mahalanobis 200,000 x 32": Workload(
+        partial(correlated, 200_000, 32), "5x", metric="mahalanobis"
+    ),
+    "Manhattan 100,000 x 64": Workload(partial(normal, 100_000, 64, 2000), "4x", 10, "manhattan"),
+    "Minkowski p=3 100,000 x 32": Workload(
+        partial(normal, 100_000, 32, 500), "3x", 10, "minkowski", 3
+    ),
+    "Chebyshev 100,000 x 32": Workload(partial(normal, 100_000, 32, 2000), "3x", 10, "chebyshev"),
+    "Hamming 100,000 x 64": Workload(partial(levels, 100_000, 64, 1000), "3x", 10, "hamming"),
+    "haversine 1,000,000": Workload(partial(places, 10**6, 100_000), "5x", metric="haversine"),
+    "sparse TF-IDF 50,000": Workload(partial(documents, 50_000, 2000), "2x", metric="cosine"),
+}
+HEADLINE = list(WORKLOADS)[:10]
