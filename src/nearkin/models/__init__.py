@@ -10,8 +10,12 @@ from typing import Any
 _HOMES = {
     "Explanation": "explanation",
     "KNNClassifier": "plain",
+    "KNNFeatures": "preparing.features",
+    "KNNImputer": "preparing.imputer",
     "KNNRegressor": "plain",
     "NearestNeighbors": "plain",
+    "contradicted_labels": "preparing.odd_rows",
+    "outlier_scores": "preparing.odd_rows",
 }
 
 __all__ = list(_HOMES)

@@ -1,0 +1,177 @@
+"""Fill one column's gaps from the nearest rows that have it, and fall back where none is near."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.casebase import Casebase, Progress
+from nearkin.models.kernels import Kernel, needs_beyond, weigh
+from nearkin.models.preparing.pools import Pools
+from nearkin.search import Neighbourhood
+from nearkin.search.duplicates import Copies
+from nearkin.search.neighbourhood import ranges
+from nearkin.table import Column, Field
+from nearkin.table.specs import CATEGORIES
+
+SOURCES = ("neighbours", "class", "column", "none")
+"""Where a value came from: near donors, all those of its class, all there are, or nowhere."""
+
+NEIGHBOURS, CLASS, COLUMN, NONE = range(4)
+
+
+class Settings(NamedTuple):
+    """How values are chosen; see `KNNImputer`."""
+
+    n_neighbors: int
+    weights: Kernel
+    strategy: str
+    tie_break: str
+    fallback: str
+    keep_whole: bool
+    n_jobs: int | None
+
+
+@dataclass
+class Filling:
+    """What became of the gaps of one column. Each array has a row for every gap.
+
+    Attributes
+    ----------
+    field : Field
+    rows : where the gaps are
+    values : numbers, days, or positions in the field's levels
+    sources : positions in `SOURCES`
+    counts : how many donors had a say
+    drawn : the donor whose value was drawn, or -1; None unless the strategy is to draw
+    donors, distances : (gaps, k) the nearest donors, padded with -1; None unless audited
+    """
+
+    field: Field
+    rows: Ints
+    values: Floats
+    sources: NDArray[np.int8]
+    counts: NDArray[np.int32]
+    drawn: Ints | None = None
+    donors: Ints | None = None
+    distances: Floats | None = None
+
+    def filled(self) -> tuple[Ints, Column]:
+        """Return the rows that got a value, and their values."""
+        got = self.sources != NONE
+        rows, values = self.rows[got], self.values[got]
+        if self.field.kind in CATEGORIES:
+            return rows, Column("text", values.astype(np.int32), self.field.levels)
+        return rows, Column("date" if self.field.kind == "date" else "number", values)
+
+
+class Donors:
+    """The training rows that have a value in one column."""
+
+    def __init__(self, base: Casebase, field: Field, settings: Settings) -> None:
+        self.base, self.field, self.settings = base, field, settings
+        column, self.is_level = base.table[field.name], field.kind in CATEGORIES
+        self.values = field.codes(column) if self.is_level else column.values
+        self.allowed = self.values >= 0 if self.is_level else ~column.gaps()
+
+    def fill(
+        self, queries: Points, rows: Ints, chances: Floats | None, audit: bool, progress: Progress
+    ) -> Filling:
+        """Find values for the queries at ``rows``; with ``chances``, one for each, by drawing."""
+        count, settings = len(rows), self.settings
+        sources, counts = np.full(count, NONE, np.int8), np.zeros(count, np.int32)
+        filling = Filling(self.field, rows, np.full(count, np.nan), sources, counts)
+        if chances is not None:
+            filling.drawn = np.full(count, -1)
+        if audit:
+            filling.donors = np.full((count, min(settings.n_neighbors, self.base.n_rows)), -1)
+            filling.distances = np.full(filling.donors.shape, np.inf)
+        if not self.allowed.any():
+            return filling
+        self._ask_neighbours(filling, queries.take(rows), chances, progress)
+        if settings.fallback == "typical":
+            for source in (CLASS, COLUMN) if self.base.rules else (COLUMN,):
+                if len(cells := np.flatnonzero(sources == NONE)):
+                    self._ask_everyone(filling, cells, queries.keys[rows[cells]], chances, source)
+        if chances is None and not self.is_level and self._stays_whole():
+            np.rint(filling.values, out=filling.values)
+        return filling
+
+    def _stays_whole(self) -> bool:
+        wanted = self.settings.keep_whole or self.field.kind == "date"
+        parts = self.values[:64], self.values  # a glance settles most columns
+        return wanted and not any((part > np.floor(part)).any() for part in parts)
+
+    def _ask_neighbours(
+        self, filling: Filling, queries: Points, chances: Floats | None, progress: Progress
+    ) -> None:
+        base, settings = self.base, self.settings
+        # In a table of categories, each of many equal queries would tie with a share of all rows.
+        copies = Copies.find(queries)
+        if len(copies.heads):
+            queries, starts, members = queries.take(copies.heads), copies.starts, copies.members
+        else:
+            starts = members = np.arange(queries.n_rows + 1)
+        k = min(settings.n_neighbors, base.n_rows)
+
+        def visit(positions: Ints, hood: Neighbourhood) -> None:
+            if progress is not None:
+                progress(int((starts[positions + 1] - starts[positions]).sum()))
+            held = np.flatnonzero(np.diff(hood.starts))
+            if not len(held):
+                return
+            if len(held) < len(hood):
+                positions, hood = positions[held], hood.take(held)
+            if not self.field.used:  # so rows that the search takes for copies may differ in it
+                hood = hood.expand()
+            sizes = starts[positions + 1] - starts[positions]
+            cells, pools = members[ranges(starts[positions], sizes)], np.arange(len(hood))
+            pools = np.repeat(pools, sizes)
+            weights = weigh(hood, settings.weights, max(1, len(base.sources) - self.field.used))
+            self._choose(filling, Pools.of(hood, weights, self.values), cells, pools, chances)
+            filling.sources[cells] = NEIGHBOURS
+            if filling.donors is not None and filling.distances is not None:
+                distances, donors = hood.nearest(-1)
+                filling.distances[cells], filling.donors[cells] = distances[pools], donors[pools]
+
+        beyond = needs_beyond(settings.weights)
+        base.each(queries, visit, k=k, allowed=self.allowed, beyond=beyond, n_jobs=settings.n_jobs)
+
+    def _ask_everyone(
+        self, filling: Filling, cells: Ints, keys: Floats, chances: Floats | None, source: int
+    ) -> None:
+        """Pool all the donors of each cell's class, or of the whole column, with equal weights."""
+        donors = np.flatnonzero(self.allowed)
+        classes = np.zeros(len(cells) + len(donors), np.int64)
+        if source == CLASS:
+            for key in np.concatenate([keys, self.base.points.keys[donors]]).T:
+                levels = np.unique(key, return_inverse=True, equal_nan=False)[1]
+                classes = np.unique(classes * len(key) + levels, return_inverse=True)[1]
+        asked, given = classes[: len(cells)], classes[len(cells) :]
+        served, serving = np.isin(asked, given), np.isin(given, asked)
+        if not served.any():
+            return
+        cells, pools = cells[served], np.unique(asked[served], return_inverse=True)[1]
+        members = donors[serving][np.argsort(given[serving], kind="stable")]
+        sizes, count = np.unique(given[serving], return_counts=True)[1], len(members)
+        entries = np.zeros(count), np.arange(count), np.ones(count, np.int64)
+        starts, beyond = np.append(0, np.cumsum(sizes)), np.full(len(sizes), np.inf)
+        hood = Neighbourhood(count, starts, *entries, members, beyond)
+        self._choose(filling, Pools.of(hood, np.ones(count), self.values), cells, pools, chances)
+        filling.sources[cells] = source
+
+    def _choose(
+        self, filling: Filling, pools: Pools, cells: Ints, which: Ints, chances: Floats | None
+    ) -> None:
+        """Give each of the ``cells`` a value from the pool that ``which`` names."""
+        values: NDArray[Any]
+        if chances is not None and filling.drawn is not None:
+            filling.drawn[cells] = drawn = pools.draw(which, chances[cells])
+            values = self.values[drawn]
+        elif self.is_level:
+            values = pools.mode(self.settings.tie_break)[which]
+        else:
+            values = (pools.median() if self.settings.strategy == "median" else pools.mean())[which]
+        filling.values[cells], filling.counts[cells] = values, pools.hood.found()[which]

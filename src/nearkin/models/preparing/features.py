@@ -1,0 +1,319 @@
+"""Describe each row by its neighbours' targets and distances, for another model to learn from."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in
+
+from nearkin.distances import metric_name
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.errors import NearkinWarning, unknown
+from nearkin.models.base import NeighbourModel, check_k
+from nearkin.models.casebase import Casebase, Progress
+from nearkin.models.constraints import Constraints
+from nearkin.models.kernels import Kernel, needs_beyond
+from nearkin.models.predictors import check_lengths
+from nearkin.models.preparing.folds import blind_folds
+from nearkin.models.preparing.measures import Moments, gap_allowance, read_target, tracker
+from nearkin.models.saving import pack, unpack
+from nearkin.models.targets import target_names
+from nearkin.models.votes import ClassVoter, MeanVoter, divide
+from nearkin.search import Index, Neighbourhood
+from nearkin.table import Table
+from nearkin.table.levels import label
+
+FEATURES = ("target", "spread", "distance", "class_distance")
+
+_USUAL_KS = (3, 10, 30)
+_MOST_CLASSES = 1000
+
+
+class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
+    """Make features from each row's neighbours, for several k from one search.
+
+    `fit_transform` is out of fold: a row's own target never reaches its features. `transform` is
+    for new rows, and uses every training row. A row with no eligible neighbour gets NaN.
+
+    Parameters
+    ----------
+    n_neighbors : int or list of int, optional
+        By default those of 3, 10 and 30 that are at most half the training rows.
+    features : list of str, optional
+        Which of these to make; by default all. "target": for each k, the neighbours' mean or each
+        class's share. "spread": for each k, their standard deviation or Gini impurity. "distance":
+        to the nearest row, and for each k the mean. "class_distance": to each class's nearest row.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" takes numbers for classes only if they are whole, at most 20 and repeated.
+    cv : int, splitter or list of folds, optional
+        By default five shuffled folds, or with ``groups`` five folds of whole groups. With
+        ``before`` and no groups there are none: each row sees all the strictly earlier ones.
+        A splitter is never shown the target.
+    weights, metric, p, metric_params, algorithm, scale, columns, n_jobs
+        As in `KNNClassifier`, and so are ``match``, ``before``, ``exclude_same`` and ``within``.
+    random_state : int, RandomState or None, default=0
+        Shuffles the folds.
+
+    Attributes
+    ----------
+    n_neighbors_ : list of int
+    classes_ : ndarray or None
+
+    Examples
+    --------
+    >>> maker = KNNFeatures([2], features=["target", "distance"], scale=None)
+    >>> maker.fit([[0], [1], [5], [9]], [10.5, 20.5, 50, 90]).transform([[2]])
+    array([[15.5,  1.5,  1. ]])
+    >>> maker.get_feature_names_out().tolist()
+    ['knn2_mean', 'knn2_distance', 'knn_nearest']
+    """
+
+    voter_: ClassVoter | MeanVoter
+
+    def __init__(
+        self,
+        n_neighbors: Any = None,
+        *,
+        features: Any = None,
+        task: str = "auto",
+        cv: Any = None,
+        weights: Kernel = "uniform",
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        scale: Any = "auto",
+        columns: Any = None,
+        match: Any = None,
+        before: Any = None,
+        exclude_same: Any = None,
+        within: Mapping[Any, Any] | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        arguments = locals()
+        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Keep the rows of ``X`` and their targets. Only `fit_transform` uses ``groups``."""
+        if metric_name(self.metric) == "precomputed":
+            raise ValueError("Features are made fold by fold from rows, not precomputed distances.")
+        base, voter = self._fit_casebase(X), read_target(y, self.task)
+        check_lengths(
+            base.n_rows, len(voter.labels if isinstance(voter, ClassVoter) else voter.targets)
+        )
+        if isinstance(voter, ClassVoter) and voter.width > _MOST_CLASSES:
+            raise ValueError(
+                f"The target has {voter.width:,} classes, and each would get features of its own; "
+                f"the limit is {_MOST_CLASSES:,}. Merge the rare ones, or use task='regression'."
+            )
+        names = target_names(y)
+        for name in set(names) & set(base.table.names if base.table.named else ()):
+            if name not in base.encoder.identifiers_:
+                raise ValueError(
+                    f"The target {name!r} is also a column of X, so each row's own target would "
+                    "choose its neighbours. Drop that column from X."
+                )
+        asked = self.n_neighbors
+        if asked is None:
+            asked = [k for k in _USUAL_KS if 2 * k <= base.n_rows] or 1
+        ks = sorted({check_k(k, base.n_rows) for k in (asked if np.iterable(asked) else [asked])})
+        made = _chosen(self.features, isinstance(voter, ClassVoter))
+        if not ks:
+            raise ValueError("n_neighbors is empty. Give at least one k, such as [5].")
+        self.voter_ = voter.using(weights=self.weights, dimensions=len(base.sources))
+        self.casebase_, self.n_neighbors_, self.features_, self.target_names_ = (
+            base,
+            ks,
+            made,
+            names,
+        )
+        return self
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        *,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> Any:
+        """Fit, and return each row's features from the rows of the other folds.
+
+        Kinds, scales and ranges are learned again in each fold. Rows of one of the ``groups`` never
+        describe each other. ``progress(done, total)`` is called as rows finish.
+        """
+        table = Table.of(X)
+        base, voter = self.fit(table, y).casebase_, self.voter_
+        advance = tracker(progress, base.n_rows)
+        if self.before and self.cv is None and groups is None:
+            return self._reported(*self._describe(base, voter, base.points, advance))
+        features = np.full((base.n_rows, len(self._names())), np.nan)
+        found = np.zeros(base.n_rows, np.int64)
+        for train, test in blind_folds(self.cv, X, base.n_rows, groups, self.random_state):
+            with warnings.catch_warnings():  # the whole table has given its notices
+                warnings.simplefilter("ignore", NearkinWarning)
+                fold = self._fit_casebase(table.take(train))
+            if isinstance(voter, ClassVoter):
+                lent: ClassVoter | MeanVoter = replace(voter, labels=voter.labels[train])
+            else:
+                lent = replace(voter, targets=voter.targets[train])
+            queries = fold.encode(table.take(test), notify=False)
+            features[test], found[test] = self._describe(fold, lent, queries, advance)
+        return self._reported(features, found)
+
+    def transform(self, X: Any) -> Any:
+        """Return the features of new rows. For the training rows, use `fit_transform`."""
+        base = self._base
+        return self._reported(*self._describe(base, self.voter_, base.encode(X), None))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return the features' names, such as ``knn10_mean`` or ``knn_nearest_yes``."""
+        self._base  # noqa: B018
+        _check_feature_names_in(self, input_features, generate_names=False)
+        return np.array(self._names(), object)
+
+    @property
+    def classes_(self) -> NDArray[Any] | None:
+        """The classes in the order of their features; None for a numeric target."""
+        return self.voter_.classes if isinstance(self.voter_, ClassVoter) else None
+
+    @property
+    def _k(self) -> int:
+        return self.n_neighbors_[-1]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+    def _fit_casebase(self, X: Any) -> Casebase:
+        names = "metric", "p", "metric_params", "algorithm", "scale", "columns"
+        options = {name: getattr(self, name) for name in names}
+        return Casebase.fit(X, constraints=Constraints.of(self), **options)
+
+    def _names(self) -> list[str]:
+        classes, width = self.classes_, self.voter_.width
+        if classes is None:
+            outputs = (
+                [f"_{name}" for name in self.target_names_ or range(width)] if width > 1 else [""]
+            )
+            each = {"target": [f"mean{o}" for o in outputs], "spread": [f"sd{o}" for o in outputs]}
+            nearest = {}
+        else:
+            each = {"target": [f"share_{label(name)}" for name in classes], "spread": ["impurity"]}
+            nearest = {"class_distance": [f"knn_nearest_{label(name)}" for name in classes]}
+        each["distance"], nearest["distance"] = ["distance"], ["knn_nearest"]
+        per_k = [name for feature in self.features_ for name in each.get(feature, [])]
+        last = [name for feature in self.features_ for name in nearest.get(feature, [])]
+        return [f"knn{k}_{name}" for k in self.n_neighbors_ for name in per_k] + last
+
+    def _describe(
+        self, base: Casebase, voter: ClassVoter | MeanVoter, queries: Points, progress: Progress
+    ) -> tuple[Floats, Ints]:
+        """Return the queries' features among some training rows, and how many rows each found."""
+        ks, made, count = self.n_neighbors_, self.features_, queries.n_rows
+        features, found = np.empty((count, len(self._names()))), np.empty(count, np.int64)
+        allowance = gap_allowance(base, queries)[:, None]
+        if isinstance(voter, MeanVoter):
+            moments = Moments(voter.targets, voter.weights, voter.dimensions)
+
+        def visit(positions: Ints, hood: Neighbourhood) -> None:
+            found[positions] = hood.found()
+            distances, rows = hood.nearest(0)
+            distances *= allowance[positions]
+            held = distances < np.inf
+            sums = np.where(held, distances, 0).cumsum(1)
+            parts: list[Floats] = []
+            for k in ks[::-1]:
+                hood = hood.cut(k) if k < hood.k else hood
+                if isinstance(voter, ClassVoter):
+                    target = voter.answer(hood)
+                    spread = 1 - (target**2).sum(1, keepdims=True)
+                else:
+                    target, spread = moments.of(hood)
+                mean = divide(sums[:, k - 1], np.minimum(found[positions], k))[:, None]
+                each = {"target": target, "spread": spread, "distance": mean}
+                parts[:0] = [each[feature] for feature in made if feature in each]
+            distances[~held] = np.nan
+            if "distance" in made:
+                parts.append(distances[:, :1])
+            if "class_distance" in made and isinstance(voter, ClassVoter):
+                nearest = np.full((len(hood), voter.width), np.nan)
+                np.fmin.at(nearest, (np.arange(len(hood))[:, None], voter.labels[rows]), distances)
+                parts.append(nearest)
+            features[positions] = np.hstack(parts)
+
+        beyond = needs_beyond(voter.weights)
+        base.each(queries, visit, k=ks[-1], beyond=beyond, n_jobs=self.n_jobs, progress=progress)
+        if "class_distance" in made and isinstance(voter, ClassVoter):
+            for code, nearest in enumerate(features[:, -voter.width :].T):
+                asked = np.flatnonzero(np.isnan(nearest) & (found >= ks[-1]))
+                apart = self._nearest(base, voter.labels == code, queries.take(asked))
+                nearest[asked] = apart * allowance[asked, 0]
+        return features, found
+
+    def _nearest(self, base: Casebase, members: NDArray[np.bool_], queries: Points) -> Floats:
+        """Return the distance to a class's nearest row, for queries that had none near them.
+
+        An index of the class's rows alone keeps the searches of all classes to the cost of one.
+        """
+        distances = np.full(queries.n_rows, np.nan)
+
+        def visit(positions: Ints, hood: Neighbourhood) -> None:
+            distances[positions] = hood.nearest(0)[0][:, 0]
+
+        if queries.n_rows and members.any():
+            points = base.points.take(np.flatnonzero(members))
+            index = Index(points, base.distance, base.rules, base.algorithm)
+            index.each(queries, visit, k=1, n_jobs=self.n_jobs)
+        return np.where(distances < np.inf, distances, np.nan)
+
+    def _reported(self, features: Floats, found: Ints) -> Floats:
+        k = self._k
+        if (few := (found > 0) & (found < k)).any():
+            message = (
+                f"{few.sum()} of {len(found)} rows, first row {few.argmax()}, have fewer than {k} "
+                "eligible neighbours. Those there are were used."
+            )
+            warnings.warn(message, NearkinWarning, stacklevel=4)
+        if (none := found == 0).any():
+            message = (
+                f"{none.sum()} of {len(found)} rows, first row {none.argmax()}, have no neighbour, "
+                "so their features are NaN: the constraints or the folds leave them none, or they "
+                "have no value to be compared on."
+            )
+            warnings.warn(message, NearkinWarning, stacklevel=4)
+        return features
+
+    def _saved_params(self) -> dict[str, Any]:
+        """Leave out a splitter, which is code, and which `transform` does not need."""
+        params: dict[str, Any] = self.get_params(deep=False)
+        return params | {"cv": None} if hasattr(self.cv, "split") else params
+
+    def _state(self) -> dict[str, Any]:
+        voter = self.voter_
+        fields = {name: pack(getattr(voter, name), name) for name in voter.__dataclass_fields__}
+        made = [self.n_neighbors_, self.features_, list(self.target_names_)]
+        return {**super()._state(), "voter": fields, "made": made}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        fields = {name: unpack(value) for name, value in state["voter"].items()}
+        self.voter_ = (ClassVoter if "labels" in fields else MeanVoter)(**fields)
+        self.n_neighbors_, self.features_, names = state["made"]
+        self.target_names_ = tuple(names)
+
+
+def _chosen(features: Any, has_classes: bool) -> list[str]:
+    """Return the features to make, in the order of `FEATURES`."""
+    possible = FEATURES if has_classes else FEATURES[:-1]
+    asked = possible if features is None else [features] if isinstance(features, str) else features
+    for name in asked or [""]:
+        if name not in possible:
+            raise unknown("feature", name, possible)
+    return [name for name in possible if name in asked]

@@ -1,0 +1,85 @@
+"""What the parts of this folder share: targets, measures of a neighbourhood, and progress."""
+
+from collections.abc import Callable
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from nearkin.distances.points import Floats, Points
+from nearkin.errors import unknown
+from nearkin.models.casebase import Casebase, Progress
+from nearkin.models.kernels import Kernel
+from nearkin.models.targets import read_labels, read_values
+from nearkin.models.votes import ClassVoter, MeanVoter
+from nearkin.search import Neighbourhood
+
+TASKS = ("auto", "classification", "regression")
+
+_MOST_NUMBERED_CLASSES = 20
+_NOT_SUMS = ("chebyshev", "gower", "hamming")
+
+
+def read_target(y: Any, task: str) -> ClassVoter | MeanVoter:
+    """Return a plain voter on ``y``.
+
+    Left to guess, it takes numbers for classes only if they are whole, at most 20 and repeated.
+    """
+    if task not in TASKS:
+        raise unknown("task", task, TASKS)
+    if task == "regression" or (task == "auto" and _holds_values(y)):
+        return MeanVoter(targets=np.column_stack([read_values(y)]))
+    labels, classes = read_labels(y, strict=False)
+    return ClassVoter(labels=labels, classes=classes)
+
+
+def _holds_values(y: Any) -> bool:
+    cells = np.asarray(y)
+    if cells.ndim == 2 and cells.shape[1] > 1:
+        return True
+    if str(getattr(y, "dtype", "")) == "category" or cells.dtype.kind not in "fiuO":
+        return False
+    if not cells.ndim or any(isinstance(cell, str | bool) for cell in cells.ravel()[:1]):
+        return False
+    distinct = np.unique(read_values(y))
+    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(2, len(cells) // 2))
+    return not (few and (distinct == np.rint(distinct)).all())
+
+
+class Moments:
+    """The weighted mean and standard deviation of the neighbours' (rows, outputs) targets."""
+
+    def __init__(self, targets: Floats, weights: Kernel = "uniform", dimensions: int = 1) -> None:
+        centred = targets - np.median(targets, axis=0)  # or a large offset would drown the spread
+        powers = np.hstack([targets, centred, centred**2])
+        self._voter = MeanVoter(targets=powers, weights=weights, dimensions=dimensions)
+
+    def of(self, hood: Neighbourhood) -> tuple[Floats, Floats]:
+        """Return both as (queries, outputs), NaN where there is no neighbour."""
+        means, centred, squares = np.split(self._voter.answer(hood), 3, axis=1)
+        variances = squares - centred**2
+        return means, np.sqrt(np.where(variances < 1e-14 * squares, 0, variances))
+
+
+def gap_allowance(base: Casebase, queries: Points) -> Floats:
+    """Return what scales each query's distances up from the columns that it has to all of them."""
+    if base.distance.name in _NOT_SUMS or base.expanded or queries.is_sparse:
+        return np.ones(queries.n_rows)
+    gaps = base.encoder.notes(queries)[0]
+    known = np.maximum(gaps.shape[1] - gaps.sum(1), 1)
+    return np.asarray((gaps.shape[1] / known) ** (1 / base.distance.power))
+
+
+def tracker(progress: Callable[[int, int], object] | None, total: int) -> Progress:
+    """Return a function that adds up counts from any thread and calls ``progress(done, total)``."""
+    if progress is None:
+        return None
+    done, lock = 0, Lock()
+
+    def advance(count: int) -> None:
+        nonlocal done
+        with lock:
+            done += count
+            progress(done, total)
+
+    return advance

@@ -1,0 +1,81 @@
+"""Choose a value from each pool of donors: their mean, their median, their mode, or one's own."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import Floats, Ints
+from nearkin.search import Neighbourhood
+
+_ROUNDING = 1e-9
+
+
+class Pools(NamedTuple):
+    """A neighbourhood in which every query has a donor, and an entry's rows share one value.
+
+    Attributes
+    ----------
+    hood : Neighbourhood
+    owners, weights, values : (entries,)
+        Each entry's pool, the weight of all its rows, and their value.
+    """
+
+    hood: Neighbourhood
+    owners: Ints
+    weights: Floats
+    values: NDArray[Any]
+
+    @classmethod
+    def of(cls, hood: Neighbourhood, weights: Floats, values: NDArray[Any]) -> Self:
+        """Gather the pools from the weight of each row of an entry and every training value."""
+        return cls(hood, hood.owners(), weights * hood.counts, values[hood.rows()])
+
+    def mean(self) -> Floats:
+        """Return each pool's weighted mean."""
+        heads = self.hood.starts[:-1]
+        means = np.add.reduceat(self.weights * self.values, heads) / self._totals()
+        # Rounding must not turn donors that all say 0.1 into 0.10000000000000002.
+        low, high = (end.reduceat(self.values, heads) for end in (np.minimum, np.maximum))
+        return np.asarray(np.clip(means, low, high))
+
+    def median(self) -> Floats:
+        """Return each pool's weighted median; where two values share the middle, their mean."""
+        order, pools = np.lexsort((self.values, self.owners)), np.arange(len(self.hood))
+        halves = np.array([[0.5 - _ROUNDING], [0.5 + _ROUNDING]])
+        return np.asarray(self.values[self._quantiles(order, pools, halves)[0]].mean(0, float))
+
+    def mode(self, tie_break: str) -> NDArray[Any]:
+        """Return each pool's weightiest value. A tie goes to the lowest, or the nearest donor's."""
+        order = np.lexsort((self.values, self.owners))
+        owners, values = self.owners[order], self.values[order]
+        heads = np.flatnonzero(np.append(True, np.diff(owners) | (values[1:] != values[:-1])))
+        owners, values = owners[heads], values[heads]
+        votes = np.add.reduceat(self.weights[order], heads)
+        firsts = np.searchsorted(owners, np.arange(len(self.hood)))
+        beaten = votes < np.maximum.reduceat(votes, firsts)[owners] * (1 - _ROUNDING)
+        keys = [beaten, owners]
+        if tie_break == "nearest":
+            keys.insert(0, np.minimum.reduceat(self.hood.ties().before[order], heads))
+        return np.asarray(values[np.lexsort(keys)[firsts]])
+
+    def draw(self, pools: Ints, chances: Floats) -> Ints:
+        """Return a row from each of ``pools``, by weight, given a number in [0, 1) for each."""
+        hood = self.hood
+        order = np.lexsort((hood.rows(), self.values, self.owners))
+        entries, within = self._quantiles(order, pools, chances)
+        counts = hood.counts[entries]
+        return hood.members[
+            hood.firsts[entries] + np.clip(within * counts, 0, counts - 1).astype(int)
+        ]
+
+    def _totals(self) -> Floats:
+        return np.add.reduceat(self.weights, self.hood.starts[:-1])
+
+    def _quantiles(self, order: Ints, pools: Ints, shares: Floats) -> tuple[Ints, Floats]:
+        """Return the entry at which each pool's weight passes a share, and how far into it."""
+        weights = (self.weights / self._totals()[self.owners])[order]
+        running, starts = np.append(0, np.cumsum(weights)), self.hood.starts
+        wanted = running[starts[pools]] + shares
+        at = np.minimum(np.searchsorted(running, wanted, "right"), starts[pools + 1]) - 1
+        return order[at], (wanted - running[at]) / np.maximum(weights[at], 1e-300)
