@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from contextlib import nullcontext
 from itertools import permutations
 
 import numpy as np
@@ -10,7 +11,7 @@ from models.naive_models import KERNELS, row_weights
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
 
-from nearkin import KNNClassifier, KNNRegressor, NearestNeighbors, NearkinWarning
+from nearkin import KNNClassifier, KNNRegressor, NearestNeighbors, NearkinWarning, load
 
 nan = np.nan
 
@@ -46,7 +47,7 @@ def test_answers_equal_the_naive_ones_on_tied_rows(kernel, k):
     classifier.fit(X, labels, weights)
     factors = weights * by_class[labels]
     shares = np.array([row_weights(X, query, k, kernel, factors) for query in queries])
-    with pytest.warns(NearkinWarning, match="fewer than 60") if k == 60 else np.errstate():
+    with pytest.warns(NearkinWarning, match="fewer than 60") if k == 60 else nullcontext():
         assert_allclose(classifier.predict_proba(queries), shares @ np.eye(3)[labels], atol=1e-9)
 
 
@@ -148,8 +149,6 @@ def test_a_tied_vote_goes_to_the_first_class_or_the_nearest_voter():
     ],
 )
 def test_labels_of_any_type_come_back_as_given(labels, tmp_path):
-    from nearkin import load
-
     model = KNNClassifier(1).fit([[0], [1]], labels)
     model.save(tmp_path / "m.nearkin")
     for fitted in (model, load(tmp_path / "m.nearkin")):

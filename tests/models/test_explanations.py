@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from models.naive_models import KERNELS, row_weights
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from nearkin import KNNClassifier, KNNRegressor, NearestNeighbors
 
@@ -132,7 +133,7 @@ def test_striking_out_a_comparable_gives_the_answer_without_it():
     assert told.without(12).predictions == told.without(rows=[1]).predictions == [215_000]
     assert homes(2).explain(CASE, without="12").predictions == [215_000]
     assert told.without(12).without(13).predictions == [300_000]
-    assert "Struck out: 12, 13." in str(told.without([12, 13]))
+    assert "Struck out: PID 12, PID 13." in str(told.without([12, 13]))
     assert np.isnan(told.without(11, 12, 13, 14).predictions)
     with pytest.raises(ValueError, match="'15': no training row has that 'PID'"):
         told.without(15)
@@ -173,6 +174,21 @@ def test_a_search_alone_explains_its_distances_by_the_users_columns(metric):
     assert "distance" in str(told)
 
 
+def test_a_wide_sparse_row_shows_only_its_stored_values():
+    rows = sparse.eye_array(3, 100_000, format="csr")
+    told = KNNRegressor(1, metric="cosine").fit(rows, [1, 2, 3]).explain(rows[1:])
+    assert told.to_dict()[0]["neighbours"][0]["values"] == {"x1": 1}
+    assert told.to_frame()["contribution"].to_list() == [2, 3]
+    assert "x2" in str(told)
+
+
+def test_a_long_identifier_is_kept_whole():
+    ids = [2**60 + 1, 2**60 + 2, 2**60 + 3]
+    told = KNNRegressor(2).fit({"id": ids, "x": [0, 1, 5]}, [1, 2, 3]).explain({"x": [0]}, top=1)
+    assert told.to_frame("pandas")["neighbour_id"][0] == ids[0]
+    assert told.without(ids[0]).to_dict()[0]["neighbours"][0]["identifier"] == ids[1]
+
+
 def test_users_text_stays_text():
     table = pl.DataFrame({"<i>c": ["<script>x</script>", "\x1b[2J\n"], "id": ["<b>", "\x07"]})
     told = KNNClassifier(2).fit(table, ["<u>", "\x1b"]).explain(table)
@@ -188,7 +204,7 @@ def test_a_query_is_a_training_row_if_identifier_and_values_agree(frame):
     own = model.own_rows(queries)
     assert own.tolist() == [2, 1, 3, -1, -1]
     assert model.answer(queries, leave_out=own).predictions[1] == 10
-    assert "row 1 is this case itself" in str(model.explain(queries, leave_out=own)[1])
+    assert "this case itself: id 2." in str(model.explain(queries, leave_out=own)[1])
 
 
 def test_without_identifiers_only_the_training_table_is_recognised():

@@ -48,6 +48,8 @@ Y = [1, 2, 1]
     ("model", "arguments", "message"),
     [
         (KNNRegressor(4), (ROWS, Y), "n_neighbors=4 .* n_samples=3"),
+        (KNNRegressor(1), (ROWS, "size"), "a value for each row.* got 'size'"),
+        (KNNClassifier(1), (ROWS, pd.Series([[1], [2], [3]])), "one plain value"),
         (KNNRegressor(0), (ROWS, Y), "got 0"),
         (KNNRegressor(1.5), (ROWS, Y), "got 1.5"),
         (KNNRegressor(1), ({"size": []}, []), "(?i)empty|0 sample|no rows"),

@@ -91,11 +91,11 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
     @property
     def metadata_(self) -> dict[str, Any]:
         """Plain values of the caller's own, which `save` keeps and `fit` forgets."""
-        return vars(self._base).setdefault("metadata", {})  # type: ignore[no-any-return]
+        return self._base.metadata
 
     @metadata_.setter
     def metadata_(self, values: dict[str, Any]) -> None:
-        vars(self._base)["metadata"] = values
+        self._base.metadata = values
 
     def own_rows(self, X: Any) -> Ints:
         """Return, for each row of ``X``, the training row that it is, or -1.
@@ -150,7 +150,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         distances, rows = np.empty((queries.n_rows, k)), np.empty((queries.n_rows, k), np.int64)
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
-            distances[positions], rows[positions] = hood.nearest(n_rows)
+            hood.write_nearest(n_rows, positions, distances, rows)
 
         self._each(queries, visit, k=k, leave_out=leave_out)
         if np.count_nonzero(rows[:, -1] == n_rows):
@@ -312,6 +312,7 @@ def check_k(k: Any, n_rows: float = np.inf, without_self: bool = False) -> int:
     """Return ``k`` if that many neighbours can be had among ``n_rows``."""
     if (type(k) is not int and (not isinstance(k, Integral) or isinstance(k, bool))) or k < 1:
         raise ValueError(f"n_neighbors must be a whole number, 1 or more; got {k!r}.")
+    k = int(k)
     if k > n_rows - without_self:
         others = f", so each has {n_rows - 1} others" if without_self else ""
         raise ValueError(

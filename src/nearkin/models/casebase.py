@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin.distances import Distance, fit_distance, is_minkowski, takes_columns
@@ -72,6 +73,7 @@ class Casebase:
         self.algorithm, self.expanded = algorithm, expanded
         self.index = Index(points, distance, rules, algorithm)
         self.n_rows = points.n_rows
+        self.metadata: dict[str, Any] = {}
         self.usual_reach: float | None = None  # found when an explanation first needs it
 
     @classmethod
@@ -136,6 +138,12 @@ class Casebase:
         gather = sparse.csr_array((np.ones(len(homes)), homes, np.arange(len(homes) + 1)))
         return np.asarray(shares @ gather)
 
+    def notes(self, cases: Table) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Return which cells are gaps and which unseen levels, by the encoder's ``names_``."""
+        if self.points.is_sparse and cases.is_sparse:  # it can hold neither, and may be very wide
+            return np.zeros((len(cases), 0), bool), np.zeros((len(cases), 0), bool)
+        return self.encoder.notes(self.encoder.points(cases, notify=False))
+
     @cached_property
     def _fingerprints(self) -> Fingerprints:
         return Fingerprints(self.encoder, self.table)
@@ -157,9 +165,10 @@ class Casebase:
         if self.expanded:
             points = _expand(encoder, points)
         distance = self.distance.extended(points, None if self.expanded else encoder.scales_)
-        return type(self)(
-            encoder, table, points, distance, self.rules, self.algorithm, self.expanded
-        )
+        settings = self.rules, self.algorithm, self.expanded
+        grown = type(self)(encoder, table, points, distance, *settings)
+        grown.metadata = self.metadata
+        return grown
 
     def state(self) -> dict[str, Any]:
         """Return everything, the built index included, as plain values and arrays."""

@@ -100,8 +100,7 @@ def explain(model: NeighbourModel, request: Request) -> Explanation:
     rows, distances, weights = rows[order], distances[order], weights[order]
     starts = np.searchsorted(owners[order], np.arange(n_queries + 1))
 
-    plain = base.encoder.points(request.cases, notify=False)
-    gaps, unseen = base.encoder.notes(plain)
+    gaps, unseen = base.notes(request.cases)
     nearest = np.where(found > 0, np.append(distances, np.inf)[starts[:-1]], np.inf)
     no_vote = np.zeros(n_queries, bool)
     explanation = Explanation(
@@ -117,8 +116,8 @@ def explain(model: NeighbourModel, request: Request) -> Explanation:
         targets=voter.outcomes(rows) if voter else np.empty((len(rows), 0)),
         flags={
             "tied_vote": leaders(answers).sum(1) > 1 if isinstance(voter, ClassVoter) else no_vote,
-            "unseen_level": unseen.any(1),
-            "gaps": gaps.any(1),
+            "unseen_level": np.asarray(unseen.any(1)),
+            "gaps": np.asarray(gaps.any(1)),
             "too_few_rows": found < k,
             "no_good_neighbour": _far(model, nearest, gaps),
         },
@@ -140,6 +139,7 @@ def _list_rows(
     rows = hood.members[ranges(hood.firsts, listed)]
 
     weights = voter.weigh(hood) if voter else hood.shares()
+    totals: Any
     if voter is None or voter.row_factors is None:
         totals, shares = np.bincount(owners, weights * counts, len(hood)), weights[entries]
     else:

@@ -159,7 +159,8 @@ class Explanation:
     def outputs(self) -> list[str]:
         """The names of the t outputs or classes."""
         if self.classes is not None:
-            return list(map(str, self.classes))
+            spelt = list(map(str, self.classes))
+            return spelt if len(set(spelt)) == len(spelt) else list(map(repr, self.classes))
         names, width = getattr(self.model, "target_names_", ()), self.answers.shape[1]
         return list(names) or (["target"] if width == 1 else [f"y{at}" for at in range(width)])
 

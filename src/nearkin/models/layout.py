@@ -30,7 +30,7 @@ class Page(NamedTuple):
 def pages(told: "Explanation", columns: int | None = 12) -> list[Page]:
     """Return a page for each query, its grid cut to the ``columns`` that matter most."""
     identifiers = told.model.encoder_.identifiers_
-    title = identifiers[0] if identifiers else "row"
+    title = identifiers[0] if identifiers else ""
     return [_page(record, title, told.outputs, columns) for record in told.to_dict()]
 
 
@@ -71,7 +71,7 @@ def _page(record: Record, title: str, outputs: list[str], columns: int | None) -
         return Page(_headline(record, title), notes, None, None, "")
     line = record["neighbours"][0]
     legend = "In brackets: the column's share of the distance." if "shares" in line else ""
-    if "adjustments" in line:
+    if line.get("adjustments"):
         legend += " Signed: the adjustment for the difference."
     # Of many classes, show those with the most votes. The winner's adjustments go in the grid.
     if "probabilities" in record:
@@ -114,8 +114,8 @@ def _lines(record: Record, title: str, outputs: list[str]) -> Grid:
     def cells(label: str, line: Record) -> dict[str, Any]:
         row = {"": label, "distance": line.get("distance"), "weight": _percent(line["weight"])}
         if votes:
-            label = line.get("target")
-            row["class"] = None if isinstance(label, dict | None) else str(label)
+            target = line.get("target")
+            row["class"] = None if isinstance(target, dict | None) else str(target)
             return row | {
                 f"to {name}": _percent(line["contribution"][name] or None) for name in outputs
             }

@@ -68,7 +68,7 @@ def _mix(bits: Hashes) -> Hashes:
     """The finaliser of SplitMix64, which keeps 0 as 0."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return bits ^ (bits >> 31)
+    return np.asarray(bits ^ (bits >> 31), np.uint64)
 
 
 def _hash_cells(values: NDArray[Any], columns: NDArray[Any]) -> Hashes:

@@ -24,7 +24,9 @@ from nearkin.threads import count_threads
 
 class _Plain(NeighbourModel):
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        """Store a constructor's arguments, given its ``locals()``."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def _fit_casebase(self, X: Any) -> Casebase:
         check_k(self.n_neighbors)

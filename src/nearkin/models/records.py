@@ -1,12 +1,13 @@
 """An explanation as plain data: one record per query, or one frame row per line."""
 
+from itertools import pairwise
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import Floats
+from nearkin.distances.points import Floats, Ints
 from nearkin.errors import unknown
 from nearkin.table import Table
 
@@ -59,19 +60,18 @@ def records(told: "Explanation") -> list[Record]:
 def notes(told: "Explanation") -> list[list[str]]:
     """Return, per query, what its flags mean, in sentences."""
     base, k = told.model.casebase_, told.model._k
-    gaps, unseen = base.encoder.notes(base.encoder.points(told.cases, notify=False))
+    gaps, unseen = base.notes(told.cases)
     names, leave_out = np.array(base.encoder.names_, object), told.request.leave_out
-    struck = told.request.struck and _labels(told, base.take(np.array(told.request.struck)))
+    struck = _names(told, np.array(told.request.struck, np.int64))
+    own = iter([] if leave_out is None else _names(told, leave_out[leave_out >= 0]))
     result = []
     for at, found in enumerate(told.found):
         said = []
         if leave_out is not None and leave_out[at] >= 0:
-            said.append(f"Training row {leave_out[at]} is this case itself, and is left out.")
+            said.append(f"Left out, as it is this case itself: {next(own)}.")
         if struck:
-            pairs = zip(struck, told.request.struck, strict=True)
-            listed = [f"row {row}" if label is None else label for label, row in pairs]
-            said.append(f"Struck out: {_some(listed)}.")
-        if not found and gaps[at].all():
+            said.append(f"Struck out: {_some(struck)}.")
+        if not found and gaps.size and gaps[at].all():
             said.append("No answer: the case has no value in any column of the distance.")
         elif not found and base.rules:
             said.append("No answer: no training row meets the constraints for this case.")
@@ -114,7 +114,7 @@ def frame(told: "Explanation", library: str | None) -> Any:
 
     identifiers = told.model.encoder_.identifiers_
     columns: dict[str, Any] = {"row": told.rows, "count": np.ones(len(told.rows), np.int64)}
-    values = told.comparables.to_frame("polars")
+    values = pl.DataFrame() if told.comparables.is_sparse else told.comparables.to_frame("polars")
     columns |= {f"neighbour_{name}": values[name] for name in identifiers}
     columns |= {"distance": told.distances, "weight": told.weights}
     if told.classes is not None:
@@ -175,7 +175,15 @@ def _convert(whole: Any, library: str) -> Any:
         raise unknown("library", library, _LIBRARIES)
     import pandas as pd
 
-    return pd.DataFrame({column.name: column.to_numpy() for column in whole})
+    def convert(column: Any) -> Any:
+        if not (column.dtype.is_integer() and column.null_count()):
+            return column.to_numpy()
+        # Floats would round a long identifier.
+        return pd.arrays.IntegerArray(
+            column.fill_null(0).to_numpy(writable=True), column.is_null().to_numpy()
+        )
+
+    return pd.DataFrame({column.name: convert(column) for column in whole})
 
 
 def _lines(told: "Explanation") -> list[Record]:
@@ -209,7 +217,12 @@ def _lines(told: "Explanation") -> list[Record]:
 
 
 def _values(told: "Explanation", table: Table) -> list[tuple[Any, Record]]:
-    """Return each row's identifier, and all its values by column."""
+    """Return each row's identifier, and its values by column: of a sparse row, those stored."""
+    if table.is_sparse:
+        matrix = table.matrix
+        named = [table.names[at] for at in matrix.indices]
+        stored = list(zip(named, matrix.data.tolist(), strict=True))
+        return [(None, dict(stored[start:end])) for start, end in pairwise(matrix.indptr)]
     columns = {name: list(map(_plain, cells)) for name, cells in table.to_dict().items()}
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return list(zip(_labels(told, table), rows, strict=True))
@@ -221,6 +234,15 @@ def _labels(told: "Explanation", table: Table) -> list[Any]:
     if not names or names[0] not in table.names:
         return [None] * len(table)
     return list(map(_plain, table[names[0]].display()))
+
+
+def _names(told: "Explanation", rows: Ints) -> list[str]:
+    """Name training rows by their identifier, or else by number."""
+    labels = _labels(told, told.model.casebase_.take(rows)) if len(rows) else []
+    return [
+        f"row {row}" if label is None else f"{told.model.encoder_.identifiers_[0]} {label}"
+        for label, row in zip(labels, rows, strict=True)
+    ]
 
 
 def _by_output(told: "Explanation", values: Floats) -> list[Any]:

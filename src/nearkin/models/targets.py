@@ -151,6 +151,11 @@ def _cells(y: Any) -> NDArray[Any]:
     if sparse.issparse(y):
         raise ValueError("y is sparse; pass y.toarray().")
     cells = np.asarray(y)
+    if cells.ndim == 0:
+        raise ValueError(
+            f"y must hold a value for each row, as in table['price']; got {y!r:.60}. "
+            "Leave that column out of X."
+        )
     if isinstance(y, list | tuple) and cells.dtype.kind == "U":
         cells = np.array(y, object)  # NumPy would turn a gap or a number among text into text
     if cells.dtype.kind == "c":
@@ -182,12 +187,13 @@ def _is_gap(cell: Any) -> bool:
 
 
 def _refuse_gaps(y: Any, cells: NDArray[Any]) -> None:
-    if cells.dtype != object:
-        gaps = cells != cells
-    elif any(map(_is_gap, set(cells.ravel().tolist()))):
-        gaps = np.vectorize(_is_gap, [bool])(cells)
-    else:
+    try:
+        distinct = set(cells.ravel().tolist()) if cells.dtype == object else None
+    except TypeError as error:
+        raise ValueError(f"{_title(y)} must hold one plain value in each row: {error}.") from None
+    if distinct is not None and not any(map(_is_gap, distinct)):
         return
+    gaps = cells != cells if distinct is None else np.vectorize(_is_gap, [bool])(cells)
     if gaps.any():
         places = np.argwhere(gaps)
         raise ValueError(
