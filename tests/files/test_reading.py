@@ -273,7 +273,7 @@ def test_a_spelling_that_changes_between_blocks_is_refused(path, monkeypatch):
         open_table(path, ReadOptions(date_order="mdy")) as table,
         pytest.raises(ValueError, match="goes on in another"),
     ):
-        [table.typed(cells, {"a": "date"}) for cells in table.cells()]
+        [table.values.read(cells, {"a": "date"}) for cells in table.cells()]
 
 
 def test_a_folder_of_parquet_files_streams_in_order(tmp_path, monkeypatch):

@@ -31,6 +31,7 @@ _MARKER = "nearkin model"
 _MANIFEST = "nearkin.json"
 _ALIGNMENT = 64
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
+_OPENING = _LOCAL_HEADER.size + len(_MANIFEST)
 _ZIP64_EXTRA = 20
 _PADDING = struct.Struct("<HH")  # an extra field's tag and length
 _PADDING_TAG = 0xD935  # the one that Android's zipalign uses
@@ -107,8 +108,7 @@ def read_archive(path: str | os.PathLike[str]) -> dict[str, Any]:
     """
     with open(path, "rb") as file:
         content = _content(file)
-    opening = bytes(content[: _LOCAL_HEADER.size + len(_MANIFEST)])
-    if not (opening.startswith(b"PK") and opening.endswith(_MANIFEST.encode())):
+    if not _is_marked(opening := bytes(content[:_OPENING])):
         raise ModelFileError(
             f"{os.fspath(path)!r} is not a nearkin model file"
             f"{'' if opening else ': it is empty'}. Make one with `nearkin fit` or `model.save`."
@@ -122,6 +122,18 @@ def read_archive(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"The model file {os.fspath(path)!r} is damaged or incomplete ({error}). "
             "Copy it again, or fit the model again."
         ) from error
+
+
+def is_archive(path: str | os.PathLike[str]) -> bool:
+    """Say whether a path is that of a file which begins as a model file does."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return _is_marked(file.read(_OPENING))
+
+
+def _is_marked(opening: bytes) -> bool:
+    return opening.startswith(b"PK") and opening.endswith(_MANIFEST.encode())
 
 
 def _content(file: BinaryIO) -> NDArray[np.uint8]:

@@ -30,6 +30,8 @@ class TableFile:
         The columns.
     named : bool
         False if the file has no header, and the names are made up.
+    values : ValueReader
+        Types the blocks that `cells` yields.
     progress : float
         The share of the file that has been read.
     """
@@ -57,49 +59,37 @@ class TableFile:
             )
         self.values = ValueReader(options, separator, usual)
 
-    @property
-    def is_typed(self) -> bool:
-        """Whether the file states its columns' types, as Parquet does."""
-        return isinstance(self._source, pl.LazyFrame)
-
     def cells(self) -> Iterator[pl.DataFrame]:
-        """Yield blocks of rows, as clean text unless the file is typed. Gaps are null."""
+        """Yield blocks of rows, as clean text but for Parquet's own types. Gaps are null."""
         if isinstance(self._source, pl.LazyFrame):
             yield from self._typed_blocks(self._source)
             return
         held = None  # the last row may be totals, so the last block has to be known as such
         for cells, progress in self._source.blocks():
-            cells = clean(cells, self._options.gaps)
+            cells = clean(cells, self._options.gaps, drop_blank=True)
             if held is not None and len(cells) > 1:
                 yield held
                 held = None
             held = cells if held is None else pl.concat([held, cells])
             self.progress = progress
-        if held is not None and len(held):
-            yield without_totals(held)
-
-    def typed(self, cells: pl.DataFrame, forms: Mapping[str, Form]) -> pl.DataFrame:
-        """Return cells with numbers and dates read: as ``forms`` says, or else as they look."""
-        return cells if self.is_typed else self.values.read(cells, forms)
+        if held is None or not len(held):
+            raise TableFileError("has a header but no rows.")
+        yield without_totals(held)
 
     def read(self, forms: Mapping[str, Form] | None = None) -> pl.DataFrame:
         """Return the whole table, typed, without the unnamed columns that hold nothing."""
-        blocks = list(self.cells())
-        if not blocks:
-            raise TableFileError("has a header but no rows.")
-        cells = pl.concat(blocks, rechunk=True)
+        cells = pl.concat(self.cells(), rechunk=True)
         nameless = [name for place, name in enumerate(self.names) if name == unnamed(place)]
         empty = [name for name in nameless if cells[name].null_count() == len(cells)]
-        return self.typed(cells.drop(pl.selectors.by_name(empty)), forms or {})
+        return self.values.read(cells.drop(empty), forms or {})
 
     def _typed_blocks(self, table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
         total, size = table.select(pl.len()).collect().item(), BLOCK_CELLS // len(self.names)
-        text = pl.col(pl.String)
-        if self._options.gaps:
-            table = table.with_columns(pl.when(~text.is_in(self._options.gaps)).then(text))
+        if not total:
+            raise TableFileError("has no rows.")
         for start in range(0, total, size):
             self.progress = min(1.0, (start + size) / total)
-            yield table.slice(start, size).collect()
+            yield clean(table.slice(start, size).collect(), self._options.gaps)
 
 
 @contextmanager

@@ -4,7 +4,7 @@
 leaves ``1,234`` or ``03/04/2025`` open is settled by the other columns, and by earlier blocks.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import polars as pl
@@ -13,7 +13,8 @@ from nearkin.files.layout import notice
 from nearkin.files.options import ReadOptions
 from nearkin.table import spelling
 
-Form = Literal["number", "date", "text"]
+Form = Literal["number", "date", "text", "label"]
+"""What a column is to be read as. A label is a number if it is plainly one, and otherwise text."""
 
 _PADDING = " \t\r\n\0\xa0\u2007\u202f\u3000\u200b\ufeff"
 _GUARDED = r"^'([=+@-])"  # how `writing` keeps text from becoming a formula
@@ -23,11 +24,17 @@ _PROBES = 16
 _SETTINGS = {"number": "decimal", "date": "date_order"}
 
 
-def clean(cells: pl.DataFrame, gaps: tuple[str, ...]) -> pl.DataFrame:
-    """Strip the text cells, make gap words null, and drop the rows that hold nothing at all."""
+def pick(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """Return the named columns. Polars would read some names as patterns, and [] as no rows."""
+    return pl.DataFrame({name: frame[name] for name in names})
+
+
+def clean(cells: pl.DataFrame, gaps: tuple[str, ...], drop_blank: bool = False) -> pl.DataFrame:
+    """Strip the text cells and make gap words null. Blank rows go, if ``drop_blank``."""
     text = pl.col(pl.String)
     cells = cells.with_columns(text.str.strip_chars(_PADDING))
-    cells = cells.filter(pl.any_horizontal(text.fill_null("") != ""))
+    if drop_blank:
+        cells = cells.filter(pl.any_horizontal(text.fill_null("") != ""))
     words = [*spelling.GAP_WORDS, *gaps]
     return cells.with_columns(pl.when(~text.is_in(words)).then(text).name.keep())
 
@@ -62,8 +69,9 @@ class ValueReader:
         return {setting: style for setting, style in styles.items() if style}
 
     def read(self, cells: pl.DataFrame, forms: Mapping[str, Form]) -> pl.DataFrame:
-        """Type clean cells. A column without a given form gets the one that fits it."""
-        typed = self._plain_numbers(cells, forms)
+        """Type the clean text columns. One without a given form gets the form that fits it."""
+        typed = {column.name: column for column in cells if column.dtype != pl.String}
+        typed |= self._plain_numbers(cells.select(pl.col(pl.String)), forms)
         rest = [column for column in cells if column.name not in typed]
         unsettled = []
         for column in rest:
@@ -73,25 +81,27 @@ class ValueReader:
                 unsettled.append(column)
         for column in unsettled:
             typed[column.name] = self._spelled(column, forms.get(column.name), settle=True)
-        return pl.DataFrame([typed[name] for name in cells.columns])
+        return pl.DataFrame({name: typed[name] for name in cells.columns})
 
     def _plain_numbers(
         self, cells: pl.DataFrame, forms: Mapping[str, Form]
     ) -> dict[str, pl.Series]:
         """Cast the columns that are spelled as a program would print them: nearly all, usually."""
-        cells = cells[[name for name in cells.columns if forms.get(name, "number") == "number"]]
+        cells = pick(
+            cells, (one.name for one in cells if forms.get(one.name) not in ("date", "text"))
+        )
         floats = cells.cast(pl.Float64, strict=False)
         names = [one.name for one in floats if one.null_count() == cells[one.name].null_count()]
         if not names:
             return {}
-        cells, text = cells[names], pl.all()
+        cells, text = pick(cells, names), pl.all()
         integers = cells.cast(pl.Int64, strict=False)
         dotted, open_ = text.str.contains(".", literal=True), text.str.contains(_POINT_OR_THOUSANDS)
         proofs = cells.select((dotted & ~open_).any()).row(0, named=True)
         codes = cells.select(text.str.contains(_CODE).any()).row(0, named=True)
         typed = {}
         for name in names:
-            if name not in forms and codes[name]:
+            if forms.get(name) != "number" and codes[name]:
                 typed[name] = cells[name]
             elif integers[name].null_count() == cells[name].null_count():
                 typed[name] = integers[name]
@@ -103,7 +113,7 @@ class ValueReader:
     def _spelled(self, column: pl.Series, form: Form | None, settle: bool) -> pl.Series:
         present = column.drop_nulls()
         probes = present.gather_every(len(present) // _PROBES + 1)
-        if form != "text" and (form or any(map(spelling.is_value, probes))):
+        if form not in ("text", "label") and (form or any(map(spelling.is_value, probes))):
             counted = present.alias("text").value_counts().sort("text")
             for kind in (form,) if form else ("number", "date"):
                 reading = self._reading(counted, column.name, kind, bool(form), settle)

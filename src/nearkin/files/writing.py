@@ -9,9 +9,10 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from json import dumps
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import polars as pl
 
@@ -53,17 +54,29 @@ def write_table(
     """
     form = "json" if json else output_format(path)
     frames = iter([blocks] if isinstance(blocks, pl.DataFrame) else blocks)
+    with _opened(path) as file:
+        if form == "parquet":
+            _write_parquet(frames, file)
+        elif form == "json":
+            _write_list((frame.write_ndjson() for frame in frames), file)
+        else:
+            _write_delimited(frames, file, "\t" if form == "tsv" else ",")
+
+
+def write_records(blocks: Iterable[list[Any]], path: str | os.PathLike[str]) -> None:
+    """Write lists of nested records one after another, as one JSON list."""
+    with _opened(path) as file:
+        _write_list(("\n".join(map(dumps, records)) for records in blocks), file)
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         piped = os.fspath(path) == "-"
         file: IO[bytes] = sys.stdout.buffer if piped else stack.enter_context(atomic_write(path))
         if os.fspath(path).lower().endswith(".gz"):
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
-        if form == "parquet":
-            _write_parquet(frames, file)
-        elif form == "json":
-            _write_json(frames, file)
-        else:
-            _write_delimited(frames, file, "\t" if form == "tsv" else ",")
+        yield file
         file.flush()
 
 
@@ -81,15 +94,19 @@ def _write_delimited(frames: Iterator[pl.DataFrame], file: IO[bytes], separator:
             file.write(header.write_csv(include_header=False, separator=separator).encode())
         frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
         text = frame.with_columns(safe).write_csv(
-            include_header=False, separator=separator, datetime_format="%Y-%m-%d %H:%M:%S%.f"
+            include_header=False,
+            separator=separator,
+            datetime_format="%Y-%m-%d %H:%M:%S%.f",
+            null_value='""' if frame.width == 1 else "",  # readers skip an empty line
         )
         file.write(text.encode())
 
 
-def _write_json(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+def _write_list(blocks: Iterator[str], file: IO[bytes]) -> None:
+    """Join blocks of text that have one JSON value on each line."""
     lead = "["
-    for frame in filter(len, frames):
-        file.write((lead + frame.write_ndjson().rstrip("\n").replace("\n", ",\n")).encode())
+    for lines in filter(None, blocks):
+        file.write((lead + lines.rstrip("\n").replace("\n", ",\n")).encode())
         lead = ",\n"
     file.write(b"[]\n" if lead == "[" else b"]\n")
 

@@ -1,0 +1,248 @@
+"""Read the cases that a model is to answer: from a file, in blocks, or typed in."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+import polars as pl
+
+from nearkin.cli.common import console
+from nearkin.cli.common.options import CaseOptions
+from nearkin.cli.common.tables import FILE_ROW, resolve
+from nearkin.distances.points import Ints
+from nearkin.files.options import ReadOptions
+from nearkin.files.reading import TableFile, open_table
+from nearkin.files.values import Form, ValueReader, clean
+from nearkin.loading import load
+from nearkin.models.constraints import Constraints
+from nearkin.table.kinds import named_like_identifier
+from nearkin.table.spelling import read_dates
+from nearkin.table.table import Header
+
+_YEARS = range(1000, 3000)
+
+
+class Block(NamedTuple):
+    """Some cases.
+
+    Attributes
+    ----------
+    cells : DataFrame
+        As the file has them, to be copied to the output.
+    queries : DataFrame
+        As the model needs them.
+    own : (rows,) int
+        The training row that each case is, or -1.
+    numbers : (rows,) int
+        Each case's row in the file, from 1.
+    done : float
+        The share of the file that has been read.
+    """
+
+    cells: pl.DataFrame
+    queries: pl.DataFrame
+    own: Ints
+    numbers: Ints
+    done: float
+
+
+def open_model(path: str, threads: int | None, needs: str = "predict") -> Any:
+    """Load a model that has the method which the command ``needs``."""
+    model = load(path)
+    if not hasattr(model, needs):
+        raise ValueError(f"{path!r} holds a {type(model).__name__}, which cannot {needs}.")
+    return model.set_params(n_jobs=threads or -1)
+
+
+def fitted_names(model: Any) -> list[str]:
+    """Return the columns that the model was fitted on."""
+    numbered = [f"x{at}" for at in range(model.n_features_in_)]
+    return list(getattr(model, "feature_names_in_", numbered))
+
+
+def fitted_forms(model: Any) -> dict[str, Form]:
+    """Return how each column that the model has a use for is to be read."""
+    kinds = {name: model.encoder_.field(name).kind for name in fitted_names(model)}
+    forms: dict[str, Form] = {"number": "number", "date": "date"}
+    keyed = {part for name, _ in Constraints.of(model).keys() for part in _sources(model, name)}  # noqa: SIM118
+    keyed.update(part for name in model.encoder_.names_ for part in _sources(model, name))
+    return {
+        name: forms.get(kind, "text") if name in keyed else "text"
+        for name, kind in kinds.items()
+        if name != FILE_ROW and (kind != "ignore" or name in keyed)
+    }
+
+
+def align(model: Any, table: TableFile) -> dict[str, str]:
+    """Map the file's names to the training file's: by name, or by position if either had none."""
+    fitted = [name for name in fitted_names(model) if name != FILE_ROW]
+    whole = model.metadata_.get("header", [*fitted, *getattr(model, "target_names_", ())])
+    if table.named and (hasattr(model, "feature_names_in_") or set(fitted) <= set(table.names)):
+        header = Header(len(table.names), table.names)
+        found = {name: header.find(name) for name in whole if name not in table.names}
+        renamed = {table.names[at]: name for name, at in found.items() if at is not None}
+        return {old: new for old, new in renamed.items() if old not in whole}
+    for names in whole, fitted:
+        if len(names) == len(table.names):
+            console.say("Note: The columns are taken in the order of the training table.")
+            return dict(zip(table.names, names, strict=True))
+    raise ValueError(
+        f"The table's {len(table.names)} columns go by position, but the model was fitted on "
+        f"{len(fitted)}. Name them with --names."
+    )
+
+
+class Cases:
+    """The cases of one run. Iterate `blocks` once.
+
+    Attributes
+    ----------
+    names : list of str
+        The columns of each block's ``cells``.
+    identifiers : list of str
+        Those of them that label a case.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        table: TableFile | pl.DataFrame | None,
+        reading: ReadOptions,
+        asked: CaseOptions,
+    ) -> None:
+        self._model, self._table, self._asked = model, table, asked
+        self._forms, self._renames = fitted_forms(model), {}
+        self._typist = ValueReader(reading, None, model.metadata_.get("styles", {}))
+        if isinstance(table, TableFile):
+            self._renames = align(model, table)
+            given = [self._renames.get(name, name) for name in table.names]
+        else:
+            given = [] if table is None else table.columns
+        known = [*fitted_names(model), *given]
+        texts = _dated(model, asked.as_of, reading) if asked.as_of else {}
+        for name, text in asked.values:
+            texts |= dict.fromkeys(resolve([name], list(dict.fromkeys(known))), text)
+        if table is None:
+            labels = model.encoder_.identifiers_
+            absent = [name for name in self._forms if name not in texts and name not in labels]
+            if absent:
+                console.say(f"Note: Not given, so taken as gaps: {', '.join(absent)}.")
+            texts = dict.fromkeys(absent, "") | texts
+        self._set = clean(
+            pl.DataFrame({name: [text] for name, text in texts.items()}), reading.gaps
+        )
+        self._typed = self._read(self._typist, self._set)
+        self.names = list(dict.fromkeys([*given, *texts]))
+        fitted, labels = set(fitted_names(model)), model.encoder_.identifiers_
+        self.identifiers = [
+            name
+            for name in self.names
+            if name in labels or (name not in fitted and named_like_identifier(name))
+        ]
+        if asked.identifiers and not self.identifiers:
+            raise ValueError("The cases have no identifier column for --id. Pick them with --row.")
+
+    def blocks(self, most: int) -> Iterator[Block]:
+        """Yield blocks of at most ``most`` cases, then say which were training rows."""
+        table, own_count, start = self._table, 0, 0
+        unmet = dict.fromkeys([*self._asked.rows, *self._asked.identifiers])
+        file = table if isinstance(table, TableFile) else None
+        whole = table if isinstance(table, pl.DataFrame) else self._set
+        for cells in file.cells() if file else [whole]:
+            cells, numbers = cells.rename(self._renames), np.arange(len(cells)) + start + 1
+            start += len(cells)
+            if self._asked.rows or self._asked.identifiers:
+                kept = self._picked(cells, numbers, unmet)
+                cells, numbers = cells.filter(kept), numbers[kept]
+            if cells.is_empty():
+                continue
+            queries = before = self._read(file.values if file else self._typist, cells)
+            cells, queries = _changed(cells, self._set), _changed(queries, self._typed)
+            # A case that is changed or dated anew is still the training row that it was.
+            known = before if before.width == queries.width else queries
+            own = numbers - 1 if whole is table else self._model.own_rows(known)
+            own_count += int((own >= 0).sum()) * (whole is not table)
+            done = file.progress if file else 1.0
+            for at in range(0, len(cells), most):
+                part = slice(at, at + most)
+                yield Block(cells[part], queries[part], own[part], numbers[part], done)
+        if unmet:
+            missing = next(iter(unmet))
+            what = f"row {missing}" if isinstance(missing, int) else f"identifier {missing!r}"
+            raise ValueError(
+                f"There is no {what} among the table's {console.counted(start, 'row')}."
+            )
+        if own_count:
+            console.say(
+                f"Note: Found {console.counted(own_count, 'case')} among the training rows. "
+                "No case is its own neighbour."
+            )
+
+    def _read(self, reader: ValueReader, cells: pl.DataFrame) -> pl.DataFrame:
+        return reader.read(cells, dict.fromkeys(cells.columns, "text") | self._forms)
+
+    def _picked(self, cells: pl.DataFrame, numbers: Ints, unmet: dict[Any, None]) -> Any:
+        kept, wanted = np.isin(numbers, self._asked.rows), list(self._asked.identifiers)
+        met: list[Any] = numbers[kept].tolist()
+        for name in self.identifiers:
+            if name in cells:
+                labels = cells[name].cast(pl.String)
+                named = labels.is_in(wanted).fill_null(False)
+                kept |= named.to_numpy()
+                met += labels.filter(named).to_list()
+        for one in met:
+            unmet.pop(one, None)
+        return kept
+
+
+@contextmanager
+def open_cases(
+    model: Any, source: str | pl.DataFrame | None, reading: ReadOptions, asked: CaseOptions
+) -> Iterator[Cases]:
+    """Open a file of cases, the training table itself, or with None the case that is typed in."""
+    if source is None and not asked.values:
+        raise click.UsageError("Give a TABLE of cases, or type one in with --set COL=VALUE.")
+    if isinstance(source, str):
+        with open_table(source, reading, model.metadata_.get("styles")) as table:
+            yield Cases(model, table, reading, asked)
+    else:
+        yield Cases(model, source, reading, asked)
+
+
+def _changed(frame: pl.DataFrame, row: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(column.new_from_index(0, len(frame)) for column in row)
+
+
+def _sources(model: Any, name: str | Sequence[str]) -> list[str]:
+    """Return the table's columns behind a fitted column, or behind a constraint's pair."""
+    fields = map(model.encoder_.field, name if isinstance(name, tuple | list) else [name])
+    return [part for field in fields for part in field.sources or [field.name]]
+
+
+def _dated(model: Any, as_of: str, reading: ReadOptions) -> dict[str, str]:
+    """Return the cells that date a case: those that constraints look at, or else its one date."""
+    order = reading.date_order or model.metadata_.get("styles", {}).get("date_order")
+    found = read_dates([as_of], "--as-of", date_order=order, required=True)
+    if found is None or (moment := found.values.item()) is None:
+        raise click.BadParameter("It must be a date such as 2025-03-04.", param_hint="--as-of")
+    field, constraints = model.encoder_.field, Constraints.of(model)
+    timed = [name for name, _ in Constraints(before=constraints.before).keys()]  # noqa: SIM118
+    near = [name for name in constraints.within or () if isinstance(name, str)]
+    timed += [name for name in near if field(name).kind == "date"]
+    dates = [name for name in model.encoder_.names_ if field(name).kind == "date"]
+    if not timed and len(dates) != 1:
+        having = f"the dates {', '.join(dates)}" if dates else "no date column"
+        raise ValueError(f"--as-of dates a case, but the model has {having}. Use --set COL=VALUE.")
+    cells: dict[str, Any] = {}
+    for column in map(field, timed or dates):
+        if column.sources:
+            cells |= dict(zip(column.sources, moment.timetuple(), strict=False))
+        elif column.kind == "date":
+            cells[column.name] = moment
+        elif int(np.nanmax(model.casebase_.table[column.name].values)) in _YEARS:
+            cells[column.name] = moment.year
+        else:
+            raise ValueError(f"{column.name!r} holds no dates or years. Give it with --set.")
+    return {name: str(value) for name, value in cells.items()}

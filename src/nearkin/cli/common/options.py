@@ -1,0 +1,255 @@
+"""The options that several commands take. Each group reaches a command as one argument."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from nearkin.cli.common.command import group
+from nearkin.files.options import ReadOptions
+
+Pairs = tuple[tuple[str, str], ...]
+
+INPUT = click.Path(exists=True, allow_dash=True)
+MODEL = click.Path(exists=True, dir_okay=False)
+OUTPUT = click.Path(dir_okay=False, readable=False)
+_MOST_KS = 10_000
+
+
+class _Pair(click.ParamType):
+    name = "COL=VALUE"
+
+    def convert(self, value: str, param: Any, ctx: Any) -> tuple[str, str]:
+        name, sign, setting = value.partition("=")
+        if not (sign and name.strip()):
+            self.fail(f"{value!r} needs a name, then =, then a value.", param, ctx)
+        return name.strip(), setting.strip()
+
+
+def pairs(*names: str, metavar: str, help: str) -> Any:
+    """Return an option that may be repeated, each time as NAME=VALUE."""
+    return click.option(*names, type=_Pair(), multiple=True, metavar=metavar, help=help)
+
+
+def several(*names: str, help: str) -> Any:
+    """Return an option that names columns: repeated, or with commas between them."""
+    return click.option(*names, multiple=True, metavar="COLS", help=help)
+
+
+def listed(text: str | None) -> list[str]:
+    """Split an option's value at its commas."""
+    return [part.strip() for part in text.split(",")] if text else []
+
+
+def number(text: str, option: str) -> float:
+    """Return the number in an option's value."""
+    try:
+        return float(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a number.", param_hint=option) from None
+
+
+def whole_numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int]:
+    """Read ``5``, ``1..25`` or ``1,3,5``."""
+    found: set[int] = set()
+    for part in listed(text):
+        ends = re.fullmatch(r"(\d+)(?:(?:\.\.|[-:])(\d+))?", part)
+        span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
+        if not span or not span.start or span.stop - span.start > _MOST_KS:
+            raise click.BadParameter(
+                f"{text!r} is not a count such as 5, a list such as 1,3,5, or a range such as "
+                f"1..25 of at most {_MOST_KS:,} values."
+            )
+        found.update(span)
+    return sorted(found)
+
+
+def _json_object(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any]:
+    try:
+        return {**json.loads(text or "{}")}
+    except (ValueError, TypeError):
+        raise click.BadParameter('It must be JSON such as {"age": {"scale": 100}}.') from None
+
+
+def _encoding(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
+    try:
+        "a".encode(name or "ascii")
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is unknown. Try utf-8, cp1251 or shift_jis.") from None
+    return name
+
+
+def _reading(separator: str | None, names: str | None, **rest: Any) -> ReadOptions:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
+    return ReadOptions(separator=separator, names=tuple(listed(names)), **rest)
+
+
+output = click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, readable=False, allow_dash=True),
+    default="-",
+    help="Write here instead of to standard output: .csv, .tsv, .parquet or .json, and .gz.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
+force = click.option("--force", is_flag=True, help="Replace a file even if it is an input.")
+report = click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also write a web page.")
+threads = click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="Threads to search on; all by default."
+)
+
+reading = group(
+    "reading",
+    "Reading the table (worked out from the file unless given)",
+    _reading,
+    click.option("--decimal", type=click.Choice(".,"), help="The decimal mark, as in 1,234."),
+    click.option(
+        "--date-order", type=click.Choice(["dmy", "mdy"]), help="Day or month first in 03/04/2025."
+    ),
+    click.option("--gap", "gaps", multiple=True, metavar="WORD", help="A word for no value."),
+    click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
+    click.option("--skip", type=click.IntRange(0), metavar="N", help="Lines above the table."),
+    click.option("--header/--no-header", default=None, help="Whether the first row has names."),
+    click.option("--names", metavar="A,B,C", help="Names for all the columns."),
+    click.option("--separator", metavar="CHAR", help="Between cells: one character, tab or space."),
+    click.option("--encoding", callback=_encoding, metavar="NAME", help="Such as cp1251."),
+)
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """What the user says about columns, as typed. `tables.settings` makes arguments of it."""
+
+    ignore: tuple[str, ...]
+    use: tuple[str, ...]
+    kinds: Pairs
+    levels: Pairs
+    weights: Pairs
+    places: Pairs
+    dates: Pairs
+    more: dict[str, Any]
+    match: tuple[str, ...]
+    before: tuple[str, ...]
+    exclude_same: tuple[str, ...]
+    within: Pairs
+
+
+columns = group(
+    "columns",
+    "Columns and constraints (each may be repeated)",
+    ColumnOptions,
+    several("--ignore", help="Leave these columns out, of the model file too."),
+    several("--use", help="Leave all but these out. Identifiers stay, as labels."),
+    pairs("--kind", "kinds", metavar="COL=KIND", help="number, category, date or identifier."),
+    pairs("--levels", metavar="COL=A,B,C", help="Ordered levels, lowest first."),
+    pairs(
+        "--weight", "weights", metavar="COL=W", help="Multiply the column's part in the distance."
+    ),
+    pairs("--place", "places", metavar="NAME=LAT,LON", help="Make one place of two columns."),
+    pairs("--date", "dates", metavar="NAME=YEAR,MONTH", help="Make one date of several columns."),
+    click.option(
+        "--columns",
+        "more",
+        callback=_json_object,
+        metavar="JSON",
+        help="Any other setting, as in Python's columns=.",
+    ),
+    several("--match", help="Neighbours have the case's value here."),
+    several("--before", help="Neighbours are strictly earlier here."),
+    several("--exclude-same", help="Neighbours have another value here."),
+    pairs(
+        "--within",
+        metavar="COL=LIMIT",
+        help="Neighbours are this near: area=20%, sold=12months, lat,lon=1km.",
+    ),
+)
+
+
+def _distance(metric: str | None, p: float | None, scale: str | None) -> dict[str, Any]:
+    divisor = scale and re.fullmatch(r"[\d.]+(e\d+)?", scale) and number(scale, "--scale")
+    given = {"metric": metric, "p": p, "scale": divisor or scale}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+distance = group(
+    "distance",
+    "A distance of your own choice",
+    _distance,
+    click.option(
+        "--distance",
+        "metric",
+        metavar="NAME",
+        help="euclidean (the default), manhattan, chebyshev, gower, cosine, mahalanobis and more.",
+    ),
+    click.option("--power", "p", type=float, metavar="P", help="The Minkowski power."),
+    click.option(
+        "--scale",
+        metavar="NAME",
+        help="zscore (the default), minmax, robust, none, or the presets mccaffrey and zscore_all.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How rows are held out for a score."""
+
+    folds: str | None
+    group: str | None
+    time: str | None
+
+    def __post_init__(self) -> None:
+        if self.folds not in (None, "loo") and not re.fullmatch(
+            r"[2-9]|[1-9]\d+", self.folds or ""
+        ):
+            raise click.BadParameter("It must be 2 or more, or loo.", param_hint="--folds")
+        if self.time and self.group:
+            raise click.UsageError("Use --time with --exclude-same COL in place of --group COL.")
+        if self.folds == "loo" and (self.time or self.group):
+            raise click.UsageError("--folds loo cannot go with --group or --time.")
+
+
+validation = group(
+    "validation",
+    "Holding rows out for the score",
+    Validation,
+    click.option("--folds", metavar="N", help="The number of folds (5), or loo to leave one out."),
+    click.option("--group", metavar="COL", help="Hold out whole groups of rows."),
+    click.option("--time", metavar="COL", help="Predict later rows from earlier ones."),
+)
+
+
+@dataclass(frozen=True)
+class CaseOptions:
+    """Which cases to answer: typed in, dated, or picked from a table."""
+
+    values: Pairs
+    as_of: str | None
+    rows: list[int]
+    identifiers: tuple[str, ...]
+
+
+cases = group(
+    "asked",
+    "Cases",
+    CaseOptions,
+    pairs(
+        "--set",
+        "values",
+        metavar="COL=VALUE",
+        help="Type in one case, whose other columns are gaps; or change a column of a table.",
+    ),
+    click.option(
+        "--as-of", metavar="DATE", help="Date the cases, which may not have happened yet."
+    ),
+    click.option(
+        "--row",
+        "rows",
+        callback=whole_numbers,
+        metavar="N",
+        help="Only these rows, from 1 below the header: 7, 1..5 or 2,9.",
+    ),
+    click.option("--id", "identifiers", multiple=True, metavar="ID", help="Only this identifier."),
+)

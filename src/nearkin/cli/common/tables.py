@@ -1,0 +1,98 @@
+"""Read a table to learn from, and turn the column options into an estimator's arguments."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from nearkin.cli.common.options import ColumnOptions, listed, number
+from nearkin.files.options import ReadOptions
+from nearkin.files.reading import open_table
+from nearkin.files.values import Form
+from nearkin.table.kinds import named_like_identifier
+from nearkin.table.table import Header
+
+FILE_ROW = "file_row"
+
+
+class Source(NamedTuple):
+    """A table as read.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        Typed. If no column is named like an identifier, one more numbers the rows from 1.
+    settings : dict
+        An estimator's ``columns`` argument and its constraints.
+    metadata : dict
+        What a model should remember of the file: its ``header`` and its spellings' ``styles``.
+    """
+
+    frame: pl.DataFrame
+    settings: dict[str, Any]
+    metadata: dict[str, Any]
+
+
+def resolve(given: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Return the columns that options name, forgiving case; commas list several."""
+    header = Header(len(names), names)
+    parts = (part for text in given for part in ([text] if text in names else listed(text)))
+    return list(dict.fromkeys(names[header.position(part)] for part in parts))
+
+
+def read_source(
+    path: str, reading: ReadOptions, columns: ColumnOptions, reserved: Sequence[str] = ()
+) -> Source:
+    """Read a whole table. The ``reserved`` columns, such as a target, escape ``--use``."""
+    with open_table(path, reading) as table:
+        names = table.names
+        reserved = resolve(reserved, names)
+        arguments = settings(columns, names, reserved)
+        forms: dict[str, Form] = {name: "label" for name in names if named_like_identifier(name)}
+        for name, setting in arguments["columns"].items():
+            kind = setting.get("kind")
+            if kind in ("number", "date") and not {"decimal", "date_order"} & setting.keys():
+                forms[name] = kind
+            elif setting.keys() - {"weight", "scale"}:
+                forms[name] = "text"
+        frame = table.read(forms)
+        metadata = {"header": frame.columns, "styles": table.values.styles}
+    if not any(map(named_like_identifier, frame.columns)) and FILE_ROW not in names:
+        frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(FILE_ROW))
+        arguments["columns"][FILE_ROW] = {"kind": "identifier"}
+    return Source(frame, arguments, metadata)
+
+
+def settings(given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]) -> dict[str, Any]:
+    """Return the ``columns`` argument and the constraints, under the table's own names."""
+    columns: dict[str, dict[str, Any]] = {}
+    for kind, built in ("place", given.places), ("date", given.dates):
+        for name, parts in built:
+            columns[name] = {"kind": kind, "from": resolve([parts], names)}
+    made = [name for name, more in given.more.items() if isinstance(more, dict) and "from" in more]
+    known = [*names, *(name for name in {*columns, *made} if name not in names)]
+
+    def describe(text: str, **setting: Any) -> None:
+        for name in resolve([text], known):
+            columns.setdefault(name, {}).update(setting)
+
+    for name, more in given.more.items():
+        bare = {"kind": "ordered", "levels": more} if isinstance(more, list) else {"kind": more}
+        describe(name, **(more if isinstance(more, dict) else bare))
+    for name, kind in given.kinds:
+        describe(name, kind=kind)
+    for name, levels in given.levels:
+        describe(name, kind="ordered", levels=listed(levels))
+    for name, weight in given.weights:
+        describe(name, weight=number(weight, "--weight"))
+    constraints: dict[str, Any] = {
+        rule: resolve(getattr(given, rule), known) for rule in ("match", "before", "exclude_same")
+    }
+    within = {tuple(resolve([name], known)): limit for name, limit in given.within}
+    kept = {*resolve(given.use, known), *columns, *reserved}
+    kept.update(*constraints.values(), *within, *(one.get("from", ()) for one in columns.values()))
+    unused = [name for name in names if name not in kept and not named_like_identifier(name)]
+    for name in [*given.ignore, *(unused if given.use else ())]:
+        describe(name, kind="ignore")
+    constraints["within"] = {key if key[1:] else key[0]: limit for key, limit in within.items()}
+    return {"columns": columns} | {rule: value for rule, value in constraints.items() if value}

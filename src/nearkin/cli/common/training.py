@@ -1,0 +1,158 @@
+"""Targets and folds, for the commands that fit or score a model."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from sklearn.model_selection import KFold, StratifiedKFold
+
+from nearkin.cli.common import console
+from nearkin.cli.common.cases import align, fitted_forms
+from nearkin.cli.common.options import Validation, listed, number
+from nearkin.cli.common.tables import resolve
+from nearkin.files.options import ReadOptions
+from nearkin.files.reading import open_table
+from nearkin.files.values import Form, pick
+from nearkin.selection.resampling import TimeOrder
+from nearkin.table import TableEncoder
+from nearkin.table.levels import Levels
+from nearkin.table.spelling import fold
+
+_MOST_CODED_CLASSES = 10
+_MOST_IN_DOUBT = 50
+
+
+class Labelled(NamedTuple):
+    """Rows whose targets are known. ``y`` is a frame if there are several targets."""
+
+    X: pl.DataFrame
+    y: Any
+
+
+def labelled(frame: pl.DataFrame, targets: Sequence[str]) -> Labelled:
+    """Split the targets off a table, and leave out the rows that lack one."""
+    y = pick(frame, targets).fill_nan(None)
+    known = y.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+    named = " or ".join(map(repr, targets))
+    if not known.any():
+        raise ValueError(f"No row has a value for the target {named}.")
+    if missing := int((~known).sum()):
+        console.say(f"Note: Left out {console.counted(missing, 'row')} with no {named}.")
+    y = y.filter(known).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    return Labelled(
+        pick(frame, (name for name in frame.columns if name not in targets)).filter(known),
+        y if y.width > 1 else y.to_series(),
+    )
+
+
+def holds_classes(y: pl.Series) -> bool:
+    """Guess whether a target holds classes or values, and say so where it could be either."""
+    distinct = y.n_unique()
+    repeats = len(y) >= 2 * distinct
+    if y.dtype == pl.String and len(y) >= 20 and not repeats:
+        raise ValueError(
+            f"The target {y.name!r} is text with {distinct:,} different values in {len(y):,} rows, "
+            f"such as {y[0]!r}. If those really are classes, pass --task class."
+        )
+    if not y.dtype.is_numeric():
+        return not y.dtype.is_temporal()
+    if not repeats or (y % 1 != 0).any() or distinct > _MOST_IN_DOUBT:
+        return False
+    classes = distinct <= _MOST_CODED_CLASSES
+    if distinct > 2:
+        taken, other = ("classes", "value") if classes else ("a value", "class")
+        console.say(
+            f"Note: The target {y.name!r} holds {distinct} different whole numbers, and is taken "
+            f"as {taken}. If that is wrong, pass --task {other}."
+        )
+    return classes
+
+
+def as_classes(y: pl.Series) -> pl.Series:
+    """Return labels in which each class has one spelling, its commonest."""
+    if y.dtype.is_float():
+        return y.cast(pl.Int64 if (y % 1 == 0).all() else pl.String)
+    if y.dtype != pl.String:
+        return y
+    counts = y.alias("label").value_counts().sort(["count", "label"], descending=[True, False])
+    usual: dict[str, str] = {}
+    spelled = {label: usual.setdefault(fold(label), label) for label in counts["label"]}
+    if other := next((label for label in spelled if spelled[label] != label), None):
+        console.say(f"Note: In {y.name!r}, {other!r} and {spelled[other]!r} count as one class.")
+    return y.replace(spelled) if other else y
+
+
+def among(texts: Sequence[Any], classes: Sequence[Any]) -> list[Any]:
+    """Return the class that each typed label spells; one that spells none stays as it is."""
+    labels = Levels(np.array(classes) if not isinstance(classes[0], str) else list(classes))
+    found = labels.find(Levels(list(map(str, texts))))[:-1]
+    return [text if at < 0 else classes[at] for text, at in zip(texts, found, strict=True)]
+
+
+def read_labelled(
+    model: Any, path: str, reading: ReadOptions, targets: Sequence[str] = ()
+) -> Labelled:
+    """Read a table to score a fitted model on. The columns that it has no use for stay text."""
+    targets = targets or model.target_names_
+    if not targets:
+        raise ValueError("The model does not know the name of its target. Give it with --target.")
+    classes = getattr(model, "classes_", np.empty(0)).tolist()
+    with open_table(path, reading, model.metadata_.get("styles")) as table:
+        renames = align(model, table)
+        cells = pl.concat(table.cells(), rechunk=True).rename(renames)
+        targets = resolve(targets, cells.columns)
+        forms: dict[str, Form] = dict.fromkeys(cells.columns, "text")
+        forms |= fitted_forms(model)
+        forms |= dict.fromkeys(targets, "text" if classes else "number")
+        X, y = labelled(table.values.read(cells, forms), targets)
+    if classes:
+        found = y.unique().to_list()
+        spelled = dict(zip(found, among(found, classes), strict=True))
+        y = np.array([spelled[label] for label in y], object)
+    return Labelled(X, y)
+
+
+def folds(
+    asked: Validation, X: pl.DataFrame, columns: Any, classes: bool, seed: int = 0
+) -> tuple[Any, Any]:
+    """Return the ``cv`` and ``groups`` that the options stand for; ``columns`` may build a date."""
+    count = int(asked.folds) if asked.folds and asked.folds != "loo" else None
+    if asked.time:
+        built = {name: how for name, how in (columns or {}).items() if "from" in how}
+        parts = (
+            built[asked.time]["from"] if asked.time in built else resolve([asked.time], X.columns)
+        )
+        encoder = TableEncoder({asked.time: built[asked.time]} if asked.time in built else None)
+        times = encoder.fit_points(pick(X, parts), keys=[(asked.time, "number")]).keys[:, 0]
+        return TimeOrder(times, count or 5), None
+    if asked.group:
+        [name] = resolve([asked.group], X.columns)
+        return count, X[name]
+    if count or (seed and not asked.folds):  # files are often sorted, so folds are shuffled
+        splitter = StratifiedKFold if classes else KFold
+        return splitter(count or 5, shuffle=True, random_state=seed), None
+    return asked.folds, None
+
+
+def class_settings(y: pl.Series, asked: dict[str, Any], tie_break: str | None) -> dict[str, Any]:
+    """Return a classifier's arguments, with the classes that were typed spelled as in ``y``."""
+    classes = y.unique().sort().to_list()
+    if len(classes) < 2:
+        raise ValueError(
+            f"The target {y.name!r} is always {classes[0]!r}: there is nothing to learn."
+        )
+    weight = asked["class_weight"]
+    if weight not in (None, "balanced"):
+        parts = [part.rpartition("=") for part in listed(weight)]
+        labels = among([label for label, _, _ in parts], classes)
+        weight = dict(
+            zip(labels, (number(part[2], "--class-weight") for part in parts), strict=True)
+        )
+    settings = {
+        "class_weight": weight,
+        "classes": among(listed(asked["classes"]), classes) or None,
+        "positive": asked["positive"] and among([asked["positive"]], classes)[0],
+        "tie_break": tie_break,
+    }
+    return {name: value for name, value in settings.items() if value is not None}

@@ -1,0 +1,221 @@
+"""``nearkin fit``."""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+import nearkin
+from nearkin.cli.common import console, options
+from nearkin.cli.common.command import Command, check_outputs, examples, group
+from nearkin.files.options import ReadOptions
+from nearkin.grids import Grid
+
+_MOST_WEIGHTS = 10
+_MOST_COLUMNS = 200
+
+_plain = group(
+    "plain",
+    "A plain k-NN (any of these, or a distance, asks for one)",
+    dict,
+    click.option("--plain", is_flag=True, help="Learn no distance or adjustments; tune only k."),
+    click.option(
+        "-k",
+        "--neighbors",
+        "ks",
+        callback=options.whole_numbers,
+        metavar="K",
+        help="The number of neighbours, or those to choose among: 5, 1..25 or 1,3,5.",
+    ),
+    click.option(
+        "--kernel",
+        metavar="NAMES",
+        help="uniform (the default), distance, triangular, gaussian and more; several to tune.",
+    ),
+    click.option("--scoring", metavar="NAME", help="What tuning maximises, such as roc_auc."),
+    click.option("--tie-break", type=click.Choice(["lowest", "nearest"]), help="For a tied vote."),
+    click.option("--row-weight", metavar="COL", help="The column that weighs each row's vote."),
+)
+_target = group(
+    "target",
+    "The target",
+    dict,
+    click.option(
+        "--task",
+        type=click.Choice(["class", "value"]),
+        help="Whether whole numbers are classes or values.",
+    ),
+    click.option("--positive", metavar="CLASS", help="The class that counts as the event."),
+    click.option("--classes", metavar="A,B,C", help="The classes in order."),
+    click.option("--class-weight", metavar="WEIGHTS", help="balanced, or as in yes=3,no=1."),
+)
+
+
+@click.command(
+    "fit",
+    cls=Command,
+    epilog=examples(
+        "fit sales.csv --target price -o sales.nearkin --report sales.html",
+        "fit sales.csv --target price -o sales.nearkin --before sold --within lat,lon=1km",
+        "fit staff.xlsx --target left -o staff.nearkin --ignore name --class-weight balanced",
+        "fit people.csv --target politics -k 1..25 --scale mccaffrey --test later.csv",
+    ),
+)
+@click.argument("table", type=options.INPUT)
+@click.option(
+    "-t",
+    "--target",
+    "targets",
+    required=True,
+    multiple=True,
+    metavar="COL",
+    help="The column to predict.",
+)
+@click.option("-o", "--output", type=options.OUTPUT, metavar="MODEL", help="Save the model here.")
+@click.option("--test", type=options.INPUT, metavar="TABLE", help="Score on these rows instead.")
+@options.report
+@options.as_json
+@options.force
+@click.option(
+    "--max-neighbors", type=click.IntRange(1), metavar="N", help="The most that are learned (100)."
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="For the folds."
+)
+@options.threads
+@_target
+@options.columns
+@options.validation
+@_plain
+@options.distance
+@options.reading
+def command(
+    table: str,
+    targets: tuple[str, ...],
+    output: str | None,
+    test: str | None,
+    report: str | None,
+    as_json: bool,
+    force: bool,
+    max_neighbors: int | None,
+    seed: int,
+    threads: int | None,
+    target: dict[str, Any],
+    columns: options.ColumnOptions,
+    validation: options.Validation,
+    plain: dict[str, Any],
+    distance: dict[str, Any],
+    reading: ReadOptions,
+) -> None:
+    """Learn from a table, and score the model.
+
+    By default the distance, the number of neighbours and their adjustments are all learned. The
+    score is that on held-out rows. The model file holds the training rows, but no ignored column.
+    """
+    from nearkin.cli.common import training
+    from nearkin.cli.common.tables import read_source, resolve
+
+    if "-" in (output, report):
+        raise click.UsageError("A model or a report needs a file's name, not -.")
+    check_outputs([output, report], [table, test], force, model=output)
+    aside = [name for name in (validation.group, plain["row_weight"]) if name]
+    source = read_source(table, reading, columns, [*targets, *aside])
+    names, settings = source.frame.columns, source.settings | {"n_jobs": threads or -1}
+    predicted = resolve(targets, names)
+    if described := [name for name in predicted if name in settings["columns"]]:
+        raise ValueError(
+            f"{described[0]!r} is the target, so it takes no column option but --task."
+        )
+    X, y = training.labelled(source.frame, predicted)
+    for name in resolve(aside, X.columns):  # shown beside a neighbour, but no part of the distance
+        settings["columns"].setdefault(name, {"kind": "identifier"})
+
+    for_classes = target["task"] == "class" or bool(plain["tie_break"])
+    for_classes |= any(value for name, value in target.items() if name != "task")
+    if for_classes and (target["task"] == "value" or len(predicted) > 1):
+        raise click.UsageError("Options for classes go with one target, and not with --task value.")
+    if for_classes or (len(predicted) == 1 and not target["task"] and training.holds_classes(y)):
+        for_classes, y = True, training.as_classes(y)
+        settings |= training.class_settings(y, target, plain["tie_break"])
+    cv, groups = training.folds(validation, X, settings["columns"], for_classes, seed)
+
+    if any(plain.values()) or distance or len(predicted) > 1:
+        if max_neighbors:
+            raise click.UsageError("--max-neighbors is not for a plain k-NN: give it a range, -k.")
+        estimator = nearkin.KNNClassifier if for_classes else nearkin.KNNRegressor
+        weights = X[resolve(aside, names)[-1]] if plain["row_weight"] else None
+        fitted, model = _fit_plain(
+            estimator(**settings, **distance), X, y, plain, cv, groups, weights
+        )
+    else:
+        estimator = nearkin.AutoKNNClassifier if for_classes else nearkin.AutoKNNRegressor
+        model = estimator(**settings, max_neighbors=max_neighbors or 100, cv=cv, random_state=seed)
+        with console.progress("Learning"):
+            fitted = model.fit(X, y, groups)
+    model.metadata_ = source.metadata
+
+    tested = training.read_labelled(model, test, reading) if test else None
+    evaluation = (
+        nearkin.evaluate(model, *tested)
+        if tested
+        else nearkin.evaluate(getattr(fitted, "held_out_", None) or fitted.out_of_fold_)
+    )
+    if output:
+        model.save(output)
+    if report:
+        from nearkin.report import write_report
+
+        write_report(report, fitted, X, y, test=tested, predictions=evaluation.predictions)
+    _show(model, evaluation, as_json)
+    if report:
+        console.say(f"Wrote the report to {report}.")
+    if output:
+        rows = console.counted(model.n_samples_fit_, "training row")
+        console.say(f"Saved {output}. It holds the {rows}, so share it as you would the table.")
+    else:
+        console.say("The model is not saved. Pass -o MODEL to keep it.")
+
+
+def _fit_plain(
+    estimator: Any, X: Any, y: Any, plain: dict[str, Any], cv: Any, groups: Any, weights: Any
+) -> tuple[Any, Any]:
+    """Return the search, even of one candidate, and the model that it chose."""
+    kernels = options.listed(plain["kernel"]) or ["uniform"]
+    if kernels[1:] and not plain["ks"]:
+        raise click.UsageError("To choose among kernels, give the k to try too, as in -k 1..25.")
+    grid = {"n_neighbors": plain["ks"], "weights": kernels} if plain["ks"] else None
+    estimator.set_params(weights=kernels[0])
+    for_values = isinstance(estimator, nearkin.KNNRegressor)  # a small fold has no R²
+    scoring = plain["scoring"] or ("neg_root_mean_squared_error" if for_values else "accuracy")
+    with console.progress("Validating") as advance:
+        search = nearkin.KNNSearchCV(estimator, grid, scoring=scoring, cv=cv, progress=advance)
+        search.fit(X, y, groups, weights)
+    return search, search.best_estimator_
+
+
+def _show(model: Any, evaluation: Any, as_json: bool) -> None:
+    from nearkin.cli.common.tables import FILE_ROW
+
+    summary = model.encoder_.summary()
+    rows = [row for row in summary.rows if row["column"] != FILE_ROW]
+    learned = hasattr(model, "settings_")
+    k = model.n_neighbors_ if learned else model.n_neighbors
+    kernel = model.settings_["kernel"] if learned else model.weights
+    distance = "learned" if learned else model.effective_metric_
+    weights = model.column_weights_ if learned else {}
+    if as_json:
+        chosen = {"k": int(k), "kernel": kernel, "distance": distance, "column_weights": weights}
+        whole = {"model": type(model).__name__, "rows": model.n_samples_fit_, **chosen}
+        console.put_json(whole | {"columns": rows, "evaluation": evaluation.to_dict()})
+        return
+    shown = [row | {"hint": ""} for row in rows[:_MOST_COLUMNS]]
+    console.put(replace(summary, rows=shown))
+    if len(rows) > len(shown):
+        console.put(f"and {len(rows) - len(shown):,} more columns, which --json lists")
+    for hint in summary.hints:
+        console.put(f"Hint: {console.for_the_shell(hint)}")
+    console.put(f"\n{type(model).__name__}: k = {k}, {kernel} kernel, {distance} distance")
+    if weights:
+        heaviest = [[name, f"{share:.1%}"] for name, share in weights.items()][:_MOST_WEIGHTS]
+        console.put(Grid(["column", "share of the distance"], heaviest).text())
+    console.put(f"\n{evaluation}")

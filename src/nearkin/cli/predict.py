@@ -1,0 +1,149 @@
+"""``nearkin predict``."""
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nearkin.cli.common import console, options
+from nearkin.cli.common.command import Command, check_outputs, examples
+from nearkin.files.options import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from nearkin.cli.common.cases import Block
+
+_BLOCK_ANSWERS = 2**21
+
+
+@click.command(
+    "predict",
+    cls=Command,
+    epilog=examples(
+        "predict sales.nearkin listings.csv -o prices.csv --keep address",
+        "predict sales.nearkin listings.csv --as-of 2025-06-01 --coverage 0.8",
+        "predict people.nearkin --set age=33 --set state=colorado --json",
+        "predict sales.nearkin - < listings.csv.gz",
+    ),
+)
+@click.argument("model_path", metavar="MODEL", type=options.MODEL)
+@click.argument("table", type=options.INPUT, required=False)
+@options.output
+@options.as_json
+@options.several("--keep", help="Copy these columns to the output too.")
+@click.option("--keep-all", is_flag=True, help="Copy every column to the output.")
+@click.option(
+    "--coverage",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="How often an interval or a set of classes is to hold the truth (0.9).",
+)
+@options.force
+@options.threads
+@options.cases
+@options.reading
+def command(
+    model_path: str,
+    table: str | None,
+    output: str,
+    as_json: bool,
+    keep: tuple[str, ...],
+    keep_all: bool,
+    coverage: float | None,
+    force: bool,
+    threads: int | None,
+    asked: options.CaseOptions,
+    reading: ReadOptions,
+) -> None:
+    """Predict each row of a table, or a case that is typed in.
+
+    Rows keep their order and their identifiers. The answer is in the column `prediction`, beside
+    the probabilities or the interval. A table of any length is read and written in blocks.
+    """
+    from nearkin.cli.common.cases import open_cases, open_model
+    from nearkin.cli.common.tables import resolve
+    from nearkin.files.writing import write_table
+
+    check_outputs([output], [model_path, table], force)
+    model = open_model(model_path, threads)
+    if coverage and not hasattr(model, "assess"):
+        raise ValueError("A plain k-NN gives no intervals. For --coverage, fit the default model.")
+    to_screen = output == "-" and sys.stdout.isatty()
+    with (
+        open_cases(model, table, reading, asked) as cases,
+        console.progress("Predicting", not to_screen) as advance,
+    ):
+        kept = cases.names if keep_all else [*cases.identifiers, *resolve(keep, cases.names)]
+        blocks = cases.blocks(_BLOCK_ANSWERS // model.voter_.width + 1)
+        frames = _predict(model, blocks, list(dict.fromkeys(kept)), coverage, advance)
+        write_table(frames, output, as_json)
+
+
+def _predict(
+    model: Any,
+    blocks: Iterator["Block"],
+    kept: list[str],
+    coverage: float | None,
+    advance: Callable[[float, float], None],
+) -> Iterator["pl.DataFrame"]:
+    """Yield the output block by block, and then count the rows that were short of neighbours."""
+    from nearkin.files.values import pick
+
+    warnings.filterwarnings("ignore", r"\d+ of \d+ queries")  # those count one block only
+    k = getattr(model, "n_neighbors_", None) or model.n_neighbors
+    short: Counter[str] = Counter()
+    for block in blocks:
+        if hasattr(model, "assess"):
+            level = {"coverage": coverage} if coverage else {}
+            answers = model.assess(block.queries, leave_out=block.own, **level)
+        else:
+            answers = model.answer(block.queries, leave_out=block.own)
+        short["none"] += int((answers.found == 0).sum())
+        short["few"] += int(((answers.found > 0) & (answers.found < k)).sum())
+        told = _as_frame(model, answers)
+        copied = pick(block.cells, kept).rename(
+            {name: f"input_{name}" for name in kept if name in told}
+        )
+        yield copied.hstack(told) if kept else told
+        advance(block.done, 1)
+    if short["few"]:
+        rows = console.counted(short["few"], "row")
+        console.say(
+            f"Note: {rows} had fewer than {k} eligible neighbours, and used those there were."
+        )
+    if short["none"]:
+        console.say(
+            f"Note: No prediction for {console.counted(short['none'], 'row')}: no training row "
+            "meets the constraints, or no column has a value. `nearkin explain` says which."
+        )
+
+
+def _as_frame(model: Any, answers: Any) -> "pl.DataFrame":
+    import polars as pl
+
+    if hasattr(model, "classes_"):
+        classes = model.classes_.tolist()
+        dtype = pl.Series(classes, strict=False).dtype
+        columns = {"prediction": pl.Series(answers.predictions.tolist(), dtype=dtype, strict=False)}
+        columns |= {f"probability_{name}": answers.values[:, at] for at, name in enumerate(classes)}
+    elif answers.values.shape[1] == 1:
+        columns = {"prediction": answers.values[:, 0]}
+    else:
+        names = model.target_names_ or range(answers.values.shape[1])
+        columns = {f"prediction_{name}": answers.values[:, at] for at, name in enumerate(names)}
+    if getattr(answers, "intervals", None) is not None:
+        columns |= {"lower": answers.intervals[:, 0], "upper": answers.intervals[:, 1]}
+    if getattr(answers, "class_sets", None) is not None:
+        held = [
+            pl.when(pl.Series(answers.class_sets[:, at])).then(pl.lit(str(name)))
+            for at, name in enumerate(classes)
+        ]
+        sets = pl.select(pl.concat_str(held, separator="|", ignore_nulls=True)).to_series()
+        columns["plausible_classes"] = sets.replace("", None)
+    if hasattr(answers, "no_good_neighbour"):
+        columns["no_good_neighbour"] = answers.no_good_neighbour
+    return pl.DataFrame(columns, nan_to_null=True)
