@@ -38,6 +38,11 @@ class Frame(NamedTuple):
     first_row: Callable[[], Any]
 
 
+def is_dask(data: object) -> bool:
+    """Say whether something is a Dask frame, series or array, without importing Dask."""
+    return hasattr(type(data), "__dask_graph__")
+
+
 def open_frame(data: Any) -> Frame | None:
     """Return a way into the frame, or None if the data is no frame."""
     if is_pandas_dataframe(data):

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from nearkin.errors import unknown
 from nearkin.table.column import Column, to_dates
-from nearkin.table.frames import Frame, open_frame
+from nearkin.table.frames import Frame, is_dask, open_frame
 from nearkin.table.spelling import fold
 
 
@@ -109,6 +109,8 @@ class Table:
             return data
         if type(data) is np.ndarray:
             return _from_array(data)
+        if is_dask(data):
+            return cls.of(data.compute())
         if sparse.issparse(data):
             return _from_sparse(data)
         if frame := open_frame(data):
