@@ -8,10 +8,11 @@ from nearkin.files.archive import ModelFileError, read_archive
 from nearkin.models.saving import Saved
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], client: Any = None) -> Any:
     """Return the model that ``model.save(path)`` wrote, with its index already built.
 
-    Nothing in the file is run. A large file is memory-mapped, so processes share it.
+    Nothing in the file is run. A large file is memory-mapped, so processes share it. A model in
+    shards is read by the workers of a Dask ``client``, by default the current one.
 
     Raises
     ------
@@ -36,9 +37,14 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"{nearkin.__version__}. Upgrade nearkin, or fit the model again."
         )
     try:
-        return kind.from_state(state)
+        model = kind.from_state(state)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ModelFileError(
             f"The model file {os.fspath(path)!r} is damaged: it does not describe a {name} "
             f"({error!r}). Copy it again, or fit the model again."
         ) from error
+    if "shards" in state:
+        from nearkin.models.sharded.saving import attach
+
+        attach(model, state["shards"], path, client)
+    return model

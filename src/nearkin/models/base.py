@@ -1,6 +1,8 @@
 """What every fitted estimator can do: find neighbours, list them as a graph, be saved."""
 
+import os
 import warnings
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -18,6 +20,7 @@ from nearkin.models.casebase import Casebase, Progress, Visit
 from nearkin.models.saving import Saved, pack, unpack
 from nearkin.search import Neighbourhood
 from nearkin.table import TableEncoder
+from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
     from nearkin.models.explanation import Explanation
@@ -145,6 +148,10 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             Nearest first, and the lowest row first among ties. Places that no eligible row fills
             hold infinity and the number of training rows, and are reported.
         """
+        if is_dask(X):
+            ask = partial(NeighbourModel.kneighbors, n_neighbors=n_neighbors)
+            ask = partial(ask, return_distance=return_distance)
+            return self._on_cluster(ask, X, leave_out, k=self._checked_k(n_neighbors))
         queries, leave_out = self._queries(X, leave_out)
         k, n_rows = self._checked_k(n_neighbors, X is None), self.casebase_.n_rows
         distances, rows = np.empty((queries.n_rows, k)), np.empty((queries.n_rows, k), np.int64)
@@ -244,6 +251,19 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         queries, leave_out = self._queries(cases, leave_out)
         request = Request(cases, queries, top, leave_out, type(X).__module__.partition(".")[0])
         return explain(self, request.striking(self.casebase_, without))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        if not self._base.sharded:
+            return super().save(path)
+        from nearkin.models.sharded.saving import save
+
+        return save(self, path)
+
+    def _on_cluster(self, question: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Put ``question(model, rows)`` to workers, for Dask's queries or a model in shards."""
+        from nearkin.models.sharded.queries import answer
+
+        return answer(self, question, *arguments, **options)
 
     def _queries(self, X: Any, leave_out: Any) -> tuple[Points, Ints | None]:
         base = self._base

@@ -11,7 +11,7 @@ from scipy import sparse
 from nearkin.distances import Distance, fit_distance, is_minkowski, takes_columns
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.constraints import Constraints
-from nearkin.models.own_rows import Fingerprints
+from nearkin.models.own_rows import Fingerprints, labelled
 from nearkin.search import Index, Neighbourhood, Rule
 from nearkin.table import Table, TableEncoder, unscaled
 
@@ -19,6 +19,8 @@ Visit = Callable[[Ints, Neighbourhood], object]
 Progress = Callable[[int], object] | None
 
 UNCONSTRAINED = Constraints()
+
+_NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
 
 
 class Rows(NamedTuple):
@@ -57,6 +59,8 @@ class Casebase:
     expanded : bool
         Whether the distance takes one plain block of numbers, with categories one-hot.
     """
+
+    sharded = False
 
     def __init__(
         self,
@@ -144,6 +148,13 @@ class Casebase:
             return np.zeros((len(cases), 0), bool), np.zeros((len(cases), 0), bool)
         return self.encoder.notes(self.encoder.points(cases, notify=False))
 
+    def gap_allowance(self, gaps: NDArray[np.bool_]) -> Floats:
+        """Return what scales each query's distances up from the columns that it has to all."""
+        if self.distance.name in _NOT_SUMS or not gaps.any():
+            return np.ones(len(gaps))
+        known = np.maximum((~gaps).sum(1), 1)
+        return np.asarray((gaps.shape[1] / known) ** (1 / self.distance.power))
+
     @cached_property
     def _fingerprints(self) -> Fingerprints:
         return Fingerprints(self.encoder, self.table)
@@ -151,6 +162,10 @@ class Casebase:
     def own_rows(self, X: Any) -> Ints:
         """Return, for each row of ``X``, the training row that it is, or -1."""
         return self._fingerprints.find(self.encoder.read(X))
+
+    def labelled(self, name: str, labels: set[str]) -> dict[int, str]:
+        """Return the training rows that have one of these identifiers, and which."""
+        return labelled(self.table, name, labels)
 
     def extended(self, X: Any) -> Self:
         """Return a casebase with the rows of ``X`` after these, on the same scales."""

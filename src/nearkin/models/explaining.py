@@ -21,7 +21,6 @@ from nearkin.table import Table
 
 _SAMPLED = 500
 _FAR = 0.99
-_NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
 
 
 class Request(NamedTuple):
@@ -57,9 +56,9 @@ class Request(NamedTuple):
         wanted = {spelling(identifier) for identifier in identifiers}
         for name in names:
             if wanted:
-                labels = list(map(spelling, base.table[name].display()))
-                rows += [row for row, label in enumerate(labels) if label in wanted]
-                wanted.difference_update(labels)
+                found = base.labelled(name, wanted)
+                rows += found
+                wanted.difference_update(found.values())
         if wanted:
             raise ValueError(
                 f"Cannot strike out {min(wanted)!r}: no training row has that "
@@ -73,6 +72,10 @@ def explain(model: NeighbourModel, request: Request) -> Explanation:
     base, queries, top = model.casebase_, request.queries, request.top
     if top is not None and (not isinstance(top, Integral) or top < 1):
         raise ValueError(f"top must be a count of rows, 1 or more, or None for all; got {top!r}.")
+    if base.sharded:
+        from nearkin.models.sharded.queries import explain as explain_shards
+
+        return explain_shards(model, request)
     k, n_queries = model._checked_k(), queries.n_rows
     voter = model._voter if isinstance(model, Predictor) else None
     allowed = model._allowed
@@ -148,11 +151,8 @@ def _list_rows(
     return owners[entries], rows, hood.distances[entries], divide(shares, totals[owners[entries]])
 
 
-def _far(model: NeighbourModel, nearest: Floats, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Mark the queries that are farther from their nearest row than 99% of training rows are.
-
-    A query with gaps is measured on fewer columns, so its distance is scaled up to all of them.
-    """
+def usual_reach(model: NeighbourModel) -> float:
+    """Return how far their nearest other row is, at most, for 99% of training rows."""
     base = model.casebase_
     if base.usual_reach is None:
         rows = np.unique(np.linspace(0, base.n_rows - 1, _SAMPLED).astype(np.int64))
@@ -166,10 +166,16 @@ def _far(model: NeighbourModel, nearest: Floats, gaps: NDArray[np.bool_]) -> NDA
         base.usual_reach = (
             float(np.quantile(reach, _FAR, method="higher")) if len(reach) else np.inf
         )
-    if base.distance.name not in _NOT_SUMS and gaps.any():
-        known = np.maximum((~gaps).sum(1), 1)
-        nearest = nearest * (gaps.shape[1] / known) ** (1 / base.distance.power)
-    return np.asarray((nearest > base.usual_reach * (1 + 1e-9)) | (nearest == np.inf))
+    return base.usual_reach
+
+
+def _far(model: NeighbourModel, nearest: Floats, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Mark the queries whose nearest row is beyond the `usual_reach`.
+
+    A query with gaps is measured on fewer columns, so its distance is scaled up to all of them.
+    """
+    nearest = nearest * model.casebase_.gap_allowance(gaps)
+    return np.asarray((nearest > usual_reach(model) * (1 + 1e-9)) | (nearest == np.inf))
 
 
 def _several(values: Any) -> list[Any]:

@@ -95,6 +95,12 @@ def _hash_labels(column: Column) -> Hashes:
     return np.frombuffer(b"".join(digest.digest() for digest in digests), np.uint64)
 
 
+def labelled(table: Table, name: str, labels: set[str]) -> dict[int, str]:
+    """Return the rows whose identifier, as `spelling` has it, is among the labels, and which."""
+    spelled = enumerate(map(spelling, table[name].display()))
+    return {row: label for row, label in spelled if label in labels}
+
+
 def spelling(identifier: Any) -> str:
     """Spell an identifier so that 7, 7.0 and "7" are one."""
     whole = isinstance(identifier, float) and identifier.is_integer()

@@ -19,6 +19,7 @@ from nearkin.models.targets import (
     target_names,
 )
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
+from nearkin.table.frames import is_dask
 from nearkin.threads import count_threads
 
 
@@ -27,6 +28,12 @@ class _Plain(NeighbourModel):
         """Store a constructor's arguments, given its ``locals()``."""
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
+
+    def _fit_shards(self, X: Any, y: Any, sample_weight: Any, client: Any) -> Self:
+        from nearkin.models.sharded.fitting import fit_plain
+
+        fit_plain(self, X, y, sample_weight, client)
+        return self
 
     def _fit_casebase(self, X: Any) -> Casebase:
         check_k(self.n_neighbors)
@@ -78,6 +85,11 @@ class NearestNeighbors(_Plain):
     n_jobs : int or None, default=-1
         Threads; -1 is all.
 
+    Notes
+    -----
+    Fitted on a Dask frame or array, an estimator keeps its rows on the workers of ``fit``'s
+    ``client``, by default the current one. Dask queries get lazy Dask arrays for answers.
+
     Examples
     --------
     >>> search = NearestNeighbors(2).fit([[0], [3], [10]])
@@ -105,8 +117,10 @@ class NearestNeighbors(_Plain):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, client: Any = None) -> Self:
         """Learn the columns of ``X`` and keep a copy of its rows. ``y`` is not used."""
+        if client or is_dask(X):
+            return self._fit_shards(X, None, None, client)
         self.casebase_ = self._fit_casebase(X)
         return self
 
@@ -210,8 +224,10 @@ class KNNClassifier(Classifier, _PlainPredictor):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, client: Any = None) -> Self:
         """Keep the rows of ``X`` and their labels. ``sample_weight`` multiplies each row's vote."""
+        if client or is_dask(X):
+            return self._fit_shards(X, y, sample_weight, client)
         base = self._fit_casebase(X)
         labels, classes = read_labels(y, self.classes)
         if self.positive is not None:
@@ -283,8 +299,10 @@ class KNNRegressor(Regressor, _PlainPredictor):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, client: Any = None) -> Self:
         """Keep the rows of ``X`` and their targets, (rows,) or (rows, outputs)."""
+        if client or is_dask(X):
+            return self._fit_shards(X, y, sample_weight, client)
         base = self._fit_casebase(X)
         values = read_values(y)
         settings = self._settings(base, len(values), sample_weight)

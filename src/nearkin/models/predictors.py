@@ -1,6 +1,8 @@
 """What plain and Auto predictors share: one search, then a voter's answer, block by block."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from nearkin.models.saving import pack, unpack
 from nearkin.models.targets import read_labels, read_values, read_weights
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
 from nearkin.search import Neighbourhood
+from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
     from nearkin.models.explanation import Explanation
@@ -69,9 +72,14 @@ class Predictor(NeighbourModel):
 
     def _answers(self, X: Any, leave_out: Any, progress: Progress, probabilities: bool) -> Answers:
         """Search and vote. Probabilities that nobody wants are not kept: classes may be many."""
+        if self._base.sharded or is_dask(X):
+            ask = partial(type(self)._answers, leave_out=None, progress=None)
+            ask = partial(ask, probabilities=probabilities)
+            return self._on_cluster(ask, X, leave_out, progress)  # type: ignore[no-any-return]
         queries, leave_out = self._queries(X, leave_out)
         k, voter, n_queries = self._checked_k(None, X is None), self._voter, queries.n_rows
-        kept = probabilities or not isinstance(voter, ClassVoter)
+        decide = voter.decide if isinstance(voter, ClassVoter) else None
+        kept = probabilities or decide is None
         values = np.empty((n_queries, voter.width)) if kept else _NO_VALUES
         found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
 
@@ -79,18 +87,24 @@ class Predictor(NeighbourModel):
             answers, found[positions] = self._answer(queries, positions, hood), hood.found()
             if kept:
                 values[positions] = answers
-            if isinstance(voter, ClassVoter):
-                codes[positions] = voter.decide(answers, hood)
+            if decide:
+                codes[positions] = decide(answers, hood)
 
         beyond = needs_beyond(voter.weights)
         self._each(queries, visit, k=k, beyond=beyond, leave_out=leave_out, progress=progress)
-        if np.count_nonzero(found < k):
+        if n_queries and found[found.argmin()] < k:  # argmin costs a fraction of min
             self._report_shortage(found, k, "Their predictions are missing")
         return Answers(self._predictions(values, codes), values, found)
 
     def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
         """Return (block, outputs or classes) for the queries at ``positions``."""
         return self._voter.answer(hood)
+
+    def _among(self, voter: Voter, points: Points, whole: Voter) -> Self:
+        """Return a copy that votes among some rows; ``whole`` has the totals of all the targets."""
+        model = copy(self)
+        model.voter_ = voter
+        return model
 
     def _amend(self, explanation: "Explanation", queries: Points) -> "Explanation":
         """Add to an explanation whatever `_answer` does beyond the voter."""
@@ -102,6 +116,10 @@ class Predictor(NeighbourModel):
     def _scored(self, X: Any, n_targets: int, weights: Any) -> tuple[Any, Any, Floats | None]:
         """Return the predictions that can be scored, which rows they are, and their weights."""
         answers = self.answer(X)
+        if is_dask(X):
+            from nearkin.cluster.partitions import computed
+
+            answers = computed(answers)
         check_lengths(len(answers.found), n_targets)
         kept = ~np.isnan(answers.values[:, 0])
         if not kept.any():
@@ -110,14 +128,12 @@ class Predictor(NeighbourModel):
         return answers.predictions[kept], kept, None if weights is None else weights[kept]
 
     def _state(self) -> dict[str, Any]:
-        voter = self._voter
-        fields = {name: pack(getattr(voter, name), name) for name in voter.__dataclass_fields__}
-        return {**super()._state(), "voter": fields, "target_names": self.target_names_}
+        voter = pack_voter(self._voter)
+        return {**super()._state(), "voter": voter, "target_names": self.target_names_}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        fields = {name: unpack(value) for name, value in state["voter"].items()}
-        self.voter_ = (ClassVoter if "labels" in fields else MeanVoter)(**fields)
+        self.voter_ = unpack_voter(state["voter"])
         self.target_names_ = tuple(state["target_names"])
 
 
@@ -168,6 +184,17 @@ class Regressor(RegressorMixin, Predictor):  # type: ignore[misc]
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self._flat = state["flat"]
+
+
+def pack_voter(voter: Voter) -> dict[str, Any]:
+    """Return a voter as a model file holds it."""
+    return {name: pack(getattr(voter, name), name) for name in voter.__dataclass_fields__}
+
+
+def unpack_voter(state: dict[str, Any]) -> Voter:
+    """Return the voter that `pack_voter` was given."""
+    fields = {name: unpack(value) for name, value in state.items()}
+    return (ClassVoter if "labels" in fields else MeanVoter)(**fields)
 
 
 def check_lengths(n_rows: int, n_targets: int) -> None:

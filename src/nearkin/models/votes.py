@@ -170,7 +170,7 @@ class ClassVoter(Voter):
 
     def name(self, codes: Ints) -> NDArray[Any]:
         """Return the classes that codes stand for, with None for -1."""
-        if np.count_nonzero(codes < 0):
+        if len(codes) and codes[codes.argmin()] < 0:
             return np.fromiter([*self.classes, None], object)[codes]
         return self.classes[codes]
 
