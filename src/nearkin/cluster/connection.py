@@ -1,0 +1,153 @@
+"""Reach a Dask cluster, and hand it work.
+
+Nothing is scattered. Every value on a worker comes from a task that the scheduler remembers, so
+that it can be made again when the worker dies.
+"""
+
+import logging
+import pickle
+import pkgutil
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from threading import RLock
+from typing import Any
+
+import nearkin
+
+try:
+    import cloudpickle
+    import dask
+    import distributed
+except ImportError as error:
+    raise ImportError("A cluster needs Dask: pip install 'nearkin[dask]'.") from error
+
+FAN_IN = 8
+"""How many results one step of a tree joins."""
+
+PATIENCE = 5
+"""Seconds to wait for a scheduler, and for its first worker."""
+
+_RECORDING = RLock()  # the warning filters belong to the whole process
+
+
+@contextmanager
+def connect(address: str, **local: Any) -> Iterator[Any]:
+    """Yield a client of the scheduler at ``address``, or with ``"local"``, of a new cluster.
+
+    That cluster listens on 127.0.0.1 only, has no dashboard, and ends with the block. ``local``
+    goes to Dask's ``LocalCluster``.
+    """
+    with ExitStack() as stack:
+        target: Any = address
+        if address == "local":
+            unseen = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+            settings = {"silence_logs": logging.ERROR, "scheduler_kwargs": unseen} | local
+            cluster = distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **settings)
+            target = stack.enter_context(cluster)
+        try:
+            client = stack.enter_context(distributed.Client(target, timeout=PATIENCE))
+        except (OSError, ValueError) as error:
+            raise ConnectionError(
+                f"No Dask scheduler answers at {address!r} ({error}). Give the address that "
+                "`dask scheduler` prints, or 'local' to start a cluster on this machine."
+            ) from None
+        yield client
+
+
+def current() -> Any:
+    """Return Dask's current client, or None."""
+    try:
+        return distributed.get_client()
+    except ValueError:
+        return None
+
+
+def ready(client: Any = None) -> Any:
+    """Return the client, by default the current one, once its cluster can run this nearkin."""
+    client = client or current()
+    if client is None or client.status != "running":
+        raise ConnectionError(
+            "Shards live on a Dask cluster, and no client is open. Make one with "
+            "dask.distributed.Client(address), or give the command --cluster."
+        )
+    try:
+        client.wait_for_workers(1, timeout=PATIENCE)
+    except TimeoutError:
+        raise ConnectionError(
+            f"The scheduler at {client.scheduler.address} has no workers. Start some with "
+            "`dask worker`, or call client.wait_for_workers(1) first."
+        ) from None
+    question = pkgutil.resolve_name, "nearkin:__version__"  # which needs no nearkin to unpickle
+    answers = client.run(*question, on_error="return")
+    versions = {f"worker at {address}": answer for address, answer in answers.items()}
+    try:
+        versions["scheduler"] = client.run_on_scheduler(*question)
+    except ImportError as error:
+        versions["scheduler"] = error
+    for who, version in versions.items():
+        # A worker that has just died gives a network error, and Dask will do without it.
+        if isinstance(version, str | ImportError) and version != nearkin.__version__:
+            has = f"nearkin {version}" if isinstance(version, str) else f"no nearkin ({version})"
+            raise ImportError(
+                f"The {who} has {has}. Install nearkin[dask]=={nearkin.__version__} on the "
+                "scheduler and on every worker."
+            )
+    return client
+
+
+def task(function: Callable[..., Any], *inputs: Any) -> Any:
+    """Return the lazy result of a function of other lazy results.
+
+    Bind constants with `functools.partial`: Dask would take them apart, looking for tasks.
+    """
+    return dask.delayed(function, pure=False)(*inputs)
+
+
+def tree(join: Callable[..., Any], parts: Sequence[Any], root: Callable[..., Any]) -> Any:
+    """Join lazy parts in order, `FAN_IN` at a time, until ``root`` can take those that are left."""
+    while len(parts) > FAN_IN:
+        parts = [task(join, *parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)]
+    return task(root, *parts)
+
+
+def given(value: Any) -> Any:
+    """Return a value as a lazy result, for the tasks of one job to share."""
+    return task(partial(_given, value))
+
+
+def _given(value: Any) -> Any:
+    return value
+
+
+def send(client: Any, value: Any) -> Any:
+    """Send a value once, for any number of tasks to use."""
+    load = partial(pickle.loads, cloudpickle.dumps(value))
+    if client is None:
+        return task(load)
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        return client.submit(load, pure=False)
+
+
+def in_order(client: Any, jobs: Iterable[Any], tasks_each: int = 1) -> Iterator[Any]:
+    """Yield the results of lazy jobs, running only enough ahead to keep every thread busy."""
+    ahead = 2 + 2 * sum(client.nthreads().values()) // tasks_each
+    running: deque[Any] = deque()
+    for job in jobs:
+        running.append(client.compute(job))
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+def relayed(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call a quick function on a worker, and have the client show its warnings."""
+    with _RECORDING:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            result = function(*arguments, **options)
+        for warning in caught:
+            distributed.warn(str(warning.message), warning.category)
+    return result

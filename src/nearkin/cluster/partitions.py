@@ -1,0 +1,121 @@
+"""Take Dask's frames and arrays apart into blocks of whole rows, and put results together."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearkin.cluster.connection import given, task
+from nearkin.table.frames import is_dask
+
+
+def read_parquet(path: str | os.PathLike[str]) -> Any:
+    """Return a Parquet file, or a folder of them, as a Dask frame that the workers will read."""
+    from dask.dataframe import read_parquet
+
+    whole = Path(path).resolve()
+    files = sorted(whole.rglob("*.parquet")) if whole.is_dir() else [whole]
+    if not files:
+        raise ValueError(f"The folder {os.fspath(path)!r} has no Parquet files in it.")
+    # The same rows, in the same order and columns, as the commands read without a cluster.
+    return read_parquet(list(map(str, files)), index=False, dataset={"partitioning": None})
+
+
+def split(data: Any) -> list[Any]:
+    """Return the lazy partitions of a collection, each holding whole rows."""
+    if hasattr(data, "chunks") and data.ndim > 1:
+        data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    # Optimising may fuse a table's partitions, and not those of a column taken from it.
+    parts = data.to_delayed(optimize_graph=False)
+    return list(parts.flat if isinstance(parts, np.ndarray) else parts)
+
+
+def known_lengths(data: Any) -> list[int] | None:
+    """Return the rows in each partition, if they are known without reading it."""
+    lengths = getattr(data, "chunks", [[np.nan]])[0]
+    return None if np.isnan(lengths).any() else list(lengths)
+
+
+def lengths(client: Any, data: Any) -> list[int]:
+    """Return the rows in each partition."""
+    return known_lengths(data) or client.compute([task(len, p) for p in split(data)], sync=True)
+
+
+def alongside(client: Any, table: Any, column: Any, name: str) -> list[Any]:
+    """Return the parts of a column, in memory or not, that go with each partition of a table."""
+    count = len(split(table))
+    if column is None or np.isscalar(column):
+        return [column] * count
+    if is_dask(column) and known_lengths(column) is None:
+        if len(parts := split(column)) != count:
+            raise ValueError(
+                f"X has {count} partitions but {name} has {len(parts)}. Take both from one Dask "
+                "frame, so that they hold the same rows."
+            )
+        return parts
+    sizes = lengths(client, table)
+    if sum(sizes) != len(column):
+        raise ValueError(
+            f"X has {sum(sizes)} rows but {name} has {len(column)}; they must be the same rows."
+        )
+    if is_dask(column):
+        return split(column.rechunk({0: tuple(sizes)}))
+    rows, ends = getattr(column, "iloc", column), np.cumsum(sizes).tolist()
+    return [given(rows[end - size : end]) for size, end in zip(sizes, ends, strict=True)]
+
+
+def no_rows(data: Any) -> Any:
+    """Return a table in memory with a collection's columns, and no rows."""
+    return np.empty((0, *data.shape[1:]), data.dtype) if hasattr(data, "chunks") else data._meta
+
+
+def computed(results: Any) -> Any:
+    """Bring a tuple of Dask arrays to the client, with one run of what they share."""
+    from dask import compute
+
+    return _like(results, list(compute(*results)))
+
+
+def joined(results: Sequence[Any]) -> Any:
+    """Join arrays end to end; for tuples of them, each field."""
+    first = results[0]
+    if isinstance(first, tuple):
+        return _like(first, [joined(field) for field in zip(*results, strict=True)])
+    return None if first is None else np.concatenate(results)
+
+
+def lazily_joined(results: Sequence[Any], sizes: Sequence[int] | None, model: Any) -> Any:
+    """Return `joined` of lazy results as Dask arrays. ``model`` is the result for no rows."""
+    import dask.array as da
+
+    if isinstance(model, tuple):
+        fields = [[task(itemgetter(at), part) for part in results] for at in range(len(model))]
+        pairs = zip(fields, model, strict=True)
+        return _like(model, [lazily_joined(parts, sizes, field) for parts, field in pairs])
+    if model is None:
+        return None
+    chunks = [
+        da.from_delayed(
+            task(partial(_typed, model.dtype), part), (size, *model.shape[1:]), meta=model
+        )
+        for part, size in zip(results, sizes or [np.nan] * len(results), strict=True)
+    ]
+    return da.concatenate(chunks)
+
+
+def _like(model: tuple[Any, ...], fields: list[Any]) -> Any:
+    return getattr(model, "_make", tuple)(fields)
+
+
+def _typed(dtype: Any, values: Any) -> Any:
+    """All chunks must have one dtype, so where that cannot hold None, None is masked."""
+    if values.dtype == dtype:
+        return values
+    missing = np.equal(values, np.array(None))
+    typed = np.ma.masked_array(np.zeros(values.shape, dtype), missing)
+    typed[~missing] = values[~missing]
+    return typed

@@ -1,0 +1,230 @@
+"""Casebases whose rows are elsewhere, and the voter of the rows that a search has brought."""
+
+from collections.abc import Iterable, Iterator
+from copy import copy
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.cluster.connection import given, in_order, task
+from nearkin.cluster.shards import Block, Cargo, Errand, Haul, Shard, Shards
+from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.casebase import Casebase, Progress, Visit
+from nearkin.models.own_rows import Fingerprints, labelled
+from nearkin.models.votes import ClassVoter, Voter
+from nearkin.search import Neighbourhood
+from nearkin.table import Table, TableEncoder
+from nearkin.threads import spans
+
+_BLOCK_PLACES = 2**17  # 4 MB of neighbourhood from each shard
+_BLOCK_CELLS = 2**20
+_PLACES_IN_RADIUS = 128
+_AFAR = (
+    "This needs all the training rows in one place, and the model is in shards. Use a model that "
+    "was fitted on a sample in memory."
+)
+
+
+class _StandIn(Casebase):
+    """Takes from a ``template``, an ordinary casebase of one row, all that is not about rows."""
+
+    def __init__(self, template: Casebase, n_rows: int) -> None:
+        self.template, self.n_rows = template, n_rows
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "template":  # asked while being copied
+            raise AttributeError(name)
+        return getattr(self.template, name)
+
+    def encode(self, X: Any, notify: bool = True) -> Points:
+        return self.template.encode(X, notify)
+
+    @property
+    def sources(self) -> list[str]:
+        return self.template.sources
+
+    def notes(self, cases: Table) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        return self.template.notes(cases)
+
+
+class Searched(_StandIn):
+    """The casebase of one block of queries, whose search has been done."""
+
+    def __init__(self, template: Casebase, n_rows: int, queries: Points, hood: Neighbourhood):
+        super().__init__(template, n_rows)
+        self._queries, self._hood = queries, hood
+
+    def encode(self, X: Any, notify: bool = True) -> Points:
+        return self._queries
+
+    def each(self, queries: Points, visit: Visit, **options: Any) -> None:
+        if len(self._hood):
+            visit(np.arange(len(self._hood)), self._hood)
+
+
+class _FarPoints:
+    """The training points, as far as queries need them: brought when asked for."""
+
+    def __init__(self, shards: Shards) -> None:
+        self._shards, self.n_rows = shards, shards.n_rows
+
+    def take(self, rows: slice | Ints) -> Points:
+        rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
+        return self._shards.take(rows).points
+
+
+class _Unvoted(Neighbourhood):
+    """Rows whose targets are not here. A digest's voter would read past the end of its own."""
+
+    def _add_up(self, *arguments: Any, **options: Any) -> Floats:
+        raise TypeError(_AFAR)
+
+
+class ShardedCasebase(_StandIn):
+    """Training rows in shards on a cluster.
+
+    Attributes
+    ----------
+    shards : Shards
+    digest : Voter or None
+        A voter of a few made-up rows, with the classes, totals and range of all the targets.
+    carried : tuple of str
+        The cargo, and the blocks of the points, that a vote needs of each neighbour.
+    token : str
+        Tells this fit's files from those of any other.
+    """
+
+    sharded = True
+
+    def __init__(
+        self,
+        template: Casebase,
+        shards: Shards,
+        digest: Voter | None,
+        carried: Iterable[str],
+        token: str,
+    ) -> None:
+        super().__init__(template, shards.n_rows)
+        self.shards, self.digest, self.carried, self.token = shards, digest, tuple(carried), token
+
+    @property
+    def points(self) -> Any:  # type: ignore[override]
+        return _FarPoints(self.shards)
+
+    @property
+    def table(self) -> Any:  # type: ignore[override]
+        raise TypeError(_AFAR)
+
+    @property
+    def index(self) -> Any:  # type: ignore[override]
+        first = self.shards.client.compute(task(_choice, self.shards.futures[0]), sync=True)
+        return SimpleNamespace(choice=f"{first}; in the first of {len(self.shards)} shards")
+
+    def errand(self, voter: Voter | None, **options: Any) -> Errand:
+        """Return what to ask of the shards, among the rows to which a digest gives a vote."""
+        return Errand(allowed=voter and partial(_allowed, voter), **options)
+
+    def blocks(self, n_queries: int, errand: Errand) -> list[slice]:
+        """Cut queries into blocks whose cells, and whose neighbours, are a few megabytes."""
+        width = 1 + sum(block.shape[1] for block in self.template.points)
+        places = (errand.k or _PLACES_IN_RADIUS) * (width if "numbers" in errand.carry else 4) // 4
+        return spans(
+            n_queries, max(16, min(_BLOCK_PLACES // max(places, 8), _BLOCK_CELLS // width))
+        )
+
+    def results(
+        self, whole: Block, errand: Errand, finish: Any, progress: Progress = None
+    ) -> Iterator[tuple[slice, Any]]:
+        """Yield each block's span, and the result of the lazy ``finish(block, haul)``."""
+
+        def job(span: slice) -> Any:
+            block = given(whole.take(span))
+            return finish(block, self.shards.search(block, errand))
+
+        blocks = self.blocks(whole.queries.n_rows, errand)
+        results = in_order(self.shards.client, map(job, blocks), len(self.shards))
+        for span, result in zip(blocks, results, strict=True):
+            yield span, result
+            if progress is not None:
+                progress(span.stop - span.start)
+
+    def each(self, queries: Points, visit: Visit, **options: Any) -> None:
+        """The shards know which of their rows are ``allowed``, and Dask how many threads to use."""
+        asked = {name: options[name] for name in ("k", "radius", "beyond") if name in options}
+        whole, errand = Block(queries, options.get("leave_out")), self.errand(self.digest, **asked)
+        for span, haul in self.results(whole, errand, _haul, options.get("progress")):
+            visit(np.arange(span.start, span.stop), _Unvoted(*haul.hood.__reduce__()[1]))
+
+    def hauls(self, whole: Block, errand: Errand) -> Iterator[tuple[slice, Haul]]:
+        """Yield each block's span and its haul."""
+        return self.results(whole, errand, _haul)
+
+    def take(self, rows: Ints) -> Table:
+        return self.shards.take(rows).table
+
+    def holding(self, rows: Ints) -> Self:
+        """Return the casebase with these rows at hand."""
+        base = copy(self)
+        base.shards = self.shards.holding(rows)
+        return base
+
+    def shares(self, queries: Points, query_rows: Ints, rows: Ints) -> Floats | None:
+        base = copy(self.template)
+        base.points = self.points.take(rows)
+        return base.shares(queries, query_rows, np.arange(len(rows)))
+
+    def labelled(self, name: str, labels: set[str]) -> dict[int, str]:
+        found = self.shards.map(lambda shard: labelled(shard.table, name, labels))
+        pairs = zip(self.shards.firsts, found, strict=True)
+        return {first + row: label for first, some in pairs for row, label in some.items()}
+
+    def own_rows(self, X: Any) -> Ints:
+        queries = self.encoder.read(X)
+        alike = partial(_alike, self.encoder, _hashed(self.encoder, queries)[0])
+        rows, tables = zip(*self.shards.map(alike, self.shards.firsts), strict=True)
+        own = Fingerprints(self.encoder, Table.stack(tables)).find(queries)
+        return np.append(np.concatenate(rows), -1)[own]
+
+    def extended(self, X: Any) -> Self:
+        raise TypeError(
+            "Rows cannot be added to a model in shards. Fit on dask.dataframe.concat([old, new])."
+        )
+
+    def state(self) -> dict[str, Any]:
+        return self.template.state()
+
+
+def _haul(block: Any, haul: Any) -> Any:
+    return haul
+
+
+def _choice(shard: Shard) -> str:
+    assert shard.index is not None
+    return shard.index.choice
+
+
+def _hashed(encoder: TableEncoder, table: Table) -> tuple[Any, Ints]:
+    return Fingerprints(encoder, table)._sort(table, identifiers=())
+
+
+def _alike(encoder: TableEncoder, hashes: Any, first: int, shard: Shard) -> tuple[Ints, Table]:
+    """Return the rows of a shard that have the values of some query."""
+    held, rows = _hashed(encoder, shard.table)
+    rows = np.sort(rows[np.isin(held, hashes)])
+    return first + rows, shard.take(rows).table
+
+
+def voter_of(digest: Voter, cargo: Cargo) -> Voter:
+    """Return the ordinary voter of some rows, with the class weights of all of them."""
+    held = {name: cargo[name] for name in digest.__dataclass_fields__ if name in cargo}
+    voter = digest.using(**{"row_weights": None} | held)
+    if isinstance(digest, ClassVoter):
+        vars(voter)["class_weights"] = digest.class_weights
+    return voter
+
+
+def _allowed(digest: Voter, cargo: Cargo) -> NDArray[np.bool_] | None:
+    return voter_of(digest, cargo).allowed

@@ -1,0 +1,177 @@
+"""Put queries to a model where the queries, the training rows or both are on a cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.cluster import partitions
+from nearkin.cluster.connection import current, given, in_order, ready, relayed, send, task
+from nearkin.cluster.shards import Block, Errand, Haul
+from nearkin.distances.points import Points
+from nearkin.models import explaining
+from nearkin.models.casebase import Casebase, Progress
+from nearkin.models.explanation import Explanation
+from nearkin.models.kernels import needs_beyond
+from nearkin.models.predictors import Predictor
+from nearkin.models.sharded.casebase import Searched, ShardedCasebase, voter_of
+from nearkin.search import Neighbourhood
+from nearkin.table.frames import is_dask
+
+Question = Callable[[Any, Any], Any]
+"""Asks an ordinary model about some rows, and returns an array or a tuple of them."""
+
+
+class _Envoy(NamedTuple):
+    """A sharded model as it travels: without rows or futures, and with the digest as its voter."""
+
+    model: Any
+    n_rows: int
+
+    @classmethod
+    def of(cls, model: Any) -> "_Envoy":
+        base = model.casebase_
+        digest = base.digest
+        envoy = model._among(digest, base.template.points, digest) if digest else copy(model)
+        envoy.casebase_ = copy(base.template)
+        envoy.casebase_.usual_reach = base.usual_reach
+        return cls(envoy, base.n_rows)
+
+    def among(self, queries: Points, haul: Haul) -> Any:
+        """Return the ordinary model of the rows of a haul. With no cargo, they keep their numbers."""
+        model, cargo = self.model, haul.cargo
+        if cargo:
+            points = Points.of(cargo["numbers"], cargo["codes"]) if "numbers" in cargo else None
+            model = model._among(voter_of(model._voter, cargo), points, model._voter)
+        hood, model = haul.renumbered() if cargo else haul.hood, copy(model)
+        model.casebase_ = Searched(self.model.casebase_, self.n_rows, queries, hood)
+        return model
+
+
+def _errand(model: Any, k: int | None = None, struck: tuple[int, ...] = ()) -> Errand:
+    """Return the search for a vote, or given ``k``, for a list of so many neighbours."""
+    base: ShardedCasebase = model.casebase_
+    if k is not None or not isinstance(model, Predictor):
+        return base.errand(base.digest, k=model._checked_k(k), struck=struck)
+    beyond = needs_beyond(model._voter.weights) or "numbers" in base.carried
+    return base.errand(
+        base.digest, k=model._checked_k(), beyond=beyond, carry=base.carried, struck=struck
+    )
+
+
+def _ask(question: Question, aloud: bool, envoy: _Envoy, block: Block, haul: Haul) -> Any:
+    model = envoy.among(block.queries, haul)
+    model._report_shortage = partial(relayed, model._report_shortage) if aloud else _keep_quiet
+    return question(model, block.queries)
+
+
+def _keep_quiet(*report: Any) -> None:
+    """The client reports once, for all the blocks."""
+
+
+def _for_no_rows(question: Question, model: Any, queries: Points, errand: Errand) -> Any:
+    """Return the answer for no queries, which shows its shapes and types, without the cluster."""
+    base, none, nothing = model.casebase_, np.empty(0, np.int64), np.empty(0)
+    hood = Neighbourhood(errand.k or 1, np.zeros(1, np.int64), nothing, none, none, none, nothing)
+    model = copy(model)
+    model.casebase_ = Searched(base.template, base.n_rows, queries, hood)
+    return question(model, queries)
+
+
+def answer(
+    model: Any,
+    question: Question,
+    X: Any,
+    leave_out: Any = None,
+    progress: Progress = None,
+    k: int | None = None,
+) -> Any:
+    """Return the answer to a question: as Dask arrays if ``X`` is Dask's, else in memory.
+
+    ``k`` is given where the question is of so many neighbours, and takes no vote.
+    """
+    if is_dask(X):
+        if leave_out is not None:
+            raise TypeError("leave_out needs the queries in memory. Pass X.compute().")
+        if model._base.sharded:
+            return _across_shards(model, question, X, _errand(model, k))
+        return _by_partition(model, question, X)
+    base, errand = model.casebase_, _errand(model)
+    model._checked_k(None, X is None)
+    whole = Block(*model._queries(X, leave_out))
+    if not whole.queries.n_rows:
+        return _for_no_rows(question, model, whole.queries, errand)
+    envoy = send(ready(base.shards.client), _Envoy.of(model))
+    finish = partial(task, partial(_ask, question, False), envoy)
+    result = partitions.joined([part for _, part in base.results(whole, errand, finish, progress)])
+    model._report_shortage(result.found, errand.k, "Their predictions are missing")
+    return result
+
+
+def _across_shards(model: Any, question: Question, X: Any, errand: Errand) -> Any:
+    """Search each partition in blocks, so that its size does not set a worker's memory."""
+    base, client = model.casebase_, ready(model.casebase_.shards.client)
+    nothing = _for_no_rows(question, model, base.encode(partitions.no_rows(X)), errand)
+    envoy, sizes = send(client, _Envoy.of(model)), partitions.lengths(client, X)
+    results = []
+    for part, size in zip(partitions.split(X), sizes, strict=True):
+        whole = task(_encoded, envoy, part)
+        blocks = [task(partial(Block.take, span=span), whole) for span in base.blocks(size, errand)]
+        answers = [
+            task(partial(_ask, question, True), envoy, block, base.shards.search(block, errand))
+            for block in blocks
+        ]
+        results.append(task(partitions.joined, answers) if size else given(nothing))
+    return partitions.lazily_joined(results, sizes, nothing)
+
+
+def _encoded(envoy: _Envoy, rows: Any) -> Block:
+    return Block(relayed(envoy.model.casebase_.encode, rows))
+
+
+def _by_partition(model: Any, question: Question, X: Any) -> Any:
+    nothing, client = question(model, partitions.no_rows(X)), current()
+    sent = send(client and ready(client), model)
+    results = [task(partial(_on_worker, question), sent, part) for part in partitions.split(X)]
+    return partitions.lazily_joined(results, partitions.known_lengths(X), nothing)
+
+
+def _on_worker(question: Question, sent: Any, rows: Any) -> Any:
+    """Ask a whole model, on the one thread that Dask has given the task."""
+    model = copy(sent)
+    model.n_jobs = 1
+    model._queries = partial(relayed, sent._queries)
+    model._report_shortage = partial(relayed, sent._report_shortage)
+    return question(model, rows)
+
+
+def stream(model: Any, question: Question, blocks: Iterable[Any]) -> Iterator[Any]:
+    """Yield ``question(model, block)`` for blocks of rows in memory, using the current cluster."""
+    base: Casebase = model.casebase_
+    if base.sharded:
+        return (question(model, block) for block in blocks)
+    client = ready()
+    sent = send(client, model)
+    return in_order(client, (task(partial(_on_worker, question), sent, given(b)) for b in blocks))
+
+
+def explain(model: Any, request: explaining.Request) -> Explanation:
+    """Explain on a worker, and bring only the rows that are listed."""
+    base: ShardedCasebase = model.casebase_
+    explaining.usual_reach(model)
+    block = given(Block(request.queries, request.leave_out))
+    haul = base.shards.search(block, _errand(model, struck=request.struck))
+    job = task(partial(_explained, _Envoy.of(model), request), haul)
+    explanation: Explanation = base.shards.client.compute(job, sync=True)
+    model = copy(model)
+    model.casebase_ = base.holding(explanation.rows)
+    return replace(explanation, model=model, request=request)
+
+
+def _explained(envoy: _Envoy, request: explaining.Request, haul: Haul) -> Explanation:
+    model = envoy.among(request.queries, haul)
+    told = explaining.explain(model, request._replace(leave_out=None, struck=()))
+    return replace(told, model=envoy.model, rows=haul.rows[told.rows] if haul.cargo else told.rows)
