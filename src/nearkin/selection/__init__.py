@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nearkin.selection.evaluating import evaluate as evaluate
     from nearkin.selection.evaluation import Evaluation as Evaluation
     from nearkin.selection.importance import Importance as Importance
+    from nearkin.selection.importance import column_spread as column_spread
     from nearkin.selection.importance import filter_importance as filter_importance
     from nearkin.selection.importance import permutation_importance as permutation_importance
     from nearkin.selection.opinion import Opinion as Opinion
@@ -34,6 +35,7 @@ _HOMES = {
     "Opinion": "opinion",
     "Predictions": "predictions",
     "TimeOrder": "resampling",
+    "column_spread": "importance",
     "evaluate": "evaluating",
     "filter_importance": "importance",
     "out_of_fold": "predictions",

@@ -24,7 +24,6 @@ from nearkin.selection.scores import (
     value_scores,
 )
 from nearkin.selection.study import Study, recode, with_classes
-from nearkin.selection.trials import is_plain
 from nearkin.table import Column, Table
 
 _MOST_CLASSES = 5000
@@ -122,14 +121,20 @@ def fitted_model(model: Any) -> Any:
 
 def predict_fairly(model: Any, X: Any, y: Any) -> Predictions:
     """Return a fitted model's predictions, without letting a training row speak for itself."""
-    model = fitted_model(model)
+    chooser, model = model, fitted_model(model)
     study = Study.of(model, X, y)
     rows = np.arange(len(study.actual))
     if not isinstance(model, Predictor):
         return Predictions.of(study, rows, study.ask(model, X, rows), model, "rows")
     own, source = model.own_rows(study.table), "rows that it has not seen"
-    if (seen := int((own >= 0).sum())) == len(rows) == model.n_samples_fit_ and not is_plain(model):
-        return out_of_fold(model, X, y)  # what it learnt from the targets must be learnt again
+    seen = int((own >= 0).sum())
+    if seen == len(rows) == model.n_samples_fit_ and hasattr(type(chooser), "held_out_"):
+        # It learnt from these targets, so leaving a row out of the search is not enough.
+        held: Predictions = chooser.held_out_
+        asked = np.argsort(own)[held.row_numbers]
+        if len(asked) and np.array_equal(study.targets(asked), held.actual):
+            return replace(held, rows=asked)
+        return out_of_fold(chooser, X, y)
     if seen:
         source = (
             "training rows, each predicted without itself"
@@ -227,8 +232,8 @@ def _of_classes(told: Predictions, classes: NDArray[Any]) -> Evaluation:
     notes = []
     if (never := (predicted == 0) & (counts > 0)).any():
         notes.append(
-            f"Never predicted: {_some(classes[never])} ({counts[never].sum():,} rows), so precision "
-            "is undefined there. Balanced class weights or a smaller k may help."
+            f"Never predicted: {_some(classes[never])} ({counts[never].sum():,} rows), so "
+            "precision is undefined there. Balanced class weights or a smaller k may help."
         )
     if not counts.all():
         notes.append(
@@ -302,7 +307,8 @@ def _of_values(told: Predictions) -> Evaluation:
             f"mean, which is off by {show(baseline['mae'])}."
         )
     if (actual > 0).all():
-        summary += f" Half of its answers are within {scores['median_percentage_error']:.1f}% of the truth."
+        median = scores["median_percentage_error"]
+        summary += f" Half of its answers are within {median:.1f}% of the truth."
     return Evaluation(
         summary=summary, scores=scores, baseline=baseline, notes=notes, predictions=told
     )

@@ -12,7 +12,8 @@ from sklearn.utils import check_random_state
 from nearkin.distances.points import Floats, Ints
 from nearkin.grids import Grid
 from nearkin.models.predictors import Predictor, check_lengths
-from nearkin.models.targets import read_labels, read_values
+from nearkin.models.preparing.measures import read_target
+from nearkin.models.votes import ClassVoter
 from nearkin.selection.evaluating import fitted_model
 from nearkin.selection.evaluation import title
 from nearkin.selection.scores import ratio
@@ -21,11 +22,15 @@ from nearkin.selection.study import Study
 from nearkin.selection.trials import quietly
 from nearkin.selection.validation import Progress
 from nearkin.table import Table, TableEncoder
+from nearkin.threads import spans
 
 _MOST_SHOWN = 20
 _MOST_CLASSES = 1000
-_MOST_GUESSED_CLASSES = 20
+_QUERIES = 8192
 _CELLS = 1 << 22
+
+Shuffle = tuple[list[int], NDArray[Any]]
+"""The positions of some columns, and the order to put their rows in."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,9 +90,7 @@ class Importance:
         return self._grid().html()
 
 
-def filter_importance(
-    X: Any, y: Any, *, task: str | None = None, columns: Any = None
-) -> Importance:
+def filter_importance(X: Any, y: Any, *, task: str = "auto", columns: Any = None) -> Importance:
     """Measure how much each column, alone and with no model, says about the target.
 
     For classes it is max(AUC, 1 - AUC) of the column between two classes. Each class takes its
@@ -98,8 +101,8 @@ def filter_importance(
     Parameters
     ----------
     X, y : the table and its targets
-    task : {"class", "value"}, optional
-        By default labels, and whole numbers with at most 20 values, are classes.
+    task : {"auto", "classification", "regression"}, default="auto"
+        What ``y`` holds. Numbers are taken for classes if they are whole, few and repeated.
     columns : dict, optional
         As in `TableEncoder`.
 
@@ -110,13 +113,9 @@ def filter_importance(
     size          1
     noise       0.5
     """
-    if task not in ("class", "value", None):
-        raise ValueError(f"task must be 'class' or 'value'; got {task!r}.")
-    table, cells = Table.of(X), np.asarray(y)
-    if task is None and cells.dtype.kind in "fiu":
-        few = len(np.unique(cells)) <= _MOST_GUESSED_CLASSES
-        task = "class" if few and (cells == np.round(cells)).all() else "value"
-    target, classes = (read_values(y), None) if task == "value" else read_labels(y)
+    table, voter = Table.of(X), read_target(y, task)
+    classes = getattr(voter, "classes", None)
+    target = voter.labels if isinstance(voter, ClassVoter) else voter.targets
     check_lengths(len(table), len(target))
     if target.size != len(target):
         raise ValueError(f"Filter importance takes one target; got {target.shape[1]}.")
@@ -137,6 +136,22 @@ def filter_importance(
     if classes is None:
         return Importance(names, figures, "|t|")
     return Importance(names, figures.max(1), "ROC AUC", 0.5, None, figures, classes)
+
+
+def column_spread(X: Any) -> Importance:
+    """Return the standard deviation of each column of numbers; those near 0 can tell little.
+
+    >>> column_spread([[0, 1], [0, 3], [0, 5]]).values
+    array([0., 2.])
+    """
+    table = Table.of(X)
+    summary = TableEncoder().summarise(table)
+    kept = [at for at in range(table.shape[1]) if summary.types.get(at, "number") == "number"]
+    if not kept:
+        raise ValueError("The table has no column of numbers.")
+    return Importance(
+        [table.names[at] for at in kept], summary.moments.sd[kept], "standard deviation"
+    )
 
 
 def _columns(table: Table, columns: Any) -> Iterator[tuple[str, NDArray[Any], bool]]:
@@ -204,6 +219,7 @@ def permutation_importance(
     n_repeats: int = 5,
     max_rows: int | None = 2000,
     random_state: Any = 0,
+    leave_out: Any = None,
     progress: Any = None,
 ) -> Importance:
     """Measure how far a fitted model's score falls when one column is shuffled among the rows.
@@ -221,6 +237,8 @@ def permutation_importance(
     max_rows : int or None, default=2000
         A random sample of so many rows is scored.
     random_state : int, RandomState or None, default=0
+    leave_out : (rows,) int, optional
+        The training row that each row is, or -1. By default ``model.own_rows(X)``.
     progress : as in `KNNSearchCV`
 
     Examples
@@ -248,36 +266,44 @@ def permutation_importance(
     if score is None:
         raise ValueError("scoring must be one name, or one scorer from make_scorer.")
     rows = np.sort(random.permutation(len(study.actual))[:max_rows])
-    own = model.own_rows(study.table)[rows]
+    own = (model.own_rows(study.table) if leave_out is None else np.asarray(leave_out))[rows]
     table = model.encoder_.read(study.table.take(rows))
 
-    def scored(queries: Table) -> float:
-        ledger = Ledger({"score": score}, 1)
-        ledger.add(study.ask(model, queries, rows, own))
-        if np.isnan(value := ledger.scores().item()):
-            raise ValueError(f"The score {scorer!r} is undefined on these rows; choose another.")
-        return float(value)
-
     names = [row["column"] for row in model.encoder_.summary().rows if row["used"]]
-    shuffles = [random.permutation(len(rows)) for _ in range(n_repeats)]
-    falls, meter = np.empty((len(names), n_repeats)), Progress(len(names), progress)
-    with quietly():
-        whole = scored(table)
-        for name, fall in zip(names, falls, strict=True):
-            moved = [table.position(part) for part in model.encoder_.field(name).sources or [name]]
-            fall[:] = [whole - scored(_shuffled(table, moved, order)) for order in shuffles]
-            meter.advance(1)
+    orders = [random.permutation(len(rows)) for _ in range(n_repeats)]
+    shuffles: list[Shuffle] = [([], orders[0])]
+    for name in names:
+        moved = [table.position(part) for part in model.encoder_.field(name).sources or [name]]
+        shuffles += [(moved, order) for order in orders]
+
+    scores, meter = [], Progress(len(shuffles), progress)
+    at_once = min(_QUERIES, _CELLS // table.shape[1]) // len(rows) + 1
+    for span in spans(len(shuffles), at_once):
+        count = len(shuffles[span])
+        with quietly():
+            queries = _shuffled(table, shuffles[span])
+            answers = study.ask(model, queries, np.tile(rows, count), np.tile(own, count))
+        for part in np.split(np.arange(len(queries)), count):
+            ledger = Ledger({"score": score}, 1)
+            ledger.add(answers.take(part))
+            scores.append(ledger.scores().item())
+        meter.advance(count)
+    if np.isnan(scores).any():
+        raise ValueError(f"The score {scorer!r} is undefined on these rows; choose another.")
+    falls = scores[0] - np.reshape(scores[1:], (len(names), n_repeats))
     spelt = scorer if isinstance(scorer, str) else "score"
     measure = f"{'rise' if spelt.startswith('neg_') else 'fall'} in {title(spelt)}"
     return Importance(names, falls.mean(1), measure, spread=falls.std(1))
 
 
-def _shuffled(table: Table, positions: list[int], order: NDArray[Any]) -> Table:
+def _shuffled(table: Table, shuffles: list[Shuffle]) -> Table:
+    """Return the table once for each shuffle, end to end."""
+    sources = np.tile(np.arange(len(table)), (table.shape[1], len(shuffles), 1))
+    for copy, (positions, order) in enumerate(shuffles):
+        sources[positions, copy] = order
+    sources = sources.reshape(table.shape[1], -1)
     if table.matrix is not None:
-        matrix = table.matrix.copy()
-        matrix[:, positions] = matrix[:, positions][order]
-        return Table(table.header, len(table), matrix=matrix)
-    columns = [table.column(at) for at in range(table.shape[1])]
-    for at in positions:
-        columns[at] = columns[at].take(order)
-    return Table(table.header, len(table), columns)
+        matrix = np.take_along_axis(table.matrix, sources.T, 0)
+        return Table(table.header, len(matrix), matrix=matrix)
+    columns = [table.column(at).take(rows) for at, rows in enumerate(sources)]
+    return Table(table.header, sources.shape[1], columns)

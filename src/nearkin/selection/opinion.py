@@ -1,6 +1,7 @@
 """A second opinion: another kind of model on the same columns, and where the two disagree."""
 
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from textwrap import fill
 from typing import Any
@@ -18,6 +19,7 @@ from nearkin.models.predictors import Predictor
 from nearkin.selection.evaluating import evaluate, fitted_model, predict_fairly
 from nearkin.selection.evaluation import Evaluation, figure, title
 from nearkin.selection.predictions import Predictions, out_of_fold
+from nearkin.selection.resampling import is_loo, make_folds
 from nearkin.selection.study import Study, recode
 from nearkin.selection.trials import fit, quietly
 from nearkin.table import Table, TableEncoder
@@ -115,6 +117,7 @@ def second_opinion(
     cv: Any = None,
     groups: Any = None,
     predictions: Predictions | None = None,
+    max_rows: int | None = None,
 ) -> Opinion:
     """Fit another kind of model on the same columns, and find where it and the neighbours differ.
 
@@ -126,11 +129,14 @@ def second_opinion(
         By default a logistic or a ridge regression. It is given the columns z-scored and one-hot,
         with means in the gaps; a pipeline or a nearkin estimator is given the raw table.
     test : (X, y), optional
-        The rows to compare on. Without them, both predict the training rows out of fold.
+        The rows to compare on. Without them, both predict training rows that they did not
+        learn from.
     cv, groups : optional
         The folds, as in `KNNSearchCV`.
     predictions : Predictions, optional
         The neighbours' predictions of those rows, if they are already known.
+    max_rows : int, optional
+        The other model learns from a random sample of at most so many rows.
 
     Examples
     --------
@@ -144,16 +150,28 @@ def second_opinion(
     if not isinstance(model, Predictor):
         raise TypeError(f"A nearkin classifier or regressor is needed; got {type(model).__name__}.")
     name, other = _other(model, other)
+    study, random = Study.of(model, X, y), np.random.default_rng(0)
+    everything = np.arange(len(study.actual))
+
+    def some(rows: Ints) -> Ints:
+        return np.sort(random.permutation(rows)[:max_rows])
+
     if test is not None:
         ours = predictions or predict_fairly(model, *test)
-        training = Study.of(model, X, y)
         with quietly():
-            theirs = predict_fairly(fit(other, training, np.arange(len(training.actual))), *test)
+            theirs = predict_fairly(fit(other, study, some(everything)), *test)
     else:
-        if not isinstance(cv, str | int | None) and not hasattr(cv, "split"):
-            cv = list(cv)  # a generator of folds serves twice
-        ours = predictions or out_of_fold(model, X, y, cv=cv, groups=groups)
-        theirs = out_of_fold(other, X, y, cv=None if cv == "loo" else cv, groups=groups)
+        split = partial(
+            make_folds, X=X, y=study.actual, groups=groups, stratify=is_classifier(model)
+        )
+        folds = split(cv) or split(None) or []  # the other model has no quick leave-one-out
+        if predictions is None and (cv is not None or groups is not None):
+            predictions = out_of_fold(model, X, y, cv=cv if is_loo(cv) else folds)
+        ours = predictions or predict_fairly(model, X, y)
+        rest = np.setdiff1d(everything, ours.row_numbers)
+        if len(rest) >= len(ours.actual) and cv is None:  # hold the same rows out from both
+            folds = [(rest, np.unique(ours.row_numbers))]
+        theirs = out_of_fold(other, X, y, cv=[(some(train), held) for train, held in folds])
 
     ours, theirs = evaluate(ours).predictions, evaluate(theirs).predictions
     _, here, there = np.intersect1d(ours.row_numbers, theirs.row_numbers, return_indices=True)

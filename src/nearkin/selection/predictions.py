@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.models.votes import ClassVoter
-from nearkin.selection.resampling import Fold, make_folds
+from nearkin.selection.resampling import make_folds
 from nearkin.selection.scores import Answers
 from nearkin.selection.study import Study
 from nearkin.selection.trials import Trial, check_folds, families, quietly
@@ -121,16 +121,19 @@ def out_of_fold(
     study = Study.of(estimator, X, y, sample_weight)
     folds = make_folds(cv, X, study.actual, groups, study.classes is not None)
     check_folds(study, folds, families(estimator, [{}]))
-    return predict_folds(estimator, study, folds, progress)
+    everything = np.arange(len(study.actual))
+    tasks = [(estimator, *fold) for fold in folds or [(everything, everything)]]
+    return predict_folds(tasks, study, folds is None, progress)
 
 
 def predict_folds(
-    estimator: Any, study: Study, folds: Sequence[Fold] | None, progress: Any = None
+    tasks: Sequence[tuple[Any, Ints, Ints]], study: Study, loo: bool, progress: Any = None
 ) -> Predictions:
-    """Do `out_of_fold`'s work on folds that are already checked."""
-    (family,), everything = families(estimator, [{}]), np.arange(len(study.actual))
-    splits = folds or [(everything, everything)]
-    meter = Progress(sum(len(test) for _, test in splits), progress)
+    """Fit each estimator on its training rows, and gather its predictions of the others.
+
+    With ``loo`` the training rows are all the rows, and each is left out of its own search.
+    """
+    meter = Progress(sum(len(test) for _, _, test in tasks), progress)
     blocks: list[tuple[Ints, Answers]] = []
 
     def visit(_: int, rows: Ints, answers: Answers) -> None:
@@ -138,11 +141,11 @@ def predict_folds(
         meter.advance(len(rows))
 
     with quietly():
-        for train, test in splits:
-            trial = Trial(family, study, train)
-            trial.run(test, visit, leave_out=None if folds else test)
+        for estimator, train, test in tasks:
+            trial = Trial(families(estimator, [{}])[0], study, train)
+            trial.run(test, visit, leave_out=test if loo else None)
     rows = np.concatenate([rows for rows, _ in blocks])
     order = np.argsort(rows, kind="stable")
     answers = Answers.join([answers for _, answers in blocks]).take(order)
-    source = "out-of-fold predictions" if folds else "rows, each predicted without itself"
+    source = "rows, each predicted without itself" if loo else "out-of-fold predictions"
     return Predictions.of(study, rows[order], answers, trial.model, source)

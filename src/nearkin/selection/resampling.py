@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 from nearkin.distances.points import Ints
 from nearkin.errors import unknown
+from nearkin.models.preparing.folds import group_codes
 from nearkin.table import Column, Table
 from nearkin.table.fields import spell
 
@@ -117,14 +118,9 @@ def read_times(column: Column) -> NDArray[Any]:
     return column.values.astype(float)
 
 
-def group_codes(groups: Any) -> Ints:
-    """Number the groups from 0. A row with no group is a group of its own."""
-    column = Column.of(groups)
-    gaps = column.gaps()
-    codes = np.empty(len(gaps), np.int64)
-    distinct, codes[~gaps] = np.unique(column.values[~gaps], return_inverse=True)
-    codes[gaps] = len(distinct) + np.arange(gaps.sum())
-    return codes
+def is_loo(cv: Any) -> bool:
+    """Say whether ``cv`` asks for leave-one-out."""
+    return isinstance(cv, LeaveOneOut) or (isinstance(cv, str) and cv == "loo")
 
 
 def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: Any, stratify: bool) -> list[Fold] | None:
@@ -137,7 +133,7 @@ def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: Any, stratify: bool) ->
         raise ValueError(f"There are {len(groups)} groups for {len(y)} rows.")
     if isinstance(cv, str) and cv != "loo":
         raise unknown("cv", cv, ["loo"])
-    if isinstance(cv, str | LeaveOneOut):
+    if is_loo(cv):
         if groups is not None:
             raise ValueError(
                 "Leave-one-out would predict a row from its own group. Use cv=LeaveOneGroupOut(), "

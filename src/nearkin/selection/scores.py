@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import Floats
+from nearkin.compiling import frozen, kernel
+from nearkin.distances.points import Floats, Ints
 from nearkin.threads import spans
 
 _EPSILON = np.finfo(float).eps
@@ -70,13 +71,20 @@ def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Floats:
 def class_totals(answers: Answers) -> Floats:
     """Return (3, c, t): the weight of each class's actual rows, predicted rows and hits."""
     count, _, classes = answers.outputs.shape
-    cells = (answers.decided + classes * np.arange(count)[:, None]).ravel()
-    totals = np.empty((3, count, classes))
+    totals = np.zeros((3, count, classes))
     totals[0] = np.bincount(answers.actual, answers.weights, classes)
-    for total, counted in (totals[1], True), (totals[2], answers.decided == answers.actual):
-        weights = np.broadcast_to(counted * answers.weights, answers.decided.shape)
-        total.flat = np.bincount(cells, weights.ravel(), count * classes)
+    codes = frozen(answers.actual, np.int64), frozen(answers.decided, np.int64)
+    _count(*codes, frozen(answers.weights, float), totals[1], totals[2])
     return totals
+
+
+@kernel
+def _count(actual: Ints, decided: Ints, weights: Floats, predicted: Floats, hits: Floats) -> None:
+    for row in range(len(actual)):
+        for candidate in range(len(decided)):
+            code = decided[candidate, row]
+            predicted[candidate, code] += weights[row]
+            hits[candidate, code] += weights[row] * (code == actual[row])
 
 
 def _accuracy(totals: Floats) -> Floats:

@@ -71,8 +71,9 @@ class Places:
                 weights = np.diff(RUNNING[name](np.arange(k + 1), k, dimensions))
                 np.einsum("k,ktq->tq", weights, self.means[:k], out=total)
             else:
-                u = self.distances[:k] / self.bandwidths[k - 1]
-                weights = SHAPES[name](u.clip(CLIP, 1 - CLIP, out=u), k)
+                u = np.empty_like(self.distances[:k])
+                _scale(self.distances, 1 / self.bandwidths[k - 1], u)
+                weights = SHAPES[name](u, k)
                 np.einsum("kq,ktq->tq", weights, self.means[:k], out=total)
         return sums
 
@@ -81,8 +82,12 @@ def decide(voter: Voter, answers: Floats, hood: Neighbourhood) -> Ints:
     """Return (ks, q) winning classes for (ks, q, classes) probabilities; (ks, 0) for values."""
     if not isinstance(voter, ClassVoter):
         return np.empty((len(answers), 0), np.int64)
-    if voter.tie_break == "lowest":
-        return np.asarray(leaders(answers.transpose(0, 2, 1)).argmax(1))
+    if voter.tie_break == "lowest" and voter.width <= WIDEST:
+        # argmax is slow along a short axis, so count the classes before the first leader.
+        passed = ~leaders(answers.transpose(0, 2, 1))[:, :-1]
+        for code in range(1, voter.width - 1):
+            passed[:, code] &= passed[:, code - 1]
+        return np.asarray(passed.sum(1, np.int8), np.int64)
     # A tied class has a voter within k, so the places past k never settle a tie.
     return np.stack([voter.decide(at_k, hood) for at_k in answers])
 
@@ -96,6 +101,13 @@ def _entry_sums(hood: Neighbourhood, voter: Voter) -> Floats:
         return apart.tally(ones, voter.labels, voter.width, voter.row_weights)
     assert isinstance(voter, MeanVoter)
     return apart.sum(ones, voter._terms)
+
+
+@kernel
+def _scale(distances: Floats, factors: Floats, u: Floats) -> None:
+    for place in range(len(u)):
+        for query in range(len(factors)):
+            u[place, query] = min(max(distances[place, query] * factors[query], CLIP), 1 - CLIP)
 
 
 @kernel

@@ -65,6 +65,11 @@ def prefix(estimator: Any) -> str:
     return f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
 
 
+def configured(estimator: Any, settings: dict[str, Any]) -> Any:
+    """Return an unfitted copy of the estimator with these settings."""
+    return clone(estimator).set_params(**clone(settings, safe=False))
+
+
 def families(
     estimator: Any, candidates: Sequence[dict[str, Any]], sweep: bool = True
 ) -> list[Family]:
@@ -76,10 +81,10 @@ def families(
         fixed = {name: value for name, value in candidate.items() if not _is_free(name, start)}
         key = _key(fixed)
         if key not in found:
-            found[key] = clone(estimator).set_params(**clone(fixed, safe=False)), {}
+            found[key] = configured(estimator, fixed), {}
         last, batches = last_step(found[key][0]), found[key][1]
         if not (sweep and is_plain(last) and all(map(_takes(last, start), candidate))):
-            whole = clone(estimator).set_params(**clone(candidate, safe=False))
+            whole = configured(estimator, candidate)
             alone.append(Family(whole, [Batch([position], [], {})], swept=False))
             continue
         settings = {

@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from dataclasses import replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +12,37 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin.distances.points import Floats
 from nearkin.errors import NearkinWarning, unknown
+from nearkin.models.base import NeighbourModel
 from nearkin.selection.curve import Curve
 from nearkin.selection.predictions import Predictions, predict_folds
 from nearkin.selection.resampling import Fold, make_folds
 from nearkin.selection.scoring import Ledger, as_scorer, name_scorers, read_score
 from nearkin.selection.study import Study, last_step
-from nearkin.selection.trials import is_plain, prefix
+from nearkin.selection.trials import configured, prefix
 from nearkin.selection.validation import Validation, mean_and_spread
 
 _LARGEST_DEFAULT_K = 301
+
+
+@dataclass(frozen=True, eq=False)
+class _Replay:
+    """What it takes to run a candidate on the folds again, so that `fit` keeps no predictions."""
+
+    estimator: Any
+    candidates: list[dict[str, Any]]
+    study: Study
+    splits: list[Fold]
+    samples: Floats
+    known: dict[tuple[int, ...], Predictions] = field(default_factory=dict)
+
+    def apart_from(self, number: int) -> list[int]:
+        """Return the folds that validate on none of this one's rows, or else all the others."""
+        own = np.zeros(len(self.study.actual), bool)
+        own[self.splits[number][1]] = True
+        apart = [at for at, (_, test) in enumerate(self.splits) if not own[test].any()]
+        return apart or [at for at in range(len(self.splits)) if at != number]
 
 
 class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
@@ -62,8 +84,10 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         As in `GridSearchCV`.
     curve_ : Curve or None
         The score against k, with the other settings at their best; None if k is not in the grid.
-    out_of_fold_ : Predictions
-        The chosen candidate's predictions for each fold's validation rows, found on first use.
+    folds_ : list of (training rows, validation rows), or None for leave-one-out
+    out_of_fold_, held_out_ : Predictions
+        Of each fold's validation rows, by the chosen candidate and by the one that the other folds
+        would choose. They are found on first use.
 
     Examples
     --------
@@ -138,14 +162,14 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             if self.refit == "one_se":
                 best, curve = along[curve.one_se], replace(curve, chosen=curve.one_se)
 
-        chosen = estimator.set_params(**clone(candidates[best], safe=False))
+        chosen = configured(estimator, candidates[best])
         fitted: dict[str, Any] = {}
         if self.refit:
             start = time.perf_counter()
             weights = (
                 {} if study.weights is None else {prefix(chosen) + "sample_weight": study.weights}
             )
-            fitted["best_estimator_"] = model = clone(chosen).fit(X, y, **weights)
+            fitted["best_estimator_"] = model = chosen.fit(X, y, **weights)
             fitted["refit_time_"] = time.perf_counter() - start
             if hasattr(model, "feature_names_in_"):
                 fitted["feature_names_in_"] = model.feature_names_in_
@@ -158,17 +182,49 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         named = {name: as_scorer(scorer) for name, scorer in scorers.items()}
         self.multimetric_, self.scorer_ = several, named if several else named[lead]
         self._lead_scorer = scorers[lead]
-        rows = study.table.copy() if is_plain(chosen) else clone(X, safe=False)
-        self._out_of_fold: Any = chosen, replace(study, X=rows), folds
+        rows = study.table.copy() if isinstance(chosen, NeighbourModel) else deepcopy(X)
+        self.folds_, everything = folds, np.arange(len(study.actual))
+        splits = folds or [(everything, part) for part in done.parts]
+        samples = done.samples[:, list(scorers).index(lead)]
+        self._replay = _Replay(estimator, candidates, replace(study, X=rows), splits, samples)
         return self
 
     @property
     def out_of_fold_(self) -> Predictions:
         """The chosen candidate's predictions for each fold's validation rows."""
         check_is_fitted(self)
-        if not isinstance(self._out_of_fold, Predictions):
-            self._out_of_fold = predict_folds(*self._out_of_fold, self.progress)
-        return self._out_of_fold  # type: ignore[no-any-return]
+        return self._predict_folds([self.best_index_] * len(self._replay.splits))
+
+    @property
+    def held_out_(self) -> Predictions:
+        """Each fold's predictions by the candidate that scores best on the other folds.
+
+        The winner's own score flatters it, as it was chosen for that score. This one does not,
+        unless there is only one fold.
+        """
+        check_is_fitted(self)
+        replay = self._replay
+        if len(replay.splits) == 1:
+            return replace(self.out_of_fold_, source="rows that also chose the settings")
+        chosen = []
+        for number in range(len(replay.splits)):
+            mean, _, errors = mean_and_spread(replay.samples[replay.apart_from(number)])
+            best = int(np.nan_to_num(mean, nan=-np.inf).argmax())
+            along = _along_k(replay.candidates, best, prefix(replay.estimator) + "n_neighbors")
+            if self.refit == "one_se" and along and not np.isnan(mean).any():
+                at = list(along.values())
+                best = along[Curve(np.array(list(along)), mean[at], errors[at], "", 0).one_se]
+            chosen.append(best)
+        return self._predict_folds(chosen)
+
+    def _predict_folds(self, chosen: list[int]) -> Predictions:
+        """Predict each fold by the candidate at that position, the first time that is asked."""
+        replay, loo = self._replay, self.folds_ is None
+        if tuple(chosen) not in replay.known:
+            models = {at: configured(replay.estimator, replay.candidates[at]) for at in set(chosen)}
+            tasks = [(models[at], *fold) for at, fold in zip(chosen, replay.splits, strict=True)]
+            replay.known[tuple(chosen)] = predict_folds(tasks, replay.study, loo, self.progress)
+        return replay.known[tuple(chosen)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the refitted model's score on other rows, by the score that chose it."""

@@ -60,6 +60,8 @@ class Validation:
         NaN where a score is undefined. ``train`` is None unless asked for.
     samples : (f or parts, scores, c)
         What the spread of the validation scores is taken from.
+    parts : list of row numbers
+        For leave-one-out, the rows of each sample.
     fit_time, score_time : (f, c)
         Seconds, shared equally among the candidates of one search.
     """
@@ -86,8 +88,8 @@ class Validation:
         folds = folds or [(everything, everything)]
         shape = len(folds), len(scorers), len(candidates)
         self.test, self.train = np.empty(shape), np.empty(shape) if train else None
-        self._parts = _parts(study) if self._pooled else []
-        self.samples = np.empty((len(self._parts), *shape[1:])) if self._pooled else self.test
+        self.parts = _parts(study) if self._pooled else []
+        self.samples = np.empty((len(self.parts), *shape[1:])) if self._pooled else self.test
         self.fit_time, self.score_time = np.empty((2, len(folds), len(candidates)))
         rows = sum(len(test) + train * len(learnt) for learnt, test in folds)
         self._progress = Progress(rows * len(candidates), progress)
@@ -103,7 +105,7 @@ class Validation:
         trial = Trial(family, self._study, train)
         fitted = time.perf_counter()
         if self._pooled:
-            parts = [self._ledgers(trial, rows, leave_out=rows) for rows in self._parts]
+            parts = [self._ledgers(trial, rows, leave_out=rows) for rows in self.parts]
             for sample, ledgers in zip(self.samples, parts, strict=True):
                 sample[:, positions] = self._read(trial, test, ledgers)
             ledgers = [Ledger.pooled(batch) for batch in zip(*parts, strict=True)]
@@ -153,8 +155,8 @@ class Validation:
                     continue
                 first = int(undefined.any(1).argmax())
                 told = (
-                    f"The score {scorer if isinstance(scorer, str) else name!r} is undefined on the "
-                    f"{side} rows of {undefined.any(1).sum()} of {len(folds)} folds"
+                    f"The score {scorer if isinstance(scorer, str) else name!r} is undefined "
+                    f"on the {side} rows of {undefined.any(1).sum()} of {len(folds)} folds"
                     f"{self._why(first, folds[first][at])}."
                 )
                 if undefined.all(0).any():

@@ -1,0 +1,31 @@
+"""Plots and HTML pages, made from result objects.
+
+``plots``, ``images`` and ``maps`` draw on matplotlib axes in one ``style``. ``findings`` asks
+``selection`` for everything that a report says, and ``pages`` fills the ``templates`` with it.
+"""
+
+from nearkin.report.images import plot_gallery, plot_image
+from nearkin.report.maps import plot_map
+from nearkin.report.pages import write_explanations, write_report
+from nearkin.report.plots import (
+    plot_confusion,
+    plot_importance,
+    plot_predictions,
+    plot_roc,
+    plot_spread,
+    plot_tuning,
+)
+
+__all__ = [
+    "plot_confusion",
+    "plot_gallery",
+    "plot_image",
+    "plot_importance",
+    "plot_map",
+    "plot_predictions",
+    "plot_roc",
+    "plot_spread",
+    "plot_tuning",
+    "write_explanations",
+    "write_report",
+]

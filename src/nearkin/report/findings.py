@@ -1,0 +1,220 @@
+"""Everything that a report says about a model, gathered as result objects."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nearkin.distances.points import Ints
+from nearkin.models.explanation import Explanation
+from nearkin.models.predictors import Predictor
+from nearkin.models.preparing.odd_rows import (
+    Contradictions,
+    OutlierScores,
+    contradicted_labels,
+    outlier_scores,
+)
+from nearkin.selection.curve import Curve
+from nearkin.selection.evaluating import evaluate, fitted_model, predict_fairly
+from nearkin.selection.importance import Importance, filter_importance, permutation_importance
+from nearkin.selection.opinion import Opinion, second_opinion
+from nearkin.selection.predictions import Predictions, out_of_fold
+from nearkin.selection.study import Study, recode
+from nearkin.selection.trials import is_plain
+from nearkin.selection.tuning import KNNSearchCV
+from nearkin.table import Table
+
+Result = TypeVar("Result")
+
+_MOST_TUNED_ROWS = 100_000
+_MOST_SHUFFLED_COLUMNS = 150
+_SHUFFLED_CELLS = 12_000
+_MOST_ODD_ROWS = 200_000
+_MOST_COLUMNS = 5000
+_MOST_OPINION_CLASSES = 100
+_SAMPLED_CELLS = 2_000_000
+_COMPARABLES = 6
+
+
+class Case(NamedTuple):
+    """A scored row, why it is shown, its true target, and its comparables."""
+
+    heading: str
+    actual: Any
+    explanation: Explanation
+
+
+class Findings:
+    """The parts of a report, each found when first asked for. The arguments are `write_report`'s.
+
+    Attributes
+    ----------
+    missing : dict
+        Why a part that is None could not be found, by its name.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        test: tuple[Any, Any] | None,
+        predictions: Predictions | None,
+        cv: Any,
+        groups: Any,
+        other: Any,
+        ratios: bool,
+        by: Any,
+    ) -> None:
+        self.search = model if isinstance(model, KNNSearchCV) else None
+        self.model = fitted_model(model)
+        if not isinstance(self.model, Predictor):
+            raise TypeError(
+                f"A report needs a nearkin classifier or regressor; got {type(self.model).__name__}."
+            )
+        self.X, self.y, self.test, self.groups, self.other = X, y, test, groups, other
+        self.cv = cv if isinstance(cv, str | int | None) or hasattr(cv, "split") else list(cv)
+        self.table = Table.of(X)
+        self.scored = Study.of(self.model, *(test or (self.table, y)))
+        self.missing: dict[str, str] = {}
+        if predictions is None and test is not None:
+            predictions = predict_fairly(model, *test)
+        elif predictions is None and self.search is not None:
+            predictions = self.search.held_out_
+        elif predictions is None and (cv is not None or groups is not None):
+            predictions = out_of_fold(model, X, y, cv=self.cv, groups=groups)
+        self.evaluation = evaluate(
+            predictions or predict_fairly(model, self.table, y),
+            ratios=ratios,
+            by=self.scored.table[by] if isinstance(by, str) else by,
+        )
+        self.told = self.evaluation.predictions
+
+    def _attempt(self, part: str, find: Callable[[], Result]) -> Result | None:
+        """A table may be too small or too odd for one part, and the rest is still worth having."""
+        try:
+            return find()
+        except ValueError as error:
+            self.missing[part] = str(error)
+            return None
+
+    @cached_property
+    def curve(self) -> Curve | None:
+        """The score against k: the model's own, or else one found now."""
+        own = self.search.curve_ if self.search else getattr(self.model, "tuning_", None)
+        if own is not None or not is_plain(self.model) or len(self.table) > _MOST_TUNED_ROWS:
+            self.missing["curve"] = "The number of neighbours was not tuned."
+            return own
+        return self._attempt("curve", self._try_other_ks)
+
+    def _try_other_ks(self) -> Curve:
+        k = self.model.n_neighbors
+        largest = max(1, min(max(30, 2 * k), len(self.table) // 3))
+        grid = {"n_neighbors": np.union1d(np.geomspace(1, largest, 15).round().astype(int), k)}
+        scoring = "neg_root_mean_squared_error" if self.told.classes is None else "accuracy"
+        cv = "loo" if self.cv is None and self.groups is None else self.cv
+        search = KNNSearchCV(self.model, grid, scoring=scoring, cv=cv, refit=False, progress=False)
+        search.fit(self.table, self.y, self.groups, self.model.voter_.row_weights)
+        assert search.curve_ is not None
+        return replace(search.curve_, chosen=k)
+
+    @cached_property
+    def importance(self) -> Importance | None:
+        """Permutation importance; for a wide table, filter importance."""
+        return self._attempt("importance", self._measure_importance)
+
+    def _measure_importance(self) -> Importance:
+        width, classes = len(self.model.encoder_.names_), self.told.classes
+        if width > _MOST_COLUMNS:
+            raise ValueError(f"With {width:,} columns, no single one is measured.")
+        if width > _MOST_SHUFFLED_COLUMNS or self.table.is_sparse:
+            rows = _sample(np.arange(len(self.scored.actual)), max(2000, _SAMPLED_CELLS // width))
+            X, y = self.scored.table.take(rows), self.scored.targets(rows)
+            task = "regression" if classes is None else "classification"
+            return filter_importance(X, y, task=task, columns=self.model.encoder_.columns)
+        rows = _sample(np.unique(self.told.row_numbers), min(1000, _SHUFFLED_CELLS // width))
+        return permutation_importance(
+            self.model,
+            self.scored.table.take(rows),
+            self.scored.targets(rows),
+            scoring="neg_mean_absolute_error" if classes is None else "neg_brier_score",
+            n_repeats=2,
+            leave_out=self._own_rows[rows],
+            progress=False,
+        )
+
+    @cached_property
+    def opinion(self) -> Opinion | None:
+        """The second opinion, on the rows that were scored."""
+        return self._attempt("opinion", self._ask_another)
+
+    def _ask_another(self) -> Opinion:
+        if self.other is None and len(self.evaluation.classes) > _MOST_OPINION_CLASSES:
+            raise ValueError(f"No second model is fitted for over {_MOST_OPINION_CLASSES} classes.")
+        cv = self.cv
+        if cv is None and self.groups is None and self.search is not None:
+            cv = self.search.folds_
+        return second_opinion(
+            self.model,
+            self.X,
+            self.y,
+            other=self.other,
+            test=self.test,
+            cv=cv,
+            groups=self.groups,
+            predictions=self.told,
+            max_rows=int(np.clip(_SAMPLED_CELLS // self.table.shape[1], 2000, 50_000)),
+        )
+
+    @cached_property
+    def odd(self) -> tuple[OutlierScores, Contradictions] | None:
+        """The training rows that lie apart, and those whose target the neighbours contradict."""
+        return self._attempt("odd", self._find_odd_rows)
+
+    def _find_odd_rows(self) -> tuple[OutlierScores, Contradictions]:
+        if len(self.table) > _MOST_ODD_ROWS:
+            raise ValueError(
+                f"They are not looked for among more than {_MOST_ODD_ROWS:,} rows. Call "
+                "outlier_scores and contradicted_labels for them."
+            )
+        return outlier_scores(self.model), contradicted_labels(self.model)
+
+    @cached_property
+    def worst(self) -> Ints:
+        """The positions of the predictions from the worst to the best, each row once."""
+        told = self.told
+        if told.classes is None:
+            errors = np.column_stack([np.abs(told.predicted - told.actual)]).mean(1)
+        else:
+            errors = 1.0 * (told.predicted != told.actual)
+            if told.probabilities is not None:
+                errors -= told.probabilities[
+                    np.arange(len(errors)), recode(told.actual, told.classes)
+                ]
+        firsts = np.unique(told.row_numbers, return_index=True)[1]
+        return np.asarray(firsts[np.argsort(-errors[firsts], kind="stable")])
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """A typical row, the worst, and the one that the second opinion disputes most."""
+        ranked = self.told.row_numbers[self.worst].tolist()
+        chosen = {ranked[0]: "The hardest case"}
+        chosen = {ranked[len(ranked) // 2]: "A typical case"} | chosen
+        if self.opinion is not None:
+            disputed = self.opinion.neighbours.predictions.row_numbers[self.opinion.order()[0]]
+            chosen.setdefault(int(disputed), "The case that the second opinion disputes most")
+        rows = np.array(list(chosen))
+        queries = self.scored.table.take(rows)
+        told = self.model.explain(queries, top=_COMPARABLES, leave_out=self._own_rows[rows])
+        parts = chosen.values(), self.scored.targets(rows).tolist(), replace(told, positions=rows)
+        return [Case(*case) for case in zip(*parts, strict=True)]
+
+    @cached_property
+    def _own_rows(self) -> Ints:
+        return self.model.own_rows(self.scored.table)  # type: ignore[no-any-return]
+
+
+def _sample(rows: Ints, most: int) -> Ints:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])

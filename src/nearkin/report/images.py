@@ -1,0 +1,93 @@
+"""Plots for tables whose columns are pixels."""
+
+from math import isqrt, prod
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nearkin.report.style import INK, ORANGE, axes, label
+from nearkin.selection.evaluation import Evaluation
+from nearkin.selection.importance import Importance
+
+Shape = tuple[int, ...]
+
+
+def plot_image(values: Any, ax: Axes | None = None, *, shape: Shape | None = None) -> Axes:
+    """Plot one figure per column as an image. ``shape`` is (rows, columns), square by default.
+
+    ``values`` is an `Importance` or an array.
+
+    >>> from matplotlib.figure import Figure
+    >>> plot_image(range(9), Figure().subplots()).images[0].get_array().shape
+    (3, 3)
+    """
+    measure = None
+    if isinstance(values, Importance):
+        values, measure = values.values, values.measure
+    pixels = _shaped(np.asarray(values, float)[None], shape)[0]
+    ax = axes(ax)
+    ax.figure.colorbar(ax.imshow(pixels, interpolation="nearest"), ax=ax, label=measure)
+    ax.set_axis_off()
+    return ax
+
+
+def plot_gallery(
+    images: Any,
+    evaluation: Evaluation,
+    ax: Axes | None = None,
+    *,
+    shape: Shape | None = None,
+    count: int = 8,
+) -> Axes:
+    """Plot a row of images that were predicted rightly, and a row of those that were not.
+
+    Parameters
+    ----------
+    images : (rows, pixels), (rows, height, width) or (rows, height, width, 3) array
+        One for each row of the table that was evaluated.
+    evaluation : Evaluation
+    ax : Axes, optional
+    shape : (height, width), optional
+        Of flat images; square by default.
+    count : int, default=8
+        The most images in a row.
+    """
+    told, images = evaluation.predictions, _shaped(np.asarray(images), shape)
+    if told.classes is None:
+        raise ValueError("A gallery of right and wrong answers needs classes.")
+    if told.row_numbers.max() >= len(images):
+        raise ValueError(
+            f"There are {len(images)} images, but row {told.row_numbers.max()} was evaluated."
+        )
+    ax, right = axes(ax), told.actual == told.predicted
+    rows = np.flatnonzero(right)[:count], np.flatnonzero(~right)[:count]
+    drawn = images[told.row_numbers[np.concatenate(rows)]].astype(float)
+    low, span = np.nanmin(drawn), np.nanmax(drawn) - np.nanmin(drawn) or 1
+    height = images.shape[1] / images.shape[2]
+    pitch = height + 0.7
+    for line, positions in enumerate(rows):
+        for place, at in enumerate(positions):
+            left, top = 1.1 * place, line * pitch
+            pixels = (images[told.row_numbers[at]] - low) / span
+            ax.imshow(pixels, "gray_r", vmin=0, vmax=1, extent=(left, left + 1, top + height, top))
+            said = label(told.predicted[at], 8) + f"\nis {label(told.actual[at], 8)}" * line
+            colour = ORANGE if line else INK
+            ax.text(left + 0.5, top + height + 0.05, said, ha="center", va="top", color=colour)
+    ax.set(xlim=(-0.1, 1.1 * max(map(len, rows))), ylim=(2 * pitch, -0.1), xticks=[])
+    ax.set_yticks([height / 2, pitch + height / 2], ["right", "wrong"])
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def _shaped(images: Any, shape: Shape | None) -> Any:
+    if images.ndim > 2 and shape is None:
+        return images
+    pixels = prod(images.shape[1:])
+    shape = shape or (isqrt(pixels), isqrt(pixels))
+    if prod(shape) != pixels:
+        raise ValueError(
+            f"{pixels} values do not fill an image of shape {shape}. Pass shape=(height, width)."
+        )
+    return images.reshape(len(images), *shape)

@@ -1,0 +1,123 @@
+"""A query and its comparables, by latitude and longitude."""
+
+import re
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from nearkin.distances.points import Floats
+from nearkin.models.explanation import Explanation
+from nearkin.report.style import BLUE, INK, ORANGE, axes, label
+from nearkin.table import Table
+
+_NAMES = [re.compile(rf"(^|[\W_])({w})$", re.I) for w in ("lat|latitude", "lon|lng|long|longitude")]
+_MOST_LABELLED = 25
+
+
+def plot_map(
+    explanation: Explanation,
+    query: int = 0,
+    ax: Axes | None = None,
+    *,
+    coordinates: tuple[Any, Any] | None = None,
+) -> Axes:
+    """Plot one query and its comparables on plain axes, a kilometre as long either way.
+
+    A comparable's size shows its weight, and its number is its place in the list.
+
+    Parameters
+    ----------
+    explanation : Explanation
+    query : int, default=0
+    ax : Axes, optional
+    coordinates : (latitude column, longitude column), optional
+        By default those of the model's place or distance, or the columns so named.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearkin import KNNRegressor
+    >>> model = KNNRegressor(2).fit({"lat": [42.0, 42.1], "lon": [-93.6, -93.7]}, [200, 300])
+    >>> explanation = model.explain({"lat": [42.05], "lon": [-93.6]})
+    >>> plot_map(explanation, ax=Figure().subplots()).get_xlabel()
+    'longitude'
+    """
+    told = explanation[query]
+    places = locate(told, coordinates)
+    if places is None:
+        raise ValueError(
+            "There is nothing to map: neither the case nor its comparables have coordinates. "
+            "Name the columns with coordinates=(latitude, longitude)."
+        )
+    known = ~np.isnan(places).any(1)
+    centre = places[known][0]
+    latitude = places[:, 0]
+    longitude = centre[1] + (places[:, 1] - centre[1] + 180) % 360 - 180  # across the date line
+    ax, weights = axes(ax), told.weights / (told.weights.max(initial=0) or 1)
+    sizes = 30 + 150 * np.nan_to_num(weights)
+    ax.scatter(longitude[1:], latitude[1:], sizes, BLUE, alpha=0.55, lw=0, label="comparables")
+    if known[0]:
+        ax.scatter(longitude[0], latitude[0], 150, ORANGE, marker="*", lw=0, label="this case")
+
+    # Comparables that would overprint share a label.
+    squeeze = max(np.cos(np.radians(centre[0])), 0.01)
+    flat = np.column_stack([longitude * squeeze, latitude])
+    near = 0.06 * np.ptp(flat[known], axis=0).max()
+    labels: dict[int, list[str]] = {}
+    for at in np.flatnonzero(known[1:])[:_MOST_LABELLED] + 1:
+        beside = (other for other in labels if np.hypot(*(flat[other] - flat[at])) <= near)
+        labels.setdefault(next(beside, at), []).append(str(at))
+    for at, numbers in labels.items():
+        text, point = label(", ".join(numbers), 20), (longitude[at], latitude[at])
+        ax.annotate(text, point, (6, 6), textcoords="offset points", color=INK, size="small")
+
+    ax.margins(0.18)
+    ax.set_aspect(1 / squeeze, "datalim")
+    ax.xaxis.set(major_locator=MaxNLocator(3), major_formatter=FuncFormatter(_degrees))
+    ax.yaxis.set(major_locator=MaxNLocator(4), major_formatter=FuncFormatter(_degrees))
+    ax.set(xlabel="longitude", ylabel="latitude")
+    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return ax
+
+
+def _degrees(value: float, _: int) -> str:
+    return f"{round(value if abs(value) <= 180 else (value + 180) % 360 - 180, 7):.9g}"
+
+
+def locate(told: Explanation, names: tuple[Any, Any] | None = None) -> Floats | None:
+    """Return (1 + lines, 2) degrees: the one query, then its comparables. None if there are none."""
+    encoder, metric = told.model.encoder_, told.model.effective_metric_
+    found = names or _coordinates(told)
+    if not found:
+        return None
+
+    def read(table: Table, name: Any) -> Floats:
+        if names is None and name not in table:
+            return np.full(len(table), np.nan)
+        return encoder.field(name)._replace(kind="number").numbers(table[name]).astype(float)
+
+    places = np.column_stack(
+        [np.concatenate([read(told.cases, name), read(told.comparables, name)]) for name in found]
+    )
+    places = np.degrees(places) if metric == "haversine" and not names else places
+    places[(np.abs(places) > [90, 360]).any(1)] = np.nan
+    return None if np.isnan(places).any(1).all() else places
+
+
+def _coordinates(told: Explanation) -> tuple[str, ...]:
+    """Return the names of the latitude and longitude columns, if there are such."""
+    encoder, table = told.model.encoder_, told.comparables
+    if told.model.effective_metric_ in ("geographic", "haversine"):
+        return tuple(told.columns)
+    if table.is_sparse:
+        return ()
+    for row in encoder.summary().rows:
+        if row["kind"] == "place":
+            return encoder.field(row["column"]).sources
+    named = [
+        [name for name in table.names if pattern.search(name) and table[name].type == "number"]
+        for pattern in _NAMES
+    ]
+    return (named[0][0], named[1][0]) if all(named) else ()

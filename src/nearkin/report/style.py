@@ -1,0 +1,41 @@
+"""What the plots share: colours, axes, and labels that show a user's text as it is."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+
+BLUE, ORANGE, GREY, INK = "#1f6aa5", "#c8551b", "#8a939b", "#1d252c"
+
+_LONGEST_LABEL = 28
+
+
+def axes(ax: Axes | None) -> Axes:
+    """Return ``ax``, or the axes of a new pyplot figure, without the top and right lines."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def shorten(value: Any, longest: int) -> str:
+    """Return a value as one printable line of at most ``longest`` characters."""
+    text = str(value)
+    text = text if len(text) <= longest else text[: longest - 1] + "…"
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def label(value: Any, longest: int = _LONGEST_LABEL) -> str:
+    r"""Return a user's value as a label that matplotlib will not read as mathematics.
+
+    >>> print(label("$5 to $10"))
+    \$5 to \$10
+    """
+    return shorten(value, longest).replace("$", r"\$")
+
+
+def plain_numbers() -> FuncFormatter:
+    """Return a tick formatter that writes 250,000 with no offset or exponent."""
+    return FuncFormatter(lambda value, _: f"{value:,.10g}")

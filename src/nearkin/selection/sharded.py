@@ -1,0 +1,82 @@
+"""Tune on a Dask table: each of a sample of its rows is predicted from all the other rows.
+
+Folds would each need shards and indexes of their own. Leave-one-out needs one set, which the
+chosen model then keeps.
+"""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from dask.tokenize import tokenize
+from sklearn.base import clone
+from sklearn.model_selection import LeaveOneOut
+
+from nearkin.cluster.shards import Block
+from nearkin.distances.points import Ints
+from nearkin.models.base import check_k
+from nearkin.models.kernels import needs_beyond
+from nearkin.models.sharded.casebase import voter_of
+from nearkin.models.votes import ClassVoter, Voter
+from nearkin.search import Neighbourhood
+from nearkin.selection.study import Study
+from nearkin.selection.trials import FREE, is_plain
+
+MOST_ROWS = 20_000
+"""So many rows know an accuracy to within 0.4%, one standard error."""
+
+
+class Whole:
+    """The Dask table of which a `Study` holds a sample, and its latest shards."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, client: Any) -> None:
+        self._data, self._client = (X, y, sample_weight), client
+        self._model: Any = None
+        self._settings = ""
+
+    def study(self, estimator: Any, cv: Any, groups: Any) -> Study:
+        """Fit the estimator, and return the sample that is to be scored."""
+        loo = cv in (None, "loo") or isinstance(cv, LeaveOneOut)
+        if not (is_plain(estimator) and loo and groups is None):
+            raise ValueError(
+                "On a cluster, a KNNClassifier or KNNRegressor outside a pipeline is tuned by "
+                f"leave-one-out; got a {type(estimator).__name__} and cv={cv!r:.60}. Leave out cv "
+                "and groups: exclude_same= and before= keep a row's group and future from it."
+            )
+        model = self.fit(clone(estimator).set_params(n_neighbors=1))
+        self._rows, sample = model.casebase_.shards.sample(MOST_ROWS)
+        voter: Any = voter_of(model.voter_, sample.cargo)
+        if isinstance(voter, ClassVoter):
+            y = voter.classes[voter.labels]
+        else:
+            y = voter.targets[:, 0] if model._flat else voter.targets
+        return replace(Study.of(model, sample.table, y, voter.row_weights), whole=self)
+
+    def fit(self, estimator: Any) -> Any:
+        """Return the estimator fitted on all the rows: on the last one's shards, if they suit."""
+        settings = estimator.get_params()
+        free = {name: settings.pop(name) for name in FREE if name in settings}
+        if self._model is None or tokenize(settings) != self._settings:
+            self._model = None  # let the workers free those shards first
+            self._model = clone(estimator).fit(*self._data, client=self._client)
+            self._settings = tokenize(settings)
+            return self._model
+        model, base = copy(self._model).set_params(**free), copy(self._model.casebase_)
+        check_k(free.pop("n_neighbors"), base.n_rows)
+        model.casebase_ = base
+        model.voter_ = base.digest = base.digest.using(**free)
+        return model
+
+    def searched(
+        self, model: Any, digests: dict[int, Voter], rows: Ints, own: bool
+    ) -> Iterator[tuple[dict[int, Voter], Ints, Neighbourhood]]:
+        """Yield, for blocks of sampled rows, the voters of their neighbours and those neighbours."""
+        base, numbers = model.casebase_, self._rows[rows]
+        whole = Block(base.points.take(numbers), numbers if own else None)
+        beyond = any(needs_beyond(digest.weights) for digest in digests.values())
+        options = {"k": model.n_neighbors, "beyond": beyond, "carry": base.carried}
+        errand = base.errand(next(iter(digests.values())), **options)
+        for span, haul in base.hauls(whole, errand):
+            voters = {number: voter_of(digest, haul.cargo) for number, digest in digests.items()}
+            yield voters, rows[span], haul.renumbered()
