@@ -116,7 +116,7 @@ class Verdict(NamedTuple):
 
 
 class Appraiser:
-    """A recipe at work on some training rows: ``placed`` in its space, with targets in ``voter``."""
+    """A recipe at work on training rows: ``placed`` in its space, with targets in ``voter``."""
 
     def __init__(
         self, recipe: Recipe, placed: Points, voter: AnyVoter, scores: Floats | None = None
@@ -206,7 +206,7 @@ class Comparison:
         entries = hood.distances, hood.firsts, hood.counts
         each = Neighbourhood(1, np.arange(size + 1), *entries, hood.members, np.empty(size))
         if isinstance(voter, MeanVoter):
-            return hood.counts * 1.0, each.sum(1 / hood.counts, voter.targets)
+            return hood.counts.astype(float), each.sum(1 / hood.counts, voter.targets)
         votes = each.tally(np.ones(size), voter.labels, voter.width, voter.row_factors)
         masses = votes @ np.ones(voter.width)
         return masses, votes / masses[:, None]
@@ -218,7 +218,7 @@ class Comparison:
         goals = appraiser.linked(self.scores).take(owners, 0)
         unknown = recipe.space.unknown(self.queries)[:, recipe.curved]
         if unknown.any():  # where the query has no value, each neighbour keeps its own
-            partial = np.flatnonzero(unknown.any(1)[owners])
+            partial = np.flatnonzero(np.asarray(unknown.any(1))[owners])
             scores, whose = self.scores[owners[partial]], owners[partial]
             for at in np.flatnonzero(unknown.any(0)):
                 column, some = recipe.curved[at], np.flatnonzero(unknown[whose, at])

@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +12,21 @@ from sklearn.utils import check_random_state
 
 from nearkin.auto.appraisal import AnyVoter, Appraiser, Comparison, Verdict
 from nearkin.auto.casebase import LearnedCasebase
-from nearkin.auto.learning import Lesson, Task, learn
-from nearkin.auto.uncertainty import Calibration, check_coverage
+from nearkin.auto.learning import Lesson, learn
+from nearkin.auto.study import Task
+from nearkin.auto.uncertainty import check_coverage
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.errors import NearkinWarning
 from nearkin.models.casebase import Progress, Rows, read_rows
 from nearkin.models.constraints import Constraints
 from nearkin.models.explanation import Explanation
 from nearkin.models.predictors import Predictor, check_lengths
+from nearkin.models.preparing.folds import group_codes
 from nearkin.models.targets import target_names
 from nearkin.models.votes import ClassVoter, leaders
 from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
-from nearkin.selection.resampling import group_codes, make_folds
+from nearkin.selection.resampling import make_folds
 from nearkin.table import Table
 from nearkin.threads import count_threads
 
@@ -61,13 +63,17 @@ class AutoPredictor(Predictor):
     random_state: Any
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
 
-    def _read(self, X: Any) -> Rows:
+    def _check(self) -> None:
         most = self.max_neighbors
         if not isinstance(most, Integral) or isinstance(most, bool) or most < 1:
             raise ValueError(f"max_neighbors must be a whole number, 1 or more; got {most!r}.")
         count_threads(self.n_jobs)
+
+    def _read(self, X: Any) -> Rows:
+        self._check()
         if (table := Table.of(X)).is_sparse:
             raise TypeError(
                 f"{type(self).__name__} learns a curve per column, and takes no sparse input. "
@@ -88,7 +94,7 @@ class AutoPredictor(Predictor):
         seed = check_random_state(self.random_state).randint(2**31)
         lesson = learn(task, np.random.default_rng(seed))
         self.target_names_ = target_names(y)
-        self._adopt(LearnedCasebase(rows, lesson.recipe), voter, lesson)
+        self._adopt(LearnedCasebase(rows, lesson), voter)
         if self.giveaways_:
             warnings.warn(
                 f"The target is all but given away by {', '.join(map(repr, self.giveaways_))}. "
@@ -99,11 +105,11 @@ class AutoPredictor(Predictor):
             )
         return self
 
-    def _adopt(self, base: LearnedCasebase, voter: AnyVoter, lesson: Lesson) -> None:
-        self.casebase_, self._lesson = base, lesson
-        self.voter_ = voter = voter.using(weights=base.recipe.settings.kernel)
-        self._appraiser = Appraiser(base.recipe, base.points, voter, base.scores)
-        base.usual_reach = lesson.calibration.reach
+    def _adopt(self, base: LearnedCasebase, voter: AnyVoter) -> None:
+        recipe, self.casebase_ = base.lesson.recipe, base
+        self.voter_ = voter = voter.using(weights=recipe.settings.kernel)
+        self._appraiser = Appraiser(recipe, base.points, voter, base.scores)
+        base.usual_reach = np.inf  # `_amend` has its own test for a far query
 
     @property
     def _k(self) -> int:
@@ -112,33 +118,32 @@ class AutoPredictor(Predictor):
     @property
     def n_neighbors_(self) -> int:
         """The number of places in a neighbourhood."""
-        return self._learned.recipe.settings.k
+        return self._lesson.recipe.settings.k
 
     @property
-    def _learned(self) -> Lesson:
-        assert self._base  # raises if not fitted
-        return self._lesson
+    def _lesson(self) -> Lesson:
+        return cast(LearnedCasebase, self._base).lesson
 
     @property
     def settings_(self) -> dict[str, Any]:
         """What was chosen: k, kernel, strength of the curves, ridge, smoothing and link."""
-        recipe = self._learned.recipe
+        recipe = self._lesson.recipe
         return {**recipe.settings._asdict(), "link": recipe.link}
 
     @property
     def tuning_(self) -> Curve | None:
         """The out-of-fold score for each k; None if the table could support no choice."""
-        return self._learned.tuning
+        return self._lesson.tuning
 
     @property
     def giveaways_(self) -> list[str]:
         """The columns that all but give the target away."""
-        return [self.encoder_.names_[at] for at in self._learned.giveaways]
+        return [self.encoder_.names_[at] for at in self._lesson.giveaways]
 
     @property
     def column_weights_(self) -> dict[str, float]:
         """Each column's share of the squared distance between two random rows, largest first."""
-        names, space = self.encoder_.names_, self._learned.recipe.space
+        names, space = self.encoder_.names_, self._lesson.recipe.space
         weights = np.bincount(self.casebase_.homes, space.weights + 1e-300, len(names))
         order = np.argsort(-weights, kind="stable")
         return {names[at]: float(weights[at] / weights.sum()) for at in order}
@@ -198,10 +203,8 @@ class AutoPredictor(Predictor):
             comparison = Comparison(self._appraiser, queries.take(positions), hood)
             blocks.append((positions, hood.found(), *comparison.judge(settings)))
 
-        none = np.empty(0, np.int64)
-        visit(
-            none, Neighbourhood(1, np.zeros(1, np.int64), none * 1.0, none, none, none, none * 1.0)
-        )
+        none, nothing = np.empty(0, np.int64), np.empty(0)  # gives the shapes, if there is no query
+        visit(none, Neighbourhood(1, np.zeros(1, np.int64), nothing, none, none, none, nothing))
         self._each(queries, visit, k=settings.k, beyond=True, **options)
         positions, *parts = map(np.concatenate, zip(*blocks, strict=True))
         order = np.argsort(positions)
@@ -227,7 +230,7 @@ class AutoPredictor(Predictor):
             coverage=COVERAGE,
             flags=explanation.flags | {"no_good_neighbour": assessment.no_good_neighbour},
         )
-        settings = base.recipe.settings
+        settings = self._lesson.recipe.settings
         if settings.smoothing:
             weights = np.nan_to_num(appraiser.smooth(verdict, settings.smoothing)[1])
             explanation = replace(
@@ -252,22 +255,9 @@ class AutoPredictor(Predictor):
             name: None for name in ("cv", "random_state") if not isinstance(params[name], Integral)
         }
 
-    def _state(self) -> dict[str, Any]:
-        lesson = self._learned
-        learned = {
-            "calibration": list(lesson.calibration),
-            "tuning": lesson.tuning and asdict(lesson.tuning),
-            "others": [lesson.rows, lesson.answers, lesson.giveaways],
-        }
-        return {**super()._state(), "lesson": learned}
-
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        learned, base = state["lesson"], self.casebase_
-        tuning = learned["tuning"] and Curve(**learned["tuning"])
-        calibration = Calibration(*learned["calibration"])
-        lesson = Lesson(base.recipe, calibration, tuning, *learned["others"])
-        self._adopt(base, self.voter_, lesson)  # type: ignore[arg-type]
+        self._adopt(self.casebase_, cast(AnyVoter, self.voter_))
 
     def _restore_casebase(self, state: dict[str, Any]) -> LearnedCasebase:
         return LearnedCasebase.from_state(state)

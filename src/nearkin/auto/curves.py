@@ -87,7 +87,7 @@ class _Fit:
                 self._resize(output, goal / prior, freedom / prior)
             if learn and not self.classes:
                 left = squares - goal @ (2 * right - gram @ goal)
-                self.noise = max(left / max(len(rows) - freedom.sum(), 1), 1e-8)
+                self.noise = max(float(left) / max(len(rows) - float(freedom.sum()), 1), 1e-8)
             self._approach(rows, output, goal, prior)
 
     def _equations(self, rows: Ints, output: int) -> tuple[Floats, Floats, float]:

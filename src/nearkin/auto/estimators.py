@@ -91,8 +91,8 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
     @property
     def held_out_(self) -> Predictions:
         """The predictions for rows that played no part in any choice; pass them to `evaluate`."""
-        rows, targets = self._learned.rows, self.voter_.targets
-        actual, predicted = targets[rows, 0], self._learned.answers[:, 0]
+        rows, targets = self._lesson.rows, self.voter_.targets
+        actual, predicted = targets[rows, 0], self._lesson.answers[:, 0]
         return Predictions(actual, predicted, rows=rows, baseline=targets.mean(0), source=_SOURCE)
 
 
@@ -170,7 +170,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
     @property
     def held_out_(self) -> Predictions:
         """The predictions for rows that played no part in any choice; pass them to `evaluate`."""
-        rows, answers, voter = self._learned.rows, self._learned.answers, self.voter_
+        rows, answers, voter = self._lesson.rows, self._lesson.answers, self.voter_
         labels = (
             voter.name(voter.labels[rows].astype(np.int64)),
             voter.name(leaders(answers).argmax(1)),

@@ -7,8 +7,9 @@ import numpy as np
 
 from nearkin.auto.grid import Mask
 from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.preparing.folds import group_codes
 from nearkin.search import Index, Neighbourhood, Rule
-from nearkin.selection.resampling import TimeOrder, group_codes
+from nearkin.selection.resampling import TimeOrder
 
 _FOLDS = 5
 
@@ -16,7 +17,7 @@ _FOLDS = 5
 class Fold(NamedTuple):
     """Curves are fitted on the rows ``train``, and ``test`` rows find neighbours in ``pool``.
 
-    Those two are masks. A row is never its own neighbour, so without groups or a user's folds the pool
+    Those two are masks. A row is never its own neighbour, so without groups or given folds the pool
     holds the test rows too, and is as dense as it will be in use.
     """
 

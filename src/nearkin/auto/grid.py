@@ -17,6 +17,8 @@ from nearkin.distances.points import Floats, Ints, Points
 
 Mask = NDArray[np.bool_]
 
+_MOST_KNOTS = 160
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -40,20 +42,26 @@ class Grid:
     meridians: Floats
 
     @classmethod
-    def fit(
-        cls, points: Points, level_counts: list[int], most_knots: int, most_levels: int
-    ) -> Self:
-        """Lay slots over all the columns of ``points``."""
+    def fit(cls, points: Points, level_counts: list[int], budget: float) -> Self:
+        """Lay slots over all the columns of ``points``, about ``budget`` for each sort of column.
+
+        Columns of few distinct values, where single values can matter, have a budget of their own.
+        """
         meridians = np.angle(np.nansum(np.exp(1j * np.radians(points.places[:, 1::2])), 0), True)
         width = points.numbers.shape[1] + points.places.shape[1]
-        sources = np.arange(width + len(level_counts))
-        bare = cls(sources, [], [], meridians)
-        knots = [_knots(bare.values(points, column), most_knots) for column in range(width)]
+        bare = cls(np.arange(width + len(level_counts)), [], [], meridians)
+        columns = (bare.values(points, column) for column in range(width))
+        tallies = [np.unique(values[np.isfinite(values)], return_counts=True) for values in columns]
+        few = np.array([len(distinct) <= _MOST_KNOTS for distinct, _ in tallies], bool)
+        shares = budget / np.where(few, few.sum(), (~few).sum())
+        most = np.minimum(shares, points.n_rows**0.5 / 2).clip(4, np.where(few, _MOST_KNOTS, 48))
+        knots = [_knots(*tally, int(count)) for tally, count in zip(tallies, most, strict=True)]
+        most_levels = int(np.clip(2 * budget / max(len(level_counts), 1), 8, 255))
         levels = [
             _level_slots(codes, count, most_levels)
             for codes, count in zip(points.codes.T, level_counts, strict=True)
         ]
-        return cls(sources, knots, levels, meridians)
+        return cls(bare.sources, knots, levels, meridians)
 
     def take(self, kept: Mask) -> Self:
         """Return the grid of some columns. Its slots are those where ``kept[owners]``."""
@@ -82,7 +90,8 @@ class Grid:
     def homes(self, n_numbers: int, n_codes: int) -> Ints:
         """Return each column's place among the numbers, codes and places, as the encoder counts."""
         places = n_numbers + n_codes + np.arange(2 * len(self.meridians)) // 2
-        return np.r_[:n_numbers, places, n_numbers : n_numbers + n_codes][self.sources]
+        homes: Ints = np.r_[:n_numbers, places, n_numbers : n_numbers + n_codes]
+        return homes[self.sources]
 
     def values(self, points: Points, column: int) -> NDArray[Any]:
         """Return a column of the encoder's points: floats, or level codes."""
@@ -99,10 +108,12 @@ class Grid:
         span = self.span(column)
         if column >= len(self.knots):
             slots = self.levels[column - len(self.knots)]
-            return np.where(values < 0, span.stop, span.start + slots[values.clip(0)]).astype(float)
+            return np.asarray(
+                np.where(values < 0, span.stop, span.start + slots[values.clip(0)]), float
+            )
         knots = self.knots[column] if knots is None else knots
         inside = np.interp(values, knots, np.arange(span.start, span.stop))
-        return np.where(np.isfinite(values), inside, span.stop)
+        return np.asarray(np.where(np.isfinite(values), inside, span.stop))
 
     def positions(self, points: Points) -> Floats:
         """Return (rows, columns), the positions of the encoder's points."""
@@ -136,9 +147,8 @@ def read(table: Floats, positions: Floats) -> Floats:
     return np.asarray(low + (positions - below)[..., None] * (high - low))
 
 
-def _knots(values: Floats, most: int) -> Floats:
+def _knots(distinct: Floats, counts: Ints, most: int) -> Floats:
     """Choose knots among the values. The root of the counts keeps a spike from taking them all."""
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     if len(distinct) <= most:
         return distinct if len(distinct) else np.zeros(1)
     mass = np.cumsum(np.sqrt(counts))

@@ -1,10 +1,9 @@
 """What each column says of the target by itself."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from nearkin.auto.grid import Grid, Mask
-from nearkin.distances.points import Floats, Points
+from nearkin.distances.points import Floats, Ints, Points
 
 _FEWEST_ROWS = 30
 _UNEXPLAINED = 0.015
@@ -28,15 +27,15 @@ def giveaways(grid: Grid, points: Points, targets: Floats, classes: bool) -> Mas
     found = np.zeros(len(grid), bool)
     if len(targets) < _FEWEST_ROWS or len(grid) < 2 or targets.min() == targets.max():
         return found
-    ranks = rankdata(targets)
+    ascending = np.sort(targets)
+    ranks = ascending.searchsorted(targets) + ascending.searchsorted(targets, "right")
 
-    def jumps(order: object) -> float:
-        steps = np.diff(ranks[order])  # type: ignore[call-overload]
+    def jumps(order: Ints | slice) -> float:
+        steps = np.diff(ranks[order])
         return float(np.count_nonzero(steps) if classes else steps @ steps)
 
-    by_chance = jumps(slice(None))
+    by_chance, needed = jumps(slice(None)), (len(np.unique(ranks)) - 1) * classes
     for column in range(len(grid)):
         order = np.argsort(grid.values(points, column), kind="stable")
-        needed = len(np.unique(ranks)) - 1 if classes else 0
         found[column] = jumps(order) - needed < _UNEXPLAINED * (by_chance - needed)
     return found

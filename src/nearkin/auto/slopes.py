@@ -53,9 +53,9 @@ def fit_slopes(
     )
     lifts = np.zeros(values.shape)
     if width and len(rows):
-        given = (frozen(array) for array in (queries, numbers, starts, rows, weights, values))
+        given = frozen(queries), frozen(numbers), frozen(starts), frozen(rows)
         scratch = np.empty((width, np.diff(starts).max())), np.empty((width + 1, width))
-        _fit(*given, ridge, *scratch, *found, lifts)  # type: ignore[call-arg]
+        _fit(*given, frozen(weights), frozen(values), ridge, *scratch, *found, lifts)
     return found, lifts
 
 

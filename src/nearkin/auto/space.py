@@ -128,4 +128,4 @@ class Space:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild what `state` described."""
-        return cls(**state | {"grid": Grid(**state["grid"])})
+        return cls(Grid(**state["grid"]), state["coordinates"], state["costs"], state["mass"])

@@ -94,8 +94,8 @@ class Stretcher:
         shared = logs - 0.7 * (np.arange(len(logs)) >= len(self.grid.knots))
         return np.concatenate([shared, logs, np.zeros(self.stretches.max() + 2)])
 
-    def _tables(self) -> tuple[Floats, Floats, Space]:
-        grid, logs, width = self.grid, self.logs, len(self.grid)
+    def _tables(self, logs: Floats) -> tuple[Floats, Floats, Space]:
+        grid, width = self.grid, len(self.grid)
         factors = np.exp(logs[grid.owners] + logs[2 * width + self.stretches] + logs[-1])
         steps = self.steps * factors
         effects = self.effects * np.exp(logs[width + grid.owners] + logs[-1])
@@ -105,7 +105,12 @@ class Stretcher:
     @property
     def space(self) -> Space:
         """The distance as it stands, on all the columns."""
-        return self._tables()[2]
+        return self._tables(self.logs)[2]
+
+    @property
+    def start(self) -> Space:
+        """The distance that the curves alone suggest."""
+        return self._tables(self.prior)[2]
 
     def learn(
         self,
@@ -117,7 +122,7 @@ class Stretcher:
     ) -> None:
         """Improve the distance. ``residuals`` holds, per fold, the (n, t) that its curves leave."""
         n_rows = sum(len(fold.test) for fold in folds)
-        for round_ in range(rounds):
+        for round_ in range(rounds if n_rows else 0):
             space = self.space
             kept = worthwhile(space)
             lists = self._shortlist(space.take(kept), folds, residuals, random, n_jobs)
@@ -152,7 +157,7 @@ class Stretcher:
 
     def gradient(self, lists: Shortlists, batch: Ints, columns: Ints) -> Floats:
         """Return the gradient of the batch's mean loss, over a running mean of that loss."""
-        steps, effects, space = self._tables()
+        steps, effects, space = self._tables(self.logs)
         tables = np.stack([space.coordinates, np.diff(space.coordinates, append=0), space.costs], 1)
         slopes = np.zeros((len(tables) + 1, 2))
         k, width = lists.errors.shape[1:]
@@ -164,14 +169,13 @@ class Stretcher:
         # A step moves the slots from it on. Each column's slopes sum to 0, so count those before.
         by_slot = steps * (by_coordinate - np.cumsum(by_coordinate)) + 2 * by_cost * space.costs
         by_column = np.r_[self.grid.total(by_slot), self.grid.total(by_coordinate * effects)]
-        return np.r_[by_column, np.bincount(self.stretches, by_slot), by_column.sum()]
+        return np.hstack([by_column, np.bincount(self.stretches, by_slot), by_column.sum()])
 
     def _pull(self) -> Floats:
         """Return the prior's gradient. A column's is bounded: one that matters can go far."""
         away, count = self.logs - self.prior, 2 * len(self.grid)
-        return np.r_[
-            _COLUMN_PRIOR * np.tanh(away[:count]), _STRETCH_PRIOR * away[count:-1], away[-1]
-        ]
+        columns = _COLUMN_PRIOR * np.tanh(away[:count])
+        return np.hstack([columns, _STRETCH_PRIOR * away[count:-1], away[-1]])
 
     def _descend(self, gradient: Floats, rate: float) -> None:
         """Take a step of Adam, damped so that a faint gradient does not count as a strong one."""
@@ -212,7 +216,7 @@ def _shapes(grid: Grid, mass: Floats, curves: Floats) -> tuple[Floats, Floats, F
             steps[span][1:] = np.diff(_standard(np.cumsum(steps[span]), share))
             pieces = min(size, _STRETCHES)
         else:
-            costs[span], pieces = 1 / max(1 - share @ share, 0.1), size
+            costs[span], pieces = 1 / max(1 - float(share @ share), 0.1), size
             centred = curve - share @ curve
             main = np.linalg.eigh((centred.T * share) @ centred)[1][:, -1]
             effects[span] = _standard(centred @ main, share)

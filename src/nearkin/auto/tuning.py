@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.auto.appraisal import AnyVoter, Appraiser, Comparison, Recipe, Settings, Verdict
+from nearkin.auto.appraisal import Appraiser, Comparison, Settings, Verdict
 from nearkin.auto.folds import Fold
-from nearkin.distances.points import Floats, Points
-from nearkin.search import Index, Rule
+from nearkin.auto.study import Option, Task
+from nearkin.distances.points import Floats
+from nearkin.search import Index
 from nearkin.selection.curve import Curve
 
 _KS = (1, 2, 3, 5, 10, 20, 35, 60)
@@ -17,34 +18,41 @@ _STRENGTHS = (1.0, 0.75, 0.5, 0.0)
 _RIDGES = (np.inf, 2.0, 0.4, 0.08)
 _SMOOTHINGS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _AS_WELL = 1.003  # in squared error
-_DOUBT = 0.5
+_DOUBT = 0.5  # standard errors by which a rival must win
+_SLOPE_DOUBT = 1.0
+_UNSEEN_MISTAKES = 5.0
+_CHOICE_DOUBT = 0.7
+_FREAK = 0.99
 
 
 class Trial:
-    """A recipe's errors on rows that its curves did not see, under any settings.
+    """An option's errors on ``n_rows`` of the folds' test rows, for any settings up to ``most`` k.
 
-    ``curves`` holds one table per fold, and ``recipe.settings.k`` is the most to be tried.
+    Attributes
+    ----------
+    rows : (answered,) int64
+        Those that have a neighbour.
+    freak : float
+        The squared error past which a value counts as a freak.
     """
 
     def __init__(
-        self,
-        recipe: Recipe,
-        curves: Iterable[Floats],
-        folds: Sequence[Fold],
-        points: Points,
-        rules: Sequence[Rule],
-        voter: AnyVoter,
-        n_jobs: int | None,
+        self, task: Task, option: Option, folds: Sequence[Fold], most: int, n_rows: int
     ) -> None:
-        placed = recipe.space.place(points)
-        index = Index(placed, recipe.space.distance(placed), rules)
+        recipe, voter = option.recipe, task.voter
+        placed = recipe.space.place(task.points)
+        index = Index(placed, recipe.space.distance(placed), task.rules)
         hats = recipe.space.grid.hats(recipe.space.positions(placed))
-        self.most, self.adjusts = recipe.settings.k, bool(len(recipe.curved))
+        self.most, self.adjusts = most, bool(len(recipe.curved))
+        self.classes = recipe.link == "softmax"
         self.parts, answered = [], []
-        for fold, table in zip(folds, curves, strict=True):
-            hood = fold.search(index, placed, fold.test, self.most, n_jobs)
+        for fold, table in zip(folds, option.curves, strict=True):
+            if voter.allowed is not None:
+                fold = fold._replace(pool=fold.pool & voter.allowed)
+            rows = fold.test[: n_rows // len(folds)]
+            hood = fold.search(index, placed, rows, most, task.n_jobs)
             found = np.flatnonzero(hood.found())
-            rows, scores = fold.test[found], hats @ table[:-1] + table[-1]
+            rows, scores = rows[found], hats @ table[:-1] + table[-1]
             self.appraiser = Appraiser(replace(recipe, curves=table), placed, voter, scores)
             self.parts.append((self.appraiser, placed.take(rows), hood.take(found), scores[rows]))
             answered.append(rows)
@@ -55,6 +63,7 @@ class Trial:
             self.weights = voter.row_factors[self.rows]
         self._comparisons: dict[int, list[Comparison]] = {}
         self._verdicts: dict[Settings, Verdict] = {}
+        self.freak = np.inf
 
     def verdict(self, settings: Settings, spreads: bool = False) -> Verdict:
         """Return the verdict on `rows`."""
@@ -73,28 +82,47 @@ class Trial:
         errors = np.square(self.verdict(settings).answers - self.actual).sum(1)
         return np.asarray(errors * self.weights / (self.weights.mean() or 1))
 
-    def best(self, choices: Iterable[Settings]) -> Settings:
-        """Return the first of the choices, unless another is likely to be better."""
-        first, *others = choices
-        best = min([first, *others], key=lambda settings: self.losses(settings).mean())
-        return best if beats(self.losses(best), self.losses(first), _DOUBT) else first
+    def risks(self, settings: Settings) -> Floats:
+        """Return the losses as choices see them, so that a few rows cannot decide by luck.
+
+        A freak value counts by its size, not its square. A vote of few rows is charged for the
+        mistakes that a short run without any may have missed.
+        """
+        losses = self.losses(settings)
+        if self.classes:
+            return losses + _UNSEEN_MISTAKES / self.verdict(settings).voices / len(losses)
+        if self.freak == np.inf:
+            self.freak = max(np.quantile(losses, _FREAK), losses.mean())
+        return np.where(losses > self.freak, 2 * np.sqrt(losses * self.freak) - self.freak, losses)
+
+    def best(self, choices: Iterable[Settings], doubt: float = _DOUBT) -> Settings:
+        """Go through the choices, moving on to one only if it is likely to be better."""
+        best, *others = choices
+        for other in others:
+            if beats(self.risks(other), self.risks(best), doubt):
+                best = other
+        return best
 
     def rough(self) -> Settings:
         """Return the best of a few settings far apart, which is enough to compare distances."""
         most, strength = self.most, float(self.adjusts)
         choices = [Settings(most, "triangular", strength), Settings(min(most, 10), "steep")]
-        return self.best([*choices, *(Settings(most, "steep", s, 0.4) for s in {strength, 0.0})])
+        return self.best([*choices, *(Settings(most, "steep", s, 1.0) for s in {strength, 0.0})])
 
     def tune(self, settings: Settings) -> tuple[Settings, Curve]:
         """Improve one setting at a time, then take the fewest neighbours that do as well."""
         strengths = _STRENGTHS if self.adjusts else ()
-        for name, values in (("kernel", _KERNELS), ("strength", strengths), ("ridge", _RIDGES)):
-            settings = self.best([settings, *(settings._replace(**{name: v}) for v in values)])
+        settings = self.best([settings, *(settings._replace(kernel=name) for name in _KERNELS)])
+        settings = self.best([settings, *(settings._replace(strength=part) for part in strengths)])
+        settings = self.best((settings._replace(ridge=ridge) for ridge in _RIDGES), _SLOPE_DOUBT)
         ks = np.array([*(k for k in _KS if k < 0.8 * self.most), self.most])
         losses = np.array([self.losses(settings._replace(k=int(k))) for k in ks])
         means, errors = losses.mean(1), losses.std(1) / np.sqrt(losses.shape[1])
-        settings = settings._replace(k=int(ks[np.argmax(means <= means.min() * _AS_WELL)]))
-        if self.actual.shape[1] == 1:
+        risks = np.array([self.risks(settings._replace(k=int(k))).mean() for k in ks])
+        trifle = 0.3 / len(self.rows) if self.classes else 1e-5 * self.actual.var()
+        as_well = risks <= risks.min() * _AS_WELL + trifle
+        settings = settings._replace(k=int(ks[np.argmax(as_well)]))
+        if not self.classes:
             roots, name = np.sqrt(means), "neg_root_mean_squared_error"
             return settings, Curve(ks, -roots, errors / (2 * roots + 1e-300), name, settings.k)
         halved = 2 if self.actual.shape[1] == 2 else 1  # two classes count one error, not two
@@ -102,14 +130,32 @@ class Trial:
         return settings._replace(smoothing=self._smoothing(settings)), curve
 
     def _smoothing(self, settings: Settings) -> float:
-        """Return the smoothing with the least log loss that claims no more than the rows show."""
+        """Return the best smoothing by Brier score and some log loss; few rows need more."""
         verdict, least = self.verdict(settings), min(settings.k / self.appraiser.placed.n_rows, 1)
 
         def loss(smoothing: float) -> float:
-            chances = (self.appraiser.smooth(verdict, smoothing)[0] * self.actual).sum(1)
-            return float(-self.weights @ np.log(chances + 1e-300))
+            answers = self.appraiser.smooth(verdict, smoothing)[0]
+            surprise = -np.log((answers * self.actual).sum(1) + 1e-300)
+            return float(self.weights @ (np.square(answers - self.actual).sum(1) + surprise / 10))
 
         return min((max(smoothing, least) for smoothing in _SMOOTHINGS), key=loss)
+
+
+def choose(trials: Iterable[Trial]) -> tuple[int, Settings] | None:
+    """Return which trial does best, favouring the earlier, and its rough settings."""
+    choice, leader = None, None
+    for at, trial in enumerate(trials):
+        if not len(trial.rows):
+            continue
+        trial.freak = leader.freak if leader else np.inf
+        settings = trial.rough()
+        if choice and leader:
+            mine, theirs = np.intersect1d(trial.rows, leader.rows, return_indices=True)[1:]
+            risks = trial.risks(settings)[mine], leader.risks(choice[1])[theirs]
+            if not len(mine) or not beats(*risks, _CHOICE_DOUBT):
+                continue
+        choice, leader = (at, settings), trial
+    return choice
 
 
 def beats(losses: Floats, others: Floats, doubt: float) -> bool:

@@ -15,6 +15,7 @@ from nearkin.auto.appraisal import Recipe, Verdict
 from nearkin.distances.points import Floats, Points
 
 _FAR = 0.99
+_LEAST_REACH = 0.05  # for tables full of repeated rows
 _STEADY = 0.15  # of the usual spread, added so that a few agreeing neighbours prove little
 
 
@@ -28,7 +29,7 @@ class Calibration(NamedTuple):
     spread : float
         The usual variance among a query's adjusted neighbours.
     reach : float
-        Nearly every row has a neighbour within this distance.
+        Nearly every row has a neighbour this near, in standard deviations of the whole space.
     """
 
     misses: Floats
@@ -41,7 +42,6 @@ class Calibration(NamedTuple):
         if not queries.n_rows:
             return cls(np.empty(0), 1.0, np.inf)
         reach = np.quantile(_nearness(recipe, queries, verdict)[0], _FAR, method="higher")
-        least = 0.05 * math.sqrt(recipe.space.weights.sum())  # for tables full of repeated rows
         if recipe.link == "softmax":
             misses = 1 - (verdict.answers * actual).sum(1)
         elif recipe.link == "log":
@@ -49,7 +49,7 @@ class Calibration(NamedTuple):
         else:
             misses = abs(verdict.answers - actual)[:, 0]
         spread = float(np.median(verdict.spreads) or np.mean(verdict.spreads) or 1)
-        calibration = cls(misses, spread, float(max(reach, least)) or np.inf)
+        calibration = cls(misses, spread, max(float(reach), _LEAST_REACH))
         doubts = calibration._doubts(recipe, queries, verdict)
         return calibration._replace(misses=np.sort(misses / doubts))
 
@@ -98,7 +98,7 @@ def check_coverage(coverage: object) -> float:
 
 
 def _nearness(recipe: Recipe, queries: Points, verdict: Verdict) -> tuple[Floats, Floats]:
-    """Return the nearest distance, scaled up for the queries' gaps, and the weight they know."""
+    """Return the nearest distance over the spread of the known columns, and their share of all."""
     weights = recipe.space.weights + 1e-300
     known = ~recipe.space.unknown(queries) @ weights / weights.sum()
-    return verdict.nearest / np.sqrt(np.maximum(known, 0.01)), known
+    return verdict.nearest / np.sqrt(np.maximum(known, 0.01) * weights.sum()), known

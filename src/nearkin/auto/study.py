@@ -1,0 +1,165 @@
+"""The rows that are learned from, laid out on a grid, and the recipes that they suggest."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from nearkin.auto.appraisal import AnyVoter, Recipe, Settings
+from nearkin.auto.curves import fit_curves
+from nearkin.auto.folds import Fold
+from nearkin.auto.grid import Grid, Mask
+from nearkin.auto.screening import strongest
+from nearkin.auto.space import Space
+from nearkin.auto.stretching import Stretcher, worthwhile
+from nearkin.distances.points import Floats, Ints, Points, Scales
+from nearkin.models.votes import ClassVoter
+from nearkin.search import Rule
+
+_MOST_COLUMNS = 128  # for curves and stretching; the plain distances take every column
+_CURVE_WORK = 2e8  # about the multiplications that one round of fitting curves may take
+_SKEWED = 0.5
+_UNCHOSEN = Settings(1, "uniform")
+
+
+class Task(NamedTuple):
+    """What to learn from: the encoder's ``points`` and ``scales``, and the targets in ``voter``."""
+
+    points: Points
+    scales: Scales
+    rules: Sequence[Rule]
+    voter: AnyVoter
+    max_neighbors: int = 100
+    splits: Sequence[tuple[Ints, Ints]] | None = None
+    groups: Ints | None = None
+    n_jobs: int | None = -1
+
+
+class Option(NamedTuple):
+    """A recipe whose settings are still open, with the curves that each fold is to use."""
+
+    recipe: Recipe
+    curves: Sequence[Floats]
+
+
+class Study:
+    """A task's rows on a grid of all their columns.
+
+    Attributes
+    ----------
+    homes : (columns,) int64
+        Each column's place as the encoder counts.
+    filled : Points
+        The rows without their gaps.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.task, points, scales, voter = task, task.points, task.scales, task.voter
+        self.link = "softmax" if isinstance(voter, ClassVoter) else "identity"
+        self.targets = voter.outcomes(np.arange(points.n_rows))
+        budget = np.clip(points.n_rows / 3, 500, 1100) / max(voter.width - 2, 1) ** 0.25
+        self.grid = Grid.fit(points, [len(heights) for heights in scales.levels], budget)
+        self.homes = self.grid.homes(len(scales.numbers), len(scales.levels))
+        self.favour, self.filled = scales.weights[self.homes], _filled(points)
+        self.mass = self.grid.hats(self.grid.positions(self.filled)).sum(0) / points.n_rows
+
+    def plain(self, n_folds: int) -> list[Option]:
+        """Return options without curves: on z-scores and, if all are numbers, as they are."""
+        grid, scales = self.grid, np.sqrt(self.favour)
+        raw = Space.straight(grid, self.mass, scales)
+        varying = (np.arange(len(grid)) < len(grid.knots)) & (raw.weights > 0)
+        deviations = np.sqrt(np.where(varying, raw.weights / self.favour, 1))
+        spaces = [Space.straight(grid, self.mass, scales / deviations)]
+        if not grid.levels and len(grid) > 1:
+            spaces.append(raw)
+        flat = np.zeros((len(self.mass) + 1, self.targets.shape[1]))
+        return [
+            Option(Recipe(space, flat, self.link, _UNCHOSEN), [flat] * n_folds) for space in spaces
+        ]
+
+
+class Curves:
+    """A study's curves: ``tables`` holds those of all the rows last fitted, then each fold's.
+
+    The columns and the link are chosen once, on the first rows.
+    """
+
+    tables: Floats
+
+    def __init__(self, study: Study, rows: Mask, folds: Sequence[Fold]) -> None:
+        self.study, self.link, self.targets, whole = study, study.link, study.targets, study.grid
+        positions = whole.positions(study.task.points)
+        self.kept = np.ones(len(whole), bool)
+        if len(whole) > _MOST_COLUMNS:
+            self.kept = strongest(whole, positions[rows], self.targets[rows], _MOST_COLUMNS)
+        self.grid = whole.take(self.kept)
+        shift = whole.starts[:-1][self.kept] - self.grid.starts[:-1]
+        self.hats = self.grid.hats(positions[:, self.kept] - shift)
+        self.fit(rows, folds)
+        values = self.targets[rows] - self.targets[rows].mean()
+        if (
+            self.link == "identity"
+            and self.targets.min() > 0
+            and np.mean((values / values.std()) ** 3) > _SKEWED
+        ):
+            straight, error = self.tables, self._error(folds)
+            self.link, self.targets = "log", np.log(study.targets)
+            self.fit(rows, folds)
+            if self._error(folds) > error:
+                self.link, self.targets, self.tables = study.link, study.targets, straight
+
+    def fit(self, rows: Mask, folds: Sequence[Fold]) -> None:
+        """Fit the curves afresh."""
+        width = self.targets.shape[1]
+        enough = max(1000, int(_CURVE_WORK / (width * (len(self.grid) ** 2 + 10 * width))))
+        chosen = np.flatnonzero(rows)[:enough]
+        parts = [chosen[fold.train[chosen]] for fold in folds]
+        self.tables = fit_curves(self.grid, self.hats, self.targets, chosen, parts)
+
+    def residuals(self) -> list[Floats]:
+        """Return, for each fold, what its curves leave of every row's target."""
+        scores = [self.hats @ table[:-1] + table[-1] for table in self.tables[1:]]
+        if self.link != "softmax":
+            return [self.targets - score for score in scores]
+        first = int(self.targets.shape[1] == 2)  # one of two classes says it all
+        return [(self.targets - softmax(score, 1))[:, first:].copy() for score in scores]
+
+    def _error(self, folds: Sequence[Fold]) -> float:
+        """Return the total absolute error out of fold, in the user's units."""
+        total = 0.0
+        for fold, left in zip(folds, self.residuals(), strict=True):
+            misses = left[fold.test]
+            if self.link == "log":
+                misses = np.expm1(-misses) * self.study.targets[fold.test]
+            total += abs(misses).sum()
+        return total
+
+    def stretcher(self) -> Stretcher:
+        """Return a distance to be learned, starting from what the curves suggest."""
+        study = self.study
+        mass, favour = study.mass[self.kept[study.grid.owners]], study.favour[self.kept]
+        return Stretcher(
+            self.grid, mass, study.filled, study.task.rules, self.tables[0, :-1], favour
+        )
+
+    def option(self, space: Space) -> Option:
+        """Join the curves to a distance, without the columns that have a say in neither."""
+        sizes = sum(self.grid.variance(curve, space.mass) for curve in self.tables[0, :-1].T)
+        kept = worthwhile(space) | (sizes > 1e-5 * np.sum(sizes))
+        tables = self.tables[:, np.append(kept[self.grid.owners], True)]
+        voter = self.study.task.voter
+        if isinstance(voter, ClassVoter):  # the odds are those of the weighted rows
+            weights = 1.0 if voter.class_weights is None else voter.class_weights
+            tables[:, -1] += np.log(np.maximum(weights * self.targets.any(0), 1e-30))
+        return Option(Recipe(space.take(kept), tables[0], self.link, _UNCHOSEN), list(tables[1:]))
+
+
+def _filled(points: Points) -> Points:
+    """Fill gaps with other rows' values: on average, that costs a distance what a gap does."""
+    numbers, codes, places = points.numbers.copy(), points.codes.copy(), points.places.copy()
+    for block, gaps in (numbers, np.isnan(numbers)), (codes, codes < 0), (places, np.isnan(places)):
+        for column in np.flatnonzero(gaps.any(0) & ~gaps.all(0)):
+            missing = gaps[:, column]
+            block[missing, column] = np.resize(block[~missing, column], missing.sum())
+    return Points(numbers, codes, places, points.keys)
