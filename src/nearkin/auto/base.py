@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self, cast
 
@@ -28,6 +29,7 @@ from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
 from nearkin.selection.resampling import make_folds
 from nearkin.table import Table
+from nearkin.table.frames import is_dask
 from nearkin.threads import count_threads
 
 COVERAGE = 0.9
@@ -71,6 +73,20 @@ class AutoPredictor(Predictor):
         if not isinstance(most, Integral) or isinstance(most, bool) or most < 1:
             raise ValueError(f"max_neighbors must be a whole number, 1 or more; got {most!r}.")
         count_threads(self.n_jobs)
+
+    def _fit_shards(self, X: Any, y: Any, groups: Any, client: Any) -> Self:
+        from nearkin.auto.sharded import fit_auto
+
+        fit_auto(self, X, y, groups, client)
+        return self
+
+    def _among(self, voter: Any, points: Points, whole: Any) -> Self:
+        model, recipe = super()._among(voter, points, whole), self._lesson.recipe
+        model._appraiser = Appraiser(recipe, points, voter)
+        overall = "base_rate" if isinstance(voter, ClassVoter) else "bounds"
+        totals = Appraiser(recipe, points, whole, model._appraiser.scores)
+        setattr(model._appraiser, overall, getattr(totals, overall))
+        return model
 
     def _read(self, X: Any) -> Rows:
         self._check()
@@ -176,6 +192,9 @@ class AutoPredictor(Predictor):
         ``leave_out`` and ``progress`` are as in `answer`.
         """
         coverage = check_coverage(coverage)
+        if self._base.sharded or is_dask(X):
+            ask = partial(AutoPredictor.assess, coverage=coverage)
+            return self._on_cluster(ask, X, leave_out, progress)  # type: ignore[no-any-return]
         queries, leave_out = self._queries(X, leave_out)
         verdict, found = self._judge(queries, leave_out=leave_out, progress=progress)
         if np.count_nonzero(found < self._k):

@@ -14,6 +14,7 @@ from nearkin.models.predictors import Classifier, Regressor
 from nearkin.models.targets import class_code, read_labels, read_values
 from nearkin.models.votes import ClassVoter, MeanVoter, leaders
 from nearkin.selection.predictions import Predictions
+from nearkin.table.frames import is_dask
 
 _SOURCE = "held-out rows"
 
@@ -67,8 +68,10 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, *, client: Any = None) -> Self:
         """Learn from the rows of ``X``. Rows of one of the ``groups`` never check each other."""
+        if client or is_dask(X):
+            return self._fit_shards(X, y, groups, client)
         rows, values = self._read(X), read_values(y)
         if values.ndim == 2 and values.shape[1] > 1:
             raise ValueError(
@@ -86,7 +89,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         They are wider where the neighbours are far or disagree, and infinite if too few rows were
         held out to vouch for that coverage.
         """
-        return np.asarray(self.assess(X, coverage).intervals)
+        return self.assess(X, coverage).intervals  # type: ignore[return-value]
 
     @property
     def held_out_(self) -> Predictions:
@@ -139,8 +142,10 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, *, client: Any = None) -> Self:
         """Learn from the rows of ``X``. Rows of one of the ``groups`` never check each other."""
+        if client or is_dask(X):
+            return self._fit_shards(X, y, groups, client)
         rows, (labels, classes) = self._read(X), read_labels(y, self.classes)
         if self.positive is not None:
             class_code(self.positive, classes)
@@ -158,7 +163,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         A set always holds the likeliest class, so a model that is right more often than
         ``coverage`` covers more than was asked.
         """
-        return np.asarray(self.assess(X, coverage).class_sets)
+        return self.assess(X, coverage).class_sets  # type: ignore[return-value]
 
     @property
     def positive_(self) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.auto.grid import Grid, Mask
 from nearkin.distances import Distance, fit_distance
 from nearkin.distances.points import Floats, Ints, Points, Scales
+from nearkin.distances.statistics import Over
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +110,8 @@ class Space:
         axes = [self._homes[column] for column in range(len(self.grid.knots))]
         return np.hstack([~np.isfinite(placed.numbers[:, axes]), placed.codes < 0])
 
-    def distance(self, placed: Points) -> Distance:
-        """Return the distance among placed training rows."""
+    def distance(self, placed: Points, over: Over | None = None) -> Distance:
+        """Return the distance among placed training rows; ``over`` is as in `fit_distance`."""
         grid = self.grid
         heights = [
             np.sqrt(self.costs[grid.span(column)][slots])
@@ -118,7 +119,7 @@ class Space:
         ]
         unseen = np.sqrt(2 * self._variances[self.axes])
         scales = replace(Scales.plain(placed), levels=tuple(heights), unseen=unseen)
-        return fit_distance("euclidean", placed, scales)
+        return fit_distance("euclidean", placed, scales, over=over)
 
     def state(self) -> dict[str, Any]:
         """Return the space as nested dicts and lists of arrays."""
