@@ -103,6 +103,12 @@ def test_a_training_row_is_not_its_own_comparable_even_when_changed(run):
         assert "1 case among" in run(f"predict m.nk sales.csv --id 0007 {more}").err
 
 
+def test_a_spreadsheets_respelling_of_an_identifier_is_the_same_row(run, folder):
+    (folder / "t.csv").write_text("id,x,y\n" + "".join(f"{x},{x * x},{x}.5\n" for x in range(9)))
+    run("fit t.csv -t y -k 1 -o m.nk")
+    assert run("predict m.nk -", stdin="id,x,\n5.0,25,\n").out == "id,prediction\n5.0,4.5\n"
+
+
 @pytest.mark.parametrize("before", ["sold", "when --date when=year,month", "year"])
 def test_as_of_dates_a_case(run, folder, before):
     rows = "".join(f"{year}-06-01,{year},6,{year},{year}.5\n" for year in range(2010, 2025))

@@ -117,7 +117,7 @@ def test_a_file_as_people_save_it_equals_the_clean_file(read, name):
         (CLEAN + "Total,,1233267.25,7,\n", "totals"),
         (HEADER + ",,USD,count,\n" + BODY, "Line 2 holds units"),
         (CLEAN + "# 99999,Oslo,1,1,2020-01-01\n", "comments"),
-        (workbook_of([], [TABLE.columns, *TABLE.rows()]), "sheet 'Sheet2'"),
+        (workbook_of([["Read me"]], [TABLE.columns, *TABLE.rows()]), "sheet 'Sheet2'"),
     ],
     ids=["totals", "units", "comment", "sheet"],
 )
@@ -178,6 +178,7 @@ def test_the_other_columns_settle_an_open_spelling(read, text, value):
     ("text", "setting", "value"),
     [
         ('a,b\n"1,234",2\n', {"decimal": "."}, 1234),
+        ("a,b\n€1.234,2\n", {"decimal": ","}, 1234),
         ("a;b\n1.234;2\n", {"decimal": ","}, 1234),
         ("a,b\n03/04/2025,1\n", {"date_order": "mdy"}, datetime(2025, 3, 4)),
     ],
@@ -200,6 +201,13 @@ def test_given_forms_beat_appearances(path):
 def test_a_workbook_keeps_every_digit_and_its_own_decimal_point(read):
     rows = [["a", "b", "c"], [1 / 3, 1.234, "12,5"], [1e-12, 2.345, "1,5"]]
     assert read(workbook_of(rows)).rows() == [(1 / 3, 1.234, 12.5), (1e-12, 2.345, 1.5)]
+
+
+def test_text_in_a_workbook_is_not_settled_by_its_numeric_cells(read):
+    content = workbook_of([["a", "b", "c"], ["187.690", 2.5, 1.234], ["77.020", 0.5, 2.345]])
+    with pytest.raises(ValueError, match=r"'a'.*--decimal"):
+        read(content)
+    assert read(content, decimal=",").row(0) == (187690, 2.5, 1.234)
 
 
 def test_an_accent_far_down_the_file_decides_the_encoding(read, monkeypatch):

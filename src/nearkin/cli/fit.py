@@ -120,7 +120,8 @@ def command(
     check_outputs([output, report], [table, test], force, model=output)
     aside = [name for name in (validation.group, plain["row_weight"]) if name]
     source = read_source(table, reading, columns, [*targets, *aside])
-    names, settings = source.frame.columns, source.settings | {"n_jobs": threads or -1}
+    names, settings = source.frame.columns, source.settings
+    settings["n_jobs"] = threads or -1
     predicted = resolve(targets, names)
     if described := [name for name in predicted if name in settings["columns"]]:
         raise ValueError(
@@ -155,17 +156,14 @@ def command(
     model.metadata_ = source.metadata
 
     tested = training.read_labelled(model, test, reading) if test else None
-    evaluation = (
-        nearkin.evaluate(model, *tested)
-        if tested
-        else nearkin.evaluate(getattr(fitted, "held_out_", None) or fitted.out_of_fold_)
-    )
+    evaluation = nearkin.evaluate(model, *tested) if tested else nearkin.evaluate(fitted.held_out_)
     if output:
         model.save(output)
     if report:
         from nearkin.report import write_report
 
-        write_report(report, fitted, X, y, test=tested, predictions=evaluation.predictions)
+        scored: dict[str, Any] = {"test": tested, "predictions": evaluation.predictions}
+        write_report(report, fitted, X, y, **scored, cv=cv, groups=groups)
     _show(model, evaluation, as_json)
     if report:
         console.say(f"Wrote the report to {report}.")

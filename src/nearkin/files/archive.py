@@ -149,7 +149,7 @@ def _content(file: BinaryIO) -> NDArray[np.uint8]:
 def _state(content: NDArray[np.uint8], path: str | os.PathLike[str]) -> dict[str, Any]:
     # A mapped file is listed through its mapping: a BytesIO would copy it.
     mapped = content.base.obj if isinstance(content.base, memoryview) else None
-    with zipfile.ZipFile(mapped or io.BytesIO(content.data)) as archive:  # type: ignore[arg-type]
+    with zipfile.ZipFile(mapped or io.BytesIO(content.data)) as archive:
         members = {info.filename: info for info in archive.infolist()}
     _check_manifest_size(members[_MANIFEST].file_size, path)
     if sum(info.file_size for info in members.values()) > len(content):

@@ -22,7 +22,7 @@ class ReadOptions:
     encoding : str, optional
         Needed for any but UTF-8, UTF-16 with a byte-order mark, and Windows-1252.
     sheet : str, optional
-        A workbook's sheet. By default the first visible one that holds anything.
+        A workbook's sheet. By default the first visible one that looks like a table.
     skip : int, optional
         The number of lines above the table.
     header : bool, optional

@@ -40,10 +40,11 @@ class TableFile:
         self, source: IO[bytes] | list[Path], options: ReadOptions, usual: Mapping[str, str]
     ) -> None:
         self._options, self.progress = options, 0.0
+        separator: str | None
         self._source: pl.LazyFrame | Delimited | Workbook
         if isinstance(source, list) or sources.opening(source).startswith(b"PAR1"):
             self._source = pl.scan_parquet(source, glob=False)
-            self.names, self.named, separator = self._source.collect_schema().names(), True, None
+            self.names, self.named, separator = self._source.collect_schema().names(), True, ","
         else:
             if sources.opening(source).startswith(_WORKBOOKS):
                 from nearkin.files import workbook

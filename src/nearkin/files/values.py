@@ -19,7 +19,7 @@ Form = Literal["number", "date", "text", "label"]
 _PADDING = " \t\r\n\0\xa0\u2007\u202f\u3000\u200b\ufeff"
 _GUARDED = r"^'([=+@-])"  # how `writing` keeps text from becoming a formula
 _CODE = r"^0\d+$|^\+0\d"
-_POINT_OR_THOUSANDS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+POINT_OR_THOUSANDS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 _PROBES = 16
 _SETTINGS = {"number": "decimal", "date": "date_order"}
 
@@ -46,7 +46,7 @@ class ValueReader:
     ----------
     options : ReadOptions
     separator : str or None
-        None for a workbook, whose own numbers always have a decimal point.
+        None for a workbook, whose own numbers say nothing of how its text is spelled.
     usual : mapping
         The ``styles`` of a related file, used with a notice when nothing else settles a value.
 
@@ -96,7 +96,7 @@ class ValueReader:
             return {}
         cells, text = pick(cells, names), pl.all()
         integers = cells.cast(pl.Int64, strict=False)
-        dotted, open_ = text.str.contains(".", literal=True), text.str.contains(_POINT_OR_THOUSANDS)
+        dotted, open_ = text.str.contains(".", literal=True), text.str.contains(POINT_OR_THOUSANDS)
         proofs = cells.select((dotted & ~open_).any()).row(0, named=True)
         codes = cells.select(text.str.contains(_CODE).any()).row(0, named=True)
         typed = {}
@@ -107,7 +107,7 @@ class ValueReader:
                 typed[name] = integers[name]
             elif proofs[name]:
                 typed[name] = floats[name]
-                self._note(name, "decimal", ".")
+                self._note(name, "decimal", ".", proved=self._separator is not None)
         return typed
 
     def _spelled(self, column: pl.Series, form: Form | None, settle: bool) -> pl.Series:
@@ -135,21 +135,19 @@ class ValueReader:
             reader = spelling.read_numbers if kind == "number" else spelling.read_dates
             return reader(texts, name, counts=counts, required=required, **{setting: style})
 
+        # Only a spreadsheet with decimal commas would write 1.234 for over a thousand.
+        doubted = self._separator in (";", None) or "," in self._shown["decimal"]
+        dotted = [text for text in texts if "." in text.strip(".")] if kind == "number" else []
         style = self._used.get(name) or getattr(self._options, setting)
         if settle and not style:
-            style = self._style(setting)
-            if kind == "number" and counted["text"].str.contains(_POINT_OR_THOUSANDS).any():
-                # Only a spreadsheet with decimal commas would write 1.234 for over a thousand.
-                clean_file = self._separator != ";" and "," not in self._shown[setting]
-                style = "." if clean_file or self._separator is None else style
+            plain = dotted and not doubted and "€" not in dotted[0] and "EUR" not in dotted[0]
+            style = "." if plain else self._style(setting)
             if not style and (style := self._usual.get(setting)):
                 option = f"--{setting.replace('_', '-')} {style}"
                 notice(f"Column {name!r} is read as the training file was, with {option}.")
         reading = read(style)
-        if reading and kind == "number" and not reading.style:
-            dotted = [text for text in texts if "." in text.strip(".")]
-            if dotted and (not settle or self._separator == ";" or "," in self._shown[setting]):
-                raise spelling.ambiguous_number(dotted[0], name)
+        if reading and dotted and not reading.style:
+            raise spelling.ambiguous_number(dotted[0], name)
         if reading and reading.style:
             self._note(name, setting, reading.style, proved=not settle)
         return reading

@@ -114,7 +114,7 @@ def _write_list(blocks: Iterator[str], file: IO[bytes]) -> None:
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     # Polars cannot append to a Parquet file, but it can join files without holding them.
     with tempfile.TemporaryDirectory() as folder:
-        parts = []
+        parts: list[Path] = []
         for frame in frames:
             parts.append(Path(folder, f"{len(parts)}.parquet"))
             frame.write_parquet(parts[-1], compression="lz4")

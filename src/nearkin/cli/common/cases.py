@@ -12,6 +12,7 @@ from nearkin.cli.common import console
 from nearkin.cli.common.options import CaseOptions
 from nearkin.cli.common.tables import FILE_ROW, resolve
 from nearkin.distances.points import Ints
+from nearkin.files.layout import unnamed
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, ValueReader, clean
@@ -65,11 +66,11 @@ def fitted_names(model: Any) -> list[str]:
 def fitted_forms(model: Any) -> dict[str, Form]:
     """Return how each column that the model has a use for is to be read."""
     kinds = {name: model.encoder_.field(name).kind for name in fitted_names(model)}
-    forms: dict[str, Form] = {"number": "number", "date": "date"}
+    forms: dict[str, Form] = {"number": "number", "date": "date", "identifier": "label"}
     keyed = {part for name, _ in Constraints.of(model).keys() for part in _sources(model, name)}  # noqa: SIM118
     keyed.update(part for name in model.encoder_.names_ for part in _sources(model, name))
     return {
-        name: forms.get(kind, "text") if name in keyed else "text"
+        name: forms.get(kind, "text") if (name in keyed) != (kind == "identifier") else "text"
         for name, kind in kinds.items()
         if name != FILE_ROW and (kind != "ignore" or name in keyed)
     }
@@ -114,7 +115,7 @@ class Cases:
     ) -> None:
         self._model, self._table, self._asked = model, table, asked
         self._forms, self._renames = fitted_forms(model), {}
-        self._typist = ValueReader(reading, None, model.metadata_.get("styles", {}))
+        self._typist = ValueReader(reading, ",", model.metadata_.get("styles", {}))
         if isinstance(table, TableFile):
             self._renames = align(model, table)
             given = [self._renames.get(name, name) for name in table.names]
@@ -136,10 +137,12 @@ class Cases:
         self._typed = self._read(self._typist, self._set)
         self.names = list(dict.fromkeys([*given, *texts]))
         fitted, labels = set(fitted_names(model)), model.encoder_.identifiers_
+        # Only the first column is an index if it has no name. The others are usually empty.
+        spare = set(self.names) - fitted - set(map(unnamed, range(1, len(self.names))))
         self.identifiers = [
             name
             for name in self.names
-            if name in labels or (name not in fitted and named_like_identifier(name))
+            if name in labels or (name in spare and named_like_identifier(name))
         ]
         if asked.identifiers and not self.identifiers:
             raise ValueError("The cases have no identifier column for --id. Pick them with --row.")
@@ -181,7 +184,7 @@ class Cases:
             )
 
     def _read(self, reader: ValueReader, cells: pl.DataFrame) -> pl.DataFrame:
-        return reader.read(cells, dict.fromkeys(cells.columns, "text") | self._forms)
+        return reader.read(cells, {name: self._forms.get(name, "text") for name in cells.columns})
 
     def _picked(self, cells: pl.DataFrame, numbers: Ints, unmet: dict[Any, None]) -> Any:
         kept, wanted = np.isin(numbers, self._asked.rows), list(self._asked.identifiers)

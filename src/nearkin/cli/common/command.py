@@ -1,11 +1,13 @@
 """How every command is declared, and how it starts and ends."""
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import wraps
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,7 @@ class Command(click.Command):
             usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
         try:
+            _import_library()
             with console.reporting():
                 return super().invoke(ctx)
         except KeyboardInterrupt:
@@ -54,6 +57,16 @@ class Command(click.Command):
             if os.environ.get("NEARKIN_TRACEBACK"):
                 raise
             raise click.ClickException(console.for_the_shell(str(error))) from error
+
+
+def _import_library() -> None:
+    """Import out of the garbage collector's sight, which saves a quarter of a short run."""
+    if "nearkin.loading" not in sys.modules:
+        gc.disable()
+        import_module("nearkin.loading")
+        import_module("polars")
+        gc.freeze()
+        gc.enable()
 
 
 def examples(*lines: str) -> str:

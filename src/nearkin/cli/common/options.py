@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nearkin.cli.common.command import group
+from nearkin.cli.common.command import Decorator, group
 from nearkin.files.options import ReadOptions
 
 Pairs = tuple[tuple[str, str], ...]
@@ -18,7 +18,7 @@ OUTPUT = click.Path(dir_okay=False, readable=False)
 _MOST_KS = 10_000
 
 
-class _Pair(click.ParamType):
+class _Pair(click.ParamType[tuple[str, str]]):
     name = "COL=VALUE"
 
     def convert(self, value: str, param: Any, ctx: Any) -> tuple[str, str]:
@@ -28,12 +28,12 @@ class _Pair(click.ParamType):
         return name.strip(), setting.strip()
 
 
-def pairs(*names: str, metavar: str, help: str) -> Any:
+def pairs(*names: str, metavar: str, help: str) -> Decorator:
     """Return an option that may be repeated, each time as NAME=VALUE."""
     return click.option(*names, type=_Pair(), multiple=True, metavar=metavar, help=help)
 
 
-def several(*names: str, help: str) -> Any:
+def several(*names: str, help: str) -> Decorator:
     """Return an option that names columns: repeated, or with commas between them."""
     return click.option(*names, multiple=True, metavar="COLS", help=help)
 
