@@ -37,6 +37,7 @@ def test_without_an_identifier_a_comparable_is_named_by_its_row_in_the_file(run,
     run("fit t.csv -t y -k 1 -o m.nk")
     [record] = json.loads(run("explain m.nk --set x=4.1 --json").out)
     assert record["neighbours"][0]["identifier"] == 4
+    assert "out-of-fold" in run("evaluate m.nk t.csv --folds 2").out
 
 
 def test_explain_writes_a_page(run, folder):
@@ -78,4 +79,4 @@ def test_similar_takes_a_typed_case_a_second_table_or_every_row(run, homes):
     assert typed["area"].item() == homes["area"][:120].max()
     assert len(run("similar sales.csv new.csv -k 2").table) == 60
     every = run("similar - -k 1", stdin="x\n1\n1\n9\n").table
-    assert every["case_file_row", "file_row"].rows() == [(1, 2), (2, 1), (3, 1)]
+    assert every["case_file_row_id", "file_row_id"].rows() == [(1, 2), (2, 1), (3, 1)]

@@ -148,6 +148,8 @@ def command(
         fitted, model = _fit_plain(
             estimator(**settings, **distance), X, y, plain, cv, groups, weights
         )
+    elif cv == "loo":
+        raise click.UsageError("--folds loo is for a plain k-NN. Add --plain, or give a number.")
     else:
         estimator = nearkin.AutoKNNClassifier if for_classes else nearkin.AutoKNNRegressor
         model = estimator(**settings, max_neighbors=max_neighbors or 100, cv=cv, random_state=seed)

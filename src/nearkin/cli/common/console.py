@@ -17,7 +17,13 @@ from nearkin.grids import show
 
 _IN_PYTHON = re.compile(r" \(in Python, columns=\{.*?\}\)")
 _COLUMNS = re.compile(r"columns=(\{.*\})")
-_WORDS = {"n_neighbors=": "k=", "n_samples=": "rows=", " with columns=, as in": ", as with"}
+_WORDS = {
+    "n_neighbors=": "k=",
+    "n_samples=": "rows=",
+    " with columns=, as in": ", as with",
+    "use a classifier to predict labels": "pass --task class",
+    "nearkin.KNNImputer": "`nearkin impute`",
+}
 
 
 def for_the_shell(message: str) -> str:

@@ -12,7 +12,7 @@ from nearkin.files.values import Form
 from nearkin.table.kinds import named_like_identifier
 from nearkin.table.table import Header
 
-FILE_ROW = "file_row"
+FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it
 
 
 class Source(NamedTuple):
@@ -57,9 +57,8 @@ def read_source(
                 forms[name] = "text"
         frame = table.read(forms)
         metadata = {"header": frame.columns, "styles": table.values.styles}
-    if not any(map(named_like_identifier, frame.columns)) and FILE_ROW not in names:
+    if not any(map(named_like_identifier, frame.columns)):
         frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(FILE_ROW))
-        arguments["columns"][FILE_ROW] = {"kind": "identifier"}
     return Source(frame, arguments, metadata)
 
 
