@@ -84,10 +84,12 @@ def patched(X: Any, patches: list[Patch]) -> Any:
     A frame, a dict of columns or a list of dicts gives its like, and other rows give an array.
     """
     if nw.dependencies.is_pandas_dataframe(X):
-        X = X.copy()
+        import pandas as pd
+
+        parts = [series for _, series in X.items()]
         for patch in patches:
-            X.isetitem(patch.position, _patched_pandas(X.iloc[:, patch.position], patch))
-        return X
+            parts[patch.position] = _patched_pandas(parts[patch.position], patch)
+        return pd.concat(parts, axis=1).set_axis(X.columns, axis=1).__finalize__(X)
     if nw.dependencies.is_polars_dataframe(X):
         return X.with_columns(_patched_polars(X[:, patch.position], patch) for patch in patches)
     if nw.dependencies.is_pyarrow_table(X):
@@ -183,7 +185,7 @@ def _patched_pandas(series: Any, patch: Patch) -> Any:
         cells = np.where(series.isna(), np.array(None), series.to_numpy(object))
         cells[patch.rows] = list(new)
         return pd.Series(cells.tolist(), series.index)
-    return array
+    return pd.Series(array, series.index, copy=False)
 
 
 def _example(series: Any, patch: Patch) -> Any:
@@ -200,7 +202,7 @@ def _patched_polars(series: Any, patch: Patch) -> Any:
     cells, dtype = patch.cells(_example(series, patch)), series.dtype
     new = pl.Series(series.name, cells.tolist() if cells.dtype == object else cells)
     if isinstance(dtype, pl.Enum):
-        dtype = pl.Enum(dict.fromkeys([*dtype.categories, *new.unique().sort()]))
+        dtype = pl.Enum(list(dict.fromkeys([*dtype.categories, *new.unique().sort()])))
     fitted = new if dtype == pl.Null else new.cast(dtype, strict=False)
     if fitted.null_count() or (patch.values.type == "date" and dtype.is_numeric()):
         fitted = new  # text for a column of NaN, say

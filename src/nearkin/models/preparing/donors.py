@@ -60,7 +60,7 @@ class Filling:
 
     def filled(self) -> tuple[Ints, Column]:
         """Return the rows that got a value, and their values."""
-        got = self.sources != NONE
+        got = self.sources != NONE if (self.sources == NONE).any() else slice(None)
         rows, values = self.rows[got], self.values[got]
         if self.field.kind in CATEGORIES:
             return rows, Column("text", values.astype(np.int32), self.field.levels)

@@ -19,10 +19,17 @@ from nearkin.models.constraints import Constraints
 from nearkin.models.kernels import Kernel, needs_beyond
 from nearkin.models.predictors import check_lengths
 from nearkin.models.preparing.folds import blind_folds
-from nearkin.models.preparing.measures import Moments, gap_allowance, read_target, tracker
+from nearkin.models.preparing.measures import (
+    gap_allowance,
+    moments,
+    read_target,
+    tracker,
+    with_powers,
+)
+from nearkin.models.preparing.sweep import answers, mean_distances
 from nearkin.models.saving import pack, unpack
-from nearkin.models.targets import target_names
-from nearkin.models.votes import ClassVoter, MeanVoter, divide
+from nearkin.models.targets import Codes, target_names
+from nearkin.models.votes import ClassVoter, MeanVoter
 from nearkin.search import Index, Neighbourhood
 from nearkin.table import Table
 from nearkin.table.levels import label
@@ -31,6 +38,9 @@ FEATURES = ("target", "spread", "distance", "class_distance")
 
 _USUAL_KS = (3, 10, 30)
 _MOST_CLASSES = 1000
+_PER_CLASS = 10
+"""A class's distance is the mean of this many. The nearest alone is shared by a pair of rows in
+different folds, and a boosted model learns from it whether their labels agree."""
 
 
 class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
@@ -46,9 +56,10 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     features : list of str, optional
         Which of these to make; by default all. "target": for each k, the neighbours' mean or each
         class's share. "spread": for each k, their standard deviation or Gini impurity. "distance":
-        to the nearest row, and for each k the mean. "class_distance": to each class's nearest row.
+        to the nearest row, and for each k the mean. "class_distance": the mean to each class's
+        ten nearest rows.
     task : {"auto", "classification", "regression"}, default="auto"
-        "auto" takes numbers for classes only if they are whole, at most 20 and repeated.
+        "auto" takes numbers for classes only if they are whole, at most 10 and repeated.
     cv : int, splitter or list of folds, optional
         By default five shuffled folds, or with ``groups`` five folds of whole groups. With
         ``before`` and no groups there are none: each row sees all the strictly earlier ones.
@@ -154,7 +165,8 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             return self._reported(*self._describe(base, voter, base.points, advance))
         features = np.full((base.n_rows, len(self._names())), np.nan)
         found = np.zeros(base.n_rows, np.int64)
-        for train, test in blind_folds(self.cv, X, base.n_rows, groups, self.random_state):
+        rows = table.to_frame() if isinstance(X, Mapping) else X  # a splitter counts with len
+        for train, test in blind_folds(self.cv, rows, base.n_rows, groups, self.random_state):
             with warnings.catch_warnings():  # the whole table has given its notices
                 warnings.simplefilter("ignore", NearkinWarning)
                 fold = self._fit_casebase(table.take(train))
@@ -172,7 +184,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         return self._reported(*self._describe(base, self.voter_, base.encode(X), None))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """Return the features' names, such as ``knn10_mean`` or ``knn_nearest_yes``."""
+        """Return the features' names, such as ``knn10_mean`` or ``knn_distance_yes``."""
         self._base  # noqa: B018
         _check_feature_names_in(self, input_features, generate_names=False)
         return np.array(self._names(), object)
@@ -206,7 +218,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             nearest = {}
         else:
             each = {"target": [f"share_{label(name)}" for name in classes], "spread": ["impurity"]}
-            nearest = {"class_distance": [f"knn_nearest_{label(name)}" for name in classes]}
+            nearest = {"class_distance": [f"knn_distance_{label(name)}" for name in classes]}
         each["distance"], nearest["distance"] = ["distance"], ["knn_nearest"]
         per_k = [name for feature in self.features_ for name in each.get(feature, [])]
         last = [name for feature in self.features_ for name in nearest.get(feature, [])]
@@ -218,60 +230,52 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """Return the queries' features among some training rows, and how many rows each found."""
         ks, made, count = self.n_neighbors_, self.features_, queries.n_rows
         features, found = np.empty((count, len(self._names()))), np.empty(count, np.int64)
-        allowance = gap_allowance(base, queries)[:, None]
-        if isinstance(voter, MeanVoter):
-            moments = Moments(voter.targets, voter.weights, voter.dimensions)
+        allowance = gap_allowance(base, queries)
+        voter = voter if isinstance(voter, ClassVoter) else with_powers(voter)
+        labels = voter.labels if isinstance(voter, ClassVoter) and FEATURES[-1] in made else None
+        if labels is not None:  # for these classes, the one search mostly finds enough rows
+            common = np.flatnonzero(np.bincount(labels) * ks[-1] >= _PER_CLASS * len(labels))
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
-            found[positions] = hood.found()
-            distances, rows = hood.nearest(0)
-            distances *= allowance[positions]
-            held = distances < np.inf
-            sums = np.where(held, distances, 0).cumsum(1)
-            parts: list[Floats] = []
-            for k in ks[::-1]:
-                hood = hood.cut(k) if k < hood.k else hood
-                if isinstance(voter, ClassVoter):
-                    target = voter.answer(hood)
-                    spread = 1 - (target**2).sum(1, keepdims=True)
-                else:
-                    target, spread = moments.of(hood)
-                mean = divide(sums[:, k - 1], np.minimum(found[positions], k))[:, None]
-                each = {"target": target, "spread": spread, "distance": mean}
-                parts[:0] = [each[feature] for feature in made if feature in each]
-            distances[~held] = np.nan
+            found[positions], scale = hood.found(), allowance[positions, None]
+            target = answers(hood, voter, ks)
+            if isinstance(voter, ClassVoter):
+                spread = 1 - (target**2).sum(2, keepdims=True)
+            else:
+                target, spread = moments(target)
+            distances = mean_distances(hood, [1, *ks]) * scale[:, None]
+            each = {"target": target, "spread": spread, "distance": distances[:, 1:]}
+            parts = [each[name][:, at] for at in range(len(ks)) for name in made if name in each]
             if "distance" in made:
-                parts.append(distances[:, :1])
-            if "class_distance" in made and isinstance(voter, ClassVoter):
-                nearest = np.full((len(hood), voter.width), np.nan)
-                np.fmin.at(nearest, (np.arange(len(hood))[:, None], voter.labels[rows]), distances)
-                parts.append(nearest)
+                parts.append(distances[:, 0])
+            if labels is not None:
+                parts.append(_class_distances(hood, labels, common, voter.width) * scale)
             features[positions] = np.hstack(parts)
 
         beyond = needs_beyond(voter.weights)
         base.each(queries, visit, k=ks[-1], beyond=beyond, n_jobs=self.n_jobs, progress=progress)
-        if "class_distance" in made and isinstance(voter, ClassVoter):
+        if labels is not None:
             for code, nearest in enumerate(features[:, -voter.width :].T):
-                asked = np.flatnonzero(np.isnan(nearest) & (found >= ks[-1]))
-                apart = self._nearest(base, voter.labels == code, queries.take(asked))
-                nearest[asked] = apart * allowance[asked, 0]
+                asked = np.flatnonzero(np.isnan(nearest))
+                apart = self._search_class(base, labels == code, queries.take(asked))
+                nearest[asked] = apart * allowance[asked]
         return features, found
 
-    def _nearest(self, base: Casebase, members: NDArray[np.bool_], queries: Points) -> Floats:
-        """Return the distance to a class's nearest row, for queries that had none near them.
+    def _search_class(self, base: Casebase, members: NDArray[np.bool_], queries: Points) -> Floats:
+        """Return the mean distance to a class's nearest rows, for queries with too few near them.
 
         An index of the class's rows alone keeps the searches of all classes to the cost of one.
         """
         distances = np.full(queries.n_rows, np.nan)
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
-            distances[positions] = hood.nearest(0)[0][:, 0]
+            distances[positions] = mean_distances(hood, [_PER_CLASS]).ravel()
 
         if queries.n_rows and members.any():
             points = base.points.take(np.flatnonzero(members))
             index = Index(points, base.distance, base.rules, base.algorithm)
-            index.each(queries, visit, k=1, n_jobs=self.n_jobs)
-        return np.where(distances < np.inf, distances, np.nan)
+            index.each(queries, visit, k=_PER_CLASS, n_jobs=self.n_jobs)
+        return distances
 
     def _reported(self, features: Floats, found: Ints) -> Floats:
         k = self._k
@@ -307,6 +311,17 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         self.voter_ = (ClassVoter if "labels" in fields else MeanVoter)(**fields)
         self.n_neighbors_, self.features_, names = state["made"]
         self.target_names_ = tuple(names)
+
+
+def _class_distances(hood: Neighbourhood, labels: Codes, codes: Ints, width: int) -> Floats:
+    """Return (queries, width), known for those ``codes`` that have enough rows in the hood."""
+    means, (distances, rows) = np.full((len(hood), width), np.nan), hood.nearest(0)
+    held = np.where(distances < np.inf, labels[rows], -1)
+    for code in codes:
+        ranks = np.cumsum(held == code, axis=1, dtype=np.int32)
+        total = np.where((held == code) & (ranks <= _PER_CLASS), distances, 0).sum(1)
+        means[:, code] = np.where(ranks[:, -1] >= _PER_CLASS, total / _PER_CLASS, np.nan)
+    return means
 
 
 def _chosen(features: Any, has_classes: bool) -> list[str]:

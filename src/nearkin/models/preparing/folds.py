@@ -42,13 +42,13 @@ def blind_folds(
         train, test = (rows[np.asarray(part)] if len(part) else rows[:0] for part in given)
         if (shared := np.isin(units[test], units[train])).any():
             raise ValueError(
-                f"cv puts the {what} of row {test[shared.argmax()]} on both sides of a fold, so its "
-                "own target would reach its features. Give cv a number of folds instead."
+                f"cv puts the {what} of row {test[shared.argmax()]} on both sides of a fold, so "
+                "its own target would reach its features. Give cv a number of folds instead."
             )
         if seen[test].any():
             raise ValueError(
-                f"cv holds row {test[seen[test].argmax()]} out more than once, but it can have only "
-                "one set of features. Use folds that do not overlap, such as KFold's."
+                f"cv holds row {test[seen[test].argmax()]} out more than once, but it can have "
+                "only one set of features. Use folds that do not overlap, such as KFold's."
             )
         seen[test] = True
         if len(train) and len(test):

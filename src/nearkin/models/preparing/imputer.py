@@ -131,8 +131,8 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         metric = "euclidean" if self.metric == "nan_euclidean" else self.metric
         if not takes_columns(metric):
             raise ValueError(
-                f"The {metric_name(metric)} distance has no rule for gaps, so it cannot find donors."
-                " Use euclidean, manhattan, minkowski, chebyshev, hamming or gower."
+                f"The {metric_name(metric)} distance has no rule for gaps, so it cannot find "
+                "donors. Use euclidean, manhattan, minkowski, chebyshev, hamming or gower."
             )
         options = {name: getattr(self, name) for name in ("p", "metric_params", "algorithm")}
         base = Casebase.fit(
@@ -258,6 +258,8 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             advice = "`impute(X).audit` lists each cell."
             warnings.warn(" ".join([*imputation.notices, advice]), NearkinWarning, stacklevel=4)
         result, encoder = imputation.table, self.encoder_
+        if not hasattr(encoder, "feature_names_in_") and Table.of(X).named:
+            result = _as_array(Table.of(result))  # its names are not those of the output
         wrapped = getattr(self, "_sklearn_output_config", {}).get("transform")
         if (wrapped or get_config()["transform_output"]) != "default":
             result = _in_fitted_order(result, self)
@@ -319,8 +321,12 @@ def _in_fitted_order(result: Any, imputer: KNNImputer) -> Any:
         name = imputer.get_feature_names_out()[list(where).index(-1)]
         raise ValueError(f"With set_output, the table needs every training column; add {name!r}.")
     if isinstance(result, dict | list):
-        return table.pick(where, imputer.encoder_.layout_.header).to_frame().to_numpy()
+        return _as_array(table.pick(where, imputer.encoder_.layout_.header))
     return result if isinstance(where, range) else nw.from_native(result)[:, where].to_native()
+
+
+def _as_array(table: Table) -> Any:
+    return table.to_frame().to_numpy() if table.matrix is None else table.matrix
 
 
 def _library(X: Any) -> str:

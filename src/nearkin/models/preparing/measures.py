@@ -9,21 +9,18 @@ import numpy as np
 from nearkin.distances.points import Floats, Points
 from nearkin.errors import unknown
 from nearkin.models.casebase import Casebase, Progress
-from nearkin.models.kernels import Kernel
 from nearkin.models.targets import read_labels, read_values
 from nearkin.models.votes import ClassVoter, MeanVoter
-from nearkin.search import Neighbourhood
 
 TASKS = ("auto", "classification", "regression")
 
-_MOST_NUMBERED_CLASSES = 20
-_NOT_SUMS = ("chebyshev", "gower", "hamming")
+_MOST_NUMBERED_CLASSES = 10
 
 
 def read_target(y: Any, task: str) -> ClassVoter | MeanVoter:
     """Return a plain voter on ``y``.
 
-    Left to guess, it takes numbers for classes only if they are whole, at most 20 and repeated.
+    Left to guess, it takes numbers for classes only if they are whole, at most 10 and repeated.
     """
     if task not in TASKS:
         raise unknown("task", task, TASKS)
@@ -46,28 +43,25 @@ def _holds_values(y: Any) -> bool:
     return not (few and (distinct == np.rint(distinct)).all())
 
 
-class Moments:
-    """The weighted mean and standard deviation of the neighbours' (rows, outputs) targets."""
+def with_powers(voter: MeanVoter) -> MeanVoter:
+    """Return a voter whose answers `moments` can read."""
+    targets = voter.targets
+    centred = targets - np.median(targets, axis=0)  # or a large offset would drown the spread
+    return voter.using(targets=np.hstack([targets, centred, centred**2]))
 
-    def __init__(self, targets: Floats, weights: Kernel = "uniform", dimensions: int = 1) -> None:
-        centred = targets - np.median(targets, axis=0)  # or a large offset would drown the spread
-        powers = np.hstack([targets, centred, centred**2])
-        self._voter = MeanVoter(targets=powers, weights=weights, dimensions=dimensions)
 
-    def of(self, hood: Neighbourhood) -> tuple[Floats, Floats]:
-        """Return both as (queries, outputs), NaN where there is no neighbour."""
-        means, centred, squares = np.split(self._voter.answer(hood), 3, axis=1)
-        variances = squares - centred**2
-        return means, np.sqrt(np.where(variances < 1e-14 * squares, 0, variances))
+def moments(answers: Floats) -> tuple[Floats, Floats]:
+    """Return the neighbours' mean and standard deviation, with outputs in the last axis."""
+    means, centred, squares = np.split(answers, 3, axis=-1)
+    variances = squares - centred**2
+    return means, np.sqrt(np.where(variances < 1e-14 * squares, 0, variances))
 
 
 def gap_allowance(base: Casebase, queries: Points) -> Floats:
     """Return what scales each query's distances up from the columns that it has to all of them."""
-    if base.distance.name in _NOT_SUMS or base.expanded or queries.is_sparse:
+    if base.expanded or queries.is_sparse:  # neither can hold a gap
         return np.ones(queries.n_rows)
-    gaps = base.encoder.notes(queries)[0]
-    known = np.maximum(gaps.shape[1] - gaps.sum(1), 1)
-    return np.asarray((gaps.shape[1] / known) ** (1 / base.distance.power))
+    return base.gap_allowance(base.encoder.notes(queries)[0])
 
 
 def tracker(progress: Callable[[int, int], object] | None, total: int) -> Progress:

@@ -1,4 +1,4 @@
-"""Training rows that deserve a second look: far from the others, or at odds with their neighbours."""
+"""Rows that deserve a second look: far from the others, or at odds with their neighbours."""
 
 from numbers import Real
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from nearkin.models.base import NeighbourModel
 from nearkin.models.casebase import Progress
 from nearkin.models.plain import NearestNeighbors
 from nearkin.models.predictors import Predictor, check_lengths
-from nearkin.models.preparing.measures import Moments, gap_allowance, read_target
+from nearkin.models.preparing.measures import gap_allowance, moments, read_target, with_powers
 from nearkin.models.votes import ClassVoter, MeanVoter, divide
 from nearkin.search import Neighbourhood
 
@@ -189,11 +189,11 @@ def _against_labels(
 def _against_values(
     model: NeighbourModel, values: Floats, k: int, progress: Progress
 ) -> tuple[Floats, Floats]:
-    moments = Moments(values[:, None])
+    voter = with_powers(MeanVoter(targets=values[:, None]))
     means, spreads = np.empty((2, len(values), 1))
 
     def visit(positions: Ints, hood: Neighbourhood) -> None:
-        means[positions], spreads[positions] = moments.of(hood)
+        means[positions], spreads[positions] = moments(voter.answer(hood))
         spreads[positions[hood.found() < k]] = np.nan
 
     model.each(None, visit, k, progress=progress)

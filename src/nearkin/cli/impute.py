@@ -1,0 +1,125 @@
+"""``nearkin impute``."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import nearkin
+from nearkin.cli.common import console, options
+from nearkin.cli.common.command import Command, check_outputs, examples
+from nearkin.files.options import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@click.command(
+    "impute",
+    cls=Command,
+    epilog=examples(
+        "impute survey.csv -o filled.csv --audit donors.csv",
+        "impute survey.csv --match region --strategy draw --seed 2",
+        "impute test.csv --donors train.csv --ignore outcome --distance gower",
+    ),
+)
+@click.argument("table", type=options.INPUT)
+@click.option(
+    "--donors", type=options.INPUT, metavar="TABLE", help="Take values from this table instead."
+)
+@options.output
+@click.option(
+    "--audit", type=options.OUTPUT, metavar="FILE", help="List each gap and its donors here."
+)
+@click.option(
+    "-k", "--neighbors", "k", type=click.IntRange(1), default=5, metavar="K", help="Donors (5)."
+)
+@click.option(
+    "--strategy",
+    type=click.Choice(["mean", "median", "draw"]),
+    default="mean",
+    help="For numbers, while categories get the mode; or draw one donor's value for both.",
+)
+@click.option(
+    "--kernel", default="uniform", metavar="NAME", help="uniform (the default), distance and more."
+)
+@click.option(
+    "--fallback",
+    type=click.Choice(["typical", "keep"]),
+    default="typical",
+    help="With no usable donor: use the whole class or column (the default), or keep the gap.",
+)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="To draw.")
+@options.as_json
+@options.force
+@options.threads
+@options.columns
+@options.distance
+@options.reading
+def command(
+    table: str,
+    donors: str | None,
+    output: str,
+    audit: str | None,
+    k: int,
+    strategy: str,
+    kernel: str,
+    fallback: str,
+    seed: int,
+    as_json: bool,
+    force: bool,
+    threads: int | None,
+    columns: options.ColumnOptions,
+    distance: dict[str, Any],
+    reading: ReadOptions,
+) -> None:
+    """Fill a table's gaps from its most similar rows.
+
+    Rows and columns keep their order, and other cells their values. Identifiers and ignored
+    columns are copied, gaps and all. The one constraint is --match, which gives donation classes.
+    """
+    from nearkin.cli.common.preparing import read_like, write_back
+    from nearkin.cli.common.tables import FILE_ROW, read_source
+    from nearkin.files.values import pick
+    from nearkin.files.writing import output_format, write_table
+
+    if columns.before or columns.exclude_same or columns.within:
+        raise click.UsageError("Of the constraints, impute takes only --match.")
+    if audit == "-":
+        raise click.UsageError("The audit needs a file's name, not -.")
+    check_outputs([output, audit], [table, donors], force)
+    for path in filter(None, [output, audit]):
+        output_format(path)
+    source = read_source(donors or table, reading, columns)
+    frame = pick(source.frame, source.metadata["header"])
+    if FILE_ROW not in frame:
+        source.settings["columns"].pop(FILE_ROW, None)
+    imputer = nearkin.KNNImputer(
+        k,
+        weights=kernel,
+        strategy=strategy,
+        fallback=fallback,
+        random_state=seed,
+        n_jobs=threads or -1,
+        **source.settings,
+        **distance,
+    ).fit(frame)
+    imputer.metadata_ = source.metadata
+    if donors:
+        frame = read_like(imputer, table, reading)
+    with console.progress("Imputing") as advance:
+        done = imputer.impute(frame, audit=bool(audit), progress=advance)
+    if audit:
+        write_table(_from_one(done.audit), audit)
+    write_back(done.table, output, as_json)
+    for notice in done.notices:
+        console.say(f"Note: {notice}")
+    cells = console.counted(sum(done.filled.values()), "gap")
+    told = f"Filled {cells} in {console.counted(len(done.filled), 'column')}."
+    console.say(told if done.filled or done.notices else "There are no gaps to fill.")
+
+
+def _from_one(audit: "pl.DataFrame") -> "pl.DataFrame":
+    """Count rows from 1 below the header, as the other commands do."""
+    import polars as pl
+
+    return audit.with_columns(pl.col(r"^(row|drawn|donor_\d+)$").cast(pl.Int64) + 1)
