@@ -66,7 +66,7 @@ def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     counts = evaluation.confusion[np.ix_(shown, shown)]
     shares, ticks = ratio(counts, sizes[shown, None], 0), np.arange(len(shown))
     ax.pcolormesh(ticks, ticks, shares, cmap="Blues", vmin=0, vmax=1, shading="nearest")
-    style: dict[str, Any] = {"ha": "center", "va": "center", "size": min(11, 70 / len(shown))}
+    style: dict[str, Any] = {"ha": "center", "va": "center", "size": min(11, 85 / len(shown))}
     for (row, column), count in np.ndenumerate(counts):
         if count or len(shown) < 6:
             colour = "white" if shares[row, column] > 0.55 else INK

@@ -1,15 +1,18 @@
 """Score a model or its predictions, always on rows that it did not learn from."""
 
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.distances.points import Floats
 from nearkin.grids import show
 from nearkin.models.predictors import Predictor
+from nearkin.models.preparing.measures import read_target
 from nearkin.models.targets import class_code, label_array, read_labels, read_values
 from nearkin.models.votes import ClassVoter, MeanVoter
 from nearkin.selection.evaluation import Evaluation
@@ -64,7 +67,8 @@ def evaluate(
         Adds the ratio study of each group.
     probabilities, classes : optional
         For ``evaluate(actual, predicted)``: (rows, classes) probabilities, and the classes in
-        order. Without either, predictions that are floats are values and all others are labels.
+        order. Without either, numbers are values, unless they are whole and few, or integers
+        that are mostly exact.
 
     Returns
     -------
@@ -122,7 +126,10 @@ def fitted_model(model: Any) -> Any:
 def predict_fairly(model: Any, X: Any, y: Any) -> Predictions:
     """Return a fitted model's predictions, without letting a training row speak for itself."""
     chooser, model = model, fitted_model(model)
-    study = Study.of(model, X, y)
+    queries = X
+    if isinstance(model, Pipeline) and isinstance(model[-1], Predictor):
+        queries, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    study = Study.of(model, queries, y)
     rows = np.arange(len(study.actual))
     if not isinstance(model, Predictor):
         return Predictions.of(study, rows, study.ask(model, X, rows), model, "rows")
@@ -156,10 +163,11 @@ def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predi
         raise ValueError(f"There are {len(guesses)} predictions for {len(actual)} actual targets.")
     cells = guesses.ravel().tolist()
     known = [cell for cell in cells if cell is not None and cell == cell]
-    floats = any(isinstance(cell, float | np.floating) for cell in known)
-    if floats and order is None and probabilities is None:
+    if order is None and probabilities is None and _are_values(np.asarray(actual), guesses, known):
         values = read_values(actual)
-        return Predictions(values, guesses.astype(float).reshape(values.shape))
+        if np.isinf(guesses := guesses.astype(float)).any():
+            raise ValueError(f"Prediction {np.argwhere(np.isinf(guesses))[0, 0]} is infinite.")
+        return Predictions(values, guesses.reshape(values.shape))
     codes, found = read_labels(actual, order)
     if order is None and known:
         with_classes(found, read_labels(label_array(known), strict=False)[1])
@@ -175,9 +183,23 @@ def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predi
                 f"probabilities has shape {probabilities.shape}, but there are {len(codes)} rows "
                 f"and {len(classes)} classes. List its columns' classes in `classes`."
             )
-        if ((probabilities < 0) | (probabilities > 1 + 1e-9)).any():
+        stated = probabilities[recode(guesses.ravel(), classes) >= 0]
+        if not ((stated >= 0) & (stated <= 1 + 1e-9)).all():
             raise ValueError("probabilities must lie between 0 and 1.")
     return Predictions(found[codes], guesses.reshape(len(codes)), probabilities, classes)
+
+
+def _are_values(actual: NDArray[Any], guesses: NDArray[Any], known: list[Any]) -> bool:
+    """Tell predicted values from predicted labels, which may be numbers too."""
+    if actual.dtype.kind not in "fiu" or not all(isinstance(cell, Real) for cell in known):
+        return any(isinstance(cell, float) for cell in known) and actual.dtype.kind == "O"
+    if actual.size != guesses.size or actual.size != len(actual) or np.isinf(known).any():
+        return True
+    both = np.concatenate([actual.ravel(), known])
+    often_exact = np.mean(actual.ravel() == guesses.ravel()) >= 0.5
+    if often_exact and all(isinstance(cell, Integral) for cell in known):
+        return False
+    return isinstance(read_target(both, "auto"), MeanVoter)
 
 
 def _groups(by: Any, table: Table | None, told: Predictions) -> Column | None:
@@ -231,8 +253,9 @@ def _of_classes(told: Predictions, classes: NDArray[Any]) -> Evaluation:
 
     notes = []
     if (never := (predicted == 0) & (counts > 0)).any():
+        lost = counts[never].sum()
         notes.append(
-            f"Never predicted: {_some(classes[never])} ({counts[never].sum():,} rows), so "
+            f"Never predicted: {_some(classes[never])} ({lost:,} row{'s' * int(lost > 1)}), so "
             "precision is undefined there. Balanced class weights or a smaller k may help."
         )
     if not counts.all():

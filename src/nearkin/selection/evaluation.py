@@ -137,7 +137,7 @@ class Evaluation:
     def grids(self) -> dict[str, Grid]:
         """Return the tables for people to read, by heading."""
         scores = [
-            [title(name), figure(value), figure(self.baseline[name])]
+            [title(name), figure(value, name), figure(self.baseline[name], name)]
             for name, value in self.scores.items()
         ]
         grids = {"Scores": Grid(["", "model", "baseline"], scores)}
@@ -177,17 +177,13 @@ class Evaluation:
         return f'<div class="tex2jax_ignore mathjax_ignore">{words}{tables}</div>'
 
 
-def figure(value: Any) -> str:
-    """Spell a figure so that those of one column line up."""
+def figure(value: Any, name: str = "") -> str:
+    """Spell a figure: to three decimals, unless the score so named is in the target's units."""
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if np.isnan(value):
         return "-"
-    return (
-        f"{round(value, 3) + 0.0:.3f}"
-        if 0.005 < abs(value) < 100 or abs(value) < 1e-12
-        else show(value)
-    )
+    return show(value) if name in ("rmse", "mae") else f"{round(value, 3) + 0.0:,.3f}"
 
 
 def _plain(value: Any) -> Any:

@@ -145,7 +145,7 @@ def column_spread(X: Any) -> Importance:
     array([0., 2.])
     """
     table = Table.of(X)
-    summary = TableEncoder().summarise(table)
+    summary = TableEncoder(scale="zscore").summarise(table)
     kept = [at for at in range(table.shape[1]) if summary.types.get(at, "number") == "number"]
     if not kept:
         raise ValueError("The table has no column of numbers.")

@@ -91,7 +91,9 @@ class Opinion:
     def grids(self, count: int = 10) -> dict[str, Grid]:
         """Return the tables for people to read, by heading."""
         ours, theirs = self.neighbours.scores, self.other.scores
-        scores = [[title(name), figure(ours[name]), figure(theirs[name])] for name in theirs]
+        scores = [
+            [title(name), figure(ours[name], name), figure(theirs[name], name)] for name in theirs
+        ]
         rows = self.table(count).to_dict()
         return {
             "Scores": Grid(["", "neighbours", "other"], scores),

@@ -148,7 +148,11 @@ def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: Any, stratify: bool) ->
         cv = (StratifiedKFold if stratify else KFold)(count, shuffle=True, random_state=0)
     rows = np.arange(len(y))
     splits = check_cv(cv, y, classifier=stratify).split(X, y, groups)
-    folds = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in splits]
+
+    def numbered(part: Any) -> Ints:
+        return rows[np.asarray(part)] if len(part) else rows[:0]
+
+    folds = [(numbered(train), numbered(test)) for train, test in splits]
     if not folds:
         raise ValueError("cv gave no folds. If it is a generator, it has been used up.")
     return folds
