@@ -47,10 +47,10 @@ class Patch(NamedTuple):
         if kind == "date":
             moments = to_dates(values)
             if isinstance(like, str):
-                return np.datetime_as_string(moments, "auto").astype(object)
-            return moments.astype("M8[D]" if type(like) is dt.date else "M8[us]").astype(object)
+                return np.array(np.datetime_as_string(moments, "auto"), object)
+            return np.array(moments.astype("M8[D]" if type(like) is dt.date else "M8[us]"), object)
         if isinstance(like, dt.timedelta | np.timedelta64):
-            return np.rint(values * 86_400e6).astype("m8[us]").astype(object)
+            return np.array(np.rint(values * 86_400e6).astype("m8[us]"), object)
         if isinstance(like, bool | np.bool_):
             return np.asarray(values >= 0.5)
         if isinstance(like, Integral):
@@ -144,7 +144,7 @@ def _patched_array(X: Any, table: Table, patches: list[Patch]) -> NDArray[Any]:
         numbers = all(table.column(at).type == "number" for at in range(table.shape[1]))
         if numbers:  # None was the only reason for objects
             with suppress(TypeError):
-                return array.astype(float)
+                return np.array(array, float)
     return np.asarray(array)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import _check_feature_names_in
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from nearkin.distances import metric_name
 from nearkin.distances.points import Floats, Ints, Points
@@ -107,28 +107,27 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         n_jobs: int | None = -1,
     ) -> None:
         arguments = locals()
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Keep the rows of ``X`` and their targets. Only `fit_transform` uses ``groups``."""
         if metric_name(self.metric) == "precomputed":
             raise ValueError("Features are made fold by fold from rows, not precomputed distances.")
         base, voter = self._fit_casebase(X), read_target(y, self.task)
-        check_lengths(
-            base.n_rows, len(voter.labels if isinstance(voter, ClassVoter) else voter.targets)
-        )
+        targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets
+        check_lengths(base.n_rows, len(targets))
         if isinstance(voter, ClassVoter) and voter.width > _MOST_CLASSES:
             raise ValueError(
                 f"The target has {voter.width:,} classes, and each would get features of its own; "
                 f"the limit is {_MOST_CLASSES:,}. Merge the rare ones, or use task='regression'."
             )
-        names = target_names(y)
-        for name in set(names) & set(base.table.names if base.table.named else ()):
-            if name not in base.encoder.identifiers_:
-                raise ValueError(
-                    f"The target {name!r} is also a column of X, so each row's own target would "
-                    "choose its neighbours. Drop that column from X."
-                )
+        names, shown = target_names(y), base.table.names if base.table.named else ()
+        for name in set(names).intersection(shown).difference(base.encoder.identifiers_):
+            raise ValueError(
+                f"The target {name!r} is also a column of X, so each row's own target would "
+                "choose its neighbours. Drop that column from X."
+            )
         asked = self.n_neighbors
         if asked is None:
             asked = [k for k in _USUAL_KS if 2 * k <= base.n_rows] or 1
@@ -137,12 +136,8 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         if not ks:
             raise ValueError("n_neighbors is empty. Give at least one k, such as [5].")
         self.voter_ = voter.using(weights=self.weights, dimensions=len(base.sources))
-        self.casebase_, self.n_neighbors_, self.features_, self.target_names_ = (
-            base,
-            ks,
-            made,
-            names,
-        )
+        self.casebase_, self.target_names_ = base, names
+        self.n_neighbors_, self.features_ = ks, made
         return self
 
     def fit_transform(
@@ -161,7 +156,8 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         table = Table.of(X)
         base, voter = self.fit(table, y).casebase_, self.voter_
         advance = tracker(progress, base.n_rows)
-        if self.before and self.cv is None and groups is None:
+        in_time_order = bool(Constraints(before=self.before).keys())
+        if in_time_order and self.cv is None and groups is None:
             return self._reported(*self._describe(base, voter, base.points, advance))
         features = np.full((base.n_rows, len(self._names())), np.nan)
         found = np.zeros(base.n_rows, np.int64)
@@ -185,7 +181,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Return the features' names, such as ``knn10_mean`` or ``knn_distance_yes``."""
-        self._base  # noqa: B018
+        check_is_fitted(self)
         _check_feature_names_in(self, input_features, generate_names=False)
         return np.array(self._names(), object)
 

@@ -123,7 +123,8 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         n_jobs: int | None = -1,
     ) -> None:
         arguments = locals()
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns of ``X`` and keep its rows as donors. ``y`` is not used."""

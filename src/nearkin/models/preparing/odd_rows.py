@@ -217,4 +217,7 @@ def _mean(count: int, owners: Ints, places: Floats, values: Floats) -> Floats:
     unknown = np.isnan(values)
     if unknown.any():
         places, values = np.where(unknown, 0, places), np.where(unknown, 0, values)
-    return divide(np.bincount(owners, places * values, count), np.bincount(owners, places, count))
+    sums, totals = np.array(
+        [np.bincount(owners, part, count) for part in (places * values, places)]
+    )
+    return divide(sums, totals)

@@ -65,9 +65,8 @@ class Pools(NamedTuple):
         order = np.lexsort((hood.rows(), self.values, self.owners))
         entries, within = self._quantiles(order, pools, chances)
         counts = hood.counts[entries]
-        return hood.members[
-            hood.firsts[entries] + np.clip(within * counts, 0, counts - 1).astype(int)
-        ]
+        offsets = np.clip(within * counts, 0, counts - 1).astype(np.int64)
+        return np.asarray(hood.members[hood.firsts[entries] + offsets])
 
     def _totals(self) -> Floats:
         return np.add.reduceat(self.weights, self.hood.starts[:-1])

@@ -35,8 +35,8 @@ def mean_distances(hood: Neighbourhood, ks: Sequence[int]) -> Floats:
 
 def _means(hood: Neighbourhood, sums: Floats, ks: Sequence[int]) -> Floats:
     means = np.empty((len(hood), len(ks), sums.shape[1]))
-    entries = hood.starts, hood.distances, hood.counts, sums, np.array(ks)
-    _running_means(*map(frozen, entries), np.empty(sums.shape[1]), means)
+    entries = frozen(hood.starts), frozen(hood.distances), frozen(hood.counts), frozen(sums)
+    _running_means(*entries, np.array(ks), np.empty(sums.shape[1]), means)
     return means
 
 
