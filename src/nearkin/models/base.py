@@ -84,12 +84,12 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
     @property
     def effective_metric_(self) -> str:
         """The name of the distance in use."""
-        return self._base.distance.name
+        return self._base.metric
 
     @property
     def algorithm_(self) -> str:
         """Which index the search has chosen, and why."""
-        return self._base.index.choice
+        return self._base.choice
 
     @property
     def metadata_(self) -> dict[str, Any]:
@@ -325,6 +325,10 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         self.metadata_ = unpack(state["metadata"])
 
     def _restore_casebase(self, state: dict[str, Any]) -> Casebase:
+        if "reranking" in state:
+            from nearkin.models.reranking import Reranked
+
+            return Reranked.from_state(state)
         return Casebase.from_state(state)
 
 

@@ -12,6 +12,7 @@ from nearkin.distances import Distance, fit_distance, is_minkowski, takes_column
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.constraints import Constraints
 from nearkin.models.own_rows import Fingerprints, labelled
+from nearkin.models.votes import Voter
 from nearkin.search import Index, Neighbourhood, Rule
 from nearkin.table import Table, TableEncoder, unscaled
 
@@ -116,6 +117,19 @@ class Casebase:
         Every neighbourhood that an estimator sees comes through here.
         """
         self.index.each(queries, visit, **options)
+
+    def learn(self, voter: Voter) -> None:
+        """Take from the targets what the distance needs: nothing, unless it adapts to them."""
+
+    @property
+    def metric(self) -> str:
+        """The name of the distance that orders the neighbours."""
+        return self.distance.name
+
+    @property
+    def choice(self) -> str:
+        """What searches these rows, and why."""
+        return self.index.choice
 
     def take(self, rows: Ints) -> Table:
         """Return training rows as the user gave them."""

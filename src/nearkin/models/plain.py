@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearkin.distances.adaptive import reranks
 from nearkin.distances.points import Floats
 from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.casebase import Casebase
@@ -39,6 +40,10 @@ class _Plain(NeighbourModel):
         check_k(self.n_neighbors)
         if self.n_jobs != -1:
             count_threads(self.n_jobs)
+        if reranks(self.metric):
+            from nearkin.models.reranking import Reranked
+
+            return Reranked.of(self, X)
         return Casebase.fit(
             X,
             metric=self.metric,
@@ -67,6 +72,8 @@ class NearestNeighbors(_Plain):
         The default for `radius_neighbors`.
     metric : str or callable, default="minkowski"
         scikit-learn's spellings, ``"gower"``, ``"geographic"``, or a function of two rows.
+        ``"tangent"`` and ``"distortion"``, for images of ``metric_params={"shape": (28, 28)}``,
+        and the classifier's ``"dann"`` do not search every row: they re-rank an exact shortlist.
     p : float, default=2
         The Minkowski power; any number above 0.
     metric_params : dict, optional
@@ -151,6 +158,7 @@ class _PlainPredictor(_Plain, Predictor):
         """Become the fitted model, once nothing more can go wrong."""
         if voter.allowed is not None and not voter.allowed.any():
             raise ValueError("Every row's weight is zero; some must have a weight above zero.")
+        base.learn(voter)
         self.casebase_, self.voter_ = base, voter
         return self
 

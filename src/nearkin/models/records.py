@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.distances.adaptive import reranks
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import unknown
 from nearkin.table import Table
@@ -69,6 +70,8 @@ def notes(told: "Explanation") -> list[list[str]]:
         said = []
         if leave_out is not None and leave_out[at] >= 0:
             said.append(f"Left out, as it is this case itself: {next(own)}.")
+        if reranks(base.metric):
+            said.append(f"The {base.metric} distance re-ranks a Euclidean shortlist, not all rows.")
         if struck:
             said.append(f"Struck out: {_some(struck)}.")
         if not found and gaps.size and gaps[at].all():
