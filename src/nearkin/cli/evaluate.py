@@ -4,6 +4,7 @@ import click
 
 import nearkin
 from nearkin.cli.common import console, options
+from nearkin.cli.common.cluster import on_cluster
 from nearkin.cli.common.command import Command, check_outputs, examples
 from nearkin.files.options import ReadOptions
 
@@ -33,6 +34,7 @@ from nearkin.files.options import ReadOptions
 @options.threads
 @options.validation
 @options.reading
+@on_cluster
 def command(
     model_path: str,
     table: str,

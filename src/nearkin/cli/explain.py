@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from nearkin.cli.common import console, options
+from nearkin.cli.common.cluster import on_cluster
 from nearkin.cli.common.command import Command, check_outputs, examples
 from nearkin.files.options import ReadOptions
 
@@ -48,6 +49,7 @@ _SHOWN_COLUMNS = 12
 @options.threads
 @options.cases
 @options.reading
+@on_cluster
 def command(
     model_path: str,
     table: str | None,

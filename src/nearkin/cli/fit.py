@@ -1,12 +1,13 @@
 """``nearkin fit``."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import click
 
 import nearkin
 from nearkin.cli.common import console, options
+from nearkin.cli.common.cluster import clustered, on_cluster
 from nearkin.cli.common.command import Command, check_outputs, examples, group
 from nearkin.files.options import ReadOptions
 from nearkin.grids import Grid
@@ -58,6 +59,7 @@ _target = group(
         "fit sales.csv --target price -o sales.nearkin --report sales.html",
         "fit sales.csv --target price -o sales.nearkin --before sold --within lat,lon=1km",
         "fit staff.xlsx --target left -o staff.nearkin --ignore name --class-weight balanced",
+        "fit trips/ --target fare -o trips.nearkin --cluster local",
         "fit people.csv --target politics -k 1..25 --scale mccaffrey --test later.csv",
     ),
 )
@@ -89,6 +91,7 @@ _target = group(
 @_plain
 @options.distance
 @options.reading
+@on_cluster
 def command(
     table: str,
     targets: tuple[str, ...],
@@ -119,7 +122,17 @@ def command(
         raise click.UsageError("A model or a report needs a file's name, not -.")
     check_outputs([output, report], [table, test], force, model=output)
     aside = [name for name in (validation.group, plain["row_weight"]) if name]
-    source = read_source(table, reading, columns, [*targets, *aside])
+    spread = None
+    if clustered():
+        from nearkin.cli.common.spread import Spread
+
+        if report or validation.time:
+            raise click.UsageError(
+                "--report and --time need every row on this machine, so they do not go with "
+                "--cluster. To keep later rows from a prediction, use --before."
+            )
+        spread = Spread(table, reading, targets)
+    source = read_source(spread or table, reading, columns, [*targets, *aside])
     names, settings = source.frame.columns, source.settings
     settings["n_jobs"] = threads or -1
     predicted = resolve(targets, names)
@@ -127,7 +140,7 @@ def command(
         raise ValueError(
             f"{described[0]!r} is the target, so it takes no column option but --task."
         )
-    X, y = training.labelled(source.frame, predicted)
+    X, y = training.labelled(spread.known(source.frame) if spread else source.frame, predicted)
     for name in resolve(aside, X.columns):  # shown beside a neighbour, but no part of the distance
         settings["columns"].setdefault(name, {"kind": "identifier"})
 
@@ -138,6 +151,8 @@ def command(
     if for_classes or (len(predicted) == 1 and not target["task"] and training.holds_classes(y)):
         for_classes, y = True, training.as_classes(y)
         settings |= training.class_settings(y, target, plain["tie_break"])
+    if spread:  # what was decided on a sample holds for all the rows
+        X, y = cast(Any, spread.labelled(source.frame, y))
     cv, groups = training.folds(validation, X, settings["columns"], for_classes, seed)
 
     if any(plain.values()) or distance or len(predicted) > 1:
@@ -145,6 +160,7 @@ def command(
             raise click.UsageError("--max-neighbors is not for a plain k-NN: give it a range, -k.")
         estimator = nearkin.KNNClassifier if for_classes else nearkin.KNNRegressor
         weights = X[resolve(aside, names)[-1]] if plain["row_weight"] else None
+        cv = None if spread and not validation.folds else cv  # a seed alone asks for no folds
         fitted, model = _fit_plain(
             estimator(**settings, **distance), X, y, plain, cv, groups, weights
         )
@@ -171,7 +187,8 @@ def command(
         console.say(f"Wrote the report to {report}.")
     if output:
         rows = console.counted(model.n_samples_fit_, "training row")
-        console.say(f"Saved {output}. It holds the {rows}, so share it as you would the table.")
+        saved = f"{output} with the folder {output}.shards" if spread else output
+        console.say(f"Saved {saved}. It holds the {rows}, so share it as you would the table.")
     else:
         console.say("The model is not saved. Pass -o MODEL to keep it.")
 

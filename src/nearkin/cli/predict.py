@@ -4,11 +4,13 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from nearkin.cli.common import console, options
+from nearkin.cli.common.cluster import clustered, on_cluster
 from nearkin.cli.common.command import Command, check_outputs, examples
 from nearkin.files.options import ReadOptions
 
@@ -46,6 +48,7 @@ _BLOCK_ANSWERS = 2**21
 @options.threads
 @options.cases
 @options.reading
+@on_cluster
 def command(
     model_path: str,
     table: str | None,
@@ -96,12 +99,7 @@ def _predict(
     warnings.filterwarnings("ignore", r"\d+ of \d+ queries")  # those count one block only
     k = getattr(model, "n_neighbors_", None) or model.n_neighbors
     short: Counter[str] = Counter()
-    for block in blocks:
-        if hasattr(model, "assess"):
-            level = {"coverage": coverage} if coverage else {}
-            answers = model.assess(block.queries, leave_out=block.own, **level)
-        else:
-            answers = model.answer(block.queries, leave_out=block.own)
+    for block, answers in _answered(model, blocks, partial(_answer, coverage)):
         short["none"] += int((answers.found == 0).sum())
         short["few"] += int(((answers.found > 0) & (answers.found < k)).sum())
         told = _as_frame(model, answers)
@@ -120,6 +118,21 @@ def _predict(
             f"Note: No prediction for {console.counted(short['none'], 'row')}: no training row "
             "meets the constraints, or no column has a value. `nearkin explain` says which."
         )
+
+
+def _answered(model: Any, blocks: Iterator["Block"], ask: Any) -> Iterator[tuple["Block", Any]]:
+    if not clustered():
+        return ((block, ask(model, block)) for block in blocks)
+    from nearkin.models.sharded.queries import stream
+
+    return stream(model, ask, blocks)
+
+
+def _answer(coverage: float | None, model: Any, block: "Block") -> Any:
+    if hasattr(model, "assess"):
+        level = {"coverage": coverage} if coverage else {}
+        return model.assess(block.queries, leave_out=block.own, **level)
+    return model.answer(block.queries, leave_out=block.own)
 
 
 def _as_frame(model: Any, answers: Any) -> "pl.DataFrame":

@@ -1,12 +1,14 @@
 """``nearkin similar``."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import nearkin
 from nearkin.cli.common import options
+from nearkin.cli.common.cluster import clustered, on_cluster
 from nearkin.cli.common.command import Command, check_outputs, examples
 from nearkin.files.options import ReadOptions
 
@@ -40,6 +42,7 @@ _BLOCK_LINES = 2**16
 @options.columns
 @options.distance
 @options.reading
+@on_cluster
 def command(
     table: str,
     queries: str | None,
@@ -63,19 +66,29 @@ def command(
     from nearkin.files.writing import write_table
 
     check_outputs([output], [table, queries], force)
-    source = read_source(table, reading, columns)
+    spread = None
+    if clustered():
+        from nearkin.cli.common.spread import Spread
+
+        spread = Spread(table, reading)
+    source = read_source(spread or table, reading, columns)
+    rows = spread.like(source.frame) if spread else source.frame
     k = k or max(1, min(5, len(source.frame) - 1))
     settings = {"scale": "auto", "n_jobs": threads or -1} | source.settings | distance
-    model = nearkin.NearestNeighbors(k, **settings).fit(source.frame)
+    model = nearkin.NearestNeighbors(k, **settings).fit(rows)
     model.metadata_ = source.metadata
     own = not queries and (asked.rows or asked.identifiers or not asked.values)
-    with open_cases(model, source.frame if own else queries, reading, asked) as cases:
+    own_cases = table if spread else source.frame
+    with open_cases(model, own_cases if own else queries, reading, asked) as cases:
         blocks = cases.blocks(_BLOCK_LINES // k + 1)
-        write_table(_listed(model, source.frame, blocks, cases.identifiers), output, as_json)
+        if own:
+            blocks = (block._replace(own=block.numbers - 1) for block in blocks)
+        take = partial(spread.take, rows) if spread else source.frame.__getitem__
+        write_table(_listed(model, take, blocks, cases.identifiers), output, as_json)
 
 
 def _listed(
-    model: Any, table: "pl.DataFrame", blocks: Iterator["Block"], identifiers: list[str]
+    model: Any, take: Any, blocks: Iterator["Block"], identifiers: list[str]
 ) -> Iterator["pl.DataFrame"]:
     """Yield a line for each case and neighbour, nearest first."""
     import numpy as np
@@ -83,9 +96,10 @@ def _listed(
 
     for block in blocks:
         distances, rows = model.kneighbors(block.queries, leave_out=block.own)
-        case, place = np.nonzero(rows < len(table))
+        case, place = np.nonzero(rows < model.n_samples_fit_)
         lines = {f"case_{name}": block.cells[name].gather(case) for name in identifiers}
         lines = lines or {"case_row": pl.Series(block.numbers[case])}
         found = pl.DataFrame({**lines, "rank": place + 1, "distance": distances[case, place]})
-        clashes = {name: f"neighbour_{name}" for name in table.columns if name in found}
-        yield found.hstack(table[rows[case, place]].rename(clashes))
+        listed = take(rows[case, place])
+        clashes = {name: f"neighbour_{name}" for name in listed.columns if name in found}
+        yield found.hstack(listed.rename(clashes))

@@ -11,16 +11,19 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from threading import RLock
 from typing import Any
+
+import numpy as np
 
 import nearkin
 
 try:
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
     import dask
     import distributed
+    from dask.delayed import delayed
 except ImportError as error:
     raise ImportError("A cluster needs Dask: pip install 'nearkin[dask]'.") from error
 
@@ -44,7 +47,7 @@ def connect(address: str, **local: Any) -> Iterator[Any]:
         target: Any = address
         if address == "local":
             unseen = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-            settings = {"silence_logs": logging.ERROR, "scheduler_kwargs": unseen} | local
+            settings = {"silence_logs": logging.CRITICAL, "scheduler_kwargs": unseen} | local
             cluster = distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **settings)
             target = stack.enter_context(cluster)
         try:
@@ -54,7 +57,13 @@ def connect(address: str, **local: Any) -> Iterator[Any]:
                 f"No Dask scheduler answers at {address!r} ({error}). Give the address that "
                 "`dask scheduler` prints, or 'local' to start a cluster on this machine."
             ) from None
-        yield client
+        try:
+            yield client
+        except distributed.KilledWorker as error:
+            raise ConnectionError(
+                "One task has ended several workers, most likely for want of memory. Add workers, "
+                "or give each more."
+            ) from error
 
 
 def current() -> Any:
@@ -103,7 +112,7 @@ def task(function: Callable[..., Any], *inputs: Any) -> Any:
 
     Bind constants with `functools.partial`: Dask would take them apart, looking for tasks.
     """
-    return dask.delayed(function, pure=False)(*inputs)
+    return delayed(function, pure=False)(*inputs)
 
 
 def tree(join: Callable[..., Any], parts: Sequence[Any], root: Callable[..., Any]) -> Any:
@@ -122,13 +131,35 @@ def _given(value: Any) -> Any:
     return value
 
 
+class Parcel:
+    """A value that travels without copies of its arrays, and is opened once on each worker.
+
+    A model's rows, points and index are views of one array, which a plain pickle would repeat.
+    Dask takes a parcel for small, and so lets every worker have one.
+    """
+
+    def __init__(self, value: Any) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        self._pickled = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
+        firsts: dict[tuple[int, int], Any] = {}
+        self._arrays = [firsts.setdefault((one.ctypes.data, len(one)), one) for one in arrays]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_pickled": self._pickled, "_arrays": self._arrays}
+
+    @cached_property
+    def value(self) -> Any:
+        """What was sent."""
+        return pickle.loads(self._pickled, buffers=self._arrays)
+
+
 def send(client: Any, value: Any) -> Any:
-    """Send a value once, for any number of tasks to use."""
-    load = partial(pickle.loads, cloudpickle.dumps(value))
+    """Send a value once, and return its lazy `Parcel` for any number of tasks to use."""
     if client is None:
-        return task(load)
+        return given(Parcel(value))
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        return client.submit(load, pure=False)
+        return client.submit(_given, Parcel(value), pure=False)
 
 
 def in_order(client: Any, jobs: Iterable[Any], tasks_each: int = 1) -> Iterator[Any]:

@@ -1,28 +1,45 @@
 """Take Dask's frames and arrays apart into blocks of whole rows, and put results together."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from dask.base import compute
+from dask.sizeof import sizeof
 
 from nearkin.cluster.connection import given, task
 from nearkin.table.frames import is_dask
 
 
-def read_parquet(path: str | os.PathLike[str]) -> Any:
-    """Return a Parquet file, or a folder of them, as a Dask frame that the workers will read."""
-    from dask.dataframe import read_parquet
+@sizeof.register_lazy("polars")  # type: ignore[untyped-decorator]
+def _size_polars() -> None:
+    """Dask takes a Polars frame for a few bytes, and would move it about freely."""
+    import polars as pl
 
-    whole = Path(path).resolve()
-    files = sorted(whole.rglob("*.parquet")) if whole.is_dir() else [whole]
-    if not files:
-        raise ValueError(f"The folder {os.fspath(path)!r} has no Parquet files in it.")
-    # The same rows, in the same order and columns, as the commands read without a cluster.
-    return read_parquet(list(map(str, files)), index=False, dataset={"partitioning": None})
+    sizeof.register((pl.DataFrame, pl.Series), lambda frame: frame.estimated_size())
+
+
+class Partitions:
+    """A table or a column as lazy ``parts`` of any library, which estimators take as Dask's own."""
+
+    def __init__(self, parts: Sequence[Any], columns: Sequence[str] = ()) -> None:
+        self.parts, self.columns = list(parts), list(columns)
+
+    def __dask_graph__(self) -> Any:
+        return task(list, self.parts).__dask_graph__()
+
+    def __getitem__(self, name: str) -> "Partitions":
+        return self.map(itemgetter(name))
+
+    def map(self, function: Callable[[Any], Any], columns: Sequence[str] = ()) -> "Partitions":
+        """Return a function of each part."""
+        return Partitions([task(function, part) for part in self.parts], columns)
+
+    def to_delayed(self, optimize_graph: bool = False) -> list[Any]:
+        """Return the parts, as Dask's collections do."""
+        return self.parts
 
 
 def split(data: Any) -> list[Any]:
@@ -75,8 +92,6 @@ def no_rows(data: Any) -> Any:
 
 def computed(results: Any) -> Any:
     """Bring a tuple of Dask arrays to the client, with one run of what they share."""
-    from dask import compute
-
     return _like(results, list(compute(*results)))
 
 
@@ -88,7 +103,7 @@ def joined(results: Sequence[Any]) -> Any:
     return None if first is None else np.concatenate(results)
 
 
-def lazily_joined(results: Sequence[Any], sizes: Sequence[int] | None, model: Any) -> Any:
+def lazily_joined(results: Sequence[Any], sizes: Sequence[float] | None, model: Any) -> Any:
     """Return `joined` of lazy results as Dask arrays. ``model`` is the result for no rows."""
     import dask.array as da
 

@@ -71,7 +71,7 @@ class Whole:
     def searched(
         self, model: Any, digests: dict[int, Voter], rows: Ints, own: bool
     ) -> Iterator[tuple[dict[int, Voter], Ints, Neighbourhood]]:
-        """Yield, for blocks of sampled rows, the voters of their neighbours and those neighbours."""
+        """Yield ordinary voters, a block of the sampled rows, and their neighbourhood."""
         base, numbers = model.casebase_, self._rows[rows]
         whole = Block(base.points.take(numbers), numbers if own else None)
         beyond = any(needs_beyond(digest.weights) for digest in digests.values())

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -120,12 +119,16 @@ class ShardedCasebase(_StandIn):
 
     @property
     def index(self) -> Any:  # type: ignore[override]
+        raise TypeError(_AFAR)
+
+    @property
+    def choice(self) -> str:
         first = self.shards.client.compute(task(_choice, self.shards.futures[0]), sync=True)
-        return SimpleNamespace(choice=f"{first}; in the first of {len(self.shards)} shards")
+        return f"{first}; in the first of {len(self.shards)} shards"
 
     def errand(self, voter: Voter | None, **options: Any) -> Errand:
         """Return what to ask of the shards, among the rows to which a digest gives a vote."""
-        return Errand(allowed=voter and partial(_allowed, voter), **options)
+        return Errand(allowed=partial(_allowed, voter) if voter else None, **options)
 
     def blocks(self, n_queries: int, errand: Errand) -> list[slice]:
         """Cut queries into blocks whose cells, and whose neighbours, are a few megabytes."""

@@ -18,6 +18,7 @@ from nearkin.cluster import partitions
 from nearkin.cluster.connection import ready, relayed, task, tree
 from nearkin.cluster.shards import Cargo, Shard, Shards, encoded, indexed
 from nearkin.distances import Distance, fit_distance, is_minkowski, metric_name, takes_columns
+from nearkin.distances.adaptive import reranks
 from nearkin.distances.distance import ON_THE_GLOBE, refuse_gaps
 from nearkin.distances.points import Floats, Points
 from nearkin.distances.statistics import Over
@@ -29,7 +30,7 @@ from nearkin.models.sharded.casebase import ShardedCasebase
 from nearkin.models.targets import class_code, read_labels, read_values, read_weights, target_names
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
 from nearkin.search import Index, Rule
-from nearkin.table import Table, TableEncoder, unscaled
+from nearkin.table import TableEncoder, unscaled
 from nearkin.table.frames import is_dask
 from nearkin.table.kinds import named_like_identifier
 from nearkin.table.specs import Keys
@@ -51,7 +52,7 @@ class Survey(NamedTuple):
     encoder: TableEncoder
     rules: tuple[Rule, ...]
     shards: Shards
-    digest: Voter | None
+    digest: ClassVoter | MeanVoter | None
     target_names: tuple[str, ...]
     flat: bool
 
@@ -95,7 +96,7 @@ class _Reader(NamedTuple):
         cargo, values = self.cargo(summary.n_rows, y, weights)
         weights = cargo.get("row_weights", np.ones(summary.n_rows))
         if self.has_labels:
-            totals = np.bincount(cargo["labels"], weights, len(values))
+            totals = np.bincount(cargo["labels"], weights, len(values)).astype(float)
         else:
             values, totals = _range_and_mean(cargo["targets"], weights)
         return summary, summary.n_rows, _Targets(values, totals, target_names(y), np.ndim(y) == 1)
@@ -138,7 +139,7 @@ def _fitted(reader: _Reader, *parts: tuple[Any, ...]) -> TableEncoder:
     return encoder
 
 
-def _digest(model: Any, parts: list[_Targets]) -> Voter:
+def _digest(model: Any, parts: list[_Targets]) -> ClassVoter | MeanVoter:
     values, weights = [part.values for part in parts], np.concatenate([p.weights for p in parts])
     if not is_classifier(model):
         targets, weights = _range_and_mean(np.concatenate(values), weights)
@@ -152,7 +153,7 @@ def _digest(model: Any, parts: list[_Targets]) -> Voter:
     return ClassVoter(
         labels=np.arange(len(classes), dtype=np.int32),
         classes=classes,
-        row_weights=np.bincount(codes, weights, len(classes)),
+        row_weights=np.bincount(codes, weights, len(classes)).astype(float),
         class_weight=dict(class_weight) if isinstance(class_weight, Mapping) else class_weight,
         tie_break=getattr(model, "tie_break", "lowest"),
     )
@@ -164,8 +165,8 @@ def survey(
     """Learn the encoding and the classes of a Dask table, and start reading it into shards."""
     if not is_dask(X):
         raise TypeError(
-            f"client= goes with a Dask frame or array, and X is a {type(X).__name__}. Leave it out, "
-            "or pass dask.dataframe.from_pandas(X, npartitions=4), say."
+            f"client= goes with a Dask frame or array, and X is a {type(X).__name__}. Leave it "
+            "out, or pass dask.dataframe.from_pandas(X, npartitions=4), say."
         )
     client, constraints = ready(client), Constraints.of(model)
     has_targets, encoder = isinstance(model, Predictor), TableEncoder(model.columns, scale)
@@ -223,9 +224,12 @@ def spread(
 def fit_plain(model: Any, X: Any, y: Any, sample_weight: Any, client: Any) -> None:
     """Fit `NearestNeighbors`, `KNNClassifier` or `KNNRegressor` on a Dask table."""
     check_k(model.n_neighbors)
-    metric, name = model.metric, metric_name(model.metric)
-    if name == "precomputed":
-        raise ValueError("Precomputed distances cannot be put in shards. Pass X.compute().")
+    metric = model.metric
+    if reranks(metric) or (name := metric_name(metric)) == "precomputed":
+        raise ValueError(
+            f"metric={metric!r} needs all the training rows in one place. Fit on X.compute(); the "
+            "queries can still be spread over the cluster."
+        )
     scale = model.scale if is_minkowski(metric) else unscaled(model.scale)
     found = survey(model, X, y, client, scale, sample_weight)
     encoder, row = found.encoder, found.shards.take([0]).table

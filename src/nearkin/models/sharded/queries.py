@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import tee
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.cluster import partitions
-from nearkin.cluster.connection import current, given, in_order, ready, relayed, send, task
+from nearkin.cluster.connection import Parcel, current, given, in_order, ready, relayed, send, task
 from nearkin.cluster.shards import Block, Errand, Haul
 from nearkin.distances.points import Points
 from nearkin.models import explaining
-from nearkin.models.casebase import Casebase, Progress
+from nearkin.models.casebase import Progress
 from nearkin.models.explanation import Explanation
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.predictors import Predictor
@@ -41,7 +42,7 @@ class _Envoy(NamedTuple):
         return cls(envoy, base.n_rows)
 
     def among(self, queries: Points, haul: Haul) -> Any:
-        """Return the ordinary model of the rows of a haul. With no cargo, they keep their numbers."""
+        """Return the ordinary model of a haul's rows. With no cargo, they keep their numbers."""
         model, cargo = self.model, haul.cargo
         if cargo:
             points = Points.of(cargo["numbers"], cargo["codes"]) if "numbers" in cargo else None
@@ -62,8 +63,8 @@ def _errand(model: Any, k: int | None = None, struck: tuple[int, ...] = ()) -> E
     )
 
 
-def _ask(question: Question, aloud: bool, envoy: _Envoy, block: Block, haul: Haul) -> Any:
-    model = envoy.among(block.queries, haul)
+def _ask(question: Question, aloud: bool, envoy: Parcel, block: Block, haul: Haul) -> Any:
+    model = envoy.value.among(block.queries, haul)
     model._report_shortage = partial(relayed, model._report_shortage) if aloud else _keep_quiet
     return question(model, block.queries)
 
@@ -128,8 +129,8 @@ def _across_shards(model: Any, question: Question, X: Any, errand: Errand) -> An
     return partitions.lazily_joined(results, sizes, nothing)
 
 
-def _encoded(envoy: _Envoy, rows: Any) -> Block:
-    return Block(relayed(envoy.model.casebase_.encode, rows))
+def _encoded(envoy: Parcel, rows: Any) -> Block:
+    return Block(relayed(envoy.value.model.casebase_.encode, rows))
 
 
 def _by_partition(model: Any, question: Question, X: Any) -> Any:
@@ -139,23 +140,22 @@ def _by_partition(model: Any, question: Question, X: Any) -> Any:
     return partitions.lazily_joined(results, partitions.known_lengths(X), nothing)
 
 
-def _on_worker(question: Question, sent: Any, rows: Any) -> Any:
+def _on_worker(question: Question, sent: Parcel, rows: Any) -> Any:
     """Ask a whole model, on the one thread that Dask has given the task."""
-    model = copy(sent)
+    model = copy(sent.value)
     model.n_jobs = 1
-    model._queries = partial(relayed, sent._queries)
-    model._report_shortage = partial(relayed, sent._report_shortage)
+    model._queries = partial(relayed, sent.value._queries)
+    model._report_shortage = partial(relayed, sent.value._report_shortage)
     return question(model, rows)
 
 
-def stream(model: Any, question: Question, blocks: Iterable[Any]) -> Iterator[Any]:
-    """Yield ``question(model, block)`` for blocks of rows in memory, using the current cluster."""
-    base: Casebase = model.casebase_
-    if base.sharded:
-        return (question(model, block) for block in blocks)
-    client = ready()
-    sent = send(client, model)
-    return in_order(client, (task(partial(_on_worker, question), sent, given(b)) for b in blocks))
+def stream(model: Any, question: Question, blocks: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Yield each block in memory with ``question(model, block)``, using the current cluster."""
+    if model.casebase_.sharded:
+        return ((block, question(model, block)) for block in blocks)
+    client, (kept, asked) = ready(), tee(blocks)
+    ask = partial(task, partial(_on_worker, question), send(client, model))
+    return zip(kept, in_order(client, map(ask, map(given, asked))), strict=True)
 
 
 def explain(model: Any, request: explaining.Request) -> Explanation:

@@ -1,0 +1,135 @@
+"""Read a Parquet table on the workers of a cluster.
+
+A command makes its decisions, such as what the target holds, on a sample. The workers then read
+every row as the sample was read.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter, methodcaller
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.cli.common import console
+from nearkin.cli.common.tables import FILE_ROW, resolve
+from nearkin.cluster.connection import ready, task
+from nearkin.cluster.partitions import Partitions
+from nearkin.distances.points import Ints
+from nearkin.files.options import ReadOptions
+from nearkin.files.reading import TableFile, open_table
+from nearkin.files.values import Form, ValueReader, clean, pick
+from nearkin.threads import spans
+
+_SHARD_CELLS = 2**24
+_SAMPLED_ROWS = 20_000
+_MOST_CLASSES = 10_000
+
+
+class Spread(TableFile):
+    """A table in shards, whose `cells` are a sample that has every class of the ``targets``."""
+
+    def __init__(self, path: str, reading: ReadOptions, targets: Sequence[str] = ()) -> None:
+        whole, self._client = Path(path).resolve(), ready()
+        refusal = ValueError(
+            f"Workers read Parquet, a file or a folder of them, and {path!r} is neither. "
+            "Convert it, or leave out --cluster."
+        )
+        if path == "-":
+            raise refusal
+        with open_table(path, reading) as table:
+            if not isinstance(table._source, pl.LazyFrame):
+                raise refusal
+            n_rows = table._source.select(pl.len()).collect().item()
+        if not n_rows:
+            raise ValueError(f"The file {path!r} has no rows.")
+        files = sorted(whole.rglob("*.parquet")) if whole.is_dir() else [whole]
+        super().__init__(files, reading, {})
+        threads = self._client.nthreads()
+        rounds = -(-n_rows * len(self.names) // (_SHARD_CELLS * len(threads)))
+        self._spans = spans(n_rows, -(-n_rows // (rounds * len(threads))))
+        self._parts = [task(partial(_read, files, span, reading.gaps)) for span in self._spans]
+        self._step, self._targets = -(-n_rows // _SAMPLED_ROWS), resolve(targets, self.names)
+
+    def cells(self) -> Iterator[pl.DataFrame]:
+        sample = partial(_sample, self._step, self._targets[:1])
+        yield from self._client.compute([task(sample, part) for part in self._parts], sync=True)
+
+    def like(self, sample: pl.DataFrame) -> Partitions:
+        """Return all the rows, in the columns and types that the sample was given."""
+        forms: dict[str, Form] = {
+            name: "number" if dtype.is_numeric() else "date" if dtype.is_temporal() else "text"
+            for name, dtype in sample.schema.items()
+        }
+        styles: dict[str, Any] = self.values.styles
+        typed = partial(_typed, replace(self._options, **styles), forms)
+        pairs = zip(self._spans, self._parts, strict=True)
+        return Partitions([task(partial(typed, span), part) for span, part in pairs], list(forms))
+
+    def take(self, table: Any, rows: Ints) -> pl.DataFrame:
+        """Read some rows of the table that `like` gave. A model's shards lack ignored columns."""
+        distinct, picks = np.unique(rows, return_inverse=True)
+        wanted = np.split(distinct, np.searchsorted(distinct, [s.stop for s in self._spans[:-1]]))
+        jobs = [
+            task(itemgetter(some - span.start), part)
+            for part, span, some in zip(table.parts, self._spans, wanted, strict=True)
+            if len(some) or not span.start
+        ]
+        parts: list[pl.DataFrame] = self._client.compute(jobs, sync=True)
+        return pl.concat(parts, how="vertical_relaxed")[picks]
+
+    def known(self, sample: pl.DataFrame) -> pl.DataFrame:
+        """Return the sampled rows that have their targets; `labelled` counts all that do not."""
+        return _with_targets(self._targets, sample)
+
+    def labelled(self, sample: pl.DataFrame, y: Any) -> tuple[Partitions, Partitions]:
+        """Return X and y of all the rows, given the ``y`` that was made of the `known` sample."""
+        targets, table = self._targets, self.like(sample)
+        known = table.map(partial(_with_targets, targets))
+        counts = self._client.compute(known.map(len).parts, sync=True)
+        if missing := self._spans[-1].stop - sum(counts):
+            named = " or ".join(map(repr, targets))
+            console.say(f"Note: Left out {console.counted(missing, 'row')} with no {named}.")
+        names = [name for name in table.columns if name not in targets]
+        X = known.map(partial(pick, names=names), names)
+        if len(targets) > 1:
+            return X, known.map(partial(pick, names=targets))
+        pairs = zip(self.known(sample)[targets[0]].cast(y.dtype), y, strict=True)
+        spelled = {given: label for given, label in pairs if given != label}
+        labels = known[targets[0]].map(methodcaller("cast", y.dtype))
+        return X, labels.map(methodcaller("replace", spelled)) if spelled else labels
+
+
+def _read(files: list[Path], span: slice, gaps: tuple[str, ...]) -> pl.DataFrame:
+    try:
+        rows = pl.scan_parquet(files, glob=False).slice(span.start, span.stop - span.start)
+        return clean(rows.collect(), gaps)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise ValueError(
+            f"A worker cannot read the table ({str(error).splitlines()[0]}). Each must see the "
+            "same files, at the same path."
+        ) from None
+
+
+def _sample(step: int, targets: list[str], cells: pl.DataFrame) -> pl.DataFrame:
+    chosen = pl.int_range(len(cells), eager=True) % step == 0
+    for name in targets:
+        firsts = cells[name].is_first_distinct()
+        if firsts.sum() <= _MOST_CLASSES:
+            chosen |= firsts
+    return cells.filter(chosen)
+
+
+def _with_targets(targets: list[str], rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop_nulls(targets).drop_nans([n for n in targets if rows[n].dtype.is_float()])
+
+
+def _typed(
+    reading: ReadOptions, forms: dict[str, Form], span: slice, cells: pl.DataFrame
+) -> pl.DataFrame:
+    if FILE_ROW not in cells:
+        cells = cells.with_columns(pl.int_range(span.start + 1, span.stop + 1).alias(FILE_ROW))
+    return ValueReader(reading, ",", {}).read(pick(cells, forms), forms)
