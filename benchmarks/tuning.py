@@ -1,10 +1,14 @@
-"""Tuning from one search: against GridSearchCV, and against the largest k alone."""
+"""Tuning from one search: against GridSearchCV, and the largest k alone. The cost of a report."""
 
 from harness import DATA, best_time, compare, main, report  # isort: skip
 
 import json
+import subprocess
+import sys
+import tempfile
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from nearkin import KNNClassifier, KNNRegressor, KNNSearchCV, NearkinWarning
+from nearkin import KNNClassifier, KNNRegressor, KNNSearchCV, NearkinWarning, sample_path
 
 REFERENCE = DATA.parent / "reference"
 warnings.filterwarnings("ignore", "The best k", NearkinWarning)
@@ -82,12 +86,25 @@ def many_candidates(model, columns, rows=100_000):
     report(name, f"{many:.3g} s", f"k=50 alone {one:.3g} s", f"{many / one:.2f}x", "at most 2x")
 
 
+def report_on_ames():
+    fit = [Path(sys.executable).with_name("nearkin"), "fit", sample_path("ames")]
+    fit += ["--target", "Sale_Price"]
+    run = partial(subprocess.run, check=True, capture_output=True)
+    with tempfile.TemporaryDirectory() as folder:
+        page = Path(folder, "report.html")
+        both, alone = (best_time(partial(run, fit + more))[0] for more in (["--report", page], []))
+        assert "Predicting Sale_Price" in page.read_text("utf-8")
+        name = f"fit with a report of {page.stat().st_size / 1e6:.2f} MB, Ames, whole process"
+    report(name, f"{both:.3g} s", f"fit alone {alone:.3g} s", f"{both / alone:.2f}x", "at most 2x")
+
+
 CASES = {
     "attrition": attrition,
     "mnist": mnist,
     "kernels-classes-4": partial(many_candidates, KNNClassifier, 4),
     "kernels-values-8": partial(many_candidates, KNNRegressor, 8),
     "kernels-classes-16": partial(many_candidates, KNNClassifier, 16),
+    "report": report_on_ames,
 }
 
 if __name__ == "__main__":

@@ -170,11 +170,8 @@ onload = () => document.querySelector("pre").textContent = JSON.stringify(
 
 
 def test_pages_fit_a_phone_and_a_desktop_in_a_browser(ames, chromium, tmp_path):
-    frames = [
-        f'<iframe width={width} srcdoc="{html.escape((ames[0] / name).read_text("utf-8"))}"></iframe>'
-        for name in ("report.html", "cases.html")
-        for width in (360, 1200)
-    ]
+    pages = [html.escape(path.read_text("utf-8")) for path in ames[0].glob("*.html")]
+    frames = [f'<iframe width={w} srcdoc="{page}"></iframe>' for page in pages for w in (360, 1200)]
     (tmp_path / "frames.html").write_text(
         "<meta charset=utf-8>" + "".join(frames) + MEASURE, "utf-8"
     )

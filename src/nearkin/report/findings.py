@@ -16,6 +16,7 @@ from nearkin.models.preparing.odd_rows import (
     contradicted_labels,
     outlier_scores,
 )
+from nearkin.models.reranking import most_neighbours
 from nearkin.selection.curve import Curve
 from nearkin.selection.evaluating import evaluate, fitted_model, predict_fairly
 from nearkin.selection.importance import Importance, filter_importance, permutation_importance
@@ -71,9 +72,8 @@ class Findings:
         self.search = model if isinstance(model, KNNSearchCV) else None
         self.model = fitted_model(model)
         if not isinstance(self.model, Predictor):
-            raise TypeError(
-                f"A report needs a nearkin classifier or regressor; got {type(self.model).__name__}."
-            )
+            kind = type(self.model).__name__
+            raise TypeError(f"A report needs a nearkin classifier or regressor; got {kind}.")
         self.X, self.y, self.test, self.groups, self.other = X, y, test, groups, other
         self.cv = cv if isinstance(cv, str | int | None) or hasattr(cv, "split") else list(cv)
         self.table = Table.of(X)
@@ -111,7 +111,7 @@ class Findings:
 
     def _try_other_ks(self) -> Curve:
         k = self.model.n_neighbors
-        largest = max(1, min(max(30, 2 * k), len(self.table) // 3))
+        largest = max(1, min(max(30, 2 * k), len(self.table) // 3, most_neighbours(self.model)))
         grid = {"n_neighbors": np.union1d(np.geomspace(1, largest, 15).round().astype(int), k)}
         scoring = "neg_root_mean_squared_error" if self.told.classes is None else "accuracy"
         cv = "loo" if self.cv is None and self.groups is None else self.cv

@@ -51,7 +51,7 @@ def plot_map(
             "There is nothing to map: neither the case nor its comparables have coordinates. "
             "Name the columns with coordinates=(latitude, longitude)."
         )
-    known = ~np.isnan(places).any(1)
+    known = ~np.isnan(places.sum(1))
     centre = places[known][0]
     latitude = places[:, 0]
     longitude = centre[1] + (places[:, 1] - centre[1] + 180) % 360 - 180  # across the date line
@@ -87,7 +87,7 @@ def _degrees(value: float, _: int) -> str:
 
 
 def locate(told: Explanation, names: tuple[Any, Any] | None = None) -> Floats | None:
-    """Return (1 + lines, 2) degrees: the one query, then its comparables. None if there are none."""
+    """Return (1 + lines, 2) degrees: the one query, then its comparables; None if unknown."""
     encoder, metric = told.model.encoder_, told.model.effective_metric_
     found = names or _coordinates(told)
     if not found:

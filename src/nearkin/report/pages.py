@@ -99,7 +99,7 @@ def write_report(
             found=found,
             grids=found.evaluation.grids(),
             description=(description := found.model.encoder_.summary()),
-            columns=description._grid(),
+            columns=_columns(found.model, description._grid()),
             settings=_settings(found.model),
             misses=_misses(found),
             disputes=_disputes(found),
@@ -198,6 +198,15 @@ def _settings(model: Any) -> Grid:
         if (value := getattr(model, name, None)) is not None and value != {}:
             rows.append([name.replace("_", " "), value])
     return Grid(["setting", "value"], rows, (0, 1))
+
+
+def _columns(model: Any, grid: Grid) -> Grid:
+    """Add to the columns' treatments how much each counts, where the model has learned that."""
+    if (shares := getattr(model, "column_weights_", None)) is None:
+        return grid
+    rows = sorted(grid.rows, key=lambda row: -shares.get(row[0], 2))  # those left out come first
+    rows = [[name, f"{shares.get(name, 0):.1%}", *rest] for name, *rest in rows]
+    return Grid([grid.header[0], "share of distance", *grid.header[1:]], rows, (0, 2, 3, 4))
 
 
 def _listing(model: Any, table: Table, rows: Ints, columns: dict[str, Any]) -> Grid:

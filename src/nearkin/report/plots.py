@@ -74,7 +74,7 @@ def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     classes = evaluation.classes
     names = [label(classes[at], 16) for at in shown]
     crowded = len(names) * max(map(len, names)) > 36
-    ax.set_xticks(ticks, names, **({"rotation": 40, "ha": "right"} if crowded else {}))
+    ax.set_xticks(ticks, names, rotation=40 * crowded, ha="right" if crowded else "center")
     rates = [f" ({shares[at, at]:.0%})" if sizes[code] else "" for at, code in enumerate(shown)]
     ax.set_yticks(ticks, [name + rate for name, rate in zip(names, rates, strict=True)])
     ax.set(xlabel="predicted", ylabel="actual (accuracy)", ylim=(len(shown) - 0.5, -0.5))

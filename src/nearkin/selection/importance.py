@@ -195,7 +195,7 @@ def _largest_areas(
     return np.asarray(0.5 + np.abs(ratio(pairs, np.outer(sizes, sizes), 0.5) - 0.5).max(1))
 
 
-def _largest_t(values: NDArray[Any], target: Floats, by_level: bool) -> float:
+def _largest_t(values: NDArray[Any], target: NDArray[Any], by_level: bool) -> float:
     count = len(values)
     if count < 3 or np.ptp(values) == 0 or np.ptp(target) == 0:
         return 0.0

@@ -111,7 +111,7 @@ def read_times(column: Column) -> NDArray[Any]:
     if column.type == "text":
         for kind in "number", "date":
             if reading := spell(column.levels, "times", kind, None, column.counts()):
-                return np.append(reading.values, np.nan)[column.values]
+                return np.append(reading.values, np.nan).take(column.values)
         raise ValueError(
             f"Validating by time needs dates or numbers; got {column.levels.labels[0]!r}."
         )

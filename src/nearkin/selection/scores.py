@@ -156,7 +156,7 @@ def _own_probability(answers: Answers) -> Floats:
 
 
 def _surprise(answers: Answers) -> Floats:
-    return -np.log(_own_probability(answers).clip(_EPSILON, 1 - _EPSILON))
+    return np.asarray(-np.log(_own_probability(answers).clip(_EPSILON, 1 - _EPSILON)))
 
 
 def _brier(answers: Answers) -> Floats:

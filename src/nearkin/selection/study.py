@@ -32,6 +32,8 @@ class Study:
     flat : bool
         Whether the target came as one plain column.
     weights : (n,) or None
+    whole : nearkin.selection.sharded.Whole or None
+        The Dask table of which these rows are a sample.
     """
 
     X: Any
@@ -40,6 +42,7 @@ class Study:
     positive: int = -1
     flat: bool = True
     weights: Floats | None = None
+    whole: Any = None
 
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -54,7 +57,7 @@ class Study:
             codes, classes = read_labels(y, strict=order is None)
             if order is not None:
                 classes, found = with_classes(order, classes), classes
-                codes = recode(found, classes)[codes]
+                codes = recode(found, classes).astype(codes.dtype)[codes]
             named = getattr(last, "positive", None)
             positive = len(classes) - 1 if named is None else class_code(named, classes)
             study = cls(X, codes, classes, positive, True, read_weights(sample_weight, len(codes)))

@@ -37,14 +37,9 @@ class Places:
         self.distances, self.bandwidths = np.empty((2, hood.k, len(hood)))
         self.means, self.running = np.empty((2, hood.k, sums.shape[1], len(hood)))
         before, size, distance = hood.ties()
-        _lay_out(
-            *(frozen(whole, np.int64) for whole in (hood.starts, before, size)),
-            *(frozen(real, float) for real in (distance, hood.beyond, sums)),
-            self.distances,
-            self.bandwidths,
-            self.means,
-            self.running,
-        )
+        groups = frozen(hood.starts, np.int64), frozen(before), frozen(size), frozen(distance)
+        places = self.distances, self.bandwidths, self.means, self.running
+        _lay_out(*groups, frozen(hood.beyond), frozen(sums), *places)
 
     def answers(self, voter: Voter, ks: Sequence[int]) -> Floats:
         """Return (ks, q, outputs), as ``voter.answer(hood.cut(k))`` for each k."""

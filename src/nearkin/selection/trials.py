@@ -126,6 +126,8 @@ def quietly() -> Iterator[None]:
 
 def fit(estimator: Any, study: Study, rows: Ints) -> Any:
     """Return a fresh copy of the estimator, fitted on some rows."""
+    if study.whole:
+        return study.whole.fit(estimator)
     weights = {}
     if study.weights is not None:
         weights[prefix(estimator) + "sample_weight"] = study.weights[rows]
@@ -153,7 +155,8 @@ class Trial:
         last = last_step(self.model)
         if last is not self.model and len(self.model) > 1:
             queries = self.model[:-1].transform(queries)
-        points = last.casebase_.encode(queries, notify=False)
+        whole = self.study.whole
+        points = None if whole else last.casebase_.encode(queries, notify=False)
         # A class of weight 0 is no neighbour, so it changes the search.
         searches: dict[bytes | None, dict[int, Voter]] = {}
         for number, batch in enumerate(self.family.batches):
@@ -161,6 +164,10 @@ class Trial:
             allowed = None if voter.allowed is None else voter.allowed.tobytes()
             searches.setdefault(allowed, {})[number] = voter
         for voters in searches.values():
+            if whole:
+                for near, block, hood in whole.searched(last, voters, rows, leave_out is not None):
+                    self._sweep(near, block, hood, visit)
+                continue
             last.casebase_.each(
                 points,
                 lambda at, hood, voters=voters: self._sweep(voters, rows[at], hood, visit),

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.distances.points import Floats
 from nearkin.errors import NearkinWarning, unknown
 from nearkin.models.base import NeighbourModel
+from nearkin.models.reranking import most_neighbours
 from nearkin.selection.curve import Curve
 from nearkin.selection.predictions import Predictions, predict_folds
 from nearkin.selection.resampling import Fold, make_folds
@@ -22,6 +23,7 @@ from nearkin.selection.scoring import Ledger, as_scorer, name_scorers, read_scor
 from nearkin.selection.study import Study, last_step
 from nearkin.selection.trials import configured, prefix
 from nearkin.selection.validation import Validation, mean_and_spread
+from nearkin.table.frames import is_dask
 
 _LARGEST_DEFAULT_K = 301
 
@@ -115,21 +117,30 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         progress: Any = None,
     ) -> None:
         arguments = locals()
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, client: Any = None
+    ) -> Self:
         """Score every candidate, then fit the chosen one on all the rows.
 
-        ``sample_weight`` weighs each row's vote, and its part in the scores.
+        ``sample_weight`` weighs each row's vote, and its part in the scores. A Dask table is put
+        in shards, and a sample of its rows is scored by leave-one-out against all of them.
         """
         estimator = clone(self.estimator)
         if self.n_jobs is not None and hasattr(last_step(estimator), "n_jobs"):
             last_step(estimator).set_params(n_jobs=self.n_jobs)
-        study = Study.of(estimator, X, y, sample_weight)
+        if client or is_dask(X):
+            from nearkin.selection.sharded import Whole
+
+            study = Whole(X, y, sample_weight, client).study(estimator, self.cv, groups)
+        else:
+            study = Study.of(estimator, X, y, sample_weight)
         scorers = name_scorers(self.scoring, study)
         several = not (isinstance(self.scoring, str | None) or callable(self.scoring))
         lead = self._lead(scorers, several)
-        folds = make_folds(self.cv, X, study.actual, groups, study.classes is not None)
+        cv = "loo" if study.whole else self.cv
+        folds = make_folds(cv, X, study.actual, groups, study.classes is not None)
         grid = (
             _default_grid(estimator, study, folds) if self.param_grid is None else self.param_grid
         )
@@ -169,13 +180,14 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             weights = (
                 {} if study.weights is None else {prefix(chosen) + "sample_weight": study.weights}
             )
-            fitted["best_estimator_"] = model = chosen.fit(X, y, **weights)
+            model = study.whole.fit(chosen) if study.whole else chosen.fit(X, y, **weights)
+            fitted["best_estimator_"] = model
             fitted["refit_time_"] = time.perf_counter() - start
             if hasattr(model, "feature_names_in_"):
                 fitted["feature_names_in_"] = model.feature_names_in_
         for name in "best_estimator_", "refit_time_", "feature_names_in_":
-            vars(self).pop(name, None)
-        vars(self).update(fitted)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(fitted)
         self.cv_results_, self.curve_, self.n_splits_ = results, curve, len(done.test)
         self.best_index_, self.best_params_ = best, candidates[best]
         self.best_score_ = float(results[f"mean_test_{lead}"][best])
@@ -259,7 +271,8 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
 def _default_grid(estimator: Any, study: Study, folds: list[Fold] | None) -> dict[str, list[int]]:
     """Return about 25 values of k, evenly spaced in their logarithm."""
     rows = min(len(train) for train, _ in folds) if folds else len(study.actual) - 1
-    largest = max(1, min(rows // 2, int(10 * rows**0.5), _LARGEST_DEFAULT_K))
+    limits = rows // 2, 10 * rows**0.5, _LARGEST_DEFAULT_K, most_neighbours(last_step(estimator))
+    largest = max(1, int(min(limits)))
     ks = np.geomspace(1, largest, 30).round().astype(int)
     if study.classes is not None and study.width == 2:
         ks -= 1 - ks % 2
@@ -276,15 +289,15 @@ def _results(
         values = {at: held[name] for at, held in enumerate(candidates) if name in held}
         numeric = all(isinstance(value, int | float | np.number) for value in values.values())
         dtype = np.array(list(values.values())).dtype if numeric else object
-        results[f"param_{name}"] = column = np.ma.masked_all(len(candidates), dtype)
+        results[f"param_{name}"] = column = np.ma.MaskedArray(
+            np.zeros(len(candidates), dtype), True
+        )
         for at, value in values.items():
             column[at] = value
     results["params"] = candidates
+    sides = {"test": (done.test, done.samples), "train": (done.train, done.train)}
     for at, name in enumerate(names):
-        for side, splits, samples in (
-            ("test", done.test, done.samples),
-            ("train", *[done.train] * 2),
-        ):
+        for side, (splits, samples) in sides.items():
             if splits is None or samples is None:
                 continue
             results |= {f"split{i}_{side}_{name}": split[at] for i, split in enumerate(splits)}
