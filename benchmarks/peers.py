@@ -43,7 +43,7 @@ def transformed(metric, rows, queries):
 
 
 def jobs(workload, rows, queries):
-    """Return each peer that offers the workload, at its best: float32, and a tree where it helps."""
+    """Return each peer that offers the workload, with float32 and its trees where they may help."""
     k, metric, p = workload.k, workload.metric, POWERS.get(workload.metric, workload.p)
     dense = not sparse.issparse(rows)
     if metric in ("cosine", "mahalanobis") and dense:

@@ -29,7 +29,7 @@ def search(workload, rows, queries, **settings):
 
 
 def check(workload, rows, queries, ours, peers_rows):
-    """Some queries must match float64 brute force; and the peer must have solved the same problem."""
+    """Some queries must match float64 brute force, and the peer must have done the same job."""
     some = np.arange(0, queries.shape[0], queries.shape[0] // 16)
     if sparse.issparse(rows) or workload.metric == "haversine":
         every = pairwise_distances(queries[some], rows, workload.metric)
@@ -87,8 +87,8 @@ def gower_on_adult():
     import gower
 
     table = pd.read_csv(DATA / "adult.csv").drop(columns="income").dropna()
-    table = table.astype({name: object for name in table.select_dtypes(exclude="number")})
-    rows = table.astype({name: float for name in table.select_dtypes("number")})
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), object))
+    rows = table.astype(dict.fromkeys(table.select_dtypes("number"), float))
     queries = rows.iloc[:200]
 
     def theirs():

@@ -4,7 +4,22 @@ Public names are imported on first use, so that ``nearkin --help`` loads no nume
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin.auto import AutoKNNClassifier as AutoKNNClassifier
+    from nearkin.auto import AutoKNNRegressor as AutoKNNRegressor
+    from nearkin.data import sample_path as sample_path
+    from nearkin.errors import NearkinWarning as NearkinWarning
+    from nearkin.loading import load as load
+    from nearkin.models import KNNClassifier as KNNClassifier
+    from nearkin.models import KNNFeatures as KNNFeatures
+    from nearkin.models import KNNImputer as KNNImputer
+    from nearkin.models import KNNRegressor as KNNRegressor
+    from nearkin.models import NearestNeighbors as NearestNeighbors
+    from nearkin.selection import KNNSearchCV as KNNSearchCV
+    from nearkin.selection import evaluate as evaluate
+    from nearkin.table import TableEncoder as TableEncoder
 
 __version__ = "0.1.0"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
+from numba import extending, njit
 from numba.core.caching import FunctionCache
 from numpy.typing import DTypeLike, NDArray
 
@@ -38,7 +38,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return super()._index_key(signature, codegen), _shared_source()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Load machine code without importing Numba's compiler, which takes longer than a search."""
+        """Load machine code without importing Numba's compiler, which is slow to import."""
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
@@ -56,12 +56,17 @@ def inlined(function: Function) -> Function:
     return cast(Function, njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
 
 
+def intrinsic(function: Callable[..., Any], prefer_literal: bool = False) -> Any:
+    """Make a function for kernels out of one that returns a signature and emits its LLVM code."""
+    return extending.intrinsic(prefer_literal=prefer_literal)(function)
+
+
 def frozen(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Return a contiguous read-only view, so that one kernel serves memory-mapped input too."""
     array = np.ascontiguousarray(values, dtype)
     if array.flags.writeable:
         array = array.view()
-        array.setflags(False)
+        array.setflags(write=False)
     return array
 
 

@@ -70,7 +70,8 @@ def distances(metric, p, train, query, scales):
         return scipy_distance.cdist(asked != 0, rows != 0, metric)[0]
     if metric == "mahalanobis":
         covariance = np.atleast_2d(np.cov((rows - rows[0]).T))
-        inverse = np.linalg.pinv(covariance, rcond=1e-12, hermitian=True)
+        units = np.outer(*[np.where(np.diag(covariance) > 0, np.diag(covariance), 1) ** 0.5] * 2)
+        inverse = np.linalg.pinv(covariance / units, rcond=1e-12, hermitian=True) / units
         return np.sqrt(np.abs(((rows - asked) @ inverse * (rows - asked)).sum(axis=1)))
     terms = column_terms(metric, p, train, query, scales)
     gaps = [np.isnan(asked[0]), query.codes[0] == -1, np.isnan(query.places[0, ::2])]
@@ -112,13 +113,12 @@ def eligible(rules, keys, own):
 
 def tie_groups(distances, k):
     """Return the groups that hold k places, each (distance, rows), and the next distance."""
-    groups, places = [], 0
-    for row in np.argsort(distances)[: (~np.isnan(distances)).sum()]:
+    groups = []
+    for places, row in enumerate(np.argsort(distances)[: (~np.isnan(distances)).sum()]):
         if groups and distances[row] <= groups[-1][0] * (1 + 1e-9):
             groups[-1][1].append(int(row))
         elif places >= k:
             return [(d, sorted(rows)) for d, rows in groups], distances[row]
         else:
             groups.append((distances[row], [int(row)]))
-        places += 1
     return [(d, sorted(rows)) for d, rows in groups], np.inf

@@ -56,11 +56,11 @@ def random_numbers(rng, n, d, metric):
     return numbers.astype(np.float32) if rng.random() < 0.3 else numbers
 
 
-def random_case(seed, metric, as_sparse=False, most_rows=2500):
+def random_case(seed, metric, as_sparse=False, most_rows=1800):
     """Return training rows, queries, scales and rules."""
     rng = np.random.default_rng(seed)
-    n, q = int(rng.choice([3, 40, 300, most_rows])), 14
-    d = int(rng.choice([1, 2, 3, 9, 20, 70]))
+    n, q = int(rng.choice([3, 40, 300, most_rows])), 8
+    d = int(rng.choice([1, 2, 3, 9, 20, 130]))
     n = max(n, 2 * d + 200) if metric == "mahalanobis" else n
     total = n + q
     numbers = random_numbers(rng, total, d, metric)
@@ -87,6 +87,8 @@ def random_case(seed, metric, as_sparse=False, most_rows=2500):
             codes[n:][rng.random(codes[n:].shape) < 0.2] = -2
             numbers[n, 0] = np.inf if not np.isnan(numbers[:n, 0]).all() else 0
             codes[0] = 0
+    if numbers.dtype != np.uint8 and metric != "geographic":  # queries far from every row
+        numbers[-4:] += rng.normal(size=(4, d)) * [[2], [10], [1e3], [1e6]]
     points = Points.of(numbers, codes, places, keys)
     picks = np.arange(n)
     if rng.random() < 0.3 and metric != "mahalanobis":
@@ -114,8 +116,11 @@ def held_groups(hood):
     return [[(distance, sorted(rows)) for distance, rows in groups.items()] for groups in found]
 
 
-def check_case(seed, metric, p, algorithms, as_sparse=False):
+def check_case(seed, metric, p, algorithms, as_sparse=False, dtype=None):
+    """Compare one random search with the naive one. A ``dtype`` spares compiling for the others."""
     train, queries, scales, rules = random_case(seed, metric, as_sparse)
+    if dtype:
+        train, queries = (x._replace(numbers=x.numbers.astype(dtype)) for x in (train, queries))
     rng, n = np.random.default_rng(seed), train.n_rows
     k = int(min(n, rng.choice([1, 2, 5, 17, 60, n])))
     allowed = rng.random(n) < 0.6 if rng.random() < 0.3 else None

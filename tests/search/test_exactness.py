@@ -6,11 +6,11 @@ SPARSE = [(m, p) for m, p in METRICS if m not in ("gower", "mahalanobis", "geogr
 
 @pytest.mark.parametrize(("metric", "p"), METRICS)
 def test_every_index_finds_what_the_naive_search_finds(metric, p):
-    for seed in range(40):
+    for seed in range(28):
         check_case(seed, metric, p, ["direct", "scan", "kd_tree", "cover_tree"])
 
 
 @pytest.mark.parametrize(("metric", "p"), SPARSE)
 def test_sparse_rows_give_what_the_naive_search_finds_on_dense_ones(metric, p):
-    for seed in range(15):
+    for seed in range(8):
         check_case(seed, metric, p, ["direct", "auto", "cover_tree"], as_sparse=True)

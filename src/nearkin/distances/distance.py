@@ -138,8 +138,9 @@ class Distance(ABC):
             from nearkin.distances.function import FunctionDistance
 
             return FunctionDistance(**state)
-        parts = {"terms": frozen_record(Terms(**state["terms"])), "gaps": Gaps(**state["gaps"])}
-        return BuiltinDistance(**state | parts)
+        terms, gaps = frozen_record(Terms(**state["terms"])), Gaps(**state["gaps"])
+        named = {key: state[key] for key in ("name", "is_metric", "is_sparse", "origin")}
+        return BuiltinDistance(terms=terms, gaps=gaps, **named)
 
 
 @dataclass(frozen=True)
@@ -230,4 +231,4 @@ class BuiltinDistance(Distance):
         if terms.kind == LARGEST:
             parts = (parts == parts.max(axis=1, keepdims=True)) * parts
         sums = parts.sum(axis=1, keepdims=True)
-        return np.divide(parts, sums, out=np.zeros_like(parts), where=sums > 0)
+        return np.asarray(parts / np.where(sums > 0, sums, np.inf))

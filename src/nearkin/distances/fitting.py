@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.compiling import frozen_record
+from nearkin.compiling import aligned, frozen_record
 from nearkin.distances import statistics
 from nearkin.distances import terms as kinds
 from nearkin.distances.distance import (
@@ -117,7 +117,7 @@ def fit_distance(
     if over is None or name in ON_THE_GLOBE:
         over = statistics.over_blocks(points)
     else:
-        gappy = np.any(over(statistics.gaps_in), axis=0)
+        gappy = np.any(list(over(statistics.gaps_in)), axis=0)
     if gappy.any() and (is_sparse or not takes_columns(name)):
         refuse_gaps(name, points, gappy)
     p = _POWERS.get(name, params.get("p", p)) if name not in _KINDS else 1
@@ -205,8 +205,8 @@ def _whitening(
     d = len(scales)
     key = "VI" if params.get("VI") is not None else "V"
     if params.get(key) is None:  # scales cancel, but a column of weight 0 is left out
-        scales = (scales > 0) * 1.0
-        matrix = statistics.covariance(over, origin) * scales * scales[:, None]
+        scales = np.sign(scales)
+        matrix: Any = statistics.covariance(over, origin) * scales * scales[:, None]
     else:
         matrix = np.asarray(params[key], float)
     if matrix.shape != (d, d) or not np.isfinite(matrix).all():
@@ -222,5 +222,7 @@ def _whitening(
     kept = values > _SINGULAR * values[-1]
     sign, spread = (1, spread) if key == "VI" else (-1, unit)
     factor = vectors[:, kept] * values[kept] ** (sign / 2) * (spread * scales)[:, None]
-    triangle = np.linalg.qr(factor.T, mode="r").T
-    return np.pad(triangle, ((0, 0), (0, -triangle.shape[1] % (4 * WIDTH))))
+    triangle = np.linalg.qr(factor.T).R.T
+    whitening = aligned((d, triangle.shape[1] + -triangle.shape[1] % (4 * WIDTH)))
+    whitening[:, : triangle.shape[1]] = triangle
+    return whitening

@@ -12,9 +12,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from nearkin.compiling import inlined
+from nearkin.compiling import inlined, intrinsic
 
 WIDTH = 8
 ALL = 2**WIDTH - 1
@@ -109,7 +109,7 @@ def _operation(result: Any, emit: Callable[..., Any], count: int = 1) -> Any:
     def typed(*kinds: Any) -> Any:
         return result(*map(types.unliteral, kinds)), _lower(emit)
 
-    typers = {
+    typers: dict[int, Callable[..., Any]] = {
         1: lambda _, a: typed(a),
         2: lambda _, a, b: typed(a, b),
         3: lambda _, a, b, c: typed(a, b, c),
@@ -152,7 +152,7 @@ def load(_: Any, values: Any, start: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(values.dtype), WIDTH)
-        pointer = address(context, builder, values, *arguments, stored)
+        pointer = address(context, builder, values, arguments[0], arguments[1], stored)
         size = context.make_array(values)(context, builder, arguments[0]).shape
         left = builder.sub(builder.extract_value(size, 0), arguments[1])
         result = cgutils.alloca_once(builder, stored)
@@ -175,7 +175,9 @@ def read(_: Any, values: Any, start: Any) -> Any:
     """Read eight float64 values, counting through the whole array. All eight must be there."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(address(context, builder, values, *arguments, _VECTOR), align=8)
+        return builder.load(
+            address(context, builder, values, arguments[0], arguments[1], _VECTOR), align=8
+        )
 
     return _LANES(values, types.int64), emit
 
@@ -199,7 +201,7 @@ def _prefetch(_: Any, values: Any, start: Any) -> Any:
     """Start fetching the cache line that holds an element, counting through the whole array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = address(context, builder, values, *arguments, ir.IntType(8))
+        pointer = address(context, builder, values, arguments[0], arguments[1], ir.IntType(8))
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
     return types.void(values, types.int64), emit

@@ -77,9 +77,10 @@ class Points(NamedTuple):
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
         """Return some of the rows."""
+        blocks: Sequence[Any] = self
         if isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and not self.is_sparse:
-            return type(self)(*(block.take(rows, axis=0) for block in self))  # twice as fast
-        return type(self)(*(block[rows] for block in self))
+            return type(self)(*[block.take(rows, axis=0) for block in blocks])  # twice as fast
+        return type(self)(*[block[rows] for block in blocks])
 
     def frozen(self) -> Self:
         """Return read-only views, as kernels take them."""

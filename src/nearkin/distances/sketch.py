@@ -103,7 +103,8 @@ def make_sketch(terms: Terms, origin: Floats, gaps: Gaps, points: Points) -> Ske
     level_axes = np.concatenate([np.empty(0, np.int64), *map(np.add, axes, spans)])
     width = int(spans[-1]) + 3 * g
 
-    typical = []  # of each column with gaps: first coordinate, mean coordinates, variance
+    # For each column with gaps: its first coordinate, its mean coordinates and its variance.
+    typical: list[tuple[Any, Any, Any]] = []
     if norm != UNEQUAL and power >= 1:
         typical = [(j, [m], v) for j, m, v in zip(gaps.columns, *gaps.moments[1:], strict=True)]
         for j, values, shares in zip(gaps.listed - d, gaps.values, gaps.shares, strict=True):
@@ -129,13 +130,12 @@ def make_sketch(terms: Terms, origin: Floats, gaps: Gaps, points: Points) -> Ske
     return frozen_record(Sketch(norm, power, float(stretch), width, padded_origin, *layout))
 
 
-def constant_totals(terms: Terms, probes: Probes) -> Floats:
-    """Return the part of each query's total that unseen levels add to every row alike."""
-    if terms.kind > POWER or not np.count_nonzero(probes.partial):
-        return np.zeros(len(probes.partial))
-    d = len(terms.weights) - len(terms.place_scales) - probes.codes.shape[1]
-    unseen = np.hstack([np.isinf(probes.numbers[:, :d]), probes.codes == UNSEEN])
-    return np.asarray((unseen * terms.unseen[: unseen.shape[1]]).sum(axis=1))
+def add_constant_totals(terms: Terms, probes: Probes, totals: Floats) -> None:
+    """Add the part of each query's total that unseen levels add to every row alike."""
+    if terms.kind <= POWER and np.count_nonzero(probes.partial):
+        d = len(terms.weights) - len(terms.place_scales) - probes.codes.shape[1]
+        unseen = np.hstack([np.isinf(probes.numbers[:, :d]), probes.codes == UNSEEN])
+        totals += (unseen * terms.unseen[: unseen.shape[1]]).sum(axis=1)
 
 
 @inlined

@@ -4,8 +4,8 @@ Every statistic is a function of a part of the rows and a sum over the parts. Th
 of one table, so that nothing is copied whole, or the shards of a cluster.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,17 +15,17 @@ from nearkin.distances.points import GAP, Floats, Ints, Points
 from nearkin.distances.terms import DEGREE
 from nearkin.threads import spans
 
-Over = Callable[[Callable[[Points], Any]], list[Any]]
-"""Applies a function to each part of the training rows, and lists the results."""
+Over = Callable[[Callable[[Points], Any]], Iterable[Any]]
+"""Applies a function to each part of the training rows, and yields the results."""
 
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS = 2**16
 
 
 def over_blocks(points: Points) -> Over:
     """Return the `Over` of one table."""
     width = 1 + points.numbers.shape[1] + points.codes.shape[1]
     blocks = spans(points.n_rows, max(256, _BLOCK_CELLS // width)) or [slice(0)]
-    return lambda function: [function(points.take(block)) for block in blocks]
+    return lambda function: (function(points.take(block)) for block in blocks)
 
 
 def gaps_in(points: Points) -> NDArray[np.bool_]:
@@ -59,27 +59,26 @@ def _power_sums(
 
 def moments(over: Over, columns: Ints, start: Floats, scales: Floats) -> Floats:
     """Return the count, mean and variance (over n) of ``(numbers - start) * scales``."""
-    count, total, _ = sum(over(partial(_power_sums, columns, start, np.zeros(1), scales)))
+    count, total, _ = reduce(
+        np.add, over(partial(_power_sums, columns, start, np.zeros(1), scales))
+    )
     mean = total / np.maximum(count, 1)
-    _, _, squares = sum(over(partial(_power_sums, columns, start, mean, scales)))
+    _, _, squares = reduce(np.add, over(partial(_power_sums, columns, start, mean, scales)))
     return np.array([count, mean, squares / np.maximum(count, 1)])
 
 
-def _scatter(start: Floats, mean: Floats, points: Points) -> Floats:
-    values = points.numbers - start
-    values -= mean
-    return np.asarray(values.T @ values)
-
-
-def _sums(start: Floats, points: Points) -> Floats:
-    return np.append((points.numbers - start).sum(axis=0), points.n_rows)
+def _scatter(start: Floats, points: Points) -> Floats:
+    """Return the products of the columns, and of a column of ones that yields the sums."""
+    values = np.ones((points.n_rows, len(start) + 1))
+    np.subtract(points.numbers, start, out=values[:, 1:])
+    return values.T @ values
 
 
 def covariance(over: Over, start: Floats) -> Floats:
-    """Return the numbers' covariance (over n - 1)."""
-    sums = np.sum(over(partial(_sums, start)), axis=0)
-    scatter = sum(over(partial(_scatter, start, sums[:-1] / sums[-1])))
-    return np.asarray(scatter / max(sums[-1] - 1, 1))
+    """Return the numbers' covariance (over n - 1). With a typical ``start``, one pass will do."""
+    products = reduce(np.add, over(partial(_scatter, start)))
+    count, sums = products[0, 0], products[0, 1:]
+    return np.asarray((products[1:, 1:] - np.outer(sums, sums) / count) / max(count - 1, 1))
 
 
 def on_sphere(places: Floats, unit: float = DEGREE) -> Floats:
@@ -96,7 +95,7 @@ def _extremes(points: Points) -> Floats:
 
 def ranges(over: Over, d: int) -> tuple[Floats, Floats]:
     """Return the range of each of ``d`` numbers, and the angle across each place's extent."""
-    parts = np.concatenate(over(_extremes))
+    parts = np.concatenate(list(over(_extremes)))
     width = np.nan_to_num(np.fmax.reduce(parts) - np.fmin.reduce(parts))
     chords = np.linalg.norm(width[d:].reshape(-1, 3), axis=1)
     return width[:d], 2 * np.arcsin(np.minimum(chords / 2, 1))

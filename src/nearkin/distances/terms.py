@@ -36,6 +36,9 @@ EARTH_KM = 6371.0088
 
 DEGREE = math.pi / 180
 
+AHEAD = 16
+"""How many rows are fetched before they are measured."""
+
 PARALLEL = 1e-30
 """A cosine distance below this is the rounding of two parallel vectors."""
 
@@ -202,7 +205,7 @@ def level_term(terms: Terms, probes: Probes, q: int, code: int, d: int, j: int) 
     query, start = probes.codes[q, j], terms.level_starts[j]
     if (query | code) >= 0:
         sides = terms.level_terms[start + query], terms.level_terms[start + code]
-        return combine(terms.kind, sides[0], sides[1]) * (query != code)
+        return float(combine(terms.kind, sides[0], sides[1]) * (query != code))
     if query == GAP:
         return 0.0
     return float(probes.gap_terms[q, d + j] if code == GAP else terms.unseen[d + j])
@@ -224,7 +227,7 @@ def place_term(terms: Terms, probes: Probes, q: int, place: Floats, before: int,
 def _shared_weight(terms: Terms, probes: Probes, q: int, points: Points, row: int) -> float:
     """Return the weight of the columns that both the query and the row have."""
     values, d, c = points.numbers[row], points.numbers.shape[1], points.codes.shape[1]
-    weight = 0.0
+    weight: float = 0.0
     for j in range(d):
         weight += terms.weights[j] * (not math.isnan(values[j] + probes.numbers[q, j]))
     for j in range(c):
@@ -319,9 +322,12 @@ def is_plain(terms: Terms, probes: Probes, q: int) -> bool:
 
 
 @inlined
-def plain_total(terms: Terms, query: Floats, values: Any) -> float:
-    """Return the total where `is_plain` holds."""
-    return _whole_numbers(SQUARES, terms, query, values)
+def measure_plain(terms: Terms, query: Floats, numbers: Any, rows: Any, totals: Floats) -> None:
+    """Do as `measure` does, where `is_plain` holds."""
+    for i in range(len(rows)):
+        if i + AHEAD < len(rows):
+            lanes.prefetch_row(numbers, rows[i + AHEAD])
+        totals[i] = _whole_numbers(SQUARES, terms, query, numbers[rows[i]])
 
 
 @kernel
@@ -329,6 +335,9 @@ def measure(
     terms: Terms, probes: Probes, q: int, points: Points, rows: Any, totals: Floats
 ) -> None:
     """Write query ``q``'s total to each of ``rows``; NaN for a pair with no shared column."""
+    if is_plain(terms, probes, q):
+        measure_plain(terms, probes.numbers[q], points.numbers, rows, totals)
+        return
     for i in range(len(rows)):
         totals[i] = _total(terms, probes, q, points, rows[i])
 

@@ -3,7 +3,8 @@
 `index` chooses a way to search and runs it on blocks of queries. Every way offers candidates to
 the same `pool`, which holds the tie rule's bound, so all give one `neighbourhood`:
 
-* `scan` walks a k-d `tree` and filters its `leaves` in 8 bits (`tiles`), then measures what passes;
+* `scan` has a k-d `tree` with 8-bit `leaves`: a `walk` finds the leaves that matter, `tiles` scores
+  their rows, and the `sieve` measures the few that pass;
 * `direct` measures every row, for jobs too small to repay an index;
 * `inverted` reaches sparse rows through their columns;
 * `cover_tree` needs only the triangle inequality, and so serves a user's function.

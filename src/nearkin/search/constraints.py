@@ -39,7 +39,7 @@ def _columns(rules: Sequence[Rule]) -> list[tuple[int, Rule]]:
 
 def with_wrapped_keys(points: Points, rules: Sequence[Rule]) -> Points:
     """Return the rows with their longitude keys within 180 degrees of zero."""
-    for j, rule in _columns(rules):
+    for j, rule in _columns(rules) if rules else ():
         if rule.kind == "within_km" and (np.abs(points.keys[:, j + 1]) > 180).any():
             keys = points.keys.copy()
             keys[:, j + 1] -= 360 * np.rint(keys[:, j + 1] / 360)
@@ -53,7 +53,7 @@ def windows(rules: Sequence[Rule], keys: Floats) -> Floats:
     low, high = np.fmin.reduce(keys), np.fmax.reduce(keys)
     widths = np.sort(np.minimum(limits.high, high) - np.maximum(limits.low, low), axis=0)
     typical = np.take_along_axis(widths, (widths == widths).sum(axis=0)[None] // 2, axis=0)[0]
-    return np.nan_to_num(typical, nan=np.inf).clip(0)
+    return np.where(typical >= 0, typical, np.inf)
 
 
 class Limits(NamedTuple):

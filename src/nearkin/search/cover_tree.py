@@ -26,7 +26,7 @@ _MARGIN = 1e-7  # for rounding: the haversine formula loses half its digits at t
 
 def _irregular(points: Points) -> Mask:
     found = (points.codes < 0).any(axis=1) | np.isnan(points.places).any(axis=1)
-    return found if points.is_sparse else found | ~np.isfinite(points.numbers).all(axis=1)
+    return np.asarray(found if points.is_sparse else found | ~np.isfinite(points.numbers).all(1))
 
 
 def _farthest(groups: Ints, distances: Floats, count: int) -> tuple[Floats, Ints]:
@@ -133,7 +133,8 @@ class CoverTree(Searcher):
                 offer_pairs(pool, pairs[0][kept], pairs[1][kept], totals[kept])
                 counts = parts["counts"][nodes] * matter(asked, reach, radii[nodes])
                 children = ranges(parts["firsts"][nodes], counts)
-                asked, reach, parents = (np.repeat(x, counts) for x in (asked, reach, nodes))
+                asked, reach = np.repeat(asked, counts), np.repeat(reach, counts)
+                parents = np.repeat(nodes, counts)
                 sides = reach, offsets[children]
                 cover = np.minimum(*sides) + radii[children]
                 kept = matter(asked, np.maximum(*sides), cover)

@@ -48,7 +48,9 @@ class Direct(Searcher):
             scratch = np.empty(_ROWS, np.int32), np.empty(_ROWS)
             _measure_all(distance.terms, probes, limits, points, rows, pool, *scratch)
 
-        return Plan(compiled, 256, len(rows) * pair_seconds(points))
+        return Plan(
+            compiled, 2**17 // (points.numbers.shape[1] + 64) + 1, len(rows) * pair_seconds(points)
+        )
 
 
 @kernel

@@ -61,7 +61,7 @@ def spread_sample(n: int, size: int) -> Ints:
         return np.arange(n)
     edges = np.arange(size + 1) * n // size
     jitter = np.arange(size) ** 2 * (5**0.5 - 1) / 2 % 1
-    return edges[:-1] + (jitter * np.diff(edges)).astype(np.int64)
+    return np.asarray(edges[:-1] + jitter * np.diff(edges), np.int64)
 
 
 def _bundle(points: Points) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

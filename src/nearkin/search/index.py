@@ -1,12 +1,11 @@
 """The training rows, ready to search: choose an index, build it when it pays, run it in blocks."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.compiling import frozen, frozen_record
+from nearkin.compiling import frozen_record
 from nearkin.distances import Distance, Points
 from nearkin.distances.distance import BuiltinDistance
 from nearkin.distances.points import Ints
@@ -15,19 +14,15 @@ from nearkin.search.constraints import Rule, with_wrapped_keys
 from nearkin.search.direct import Direct, pair_seconds
 from nearkin.search.duplicates import Copies
 from nearkin.search.groups import TIE
+from nearkin.search.job import Job, Progress, Visit
 from nearkin.search.neighbourhood import Neighbourhood
-from nearkin.search.pool import Pool
 from nearkin.search.searcher import Corpus, Mask, Searcher
-from nearkin.threads import count_threads, run_tasks, spans
 
 ALGORITHMS = "auto", "scan", "kd_tree", "cover_tree", "direct", "brute", "ball_tree"
 MOST_ROWS = 2**31 - 128
 
-_POOL_CELLS = 2**18  # candidates held by one thread, unless one query needs more
-_TASK_SECONDS = 3e-4, 0.25  # less is not worth a thread; more keeps Ctrl-C waiting
-_NOBODY = frozen((), np.int64)
-
-Visit = Callable[[Ints, Neighbourhood], object]
+_QUICKLY_BUILT = 2048  # rows whose index is not worth storing
+_ENDLESS = 2**40  # queries
 
 
 class _Built(NamedTuple):
@@ -112,7 +107,8 @@ class Index:
 
     def state(self) -> dict[str, Any]:
         """Return the built index, without the rows, as JSON values and arrays."""
-        self._build(2**40, n_jobs=-1)
+        if self.corpus.points.n_rows > _QUICKLY_BUILT or self._name == "cover_tree":
+            self._build(_ENDLESS, n_jobs=-1)
         return self._state()
 
     def _state(self) -> dict[str, Any]:
@@ -135,7 +131,7 @@ class Index:
     @property
     def choice(self) -> str:
         """What searches these rows, and why: a name, a colon and the reason."""
-        copies, searcher, _ = self._built or self._build(2**40, n_jobs=-1)
+        copies, searcher, _ = self._built or self._build(_ENDLESS, n_jobs=-1)
         name, parts = searcher.name, searcher.parts
         reason = (
             "as asked" if self.algorithm == name else "the distance and the input allow no other"
@@ -191,7 +187,7 @@ class Index:
         allowed: Mask | None = None,
         beyond: bool = False,
         n_jobs: int | None = -1,
-        progress: Callable[[int], object] | None = None,
+        progress: Progress = None,
         loose: bool = False,
     ) -> None:
         """Search block by block, calling ``visit(positions, neighbourhood)`` from any thread.
@@ -206,7 +202,6 @@ class Index:
         loose : cut as `Neighbourhood.merge` needs it
         """
         (points, distance, rules), count = self.corpus, queries.n_rows
-        n = points.n_rows
         queries = with_wrapped_keys(distance.arrange(queries), rules)
         self._check(queries, leave_out, allowed)
         if not count:
@@ -215,51 +210,9 @@ class Index:
         if allowed is not None:
             copies, allowed = copies.among(allowed)
         plan = searcher.plan(queries, allowed, n_jobs)
-        places = n if k is None else int(k)
-        wanted = min(places + (leave_out is not None), n)
         bound = np.inf if radius is None else np.float64(radius * TIE) ** distance.power
-        # Keeping candidates sorted costs k squared, which for a huge k is more than sorting all.
-        sortable = max(1024, int(6 * math.sqrt(n)))
-        held = len(copies.heads) or n
-        room = 64 if k is None else wanted + 2 + wanted // 8 if wanted <= sortable else n + 1
-        rooms = [min(room, held + 1)]
-
-        def run(positions: Ints, room: int, bounds: Any) -> None:
-            size = max(1, _POOL_CELLS // room)
-            if len(positions) > size:
-                for span in spans(len(positions), size):
-                    run(positions[span], room, bounds[span])
-                return
-            ordered = room <= 2 * sortable or wanted <= sortable
-            pool = Pool.empty(wanted, beyond, ordered, distance.power, room, bounds)
-            block = queries if count == 1 else queries.take(positions).frozen()
-            plan.fill(block, positions, pool)
-            own = _NOBODY if leave_out is None else frozen(leave_out[positions], np.int64)
-            hood, whole = pool.neighbourhood(places, loose, copies, own)
-            if whole:
-                visit(positions, hood)
-                return
-            done, spilled = np.flatnonzero(pool.spills == 0), np.flatnonzero(pool.spills)
-            if len(done):
-                visit(positions[done], hood.take(done))
-            room = pool.totals.shape[1]
-            rooms[0] = max(rooms[0], min(room + int(np.quantile(pool.spills, 0.9)), 512))
-            run(positions[spilled], room + int(pool.spills.max()) + 1, pool.bounds[spilled])
-
-        def work(span: slice) -> None:
-            positions = np.arange(span.start, span.stop) if plan.order is None else plan.order[span]
-            run(positions, rooms[0], np.full(len(positions), bound))
-            if progress is not None:
-                progress(len(positions))
-
-        seconds = plan.seconds + wanted * 1e-7 if plan.seconds else 0.0
-        size = plan.block
-        if seconds * count > 2 * _TASK_SECONDS[0]:  # the same number of tasks for each thread
-            threads = count_threads(n_jobs)
-            size = min(size, max(6, int(_TASK_SECONDS[1] / seconds)))
-            rounds = max(-(-count // (size * threads)), min(int(seconds * count / 4e-3), 4))
-            size = -(-count // (rounds * threads))
-        run_tasks(work, spans(count, size), n_jobs if seconds else 1)
+        asked = k and int(k), bound, leave_out, bool(beyond), bool(loose), visit, progress
+        Job(queries, plan, copies, points.n_rows, distance.power, *asked).run(n_jobs)
 
     def search(self, queries: Points, k: int | None = None, **options: Any) -> Neighbourhood:
         """Return the neighbourhoods of all the queries, in order. The options are `each`'s."""
@@ -275,7 +228,7 @@ class Index:
     def _check(self, queries: Points, leave_out: Ints | None, allowed: Mask | None) -> None:
         """Refuse what would make a kernel read out of bounds."""
         points = self.corpus.points
-        for name, asked, held in zip(Points._fields, queries, points, strict=True):
+        for name, asked, held in zip(Points._fields, queries, points, strict=False):
             if asked.shape[1] != held.shape[1]:
                 raise ValueError(
                     f"The queries have {asked.shape[1]} columns of {name}, but the training rows "

@@ -27,7 +27,8 @@ from nearkin.threads import run_tasks, spans
 
 _SAMPLE = 128  # rows from which a leaf's grid is chosen
 _MOST_COORDINATES = 32768  # more could overflow a 32-bit score
-_NARROW = 32  # with no more coordinates than this, leaving some out saves nothing
+_WORTH_NARROWING = 2**17  # bytes in a leaf; below this, leaving coordinates out saves nothing
+ROUNDING, STRAY, LENGTH = range(3)  # STRAY is the rounding plus what clipping took off
 Words = NDArray[np.int32]
 
 
@@ -45,13 +46,23 @@ class Leaves(NamedTuple):
     centres: Floats  # (leaves, coordinates) of the cube...
     halves: Floats  # ...and half its side, or 0 where a coordinate is left out
     steps: Floats  # (leaves,)
-    errors: Floats  # (leaves,) the largest rounding of a row, in steps
+    errors: Floats  # (leaves, 3) in steps, the most of any row's ROUNDING, STRAY and LENGTH
 
     @classmethod
     def pack(
-        cls, tree: Tree, terms: Terms, sketch: Sketch, points: Points, rows: Words, n_jobs: Any
+        cls,
+        tree: Tree,
+        terms: Terms,
+        sketch: Sketch,
+        points: Points,
+        rows: Words,
+        spare: float,
+        n_jobs: Any,
     ) -> Self:
-        """Route ``rows`` to their leaves, encode them, and fill in the tree's boxes."""
+        """Route ``rows`` to their leaves, encode them, and fill in the tree's boxes.
+
+        A leaf may leave out coordinates that together hold a ``spare`` share of its variance.
+        """
         count, width, depth = len(tree.leaf_nodes), padded(sketch.width), -(-sketch.width // 4)
         homes = tree.route(terms, sketch, points, rows, False, n_jobs)
         panels = np.append(0, np.cumsum(-(-np.bincount(homes, minlength=count) // ROWS)))
@@ -70,14 +81,16 @@ class Leaves(NamedTuple):
             aligned((count, width)),
             aligned((count, width)),
             np.empty(count),
-            np.empty(count),
+            np.empty((count, 3)),
         )
 
         def work(span: slice) -> None:
-            floats = aligned((_SAMPLE, width)), np.empty((3, width))
+            floats = aligned((_SAMPLE, width)), np.empty((2, width))
             scratch = *floats, np.arange(_SAMPLE, dtype=np.int32), np.empty(_SAMPLE, np.int32)
             encoded = np.empty((2, width), np.uint8)
-            _pack(leaves, tree, terms, sketch, points, span.start, span.stop, *scratch, encoded)
+            _pack(
+                leaves, tree, terms, sketch, points, span.start, span.stop, spare, *scratch, encoded
+            )
 
         per_task = count * 2**20 // (len(slots) * (width + 32)) + 1
         run_tasks(work, spans(count, per_task), n_jobs)
@@ -99,30 +112,41 @@ def _deal(rows: Words, homes: Words, free: Ints, slots: Words) -> None:
 
 @inlined
 def encode(
-    norm: int, leaves: Leaves, leaf: int, at: Floats, offset: float, spare: Any, out: Any
-) -> tuple[float, float, float]:
-    """Write a point's codes on a leaf's grid, plus ``offset``, as bytes; NaN as 0.
+    norm: int,
+    leaves: Leaves,
+    leaf: int,
+    at: Floats,
+    shrink: float,
+    offset: float,
+    spare: Any,
+    out: Any,
+) -> tuple[float, float, float, float]:
+    """Write a point's codes on a leaf's grid as bytes, adding ``offset``; NaN as 0.
 
-    Returns the norm of the rounding, and the codes' sum and sum of squares.
+    The point is first drawn towards the centre by the factor ``shrink``. Returns, in steps: the
+    norm of the rounding, the squared length clipped off, and the codes' sum and sum of squares.
     """
-    centre, half, inverse = leaves.centres[leaf], leaves.halves[leaf], 1 / leaves.steps[leaf]
+    centre, half = leaves.centres[leaf], leaves.halves[leaf]
+    inverse = shrink / leaves.steps[leaf]
     picked = 4 * leaves.depths[leaf] < leaves.columns.shape[1]
     target = spare if picked else out
-    errors = sums = squares = spread(0.0)
+    errors = cut_off = sums = squares = spread(0.0)
     for j in range(0, len(at), WIDTH):
-        reach = read(half, j)
-        exact = lanes.clipped(read(at, j) - read(centre, j), 0.0 - reach, reach) * inverse
-        known = exact == exact
-        code = where(known, lanes.rounded(exact), 0.0)
-        errors = combine_lanes(norm, errors, norm_term(norm, where(known, exact - code, 0.0)))
+        whole = where(read(half, j) > 0.0, (read(at, j) - read(centre, j)) * inverse, 0.0)
+        known = whole == whole
+        whole = where(known, whole, 0.0)
+        exact = lanes.clipped(whole, -127.0, 127.0)
+        code = lanes.rounded(exact)
+        errors = combine_lanes(norm, errors, norm_term(norm, exact - code))
+        cut_off = lanes.fused(whole - exact, whole - exact, cut_off)
         sums, squares = sums + code, lanes.fused(code, code, squares)
         write(target, j, where(known, code + offset, 0.0))
     if picked:
         columns = leaves.columns[leaf]
         for j in range(4 * leaves.depths[leaf]):
             out[j] = spare[np.uint32(columns[j])]
-    error = fold(norm, errors)
-    return math.sqrt(error) if norm == SQUARES else error, lanes.total(sums), lanes.total(squares)
+    error = math.sqrt(fold(norm, errors)) if norm == SQUARES else fold(norm, errors)
+    return error, lanes.total(cut_off), lanes.total(sums), lanes.total(squares)
 
 
 @inlined
@@ -150,39 +174,59 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
             apart = lanes.larger(abs(read(sample[i], j) - read(sample[i - 1], j)), apart)
         if lanes.largest(apart) > 0:
             logs, pairs = logs + math.log(lanes.largest(apart)), pairs + 1
-    typical = max(10 * lanes.largest(deviation), 1.5 * math.exp(logs / max(pairs, 1)) * (pairs > 0))
+    typical = max(8 * lanes.largest(deviation), 1.4 * math.exp(logs / max(pairs, 1)) * (pairs > 0))
     return float(min(1.1 * lanes.largest(widest), typical))
 
 
 @inlined
-def _choose_grid(
-    norm: int, leaves: Leaves, leaf: int, sample: Floats, notes: Floats, counting: Words
-) -> None:
-    centres, halves, columns = leaves.centres[leaf], leaves.halves[leaf], leaves.columns[leaf]
-    lows, highs, variances = notes[0], notes[1], notes[2]
+def _least_kept(variances: Floats, spare: float) -> float:
+    """Return a variance such that the coordinates at or below it hold a ``spare`` share of all."""
+    budget = least = most = 0.0
+    for variance in variances:
+        budget, most = budget + spare * variance, max(most, variance)
+    for _ in range(16):
+        trial, lost = (least + most) / 2, 0.0
+        for variance in variances:
+            lost += variance if variance <= trial else 0.0
+        least, most = (trial, most) if lost <= budget else (least, trial)
+    return least
+
+
+@inlined
+def _choose_grid(norm: int, leaves: Leaves, leaf: int, sample: Floats, notes: Floats) -> None:
+    centres, halves, lows, highs = leaves.centres[leaf], leaves.halves[leaf], notes[0], notes[1]
     side = _cube_side(sample, lows, highs, centres)
     step = leaves.steps[leaf] = 1.0 if norm == UNEQUAL or side < 1e-290 else side / 254
-    half, mean_variance = 127 * step, 0.0
+    half = 127 * step
     for j in range(0, len(centres), WIDTH):
         low, high, mean = read(lows, j), read(highs, j), read(centres, j)
         centre = lanes.clipped(mean, low + half, high - half)
         centre = where(high - low > 2 * half, centre, (low + high) / 2.0)
         write(centres, j, spread(127.0) if norm == UNEQUAL else where(high >= low, centre, 0.0))
         write(halves, j, where(high >= low, half, 0.0))
-        variance = spread_along(sample, counting[: len(sample)], j)
-        write(variances, j, variance)
-        mean_variance += lanes.total(variance) / len(columns)
-    least = mean_variance * (0.2 if norm == SQUARES else 0.0)
-    kept = 0
-    for j in range(len(columns)):
-        kept += variances[j] > least
-    kept = min(-(-kept // 4) * 4, _MOST_COORDINATES)
-    if len(columns) <= _NARROW or 0.85 * len(columns) < kept < _MOST_COORDINATES:
-        leaves.depths[leaf] = len(columns) // 4
+
+
+@inlined
+def _choose_columns(
+    leaves: Leaves, leaf: int, sample: Floats, rows: Words, spare: float, variances: Floats
+) -> None:
+    """Leave out the coordinates that vary least in a sample, where that saves enough."""
+    columns, halves = leaves.columns[leaf], leaves.halves[leaf]
+    slots, count = (leaves.panels[leaf + 1] - leaves.panels[leaf]) * ROWS, len(columns)
+    leaves.depths[leaf] = count // 4
+    if slots * count < _WORTH_NARROWING:
         return
-    leaves.depths[leaf], listed = kept // 4, 0
-    for j in range(len(columns)):
-        if listed < kept and (variances[j] > least or kept - listed >= len(columns) - j):
+    for j in range(0, len(halves), WIDTH):
+        write(variances, j, spread_along(sample, rows, j))
+    least, kept, listed = _least_kept(variances, spare), 0, 0
+    for j in range(count):
+        kept += variances[j] > least
+    if kept > 0.8 * count and count <= _MOST_COORDINATES:
+        return
+    kept = min(-(-kept // 4) * 4, _MOST_COORDINATES)
+    leaves.depths[leaf] = kept // 4
+    for j in range(count):
+        if listed < kept and (variances[j] > least or kept - listed >= count - j):
             columns[listed], listed = j, listed + 1
         else:
             halves[j] = 0.0
@@ -197,6 +241,7 @@ def _pack(
     points: Points,
     first_leaf: int,
     last_leaf: int,
+    spare: float,
     at: Floats,
     notes: Floats,
     counting: Words,
@@ -212,9 +257,10 @@ def _pack(
         for i in range(size):
             picks[i] = leaves.rows[first + i * (stop - first) // size]
         locate(terms, sketch, points, picks[:size], False, at)
-        _choose_grid(sketch.norm, leaves, leaf, at[:size], notes, counting)
+        _choose_grid(sketch.norm, leaves, leaf, at[:size], notes)
+        _choose_columns(leaves, leaf, at, counting[:size], spare, notes[0])
         low, high = tree.lows[tree.leaf_nodes[leaf]], tree.highs[tree.leaf_nodes[leaf]]
-        depth, worst = leaves.depths[leaf], 0.0
+        depth, worst, stray, longest = leaves.depths[leaf], 0.0, 0.0, 0.0
         for start in range(first, stop, ROWS):
             rows = leaves.rows[start : min(start + ROWS, stop)]
             locate(terms, sketch, points, rows, False, at)
@@ -225,10 +271,14 @@ def _pack(
                     gaps = values != values
                     write(low, j, where(gaps, -np.inf, lanes.smaller(values, read(low, j))))
                     write(high, j, where(gaps, np.inf, lanes.larger(values, read(high, j))))
-                error, _, squares = encode(
-                    sketch.norm, leaves, leaf, at[i], 128.0, encoded[1], encoded[0]
+                error, cut_off, _, squares = encode(
+                    sketch.norm, leaves, leaf, at[i], 1.0, 128.0, encoded[1], encoded[0]
                 )
-                worst = max(worst, error)
+                worst, stray, longest = (
+                    max(worst, error),
+                    max(stray, cut_off),
+                    max(longest, squares),
+                )
                 for j in range(depth):
                     codes[j * ROWS + i] = words[j]
                 if len(leaves.bias):
@@ -237,4 +287,6 @@ def _pack(
                     key = leaves.keys[start // ROWS, j, i] = points.keys[rows[i], j]
                     low[width + j] = key if key < low[width + j] else low[width + j]
                     high[width + j] = key if key > high[width + j] else high[width + j]
-        leaves.errors[leaf] = worst
+        errors = leaves.errors[leaf]
+        errors[ROUNDING], errors[LENGTH] = worst, math.sqrt(longest)
+        errors[STRAY] = worst + math.sqrt(stray)

@@ -24,7 +24,8 @@ class Ties(NamedTuple):
 def ranges(firsts: Ints, counts: Ints) -> Ints:
     """Return ``range(first, first + count)`` for each pair, end to end."""
     ends = np.cumsum(counts)
-    return np.repeat(firsts - ends + counts, counts) + np.arange(ends[-1] if len(ends) else 0)
+    shifts: Ints = np.repeat(firsts - ends + counts, counts)
+    return shifts + np.arange(len(shifts))
 
 
 def _starts(counts: Any) -> Ints:

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from nearkin.compiling import aligned, inlined, kernel
+from nearkin.compiling import aligned, inlined, intrinsic, kernel
 from nearkin.distances.lanes import I32, address, repeated, shuffled
 from nearkin.distances.points import Floats, Ints
 from nearkin.distances.terms import root

@@ -13,7 +13,7 @@ from nearkin.distances import Points
 from nearkin.distances.distance import BuiltinDistance
 from nearkin.distances.lanes import padded
 from nearkin.distances.points import Floats
-from nearkin.distances.sketch import Sketch, constant_totals, locate, make_sketch
+from nearkin.distances.sketch import Sketch, add_constant_totals, locate, make_sketch
 from nearkin.distances.terms import SQUARES
 from nearkin.search.constraints import Limits, windows
 from nearkin.search.duplicates import spread_sample
@@ -21,10 +21,13 @@ from nearkin.search.leaves import Leaves, Words, live_bits
 from nearkin.search.pool import Pool
 from nearkin.search.searcher import Corpus, Mask, Plan, Searcher
 from nearkin.search.tree import DEEPEST, Tree, box_total
-from nearkin.search.walk import Block, Held, Scratch, walk
+from nearkin.search.walk import walk
+from nearkin.search.workspace import CONSTANT, Block, Held, Scratch
 
 SMALLEST_LEAF, LARGEST_LEAF = 512, 12288
 _SAMPLED_PER_LEAF = 24
+_COUNTING = np.arange(2048, dtype=np.int32)  # as long as the longest block of queries
+_ROOT = np.zeros(1, np.int32)  # a lone query finds its own way down
 
 
 def _coordinates(distance: BuiltinDistance, sketch: Sketch, points: Points, rows: Any) -> Floats:
@@ -67,9 +70,9 @@ class Scan(Searcher):
         super().__init__(corpus, parts)
         assert isinstance(corpus.distance, BuiltinDistance)
         self.distance = corpus.distance
-        sketch, tree = Sketch(**parts["sketch"]), Tree(**parts["tree"])
-        built = map(frozen_record, (sketch, tree, Leaves(**parts["leaves"])))
-        sketch, tree, leaves = built
+        sketch = frozen_record(Sketch(**parts["sketch"]))
+        tree = frozen_record(Tree(**parts["tree"]))
+        leaves = frozen_record(Leaves(**parts["leaves"]))
         self.held = Held(self.distance.terms, sketch, corpus.points, tree, leaves)
         self.idle: list[Scratch] = []
 
@@ -91,9 +94,10 @@ class Scan(Searcher):
             widths = windows(rules, points.keys[some])
         tree = Tree.grow(sample, widths, _SAMPLED_PER_LEAF)
         del sample
-        leaves = Leaves.pack(tree, distance.terms, sketch, points, rows, n_jobs)
-        built = {"sketch": sketch, "tree": tree, "leaves": leaves}
-        parts: dict[str, Any] = {name: part._asdict() for name, part in built.items()}
+        # Shortening distances by a share s lets about exp(s * dimension / 2) times the rows pass.
+        spare = min(0.1, 1.5 / dimension) if sketch.norm == SQUARES else 0.0
+        leaves = Leaves.pack(tree, distance.terms, sketch, points, rows, spare, n_jobs)
+        parts = {"sketch": sketch._asdict(), "tree": tree._asdict(), "leaves": leaves._asdict()}
         return cls(corpus, parts | {"leaf_rows": leaf_rows, "dimension": dimension})
 
     def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> Plan:
@@ -102,7 +106,7 @@ class Scan(Searcher):
         if allowed is not None:
             live = leaves.live & live_bits(allowed[leaves.rows])
             held = held._replace(leaves=frozen_record(leaves._replace(live=live)))
-        homes = np.zeros(1, np.int32)  # a lone query finds its own way down
+        homes = _ROOT
         if count > 1:
             rows = np.arange(count, dtype=np.int32)
             homes = tree.route(terms, sketch, queries, rows, True, n_jobs)
@@ -110,9 +114,9 @@ class Scan(Searcher):
 
         def fill(block: Points, positions: Any, pool: Pool) -> None:
             probes, size = self.distance.probes(block), block.n_rows
-            at, notes = aligned((size, width)), np.empty((4, size))
-            locate(terms, sketch, block, np.arange(size, dtype=np.int32), True, at)
-            notes[0] = constant_totals(terms, probes)
+            at, notes = aligned((size, width)), np.zeros((4, size))
+            locate(terms, sketch, block, _COUNTING[:size], True, at)
+            add_constant_totals(terms, probes, notes[CONSTANT])
             limits = Limits.of(self.corpus.rules, block.keys)
             lists = np.empty((DEEPEST + 3, size), np.int32)
             asked = Block(probes, limits, at, homes[positions].astype(np.int32), notes, lists, pool)
@@ -126,7 +130,7 @@ class Scan(Searcher):
         scanned = len(leaves.rows) if self.parts["dimension"] > 6 else 8 * self.parts["leaf_rows"]
         seconds = 1e-6 + min(scanned, len(leaves.rows)) * (width + 16) * 3e-12
         order = np.argsort(homes, kind="stable") if count > 1 else None
-        return Plan(fill, min(max(2**18 // width, 192), 2048), seconds, order)
+        return Plan(fill, min(max(2**18 // width, 192), len(_COUNTING)), seconds, order)
 
 
 def describe(parts: dict[str, Any]) -> tuple[str, str]:

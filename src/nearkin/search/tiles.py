@@ -5,27 +5,26 @@ instruction adds four products to each row's lane. A byte is its code plus 128; 
 that adds nothing. A higher score is nearer:
 
 * `PRODUCT`: the dot product, less half the row's squared length (Euclidean, at one instruction).
+* `SHRUNK`: the same for queries divided by a power of two, because they lie far off the grid.
 * the four norms: minus the norm of the difference. These also honour the bytes that are 0.
 
 One emitter serves every CPU. A `Form` names the instruction and the tile that fits the registers.
 """
 
 from collections.abc import Callable
-from itertools import product
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic
 
-from nearkin.compiling import kernel
+from nearkin.compiling import intrinsic, kernel
 from nearkin.distances.lanes import I32, I64, address, call, repeated
 from nearkin.distances.terms import ABSOLUTE, LARGEST, SQUARES, UNEQUAL
 
 QUERIES, ROWS = 6, 64
-PRODUCT = -1
+PRODUCT, SHRUNK = -1, -2
 
 Dot = Callable[[Any, Any, Any, Any], Any]
 
@@ -114,7 +113,7 @@ def _on_bytes(builder: Any, name: str, left: Any, right: Any) -> Any:
 
 
 def _row_operands(builder: Any, form: Form, mode: int, words: Any) -> tuple[Any, ...]:
-    if mode == PRODUCT:
+    if mode < 0:
         return (words if form.row_offset else builder.xor(words, _fill(words, -0x7F7F7F80)),)
     low = _view(builder, words, 8)  # as an interval, which a 0 widens to every code
     high = builder.select(builder.icmp_unsigned("==", low, _fill(low, 0)), _fill(low, -1), low)
@@ -123,7 +122,7 @@ def _row_operands(builder: Any, form: Form, mode: int, words: Any) -> tuple[Any,
 
 def _step(builder: Any, form: Form, mode: int, sums: Any, row: Any, query: Any) -> Any:
     """Add four coordinates of a vector of rows."""
-    if mode == PRODUCT:
+    if mode < 0:
         return form.product(builder, sums, row[0], query[0])
     above = _on_bytes(builder, "usub.sat", row[0], query[1])
     apart = builder.or_(above, _on_bytes(builder, "usub.sat", query[0], row[1]))
@@ -142,14 +141,14 @@ def _score(builder: Any, mode: int, sums: Any) -> Any:
         for shift in (16, 8):
             sums = _on_bytes(builder, "umax", sums, builder.lshr(sums, _fill(sums, shift)))
         sums = builder.and_(sums, _fill(sums, 255))
-    return sums if mode == PRODUCT else builder.sub(_fill(sums, 0), sums)
+    return sums if mode < 0 else builder.sub(_fill(sums, 0), sums)
 
 
 def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -> None:
     """Emit the loop of `sweep`, given pointers to its int32 arrays and its sizes."""
-    codes, bias, words, floors, hits, hit_panels, scores = pointers
+    codes, bias, words, shifts, floors, hits, hit_panels, scores = pointers
     panels, depth, word_stride, hit_stride = sizes
-    queries, vectors = form.product_shape if mode == PRODUCT else form.norm_shape
+    queries, vectors = form.product_shape if mode < 0 else form.norm_shape
     vector, strip = ir.VectorType(I32, form.lanes), vectors * form.lanes
 
     def at(pointer: Any, index: Any, stride: Any, offset: Any = 0) -> Any:
@@ -165,11 +164,15 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
         return repeated(builder, builder.load(pointer), form.lanes)
 
     def tile(panel: Any, lane: Any, group: range) -> None:
-        zero, start = _fill(vector(None), 0), at(bias, panel, ROWS, lane)
-        first = [builder.load(wide(start, v), align=4) if mode == PRODUCT else zero for v in span]
-        sums = {
-            (i, v): cgutils.alloca_once_value(builder, first[v]) for i, v in product(group, span)
-        }
+        sums = {}
+        for i in group:
+            for v in span:
+                first = _fill(vector(None), 0)
+                if mode < 0:
+                    first = builder.load(wide(at(bias, panel, ROWS, lane), v), align=4)
+                if mode == SHRUNK:
+                    first = builder.ashr(first, copies(at(shifts, i, 1)))
+                sums[i, v] = cgutils.alloca_once_value(builder, first)
         start = at(codes, panel, builder.mul(depth, I64(ROWS)), lane)
         with cgutils.for_range(builder, depth) as step:
             loaded = [builder.load(wide(at(start, step.index, ROWS), v), align=4) for v in span]
@@ -207,8 +210,7 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
         builder.store(builder.trunc(builder.load(counts[i]), I32), at(hits, i, 1))
 
 
-@intrinsic(prefer_literal=True)
-def _sweep(_: Any, mode: Any, arrays: Any, sizes: Any) -> Any:
+def _sweep_in_mode(_: Any, mode: Any, arrays: Any, sizes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pairs = zip(arrays, cgutils.unpack_tuple(builder, arguments[1]), strict=True)
         pointers = [address(context, builder, *pair, I64(0), I32) for pair in pairs]
@@ -216,6 +218,9 @@ def _sweep(_: Any, mode: Any, arrays: Any, sizes: Any) -> Any:
         emit_sweep(builder, FORMS[FORM_NAME], mode.literal_value, pointers, numbers)
 
     return types.void(mode, arrays, sizes), emit
+
+
+_sweep = intrinsic(_sweep_in_mode, prefer_literal=True)
 
 
 @kernel
@@ -226,12 +231,15 @@ def sweep(mode: int, arrays: tuple[Any, ...], sizes: tuple[int, int, int, int]) 
     ----------
     arrays : all int32
         In: ``codes`` (panels, depth, 64), ``bias`` (panels, 64), ``words`` (6, 2, word stride) with
-        each query's signed codes (PRODUCT) or its lowest and highest bytes, ``floors`` (6,).
+        each query's signed codes (the products) or its lowest and highest bytes, ``shifts`` (6,)
+        with its power of two, and ``floors`` (6,).
         Out: ``hits`` (6,), ``hit_panels`` (6, hit stride), ``scores`` (6, hit stride, 64).
     sizes : panels, depth, word stride, hit stride
     """
     if mode == PRODUCT:
         _sweep(PRODUCT, arrays, sizes)
+    elif mode == SHRUNK:
+        _sweep(SHRUNK, arrays, sizes)
     elif mode == SQUARES:
         _sweep(SQUARES, arrays, sizes)
     elif mode == ABSOLUTE:
@@ -247,7 +255,9 @@ def at_least(_: Any, scores: Any, start: Any, floor: Any) -> Any:
     """Return a bit for each of the 64 scores from ``start`` that reaches ``floor``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = address(context, builder, scores, *arguments[:2], ir.VectorType(I32, ROWS))
+        pointer = address(
+            context, builder, scores, arguments[0], arguments[1], ir.VectorType(I32, ROWS)
+        )
         floors = repeated(builder, builder.trunc(arguments[2], I32), ROWS)
         return builder.bitcast(
             builder.icmp_signed(">=", builder.load(pointer, align=4), floors), I64

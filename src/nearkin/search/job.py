@@ -1,0 +1,93 @@
+"""One search under way: cut the queries into blocks, fill a pool for each, hand on the result."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.compiling import frozen
+from nearkin.distances import Points
+from nearkin.distances.points import Floats, Ints
+from nearkin.search.duplicates import Copies
+from nearkin.search.neighbourhood import Neighbourhood
+from nearkin.search.pool import Pool
+from nearkin.search.searcher import Plan
+from nearkin.threads import count_threads, run_tasks, spans
+
+Visit = Callable[[Ints, Neighbourhood], object]
+Progress = Callable[[int], object] | None
+
+_POOL_CELLS = 2**18  # candidates held by one thread, unless one query needs more
+_WORTH_THREADS, _LONGEST_TASK = 6e-4, 0.25  # seconds; Ctrl-C is seen between tasks
+_NOBODY = frozen((), np.int64)
+
+
+@dataclass(slots=True)
+class Job:
+    """The queries, what is asked about them, and how to search. `Index.each` explains the rest."""
+
+    queries: Points
+    plan: Plan
+    copies: Copies
+    n_rows: int
+    power: float
+    k: int | None
+    bound: float  # on the total
+    leave_out: Ints | None
+    beyond: bool
+    loose: bool
+    visit: Visit
+    progress: Progress
+    wanted: int = 0  # the candidates that fix a query's bound
+    sortable: int = 0  # keeping candidates sorted costs their square, so more are sorted last
+    room: int = 0  # for a query's candidates at its first try
+
+    def run(self, n_jobs: int | None) -> None:
+        """Visit every query once."""
+        n, count, plan = self.n_rows, self.queries.n_rows, self.plan
+        wanted = self.wanted = min((self.k or n) + (self.leave_out is not None), n)
+        self.sortable = max(1024, 6 * math.isqrt(n))
+        room = 64 if self.k is None else wanted * 9 // 8 + 2 if wanted <= self.sortable else n + 1
+        self.room = min(room, (len(self.copies.heads) or n) + 1)
+        seconds, size = plan.seconds + wanted * 1e-7 * (self.k is not None), plan.block
+        if plan.seconds and seconds * count > _WORTH_THREADS:
+            threads = count_threads(n_jobs)  # each gets the same number of tasks
+            size = min(size, max(6, int(_LONGEST_TASK / seconds)))
+            rounds = max(-(-count // (size * threads)), min(int(seconds * count / 4e-3), 4))
+            size = -(-count // (rounds * threads))
+        else:
+            n_jobs = 1
+        run_tasks(self._task, spans(count, size), n_jobs)
+
+    def _task(self, span: slice) -> None:
+        order = self.plan.order
+        positions = np.arange(span.start, span.stop) if order is None else order[span]
+        bounds = np.empty(len(positions))
+        bounds.fill(self.bound)
+        self._search(positions, self.room, bounds)
+        if self.progress is not None:
+            self.progress(len(positions))
+
+    def _search(self, positions: Ints, room: int, bounds: Floats) -> None:
+        size = max(1, _POOL_CELLS // room)
+        if len(positions) > size:
+            for span in spans(len(positions), size):
+                self._search(positions[span], room, bounds[span])
+            return
+        ordered = room <= 2 * self.sortable or self.wanted <= self.sortable
+        pool = Pool.empty(self.wanted, self.beyond, ordered, self.power, room, bounds)
+        block = self.queries if self.queries.n_rows == 1 else self.queries.take(positions).frozen()
+        self.plan.fill(block, positions, pool)
+        own = _NOBODY if self.leave_out is None else frozen(self.leave_out[positions], np.int64)
+        hood, whole = pool.neighbourhood(self.k or self.n_rows, self.loose, self.copies, own)
+        if whole:
+            self.visit(positions, hood)
+            return
+        done, spilled = np.flatnonzero(pool.spills == 0), np.flatnonzero(pool.spills)
+        if len(done):
+            self.visit(positions[done], hood.take(done))
+        room, spills = pool.totals.shape[1], np.sort(pool.spills)
+        # Later blocks start with the room that nine queries in ten needed here.
+        self.room = max(self.room, min(room + int(spills[len(spills) * 9 // 10]), 512))
+        self._search(positions[spilled], room + int(spills[-1]) + 1, pool.bounds[spilled])
