@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -77,9 +78,14 @@ class TableFile:
             raise TableFileError("has a header but no rows.")
         yield without_totals(held)
 
+    @cached_property
+    def all_cells(self) -> pl.DataFrame:
+        """The blocks of `cells` as one frame."""
+        return pl.concat(self.cells(), rechunk=True)
+
     def read(self, forms: Mapping[str, Form] | None = None) -> pl.DataFrame:
         """Return the whole table, typed, without the unnamed columns that hold nothing."""
-        cells = pl.concat(self.cells(), rechunk=True)
+        cells = self.all_cells
         nameless = [name for place, name in enumerate(self.names) if name == unnamed(place)]
         empty = [name for name in nameless if cells[name].null_count() == len(cells)]
         return self.values.read(cells.drop(empty), forms or {})

@@ -1,5 +1,6 @@
 """Read the cases that a model is to answer: from a file, in blocks, or typed in."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -22,7 +23,8 @@ from nearkin.table.kinds import named_like_identifier
 from nearkin.table.spelling import read_dates
 from nearkin.table.table import Header
 
-_YEARS = range(1000, 3000)
+_YEARS = frozenset(range(1800, 2200))
+_SAMPLED = 100
 
 
 class Block(NamedTuple):
@@ -171,6 +173,8 @@ class Cases:
             for at in range(0, len(cells), most):
                 part = slice(at, at + most)
                 yield Block(cells[part], queries[part], own[part], numbers[part], done)
+            if done < 1:
+                gc.collect()  # few objects are made, so it seldom runs unasked, but they are large
         if unmet:
             missing = next(iter(unmet))
             what = f"row {missing}" if isinstance(missing, int) else f"identifier {missing!r}"
@@ -239,12 +243,13 @@ def _dated(model: Any, as_of: str, reading: ReadOptions) -> dict[str, str]:
         having = f"the dates {', '.join(dates)}" if dates else "no date column"
         raise ValueError(f"--as-of dates a case, but the model has {having}. Use --set COL=VALUE.")
     cells: dict[str, Any] = {}
+    some = model.casebase_.take(np.arange(min(_SAMPLED, model.n_samples_fit_)))
     for column in map(field, timed or dates):
         if column.sources:
             cells |= dict(zip(column.sources, moment.timetuple(), strict=False))
         elif column.kind == "date":
             cells[column.name] = moment
-        elif int(np.nanmax(model.casebase_.table[column.name].values)) in _YEARS:
+        elif _YEARS.issuperset(filter(None, some[column.name].display())):
             cells[column.name] = moment.year
         else:
             raise ValueError(f"{column.name!r} holds no dates or years. Give it with --set.")

@@ -50,7 +50,9 @@ class Command(click.Command):
             ctx.exit(141)
         except OSError as error:
             where = f": {str(error.filename)!r}" if error.filename else ""
-            raise click.ClickException(f"{error.strerror or error}{where}.") from error
+            raise click.ClickException(
+                f"{str(error.strerror or error).rstrip('.')}{where}."
+            ) from error
         except MemoryError as error:
             raise click.ClickException("There is not enough memory for this job.") from error
         except (ValueError, TypeError, ImportError) as error:

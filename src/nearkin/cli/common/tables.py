@@ -1,13 +1,14 @@
 """Read a table to learn from, and turn the column options into an estimator's arguments."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from nearkin.cli.common.options import ColumnOptions, listed, number
 from nearkin.files.options import ReadOptions
-from nearkin.files.reading import open_table
+from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form
 from nearkin.table.kinds import named_like_identifier
 from nearkin.table.table import Header
@@ -41,10 +42,13 @@ def resolve(given: Iterable[str], names: Sequence[str]) -> list[str]:
 
 
 def read_source(
-    path: str, reading: ReadOptions, columns: ColumnOptions, reserved: Sequence[str] = ()
+    path: str | TableFile,
+    reading: ReadOptions,
+    columns: ColumnOptions,
+    reserved: Sequence[str] = (),
 ) -> Source:
     """Read a whole table. The ``reserved`` columns, such as a target, escape ``--use``."""
-    with open_table(path, reading) as table:
+    with open_table(path, reading) if isinstance(path, str) else nullcontext(path) as table:
         names = table.names
         reserved = resolve(reserved, names)
         arguments = settings(columns, names, reserved)
@@ -91,7 +95,7 @@ def settings(given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]
     kept = {*resolve(given.use, known), *columns, *reserved}
     kept.update(*constraints.values(), *within, *(one.get("from", ()) for one in columns.values()))
     unused = [name for name in names if name not in kept and not named_like_identifier(name)]
-    for name in [*given.ignore, *(unused if given.use else ())]:
-        describe(name, kind="ignore")
+    for name in [*resolve(given.ignore, known), *(unused if given.use else ())]:
+        columns.setdefault(name, {})["kind"] = "ignore"
     constraints["within"] = {key if key[1:] else key[0]: limit for key, limit in within.items()}
     return {"columns": columns} | {rule: value for rule, value in constraints.items() if value}

@@ -100,7 +100,7 @@ def read_labelled(
     classes = getattr(model, "classes_", np.empty(0)).tolist()
     with open_table(path, reading, model.metadata_.get("styles")) as table:
         renames = align(model, table)
-        cells = pl.concat(table.cells(), rechunk=True).rename(renames)
+        cells = table.all_cells.rename(renames)
         targets = resolve(targets, cells.columns)
         forms: dict[str, Form] = dict.fromkeys(cells.columns, "text")
         forms |= fitted_forms(model)
