@@ -9,9 +9,9 @@ import nearkin
 pytestmark = pytest.mark.usefixtures("folder")
 
 SURVEY = """id,region,age,pay,seen,note
-007,north,20,1.5,2024-01-01,
+007,north,20,1.50,2024-01-01,
 008,north,22,2.5,2024-01-03,=1+1
-009,south,21,9.25,2024-03-01,0.50
+009,south,21,9,2024-03-01,0.50
 010,north,21,NA,,
 """
 

@@ -82,12 +82,11 @@ def command(
     import numpy as np
 
     from nearkin.cli.common import training
-    from nearkin.cli.common.preparing import read_like, write_back
-    from nearkin.cli.common.tables import read_source, resolve
-    from nearkin.files.values import pick
+    from nearkin.cli.common.preparing import read_like, read_whole, write_back
+    from nearkin.cli.common.tables import resolve
 
     check_outputs([output], [table, cases], force)
-    source = read_source(table, reading, columns, [target, *filter(None, [group])])
+    source, cells = read_whole(table, reading, columns, [target, *filter(None, [group])])
     frame, settings = source.frame, source.settings
     [target, *others] = resolve([target], frame.columns)
     if others:
@@ -115,7 +114,7 @@ def command(
     with console.progress("Searching") as advance:
         if cases:
             maker.fit(X, y).metadata_ = source.metadata
-            shown = read_like(maker, cases, reading)
+            shown, cells = read_like(maker, cases, reading)
             if count := int((maker.own_rows(shown) >= 0).sum()):
                 raise ValueError(
                     f"Found {console.counted(count, 'case')} among the training rows, whose own "
@@ -124,13 +123,14 @@ def command(
                 )
             features = maker.transform(shown)
         else:
-            shown, labelled = pick(frame, source.metadata["header"]), known.to_numpy()
+            shown, labelled = frame, known.to_numpy()
             own = maker.fit_transform(X, y, X[group] if group else None, progress=advance)
             features = np.empty((len(frame), own.shape[1]))
             features[labelled] = own
             if not labelled.all():
                 features[~labelled] = maker.transform(frame.filter(~known))
-    write_back(_beside(shown, maker.get_feature_names_out().tolist(), features), output, as_json)
+    names = maker.get_feature_names_out().tolist()
+    write_back(_beside(shown, names, features), cells, output, as_json)
 
 
 def _beside(table: "pl.DataFrame", names: list[str], features: Any) -> "pl.DataFrame":

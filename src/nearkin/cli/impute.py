@@ -77,9 +77,7 @@ def command(
     Rows and columns keep their order, and other cells their values. Identifiers and ignored
     columns are copied, gaps and all. The one constraint is --match, which gives donation classes.
     """
-    from nearkin.cli.common.preparing import read_like, write_back
-    from nearkin.cli.common.tables import FILE_ROW, read_source
-    from nearkin.files.values import pick
+    from nearkin.cli.common.preparing import read_like, read_whole, write_back
     from nearkin.files.writing import output_format, write_table
 
     if columns.before or columns.exclude_same or columns.within:
@@ -89,10 +87,8 @@ def command(
     check_outputs([output, audit], [table, donors], force)
     for path in filter(None, [output, audit]):
         output_format(path)
-    source = read_source(donors or table, reading, columns)
-    frame = pick(source.frame, source.metadata["header"])
-    if FILE_ROW not in frame:
-        source.settings["columns"].pop(FILE_ROW, None)
+    source, cells = read_whole(donors or table, reading, columns)
+    frame = source.frame
     imputer = nearkin.KNNImputer(
         k,
         weights=kernel,
@@ -105,16 +101,16 @@ def command(
     ).fit(frame)
     imputer.metadata_ = source.metadata
     if donors:
-        frame = read_like(imputer, table, reading)
+        frame, cells = read_like(imputer, table, reading)
     with console.progress("Imputing") as advance:
         done = imputer.impute(frame, audit=bool(audit), progress=advance)
     if audit:
         write_table(_from_one(done.audit), audit)
-    write_back(done.table, output, as_json)
+    write_back(done.table, cells, output, as_json)
     for notice in done.notices:
         console.say(f"Note: {notice}")
-    cells = console.counted(sum(done.filled.values()), "gap")
-    told = f"Filled {cells} in {console.counted(len(done.filled), 'column')}."
+    gaps = console.counted(sum(done.filled.values()), "gap")
+    told = f"Filled {gaps} in {console.counted(len(done.filled), 'column')}."
     console.say(told if done.filled or done.notices else "There are no gaps to fill.")
 
 
