@@ -25,13 +25,15 @@ warnings.filterwarnings("ignore", "The best k", NearkinWarning)
 
 
 def against_grid_search(name, model, steps, X, y, ks, tolerance, **options):
+    best_form = X.astype(np.float32) if isinstance(X, np.ndarray) else X  # for the peer
+
     def ours():
         return KNNSearchCV(model, {"n_neighbors": ks}, **options).fit(X, y)
 
     def peer():
         pipeline = make_pipeline(*steps, KNeighborsClassifier())
         grid = {"kneighborsclassifier__n_neighbors": ks}
-        return GridSearchCV(pipeline, grid, n_jobs=2, **options).fit(X, y)
+        return GridSearchCV(pipeline, grid, n_jobs=2, **options).fit(best_form, y)
 
     def check(*searches):
         scores = (search.cv_results_["mean_test_score"] for search in searches)
@@ -64,7 +66,7 @@ def mnist():
     study = json.loads((REFERENCE / "mnist_lgocv.json").read_text())
     with np.load(DATA / "mnist.npz") as digits:
         X, y = digits["x_train"][rows].reshape(-1, 784), digits["y_train"][rows]
-    X, test = X[:, study["kept_columns"]].astype(np.float32), study["validation_rows"]
+    X, test = np.ascontiguousarray(X[:, study["kept_columns"]]), study["validation_rows"]
     folds = [(np.setdiff1d(np.arange(len(X)), test), test)]
     name, ks = "MNIST grid: 12 k, 10,000 x 249, one split", list(range(3, 26, 2))
     against_grid_search(name, KNNClassifier(), [StandardScaler()], X, y, ks, 1e-3, cv=folds)

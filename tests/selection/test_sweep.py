@@ -23,6 +23,18 @@ def neighbourhood(model, queries):
     return base.index.search(base.encode(queries, notify=False), k=max(KS), beyond=True)
 
 
+@pytest.mark.parametrize("model", [KNNClassifier(), KNNRegressor()])
+def test_runs_of_identical_rows_count_as_their_rows_do(model):
+    random = np.random.default_rng(2)
+    X = np.vstack([np.zeros((5000, 1)), np.ones((5000, 1)), random.normal(size=(20, 1))])
+    model.fit(X, random.integers(3, size=len(X)), random.uniform(0.5, 2, len(X)))
+    hood, voter = neighbourhood(model, X[-20:]), model.voter_
+    assert hood.counts.min() == 1 < hood.counts.max()
+    voters, ks = [voter, voter.using(weights="biweight")], [KS, [3, 1]]
+    for one, some, answers in zip(voters, ks, Places(hood, voter).answers(voters, ks), strict=True):
+        np.testing.assert_allclose(answers, [one.answer(hood.expand().cut(k)) for k in some])
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_means_at_every_k_equal_those_of_a_cut_neighbourhood(kernel, weighted):
@@ -34,7 +46,9 @@ def test_means_at_every_k_equal_those_of_a_cut_neighbourhood(kernel, weighted):
     hood, voter = neighbourhood(model, queries), model.voter_
     expected = np.stack([voter.answer(hood.cut(k)) for k in KS])
     assert np.isnan(expected).any()
-    np.testing.assert_allclose(Places(hood, voter).answers(voter, KS), expected, 1e-7, 1e-9)
+    np.testing.assert_allclose(
+        next(Places(hood, voter).answers([voter], [KS])), expected, 1e-7, 1e-9
+    )
 
 
 @pytest.mark.parametrize("tie_break", ["lowest", "nearest"])
@@ -45,7 +59,7 @@ def test_votes_at_every_k_equal_those_of_a_cut_neighbourhood(kernel, class_weigh
     settings = {"weights": kernel, "class_weight": class_weight, "tie_break": tie_break}
     model = KNNClassifier(match="group", **settings).fit(X, random.integers(4, size=120))
     hood, voter = neighbourhood(model, queries), model.voter_
-    answers, some = Places(hood, voter).answers(voter, KS), hood.found() > 0
+    answers, some = next(Places(hood, voter).answers([voter], [KS])), hood.found() > 0
     for k, shares, codes in zip(KS, answers, decide(voter, answers, hood), strict=True):
         expected = voter.answer(hood.cut(k))
         np.testing.assert_allclose(shares, expected, rtol=0 if kernel == "uniform" else 1e-9)

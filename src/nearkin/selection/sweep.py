@@ -5,7 +5,7 @@ whatever k is. The answer at k is then a weighted sum of the first k places. Arr
 in their last axis, so that NumPy works along long rows. `Voter.answer` is the slow, obvious twin.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -41,36 +41,46 @@ class Places:
         places = self.distances, self.bandwidths, self.means, self.running
         _lay_out(*groups, frozen(hood.beyond), frozen(sums), *places)
 
-    def answers(self, voter: Voter, ks: Sequence[int]) -> Floats:
-        """Return (ks, q, outputs), as ``voter.answer(hood.cut(k))`` for each k."""
-        sums = self._sums(kernel_name(voter.weights), ks, voter.dimensions).transpose(0, 2, 1)
-        if isinstance(voter, ClassVoter):
-            return voter.balance(divide(sums, sums.sum(2, keepdims=True)))
-        return divide(sums[:, :, :-1], sums[:, :, -1:])
+    def answers(self, voters: Sequence[Voter], ks: Sequence[Sequence[int]]) -> Iterator[Floats]:
+        """Yield (ks, q, outputs) for each voter and its ks, as ``voter.answer(hood.cut(k))``."""
+        names = [kernel_name(voter.weights) for voter in voters]
+        wanted = sorted({k for some in ks for k in some})
+        sums = self._shaped([name for name in SHAPES if name in names], wanted)
+        for name, voter, some in zip(names, voters, ks, strict=True):
+            if name not in sums:
+                sums[name] = self._ranked(name, wanted, voter.dimensions)
+            own = sums[name] if some == wanted else sums[name][np.searchsorted(wanted, some)]
+            own = own.transpose(0, 2, 1)
+            if isinstance(voter, ClassVoter):
+                yield voter.balance(divide(own, own.sum(2, keepdims=True)))
+            else:
+                yield divide(own[:, :, :-1], own[:, :, -1:])
 
-    def _sums(self, name: str, ks: Sequence[int], dimensions: int) -> Floats:
-        last = np.array(ks) - 1
-        if name == "uniform":
-            return np.asarray(self.running[last])
+    def _shaped(self, names: list[str], ks: list[int]) -> dict[str, Floats]:
+        """Return (ks, t, q) sums for each kernel whose weights change with the bandwidth."""
+        sums = {name: np.zeros((len(ks), *self.means.shape[1:])) for name in names}
+        u = np.empty_like(self.distances)
+        for at, k in enumerate(ks if names else ()):
+            _scale(self.distances, self.bandwidths[k - 1], u[:k])
+            for name in names:
+                _add_up(SHAPES[name](u[:k], k), self.means, sums[name][at])
+        return sums
+
+    def _ranked(self, name: str, ks: list[int], dimensions: int) -> Floats:
+        """Return (ks, t, q) sums for any other kernel."""
+        if name in RUNNING:
+            weights = (np.diff(RUNNING[name](np.arange(k + 1), k, dimensions)) for k in ks)
+            return np.stack([np.einsum("k,ktq->tq", w, self.means[: len(w)]) for w in weights])
+        sums = self.running
         if name == "distance":
             with np.errstate(divide="ignore", over="ignore"):
                 inverse = 1 / self.distances
-            exact = np.isinf(inverse)
-            sums = np.where(exact[0], exact, inverse)[:, None] * self.means
-            for place in range(1, max(ks)):
+            if (exact := np.isinf(inverse[0])).any():  # exact matches take all the weight
+                inverse[:, exact] = np.isinf(inverse[:, exact])
+            sums = inverse[:, None] * self.means
+            for place in range(1, ks[-1]):
                 sums[place] += sums[place - 1]
-            return np.asarray(sums[last])
-        sums = np.empty((len(ks), *self.means.shape[1:]))
-        for total, k in zip(sums, ks, strict=True):
-            if name in RUNNING:
-                weights = np.diff(RUNNING[name](np.arange(k + 1), k, dimensions))
-                np.einsum("k,ktq->tq", weights, self.means[:k], out=total)
-            else:
-                u = np.empty_like(self.distances[:k])
-                _scale(self.distances, 1 / self.bandwidths[k - 1], u)
-                weights = SHAPES[name](u, k)
-                np.einsum("kq,ktq->tq", weights, self.means[:k], out=total)
-        return sums
+        return sums if len(ks) == len(sums) else sums[np.array(ks) - 1]
 
 
 def decide(voter: Voter, answers: Floats, hood: Neighbourhood) -> Ints:
@@ -87,22 +97,53 @@ def decide(voter: Voter, answers: Floats, hood: Neighbourhood) -> Ints:
     return np.stack([voter.decide(at_k, hood) for at_k in answers])
 
 
+def part(hood: Neighbourhood, queries: slice) -> Neighbourhood:
+    """Return some consecutive queries' neighbourhood, without the copy that `take` makes."""
+    starts = hood.starts[queries.start : queries.stop + 1]
+    entries = (held[starts[0] : starts[-1]] for held in (hood.distances, hood.firsts, hood.counts))
+    distances, firsts, counts = entries
+    beyond = hood.beyond[queries]
+    return Neighbourhood(
+        hood.k, starts - starts[0], distances, firsts, counts, hood.members, beyond
+    )
+
+
 def _entry_sums(hood: Neighbourhood, voter: Voter) -> Floats:
-    """Return what each entry's rows add up to, by giving every entry a query of its own."""
-    ones = np.ones(len(hood.distances))
-    entries = hood.distances, hood.firsts, hood.counts
-    apart = Neighbourhood(hood.k, np.arange(len(ones) + 1), *entries, hood.members, ones)
+    """Return what each entry's rows add up to. Most entries are one row, which is looked up."""
+    rows, runs = hood.rows(), np.flatnonzero(hood.counts > 1)
+    ones, starts = np.ones(len(runs)), np.arange(len(runs) + 1)  # each run as a query of its own
+    apart = Neighbourhood(1, starts, ones, hood.firsts[runs], hood.counts[runs], hood.members, ones)
+    sums: Floats
     if isinstance(voter, ClassVoter):
-        return apart.tally(ones, voter.labels, voter.width, voter.row_weights)
-    assert isinstance(voter, MeanVoter)
-    return apart.sum(ones, voter._terms)
+        sums = np.eye(voter.width).take(voter.labels.take(rows), 0)
+        if voter.row_weights is not None:
+            sums *= voter.row_weights.take(rows)[:, None]
+        sums[runs] = apart.tally(ones, voter.labels, voter.width, voter.row_weights)
+    else:
+        assert isinstance(voter, MeanVoter)
+        sums = voter._terms.take(rows, 0)
+        sums[runs] = apart.sum(ones, voter._terms)
+    return sums
 
 
 @kernel
-def _scale(distances: Floats, factors: Floats, u: Floats) -> None:
-    for place in range(len(u)):
+def _scale(distances: Floats, bandwidths: Floats, u: Floats) -> None:
+    """Fill (k, q) ``u`` with the distances over the bandwidths, clipped."""
+    factors = u[0]  # dividing is slow, so the first row holds the inverses until its own turn
+    for query in range(len(factors)):
+        factors[query] = 1 / bandwidths[query]
+    for place in range(len(u) - 1, -1, -1):
         for query in range(len(factors)):
             u[place, query] = min(max(distances[place, query] * factors[query], CLIP), 1 - CLIP)
+
+
+@kernel
+def _add_up(weights: Floats, means: Floats, total: Floats) -> None:
+    """Add to (t, q) ``total`` the first places' means, times their (k, q) weights."""
+    for place in range(len(weights)):
+        for output in range(len(total)):
+            for query in range(total.shape[1]):
+                total[output, query] += weights[place, query] * means[place, output, query]
 
 
 @kernel

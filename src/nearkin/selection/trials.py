@@ -22,7 +22,7 @@ from nearkin.models.votes import ClassVoter, Voter
 from nearkin.search import Neighbourhood
 from nearkin.selection.scores import Answers
 from nearkin.selection.study import Study, last_step
-from nearkin.selection.sweep import WIDEST, Places, decide
+from nearkin.selection.sweep import WIDEST, Places, decide, part
 from nearkin.threads import spans
 
 FREE = ("n_neighbors", "weights", "class_weight", "tie_break")
@@ -181,17 +181,24 @@ class Trial:
     def _sweep(
         self, voters: dict[int, Voter], rows: Ints, block: Neighbourhood, visit: Visit
     ) -> None:
-        pieces = spans(len(rows), max(64, _CELLS // (block.k * (self.study.width + 1))))
-        for piece in pieces:
-            hood = block if len(pieces) == 1 else block.take(np.arange(piece.start, piece.stop))
-            places = None
+        ks = {number: self.family.batches[number].ks for number in voters}
+        quick = [
+            number
+            for number, voter in voters.items()
+            if len(ks[number]) > 1
+            and voter.width <= WIDEST
+            and kernel_name(voter.weights) != "function"
+        ]
+        for piece in spans(len(rows), max(64, _CELLS // (block.k * (self.study.width + 1)))):
+            hood = part(block, piece)
+            if quick:
+                places = Places(hood, voters[quick[0]])
+                swept = places.answers([voters[n] for n in quick], [ks[n] for n in quick])
             for number, voter in voters.items():
-                ks = self.family.batches[number].ks
-                if len(ks) == 1 or voter.width > WIDEST or kernel_name(voter.weights) == "function":
-                    outputs = np.stack([voter.answer(hood.cut(k)) for k in ks])
+                if number in quick:
+                    outputs = next(swept)
                 else:
-                    places = places or Places(hood, voter)
-                    outputs = places.answers(voter, ks)
+                    outputs = np.stack([voter.answer(hood.cut(k)) for k in ks[number]])
                 classes = voter.classes if isinstance(voter, ClassVoter) else None
                 decided = decide(voter, outputs, hood)
                 answers = self.study.answers(rows[piece], outputs, decided, classes)
