@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 import nearkin
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, NearkinWarning
+from nearkin.auto.appraisal import Comparison, Settings
 from nearkin.auto.slopes import fit_slopes
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
@@ -149,6 +150,23 @@ def test_saving_and_pickling_keep_every_answer(model, queries, tmp_path):
         assert copy.column_weights_ == model.column_weights_
         assert np.array_equal(copy.held_out_.predicted, model.held_out_.predicted)
         assert np.array_equal(copy.tuning_.mean, model.tuning_.mean)
+
+
+@pytest.mark.parametrize("name", ["values", "logarithms", "balanced"])
+def test_bundles_of_identical_rows_answer_as_the_rows_one_by_one(name):
+    kind, settings, target = MODELS[name]
+    random = np.random.default_rng(0)
+    X = random.integers(0, 9, (900, 2)) / 4
+    model = kind(**settings).fit(X, target(X.sum(1) + random.normal(0, 0.3, 900)))
+    queries = model.casebase_.encode(X[:20] + 0.05)
+    hood = model.casebase_.index.search(queries, k=60, beyond=True)
+    assert hood.counts.max() > 1
+    bundled, single = (
+        Comparison(model._appraiser, queries, one).judge(Settings(60, "steep", 0.5, 0.4))
+        for one in (hood, hood.expand())
+    )
+    for ours, theirs in zip(bundled, single, strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-7, abs=1e-9)
 
 
 def test_curve_adjustments_equal_a_direct_reading_of_the_curves():

@@ -147,10 +147,12 @@ class Appraiser:
         return self.voter.targets.min(), self.voter.targets.max()
 
     @cached_property
-    def squares(self) -> Floats:
-        """(n, 1) the squares of the targets, measured from the least."""
+    def terms(self) -> Floats:
+        """(n, 3) each target; on the curves' scale, its height above the least; and that squared."""
         assert isinstance(self.voter, MeanVoter)
-        return (self.voter.targets - self.bounds[0]) ** 2
+        targets, least = self.voter.targets, self.bounds[0]
+        heights = np.log(targets / least) if self.recipe.link == "log" else targets - least
+        return np.hstack([targets, heights, heights**2])
 
     def smooth(self, verdict: Verdict, smoothing: float) -> tuple[Floats, Floats]:
         """Return the final answers, and the weight in each of the base-rate line."""
@@ -184,6 +186,16 @@ class Appraiser:
         return np.asarray(parts * factors[:, None])
 
 
+class _Entries(NamedTuple):
+    """Each entry's identical rows in sum, such that it matters not how the search bundles them."""
+
+    masses: Floats  # (E,) their total class weight
+    voices: Floats  # (E,) how many rows of equal weight they amount to
+    targets: Floats  # (E, t) their mean target
+    values: Floats  # (E, t) their mean on the scale on which adjustments add up
+    variances: Floats  # (E, 1) their variance on that scale, if they are not classes
+
+
 class Comparison:
     """Some queries beside their neighbours, to be judged under one or many settings."""
 
@@ -200,16 +212,19 @@ class Comparison:
         self._weights: dict[str, Floats] = {}
 
     @cached_property
-    def _entries(self) -> tuple[Floats, Floats]:
-        """Each entry's total weight, (E,), and the mean target of its identical rows, (E, t)."""
+    def _entries(self) -> _Entries:
         hood, voter, size = self.hood, self.appraiser.voter, len(self.rows)
-        entries = hood.distances, hood.firsts, hood.counts
+        entries, counts = (hood.distances, hood.firsts, hood.counts), hood.counts.astype(float)
         each = Neighbourhood(1, np.arange(size + 1), *entries, hood.members, np.empty(size))
         if isinstance(voter, MeanVoter):
-            return hood.counts.astype(float), each.sum(1 / hood.counts, voter.targets)
+            targets, values, squares = np.hsplit(each.sum(1 / counts, self.appraiser.terms), 3)
+            return _Entries(counts, counts, targets, values, np.maximum(squares - values**2, 0))
         votes = each.tally(np.ones(size), voter.labels, voter.width, voter.row_factors)
         masses = votes @ np.ones(voter.width)
-        return masses, votes / masses[:, None]
+        if voter.class_weights is not None:
+            counts = masses**2 / (votes @ voter.class_weights)
+        votes /= masses[:, None]
+        return _Entries(masses, counts, votes, votes, np.empty((size, 0)))
 
     @cached_property
     def _gains(self) -> Floats:
@@ -231,7 +246,7 @@ class Comparison:
     def _weigh(self, kernel: str) -> Floats:
         """Return each entry's share of its query's weight."""
         if kernel not in self._weights:
-            weights = weigh(self.hood, kernel, 1) * self._entries[0]
+            weights = weigh(self.hood, kernel, 1) * self._entries.masses
             self._weights[kernel] = weights / self._total(weights)[self.owners]
         return self._weights[kernel]
 
@@ -248,9 +263,9 @@ class Comparison:
     def judge(self, settings: Settings, spreads: bool = True) -> Verdict:
         """Return the verdict, before smoothing. A query with no neighbour is answered with NaN."""
         appraiser, hood, link = self.appraiser, self.hood, self.appraiser.recipe.link
-        targets, weights = self._entries[1], self._weigh(settings.kernel)
+        targets, weights = self._entries.targets, self._weigh(settings.kernel)
         moves = settings.strength * self._gains if settings.strength else np.zeros(targets.shape)
-        values = (np.log(targets) if link == "log" else targets) + moves
+        values = self._entries.values + moves
         around = self.queries.numbers, appraiser.placed.numbers, hood.starts, self.rows
         slopes, lifts = fit_slopes(*around, self._weigh("rank"), values, settings.ridge)
         moves = targets * np.expm1(moves + lifts) if link == "log" else moves + lifts
@@ -264,7 +279,7 @@ class Comparison:
         return Verdict(
             np.maximum(votes + made, 0) if link == "softmax" else votes + made,
             np.divide(made, move, out=np.ones(move.shape), where=move != 0),
-            divide(np.ones(len(hood)), self._total(weights**2 / hood.counts)),
+            divide(np.ones(len(hood)), self._total(weights**2 / self._entries.voices)),
             spread,
             np.where(empty, np.inf, np.append(hood.distances, np.inf)[hood.starts[:-1]]),
             *slopes,
@@ -276,15 +291,9 @@ class Comparison:
 
     def _spread(self, values: Floats) -> Floats:
         """Return the variance of the adjusted values, among entries and within them."""
-        weights, hood, appraiser = self._weigh("rank"), self.hood, self.appraiser
-        spread = self._total(weights * (values - self._total(weights * values)[self.owners]) ** 2)
-        if hood.counts.max(initial=0) > 1:
-            means = self._entries[1][:, 0]
-            scale = means**-2 if appraiser.recipe.link == "log" else 1
-            offset = (means - appraiser.bounds[0]) ** 2
-            inner = hood.sum(weights * scale / hood.counts, appraiser.squares)[:, 0]
-            spread += np.maximum(inner - self._total(weights * scale * offset), 0)
-        return spread
+        weights = self._weigh("rank")
+        apart = values - self._total(weights * values)[self.owners]
+        return self._total(weights * (apart**2 + self._entries.variances[:, 0]))
 
 
 def _within_odds(votes: Floats, move: Floats) -> Floats:

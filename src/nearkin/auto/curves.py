@@ -3,8 +3,8 @@
 The curves are a penalised additive model, on the target, its logarithm or the classes' log odds.
 A number's curve is a line plus cosine waves over its knots, and a level's is a constant. Each
 coefficient has a normal prior, whose variance is a sum of a few parts per column (line, bends,
-steps, spikes) and one that all columns share. The parts are chosen by marginal likelihood, with
-the updates of Wood and Fasiolo (2017), which flatten the curves of useless columns.
+steps, spikes) and one that all columns share. Fixed-point updates choose the parts by marginal
+likelihood, which smooths each curve as far as the data allow and flattens those of useless columns.
 """
 
 from collections.abc import Sequence
@@ -14,13 +14,15 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import log_softmax
 
-from nearkin.auto.grid import Grid
+from nearkin.auto.grid import Grid, Mask
 from nearkin.compiling import kernel
 from nearkin.distances.points import Floats, Ints
 
 _ROUNDS = 9
 _DOUBT = 1.1  # a column must earn its variance by this factor
-_TAIL = 0.01  # lines are level in the tails, so that a freak value earns no freak adjustment
+_TAIL = 0.005  # lines are level in the tails, so that a freak value earns no freak adjustment
+_FAINT = 12.0  # a curve's sum of squares, over the noise
+_JOINT = 1.0  # standard errors
 _HUBER = 2.0
 _MOST_LOGIT_VARIANCE = 10.0
 
@@ -35,7 +37,7 @@ def fit_curves(
     """
     fit = _Fit(grid, hats, targets, rows)
     for round_ in range(_ROUNDS):
-        fit.improve(rows, learn=True, reweigh=fit.classes or round_ % 3 == 0)
+        fit.improve(rows, learn=True, reweigh=fit.classes or round_ % 3 == 0, prune=round_ == 5)
     whole, tables = fit.coefficients.copy(), [fit.table()]
     for part in parts:
         fit.move(whole.copy())
@@ -56,10 +58,12 @@ class _Fit:
         self.centre = 0.0 if self.classes else targets[rows].mean()
         self.unit = 1.0 if self.classes else targets[rows].std() or 1.0
         self.targets = (targets - self.centre) / self.unit
-        self.basis, self.parts = _basis(grid, hats[rows].sum(0) / len(rows))
+        self.grid, self.mass = grid, hats[rows].sum(0) / len(rows)
+        self.basis, self.parts, self.owners = _basis(grid, self.mass)
         self.transposed = self.basis.T.tocsr()
         start = (1.0 if self.classes else 0.1) / len(grid)
         self.sizes = np.full((width, self.parts.shape[0]), start)
+        self.alive = np.ones((width, len(self.owners)), bool)
         self.noise = 1.0 if self.classes else 0.3
         coefficients = np.zeros((self.basis.shape[1], width))
         if self.classes:
@@ -75,12 +79,12 @@ class _Fit:
         curves = self.basis[:, 1:] @ self.coefficients[1:]
         return np.vstack([curves * self.unit, self.coefficients[0] * self.unit + self.centre])
 
-    def improve(self, rows: Ints, learn: bool, reweigh: bool) -> None:
+    def improve(self, rows: Ints, learn: bool, reweigh: bool, prune: bool = False) -> None:
         for output in self.free:
             if reweigh:
                 self.equations = self._equations(rows, output)
             gram, right, squares = self.equations
-            prior = self.parts.T @ self.sizes[output] + 1e-100
+            prior = self.parts.T @ self.sizes[output] * self.alive[output] + 1e-100
             prior[0] = 1e3
             goal, freedom = _solve(gram, right, prior / self.noise, learn)
             if learn:
@@ -89,6 +93,27 @@ class _Fit:
                 left = squares - goal @ (2 * right - gram @ goal)
                 self.noise = max(float(left) / max(len(rows) - float(freedom.sum()), 1), 1e-8)
             self._approach(rows, output, goal, prior)
+            if prune:
+                self.alive[output] = ~self._chance_columns(rows, output, goal)
+
+    def _chance_columns(self, rows: Ints, output: int, fitted: Floats) -> Mask:
+        """Mark the coefficients of the faint columns, unless together they beat chance.
+
+        A faint column has a small curve, and says little of the target by itself. Many faint
+        effects add up and are worth keeping; a few among noise columns are not.
+        """
+        (gram, right, _), owners, target = self.equations, self.owners, self.targets[rows, output]
+        simple = self.parts[[-1]].toarray()[0] == 1  # lines and levels
+        alone = (self.transposed @ (self.hats[rows].T @ (target - target.mean()))) ** 2
+        by_chance = self.transposed**2 @ self.mass * len(rows) * target.var()
+        evident = np.bincount(owners, simple & (alone > _FAINT * by_chance + 1e-9))
+        sizes = self.grid.variance(self.basis[:, 1:] @ fitted[1:], self.mass) * len(rows)
+        sizes *= target.var() if self.classes else 1 / self.noise
+        faint = (np.append(False, sizes < _FAINT) & (evident == 0))[owners]
+        tested = faint & simple & (gram.diagonal() > self.noise)
+        left = (right - gram @ (fitted * ~faint))[tested]
+        excess = (left**2 / gram.diagonal()[tested] / self.noise - 1).sum()
+        return np.asarray(faint & (excess <= _JOINT * np.sqrt(2 * tested.sum())))
 
     def _equations(self, rows: Ints, output: int) -> tuple[Floats, Floats, float]:
         """Return the normal equations of the weighted least squares that one step solves."""
@@ -139,10 +164,11 @@ def _log_chances(scores: Floats) -> Floats:
     return np.asarray(log_softmax(np.ascontiguousarray(scores.T), 0))
 
 
-def _basis(grid: Grid, mass: Floats) -> tuple[Any, Any]:
-    """Return the shapes, (slots, coefficients), and the prior's parts, (parts, coefficients).
+def _basis(grid: Grid, mass: Floats) -> tuple[Any, Any, Ints]:
+    """Return the shapes (slots, coefficients), the prior's parts (parts, coefficients), and owners.
 
-    The first coefficient is the intercept, and the last part is the shared one.
+    The first coefficient is the intercept, with owner 0; columns count from 1. The last part is the
+    shared one, in which lines and levels count 1.
     """
     shapes, parts, shared = [], [np.zeros((0, 1))], [np.zeros(1)]
     for column in range(len(grid)):
@@ -167,6 +193,7 @@ def _basis(grid: Grid, mass: Floats) -> tuple[Any, Any]:
     return (
         sparse.csr_array(np.column_stack([intercept, linalg.block_diag(*shapes)])),
         sparse.csr_array(np.vstack([linalg.block_diag(*parts), np.concatenate(shared)])),
+        np.repeat(np.arange(len(shared)), list(map(len, shared))),
     )
 
 

@@ -18,6 +18,7 @@ from nearkin.distances.points import Floats, Ints, Points
 Mask = NDArray[np.bool_]
 
 _MOST_KNOTS = 160
+_TAILS = 0.6  # how much closer, in rank, knots lie in the sparse tails
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Grid:
         tallies = [np.unique(values[np.isfinite(values)], return_counts=True) for values in columns]
         few = np.array([len(distinct) <= _MOST_KNOTS for distinct, _ in tallies], bool)
         shares = budget / np.where(few, few.sum(), (~few).sum())
-        most = np.minimum(shares, points.n_rows**0.5 / 2).clip(4, np.where(few, _MOST_KNOTS, 48))
+        most = np.minimum(shares, 0.75 * points.n_rows**0.5).clip(4, np.where(few, _MOST_KNOTS, 48))
         knots = [_knots(*tally, int(count)) for tally, count in zip(tallies, most, strict=True)]
         most_levels = int(np.clip(2 * budget / max(len(level_counts), 1), 8, 255))
         levels = [
@@ -152,7 +153,10 @@ def _knots(distinct: Floats, counts: Ints, most: int) -> Floats:
     if len(distinct) <= most:
         return distinct if len(distinct) else np.zeros(1)
     mass = np.cumsum(np.sqrt(counts))
-    return distinct[np.unique(np.searchsorted(mass, np.linspace(mass[0], mass[-1], most)))]
+    even = np.linspace(0, 1, most)
+    shares = even - _TAILS * np.sin(2 * np.pi * even) / (2 * np.pi)
+    picks = np.searchsorted(mass, mass[0] + shares * (mass[-1] - mass[0]))
+    return np.unique(distinct.take(picks, mode="clip"))
 
 
 def _level_slots(codes: NDArray[np.int32], n_levels: int, most: int) -> Ints:

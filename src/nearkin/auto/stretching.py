@@ -27,12 +27,13 @@ _STEPS = 8
 _RATE = 0.25
 _STRETCHES = 12
 _WIDTH = 3.0  # the columns' total weight at the start
+_CONTRAST = 0.75  # a column starts with its curve's variance to this power
 _CHANCE = 0.5  # the weight spread over all columns alike at the start, so that each gets a trial
 _COLUMN_PRIOR = 8.0
 _STRETCH_PRIOR = 20.0
 _NEGLIGIBLE = 0.02  # of the mean column's weight
 _DAMPING = 0.5
-_TAIL = 2
+_POWER = 2
 
 
 class Shortlists(NamedTuple):
@@ -79,12 +80,13 @@ class Stretcher:
         for column in range(len(grid.knots), len(grid)):  # rare levels share a slot, yet differ
             self.positions[:, column] += 1e-11 * grid.values(points, column).clip(0)
         self.steps, self.effects, self.costs, self.stretches = _shapes(grid, mass, curves)
-        sizes = np.sqrt(np.sum([grid.variance(curve, mass) for curve in curves.T], 0))
+        sizes = np.sum([grid.variance(curve, mass) for curve in curves.T], 0) ** _CONTRAST
         earned = favour * sizes / ((favour @ sizes) or 1)
         even = _CHANCE * favour / favour.sum()
         scale = _WIDTH / (earned + even).sum()
         self.logs = self._logs(scale * (earned + even))
         self.prior = self._logs(scale * (earned + even / 20))
+        self.suggested = self._logs(scale * (earned + even / 500))
         self.moments = np.zeros((2, len(self.logs)))
         self.count, self.loss = 0, 0.0
 
@@ -110,7 +112,7 @@ class Stretcher:
     @property
     def start(self) -> Space:
         """The distance that the curves alone suggest."""
-        return self._tables(self.prior)[2]
+        return self._tables(self.suggested)[2]
 
     def learn(
         self,
@@ -264,7 +266,7 @@ def _slopes(
                 gap = tables[u, 0] + (a - u) * tables[u, 1] - tables[v, 0] - (b - v) * tables[v, 1]
                 apart[found, j] = gap
                 squared += gap * gap + (tables[u, 2] + tables[v, 2]) * (a != b)
-            weight = squared**-_TAIL
+            weight = squared**-_POWER
             soft[0, found], soft[1, found] = weight, weight / squared
             total += weight
             for c in range(len(miss)):
@@ -275,7 +277,7 @@ def _slopes(
             miss[c] /= total
             size += miss[c] ** 2
         loss += size
-        factor = -2 * _TAIL / total * (1.0 if size <= cap else np.sqrt(cap / size))
+        factor = -2 * _POWER / total * (1.0 if size <= cap else np.sqrt(cap / size))
         for i in range(found):
             pull = 0.0
             for c in range(len(miss)):

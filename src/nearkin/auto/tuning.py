@@ -21,7 +21,7 @@ _AS_WELL = 1.003  # in squared error
 _DOUBT = 0.5  # standard errors by which a rival must win
 _SLOPE_DOUBT = 1.0
 _UNSEEN_MISTAKES = 5.0
-_CHOICE_DOUBT = 0.7
+_CHOICE_DOUBT = 0.4
 _FREAK = 0.99
 
 
