@@ -50,11 +50,12 @@ class Patch(NamedTuple):
                 return np.array(np.datetime_as_string(moments, "auto"), object)
             return np.array(moments.astype("M8[D]" if type(like) is dt.date else "M8[us]"), object)
         if isinstance(like, dt.timedelta | np.timedelta64):
-            return np.array(np.rint(values * 86_400e6).astype("m8[us]"), object)
+            spans: NDArray[Any] = np.rint(values * 86_400e6).astype("m8[us]")
+            return spans.astype(object)
         if isinstance(like, bool | np.bool_):
             return np.asarray(values >= 0.5)
         if isinstance(like, Integral):
-            return np.rint(values).astype(np.int64)
+            return np.array(np.rint(values), np.int64)
         if isinstance(like, str):
             mark = "," if self.style == "," else "."
             spelled = [np.format_float_positional(v, 15, True, False, "-") for v in values]
