@@ -46,6 +46,8 @@ def connect(address: str, **local: Any) -> Iterator[Any]:
     with ExitStack() as stack:
         target: Any = address
         if address == "local":
+            # With no dashboard to show it, sampling the workers' stacks is time lost.
+            stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
             unseen = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
             settings = {"silence_logs": logging.CRITICAL, "scheduler_kwargs": unseen} | local
             cluster = distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **settings)
@@ -113,6 +115,19 @@ def task(function: Callable[..., Any], *inputs: Any) -> Any:
     Bind constants with `functools.partial`: Dask would take them apart, looking for tasks.
     """
     return delayed(function, pure=False)(*inputs)
+
+
+def homes(client: Any, futures: Sequence[Any]) -> list[list[str]]:
+    """Wait for futures, and return the workers that hold each."""
+    distributed.wait(futures)
+    holders = client.who_has(futures)
+    return [list(holders.get(future.key, ())) for future in futures]
+
+
+def task_at(workers: Sequence[str], function: Callable[..., Any], *inputs: Any) -> Any:
+    """Return a `task` for one of these workers, or for any if they are gone."""
+    with dask.annotate(workers=list(workers), allow_other_workers=True):
+        return task(function, *inputs)
 
 
 def tree(join: Callable[..., Any], parts: Sequence[Any], root: Callable[..., Any]) -> Any:

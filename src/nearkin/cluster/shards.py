@@ -10,12 +10,14 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.cluster.connection import task, tree
+from nearkin.cluster.connection import homes, task_at, tree
 from nearkin.distances import Distance
 from nearkin.distances.points import Ints, Points
 from nearkin.search import Index, Neighbourhood
@@ -49,9 +51,9 @@ class Shard:
 
     @cached_property
     def stamp(self) -> int:
-        """A checksum of what searching and voting read."""
+        """A checksum of what searching and voting read; 0 until there is an index."""
         stamp = 0
-        for array in _arrays([self.points, self.cargo]):
+        for array in _arrays([self.points, self.cargo] if self.index else []):
             stamp = zlib.crc32(np.ascontiguousarray(array).data, stamp)
         return stamp
 
@@ -120,17 +122,19 @@ class Block(NamedTuple):
 
 
 class Haul(NamedTuple):
-    """A neighbourhood, its distinct ``rows`` in rising order, and their cargo."""
+    """A compact neighbourhood, and the cargo of each of its members."""
 
     hood: Neighbourhood
-    rows: Ints
     cargo: Cargo
 
-    def renumbered(self) -> Neighbourhood:
+    def renumbered(self, first: int = 0) -> Neighbourhood:
         """Return the neighbourhood with each row's position in the cargo for its number."""
-        hood, members = self.hood, np.searchsorted(self.rows, self.hood.members)
-        entries = hood.distances, hood.firsts, hood.counts
-        return Neighbourhood(hood.k, hood.starts, *entries, members, hood.beyond)
+        return _with_members(self.hood, first + np.arange(len(self.hood.members)))
+
+
+def _with_members(hood: Neighbourhood, members: Ints) -> Neighbourhood:
+    entries = hood.distances, hood.firsts, hood.counts
+    return Neighbourhood(hood.k, hood.starts, *entries, members, hood.beyond)
 
 
 def _search(errand: Errand, first: int, total: int, stamp: int, shard: Shard, block: Block) -> Haul:
@@ -153,18 +157,20 @@ def _search(errand: Errand, first: int, total: int, stamp: int, shard: Shard, bl
         block.queries, errand.k, allowed=allowed, loose=True, n_jobs=1, **options
     ).compact(first)
     hood.k = errand.k or total
-    rows, held = np.unique(hood.members), shard.points._asdict() | shard.cargo
-    return Haul(hood, rows, {name: held[name][rows - first] for name in errand.carry})
+    rows, held = hood.members - first, shard.points._asdict() | shard.cargo
+    return Haul(hood, {name: held[name][rows] for name in errand.carry})
 
 
 def _merge(*hauls: Haul, loose: bool = True) -> Haul:
-    hood = Neighbourhood.merge([haul.hood for haul in hauls], loose).compact()
-    rows, held = np.unique(hood.members), np.concatenate([haul.rows for haul in hauls])
-    return Haul(hood, rows, _take(_stack([h.cargo for h in hauls]), np.searchsorted(held, rows)))
+    rows = [haul.hood.members for haul in hauls]
+    firsts = accumulate(map(len, rows), initial=0)
+    hood = Neighbourhood.merge(list(map(Haul.renumbered, hauls, firsts)), loose).compact()
+    cargo = _take(_stack([haul.cargo for haul in hauls]), hood.members)
+    return Haul(_with_members(hood, np.concatenate(rows)[hood.members]), cargo)
 
 
 class Shards:
-    """The client's handle on shards: a future of each, and where its rows start.
+    """The client's handle on shards, which it waits for: a future of each, and its first row.
 
     Parameters
     ----------
@@ -178,27 +184,25 @@ class Shards:
         self.futures = client.compute(list(shards))
         self.firsts = np.cumsum([0, *sizes[:-1]]).tolist()
         self.n_rows = sum(sizes)
-        self.stamps: list[int] = []
         self._held: tuple[Ints, Shard] | None = None
+        self._homes = homes(client, self.futures)
+        self.stamps: list[int] = self.map(attrgetter("stamp"))  # a shard made again must match
 
     def __len__(self) -> int:
         return len(self.futures)
 
+    def _at(self, number: int, function: Callable[..., Any], *inputs: Any) -> Any:
+        """Work on a shard where it is: Dask would copy shards about, to even out its queues."""
+        return task_at(self._homes[number], function, self.futures[number], *inputs)
+
     def then(self, change: Callable[[Shard], Shard]) -> "Shards":
         """Return the shards after a change to each."""
-        return Shards(self.client, [task(change, shard) for shard in self.futures], self.sizes)
-
-    def settle(self) -> Self:
-        """Wait for indexed shards, and note what they hold, in case one has to be made again."""
-        self.stamps = self.map(lambda shard: shard.stamp)
-        return self
+        return Shards(self.client, [self._at(at, change) for at in range(len(self))], self.sizes)
 
     def map(self, function: Callable[..., Any], *others: Sequence[Any]) -> list[Any]:
         """Return ``function(item of each of the others, shard)`` for every shard."""
-        jobs = [
-            task(partial(function, *items), shard)
-            for shard, *items in zip(self.futures, *others, strict=True)
-        ]
+        numbered = zip(range(len(self)), *others, strict=True)
+        jobs = [self._at(at, partial(function, *items)) for at, *items in numbered]
         return list(self.client.compute(jobs, sync=True))
 
     def over(self, function: Callable[[Points], Any]) -> list[Any]:
@@ -212,9 +216,9 @@ class Shards:
         distinct, picks = np.unique(np.asarray(rows, np.int64), return_inverse=True)
         wanted = np.split(distinct, np.searchsorted(distinct, self.firsts[1:]))
         jobs = [
-            task(partial(Shard.take, rows=some - first), shard)
-            for shard, first, some in zip(self.futures, self.firsts, wanted, strict=True)
-            if len(some) or not first
+            self._at(at, partial(Shard.take, rows=some - self.firsts[at]))
+            for at, some in enumerate(wanted)
+            if len(some) or not at
         ]
         return Shard.stack(self.client.compute(jobs, sync=True)).take(picks)
 
@@ -233,8 +237,8 @@ class Shards:
     def search(self, block: Any, errand: Errand) -> Any:
         """Return the lazy `Haul` of a lazy `Block`."""
         hauls = [
-            task(partial(_search, errand, first, self.n_rows, stamp), shard, block)
-            for shard, first, stamp in zip(self.futures, self.firsts, self.stamps, strict=True)
+            self._at(at, partial(_search, errand, self.firsts[at], self.n_rows, stamp), block)
+            for at, stamp in enumerate(self.stamps)
         ]
         return tree(_merge, hauls, partial(_merge, loose=False))
 

@@ -162,7 +162,7 @@ def _digest(model: Any, parts: list[_Targets]) -> ClassVoter | MeanVoter:
 def survey(
     model: Any, X: Any, y: Any, client: Any, scale: Any, weights: Any = None, groups: Any = None
 ) -> Survey:
-    """Learn the encoding and the classes of a Dask table, and start reading it into shards."""
+    """Learn the encoding and the classes of a Dask table, and read it into shards."""
     if not is_dask(X):
         raise TypeError(
             f"client= goes with a Dask frame or array, and X is a {type(X).__name__}. Leave it "
@@ -216,7 +216,7 @@ def spread(
     Casebase.__init__(base, template.encoder, template.table, template.points, distance, *settings)
     base.usual_reach = template.usual_reach
     build = partial(Index, distance=distance, rules=base.rules, algorithm=base.algorithm)
-    shards = shards.then(partial(indexed, build)).settle()
+    shards = shards.then(partial(indexed, build))
     carried = [*(some.cargo.keys() - {"groups"}), *blocks]
     return ShardedCasebase(base, shards, digest, carried, uuid4().hex)
 

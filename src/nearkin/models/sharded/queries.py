@@ -174,4 +174,5 @@ def explain(model: Any, request: explaining.Request) -> Explanation:
 def _explained(envoy: _Envoy, request: explaining.Request, haul: Haul) -> Explanation:
     model = envoy.among(request.queries, haul)
     told = explaining.explain(model, request._replace(leave_out=None, struck=()))
-    return replace(told, model=envoy.model, rows=haul.rows[told.rows] if haul.cargo else told.rows)
+    rows = haul.hood.members[told.rows] if haul.cargo else told.rows
+    return replace(told, model=envoy.model, rows=rows)

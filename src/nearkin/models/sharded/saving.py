@@ -73,7 +73,7 @@ def attach(model: Any, state: dict[str, Any], path: str | os.PathLike[str], clie
     """Put a model that has been read from ``path`` in front of its shards."""
     files = _files(path, state["token"], len(state["sizes"]))
     shards = Shards(ready(client), [task(partial(_read, f)) for f in files], state["sizes"])
-    if shards.settle().stamps != state["stamps"]:
+    if shards.stamps != state["stamps"]:
         raise ModelFileError(
             f"The shards in {str(files[0].parent)!r} are not those that were saved."
         )
