@@ -88,6 +88,16 @@ def test_an_auto_model_is_scored_on_its_held_out_rows_in_any_order():
     np.testing.assert_array_equal(VALUES[::-1][result.predictions.rows], result.predictions.actual)
 
 
+def test_an_auto_model_is_never_scored_on_rows_that_it_learnt_from():
+    model = AutoKNNRegressor().fit(X[:150], VALUES[:150])
+    held = model.held_out_.rows
+    assert evaluate(model, X[:70], VALUES[:70]).predictions.rows.tolist() == list(held[held < 70])
+    assert evaluate(model, X, VALUES).scores == evaluate(model, X[150:], VALUES[150:]).scores
+    learnt = np.setdiff1d(range(150), held)
+    with pytest.raises(ValueError, match="learnt from all"):
+        evaluate(model, X[learnt], VALUES[learnt])
+
+
 def test_groups_keep_copies_of_a_row_from_predicting_it():
     twice, y = np.repeat(X, 2, axis=0), np.repeat(random.integers(2, size=200), 2)
     assert (

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.distances.points import Floats
+from nearkin.distances.points import Floats, Ints
 from nearkin.grids import show
 from nearkin.models.predictors import Predictor
 from nearkin.models.preparing.measures import read_target
@@ -135,26 +135,40 @@ def predict_fairly(model: Any, X: Any, y: Any) -> Predictions:
         return Predictions.of(study, rows, study.ask(model, X, rows), model, "rows")
     own, source = model.own_rows(study.table), "rows that it has not seen"
     seen = int((own >= 0).sum())
-    if seen == len(rows) == model.n_samples_fit_ and hasattr(type(chooser), "held_out_"):
+    queries = study.table
+    if seen and hasattr(type(chooser), "held_out_"):
         # It learnt from these targets, so leaving a row out of the search is not enough.
-        held: Predictions = chooser.held_out_
-        asked = np.argsort(own)[held.row_numbers]
-        if len(asked) and np.array_equal(study.targets(asked), held.actual):
-            return replace(held, rows=asked)
-        return out_of_fold(chooser, X, y)
-    if seen:
-        source = (
-            "training rows, each predicted without itself"
-            if seen == len(rows)
-            else f"rows ({seen:,} are training rows, each predicted without itself)"
-        )
-    told = Predictions.of(study, rows, study.ask(model, study.table, rows, own), model, source)
+        if seen == len(rows):
+            return _held_out(chooser, study, own) or out_of_fold(chooser, X, y)
+        rows = np.flatnonzero(own < 0)
+        queries, own = queries.take(rows), own[rows]
+        source += f" ({seen:,} training rows are left out)"
+    elif seen == len(rows):
+        source = "training rows, each predicted without itself"
+    elif seen:
+        source = f"rows ({seen:,} are training rows, each predicted without itself)"
+    told = Predictions.of(study, rows, study.ask(model, queries, rows, own), model, source)
     voter = model.voter_
     if isinstance(voter, ClassVoter):
         counts = np.bincount(voter.labels, voter.row_weights, study.width)
         return replace(told, baseline=counts / counts.sum())
     assert isinstance(voter, MeanVoter)
     return replace(told, baseline=np.average(voter.targets, 0, voter.row_weights))
+
+
+def _held_out(chooser: Any, study: Study, own: Ints) -> Predictions | None:
+    """Return the held-out predictions among these training rows; None if their targets differ."""
+    held: Predictions = chooser.held_out_
+    asked = np.full(fitted_model(chooser).n_samples_fit_, -1)
+    asked[own] = np.arange(len(own))
+    held = held.take(asked[held.row_numbers] >= 0)
+    if not len(held.actual):
+        raise ValueError(
+            f"The model learnt from all {len(own)} of these rows, so a score on them would flatter "
+            "it. Evaluate it on new rows, or on its whole training table."
+        )
+    rows = asked[held.row_numbers]
+    return replace(held, rows=rows) if np.array_equal(study.targets(rows), held.actual) else None
 
 
 def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predictions:

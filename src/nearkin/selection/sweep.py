@@ -100,12 +100,9 @@ def decide(voter: Voter, answers: Floats, hood: Neighbourhood) -> Ints:
 def part(hood: Neighbourhood, queries: slice) -> Neighbourhood:
     """Return some consecutive queries' neighbourhood, without the copy that `take` makes."""
     starts = hood.starts[queries.start : queries.stop + 1]
-    entries = (held[starts[0] : starts[-1]] for held in (hood.distances, hood.firsts, hood.counts))
-    distances, firsts, counts = entries
-    beyond = hood.beyond[queries]
-    return Neighbourhood(
-        hood.k, starts - starts[0], distances, firsts, counts, hood.members, beyond
-    )
+    span = slice(starts[0], starts[-1])
+    entries = hood.distances[span], hood.firsts[span], hood.counts[span]
+    return Neighbourhood(hood.k, starts - starts[0], *entries, hood.members, hood.beyond[queries])
 
 
 def _entry_sums(hood: Neighbourhood, voter: Voter) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.distances.points import Floats
@@ -118,6 +119,11 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
     ) -> None:
         arguments = locals()
         self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags, tags.target_tags = deepcopy((inner.input_tags, inner.target_tags))
+        return tags
 
     def fit(
         self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, client: Any = None
