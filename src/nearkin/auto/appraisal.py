@@ -148,7 +148,7 @@ class Appraiser:
 
     @cached_property
     def terms(self) -> Floats:
-        """(n, 3) each target; on the curves' scale, its height above the least; and that squared."""
+        """(n, 3) each target, its height on the curves' scale above the least, and its square."""
         assert isinstance(self.voter, MeanVoter)
         targets, least = self.voter.targets, self.bounds[0]
         heights = np.log(targets / least) if self.recipe.link == "log" else targets - least

@@ -22,7 +22,7 @@ _ROUNDS = 9
 _DOUBT = 1.1  # a column must earn its variance by this factor
 _TAIL = 0.005  # lines are level in the tails, so that a freak value earns no freak adjustment
 _FAINT = 12.0  # a curve's sum of squares, over the noise
-_JOINT = 1.0  # standard errors
+_JOINT = 2.0  # standard errors
 _HUBER = 2.0
 _MOST_LOGIT_VARIANCE = 10.0
 

@@ -155,6 +155,8 @@ def _knots(distinct: Floats, counts: Ints, most: int) -> Floats:
     mass = np.cumsum(np.sqrt(counts))
     even = np.linspace(0, 1, most)
     shares = even - _TAILS * np.sin(2 * np.pi * even) / (2 * np.pi)
+    if most > 8:  # the end knots may be freak values, which are not to bend much of a curve
+        shares[[1, -2]] = min(shares[1], 0.01), max(shares[-2], 0.99)
     picks = np.searchsorted(mass, mass[0] + shares * (mass[-1] - mass[0]))
     return np.unique(distinct.take(picks, mode="clip"))
 
