@@ -123,7 +123,7 @@ def test_less_common_dtypes_are_read_alike_by_column_and_by_cell(series, cells):
     data = (pd if isinstance(series, pd.Series) else pl).DataFrame({"a": series, "b": [0.5, 1.5]})
     assert Table.of(data)["a"].display() == cells
     for row, cell in enumerate(cells):
-        (found,) = Table.of(data[row : row + 1]).by_cells([0])["a"].display()
+        (found,) = Table.of(data[row : row + 1]).by_cells()["a"].display()
         assert found == cell or str(found) == cell
 
 

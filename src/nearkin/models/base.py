@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +18,10 @@ from sklearn.exceptions import NotFittedError
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.errors import NearkinWarning, unknown
 from nearkin.models.casebase import Casebase, Progress, Visit
+from nearkin.models.room import NEIGHBOUR_BYTES, check_room
 from nearkin.models.saving import Saved, pack, unpack
 from nearkin.search import Neighbourhood
+from nearkin.search.neighbourhood import ranges
 from nearkin.table import TableEncoder
 from nearkin.table.frames import is_dask
 
@@ -154,6 +157,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             return self._on_cluster(ask, X, leave_out, k=self._checked_k(n_neighbors))
         queries, leave_out = self._queries(X, leave_out)
         k, n_rows = self._checked_k(n_neighbors, X is None), self.casebase_.n_rows
+        check_room(queries.n_rows * k, NEIGHBOUR_BYTES, "neighbours (queries x k)")
         distances, rows = np.empty((queries.n_rows, k)), np.empty((queries.n_rows, k), np.int64)
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
@@ -191,22 +195,42 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             Each holds one array per query, which may be empty. They are nearest first, whatever
             ``sort_results`` says.
         """
+        distances, rows, counts = self._within(X, radius)
+        spans = [slice(*ends) for ends in pairwise([0, *np.cumsum(counts).tolist()])]
+
+        def split(flat: NDArray[Any]) -> NDArray[Any]:
+            return np.fromiter(map(flat.__getitem__, spans), object, len(spans))
+
+        return (split(distances), split(rows)) if return_distance else split(rows)
+
+    def _within(self, X: Any, radius: float | None) -> tuple[Floats, Ints, Ints]:
+        """Return all the queries' distances and rows end to end, and how many each has."""
         queries, leave_out = self._queries(X, None)
         radius = getattr(self, "radius", None) if radius is None else radius
         if not isinstance(radius, Real) or not float(radius) >= 0:
             raise ValueError(f"radius must be a number, zero or more; got {radius!r}.")
-        distances, rows = np.empty(queries.n_rows, object), np.empty(queries.n_rows, object)
+        counts, parts, held = np.zeros(queries.n_rows, np.int64), [], 0
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
+            nonlocal held
+            held += int(hood.counts.sum())
+            check_room(held, 2 * NEIGHBOUR_BYTES, "neighbours within the radius")
             hood = hood.expand()
-            found = hood.rows().astype(np.int64)
-            order = np.lexsort((found, hood.distances, hood.owners()))
-            apart, found, starts = hood.distances[order], found[order], hood.starts.tolist()
-            for position, start, end in zip(positions.tolist(), starts, starts[1:], strict=False):
-                distances[position], rows[position] = apart[start:end], found[start:end]
+            apart, found, owners = hood.distances, hood.rows(), hood.owners()
+            if ((apart[1:] <= apart[:-1]) & (owners[1:] == owners[:-1])).any():  # rows tie
+                order = np.lexsort((found, apart, owners))
+                apart, found = apart[order], found[order]
+            counts[positions] = hood.starts[1:] - hood.starts[:-1]
+            parts.append((positions, apart, found))
 
         self._each(queries, visit, radius=float(radius), leave_out=leave_out)
-        return (distances, rows) if return_distance else rows
+        starts, total = np.cumsum(counts) - counts, counts.sum()
+        distances, rows = np.empty(total), np.empty(total, np.int64)
+        while parts:
+            positions, apart, found = parts.pop()
+            places = ranges(starts[positions], counts[positions])
+            distances[places], rows[places] = apart, found
+        return distances, rows, counts
 
     def radius_neighbors_graph(
         self,
@@ -220,10 +244,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         ``mode`` is ``"connectivity"`` for ones, or ``"distance"``.
         """
         _check_mode(mode)
-        distances, rows = self.radius_neighbors(X, radius)
-        counts = np.fromiter(map(len, rows), np.int64)
-        flat = np.concatenate([np.empty(0), *distances]), np.concatenate([counts[:0], *rows])
-        return self._graph(*flat, counts, mode)
+        return self._graph(*self._within(X, radius), mode)
 
     def explain(
         self, X: Any, *, top: int | None = 10, leave_out: Any = None, without: Any = ()

@@ -13,8 +13,15 @@ from sklearn.exceptions import DataConversionWarning
 
 from nearkin.distances.points import Floats
 from nearkin.errors import unknown
+from nearkin.table import Table
 
 Codes = NDArray[np.int32]
+
+LARGEST = 1e100
+"""No target or weight may be larger, so that weighted sums of their squares stay finite."""
+
+_MANY = 4096  # rows
+_TEXT_DTYPES = ("str", "string", "String")
 
 
 def target_names(y: Any) -> tuple[str, ...]:
@@ -42,10 +49,11 @@ def read_values(y: Any) -> Floats:
             f"{_title(y, place)} must be numbers, but row {place[0]} holds {cells.item(place)!r}. "
             "Mend the value, or use a classifier to predict labels."
         ) from None
-    if not np.isfinite(values).all():
-        place = tuple(np.argwhere(~np.isfinite(values))[0])
+    if not (good := abs(values) <= LARGEST).all():
+        place = tuple(np.argwhere(~good)[0])
         raise ValueError(
-            f"{_title(y, place)} holds {values[place]} in row {place[0]}; it must be finite."
+            f"{_title(y, place)} holds {values[place]} in row {place[0]}; it must be finite, "
+            f"and at most {LARGEST:g} in size."
         )
     return values
 
@@ -57,6 +65,11 @@ def read_labels(
 
     With ``strict``, fractions are taken for a regression target given by mistake.
     """
+    if hasattr(y, "to_frame") and len(y) > _MANY and str(getattr(y, "dtype", "")) in _TEXT_DTYPES:
+        column = Table.of(y.to_frame()).column(0)  # which makes no Python string for each row
+        if not column.gaps().any():
+            codes, classes = read_labels(column.levels.values, order)
+            return codes[column.values], classes
     cells = _cells(y)
     if cells.ndim == 2 and cells.shape[1] == 1:
         warnings.warn(
@@ -94,10 +107,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
-    if not (good := np.isfinite(weights) & (weights >= 0)).all():
+    if not (good := (weights <= LARGEST) & (weights >= 0)).all():
         row = np.argmin(good)
         raise ValueError(
-            f"sample_weight must be finite and zero or more, but row {row} holds {weights[row]}."
+            f"sample_weight must be finite and zero or more (up to {LARGEST:g}), but row {row} "
+            f"holds {weights[row]}."
         )
     return weights
 
@@ -150,7 +164,8 @@ def _cells(y: Any) -> NDArray[Any]:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("y is sparse; pass y.toarray().")
-    cells = np.asarray(y)
+    masked = isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y)
+    cells = np.array(y.tolist(), object) if masked else np.asarray(y)
     if cells.ndim == 0:
         raise ValueError(
             f"y must hold a value for each row, as in table['price']; got {y!r:.60}. "
@@ -204,6 +219,10 @@ def _refuse_gaps(y: Any, cells: NDArray[Any]) -> None:
 
 
 def _factorise(cells: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+    if cells.dtype.kind == "i" and len(cells) > _MANY and 0 <= cells.min() <= cells.max() < _MANY:
+        held = np.bincount(cells) > 0
+        codes = np.cumsum(held, dtype=np.int32) - 1
+        return codes.take(cells), np.flatnonzero(held).astype(cells.dtype)
     if cells.dtype != object:
         classes = np.unique(cells)
         return np.searchsorted(classes, cells).astype(np.int32), classes

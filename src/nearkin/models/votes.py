@@ -20,6 +20,7 @@ from nearkin.search import Neighbourhood
 
 TIE_BREAKS = ("lowest", "nearest")
 
+_FEW_CLASSES = 100
 _TIED = 1 - 1e-9
 """Votes this close to the largest tie with it, so that the order of a sum decides nothing."""
 
@@ -154,6 +155,20 @@ class ClassVoter(Voter):
             codes[tied] = self._nearest_of(leading[tied], hood.take(tied)).argmax(1)
         return codes
 
+    def winners(self, hood: Neighbourhood) -> Ints:
+        """Return what `decide` makes of `answer`, at no cost for classes that have no voter."""
+        width = len(self.classes)
+        if width > _FEW_CLASSES and hood.counts.sum() < len(hood) * width:
+            each, codes = hood.expand(), np.empty(len(hood), np.int64)
+            rows, votes = each.rows(), np.repeat(self.weigh(hood), hood.counts).astype(float)
+            if self.row_factors is not None:
+                votes *= self.row_factors[rows]
+            ballots = each.starts, self.labels[rows], votes
+            tied = _count_ballots(*ballots, np.zeros(width), codes)
+            if self.tie_break == "lowest" or not tied:
+                return codes
+        return self.decide(self.answer(hood), hood)
+
     def _nearest_of(self, leading: NDArray[np.bool_], hood: Neighbourhood) -> NDArray[np.bool_]:
         """Keep the leaders that have a voter in the nearest tie group where any has one."""
         before, owners = hood.ties().before, hood.owners()
@@ -205,6 +220,24 @@ def _first_leaders(answers: Floats, codes: Ints) -> bool:
         for code in range(answers.shape[1] - 1, -1, -1):
             if answers[q, code] >= most * _TIED:
                 tied, codes[q] = tied or codes[q] >= 0, code
+    return tied
+
+
+@kernel
+def _count_ballots(starts: Ints, labels: Codes, votes: Floats, sums: Floats, codes: Ints) -> bool:
+    """Do as `_first_leaders` does, from each voter's label and vote. ``sums`` is zeros."""
+    tied = False
+    for q in range(len(codes)):
+        most, first = 0.0, -1
+        for at in range(starts[q], starts[q + 1]):
+            sums[labels[at]] += votes[at]
+            most = max(most, sums[labels[at]])
+        for at in range(starts[q], starts[q + 1]):
+            label = labels[at]
+            if sums[label] > 0 and sums[label] >= most * _TIED:
+                tied, first = tied or first >= 0, label if first < 0 else min(first, label)
+            sums[label] = 0
+        codes[q] = first
     return tied
 
 

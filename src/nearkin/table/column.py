@@ -20,6 +20,7 @@ _EPOCH = np.datetime64("1970-01-01")
 _NO_LEVELS = Levels([])
 _BOOLEANS = Levels(np.array([False, True]))
 _GAP_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
+_FLOATS = (float, np.float64, np.float32)
 _NESTED = (list, tuple, dict, set, np.ndarray)
 
 
@@ -86,7 +87,7 @@ class Column(NamedTuple):
         """Convert a column of one row, the commonest kinds of cell quickly."""
         if type(cell) is str:
             return cls("text", np.zeros(1, np.int32), Levels([cell]))
-        if type(cell) is float or (type(cell) is int and abs(cell) < 2**63):
+        if type(cell) in _FLOATS or (type(cell) is int and abs(cell) < 2**63):
             return cls("number", np.array([cell]))
         return _from_cells([cell], name)
 
@@ -180,7 +181,7 @@ class Column(NamedTuple):
 def _from_cells(cells: list[Any], name: object) -> Column:
     """Convert Python objects of any mix of types."""
     types = set(map(type, cells))
-    if types == {str}:
+    if str in types and types <= {str, type(None)}:
         return _from_labels(cells)
     if types == {float}:
         return Column("number", np.array(cells))
@@ -203,6 +204,9 @@ def _from_cells(cells: list[Any], name: object) -> Column:
         return Column("text", codes, _BOOLEANS)
     if types and all_are(timedelta, np.timedelta64):
         return Column.of(np.array(cells, "timedelta64[us]"))
+    if types == {Decimal} and all(cell is None or _is_whole(cell) for cell in cells):
+        # A database's long keys come as decimals.
+        return _from_cells([None if cell is None else int(cell) for cell in cells], name)
     if types and all_are(Integral):
         largest = max(abs(int(cell)) for cell in cells if cell is not None)
         if largest < 2**63 and None not in cells:
@@ -227,6 +231,10 @@ def _from_labels(cells: list[Any]) -> Column:
 
 def _is_blank(cell: Any) -> bool:
     return isinstance(cell, _NESTED) or type(cell).__name__ in _GAP_TYPES or bool(cell != cell)
+
+
+def _is_whole(cell: Decimal) -> bool:
+    return cell.adjusted() < 40 and cell.is_finite() and cell == int(cell)
 
 
 def _naive(cell: object) -> object:

@@ -16,6 +16,7 @@ from nearkin.table.column import LARGEST_EXACT, Column
 from nearkin.table.levels import Levels
 
 _NARROW = 32
+_SHORT = 2048  # rows of text that Python codes sooner than a library is called
 
 
 class Frame(NamedTuple):
@@ -53,6 +54,14 @@ def open_frame(data: Any) -> Frame | None:
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first, so that its rows are in memory.")
     return _open_other(frame) if isinstance(frame, nw.DataFrame) else None
+
+
+def read_column(values: Any, name: object) -> Column:
+    """Convert a list, an array, or a series or extension array as its frame would be."""
+    if hasattr(values, "factorize"):  # pandas
+        return _from_pandas(getattr(values, "array", values), name)
+    series = nw.from_native(values, allow_series=True, pass_through=True)
+    return _from_series(series) if isinstance(series, nw.Series) else Column.of(values, name)
 
 
 def _worth_a_matrix(shape: tuple[int, int]) -> bool:
@@ -116,8 +125,8 @@ def _may_be_rounded(values: NDArray[Any]) -> bool:
 def _open_other(frame: nw.DataFrame[Any]) -> Frame:
     names, matrix = frame.columns, None
     if _worth_a_matrix(frame.shape):
-        dtype, *others = set(frame.schema.dtypes())
-        if not others and (dtype.is_float() or dtype.is_integer()):
+        dtype = frame.get_column(names[-1]).dtype
+        if (dtype.is_float() or _is_plain_integer(dtype)) and _has_one_dtype(frame):
             matrix = frame.to_numpy()
             if dtype.is_integer() and matrix.dtype.kind == "f":
                 matrix = None
@@ -126,8 +135,24 @@ def _open_other(frame: nw.DataFrame[Any]) -> Frame:
         names,
         matrix,
         lambda position: _from_series(frame.get_column(names[position])),
-        lambda: [getattr(cell, "as_py", lambda cell=cell: cell)() for cell in frame.row(0)],
+        lambda: _first_row(frame),
     )
+
+
+def _has_one_dtype(frame: nw.DataFrame[Any]) -> bool:
+    polars = frame.implementation.is_polars()  # its own list comes several times sooner
+    return len(set(frame.to_native().dtypes if polars else frame.schema.dtypes())) == 1
+
+
+def _first_row(frame: nw.DataFrame[Any]) -> Any:
+    cells = frame.row(0)
+    if frame.implementation.is_polars():
+        return cells
+    return [getattr(cell, "as_py", lambda cell=cell: cell)() for cell in cells]
+
+
+def _is_plain_integer(dtype: Any) -> bool:
+    return bool(dtype.is_integer()) and dtype not in (nw.Int128, nw.UInt128)
 
 
 def _from_series(series: nw.Series[Any]) -> Column:
@@ -141,16 +166,25 @@ def _from_series(series: nw.Series[Any]) -> Column:
             return _coded(text, levels, ordered=True)
         series, dtype = text, text.dtype
     if dtype == nw.String:
-        return _coded(series, series.unique().drop_nulls().to_list(), ordered=False)
+        return _from_text(series)
     if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration, nw.Boolean):
         if isinstance(dtype, nw.Datetime) and dtype.time_zone:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return Column.of(series.to_numpy(), series.name)
-    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
+    if _is_plain_integer(dtype):
         values = series.to_numpy()
         if values.dtype.kind != "f" or not _may_be_rounded(values):
             return Column.of(values)
     return Column.of(series.to_list(), series.name)
+
+
+def _from_text(series: nw.Series[Any]) -> Column:
+    if len(series) <= _SHORT:
+        return Column.of(series.to_list())
+    distinct = series.unique().drop_nulls()
+    if len(distinct) == len(series):
+        return Column("text", np.arange(len(series), dtype=np.int32), Levels(series.to_numpy()))
+    return _coded(series, distinct.to_list(), ordered=False)
 
 
 def _coded(series: nw.Series[Any], distinct: list[str], ordered: bool) -> Column:

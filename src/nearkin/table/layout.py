@@ -152,8 +152,7 @@ class Layout:
     def points(self, table: Table, owner: str, notify: bool) -> Points:
         """Return the table's rows as the search takes them."""
         where = self.locate(table, owner)
-        if table.matrix is None:
-            table = table.by_cells(where[at] for at in self._needed)
+        table = table.by_cells()
         n_rows, fields = len(table), self.fields
         number_columns, code_columns, place_columns = self.blocks
 
@@ -170,6 +169,7 @@ class Layout:
                 return found.values
             return self.field(at).numbers(found)
 
+        numbers: Any = None
         if table.matrix is not None and self._numbers_as_given:
             same = isinstance(where, range)
             positions = (
@@ -180,7 +180,9 @@ class Layout:
                 numbers = numbers.toarray()
             if isinstance(numbers, np.ndarray):
                 numbers = np.ascontiguousarray(numbers, _dtype({numbers.dtype}))
-        else:
+        elif self._numbers_as_given:
+            numbers = table.row_of_numbers(map(where.__getitem__, number_columns))
+        if numbers is None:
             columns = [values(at) for at in number_columns]
             numbers = _side_by_side(columns, n_rows, _dtype({part.dtype for part in columns}))
         self._refuse_infinity(numbers)
@@ -270,7 +272,7 @@ class Layout:
         dates = any(field.kind == "date" and not field.sources for field in self.fields.values())
         if table.matrix is not None and not dates:
             return table.pick(positions, header)
-        table = table.by_cells(positions)
+        table = table.by_cells()
         columns = [self.field(at).read(table.column(where[at])) for at in kept]
         return Table(header, len(table), columns)
 

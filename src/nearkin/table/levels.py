@@ -1,16 +1,17 @@
 """The distinct values of a column, and how another column's values are found among them."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.distances.points import GAP, UNSEEN
-from nearkin.table.spelling import fold, is_gap, tidy
+from nearkin.table.spelling import GAP_WORDS, fold, is_gap, tidy
 
 Codes = NDArray[np.int32]
 
@@ -70,12 +71,12 @@ class Levels:
     @cached_property
     def labels(self) -> list[str]:
         """The values as text."""
-        return list(self.values) if self.is_text else [label(value) for value in self.values]
+        return self.values.tolist() if self.is_text else [label(value) for value in self.values]
 
     @cached_property
     def gaps(self) -> NDArray[np.bool_]:
         """Which of the values are words for a gap."""
-        if not self.is_text:
+        if not self.is_text or GAP_WORDS.isdisjoint(map(str.strip, self.labels)):
             return np.zeros(len(self), bool)
         return np.fromiter(map(is_gap, self.labels), bool, len(self))
 
@@ -92,10 +93,17 @@ class Levels:
     @cached_property
     def is_clean(self) -> bool:
         """Whether no value is a gap word, has stray spaces or differs from another only in case."""
-        return not self.is_text or (
+        if not self.is_text:
+            return True
+        whole = "\0".join(self.labels)  # one long text is checked sooner than many short ones
+        return (
             not self.gaps.any()
-            and list(map(tidy, self.labels)) == self.labels
-            and len(set(map(str.casefold, self.labels))) == len(self)
+            and tidy(whole) == whole
+            and not (" \0" in whole or "\0 " in whole)
+            and (
+                (whole.isascii() and (whole.isupper() or whole.islower()))
+                or len(set(map(str.casefold, self.labels))) == len(self)
+            )
         )
 
     @cached_property
@@ -125,36 +133,47 @@ class Levels:
         last = other._found
         if last and last[0] is self.values and last[1] == match_case:
             return last[2]
-        if len(self) and self.values.dtype.kind == other.values.dtype.kind != "O":
+        found: Any
+        if "sorting" in vars(other) and other.sorting[0] is self:  # the training rows' own
+            found = np.empty(len(self), np.int32)
+            found[other.sorting[1]] = np.arange(len(self))
+        elif len(self) and self.values.dtype.kind == other.values.dtype.kind != "O":
             levels, order = Levels(self.values).sorting if self.ordered else self.sorting
             order = order[np.searchsorted(levels.values, other.values).clip(max=len(self) - 1)]
-            found = np.append(np.where(self.values[order] == other.values, order, UNSEEN), GAP)
-            codes = found.astype(np.int32)
+            found = np.where(self.values[order] == other.values, order, UNSEEN)
         else:
-            codes = np.array([*self._find_labels(other, match_case), GAP], np.int32)
+            found = self._find_labels(other, match_case)
+        codes = np.empty(len(found) + 1, np.int32)
+        codes[:-1], codes[-1] = found, GAP
         other._found = self.values, match_case, codes
         return codes
 
-    def _find_labels(self, other: "Levels", match_case: bool) -> Iterable[int]:
+    def _find_labels(self, other: "Levels", match_case: bool) -> list[int]:
+        found = list(map(self._index(str).get, other.labels, repeat(UNSEEN)))
+        if UNSEEN not in found:
+            return found
         keys: list[Callable[[str], object]] = [tidy] if match_case else [tidy, fold]
         if not (self.is_text and other.is_text):
             keys.append(_by_value)
-        exact = self._index(str)
-        for text in other.labels:
-            code = exact.get(text)
-            if code is None and is_gap(text):
-                code = self._index(tidy).get(tidy(text), GAP)
-            elif code is None:
-                guesses = (self._index(key).get(key(text), UNSEEN) for key in keys)
-                code = next((guess for guess in guesses if guess != UNSEEN), UNSEEN)
-            yield code
+
+        def guess(text: str) -> int:
+            if is_gap(text):
+                return self._index(tidy).get(tidy(text), GAP)
+            guesses = (self._index(key).get(key(text), UNSEEN) for key in keys)
+            return next((code for code in guesses if code != UNSEEN), UNSEEN)
+
+        pairs = zip(found, other.labels, strict=True)
+        return [guess(text) if code == UNSEEN else code for code, text in pairs]
 
     def _index(self, key: Callable[[str], object]) -> dict[object, int]:
         """Map each key to the one level that has it, or to `UNSEEN` if several do."""
+        key = str if key is tidy and self.is_clean else key
         if key not in self._indexes:
-            index: dict[object, int] = {}
-            for code, spelled in enumerate(map(key, self.labels)):
-                index[spelled] = UNSEEN if spelled in index else code
+            spellings = self.labels if key is str else list(map(key, self.labels))
+            index: dict[object, int] = dict(zip(spellings, range(len(self)), strict=True))
+            if len(index) < len(self):
+                shared = [text for code, text in enumerate(spellings) if index[text] != code]
+                index.update(dict.fromkeys(shared, UNSEEN))
             self._indexes[key] = index
         return self._indexes[key]
 

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.compiling import frozen, kernel
 from nearkin.distances.points import Floats, Ints
 from nearkin.table.column import Column
 from nearkin.table.levels import Levels
 from nearkin.table.table import Header
 
 _BLOCK_CELLS = 1 << 17
+_WIDE = 32  # columns, from which a compiled loop along each row is the quicker
 
 
 class Moments(NamedTuple):
@@ -41,13 +43,15 @@ class Moments(NamedTuple):
         """Measure columns of equal length, a block of rows at a time."""
         if not len(columns) or not len(columns[0]):
             return cls.empty(len(columns))
+        if isinstance(columns, np.ndarray) and (quick := _measure_wide(columns.T)):
+            return quick
         step = max(256, _BLOCK_CELLS // len(columns))
 
         def measure(start: int) -> Moments:
             if not isinstance(columns, np.ndarray):
                 return _measure(np.array([part[start : start + step] for part in columns], float))
             block = columns[:, start : start + step]
-            return _measure(block.astype(float, order="C" if len(block) < 32 else "K"))
+            return _measure(block.astype(float, order="C" if len(block) < _WIDE else "K"))
 
         with np.errstate(all="ignore"):  # infinity is refused later, by name
             return reduce(Moments.plus, map(measure, range(0, len(columns[0]), step)))
@@ -123,6 +127,33 @@ def _measure(block: Floats) -> Moments:
         np.putmask(block, gaps, 0)
     spread = np.sqrt(np.einsum("ij,ij->i", block, block) / divisor)
     return Moments(size, mean * unit, spread * unit, low, high)
+
+
+def _measure_wide(matrix: NDArray[Any]) -> Moments | None:
+    """Measure a wide row-major matrix of bytes or float32, whose squares always fit a float64."""
+    n_rows, width = matrix.shape
+    if width < _WIDE or matrix.dtype not in (np.uint8, np.float32) or not matrix.flags.c_contiguous:
+        return None
+    mean, squares = np.zeros(width), np.zeros(width)
+    _add_up(frozen(matrix), mean, squares)
+    if not np.isfinite(mean).all():
+        return None
+    low, high = matrix.min(axis=0).astype(float), matrix.max(axis=0).astype(float)
+    return Moments(np.full(width, float(n_rows)), mean, np.sqrt(squares / n_rows), low, high)
+
+
+@kernel
+def _add_up(matrix: NDArray[Any], mean: Floats, squares: Floats) -> None:
+    """Write each column's mean, and its sum of squared deviations, over zeros."""
+    for row in range(len(matrix)):
+        for j in range(len(mean)):
+            mean[j] += matrix[row, j]
+    for j in range(len(mean)):
+        mean[j] /= len(matrix)
+    for row in range(len(matrix)):
+        for j in range(len(mean)):
+            difference = matrix[row, j] - mean[j]
+            squares[j] += difference * difference
 
 
 class Tally(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin.errors import unknown
-from nearkin.table.column import Column, to_dates
-from nearkin.table.frames import Frame, is_dask, open_frame
+from nearkin.table.column import LARGEST_EXACT, Column, to_dates
+from nearkin.table.frames import Frame, is_dask, open_frame, read_column
 from nearkin.table.spelling import fold
+
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
 
 @lru_cache(maxsize=4)
@@ -185,17 +188,27 @@ class Table:
     def _all_columns(self) -> list[Column]:
         return [] if self.matrix is not None else list(map(self.column, range(self.shape[1])))
 
-    def by_cells(self, positions: Iterable[int]) -> "Table":
-        """Return a table in which these columns of a one-row frame were read the quick way.
+    def by_cells(self) -> "Table":
+        """Return a table in which a one-row frame is read the quick way.
 
-        Their types come from the cells, which suits a query but not training rows.
+        The columns' types come from the cells, which suits a query but not training rows.
         """
         if len(self) != 1 or not self._frame:
             return self
-        table, cells = Table(self.header, 1, frame=self._frame), self._frame.first_row()
-        names = self.names
-        table._columns = {at: Column.of_cell(cells[at], names[at]) for at in positions}
-        return table
+        cells, names = self._frame.first_row(), self.names
+        frame = self._frame._replace(
+            column=lambda at: Column.of_cell(cells[at], names[at]), first_row=lambda: cells
+        )
+        return Table(self.header, 1, frame=frame)
+
+    def row_of_numbers(self, positions: Iterable[int]) -> NDArray[Any] | None:
+        """Return these columns of a one-row frame as a matrix, if all hold plain numbers."""
+        if len(self) != 1 or not self._frame:
+            return None
+        cells = list(map(self._frame.first_row().__getitem__, positions))
+        with suppress(OverflowError):
+            return np.array([cells], float) if _NUMBERS.issuperset(map(type, cells)) else None
+        return None
 
     def take(self, rows: Any) -> "Table":
         """Return some of the rows: a slice, row numbers or a mask."""
@@ -282,8 +295,10 @@ def _as_array(data: Any) -> NDArray[Any]:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError("The rows of X differ in length. Use None or NaN for a gap.") from error
-    # NumPy would spell the numbers of a mixed list as text, and a NaN as "nan".
-    return np.array(data, object) if array.dtype.kind == "U" else array
+    # NumPy would spell the numbers of a mixed list as text and a NaN as "nan", and round a long
+    # whole number that stands beside a fraction.
+    rounded = type(data) is list and array.dtype.kind == "f" and (abs(array) >= LARGEST_EXACT).any()
+    return np.array(data, object) if rounded or array.dtype.kind == "U" else array
 
 
 def _check_matrix(data: Any) -> None:
@@ -321,7 +336,7 @@ def _from_sparse(data: Any) -> Table:
 def _from_columns(data: Mapping[Any, Any]) -> Table:
     """Convert a dict of columns, or of the cells of one row."""
     columns = [
-        Column.of(values, name)
+        read_column(values, name)
         if isinstance(values, Iterable) and not isinstance(values, str)
         else Column.of_cell(values, name)
         for name, values in data.items()

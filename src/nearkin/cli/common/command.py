@@ -65,6 +65,12 @@ def _import_library() -> None:
     """Import out of the garbage collector's sight, which saves a quarter of a short run."""
     if "nearkin.loading" not in sys.modules:
         gc.disable()
+        if "pandas" not in sys.modules:  # scikit-learn would import it, for nothing that we call
+            sys.modules["pandas"] = None  # type: ignore[assignment]
+            try:
+                import_module("sklearn")
+            finally:
+                del sys.modules["pandas"]
         import_module("nearkin.loading")
         import_module("polars")
         gc.freeze()
