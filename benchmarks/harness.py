@@ -19,10 +19,10 @@ DATA = Path(os.environ.get("NEARKIN_DATA", Path(__file__).resolve().parents[2] /
 SLOW = 5.0
 
 
-def best_time(job):
-    """Return the least seconds of three runs, and the result. A slow job is run once."""
+def best_time(job, slow=SLOW):
+    """Return the least seconds of three runs, and the result. A ``slow`` job is run once."""
     times = []
-    while len(times) < 3 and min(times, default=0) < SLOW:
+    while len(times) < 3 and min(times, default=0) < slow:
         start = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - start)
@@ -36,7 +36,9 @@ def compare(name, ours, peers, check, target):
     """
     ours()  # compile
     seconds, result = best_time(ours)
-    timed = {peer: best_time(job) for peer, job in peers.items()}
+    timed = {}
+    for peer, job in peers.items():  # one that is far behind another needs no second run
+        timed[peer] = best_time(job, min([SLOW, *(2 * best for best, _ in timed.values())]))
     peer = min(timed, key=lambda peer: timed[peer][0])
     check(result, timed[peer][1])
     ratio = timed[peer][0] / seconds

@@ -66,4 +66,4 @@ def jobs(workload, rows, queries):
     if "kd_tree" in algorithms:
         found["pykdtree"] = lambda: KDTree(rows).query(queries, k)[1]
         found["SciPy"] = lambda: cKDTree(rows, balanced_tree=False).query(queries, k, workers=-1)[1]
-    return found
+    return dict(sorted(found.items(), key=lambda item: item[0].startswith("scikit")))

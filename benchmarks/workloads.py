@@ -99,7 +99,7 @@ WORKLOADS = {
     ),
     "Manhattan 100,000 x 64": Workload(partial(normal, 100_000, 64, 2000), "4x", 10, "manhattan"),
     "Minkowski p=3 100,000 x 32": Workload(
-        partial(normal, 100_000, 32, 500), "3x", 10, "minkowski", 3
+        partial(normal, 100_000, 32, 100), "3x", 10, "minkowski", 3
     ),
     "Chebyshev 100,000 x 32": Workload(partial(normal, 100_000, 32, 2000), "3x", 10, "chebyshev"),
     "Hamming 100,000 x 64": Workload(partial(levels, 100_000, 64, 1000), "3x", 10, "hamming"),

@@ -213,7 +213,8 @@ def prefetch_row(values: Any, row: int) -> None:
     width, step = values.shape[1], 64 // values.itemsize
     for j in range(0, min(width, 16 * step), step):
         _prefetch(values, row * width + j)
-    _prefetch(values, row * width + width - 1)
+    if width:
+        _prefetch(values, row * width + width - 1)
 
 
 @inlined

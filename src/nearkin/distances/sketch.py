@@ -36,6 +36,7 @@ from nearkin.distances.terms import (
     Probes,
     Terms,
     inverse_length,
+    prefetch_point,
     root,
     whitened,
 )
@@ -213,7 +214,7 @@ def locate(
     for i in range(len(rows)):
         values, at = points.numbers[rows[i]], out[i]
         if i + 8 < len(rows):
-            lanes.prefetch_row(points.numbers, rows[i + 8])
+            prefetch_point(points, rows[i + 8])
         unit = inverse_length(terms, values) if terms.kind == COSINE else 1.0
         written = 0
         while terms.kind == WHITENED and written < min(d, terms.whitening.shape[1]):

@@ -315,6 +315,15 @@ def _total(terms: Terms, probes: Probes, q: int, points: Points, row: int) -> fl
 
 
 @inlined
+def prefetch_point(points: Points, row: int) -> None:
+    """Start fetching a row of every block."""
+    lanes.prefetch_row(points.numbers, row)
+    lanes.prefetch_row(points.codes, row)
+    lanes.prefetch_row(points.places, row)
+    lanes.prefetch_row(points.keys, row)
+
+
+@inlined
 def is_plain(terms: Terms, probes: Probes, q: int) -> bool:
     """Say whether this is Euclidean distance on numbers alone, with no gap."""
     others = len(terms.level_terms) + len(terms.place_scales)

@@ -19,9 +19,10 @@ from nearkin.distances.terms import COSINE, JACCARD, LARGEST, SQUARES, UNEQUAL, 
 from nearkin.search.constraints import Limits, eligible
 from nearkin.search.pool import Pool, offer
 from nearkin.search.searcher import Corpus, Mask, Plan, Searcher
+from nearkin.threads import spans
 
 _ROUNDING = 1e-10
-_BATCH = 64
+_BATCH = 64  # rows tested together, without a branch
 
 
 class Inverted(Searcher):
@@ -36,10 +37,10 @@ class Inverted(Searcher):
         numbers, terms = corpus.points.numbers, corpus.distance.terms
         sizes, alone = np.empty(numbers.shape[0]), np.empty(numbers.shape[0])
         _describe(terms, SparseRows.of(numbers), sizes, alone)
-        lists = SparseRows.of(numbers.tocsc())
-        if terms.kind == COSINE:
-            lists = lists._replace(values=frozen(lists.values * sizes[lists.columns]))
-        return cls(corpus, {"lists": lists._asdict(), "alone": alone})
+        lists = numbers.tocsc().astype(float, copy=False)
+        for span in spans(lists.nnz, 2**16) if terms.kind == COSINE else ():
+            lists.data[span] *= sizes[lists.indices[span]]
+        return cls(corpus, {"lists": SparseRows.of(lists)._asdict(), "alone": alone})
 
     def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> Plan:
         (points, distance, rules), n = self.corpus, self.corpus.points.n_rows

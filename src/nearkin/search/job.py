@@ -18,7 +18,7 @@ from nearkin.threads import count_threads, run_tasks, spans
 Visit = Callable[[Ints, Neighbourhood], object]
 Progress = Callable[[int], object] | None
 
-_POOL_CELLS = 2**18  # candidates held by one thread, unless one query needs more
+_POOL_CELLS = 2**17  # candidates held by one thread, unless one query needs more
 _WORTH_THREADS, _LONGEST_TASK = 6e-4, 0.25  # seconds; Ctrl-C is seen between tasks
 _NOBODY = frozen((), np.int64)
 
@@ -62,7 +62,7 @@ class Job:
 
     def _task(self, span: slice) -> None:
         order = self.plan.order
-        positions = np.arange(span.start, span.stop) if order is None else order[span]
+        positions = np.arange(span.start, span.stop) if order is None else order[span].astype(int)
         bounds = np.empty(len(positions))
         bounds.fill(self.bound)
         self._search(positions, self.room, bounds)

@@ -64,11 +64,10 @@ class Leaves(NamedTuple):
         A leaf may leave out coordinates that together hold a ``spare`` share of its variance.
         """
         count, width, depth = len(tree.leaf_nodes), padded(sketch.width), -(-sketch.width // 4)
-        homes = tree.route(terms, sketch, points, rows, False, n_jobs)
-        panels = np.append(0, np.cumsum(-(-np.bincount(homes, minlength=count) // ROWS)))
-        slots = np.full(panels[-1] * ROWS, -1, np.int32)
-        _deal(rows, homes.astype(np.int32, copy=False), panels[:-1] * ROWS, slots)
-        del homes
+        slots, starts = tree.gather(tree.route(terms, sketch, points, rows, False, n_jobs), ROWS)
+        panels = starts // ROWS
+        if len(rows) < points.n_rows:
+            slots = np.where(slots < 0, slots, rows[slots])
         leaves = cls(
             panels,
             slots,
@@ -101,13 +100,6 @@ class Leaves(NamedTuple):
 def live_bits(live: NDArray[np.bool_]) -> Ints:
     """Pack a flag a slot into a word a panel."""
     return np.packbits(live, bitorder="little").view(np.int64)
-
-
-@kernel
-def _deal(rows: Words, homes: Words, free: Ints, slots: Words) -> None:
-    for i in range(len(rows)):
-        slots[free[homes[i]]] = rows[i]
-        free[homes[i]] += 1
 
 
 @inlined

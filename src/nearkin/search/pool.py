@@ -59,7 +59,7 @@ class Pool(NamedTuple):
             self.rows[:] = np.take_along_axis(self.rows, order, axis=1)
             self.totals[:] = np.take_along_axis(self.totals, order, axis=1)
         count = len(self.sizes)
-        room = self.totals.size + count
+        room = int(self.sizes[0] + 1 if count == 1 else self.sizes.sum() + count) + 1
         starts, beyond, distances = np.empty(count + 1, np.int64), np.empty(count), np.empty(room)
         firsts, counts = np.empty(room, np.int64), np.empty(room, np.int64)
         found = starts, distances, firsts, counts, beyond

@@ -106,10 +106,10 @@ class Scan(Searcher):
         if allowed is not None:
             live = leaves.live & live_bits(allowed[leaves.rows])
             held = held._replace(leaves=frozen_record(leaves._replace(live=live)))
-        homes = _ROOT
+        homes, order = _ROOT, None
         if count > 1:
-            rows = np.arange(count, dtype=np.int32)
-            homes = tree.route(terms, sketch, queries, rows, True, n_jobs)
+            homes = tree.route(terms, sketch, queries, None, True, n_jobs)
+            order = tree.gather(homes)[0]
         width = leaves.centres.shape[1]
 
         def fill(block: Points, positions: Any, pool: Pool) -> None:
@@ -129,7 +129,6 @@ class Scan(Searcher):
 
         scanned = len(leaves.rows) if self.parts["dimension"] > 6 else 8 * self.parts["leaf_rows"]
         seconds = 1e-6 + min(scanned, len(leaves.rows)) * (width + 16) * 3e-12
-        order = np.argsort(homes, kind="stable") if count > 1 else None
         return Plan(fill, min(max(2**18 // width, 192), len(_COUNTING)), seconds, order)
 
 

@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     fill: Callable[[Points, Any, Pool], None]  # takes a block of queries, their positions, a pool
     block: int  # the most queries in a block
     seconds: float  # a rough cost of a query, to judge whether threads are worth starting
-    order: Ints | None = None  # the order in which to take the queries
+    order: NDArray[np.int32] | None = None  # the order in which to take the queries
 
 
 class Searcher(ABC):

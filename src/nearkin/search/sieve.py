@@ -13,7 +13,15 @@ from nearkin.compiling import inlined
 from nearkin.distances import lanes
 from nearkin.distances.lanes import WIDTH, read, spread, where
 from nearkin.distances.points import Floats
-from nearkin.distances.terms import ABSOLUTE, AHEAD, SQUARES, is_plain, measure, measure_plain
+from nearkin.distances.terms import (
+    ABSOLUTE,
+    AHEAD,
+    SQUARES,
+    is_plain,
+    measure,
+    measure_plain,
+    prefetch_point,
+)
 from nearkin.search.constraints import admits, in_circles
 from nearkin.search.leaves import LENGTH, ROUNDING, STRAY, Words, encode
 from nearkin.search.pool import offer
@@ -172,7 +180,7 @@ def _fetch(held: Held, scratch: Scratch, first: int, i: int) -> None:
             rows[count] = slots[trailing_zeros(mask)]
             mask, count = mask & (mask - 1), count + 1
     for row in rows[: min(count, AHEAD)]:
-        lanes.prefetch_row(held.points.numbers, row)
+        prefetch_point(held.points, row)
     rows[-1] = count
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nearkin.compiling import aligned, inlined, kernel
 from nearkin.distances import lanes
 from nearkin.distances.lanes import WIDTH, padded, read, spread, where
-from nearkin.distances.points import Floats, Points
+from nearkin.distances.points import Floats, Ints, Points
 from nearkin.distances.sketch import Sketch, locate
 from nearkin.distances.terms import Terms, combine_lanes, fold, term
 from nearkin.threads import run_tasks, spans
@@ -40,7 +40,7 @@ class Tree(NamedTuple):
     def grow(cls, sample: Floats, windows: Floats, per_leaf: int) -> Self:
         """Cut a sample of coordinates and keys until ``per_leaf`` rows of it are left in a leaf.
 
-        A key is cut first, for as long as it spans more than twice its window.
+        A key is cut first, for as long as it spans more than 1.5 times its window.
         """
         room, width = 2 * len(sample), sample.shape[1]
         axes, parents = np.zeros(room, np.int32), np.zeros(room, np.int32)
@@ -61,16 +61,43 @@ class Tree(NamedTuple):
     def route(
         self, terms: Terms, sketch: Sketch, points: Points, rows: Any, query: bool, n_jobs: Any
     ) -> NDArray[Any]:
-        """Return the leaf of each of ``rows``, in a dtype narrow enough for a radix sort."""
-        homes = np.zeros(len(rows), np.int32)
+        """Return the leaf of each of ``rows``; None stands for them all."""
+        count = points.n_rows if rows is None else len(rows)
+        homes = np.zeros(count, np.uint16 if len(self.leaf_nodes) < 2**16 else np.int32)
 
         def work(span: slice) -> None:
+            some = np.arange(span.start, span.stop, dtype=np.int32) if rows is None else rows[span]
             scratch = aligned((_BATCH, padded(sketch.width))), np.empty(_BATCH, np.int32)
-            _route(self, terms, sketch, points, rows[span], query, homes[span], *scratch)
+            _route(self, terms, sketch, points, some, query, homes[span], *scratch)
 
         if len(self.axes) > 1:
-            run_tasks(work, spans(len(rows), 2**21 // (sketch.width + 32) + 1), n_jobs)
-        return homes.astype(np.uint16) if len(self.leaf_nodes) < 2**16 else homes
+            run_tasks(work, spans(count, 2**21 // (sketch.width + 32) + 1), n_jobs)
+        return homes
+
+    def gather(self, homes: NDArray[Any], multiple: int = 1) -> tuple[Nodes, Ints]:
+        """List the positions of ``homes`` leaf by leaf, and where each leaf's start.
+
+        Each leaf's list is padded with -1 to a ``multiple``.
+        """
+        starts = np.zeros(len(self.leaf_nodes) + 1, np.int64)
+        _count(homes, starts[1:])
+        starts = np.cumsum(-(-starts // multiple) * multiple)
+        positions = np.full(starts[-1], -1, np.int32)
+        _deal(homes, starts.copy(), positions)
+        return positions, starts
+
+
+@kernel
+def _count(homes: Any, counts: Ints) -> None:
+    for home in homes:
+        counts[home] += 1
+
+
+@kernel
+def _deal(homes: Any, free: Ints, positions: Nodes) -> None:
+    for i, home in enumerate(homes):
+        positions[free[home]] = i
+        free[home] += 1
 
 
 @inlined
@@ -108,7 +135,7 @@ def spread_along(sample: Floats, rows: Any, j: int) -> Any:
 @inlined
 def _best_axis(sample: Floats, rows: Any, windows: Floats, variances: Floats) -> int:
     first_key = sample.shape[1] - len(windows)
-    axis, best = -1, 2.0
+    axis, best = -1, 1.5
     for j in range(len(windows)):
         low, high = np.inf, -np.inf
         for row in rows:
@@ -210,7 +237,7 @@ def _route(
     points: Points,
     rows: Any,
     query: bool,
-    homes: Nodes,
+    homes: Any,
     at: Floats,
     nodes: Nodes,
 ) -> None:
