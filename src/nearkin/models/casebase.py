@@ -15,12 +15,15 @@ from nearkin.models.own_rows import Fingerprints, labelled
 from nearkin.models.votes import Voter
 from nearkin.search import Index, Neighbourhood, Rule
 from nearkin.table import Table, TableEncoder, unscaled
+from nearkin.table.column import LARGEST_EXACT
 
 Visit = Callable[[Ints, Neighbourhood], object]
 Progress = Callable[[int], object] | None
 
 UNCONSTRAINED = Constraints()
 
+_LONG = (np.dtype(np.int64), np.dtype(np.uint64))
+_FEWEST_STEPS = 2**20  # of a float64, across a column's range
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
 
 
@@ -41,7 +44,28 @@ def read_rows(
     encoder = TableEncoder(columns=columns, scale=scale)
     encoder.fit(given, keys=constraints.keys())
     table = encoder.read(given).copy()
+    _refuse_merged(encoder, table, [name for name, form in constraints.keys() if form == "number"])  # noqa: SIM118
     return Rows(encoder, table, encoder.points(table, notify=False), constraints.rules(encoder))
+
+
+def _refuse_merged(encoder: TableEncoder, table: Table, keys: list[Any]) -> None:
+    """Refuse whole numbers so large and so close that float64 would blur their differences."""
+    matrix = table.matrix
+    if matrix is not None and (matrix.dtype not in _LONG or abs(matrix[0]).max() < LARGEST_EXACT):
+        return
+    for at in range(table.shape[1]):
+        values = table.column(at).values
+        if values.dtype not in _LONG or abs(float(values[0])) < LARGEST_EXACT:
+            continue
+        field, spread = encoder.field(table.names[at]), int(values.max()) - int(values.min())
+        compared = field.used or any(encoder.field(key).name == field.name for key in keys)
+        step = abs(np.spacing(float(values[0])))
+        if field.kind == "number" and compared and 0 < spread < _FEWEST_STEPS * step:
+            raise ValueError(
+                f"Column {field.name!r} holds whole numbers such as {values[0]}, which a float64 "
+                "cannot tell apart. Subtract a constant from them or, if they are labels, pass "
+                f"columns={{{field.name!r}: 'identifier'}}."
+            )
 
 
 class Casebase:

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.errors import unknown
 from nearkin.search import Rule
@@ -82,6 +83,15 @@ class Constraints(NamedTuple):
             )
             raise ValueError(f"within={{{name!r}: {limit!r}}}: the column {name!r} {advice}.")
         return tuple(Rule(unit.rule, amount) for _, unit, amount in self._terms())
+
+    def blanks(self, encoder: TableEncoder, X: Any) -> dict[str, NDArray[np.bool_]]:
+        """Return, by column, the queries whose gap there leaves no training row eligible."""
+        gaps, found = iter(np.isnan(encoder.points(X, notify=False).keys).T), {}
+        for name, form in self.keys():
+            parts = name if isinstance(name, tuple | list) else [name]
+            title = " and ".join(encoder.field(part).name for part in parts)
+            found[title] = next(gaps) | next(gaps) if form == "place" else next(gaps)
+        return found
 
     def _limits(self) -> list[tuple[Any, Any]]:
         if self.within is not None and not isinstance(self.within, Mapping):

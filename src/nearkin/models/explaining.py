@@ -14,6 +14,7 @@ from nearkin.models.explanation import Explanation
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.own_rows import spelling
 from nearkin.models.predictors import Predictor
+from nearkin.models.room import check_room
 from nearkin.models.votes import ClassVoter, Voter, divide, leaders
 from nearkin.search import Neighbourhood
 from nearkin.search.neighbourhood import ranges
@@ -21,6 +22,7 @@ from nearkin.table import Table
 
 _SAMPLED = 500
 _FAR = 0.99
+_LINE_BYTES = 96  # while the blocks' lines are joined and sorted
 
 
 class Request(NamedTuple):
@@ -78,6 +80,8 @@ def explain(model: NeighbourModel, request: Request) -> Explanation:
         return explain_shards(model, request)
     k, n_queries = model._checked_k(), queries.n_rows
     voter = model._voter if isinstance(model, Predictor) else None
+    line_bytes = _LINE_BYTES + 8 * (voter.width if voter else 0)
+    check_room(n_queries * min(k, top or k), line_bytes, "comparables (queries x top)")
     allowed = model._allowed
     if request.struck:
         allowed = np.ones(base.n_rows, bool) if allowed is None else allowed.copy()
@@ -86,9 +90,12 @@ def explain(model: NeighbourModel, request: Request) -> Explanation:
     found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
     nothing = np.empty(0, np.int64)
     blocks = [(nothing, nothing, np.empty(0), np.empty(0))]
+    listed: list[int] = []
 
     def visit(positions: Ints, hood: Neighbourhood) -> None:
         found[positions] = hood.found()
+        listed.append(int(found[positions].clip(max=top).sum()))  # ties may make it far above k
+        check_room(sum(listed), line_bytes, "comparables (queries x top)")
         if isinstance(model, Predictor):
             answers[positions] = model._answer(queries, positions, hood)
         if isinstance(voter, ClassVoter):

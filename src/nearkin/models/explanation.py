@@ -219,7 +219,7 @@ class Explanation:
 
     def to_json(self, indent: int | None = None) -> str:
         """Return `to_dict` as JSON."""
-        return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
+        return json.dumps(self.to_dict(), indent=indent, allow_nan=False, check_circular=False)
 
     def to_frame(self, library: str | None = None) -> Any:
         """Return a frame with one row per line; a query's contributions add up to its prediction.

@@ -1,17 +1,23 @@
 """The estimators that do just as they are told: one distance, one k, one kernel."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from nearkin.distances.adaptive import reranks
-from nearkin.distances.points import Floats
+from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.casebase import Casebase
 from nearkin.models.constraints import Constraints
 from nearkin.models.kernels import Kernel
-from nearkin.models.predictors import Classifier, Predictor, Regressor, check_lengths
+from nearkin.models.predictors import (
+    Classifier,
+    Predictor,
+    Regressor,
+    check_lengths,
+    check_target_apart,
+)
 from nearkin.models.targets import (
     class_code,
     read_labels,
@@ -20,6 +26,7 @@ from nearkin.models.targets import (
     target_names,
 )
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
+from nearkin.search import Neighbourhood
 from nearkin.table.frames import is_dask
 from nearkin.threads import count_threads
 
@@ -237,6 +244,7 @@ class KNNClassifier(Classifier, _PlainPredictor):
         if client or is_dask(X):
             return self._fit_shards(X, y, sample_weight, client)
         base = self._fit_casebase(X)
+        check_target_apart(base, y)
         labels, classes = read_labels(y, self.classes)
         if self.positive is not None:
             class_code(self.positive, classes)
@@ -272,6 +280,9 @@ class KNNClassifier(Classifier, _PlainPredictor):
         if self.positive is not None:
             return self.classes_[class_code(self.positive, self.classes_)]
         return self.classes_[1] if len(self.classes_) == 2 else None
+
+    def _winners(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Ints:
+        return cast(ClassVoter, self._voter).winners(hood)
 
 
 class KNNRegressor(Regressor, _PlainPredictor):
@@ -312,6 +323,7 @@ class KNNRegressor(Regressor, _PlainPredictor):
         if client or is_dask(X):
             return self._fit_shards(X, y, sample_weight, client)
         base = self._fit_casebase(X)
+        check_target_apart(base, y)
         values = read_values(y)
         settings = self._settings(base, len(values), sample_weight)
         self._adopt(base, MeanVoter(targets=np.column_stack([values]), **settings))

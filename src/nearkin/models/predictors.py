@@ -2,7 +2,7 @@
 
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,18 +10,21 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.base import NeighbourModel
-from nearkin.models.casebase import Progress
+from nearkin.models.casebase import Casebase, Progress
 from nearkin.models.kernels import needs_beyond
+from nearkin.models.room import check_room
 from nearkin.models.saving import pack, unpack
-from nearkin.models.targets import read_labels, read_values, read_weights
+from nearkin.models.targets import read_labels, read_values, read_weights, target_names
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
 from nearkin.search import Neighbourhood
+from nearkin.table import Column
 from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
     from nearkin.models.explanation import Explanation
 
 _NO_VALUES = np.empty((0, 0))
+_COMPARED = 1000
 
 
 class Answers(NamedTuple):
@@ -80,13 +83,16 @@ class Predictor(NeighbourModel):
         k, voter, n_queries = self._checked_k(None, X is None), self._voter, queries.n_rows
         decide = voter.decide if isinstance(voter, ClassVoter) else None
         kept = probabilities or decide is None
+        check_room(n_queries * voter.width * kept, 8, "answers (queries x classes or outputs)")
         values = np.empty((n_queries, voter.width)) if kept else _NO_VALUES
         found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
-            answers, found[positions] = self._answer(queries, positions, hood), hood.found()
-            if kept:
-                values[positions] = answers
+            found[positions] = hood.found()
+            if not kept:
+                codes[positions] = self._winners(queries, positions, hood)
+                return
+            answers = values[positions] = self._answer(queries, positions, hood)
             if decide:
                 codes[positions] = decide(answers, hood)
 
@@ -99,6 +105,10 @@ class Predictor(NeighbourModel):
     def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
         """Return (block, outputs or classes) for the queries at ``positions``."""
         return self._voter.answer(hood)
+
+    def _winners(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Ints:
+        """Return the code of the class that `_answer` favours for each query."""
+        return cast(ClassVoter, self._voter).decide(self._answer(queries, positions, hood), hood)
 
     def _among(self, voter: Voter, points: Points, whole: Voter) -> Self:
         """Return a copy that votes among some rows; ``whole`` has the totals of all the targets."""
@@ -195,6 +205,20 @@ def unpack_voter(state: dict[str, Any]) -> Voter:
     """Return the voter that `pack_voter` was given."""
     fields = {name: unpack(value) for name, value in state.items()}
     return (ClassVoter if "labels" in fields else MeanVoter)(**fields)
+
+
+def check_target_apart(base: Casebase, y: Any) -> None:
+    """Refuse a table whose distance would look at the target, unless ``columns`` asks for that."""
+    names = target_names(y) if base.table.named else ()
+    for at, name in enumerate(names):
+        if name not in base.encoder.names_ or name in (base.encoder.columns or ()):
+            continue
+        given = Column.of(np.asarray(y).reshape(-1, len(names))[:_COMPARED, at])
+        if given.display() == base.table[name].take(slice(_COMPARED)).display():
+            raise ValueError(
+                f"The target {name!r} is also a column of X, so each row's own target would "
+                "choose its neighbours. Drop that column from X."
+            )
 
 
 def check_lengths(n_rows: int, n_targets: int) -> None:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from nearkin.distances.adaptive import reranks
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import unknown
-from nearkin.table import Table
+from nearkin.models.constraints import Constraints
+from nearkin.table import Column, Table
 
 if TYPE_CHECKING:
     from nearkin.models.explanation import Explanation
@@ -65,6 +66,8 @@ def notes(told: "Explanation") -> list[list[str]]:
     names, leave_out = np.array(base.encoder.names_, object), told.request.leave_out
     struck = _names(told, np.array(told.request.struck, np.int64))
     own = iter([] if leave_out is None else _names(told, leave_out[leave_out >= 0]))
+    unmet = base.rules and not told.found.all()
+    blanks = Constraints.of(told.model).blanks(base.encoder, told.cases) if unmet else {}
     result = []
     for at, found in enumerate(told.found):
         said = []
@@ -76,6 +79,8 @@ def notes(told: "Explanation") -> list[list[str]]:
             said.append(f"Struck out: {_some(struck)}.")
         if not found and gaps.size and gaps[at].all():
             said.append("No answer: the case has no value in any column of the distance.")
+        elif not found and (blank := [name for name, rows in blanks.items() if rows[at]]):
+            said.append(f"No answer: the constraints need the case's {_some(blank)}.")
         elif not found and base.rules:
             said.append("No answer: no training row meets the constraints for this case.")
         elif not found:
@@ -117,7 +122,8 @@ def frame(told: "Explanation", library: str | None) -> Any:
 
     identifiers = told.model.encoder_.identifiers_
     columns: dict[str, Any] = {"row": told.rows, "count": np.ones(len(told.rows), np.int64)}
-    values = pl.DataFrame() if told.comparables.is_sparse else told.comparables.to_frame("polars")
+    distinct, repeats = _comparables(told)
+    values = pl.DataFrame() if distinct.is_sparse else distinct.to_frame("polars")[repeats]
     columns |= {f"neighbour_{name}": values[name] for name in identifiers}
     columns |= {"distance": told.distances, "weight": told.weights}
     if told.classes is not None:
@@ -148,7 +154,9 @@ def frame(told: "Explanation", library: str | None) -> Any:
         some = np.flatnonzero(told.found)
         adds = spread("contribution", np.outer(told.base_weights[some], told.base_rate))
         parts.append(part("base_rate", some, weight=told.base_weights[some], **adds))
-    lines = pl.concat(parts, how="diagonal_relaxed").sort("at", maintain_order=True)
+    lines = parts[0]
+    if any(map(len, parts[1:])):
+        lines = pl.concat(parts, how="diagonal_relaxed").sort("at", maintain_order=True)
 
     given = [name for name in identifiers if name in told.cases.names]
     heads: dict[str, Any] = {"query": told.query_numbers}
@@ -164,7 +172,9 @@ def frame(told: "Explanation", library: str | None) -> Any:
         [" ".join(name for name, up in zip(told.flags, row, strict=True) if up) for row in raised],
         dtype=pl.String,
     )
-    whole = pl.DataFrame(heads)[lines["at"]].hstack(lines.drop("at")).fill_nan(None)
+    whole = pl.DataFrame(heads)[lines["at"]].hstack(lines.drop("at"))
+    unknowns = [one for one in whole if one.dtype.is_float() and one.is_nan().any()]
+    whole = whole.with_columns(one.fill_nan(None) for one in unknowns)
     given_as = told.request.library
     return _convert(whole, library or (given_as if given_as in _LIBRARIES else "polars"))
 
@@ -189,8 +199,15 @@ def _convert(whole: Any, library: str) -> Any:
     return pd.DataFrame({column.name: convert(column) for column in whole})
 
 
+def _comparables(told: "Explanation") -> tuple[Table, Ints]:
+    """Return each training row that is listed, once, and which of them each line shows."""
+    rows, repeats = np.unique(told.rows, return_inverse=True)
+    return told.model.casebase_.take(rows), repeats
+
+
 def _lines(told: "Explanation") -> list[Record]:
-    cells = _values(told, told.comparables)
+    distinct, repeats = _comparables(told)
+    cells = list(map(_values(told, distinct).__getitem__, repeats.tolist()))
     fields: dict[str, list[Any]] = {
         "row": told.rows.tolist(),
         "identifier": [identifier for identifier, _ in cells],
@@ -203,16 +220,15 @@ def _lines(told: "Explanation") -> list[Record]:
         fields["target"] = _by_output(told, told.targets)
     if told.adjustments is not None:
         names = told.adjustment_names
-        fields["adjustments"] = [
-            dict(zip(names, _by_output(told, line), strict=True)) for line in told.adjustments
-        ]
+        each = iter(_by_output(told, told.adjustments.reshape(-1, told.adjustments.shape[2])))
+        fields["adjustments"] = [dict(zip(names, each, strict=False)) for _ in told.rows]
         fields["adjusted_target"] = _by_output(told, told.adjusted)
         if told.classes is None:
             fields["net_adjustment_percent"] = _by_output(told, told.net_adjustment)
             fields["gross_adjustment_percent"] = _by_output(told, told.gross_adjustment)
     if told.predictions is not None:
         fields["contribution"] = _by_output(told, told.contributions)
-    fields["values"] = [values for _, values in cells]
+    fields["values"] = [values.copy() for _, values in cells]
     if told.shares is not None:
         columns = told.columns
         fields["shares"] = [dict(zip(columns, line, strict=True)) for line in _listed(told.shares)]
@@ -226,7 +242,7 @@ def _values(told: "Explanation", table: Table) -> list[tuple[Any, Record]]:
         named = [table.names[at] for at in matrix.indices]
         stored = list(zip(named, matrix.data.tolist(), strict=True))
         return [(None, dict(stored[start:end])) for start, end in pairwise(matrix.indptr)]
-    columns = {name: list(map(_plain, cells)) for name, cells in table.to_dict().items()}
+    columns = {name: _cells(table.column(at)) for at, name in enumerate(table.names)}
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return list(zip(_labels(told, table), rows, strict=True))
 
@@ -236,7 +252,14 @@ def _labels(told: "Explanation", table: Table) -> list[Any]:
     names = told.model.encoder_.identifiers_
     if not names or names[0] not in table.names:
         return [None] * len(table)
-    return list(map(_plain, table[names[0]].display()))
+    return _cells(table[names[0]])
+
+
+def _cells(column: Column) -> list[Any]:
+    """Return a column's values as JSON can hold them."""
+    cells = column.display()
+    plain = column.levels.is_text if column.type == "text" else column.values.dtype.kind in "iu"
+    return cells if plain else list(map(_plain, cells))
 
 
 def _names(told: "Explanation", rows: Ints) -> list[str]:

@@ -4,6 +4,8 @@ import datetime as dt
 import os
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from importlib import import_module
+from numbers import Real
 from typing import Any, Self
 from uuid import UUID
 
@@ -27,6 +29,7 @@ _REBUILD: dict[str, Callable[[Any], Any]] = {
     "timedelta": lambda parts: dt.timedelta(*parts),
     "scalar": lambda array: array[0],
     "bytes": bytes.fromhex,
+    "interval": lambda parts: import_module("pandas").Interval(*map(unpack, parts)),
 }
 
 
@@ -91,6 +94,8 @@ def pack(value: Any, name: str) -> Any:
         return {"timedelta": [value.days, value.seconds, value.microseconds]}
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
+    if type(value).__name__ == "Interval" and isinstance(getattr(value, "left", None), Real):
+        return {"interval": [pack(part, name) for part in (value.left, value.right, value.closed)]}
     for tag, (kind, _) in _AS_TEXT.items():
         if isinstance(value, kind):
             return {tag: str(value)}

@@ -17,6 +17,7 @@ from nearkin.table.column import to_dates
 from nearkin.table.levels import label
 
 _DAY = dt.timedelta(days=1)
+_WHOLE = (int, np.int64, np.uint64)
 _EXAMPLES = {"String": "", "Duration": _DAY, "Time": dt.time(), "Date": dt.date.min}
 
 
@@ -40,6 +41,9 @@ class Patch(NamedTuple):
     def cells(self, like: Any) -> NDArray[Any]:
         """Return the values as the same type of cell as ``like``, where they can be."""
         kind, values, levels = self.values
+        if kind == "text" and levels.is_text and type(like) in _WHOLE:  # too long for floats
+            with suppress(ValueError):
+                return np.asarray(np.array(list(map(int, levels.labels)), object)[values])
         if kind == "text" and (levels.is_text or isinstance(like, str)):
             return np.asarray(np.array(levels.labels, object)[values])
         if kind == "text":

@@ -18,29 +18,31 @@ _MOST_NUMBERED_CLASSES = 10
 
 
 def read_target(y: Any, task: str) -> ClassVoter | MeanVoter:
-    """Return a plain voter on ``y``.
-
-    Left to guess, it takes numbers for classes only if they are whole, at most 10 and repeated.
-    """
+    """Return a plain voter on ``y``. With the task ``"auto"``, `holds_classes` says which."""
     if task not in TASKS:
         raise unknown("task", task, TASKS)
-    if task == "regression" or (task == "auto" and _holds_values(y)):
+    if task == "regression" or (task == "auto" and not holds_classes(y)):
         return MeanVoter(targets=np.column_stack([read_values(y)]))
     labels, classes = read_labels(y, strict=False)
     return ClassVoter(labels=labels, classes=classes)
 
 
-def _holds_values(y: Any) -> bool:
+def holds_classes(y: Any, most: int = _MOST_NUMBERED_CLASSES) -> bool:
+    """Guess whether a target holds classes: labels, or at most ``most`` repeated whole numbers.
+
+    >>> holds_classes(["a", "b"]), holds_classes([1, 2, 3] * 2), holds_classes([1, 2, 3])
+    (True, True, False)
+    """
     cells = np.asarray(y)
-    if cells.ndim == 2 and cells.shape[1] > 1:
-        return True
+    if (cells.ndim == 2 and cells.shape[1] > 1) or cells.dtype.kind in "mM":
+        return False
     if str(getattr(y, "dtype", "")) == "category" or cells.dtype.kind not in "fiuO":
-        return False
+        return True
     if not cells.ndim or any(isinstance(cell, str | bool) for cell in cells.ravel()[:1]):
-        return False
-    distinct = np.unique(read_values(y))
-    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(2, len(cells) // 2))
-    return not (few and (distinct == np.rint(distinct)).all())
+        return True
+    distinct = np.unique(cells if cells.dtype.kind in "iu" else read_values(y))
+    few = len(distinct) <= min(most, max(2, len(cells) // 2))
+    return few and not (distinct % 1).any()
 
 
 def with_powers(voter: MeanVoter) -> MeanVoter:
