@@ -14,7 +14,7 @@ FIT = "fit sales.csv -t price --ignore owner,dear"
 
 def test_fit_shows_the_columns_and_a_held_out_score_beside_the_baseline(run):
     result = run(f"{FIT} -o m.nk")
-    for words in ("identifier", "z-score", "held-out", "baseline", "AutoKNNRegressor"):
+    for words in ("identifier", "learned", "held-out", "baseline", "AutoKNNRegressor"):
         assert words in result.out
     assert "holds the 120 training rows" in result.err
     scored = json.loads(run(f"{FIT} --json").out)["evaluation"]

@@ -98,7 +98,7 @@ def command(
     if group:
         group = resolve([group], X.columns)[0]
         settings["columns"].setdefault(group, {"kind": "identifier"})
-    for_classes = task == "class" if task else training.holds_classes(y)
+    for_classes = task == "class" if task else training.guess_classes(y)
     y = training.as_classes(y) if for_classes else y
     maker = nearkin.KNNFeatures(
         ks or None,

@@ -14,6 +14,7 @@ from nearkin.grids import Grid
 
 _MOST_WEIGHTS = 10
 _MOST_COLUMNS = 200
+_NO_SHARE = 1e-100
 
 _plain = group(
     "plain",
@@ -141,6 +142,8 @@ def command(
             f"{described[0]!r} is the target, so it takes no column option but --task."
         )
     X, y = training.labelled(spread.known(source.frame) if spread else source.frame, predicted)
+    if len(X) < 2:
+        raise ValueError("There is only one row to learn from. A model needs at least two.")
     for name in resolve(aside, X.columns):  # shown beside a neighbour, but no part of the distance
         settings["columns"].setdefault(name, {"kind": "identifier"})
 
@@ -148,7 +151,7 @@ def command(
     for_classes |= any(value for name, value in target.items() if name != "task")
     if for_classes and (target["task"] == "value" or len(predicted) > 1):
         raise click.UsageError("Options for classes go with one target, and not with --task value.")
-    if for_classes or (len(predicted) == 1 and not target["task"] and training.holds_classes(y)):
+    if for_classes or (len(predicted) == 1 and not target["task"] and training.guess_classes(y)):
         for_classes, y = True, training.as_classes(y)
         settings |= training.class_settings(y, target, plain["tie_break"])
     if spread:  # what was decided on a sample holds for all the rows
@@ -210,12 +213,27 @@ def _fit_plain(
     return search, search.best_estimator_
 
 
+def _summary(model: Any) -> Any:
+    """Return the encoder's summary, with the treatment that an Auto model has learned."""
+    summary = model.encoder_.summary()
+    if getattr(model, "tuning_", None) is None:
+        return summary
+    shares = model.column_weights_
+
+    def treated(row: dict[str, Any]) -> dict[str, Any]:
+        treatment = (
+            "learned" if shares.get(row["column"], 0) > _NO_SHARE else "dropped from the distance"
+        )
+        return row | {"treatment": treatment} if row["used"] else row
+
+    return replace(summary, rows=list(map(treated, summary.rows)))
+
+
 def _show(model: Any, evaluation: Any, as_json: bool) -> None:
     from nearkin.cli.common.tables import FILE_ROW
 
-    summary = model.encoder_.summary()
+    summary, learned = _summary(model), hasattr(model, "settings_")
     rows = [row for row in summary.rows if row["column"] != FILE_ROW]
-    learned = hasattr(model, "settings_")
     k = model.n_neighbors_ if learned else model.n_neighbors
     kernel = model.settings_["kernel"] if learned else model.weights
     distance = "learned" if learned else model.effective_metric_

@@ -95,13 +95,19 @@ def _predict(
 ) -> Iterator["pl.DataFrame"]:
     """Yield the output block by block, and then count the rows that were short of neighbours."""
     from nearkin.files.values import pick
+    from nearkin.models.constraints import Constraints
 
     warnings.filterwarnings("ignore", r"\d+ of \d+ queries")  # those count one block only
     k = getattr(model, "n_neighbors_", None) or model.n_neighbors
     short: Counter[str] = Counter()
+    blank: Counter[str] = Counter()
     for block, answers in _answered(model, blocks, partial(_answer, coverage)):
         short["none"] += int((answers.found == 0).sum())
         short["few"] += int(((answers.found > 0) & (answers.found < k)).sum())
+        if not answers.found.all():
+            unanswered = block.queries.filter(answers.found == 0)
+            blanks = Constraints.of(model).blanks(model.encoder_, unanswered)
+            blank += Counter({name: int(rows.sum()) for name, rows in blanks.items()})
         told = _as_frame(model, answers)
         copied = pick(block.cells, kept).rename(
             {name: f"input_{name}" for name in kept if name in told}
@@ -118,6 +124,9 @@ def _predict(
             f"Note: No prediction for {console.counted(short['none'], 'row')}: no training row "
             "meets the constraints, or no column has a value. `nearkin explain` says which."
         )
+    for name, count in blank.items():
+        rows = console.counted(count, "row")
+        console.say(f"Note: The constraints need a value for {name}, which is missing in {rows}.")
 
 
 def _answered(model: Any, blocks: Iterator["Block"], ask: Any) -> Iterator[tuple["Block", Any]]:

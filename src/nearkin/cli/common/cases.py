@@ -1,6 +1,5 @@
 """Read the cases that a model is to answer: from a file, in blocks, or typed in."""
 
-import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -133,6 +132,11 @@ class Cases:
             if absent:
                 console.say(f"Note: Not given, so taken as gaps: {', '.join(absent)}.")
             texts = dict.fromkeys(absent, "") | texts
+        elif undated := _undated(model, [*given, *texts]):
+            raise ValueError(
+                f"The table lacks {' and '.join(map(repr, undated))}. To date cases that have not "
+                "happened yet, pass --as-of DATE."
+            )
         self._set = clean(
             pl.DataFrame({name: [text] for name, text in texts.items()}), reading.gaps
         )
@@ -146,6 +150,9 @@ class Cases:
             for name in self.names
             if name in labels or (name in spare and named_like_identifier(name))
         ]
+        if not self.identifiers:  # what must differ is the thing itself: a parcel, a patient
+            own = dict(Constraints(exclude_same=Constraints.of(model).exclude_same).keys())
+            self.identifiers = [name for name in self.names if name in own and name in given]
         if asked.identifiers and not self.identifiers:
             raise ValueError("The cases have no identifier column for --id. Pick them with --row.")
 
@@ -173,8 +180,6 @@ class Cases:
             for at in range(0, len(cells), most):
                 part = slice(at, at + most)
                 yield Block(cells[part], queries[part], own[part], numbers[part], done)
-            if done < 1:
-                gc.collect()  # few objects are made, so it seldom runs unasked, but they are large
         if unmet:
             missing = next(iter(unmet))
             what = f"row {missing}" if isinstance(missing, int) else f"identifier {missing!r}"
@@ -228,16 +233,29 @@ def _sources(model: Any, name: str | Sequence[str]) -> list[str]:
     return [part for field in fields for part in field.sources or [field.name]]
 
 
+def _timed(model: Any) -> list[str]:
+    """Return the fitted columns by which constraints compare a case's time."""
+    constraints = Constraints.of(model)
+    timed = [name for name, _ in Constraints(before=constraints.before).keys()]  # noqa: SIM118
+    near = [name for name in constraints.within or () if isinstance(name, str)]
+    return timed + [name for name in near if model.encoder_.field(name).kind == "date"]
+
+
+def _undated(model: Any, given: list[str]) -> list[str]:
+    """Return what ``--as-of`` would set, if that is all that the cases lack."""
+    dates = [name for name in _timed(model) if model.encoder_.field(name).kind == "date"]
+    absent = [name for name in _sources(model, dates) if name not in given]
+    used = _sources(model, model.encoder_.names_)
+    return list(dict.fromkeys(absent)) if {*given, *absent}.issuperset(used) else []
+
+
 def _dated(model: Any, as_of: str, reading: ReadOptions) -> dict[str, str]:
     """Return the cells that date a case: those that constraints look at, or else its one date."""
     order = reading.date_order or model.metadata_.get("styles", {}).get("date_order")
     found = read_dates([as_of], "--as-of", date_order=order, required=True)
     if found is None or (moment := found.values.item()) is None:
         raise click.BadParameter("It must be a date such as 2025-03-04.", param_hint="--as-of")
-    field, constraints = model.encoder_.field, Constraints.of(model)
-    timed = [name for name, _ in Constraints(before=constraints.before).keys()]  # noqa: SIM118
-    near = [name for name in constraints.within or () if isinstance(name, str)]
-    timed += [name for name in near if field(name).kind == "date"]
+    field, timed = model.encoder_.field, _timed(model)
     dates = [name for name in model.encoder_.names_ if field(name).kind == "date"]
     if not timed and len(dates) != 1:
         having = f"the dates {', '.join(dates)}" if dates else "no date column"

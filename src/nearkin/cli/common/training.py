@@ -14,12 +14,12 @@ from nearkin.cli.common.tables import resolve
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import open_table
 from nearkin.files.values import Form, pick
+from nearkin.models.preparing.measures import holds_classes
 from nearkin.selection.resampling import TimeOrder
 from nearkin.table import TableEncoder
 from nearkin.table.levels import Levels
 from nearkin.table.spelling import fold
 
-_MOST_CODED_CLASSES = 10
 _MOST_IN_DOUBT = 50
 
 
@@ -46,21 +46,16 @@ def labelled(frame: pl.DataFrame, targets: Sequence[str]) -> Labelled:
     )
 
 
-def holds_classes(y: pl.Series) -> bool:
+def guess_classes(y: pl.Series) -> bool:
     """Guess whether a target holds classes or values, and say so where it could be either."""
     distinct = y.n_unique()
-    repeats = len(y) >= 2 * distinct
-    if y.dtype == pl.String and len(y) >= 20 and not repeats:
+    if y.dtype == pl.String and 20 <= len(y) < 2 * distinct:
         raise ValueError(
             f"The target {y.name!r} is text with {distinct:,} different values in {len(y):,} rows, "
             f"such as {y[0]!r}. If those really are classes, pass --task class."
         )
-    if not y.dtype.is_numeric():
-        return not y.dtype.is_temporal()
-    if not repeats or (y % 1 != 0).any() or distinct > _MOST_IN_DOUBT:
-        return False
-    classes = distinct <= _MOST_CODED_CLASSES
-    if distinct > 2:
+    classes = holds_classes(y)
+    if y.dtype.is_numeric() and 2 < distinct <= _MOST_IN_DOUBT and holds_classes(y, distinct):
         taken, other = ("classes", "value") if classes else ("a value", "class")
         console.say(
             f"Note: The target {y.name!r} holds {distinct} different whole numbers, and is taken "

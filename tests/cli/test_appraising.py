@@ -1,0 +1,40 @@
+"""Pricing homes that are not sold yet, from earlier sales of other parcels."""
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+@pytest.fixture
+def parcels(run, homes, folder):
+    sales = homes.select("town", "area", "sold", "price", parcel="owner")
+    sales.write_csv("sold.csv")
+    sales.head(3).drop("sold", "price").write_csv("unsold.csv")
+    run("fit sold.csv -t price -k 3 --before sold --exclude-same parcel -o m.nk")
+
+
+def test_undated_cases_are_pointed_to_as_of(run, parcels):
+    assert "lacks 'sold'. To date cases" in run("predict m.nk unsold.csv", 1).err
+
+
+def test_the_column_that_must_differ_labels_cases_that_have_no_identifier(run, parcels):
+    table = run("predict m.nk unsold.csv --as-of 2025-01-01 --id secret1").table
+    assert table["parcel"].to_list() == ["secret1"]
+
+
+def test_a_typed_case_is_told_what_the_constraints_need(run, parcels):
+    typed = "m.nk --as-of 2025-01-01 --set area=90"
+    assert "need a value for parcel, which is missing in 1 row" in run(f"predict {typed}").err
+    assert "need the case's parcel" in run(f"explain {typed}").out
+    assert run(f"predict {typed} --set parcel=new").table["prediction"][0] > 0
+
+
+def test_the_default_model_shows_that_it_learns_each_treatment(run):
+    learned = run("fit sales.csv -t price --use area,town").out
+    assert "number      learned" in learned
+    assert "z-score" not in learned
+    assert "z-score" in run("fit sales.csv -t price --use area,town -k 3").out
+
+
+def test_one_row_is_too_few(run):
+    assert "only one row" in run("fit - -t y", 1, stdin="x,y\n1,2\n").err
