@@ -210,6 +210,13 @@ def test_text_in_a_workbook_is_not_settled_by_its_numeric_cells(read):
     assert read(content, decimal=",").row(0) == (187690, 2.5, 1.234)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["€ x", "½", "É", "Ñ", "©", "°", "± £"])
+def test_symbols_that_read_like_no_language_keep_their_encoding(read, word, encoding):
+    for text in f"x,{word}\n1,{word}\n", f"{word},x\n" + f"{word},1\n" * 200:
+        assert read(text.encode(encoding))[word][-1] == word
+
+
 def test_an_accent_far_down_the_file_decides_the_encoding(read, monkeypatch):
     monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 64)
     for encoding in ("utf-8", "cp1252"):
@@ -242,7 +249,7 @@ def test_a_bad_file_gets_an_error_that_names_the_cause(read, content, message):
 @pytest.mark.parametrize(
     ("module", "limit", "content"),
     [
-        (reading, "MOST_COLUMNS", SAVED["parquet"]),
+        (options, "MOST_COLUMNS", SAVED["parquet"]),
         (delimited, "MOST_LINE_CHARACTERS", CLEAN),
         (workbook, "MOST_SHEET_CELLS", SAVED["workbook"]),
         (options, "MOST_UNPACKED_BYTES", SAVED["gzip"]),

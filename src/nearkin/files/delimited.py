@@ -6,9 +6,9 @@ full record means the same to Polars, which reads it many times faster.
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from typing import IO
@@ -17,6 +17,7 @@ import polars as pl
 
 from nearkin.files import sources
 from nearkin.files.layout import (
+    COMMENTS_LEFT_OUT,
     TOP_ROWS,
     Layout,
     Row,
@@ -99,7 +100,7 @@ class Delimited:
         for row in rows:
             if is_comment(row.cells, width):
                 if len(row.cells) == width and not is_blank(row.cells[1:]):
-                    notice("Rows that begin with '# ' are left out as comments.")
+                    notice(COMMENTS_LEFT_OUT)
             elif len(row.cells) >= width and is_blank(row.cells[width:]):
                 kept.append(row.cells[:width])
             elif not is_blank(row.cells):
@@ -118,12 +119,17 @@ def _encoding(file: IO[bytes]) -> str:
             return "utf_8"
     while sample[-1] > 127 and (more := file.read(2)) and len(sample) < _SAMPLE_BYTES + 2**12:
         sample += more  # end on a whole character
-    with suppress(UnicodeDecodeError):  # the library can take sparse UTF-8 for Windows-1252
-        sample.decode()
-        return "utf_8"
     from charset_normalizer import from_bytes
 
-    match = from_bytes(sample, cp_isolation=["utf_16", "cp1252"]).best()
+    # Only whether the bytes decode is to count: scored as prose, "€5" or "½" is taken for noise.
+    match = from_bytes(
+        sample,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
+    ).best()
     if match is None:
         raise TableFileError("is not a table in a known format or encoding: try --encoding.")
     return match.encoding

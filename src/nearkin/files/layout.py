@@ -13,10 +13,11 @@ from typing import NamedTuple
 import polars as pl
 
 from nearkin.errors import NearkinWarning
-from nearkin.files.options import MOST_COLUMNS, ReadOptions, TableFileError
+from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.table.spelling import is_gap, is_value, tidy
 
 TOP_ROWS = 120
+COMMENTS_LEFT_OUT = "Rows that begin with '# ' are left out as comments."
 _JUDGED_ROWS = 7
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.I)
 
@@ -61,8 +62,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     """Work out the layout from the rows at the top of a file."""
     rows = [row for row in rows if not is_blank(row.cells)]
     width, _ = usual_width([row for row in rows if not row.cells[0].startswith("#")] or rows)
-    if width > MOST_COLUMNS:
-        raise TableFileError(f"has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
+    check_width(width)
     table = [row for row in rows if not is_comment(row.cells, width)]
     if not table:
         raise TableFileError("is empty.")

@@ -57,6 +57,12 @@ class TableFileError(ValueError):
     """A file cannot be read as a table. The message goes on from the file's name."""
 
 
+def check_width(width: int) -> None:
+    """Refuse a table with too many columns."""
+    if width > MOST_COLUMNS:
+        raise TableFileError(f"has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
+
+
 def check_unpacked(unpacked: int, packed: int) -> None:
     """Refuse a packed file that grows more than any real table does."""
     most = max(MOST_UNPACKED_BYTES, MOST_PACKING * packed)

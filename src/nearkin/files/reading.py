@@ -12,7 +12,7 @@ import polars as pl
 from nearkin.files import sources
 from nearkin.files.delimited import Delimited
 from nearkin.files.layout import unnamed, without_totals
-from nearkin.files.options import MOST_COLUMNS, ReadOptions, TableFileError
+from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.files.values import Form, ValueReader, clean
 
 if TYPE_CHECKING:
@@ -55,10 +55,7 @@ class TableFile:
                 self._source = Delimited(source, options)
             self.names, _, self.named = self._source.layout
             separator = self._source.separator
-        if len(self.names) > MOST_COLUMNS:
-            raise TableFileError(
-                f"has {len(self.names):,} columns, and the limit is {MOST_COLUMNS:,}."
-            )
+        check_width(len(self.names))
         self.values = ValueReader(options, separator, usual)
 
     def cells(self) -> Iterator[pl.DataFrame]:

@@ -11,7 +11,7 @@ import polars as pl
 
 from nearkin.errors import unknown
 from nearkin.files import sources
-from nearkin.files.layout import TOP_ROWS, Row, find_layout, is_comment, notice
+from nearkin.files.layout import COMMENTS_LEFT_OUT, TOP_ROWS, Row, find_layout, is_comment, notice
 from nearkin.files.options import MOST_SHEET_CELLS, ReadOptions, TableFileError, check_unpacked
 from nearkin.files.values import POINT_OR_THOUSANDS
 
@@ -46,7 +46,7 @@ class Workbook:
         rows = zip(marked, cells[marked].fill_null("").rows(), strict=True)
         comments = [place for place, row in rows if is_comment(row, len(row))]
         if comments:
-            notice("Rows that begin with '# ' are left out as comments.")
+            notice(COMMENTS_LEFT_OUT)
         self._cells = cells.filter(~pl.int_range(pl.len()).is_in(comments))
 
     def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
