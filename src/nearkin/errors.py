@@ -1,13 +1,33 @@
 """What every layer uses to tell the user that something is wrong."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
-_MOST_LISTED = 20
+_MOST_CHOICES = 20
 
 
 class NearkinWarning(UserWarning):
     """Something about the data that the user should know, and what was done about it."""
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back notices, such as of unseen levels, that every fold would repeat."""
+    with warnings.catch_warnings(action="ignore", category=NearkinWarning):
+        yield
+
+
+def listing(words: Iterable[str], most: int = 5, noun: str = "") -> str:
+    """Join the first words with commas, and count the rest.
+
+    >>> listing("abcd", 2), listing("abcd", 2, "columns")
+    ('a, b and 2 more', 'a, b and 2 more columns')
+    """
+    words = list(words)
+    rest = f" and {len(words) - most:,} more {noun}".rstrip() if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
 
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> ValueError:
@@ -20,6 +40,5 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> ValueError:
     folded = {choice.casefold(): choice for choice in names}
     close = get_close_matches(str(name).casefold(), folded, n=1)
     hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
-    listed = ", ".join(map(repr, names[:_MOST_LISTED]))
-    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
-    return ValueError(f"Unknown {what} {name!r}.{hint} Choose from: {listed}{more}.")
+    listed = listing(map(repr, names), _MOST_CHOICES)
+    return ValueError(f"Unknown {what} {name!r}.{hint} Choose from: {listed}.")

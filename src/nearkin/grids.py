@@ -1,8 +1,9 @@
 """Small tables for people to read, in a terminal or a notebook. Users' text stays text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from math import floor, isfinite, log10
+from textwrap import fill
 from typing import Any, NamedTuple
 from unicodedata import category, combining, east_asian_width
 
@@ -55,6 +56,19 @@ class Grid(NamedTuple):
 
         body = "".join(line(row, "td") for row in self.rows)
         return f"<table><thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+
+
+def page_text(sentences: Sequence[str], grids: Mapping[str, Grid], width: int = 100) -> str:
+    """Lay out some sentences, then grids under their headings, for a terminal."""
+    words = "\n".join(fill(show(line), width, subsequent_indent="  ") for line in sentences)
+    return "\n\n".join([words, *(f"{name}\n{grid.text(width)}" for name, grid in grids.items())])
+
+
+def page_html(sentences: Sequence[str], grids: Mapping[str, Grid]) -> str:
+    """Lay out the same for a notebook, which is not to read dollar signs as mathematics."""
+    words = "".join(f"<p>{escape(show(line))}</p>" for line in sentences)
+    tables = "".join(f"<h4>{escape(name)}</h4>{grid.html()}" for name, grid in grids.items())
+    return f'<div class="tex2jax_ignore mathjax_ignore">{words}{tables}</div>'
 
 
 def show(value: Any, digits: int = 4) -> str:

@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 
 from nearkin import __version__
 from nearkin.distances.points import Ints
+from nearkin.errors import quietly
 from nearkin.files.atomic import atomic_write
 from nearkin.grids import Grid, show
 from nearkin.models.explanation import Explanation
@@ -28,7 +29,6 @@ from nearkin.report.findings import Findings
 from nearkin.report.maps import locate, plot_map
 from nearkin.report.style import shorten
 from nearkin.selection.predictions import Predictions
-from nearkin.selection.trials import quietly
 from nearkin.table import Table
 
 MOST_PAGES = 1000

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.distances.points import Floats, Ints
+from nearkin.errors import listing
 from nearkin.grids import show
 from nearkin.models.predictors import Predictor
 from nearkin.models.preparing.measures import read_target
@@ -30,7 +31,6 @@ from nearkin.selection.study import Study, recode, with_classes
 from nearkin.table import Column, Table
 
 _MOST_CLASSES = 5000
-_MOST_NAMED = 5
 
 
 def evaluate(
@@ -352,6 +352,4 @@ def _of_values(told: Predictions) -> Evaluation:
 
 
 def _some(classes: NDArray[Any]) -> str:
-    more = f" and {len(classes) - _MOST_NAMED:,} more" if len(classes) > _MOST_NAMED else ""
-    named = ", ".join(map(repr, classes[:_MOST_NAMED].tolist()))
-    return f"class{'es' * (len(classes) > 1)} {named}{more}"
+    return f"class{'es' * (len(classes) > 1)} {listing(map(repr, classes.tolist()))}"

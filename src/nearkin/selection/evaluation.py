@@ -1,16 +1,14 @@
 """The result of `evaluate`: scores beside the trivial baseline, and how they are shown."""
 
 from dataclasses import dataclass, field
-from html import escape
 from math import isfinite
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import unknown
-from nearkin.grids import Grid, show
+from nearkin.grids import Grid, page_html, page_text, show
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.ratios import Ratios
 from nearkin.table import Table
@@ -31,7 +29,6 @@ TITLES = {
     "prb": "PRB",
 }
 _MOST_CLASSES = 20
-_WIDTH = 100
 
 
 def title(name: str) -> str:
@@ -166,15 +163,10 @@ class Evaluation:
         return grids
 
     def __repr__(self) -> str:
-        said = [self.summary, *(f"* {note}" for note in self.notes)]
-        words = "\n".join(fill(show(line), _WIDTH, subsequent_indent="  ") for line in said)
-        tables = (f"{heading}\n{grid.text(_WIDTH)}" for heading, grid in self.grids().items())
-        return "\n\n".join([words, *tables])
+        return page_text([self.summary, *(f"* {note}" for note in self.notes)], self.grids())
 
     def _repr_html_(self) -> str:
-        words = "".join(f"<p>{escape(show(line))}</p>" for line in (self.summary, *self.notes))
-        tables = "".join(f"<h4>{name}</h4>{grid.html()}" for name, grid in self.grids().items())
-        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{tables}</div>'
+        return page_html([self.summary, *self.notes], self.grids())
 
 
 def figure(value: Any, name: str = "") -> str:

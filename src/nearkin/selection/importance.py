@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from nearkin.distances.points import Floats, Ints
+from nearkin.errors import quietly
 from nearkin.grids import Grid
 from nearkin.models.predictors import Predictor, check_lengths
 from nearkin.models.preparing.measures import read_target
 from nearkin.models.votes import ClassVoter
+from nearkin.progress import reporter, tracker
 from nearkin.selection.evaluating import fitted_model
 from nearkin.selection.evaluation import title
 from nearkin.selection.scores import ratio
 from nearkin.selection.scoring import Ledger, name_scorers, read_score
 from nearkin.selection.study import Study
-from nearkin.selection.trials import quietly
-from nearkin.selection.validation import Progress
 from nearkin.table import Table, TableEncoder
 from nearkin.threads import spans
 
@@ -276,7 +276,7 @@ def permutation_importance(
         moved = [table.position(part) for part in model.encoder_.field(name).sources or [name]]
         shuffles += [(moved, order) for order in orders]
 
-    scores, meter = [], Progress(len(shuffles), progress)
+    scores, advance = [], tracker(reporter(progress), len(shuffles))
     at_once = min(_QUERIES, _CELLS // table.shape[1]) // len(rows) + 1
     for span in spans(len(shuffles), at_once):
         count = len(shuffles[span])
@@ -287,7 +287,7 @@ def permutation_importance(
             ledger = Ledger({"score": score}, 1)
             ledger.add(answers.take(part))
             scores.append(ledger.scores().item())
-        meter.advance(count)
+        advance(count)
     if np.isnan(scores).any():
         raise ValueError(f"The score {scorer!r} is undefined on these rows; choose another.")
     falls = scores[0] - np.reshape(scores[1:], (len(names), n_repeats))

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from html import escape
-from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -13,15 +11,16 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from nearkin.distances.points import Floats, Ints
-from nearkin.grids import Grid, show
+from nearkin.errors import quietly
+from nearkin.grids import Grid, page_html, page_text, show
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import Predictor
 from nearkin.selection.evaluating import evaluate, fitted_model, predict_fairly
 from nearkin.selection.evaluation import Evaluation, figure, title
-from nearkin.selection.predictions import Predictions, out_of_fold
+from nearkin.selection.predictions import Predictions, by_output, out_of_fold
 from nearkin.selection.resampling import is_loo, make_folds
 from nearkin.selection.study import Study, recode
-from nearkin.selection.trials import fit, quietly
+from nearkin.selection.trials import fit
 from nearkin.table import Table, TableEncoder
 
 
@@ -74,14 +73,13 @@ class Opinion:
     def table(self, count: int | None = None) -> Table:
         """Return the rows that they disagree on most, with the truth and both answers."""
         ours = self.neighbours.predictions
-        columns: dict[str, Any] = {"row": ours.row_numbers}
-        answers = ours.actual, ours.predicted, self.other.predictions.predicted
-        for name, values in zip(("actual", "neighbours", "other"), answers, strict=True):
-            if values.ndim == 1:
-                columns[name] = values
-            else:
-                columns |= {f"{name}_{at}": column for at, column in enumerate(values.T)}
-        columns["disagreement"] = self.disagreement
+        columns = by_output(
+            row=ours.row_numbers,
+            actual=ours.actual,
+            neighbours=ours.predicted,
+            other=self.other.predictions.predicted,
+            disagreement=self.disagreement,
+        )
         return Table.of(columns).take(self.order()[:count])
 
     def to_frame(self, library: str = "polars") -> Any:
@@ -101,12 +99,10 @@ class Opinion:
         }
 
     def __repr__(self) -> str:
-        tables = (f"{heading}\n{grid.text()}" for heading, grid in self.grids().items())
-        return "\n\n".join([fill(show(self.summary), 100), *tables])
+        return page_text([self.summary], self.grids())
 
     def _repr_html_(self) -> str:
-        tables = "".join(f"<h4>{name}</h4>{grid.html()}" for name, grid in self.grids().items())
-        return f"<p>{escape(self.summary)}</p>{tables}"
+        return page_html([self.summary], self.grids())
 
 
 def second_opinion(

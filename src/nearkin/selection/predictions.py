@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.distances.points import Floats, Ints
+from nearkin.errors import quietly
 from nearkin.models.votes import ClassVoter
+from nearkin.progress import reporter, tracker
 from nearkin.selection.resampling import make_folds
 from nearkin.selection.scores import Answers
 from nearkin.selection.study import Study
-from nearkin.selection.trials import Trial, check_folds, families, quietly
-from nearkin.selection.validation import Progress
+from nearkin.selection.trials import Trial, check_folds, families
 from nearkin.table import Table
 
 
@@ -77,16 +78,22 @@ class Predictions:
 
     def to_frame(self, library: str = "polars") -> Any:
         """Return a frame of ``row``, ``actual``, ``prediction`` and ``probability_<class>``."""
-        columns: dict[str, Any] = {"row": self.row_numbers}
-        for name, values in ("actual", self.actual), ("prediction", self.predicted):
-            if values.ndim == 1:
-                columns[name] = values
-            else:
-                columns |= {f"{name}_{at}": column for at, column in enumerate(values.T)}
+        columns = by_output(row=self.row_numbers, actual=self.actual, prediction=self.predicted)
         if self.probabilities is not None and self.classes is not None:
             shares = zip(self.classes, self.probabilities.T, strict=True)
             columns |= {f"probability_{name}": column for name, column in shares}
         return Table.of(columns).to_frame(library)
+
+
+def by_output(**arrays: NDArray[Any]) -> dict[str, Any]:
+    """Return arrays as columns; one with several outputs gives ``name_0``, ``name_1`` and so on."""
+    columns = {}
+    for name, values in arrays.items():
+        if values.ndim == 1:
+            columns[name] = values
+        else:
+            columns |= {f"{name}_{at}": column for at, column in enumerate(values.T)}
+    return columns
 
 
 def out_of_fold(
@@ -133,12 +140,12 @@ def predict_folds(
 
     With ``loo`` the training rows are all the rows, and each is left out of its own search.
     """
-    meter = Progress(sum(len(test) for _, _, test in tasks), progress)
+    advance = tracker(reporter(progress), sum(len(test) for _, _, test in tasks))
     blocks: list[tuple[Ints, Answers]] = []
 
     def visit(_: int, rows: Ints, answers: Answers) -> None:
         blocks.append((rows, answers))
-        meter.advance(len(rows))
+        advance(len(rows))
 
     with quietly():
         for estimator, train, test in tasks:

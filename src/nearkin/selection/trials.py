@@ -5,8 +5,7 @@ fitted once for each candidate.
 """
 
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,14 +113,6 @@ def _key(settings: dict[str, Any]) -> Hashable:
         return value if isinstance(value, str | int | float | np.generic) else (id(value),)
 
     return tuple((name, same(value)) for name, value in settings.items())
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hold back notices, such as of unseen levels, that every fold would repeat."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NearkinWarning)
-        yield
 
 
 def fit(estimator: Any, study: Study, rows: Ints) -> Any:

@@ -1,54 +1,23 @@
 """Score every candidate on every fold."""
 
-import sys
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from threading import Lock
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from nearkin.distances.points import Floats, Ints
-from nearkin.errors import NearkinWarning
+from nearkin.errors import NearkinWarning, quietly
+from nearkin.progress import reporter, tracker
 from nearkin.selection.resampling import Fold
 from nearkin.selection.scores import Answers, ratio
 from nearkin.selection.scoring import Ledger, read_score
 from nearkin.selection.study import Study
-from nearkin.selection.trials import Family, Trial, check_folds, families, quietly
+from nearkin.selection.trials import Family, Trial, check_folds, families
 
 _PARTS = 10
 """Leave-one-out is scored as a whole, and its spread is that among so many parts of the rows."""
-
-_PATIENCE = 2.0
-
-
-class Progress:
-    """Count finished work, and tell ``report(done, total)``.
-
-    By default a run that has lasted a few seconds shows a bar in a terminal or a notebook.
-    """
-
-    def __init__(self, total: int, report: Callable[[int, int], object] | bool | None) -> None:
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        bar = report is True or (report is None and watched)
-        self._report = report if callable(report) else self._bar if bar else None
-        self._due = time.monotonic() + (0 if report else _PATIENCE)
-        self._done, self._total, self._shown, self._lock = 0, total, -1, Lock()
-
-    def advance(self, count: int) -> None:
-        """Count some more work as done. Several threads may call this."""
-        with self._lock:
-            self._done += count
-            if self._report:
-                self._report(self._done, self._total)
-
-    def _bar(self, done: int, total: int) -> None:
-        percent = 100 * done // total
-        if percent > self._shown and time.monotonic() >= self._due:
-            self._shown, end = percent, "\n" if done == total else ""
-            bar = f"\rValidating [{'#' * (percent // 4):25}] {percent}%"
-            print(bar, end=end, file=sys.stderr, flush=True)
 
 
 class Validation:
@@ -92,7 +61,7 @@ class Validation:
         self.samples = np.empty((len(self.parts), *shape[1:])) if self._pooled else self.test
         self.fit_time, self.score_time = np.empty((2, len(folds), len(candidates)))
         rows = sum(len(test) + train * len(learnt) for learnt, test in folds)
-        self._progress = Progress(rows * len(candidates), progress)
+        self._advance = tracker(reporter(progress), rows * len(candidates))
         with quietly():
             for number, fold in enumerate(folds):
                 for family in tried:
@@ -124,7 +93,7 @@ class Validation:
 
         def visit(batch: int, block: Ints, answers: Answers) -> None:
             ledgers[batch].add(answers)
-            self._progress.advance(len(block) * len(answers.outputs))
+            self._advance(len(block) * len(answers.outputs))
 
         trial.run(rows, visit, leave_out)
         return ledgers

@@ -1,6 +1,5 @@
 """A column as fitting settled it, and how any later column is read in that way."""
 
-import calendar
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -75,7 +74,7 @@ class Field(NamedTuple):
         if self.encoding == "half":
             return (ranks - 1) / 2
         if self.levels.is_boolean and self.kind == "two_level":
-            return np.array([TRUTH[spelling.fold(text)] for text in self.levels.labels], float)
+            return _truths(self.levels)
         return ranks - (self.kind == "two_level")
 
     def codes(self, column: Column) -> Codes:
@@ -188,12 +187,16 @@ def spelled(levels: Levels, name: str, kind: str, style: str | None) -> Floats:
     if kind == "number" and not levels.is_text:
         return levels.values.astype(float)
     if kind == "number" and levels.is_boolean:
-        return np.array([TRUTH[spelling.fold(text)] for text in levels.labels], float)
+        return _truths(levels)
     if (kind, style) not in levels.readings:
         reading = spell(levels, name, kind, style)
         assert reading is not None
         levels.readings[kind, style] = reading.values
     return levels.readings[kind, style]
+
+
+def _truths(levels: Levels) -> Floats:
+    return np.array([TRUTH[spelling.fold(text)] for text in levels.labels], float)
 
 
 def build(field: Field, parts: Sequence[tuple[Field, Column]]) -> Floats:
@@ -237,13 +240,7 @@ def _month_numbers(column: Column) -> Column:
     """Put numbers in the place of months' names."""
     if not column.levels.is_text or column.type != "text":
         return column
-    names = {
-        name.lower()[:length]: str(number)
-        for number, name in enumerate(calendar.month_name)
-        for length in (3, 4, None)
-        if name
-    }
-    cells = [names.get(spelling.fold(text), text) for text in column.levels.labels]
+    cells = [str(spelling.MONTHS.get(spelling.fold(text), text)) for text in column.levels.labels]
     return Column.coded(column.values, Column.of(cells))
 
 

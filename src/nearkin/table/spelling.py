@@ -42,7 +42,7 @@ _DIGITS = {
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 
 _MONTH_NAMES = "january february march april may june july august september october november"
-_MONTHS = {
+MONTHS = {
     name[:length]: number
     for number, name in enumerate([*_MONTH_NAMES.split(), "december"], start=1)
     for length in (3, 4, None)
@@ -353,7 +353,7 @@ def _split_date(text: str) -> dict[str, datetime | None] | None:
         first, following = int(fields["first"]), int(fields["next"])
         ways = {"dmy": _moment(fields, following, first), "mdy": _moment(fields, first, following)}
     else:
-        month = int(fields.get("month") or _MONTHS.get(fields["name"].lower(), 0))
+        month = int(fields.get("month") or MONTHS.get(fields["name"].lower(), 0))
         ways = dict.fromkeys(("dmy", "mdy"), _moment(fields, month, int(fields.get("day", 1))))
     return ways if any(ways.values()) else None
 

@@ -5,22 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.errors import listing
 from nearkin.models.casebase import Casebase
 from nearkin.models.preparing.donors import CLASS, COLUMN, NEIGHBOURS, NONE, SOURCES, Filling
 from nearkin.table import Column, Levels, Table
 from nearkin.table.levels import label
 from nearkin.table.specs import CATEGORIES
 
-_MOST_NAMED = 5
-
 
 def notices(fillings: Sequence[Filling], k: int, strategy: str, empty: list[str]) -> list[str]:
     """Return a sentence for each way in which gaps got less than k near donors."""
     told = []
     if empty:
-        told.append(
-            f"No training row has a value in {_listed(list(map(repr, empty)))}: kept as is."
-        )
+        named = listing(map(repr, empty), noun="columns")
+        told.append(f"No training row has a value in {named}: kept as is.")
     fillings = [filling for filling in fillings if filling.field.name not in empty]
 
     def tell(marks: list[Any], what: str) -> None:
@@ -30,7 +28,7 @@ def notices(fillings: Sequence[Filling], k: int, strategy: str, empty: list[str]
         typical = " or ".join("commonest level" if kind else strategy for kind in sorted(kinds))
         if places:
             value = "a random donor's value" if strategy == "draw" else f"the {typical}"
-            told.append(f"Gaps ({_listed(places)}) {what.format(value)}.")
+            told.append(f"Gaps ({listing(places, noun='columns')}) {what.format(value)}.")
 
     few = [(each.sources == NEIGHBOURS) & (each.counts < k) for each in fillings]
     tell(few, f"had fewer than {k} donors, and those there are were used")
@@ -85,8 +83,3 @@ def audit_table(
 
 def _words(codes: Any, words: Sequence[str]) -> Column:
     return Column("text", codes.astype(np.int32), Levels(list(words)))
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more columns" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

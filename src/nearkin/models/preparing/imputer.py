@@ -1,7 +1,7 @@
 """Fill a table's gaps from its most similar rows."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -23,8 +23,8 @@ from nearkin.models.kernels import Kernel, kernel_name
 from nearkin.models.preparing.audit import audit_table, notices
 from nearkin.models.preparing.cells import Patch, patched, with_columns
 from nearkin.models.preparing.donors import Donors, Filling, Settings
-from nearkin.models.preparing.measures import tracker
 from nearkin.models.votes import TIE_BREAKS
+from nearkin.progress import Report, tracker
 from nearkin.table import Column, Field, Levels, Table
 from nearkin.table.levels import label
 
@@ -156,9 +156,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """Return a copy of ``X`` with its gaps filled from the training rows."""
         return self._output(X, self._impute(X, False))
 
-    def impute(
-        self, X: Any, *, audit: bool = True, progress: Callable[[int, int], object] | None = None
-    ) -> Imputation:
+    def impute(self, X: Any, *, audit: bool = True, progress: Report | None = None) -> Imputation:
         """Return the filled table and its audit, from the same searches, and warn of nothing.
 
         ``progress(done, total)`` is called as gaps are filled.
@@ -213,7 +211,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         X: Any,
         as_fitted: bool,
         audit: bool = False,
-        progress: Callable[[int, int], object] | None = None,
+        progress: Report | None = None,
     ) -> Imputation:
         base, settings, owner = self._base, self._settings(), type(self).__name__
         table = self._with_gaps(X)
