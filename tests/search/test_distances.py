@@ -67,6 +67,17 @@ def test_scikit_learns_spellings_give_its_distances(metric, params):
     )
 
 
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("size", [1e-300, 1e-160, 1e160, 1e300])
+def test_cosine_ignores_lengths_whose_squares_leave_float64(size, storage):
+    rows = np.random.default_rng(0).normal(size=(300, 3))
+    model = NearestNeighbors(3, metric="cosine").fit(storage(rows * size))
+    expected = np.sort(cdist(rows + 1, rows, "cosine"))[:, :3]
+    np.testing.assert_allclose(
+        model.kneighbors(storage((rows + 1) * size))[0], expected, atol=1e-14
+    )
+
+
 def test_haversine_takes_radians_as_scikit_learn_does():
     places = ROWS[:, :2]
     expected = pairwise_distances(places, metric="haversine")
@@ -178,6 +189,9 @@ def test_ames_distances_match_the_published_chapter():
         ("euclidean", ROWS, {"w": [1]}, "each of the 11 columns"),
         ("euclidean", ROWS, {"VI": 1}, "no parameter 'VI'"),
         ("cosine", [[1, np.nan]], {}, "cannot take gaps.*KNNImputer.*gower"),
+        ("mahalanobis", ROWS * 1e200, {}, "too large or too small for their covariance"),
+        ("mahalanobis", ROWS * 1e-200, {}, "too large or too small for their covariance"),
+        ("gower", [[-1.7e308], [1.7e308]], {}, "too large or too small for their range"),
         ("geographic", [[91, 0]], {}, "91 is not a latitude"),
         ("haversine", [[42, 0]], {}, "42 is not a latitude in radians"),
         ("geographic", ROWS, {}, "two columns"),

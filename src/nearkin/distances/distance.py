@@ -24,6 +24,7 @@ from nearkin.distances.terms import (
     itemise,
     measure_pairs,
     note_gaps,
+    to_unit_length,
 )
 
 ON_THE_GLOBE = ("haversine", "geographic")
@@ -197,9 +198,7 @@ class BuiltinDistance(Distance):
         if note_gaps(terms.weights, *blocks, weights, partial) and not self.takes_gaps:
             refuse_gaps(self.name, queries)
         if terms.kind == COSINE:
-            numbers *= terms.scales
-            lengths = np.linalg.norm(numbers, axis=1, keepdims=True)
-            np.divide(numbers, lengths, out=numbers, where=lengths > 0)
+            to_unit_length(terms, numbers)
         gap_terms = np.zeros((count, padded(len(terms.weights)) if terms.gaps else 0))
         if terms.gaps:
             self.gaps.fill(terms, self.origin, queries, gap_terms)

@@ -1,6 +1,5 @@
 """The built-in distances on sparse rows: the same terms, over the columns that either row holds."""
 
-import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +13,9 @@ from nearkin.distances.terms import (
     JACCARD,
     UNEQUAL,
     Terms,
+    boost_for,
     combine,
+    inverse_root,
     one_term,
     vector_terms,
     vector_total,
@@ -36,15 +37,22 @@ class SparseRows(NamedTuple):
 
 
 @inlined
-def row_size(terms: Terms, rows: SparseRows, row: int) -> float:
-    """Return a row's inverse length (COSINE), its non-zeros' weight (JACCARD), or else 1."""
-    if terms.kind < COSINE:
-        return 1.0
+def _weight(terms: Terms, rows: SparseRows, row: int, boost: float) -> float:
     total = 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
-        scale, value = terms.scales[rows.columns[at]], rows.values[at]
+        scale, value = terms.scales[rows.columns[at]], rows.values[at] * boost
         total += (scale * value) ** 2 if terms.kind == COSINE else scale * (value != 0)
-    return total if terms.kind == JACCARD or total == 0.0 else 1 / math.sqrt(total)
+    return total
+
+
+@inlined
+def row_size(terms: Terms, rows: SparseRows, row: int) -> float:
+    """Return a row's inverse length (COSINE), its non-zeros' weight (JACCARD), or else 1."""
+    if terms.kind != COSINE:
+        return _weight(terms, rows, row, 1.0) if terms.kind == JACCARD else 1.0
+    squares = _weight(terms, rows, row, 1.0)
+    boost = boost_for(squares)
+    return inverse_root(squares if boost == 1.0 else _weight(terms, rows, row, boost), boost)
 
 
 @inlined

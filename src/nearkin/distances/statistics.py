@@ -67,6 +67,14 @@ def moments(over: Over, columns: Ints, start: Floats, scales: Floats) -> Floats:
     return np.array([count, mean, squares / np.maximum(count, 1)])
 
 
+def _refuse_extremes(extreme: NDArray[np.bool_], statistic: str) -> None:
+    if extreme.any():
+        raise ValueError(
+            f"The numbers at column position {extreme.argmax()} are too large or too small for "
+            f"their {statistic} to fit a float64. Change their unit."
+        )
+
+
 def _scatter(start: Floats, points: Points) -> Floats:
     """Return the products of the columns, and of a column of ones that yields the sums."""
     values = np.ones((points.n_rows, len(start) + 1))
@@ -76,8 +84,13 @@ def _scatter(start: Floats, points: Points) -> Floats:
 
 def covariance(over: Over, start: Floats) -> Floats:
     """Return the numbers' covariance (over n - 1). With a typical ``start``, one pass will do."""
-    products = reduce(np.add, over(partial(_scatter, start)))
-    count, sums = products[0, 0], products[0, 1:]
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = reduce(np.add, over(partial(_scatter, start)))
+    count, sums, squares = products[0, 0], products[0, 1:], np.diag(products)[1:]
+    vanished = squares < 1e-280
+    if vanished.any():  # unless the column is constant, its squares have underflowed
+        vanished &= ranges(over, len(start))[0] > 0
+    _refuse_extremes(vanished | ~(squares < 1e280), "covariance")
     return np.asarray((products[1:, 1:] - np.outer(sums, sums) / count) / max(count - 1, 1))
 
 
@@ -96,7 +109,9 @@ def _extremes(points: Points) -> Floats:
 def ranges(over: Over, d: int) -> tuple[Floats, Floats]:
     """Return the range of each of ``d`` numbers, and the angle across each place's extent."""
     parts = np.concatenate(list(over(_extremes)))
-    width = np.nan_to_num(np.fmax.reduce(parts) - np.fmin.reduce(parts))
+    with np.errstate(over="ignore"):
+        width = np.fmax(np.fmax.reduce(parts) - np.fmin.reduce(parts), 0)
+    _refuse_extremes(np.isinf(width) | ((width > 0) & (width < 1e-300)), "range")
     chords = np.linalg.norm(width[d:].reshape(-1, 3), axis=1)
     return width[:d], 2 * np.arcsin(np.minimum(chords / 2, 1))
 

@@ -165,13 +165,42 @@ def arc(unit: float, here: Floats, there: Floats, j: int) -> float:
 
 
 @inlined
-def inverse_length(terms: Terms, values: Any) -> float:
-    """Return what scales a row to unit length, or 0 for a row of zeros."""
+def boost_for(squares: float) -> float:
+    """Return what to multiply values by, if their squares add up to near a float's limits."""
+    return 2.0**-600 if squares > 1e200 else 2.0**600 if squares < 1e-200 else 1.0
+
+
+@inlined
+def inverse_root(squares: float, boost: float) -> float:
+    """Return the inverse length of boosted values, or 0 if they are as good as zero."""
+    inverse = boost / math.sqrt(squares)
+    return inverse if inverse < np.inf else 0.0
+
+
+@inlined
+def _squares(terms: Terms, values: Any, boost: float) -> float:
     squares = spread(0.0)
     for j in range(0, len(values), WIDTH):
-        squares = squares + term(SQUARES, 2.0, load(values, j), read(terms.scales, j))
-    length = math.sqrt(lanes.total(squares))
-    return 1.0 / length if length > 0.0 else 0.0
+        squares = squares + term(SQUARES, 2.0, load(values, j) * boost, read(terms.scales, j))
+    return fold(SQUARES, squares)
+
+
+@inlined
+def inverse_length(terms: Terms, values: Any) -> float:
+    """Return what scales a row to unit length, or 0 for a row of zeros."""
+    squares = _squares(terms, values, 1.0)
+    boost = boost_for(squares)
+    return inverse_root(squares if boost == 1.0 else _squares(terms, values, boost), boost)
+
+
+@kernel
+def to_unit_length(terms: Terms, numbers: Floats) -> None:
+    """Weigh and normalise padded rows in place, as COSINE wants its queries."""
+    for q in range(len(numbers)):
+        values = numbers[q]
+        unit = inverse_length(terms, values)
+        for j in range(0, len(values), WIDTH):
+            lanes.write(values, j, read(values, j) * read(terms.scales, j) * unit)
 
 
 @inlined

@@ -84,7 +84,7 @@ def _correct(
     rows = lists.columns[lists.starts[j] : lists.starts[j + 1]]
     held = lists.values[lists.starts[j] : lists.starts[j + 1]]
     if terms.kind == SQUARES or terms.kind == COSINE:  # (a - b)^2 - a^2 - b^2
-        factor = -2 * value * terms.scales[j] ** 2 * size
+        factor = -2 * (value * size) * terms.scales[j] ** 2
         for i in range(len(rows)):
             sums[np.uint32(rows[i])] += factor * held[i]
         return
