@@ -3,7 +3,8 @@
 A ``study`` holds a table and its targets, and ``resampling`` cuts it into folds. ``trials`` fit a
 fold and search it once, and ``sweep`` turns that search into answers at every k. ``scoring`` adds
 those up with the fast ``scores``, for ``validation`` and then ``tuning``; ``predictions`` keeps
-them instead, for ``evaluating``, ``ratios`` and the second ``opinion``.
+them instead, for ``evaluating``, ``ratios`` and the second ``opinion``. ``importance`` ranks
+the columns, and ``sharded`` tunes on a cluster.
 """
 
 from importlib import import_module

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.distances.points import GAP, UNSEEN, Floats
+from nearkin.distances.statistics import on_sphere
 from nearkin.distances.terms import EARTH_KM
 from nearkin.table import spelling
 from nearkin.table.column import Column, to_days
@@ -246,11 +247,7 @@ def _month_numbers(column: Column) -> Column:
 
 def in_space(places: Floats) -> Floats:
     """Return (rows, 2) degrees as (rows, 3) kilometres from the Earth's centre."""
-    latitude, longitude = np.radians(places).T
-    ring = np.cos(latitude)
-    directions = [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
-    space: Floats = EARTH_KM * np.column_stack(directions)
-    return space
+    return EARTH_KM * on_sphere(places)
 
 
 def in_months(days: Floats) -> Floats:
