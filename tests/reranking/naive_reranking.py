@@ -43,13 +43,30 @@ def distortion(query, image, shape, blur, step, warp):
         length = np.linalg.norm(gradient, axis=-1, keepdims=True)
         return gradient / np.sqrt(np.where(length > 0, length, 1))
 
-    ours, theirs = edges(query), np.pad(edges(image), [(warp, warp)] * 2 + [(0, 0)] * 2)
-    (rows, columns), total = ours.shape[:2], 0.0
-    shifted = [theirs[y : y + rows, x : x + columns] for y, x in np.ndindex(*[2 * warp + 1] * 2)]
-    for i, j in np.ndindex(rows, columns):
-        patch = slice(max(i - 1, 0), i + 2), slice(max(j - 1, 0), j + 2)
-        total += min(((ours[patch] - moved[patch]) ** 2).sum() for moved in shifted) ** 2
+    margin = [(warp + 2, warp + 2)] * 2 + [(0, 0)] * 2
+    ours, theirs = np.pad(edges(query), margin), np.pad(edges(image), margin)
+    (rows, columns), total = edges(query).shape[:2], 0.0
+    moves = range(-warp, warp + 1)
+    for i in range(warp + 2, warp + 2 + rows, 2):
+        for j in range(warp + 2, warp + 2 + columns, 2):
+            others = [theirs[i + y :, j + x :][:3, :3] for y in moves for x in moves]
+            total += min(((ours[i:, j:][:3, :3] - other) ** 2).sum() for other in others)
     return total**0.5
+
+
+def straightened(image, shape):
+    image = image.astype(float).reshape(*shape[:2], -1)
+    ink, places = (image - image.min()).sum(2).ravel(), np.indices(shape[:2]).reshape(2, -1)
+    if not ink.any():
+        return image.ravel()
+    y, x = np.average(places, 1, ink)
+    (yy, xy), (_, xx) = np.cov(places, aweights=ink, bias=True) + np.eye(2) / 12
+    zoom = np.clip((((xx - xy**2 / yy) / yy) ** 0.5 * shape[0] / shape[1]) ** 0.6, 0.5, 2)
+    across, out = np.arange(shape[1]), np.empty_like(image)
+    for i, channel in np.ndindex(shape[0], image.shape[2]):
+        sources = x + zoom * (across - x) + 0.8 * np.clip(xy / yy, -1, 1) * (i - y)
+        out[i, :, channel] = np.interp(sources, across, image[i, :, channel])
+    return out.ravel()
 
 
 def dann(query, X, y, neighborhood, epsilon=1.0, ridge=0.5):

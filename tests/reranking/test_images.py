@@ -36,10 +36,18 @@ def test_distances_equal_the_naive_ones(metric, shape, blur, step, dtype):
     images = (random.random((13, np.prod(shape))) * 255).astype(dtype)
     images[4], images[5, 3:] = 0, 0
     params = {"shape": shape, "blur": blur, "step": step, **OWN[metric]}
-    found = all_distances(search(metric, **params).fit(images[2:]), images[:5])
+    found = all_distances(search(metric, straighten=False, **params).fit(images[2:]), images[:5])
     measure = getattr(naive, metric)
     wanted = [[measure(query, image, **params) for image in images[2:]] for query in images[:5]]
     np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(9, 9), (5, 12, 3), (1, 7), (7, 1)])
+def test_straightening_equals_the_naive_one(shape):
+    images = np.random.default_rng(0).random((6, np.prod(shape))) ** 9 + 1
+    images[0] = 3
+    found = search("tangent", shape=shape).fit(images).casebase_.points.numbers
+    np.testing.assert_allclose(found, [naive.straightened(image, shape) for image in images], 1e-6)
 
 
 @both
@@ -47,8 +55,9 @@ def test_only_the_euclidean_shortlist_is_reranked(metric):
     images = load_digits().data[:300]
     queries, images = images[:20], images[20:]
     model = search(metric, 6, shape=(8, 8), shortlist=6).fit(images)
-    sketch = model.casebase_.measure.sketch
-    apart = sketch(queries, 1)[:, None].astype(float) - sketch(images, 1)
+    measure = model.casebase_.measure
+    asked, held = (measure.sketch(measure.prepare(rows, 1), 1) for rows in (queries, images))
+    apart = asked[:, None].astype(float) - held
     listed = np.argsort((apart**2).sum(2))[:, :6]
     full = all_distances(search(metric, shape=(8, 8), shortlist=10**30).fit(images), queries)
     wanted = np.take_along_axis(listed, np.take_along_axis(full, listed, 1).argsort(), 1)

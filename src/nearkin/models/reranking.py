@@ -77,7 +77,7 @@ class Reranked(Casebase):
             else ImageDistance.of(name, model.metric_params, width)
         )
         _check_places(measure, model.n_neighbors)
-        rows = rows._replace(points=arranged(name, points, False))
+        rows = rows._replace(points=_prepared(measure, points, model.n_jobs))
         return cls._indexed(rows, measure, model.algorithm, model.n_jobs)
 
     @classmethod
@@ -103,7 +103,7 @@ class Reranked(Casebase):
 
     def encode(self, X: Any, notify: bool = True) -> Points:
         points = _plain(self.metric, self.encoder, self.encoder.points(X, notify, "nearkin"))
-        return arranged(self.metric, points, False)
+        return _prepared(self.measure, points, None)
 
     def each(self, queries: Points, visit: Visit, **options: Any) -> None:
         k, radius = options.pop("k", None), options.pop("radius", None)
@@ -182,6 +182,11 @@ def _plain(name: str, encoder: TableEncoder, points: Points) -> Points:
     """Return the rows as one block of numbers."""
     refuse_gaps(name, points)
     return Points.of(encoder.expand(points), keys=points.keys)
+
+
+def _prepared(measure: Measure, points: Points, n_jobs: int | None) -> Points:
+    points = arranged(measure.name, points, False)
+    return points._replace(numbers=measure.prepare(points.numbers, n_jobs)).frozen()
 
 
 def _sketch(measure: Measure, points: Points, n_jobs: int | None) -> Points:

@@ -49,6 +49,10 @@ class DiscriminantDistance:
         ridge = settings.number("ridge", 0.5, 1e-6, 1e6)
         return cls("dann", settings.shortlist, rows, epsilon, ridge)
 
+    def prepare(self, numbers: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
+        """Return the rows as `sketch` and `measure` take them: as they are."""
+        return numbers
+
     def sketch(self, numbers: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
         """Return the rows whose Euclidean distance draws up the shortlist: themselves."""
         return numbers

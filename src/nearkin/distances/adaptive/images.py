@@ -1,7 +1,7 @@
 """Two distances between images that forgive small deformations.
 
-Both blur an image with a Gaussian and read its value and gradient every ``step`` pixels. Neither
-obeys the triangle inequality.
+Both straighten an image, blur it with a Gaussian and read its value and gradient every ``step``
+pixels. Neither obeys the triangle inequality.
 
 **Tangent** (Simard, LeCun and Denker, 1993; two-sided). Each image is scaled to a length of 1. It
 has seven tangents: how it changes under the six affine motions, and under thickening. With those of
@@ -10,9 +10,9 @@ both images as the columns of T::
     distance^2 = least over c of  |query - image + T c|^2 + stiffness * sum(c_j^2 * |T_j|^2)
 
 **Distortion** (after Keysers, Deselaers, Gollan and Ney, 2007). Gradients are divided by the root
-of their length, so that faint edges count too. Each 3 x 3 patch of the query's finds its best match
-within ``warp`` samples of the same place in the other image, at a cost of their squared
-difference. The distance is the root of the sum of the squared costs. It is not symmetric.
+of their length, so that faint edges count too. A 3 x 3 patch of the query's, at every second
+sample, finds its best match within ``warp`` samples of the same place in the other image. The
+distance is the root of the sum of the matches' squared differences. It is not symmetric.
 """
 
 import math
@@ -28,6 +28,7 @@ from numpy.typing import NDArray
 from nearkin.compiling import frozen
 from nearkin.distances.adaptive import pixels
 from nearkin.distances.adaptive.settings import Settings
+from nearkin.distances.adaptive.straightening import straighten
 from nearkin.distances.lanes import WIDTH
 from nearkin.distances.points import Floats, Ints
 from nearkin.threads import run_tasks, spans
@@ -58,6 +59,7 @@ class ImageDistance:
     name: str
     shape: Sequence[int]
     shortlist: int
+    straighten: bool
     blur: float
     step: int
     warp: int
@@ -67,7 +69,7 @@ class ImageDistance:
     def of(cls, name: str, params: Any, n_columns: int) -> Self:
         """Read a user's ``metric_params`` for rows of ``n_columns`` pixels."""
         own = "stiffness" if name == "tangent" else "warp"
-        settings = Settings(name, params, ("shape", "blur", "step", own))
+        settings = Settings(name, params, ("shape", "straighten", "blur", "step", own))
         shape = _checked_shape(name, settings.given.get("shape"), n_columns)
         size, side = math.sqrt(shape[0] * shape[1]) / _SIDE, max(shape[:2])
         if name == "tangent":
@@ -78,7 +80,17 @@ class ImageDistance:
             warp, stiffness = settings.count("warp", 2 if size > 0.5 else 1, 0, side), 0.0
         blur = settings.number("blur", blur, 0, side)
         step = settings.count("step", max(1, step), 1, side)
-        return cls(name, shape, settings.shortlist, blur, step, warp, stiffness)
+        upright = settings.flag("straighten", True)
+        return cls(name, shape, settings.shortlist, upright, blur, step, warp, stiffness)
+
+    def prepare(self, images: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
+        """Return the images as `sketch` and `measure` take them."""
+        if not self.straighten:
+            return images
+        given = images.reshape(-1, *self.shape)
+        out = np.empty(given.shape, np.float32)
+        run_tasks(lambda at: straighten(given[at], out[at]), self._blocks(len(out)), n_jobs)
+        return out.reshape(images.shape)
 
     def sketch(self, images: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
         """Return the rows whose Euclidean distance draws up the shortlist.
@@ -86,12 +98,12 @@ class ImageDistance:
         They hold each map and its absolute value, averaged round the points of a coarse grid.
         That forgives small moves as the distance will, where raw pixels would lose its best rows.
         """
-        frame = self._frame
+        frame = self._frame._replace(margin=0)
         down, across = _pooling(frame.rows), _pooling(frame.columns).T.copy()
         out = np.empty((len(images), 2, frame.depth, len(down), across.shape[1]), np.float32)
 
         def work(span: slice) -> None:
-            maps = self._maps(images[span]).reshape(-1, frame.rows, frame.columns, frame.depth)
+            maps = _maps(frame, images[span]).reshape(-1, frame.rows, frame.columns, frame.depth)
             maps = np.ascontiguousarray(maps.transpose(0, 3, 1, 2))
             if not frame.edges:
                 maps[:, 2::3] *= _BRIGHTNESS / max(self.blur, 1)
@@ -104,11 +116,11 @@ class ImageDistance:
         self, queries: NDArray[Any], starts: Ints, images: NDArray[Any], rows: Ints
     ) -> Floats:
         """Return the distance from each query to ``images[rows[starts[q] : starts[q + 1]]]``."""
-        frame, out = self._frame._replace(margin=self.warp), np.empty(len(rows) + WIDTH)
+        frame, out = self._frame, np.empty(len(rows) + WIDTH)
         scratch, starts = pixels.Scratch.of(frame), frozen(starts, np.int64)
-        others = frozen(images), frozen(rows, np.int64)
+        others = _lines(frame, images), frozen(rows, np.int64)
         for span in self._blocks(len(queries)):
-            maps = self._maps(queries[span])
+            maps = _maps(frame, queries[span])
             pixels.measure(frame, self.stiffness, maps, starts[span.start :], *others, scratch, out)
         return out[: len(rows)]
 
@@ -121,20 +133,22 @@ class ImageDistance:
         height, width, channels = self.shape
         samples = -(-height // self.step), -(-width // self.step)
         edges = self.name == "distortion"
+        margin = self.warp + 1 if edges else 0
         taps = frozen(smooth), frozen(slope)
-        return pixels.Frame(height, width, channels, self.step, *samples, 0, edges, *taps)
-
-    @property
-    def _map_size(self) -> int:
-        return self._frame.rows * self._frame.columns * self._frame.depth
+        return pixels.Frame(height, width, channels, self.step, *samples, margin, edges, *taps)
 
     def _blocks(self, count: int) -> list[slice]:
-        return spans(count, WIDTH * (1 + _BLOCK // (WIDTH * self._map_size)))
+        return spans(count, WIDTH * (1 + _BLOCK // (WIDTH * self._frame.size)))
 
-    def _maps(self, images: NDArray[Any]) -> Floats:
-        out, rows = np.empty((len(images), self._map_size)), frozen(np.arange(len(images)))
-        pixels.write_maps(self._frame, frozen(images), rows, pixels.Scratch.of(self._frame), out)
-        return out
+
+def _lines(frame: pixels.Frame, images: NDArray[Any]) -> NDArray[Any]:
+    return frozen(images).reshape(-1, frame.width * frame.channels)
+
+
+def _maps(frame: pixels.Frame, images: NDArray[Any]) -> Floats:
+    out, rows = np.empty((len(images), frame.size)), frozen(np.arange(len(images)))
+    pixels.write_maps(frame, _lines(frame, images), rows, pixels.Scratch.of(frame), out)
+    return out
 
 
 def _pooling(length: int) -> Floats:

@@ -4,6 +4,7 @@ Eight training images are handled at once, one in each lane, so the loops read a
 suit any shape and need no shuffles. Images are filtered afresh each time they are met: that costs
 about what fetching stored maps would, and a model holds nothing but the pixels.
 
+Images come one under another, as (images * height, width * channels).
 Every scratch array is flat and is indexed in lanes, through `_get` and `_put`.
 """
 
@@ -33,7 +34,7 @@ class Frame(NamedTuple):
     step: int
     rows: int
     columns: int
-    margin: int  # samples of zero round a map in `Scratch`
+    margin: int  # samples of zero round a map
     edges: bool
     smooth: Floats  # the taps of an even filter, from the centre outward
     slope: Floats  # those of an odd one
@@ -42,6 +43,11 @@ class Frame(NamedTuple):
     def depth(self) -> int:
         """The number of values in a sample."""
         return self.channels * (2 if self.edges else 3)
+
+    @property
+    def size(self) -> int:
+        """The number of values in a map."""
+        return (self.rows + 2 * self.margin) * (self.columns + 2 * self.margin) * self.depth
 
 
 class Scratch(NamedTuple):
@@ -55,12 +61,11 @@ class Scratch(NamedTuple):
     @classmethod
     def of(cls, frame: Frame) -> "Scratch":
         """Allocate room for images of this frame."""
-        rows, columns, margin = frame.rows, frame.columns, 2 * frame.margin
         counts = (
             (frame.width + 2 * len(frame.smooth)) * frame.channels,
-            frame.height * columns * frame.channels * 2,
-            (rows + margin) * (columns + margin) * frame.depth,
-            max((rows + 2 * margin + 3) * columns, VECTORS * (VECTORS + 1)),
+            frame.height * frame.columns * frame.channels * 2,
+            frame.size,
+            VECTORS * (VECTORS + 1),
         )
         return cls(*(aligned((count * WIDTH,)) for count in counts))
 
@@ -76,14 +81,16 @@ def _put(values: Floats, at: int, value: Lanes) -> None:
 
 
 @inlined
-def _filter_across(frame: Frame, images: Any, rows: Ints, scratch: Scratch) -> None:
+def _filter_across(frame: Frame, images: Any, rows: Ints, coming: Ints, scratch: Scratch) -> None:
     """Filter up to eight images along their rows. Past its border an image repeats its edge."""
     line, channels, reach = scratch.line, frame.channels, len(frame.smooth) - 1
     length, start, out = frame.width * channels, reach * channels, 0
     first = reach + (frame.width - 1) % frame.step // 2
     for i in range(frame.height):
+        for row in coming:
+            lanes.prefetch_row(images, row * frame.height + i)
         for lane in range(len(rows)):
-            pixels, into = images[rows[lane], i * length :], line[start * WIDTH + lane :]
+            pixels, into = images[rows[lane] * frame.height + i], line[start * WIDTH + lane :]
             for j in range(length):
                 into[j * WIDTH] = pixels[j]
         for j in range(start):
@@ -149,9 +156,7 @@ def _normalise(frame: Frame, maps: Floats) -> None:
 @kernel
 def _map(frame: Frame, images: Any, rows: Ints, scratch: Scratch) -> None:
     """Put the maps of the first eight ``rows`` in ``scratch``, and start fetching the next."""
-    for row in rows[WIDTH : 2 * WIDTH]:
-        lanes.prefetch_row(images, row)
-    _filter_across(frame, images, rows[:WIDTH], scratch)
+    _filter_across(frame, images, rows[:WIDTH], rows[WIDTH : 2 * WIDTH], scratch)
     _filter_down(frame, scratch)
     if not frame.edges:
         _normalise(frame, scratch.maps)
@@ -159,7 +164,7 @@ def _map(frame: Frame, images: Any, rows: Ints, scratch: Scratch) -> None:
 
 @kernel
 def write_maps(frame: Frame, images: Any, rows: Ints, scratch: Scratch, out: Floats) -> None:
-    """Write (rows, samples * depth), the maps of some images. The frame has no margin."""
+    """Write (rows, frame.size), the maps of some images."""
     for start in range(0, len(rows), WIDTH):
         _map(frame, images, rows[start:], scratch)
         for lane in range(min(WIDTH, len(rows) - start)):
@@ -168,67 +173,34 @@ def write_maps(frame: Frame, images: Any, rows: Ints, scratch: Scratch, out: Flo
 
 
 @inlined
-def _add_down(work: Floats, sums: int, best: int, across: Lanes) -> None:
-    """Take in a sum of three costs across, which completes the patch of the sample above."""
-    patch, pair = _get(work, sums + 1) + across, _get(work, sums) + across
-    _put(work, best, smaller(patch, _get(work, best)))
-    _put(work, sums, across)
-    _put(work, sums + 1, pair)
+def _distortion(frame: Frame, depth: int, query: Floats, maps: Floats) -> Lanes:
+    """Return the distortion distances from a query's map to the eight in ``maps``.
 
-
-@inlined
-def _try_shifts(frame: Frame, depth: int, query: Floats, scratch: Scratch, down: int) -> None:
-    """Lower each sample's best cost to that of its 3 x 3 patch at each shift to the side.
-
-    ``work`` holds the best costs, after a spare row that saves a test for the top. Then, for each
-    shift and column, come the last row's sum across and that of the last two rows. All the shifts
-    pass over a row before the next is begun, while it is in the nearest cache.
+    The margin is one more than the warp, for the last patches, which overhang the map.
     """
-    columns, maps, work, shifts = frame.columns, scratch.maps, scratch.work, 2 * frame.margin + 1
-    first, zero = (frame.rows + 1) * columns, spread(0.0)
-    for at in range(first, first + 2 * shifts * columns):
-        _put(work, at, zero)
-    for i in range(frame.rows):
-        best, ours = i * columns, query[i * columns * depth :]
-        for shift in range(shifts):
-            theirs = ((i + down) * (columns + shifts - 1) + shift) * depth
-            sums = first + 2 * shift * columns
-            last = pair = _cost(ours, maps, theirs, 0, depth)
-            for j in range(columns - 1):
-                cost = _cost(ours, maps, theirs, (j + 1) * depth, depth)
-                _add_down(work, sums + 2 * j, best + j, pair + cost)
-                last, pair = cost, last + cost
-            _add_down(work, sums + 2 * (columns - 1), best + columns - 1, pair)
-    for shift in range(shifts):
-        for j in range(columns):
-            _add_down(work, first + 2 * (shift * columns + j), first - columns + j, zero)
-
-
-@inlined
-def _cost(ours: Floats, maps: Floats, theirs: int, start: int, depth: int) -> Lanes:
-    apart = _get(maps, theirs + start) - ours[np.uint64(start)]
-    cost = apart * apart
-    for at in range(1, depth):
-        apart = _get(maps, theirs + start + at) - ours[np.uint64(start + at)]
-        cost = fused(apart, apart, cost)
-    return cost
-
-
-@inlined
-def _distortion(frame: Frame, query: Floats, scratch: Scratch) -> Lanes:
-    """Return the distortion distances from a query's map to the eight in ``scratch``."""
-    start, stop = frame.columns, (frame.rows + 1) * frame.columns
-    for at in range(start, stop):
-        _put(scratch.work, at, spread(np.inf))
-    for down in range(2 * frame.margin + 1):
-        if frame.channels == 1:  # as a constant, the depth unrolls the innermost loop
-            _try_shifts(frame, 2, query, scratch, down)
-        else:
-            _try_shifts(frame, 2 * frame.channels, query, scratch, down)
+    warp, stride = frame.margin - 1, (frame.columns + 2 * frame.margin) * depth
     total = spread(0.0)
-    for at in range(start, stop):
-        total = fused(_get(scratch.work, at), _get(scratch.work, at), total)
+    for i in range(frame.margin, frame.margin + frame.rows, 2):
+        for j in range(frame.margin, frame.margin + frame.columns, 2):
+            corner, best = i * stride + j * depth, spread(np.inf)
+            for down in range(-warp, warp + 1):
+                for right in range(-warp, warp + 1):
+                    shift = down * stride + right * depth
+                    top = _squares(query, maps, corner, shift, 3 * depth)
+                    middle = _squares(query, maps, corner + stride, shift, 3 * depth)
+                    bottom = _squares(query, maps, corner + 2 * stride, shift, 3 * depth)
+                    best = smaller(top + middle + bottom, best)
+            total = total + best
     return sqrt(total)
+
+
+@inlined
+def _squares(query: Floats, maps: Floats, start: int, shift: int, count: int) -> Lanes:
+    total = spread(0.0)
+    for at in range(count):
+        apart = _get(maps, start + shift + at) - query[np.uint64(start + at)]
+        total = fused(apart, apart, total)
+    return total
 
 
 @inlined
@@ -300,7 +272,10 @@ def measure(
     for q in range(len(queries)):
         for start in range(starts[q], starts[q + 1], WIDTH):
             _map(frame, images, rows[start : starts[q + 1]], scratch)
-            if frame.edges:
-                lanes.write(out, start, _distortion(frame, queries[q], scratch))
+            if not frame.edges:
+                distances = _tangent(frame, stiffness, queries[q], scratch)
+            elif frame.channels == 1:  # as a constant, the depth unrolls the innermost loops
+                distances = _distortion(frame, 2, queries[q], scratch.maps)
             else:
-                lanes.write(out, start, _tangent(frame, stiffness, queries[q], scratch))
+                distances = _distortion(frame, 2 * frame.channels, queries[q], scratch.maps)
+            lanes.write(out, start, distances)

@@ -32,6 +32,12 @@ class Settings:
         """Return a number from ``least`` to ``most``."""
         return float(self._value(name, default, least, most, Real, "number"))
 
+    def flag(self, name: str, default: bool) -> bool:
+        """Return True or False."""
+        if (value := self.given.get(name, default)) not in (True, False):
+            raise ValueError(f"metric_params[{name!r}] must be True or False; got {value!r}.")
+        return bool(value)
+
     def _value(
         self, name: str, default: float, least: float, most: float, kind: Any, what: str
     ) -> Any:
