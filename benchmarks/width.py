@@ -76,7 +76,7 @@ class Data:
             self.labels = pl.Series(self.labels)
         self.X, self.queries, self.shape = X[:rows], X[rows:], shape
         self.name = f"{shape}, {form}, {rows:,} rows, {asked:,} queries"
-        self.target = "1x" if rows == SMALL else "2x"
+        self.target = "1x" if max(rows, asked) == SMALL else "2x"
 
     def steps(self):
         """Return what a scikit-learn user puts before the estimator, and no more."""
@@ -91,14 +91,15 @@ class Data:
         """Return the peers' estimators, with each algorithm that might be the fastest."""
         rows, asked = len(self.X), len(self.queries)
         algorithms = ["brute"] * (rows * asked <= 1e9)
-        algorithms += ["kd_tree"] * (asked > 1 and self.shape not in NO_TREES)
+        few = rows == LARGE and asked <= 400  # too few to repay a tree
+        algorithms += ["kd_tree"] * (not few and self.shape not in NO_TREES)
         found = {
             f"{library} {algorithm}": getattr(module, name)(algorithm=algorithm, **settings)
             for (library, module), algorithm in product(LIBRARIES.items(), algorithms)
         }
         if rows == LARGE and IntelNeighbors:
             found.pop("scikit-learn kd_tree", None)  # several times slower than the others
-        threads = None if rows == SMALL else -1
+        threads = None if max(rows, asked) == SMALL else -1
         return {peer: model.set_params(n_jobs=threads) for peer, model in found.items()}
 
     def compare(self, job, ours, peers, check):
@@ -263,9 +264,10 @@ GRIDS = [  # jobs, shapes, rows, forms, queries
     ([predict], ["categories", "mixed", "identifiers", "text labels"], BOTH, FRAMES, None),
     ([predict], ["5,000 columns"], [SMALL, 2_000], FORMS, None),
     ([predict], ["sorted", "duplicates", "1,000 classes"], [LARGE], ["array"], 400),
-    ([predict], ["mixed", "identifiers", "text labels"], [LARGE], FRAMES, 100),
+    ([predict], ["mixed", "identifiers"], [LARGE], ["pandas"], 100),
+    ([predict], ["identifiers", "text labels"], [LARGE], ["polars"], 100),
     ([predict, kneighbors], ["plain"], [LARGE], ["array"], 1),
-    ([predict, kneighbors, radius], ["plain"], [SMALL], ["array"], 200_000),
+    ([predict, kneighbors, radius], ["plain"], [SMALL], ["array"], 50_000),
     ([regress, kneighbors, graph, radius, radius_graph], ["plain"], BOTH, ["array"], None),
     ([kneighbors], ["sorted", "far queries"], BOTH, ["array"], None),
     ([kneighbors], ["plain"], [LARGE], ["array"], None),

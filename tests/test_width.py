@@ -71,7 +71,11 @@ def test_clean_levels(random):
 @pytest.mark.parametrize("rows", [10, 3000])
 def test_polars_text(rows, last):
     cells = [*(f"c{row}" for row in range(rows)), last]
-    assert Table.of(pl.DataFrame({"case": cells})).to_dict() == {"case": cells}
+    table = Table.of(pl.DataFrame({"case": cells}))
+    assert table.to_dict() == {"case": cells}
+    assert table["case"].levels.is_text
+    identifiers = TableEncoder().fit({"case": table["case"], "x": range(rows + 1)}).identifiers_
+    assert identifiers == ["case"] * (rows > 20)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

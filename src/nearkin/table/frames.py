@@ -183,7 +183,7 @@ def _from_text(series: nw.Series[Any]) -> Column:
         return Column.of(series.to_list())
     distinct = series.unique().drop_nulls()
     if len(distinct) == len(series):
-        return Column("text", np.arange(len(series), dtype=np.int32), Levels(series.to_numpy()))
+        return Column("text", np.arange(len(series), dtype=np.int32), Levels(series.to_list()))
     return _coded(series, distinct.to_list(), ordered=False)
 
 
