@@ -82,7 +82,7 @@ class DiscriminantDistance:
             apart = np.subtract(listed, queries[span, None], dtype=float)
             squares = np.einsum("qij,qij->qi", apart @ matrices, apart)
             out[places[filled]] = squares[filled]
-        return np.sqrt(out.clip(0), out=out)
+        return np.asarray(np.sqrt(out.clip(0)))
 
     def _matrices(self, near: NDArray[Any], labels: NDArray[Any], weights: Floats) -> Floats:
         """Return (queries, d, d) from (queries, places, d) rows, their labels and weights."""
