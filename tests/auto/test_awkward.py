@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearkin import AutoKNNClassifier, AutoKNNRegressor, NearkinWarning
+from nearkin import AutoKNNClassifier, AutoKNNRegressor, NearkinWarning, evaluate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -88,7 +88,7 @@ def test_constraints_that_nothing_meets():
     model = AutoKNNRegressor(match="key").fit(table, NOISE)
     with pytest.warns(NearkinWarning, match="fewer than"):
         assert model.predict(table) == pytest.approx(NOISE)
-    assert len(model.held_out_.rows) == 0
+    assert np.isnan(model.held_out_.predicted).sum() == 200
 
 
 @pytest.mark.parametrize(
@@ -108,6 +108,15 @@ def test_bad_input_is_named(model, arguments, message):
         model.fit(*arguments)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+@pytest.mark.parametrize("model", [AutoKNNRegressor, AutoKNNClassifier])
+def test_held_out_rows_without_a_neighbour_are_kept_to_be_counted(model):
+    table = {"x": X[:, 0], "w": X[:, 1], "key": np.maximum(np.arange(200), 150)}
+    held = model(match="key").fit(table, (X[:, 0] + X[:, 1] > 0) * 1).held_out_
+    assert len(held.rows) == 40
+    assert np.array_equal(np.isnan(held.predicted.astype(float)), held.rows > 150)
+    assert f"{(held.rows > 150).sum()} of 40" in str(evaluate(held))
 
 
 def test_coverage_must_be_a_share():

@@ -176,9 +176,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
     def held_out_(self) -> Predictions:
         """The predictions for rows that played no part in any choice; pass them to `evaluate`."""
         rows, answers, voter = self._lesson.rows, self._lesson.answers, self.voter_
-        labels = (
-            voter.name(voter.labels[rows].astype(np.int64)),
-            voter.name(leaders(answers).argmax(1)),
-        )
+        codes = np.where(np.isnan(answers[:, 0]), -1, leaders(answers).argmax(1))
+        labels = voter.classes[voter.labels[rows]], voter.name(codes)
         shares = np.bincount(voter.labels, minlength=voter.width) / len(voter.labels)
         return Predictions(*labels, answers, voter.classes, rows, shares, self.positive_, _SOURCE)

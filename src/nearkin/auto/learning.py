@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
     tuning : Curve or None
         None if the rows could support no choice.
     rows, answers : (held out,) and (held out, t)
-        The rows that played no part in any choice, and what was predicted for them.
+        The rows that played no part in any choice, and their answers; NaN without a neighbour.
     giveaways : (some,) int64
         Columns, as the encoder counts them.
     """
@@ -99,9 +99,11 @@ def learn(task: Task, random: np.random.Generator) -> Lesson:
     verdict = verdict._replace(answers=trial.appraiser.smooth(verdict, settings.smoothing)[0])
     queries = trial.appraiser.placed.take(trial.rows)
     calibration = Calibration.fit(checked, queries, verdict, trial.actual)
-    order = np.argsort(rows := sample[trial.rows])
+    rows = np.unique(sample[trial.asked])
+    answers = np.full((len(rows), voter.width), np.nan)
+    answers[rows.searchsorted(sample[trial.rows])] = verdict.answers
     told = np.unique(study.homes[giveaways(study.grid, study.task.points, values, classes)])
-    return Lesson(final, calibration, tuning, rows[order], verdict.answers[order], told)
+    return Lesson(final, calibration, tuning, rows, answers, told)
 
 
 def sample_size(points: Points, voter: AnyVoter) -> int:

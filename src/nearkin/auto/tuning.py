@@ -30,8 +30,8 @@ class Trial:
 
     Attributes
     ----------
-    rows : (answered,) int64
-        Those that have a neighbour.
+    asked, rows : int64 arrays
+        The rows tried, and those of them that have a neighbour.
     freak : float
         The squared error past which a value counts as a freak.
     """
@@ -45,18 +45,18 @@ class Trial:
         hats = recipe.space.grid.hats(recipe.space.positions(placed))
         self.most, self.adjusts = most, bool(len(recipe.curved))
         self.classes = recipe.link == "softmax"
-        self.parts, answered = [], []
+        self.parts, asked, answered = [], [], []
         for fold, table in zip(folds, option.curves, strict=True):
             if voter.allowed is not None:
                 fold = fold._replace(pool=fold.pool & voter.allowed)
-            rows = fold.test[: n_rows // len(folds)]
+            asked.append(rows := fold.test[: n_rows // len(folds)])
             hood = fold.search(index, placed, rows, most, task.n_jobs)
             found = np.flatnonzero(hood.found())
             rows, scores = rows[found], hats @ table[:-1] + table[-1]
             self.appraiser = Appraiser(replace(recipe, curves=table), placed, voter, scores)
             self.parts.append((self.appraiser, placed.take(rows), hood.take(found), scores[rows]))
             answered.append(rows)
-        self.rows = np.concatenate(answered)
+        self.asked, self.rows = np.concatenate(asked), np.concatenate(answered)
         self.actual = voter.outcomes(self.rows)
         self.weights = np.ones(len(self.rows))
         if voter.row_factors is not None:
