@@ -55,6 +55,12 @@ def test_evaluate_equals_the_library(run, homes, model, target):
     assert pl.read_csv("rows.csv", infer_schema=False)["id"].equals(new["id"])
 
 
+def test_evaluate_numbers_rows_as_the_file_does_past_those_with_no_target(run, homes):
+    homes.tail(4).with_columns(price=pl.Series([None, 1, None, 2])).write_csv("some.csv")
+    run("evaluate plain.nk some.csv -o rows.csv")
+    assert pl.read_csv("rows.csv").select("row", "actual").rows() == [(2, 1), (4, 2)]
+
+
 def test_evaluate_never_lets_a_training_row_speak_for_itself(run):
     run("fit sales.csv -t price --use area -k 1 -o m.nk")
     for more in "", "--folds 3", "--time sold", "--group owner":

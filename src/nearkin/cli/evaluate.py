@@ -68,7 +68,7 @@ def command(
     classes = model.classes_.tolist() if hasattr(model, "classes_") else []
     if positive and not classes:
         raise click.UsageError("--positive is for classes, and this model predicts a value.")
-    X, y = training.read_labelled(model, table, reading, targets)
+    (X, y), numbers = training.read_labelled(model, table, reading, targets)
     cv, groups = training.folds(validation, X, model.columns, bool(classes))
     event = training.among([positive], classes)[0] if positive else None
     with console.progress("Scoring"):
@@ -79,7 +79,8 @@ def command(
         scored = result.predictions.to_frame()
         labels = [name for name in model.encoder_.identifiers_ if name in X and name not in scored]
         named = [X[name].gather(scored["row"]) for name in labels]
-        write_table(pl.DataFrame([*named, *scored.with_columns(pl.col("row") + 1)]), output)
+        scored = scored.with_columns(row=numbers.gather(scored["row"]))
+        write_table(pl.DataFrame([*named, *scored]), output)
     if as_json:
         console.put_json(result.to_dict())
     else:

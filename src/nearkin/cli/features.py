@@ -93,7 +93,7 @@ def command(
         raise click.UsageError("--target takes one column.")
     if target in settings["columns"]:
         raise ValueError(f"{target!r} is the target, so it takes no column option but --task.")
-    known = frame[target].is_not_null() & (frame[target] == frame[target])
+    known = training.has_targets(frame, [target])
     X, y = training.labelled(frame.filter(known) if known.any() else frame, [target])
     if group:
         group = resolve([group], X.columns)[0]

@@ -176,7 +176,7 @@ def command(
             fitted = model.fit(X, y, groups)
     model.metadata_ = source.metadata
 
-    tested = training.read_labelled(model, test, reading) if test else None
+    tested = training.read_labelled(model, test, reading)[0] if test else None
     evaluation = nearkin.evaluate(model, *tested) if tested else nearkin.evaluate(fitted.held_out_)
     if output:
         model.save(output)

@@ -1,4 +1,4 @@
-"""Read what a model is to predict, and the weights of its rows, from whatever holds them."""
+"""Read what a model is to predict, and its rows' weights and groups, from whatever holds them."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.distances.points import Floats
+from nearkin.distances.points import Floats, Ints
 from nearkin.errors import unknown
-from nearkin.table import Table
-
-Codes = NDArray[np.int32]
+from nearkin.table import Column, Table
+from nearkin.table.levels import Codes
 
 LARGEST = 1e100
 """No target or weight may be larger, so that weighted sums of their squares stay finite."""
 
+_MOST_NUMBERED_CLASSES = 10
 _MANY = 4096  # rows
 _TEXT_DTYPES = ("str", "string", "String")
 
@@ -31,6 +31,24 @@ def target_names(y: Any) -> tuple[str, ...]:
         return tuple(map(str, named.columns))
     name: object = named.name if isinstance(named, nw.Series) else None
     return () if name in (None, "") else (str(name),)
+
+
+def holds_classes(y: Any, most: int = _MOST_NUMBERED_CLASSES) -> bool:
+    """Guess whether a target holds classes: labels, or at most ``most`` repeated whole numbers.
+
+    >>> holds_classes(["a", "b"]), holds_classes([1, 2, 3] * 2), holds_classes([1, 2, 3])
+    (True, True, False)
+    """
+    cells = np.asarray(y)
+    if (cells.ndim == 2 and cells.shape[1] > 1) or cells.dtype.kind in "mM":
+        return False
+    if str(getattr(y, "dtype", "")) == "category" or cells.dtype.kind not in "fiuO":
+        return True
+    if not cells.ndim or any(isinstance(cell, str | bool) for cell in cells.ravel()[:1]):
+        return True
+    distinct = np.unique(cells if cells.dtype.kind in "iu" else read_values(y))
+    few = len(distinct) <= min(most, max(2, len(cells) // 2))
+    return few and not (distinct % 1).any()
 
 
 def read_values(y: Any) -> Floats:
@@ -114,6 +132,18 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
             f"holds {weights[row]}."
         )
     return weights
+
+
+def read_groups(groups: Any, n_rows: int | None = None) -> Ints:
+    """Number the groups from 0. A row with no group is a group of its own."""
+    column = Column.of(groups)
+    gaps = column.gaps()
+    if n_rows is not None and len(gaps) != n_rows:
+        raise ValueError(f"There are {len(gaps)} groups for {n_rows} rows.")
+    codes = np.empty(len(gaps), np.int64)
+    distinct, codes[~gaps] = np.unique(column.values[~gaps], return_inverse=True)
+    codes[gaps] = len(distinct) + np.arange(gaps.sum())
+    return codes
 
 
 def read_class_weights(

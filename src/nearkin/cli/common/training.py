@@ -14,7 +14,7 @@ from nearkin.cli.common.tables import resolve
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import open_table
 from nearkin.files.values import Form, pick
-from nearkin.models.preparing.measures import holds_classes
+from nearkin.models.targets import holds_classes
 from nearkin.selection.resampling import TimeOrder
 from nearkin.table import TableEncoder
 from nearkin.table.levels import Levels
@@ -30,15 +30,25 @@ class Labelled(NamedTuple):
     y: Any
 
 
+def has_targets(frame: pl.DataFrame, targets: Sequence[str]) -> pl.Series:
+    """Mark the rows that have a value for every target."""
+    y = pick(frame, targets).fill_nan(None)
+    return y.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+
+
+def note_unlabelled(count: int, targets: Sequence[str]) -> None:
+    """Say how many rows are left out for want of a target, if any are."""
+    if count:
+        named = " or ".join(map(repr, targets))
+        console.say(f"Note: Left out {console.counted(count, 'row')} with no {named}.")
+
+
 def labelled(frame: pl.DataFrame, targets: Sequence[str]) -> Labelled:
     """Split the targets off a table, and leave out the rows that lack one."""
-    y = pick(frame, targets).fill_nan(None)
-    known = y.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-    named = " or ".join(map(repr, targets))
+    y, known = pick(frame, targets), has_targets(frame, targets)
     if not known.any():
-        raise ValueError(f"No row has a value for the target {named}.")
-    if missing := int((~known).sum()):
-        console.say(f"Note: Left out {console.counted(missing, 'row')} with no {named}.")
+        raise ValueError(f"No row has a value for the target {' or '.join(map(repr, targets))}.")
+    note_unlabelled(int((~known).sum()), targets)
     y = y.filter(known).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     return Labelled(
         pick(frame, (name for name in frame.columns if name not in targets)).filter(known),
@@ -87,8 +97,11 @@ def among(texts: Sequence[Any], classes: Sequence[Any]) -> list[Any]:
 
 def read_labelled(
     model: Any, path: str, reading: ReadOptions, targets: Sequence[str] = ()
-) -> Labelled:
-    """Read a table to score a fitted model on. The columns that it has no use for stay text."""
+) -> tuple[Labelled, pl.Series]:
+    """Read a table to score a fitted model on, and each labelled row's number in it, from 1.
+
+    The columns that the model has no use for stay text.
+    """
     targets = targets or model.target_names_
     if not targets:
         raise ValueError("The model does not know the name of its target. Give it with --target.")
@@ -100,12 +113,13 @@ def read_labelled(
         forms: dict[str, Form] = dict.fromkeys(cells.columns, "text")
         forms |= fitted_forms(model)
         forms |= dict.fromkeys(targets, "text" if classes else "number")
-        X, y = labelled(table.values.read(cells, forms), targets)
+        frame = table.values.read(cells, forms)
+    X, y = labelled(frame, targets)
     if classes:
         found = y.unique().to_list()
         spelled = dict(zip(found, among(found, classes), strict=True))
         y = np.array([spelled[label] for label in y], object)
-    return Labelled(X, y)
+    return Labelled(X, y), has_targets(frame, targets).arg_true().cast(pl.Int64) + 1
 
 
 def folds(
