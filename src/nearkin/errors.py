@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral
 
 _MOST_CHOICES = 20
 
@@ -42,3 +43,10 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> ValueError:
     hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
     listed = listing(map(repr, names), _MOST_CHOICES)
     return ValueError(f"Unknown {what} {name!r}.{hint} Choose from: {listed}.")
+
+
+def check_count(name: str, count: object) -> int:
+    """Return an argument that must be a whole number, 1 or more."""
+    if isinstance(count, bool) or not isinstance(count, int | Integral) or int(count) < 1:
+        raise ValueError(f"{name} must be a whole number, 1 or more; got {count!r}.")
+    return int(count)

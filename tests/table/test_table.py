@@ -156,7 +156,7 @@ def test_a_sparse_matrix_stays_sparse_and_is_not_edited():
 def test_names_forgive_spaces_and_case_where_unambiguous():
     table = Table.of({"Lot Area ": [1], "ph": [2], "pH": [3]})
     assert table.select(["lot  area", "pH"]).to_dict() == {"Lot Area ": [1], "pH": [3]}
-    assert table.drop(["ph"]).names == ("Lot Area ", "pH")
+    assert table["ph"].display() == [2]
     with pytest.raises(ValueError, match="'PH' could be 'ph' or 'pH'"):
         table["PH"]
     with pytest.raises(ValueError, match="Did you mean 'Lot Area '"):

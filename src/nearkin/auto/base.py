@@ -17,17 +17,16 @@ from nearkin.auto.learning import Lesson, learn
 from nearkin.auto.study import Task
 from nearkin.auto.uncertainty import check_coverage
 from nearkin.distances.points import Floats, Ints, Points
-from nearkin.errors import NearkinWarning
+from nearkin.errors import NearkinWarning, check_count
 from nearkin.models.casebase import Progress, Rows, read_rows
 from nearkin.models.constraints import Constraints
 from nearkin.models.explanation import Explanation
 from nearkin.models.predictors import Predictor, check_lengths
-from nearkin.models.preparing.folds import group_codes
-from nearkin.models.targets import target_names
+from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, leaders
 from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
-from nearkin.selection.resampling import make_folds
+from nearkin.selection.resampling import is_loo, make_folds
 from nearkin.table import Table
 from nearkin.table.frames import is_dask
 from nearkin.threads import count_threads
@@ -64,15 +63,14 @@ class AutoPredictor(Predictor):
     cv: Any
     random_state: Any
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
-
     def _check(self) -> None:
-        most = self.max_neighbors
-        if not isinstance(most, Integral) or isinstance(most, bool) or most < 1:
-            raise ValueError(f"max_neighbors must be a whole number, 1 or more; got {most!r}.")
+        check_count("max_neighbors", self.max_neighbors)
         count_threads(self.n_jobs)
+        if is_loo(self.cv):
+            raise ValueError(
+                "An Auto model learns from the targets, so it has no quick leave-one-out. Give cv "
+                "a number of folds, such as 5."
+            )
 
     def _fit_shards(self, X: Any, y: Any, groups: Any, client: Any) -> Self:
         from nearkin.auto.sharded import fit_auto
@@ -100,8 +98,7 @@ class AutoPredictor(Predictor):
     def _learn(self, X: Any, y: Any, groups: Any, rows: Rows, voter: AnyVoter) -> Self:
         targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets[:, 0]
         check_lengths(len(rows.table), len(targets))
-        if groups is not None and len(groups := group_codes(groups)) != len(targets):
-            raise ValueError(f"There are {len(groups)} groups for {len(targets)} rows.")
+        groups = None if groups is None else read_groups(groups, len(targets))
         splits = None
         if self.cv is not None:
             splits = make_folds(self.cv, X, targets, groups, isinstance(voter, ClassVoter))
@@ -236,10 +233,7 @@ class AutoPredictor(Predictor):
 
     def _amend(self, explanation: Explanation, queries: Points) -> Explanation:
         base, appraiser, request = self.casebase_, self._appraiser, explanation.request
-        allowed = self._allowed
-        if request.struck:
-            allowed = np.ones(base.n_rows, bool) if allowed is None else allowed.copy()
-            allowed[list(request.struck)] = False
+        allowed = request.allowed(self)
         verdict, found = self._judge(queries, leave_out=request.leave_out, allowed=allowed)
         assessment = self._assess(queries, verdict, found, COVERAGE)
         explanation = replace(

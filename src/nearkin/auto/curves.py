@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import log_softmax
 
-from nearkin.auto.grid import Grid, Mask
+from nearkin.auto.grid import Grid, Mask, standardise
 from nearkin.compiling import kernel
 from nearkin.distances.points import Floats, Ints
 
@@ -199,10 +199,7 @@ def _basis(grid: Grid, mass: Floats) -> tuple[Any, Any, Ints]:
 
 def _line(knots: Floats, share: Floats) -> Floats:
     low, high = knots.take(np.searchsorted(np.cumsum(share), [_TAIL, 1 - _TAIL]), mode="clip")
-    line = knots.clip(low, high) if high > low else knots
-    line = (line - line[0]) / (np.ptp(line) or 1)
-    line = line - share @ line
-    return np.asarray(line / (np.sqrt(share @ line**2) or np.inf))
+    return standardise(knots.clip(low, high) if high > low else knots, share)
 
 
 def _solve(gram: Floats, right: Floats, prior: Floats, count: bool) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from nearkin.auto.base import COVERAGE, AutoPredictor
 from nearkin.distances.points import Floats
 from nearkin.models.predictors import Classifier, Regressor
-from nearkin.models.targets import class_code, read_labels, read_values
+from nearkin.models.targets import read_labels, read_values
 from nearkin.models.votes import ClassVoter, MeanVoter, leaders
 from nearkin.selection.predictions import Predictions
 from nearkin.table.frames import is_dask
@@ -147,12 +147,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         if client or is_dask(X):
             return self._fit_shards(X, y, groups, client)
         rows, (labels, classes) = self._read(X), read_labels(y, self.classes)
-        if self.positive is not None:
-            class_code(self.positive, classes)
-        weight = (
-            dict(self.class_weight) if isinstance(self.class_weight, Mapping) else self.class_weight
-        )
-        voter = ClassVoter(labels=labels, classes=classes, class_weight=weight)
+        voter = ClassVoter.of(self, labels, classes)
         if voter.allowed is not None and not voter.allowed.any():
             raise ValueError("class_weight gives every row a weight of zero, so none can vote.")
         return self._learn(X, y, groups, rows, voter)
@@ -164,13 +159,6 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         ``coverage`` covers more than was asked.
         """
         return self.assess(X, coverage).class_sets  # type: ignore[return-value]
-
-    @property
-    def positive_(self) -> Any:
-        """The positive class: the one named, else the second of two, else None."""
-        if self.positive is not None:
-            return self.classes_[class_code(self.positive, self.classes_)]
-        return self.classes_[1] if len(self.classes_) == 2 else None
 
     @property
     def held_out_(self) -> Predictions:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.auto.grid import Mask
 from nearkin.distances.points import Floats, Ints, Points
-from nearkin.models.preparing.folds import group_codes
+from nearkin.models.targets import read_groups
 from nearkin.search import Index, Neighbourhood, Rule
 from nearkin.selection.resampling import TimeOrder
 
@@ -62,7 +62,7 @@ def default_folds(
     n_rows, times = len(keys), key.get("before", np.empty(0))
     units = groups
     if units is None and "different" in key:
-        units = group_codes(key["different"])
+        units = read_groups(key["different"])
     if len(np.unique(times[~np.isnan(times)])) > 1:
         splits = list(TimeOrder(times, _FOLDS).split(None))
         if groups is not None:

@@ -148,6 +148,13 @@ def read(table: Floats, positions: Floats) -> Floats:
     return np.asarray(low + (positions - below)[..., None] * (high - low))
 
 
+def standardise(values: Floats, share: Floats) -> Floats:
+    """Return z-scores, given each value's share of the rows; zeros if all are equal."""
+    values = (values - values[0]) / (np.ptp(values) or 1)
+    values = values - share @ values
+    return np.asarray(values / (np.sqrt(share @ values**2) or np.inf))
+
+
 def _knots(distinct: Floats, counts: Ints, most: int) -> Floats:
     """Choose knots among the values. The root of the counts keeps a spike from taking them all."""
     if len(distinct) <= most:

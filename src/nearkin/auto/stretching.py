@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.auto.folds import Fold
-from nearkin.auto.grid import Grid, Mask
+from nearkin.auto.grid import Grid, Mask, standardise
 from nearkin.auto.space import Space
 from nearkin.compiling import kernel
 from nearkin.distances.points import Floats, Ints, Points
@@ -214,23 +214,17 @@ def _shapes(grid: Grid, mass: Floats, curves: Floats) -> tuple[Floats, Floats, F
         if column < len(grid.knots):
             rises = np.linalg.norm(np.diff(curve, axis=0), axis=1)
             for rise in (np.diff(grid.knots[column]), share[1:] + share[:-1], rises):
-                steps[span][1:] += np.diff(_standard(np.r_[0, np.cumsum(rise)], share))
-            steps[span][1:] = np.diff(_standard(np.cumsum(steps[span]), share))
+                steps[span][1:] += np.diff(standardise(np.r_[0, np.cumsum(rise)], share))
+            steps[span][1:] = np.diff(standardise(np.cumsum(steps[span]), share))
             pieces = min(size, _STRETCHES)
         else:
             costs[span], pieces = 1 / max(1 - float(share @ share), 0.1), size
             centred = curve - share @ curve
             main = np.linalg.eigh((centred.T * share) @ centred)[1][:, -1]
-            effects[span] = _standard(centred @ main, share)
+            effects[span] = standardise(centred @ main, share)
         stretches[span.start : span.stop + 1] = count + np.r_[np.arange(size) * pieces // size, 0]
         count += pieces
     return steps, effects, costs, stretches
-
-
-def _standard(values: Floats, share: Floats) -> Floats:
-    values = (values - values[0]) / (np.ptp(values) or 1)
-    values = values - share @ values
-    return np.asarray(values / (np.sqrt(share @ values**2) or np.inf))
 
 
 @kernel

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from nearkin.distances.points import Floats, Ints, Points
-from nearkin.errors import NearkinWarning, unknown
+from nearkin.errors import NearkinWarning, check_count, unknown
 from nearkin.models.casebase import Casebase, Progress, Visit
 from nearkin.models.room import NEIGHBOUR_BYTES, check_room
 from nearkin.models.saving import Saved, pack, unpack
@@ -37,6 +37,11 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
 
     casebase_: Casebase
     n_jobs: int | None
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments, given its ``locals()``."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     @property
     def _k(self) -> int:
@@ -355,16 +360,14 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
 
 def check_k(k: Any, n_rows: float = np.inf, without_self: bool = False) -> int:
     """Return ``k`` if that many neighbours can be had among ``n_rows``."""
-    if (type(k) is not int and (not isinstance(k, Integral) or isinstance(k, bool))) or k < 1:
-        raise ValueError(f"n_neighbors must be a whole number, 1 or more; got {k!r}.")
-    k = int(k)
-    if k > n_rows - without_self:
+    count = check_count("n_neighbors", k)
+    if count > n_rows - without_self:
         others = f", so each has {n_rows - 1} others" if without_self else ""
         raise ValueError(
             f"n_neighbors={k} is more than the training rows can supply: n_samples={n_rows}"
             f"{others}. Ask for fewer neighbours, or fit on more rows."
         )
-    return int(k)
+    return count
 
 
 def _check_mode(mode: str) -> None:

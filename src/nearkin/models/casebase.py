@@ -106,29 +106,19 @@ class Casebase:
         self.usual_reach: float | None = None  # found when an explanation first needs it
 
     @classmethod
-    def fit(
-        cls,
-        X: Any,
-        *,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        algorithm: str = "auto",
-        scale: Any = "auto",
-        columns: Any = None,
-        constraints: Constraints = UNCONSTRAINED,
-    ) -> Self:
-        """Learn everything that a search of the table ``X`` needs."""
-        scale = scale if is_minkowski(metric) else unscaled(scale)
+    def fit(cls, model: Any, X: Any, metric: Any = None) -> Self:
+        """Learn the table ``X`` as an estimator's parameters say; ``metric`` overrules its own."""
+        metric = model.metric if metric is None else metric
+        scale = model.scale if is_minkowski(metric) else unscaled(model.scale)
         encoder, table, points, rules = read_rows(
-            X, scale=scale, columns=columns, constraints=constraints
+            X, scale=scale, columns=model.columns, constraints=Constraints.of(model)
         )
         expanded = not takes_columns(metric)
         if expanded:
             points = _expand(encoder, points)
         scales = None if expanded else encoder.scales_
-        distance = fit_distance(metric, points, scales, p, metric_params)
-        return cls(encoder, table, points, distance, rules, algorithm, expanded)
+        distance = fit_distance(metric, points, scales, model.p, model.metric_params)
+        return cls(encoder, table, points, distance, rules, model.algorithm, expanded)
 
     def encode(self, X: Any, notify: bool = True) -> Points:
         """Return rows as queries. With ``notify``, unseen levels are reported."""

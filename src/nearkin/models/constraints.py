@@ -101,19 +101,20 @@ class Constraints(NamedTuple):
         return list((self.within or {}).items())
 
     def _terms(self) -> list[tuple[Any, _Unit, float]]:
-        same, different = _listed(self.match), _listed(self.exclude_same)
+        same, different = several(self.match), several(self.exclude_same)
         for name in same:
             if name in different:
                 raise ValueError(f"{name!r} is in both match and exclude_same: no row can be both.")
         return [
             *((name, _Unit("level", "same", 1), 0.0) for name in same),
             *((name, _Unit("level", "different", 1), 0.0) for name in different),
-            *((name, _Unit("number", "before", 1), 0.0) for name in _listed(self.before)),
+            *((name, _Unit("number", "before", 1), 0.0) for name in several(self.before)),
             *((name, *_read_limit(name, limit)) for name, limit in self._limits()),
         ]
 
 
-def _listed(names: Any) -> list[Any]:
+def several(names: Any) -> list[Any]:
+    """Return an argument that may be None, one name or many, as a list."""
     if names is None:
         return []
     return [names] if isinstance(names, str) or not np.iterable(names) else list(names)

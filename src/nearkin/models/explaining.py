@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.base import NeighbourModel
 from nearkin.models.casebase import Casebase
+from nearkin.models.constraints import several
 from nearkin.models.explanation import Explanation
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.own_rows import spelling
@@ -43,9 +44,17 @@ class Request(NamedTuple):
             leave_out=None if self.leave_out is None else self.leave_out[positions],
         )
 
+    def allowed(self, model: NeighbourModel) -> NDArray[np.bool_] | None:
+        """Return the training rows that may be neighbours; None if all may."""
+        allowed = model._allowed
+        if self.struck:
+            allowed = np.ones(model.n_samples_fit_, bool) if allowed is None else allowed.copy()
+            allowed[list(self.struck)] = False
+        return allowed
+
     def striking(self, base: Casebase, identifiers: Any = (), rows: Any = ()) -> Self:
         """Return the request with more training rows struck out."""
-        identifiers, rows = _several(identifiers), _several(rows)
+        identifiers, rows = several(identifiers), several(rows)
         names = base.encoder.identifiers_
         if not names:
             identifiers, rows = [], [*identifiers, *rows]
@@ -82,10 +91,7 @@ def explain(model: NeighbourModel, request: Request) -> Explanation:
     voter = model._voter if isinstance(model, Predictor) else None
     line_bytes = _LINE_BYTES + 8 * (voter.width if voter else 0)
     check_room(n_queries * min(k, top or k), line_bytes, "comparables (queries x top)")
-    allowed = model._allowed
-    if request.struck:
-        allowed = np.ones(base.n_rows, bool) if allowed is None else allowed.copy()
-        allowed[list(request.struck)] = False
+    allowed = request.allowed(model)
     answers = np.empty((n_queries, voter.width if voter else 0))
     found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
     nothing = np.empty(0, np.int64)
@@ -94,7 +100,7 @@ def explain(model: NeighbourModel, request: Request) -> Explanation:
 
     def visit(positions: Ints, hood: Neighbourhood) -> None:
         found[positions] = hood.found()
-        listed.append(int(found[positions].clip(max=top).sum()))  # ties may make it far above k
+        listed.append(int(found[positions].clip(0, top).sum()))  # ties may make it far above k
         check_room(sum(listed), line_bytes, "comparables (queries x top)")
         if isinstance(model, Predictor):
             answers[positions] = model._answer(queries, positions, hood)
@@ -183,7 +189,3 @@ def _far(model: NeighbourModel, nearest: Floats, gaps: NDArray[np.bool_]) -> NDA
     """
     nearest = nearest * model.casebase_.gap_allowance(gaps)
     return np.asarray((nearest > usual_reach(model) * (1 + 1e-9)) | (nearest == np.inf))
-
-
-def _several(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str) or not np.iterable(values) else list(values)

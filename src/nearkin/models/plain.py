@@ -9,7 +9,6 @@ from nearkin.distances.adaptive import reranks
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.casebase import Casebase
-from nearkin.models.constraints import Constraints
 from nearkin.models.kernels import Kernel
 from nearkin.models.predictors import (
     Classifier,
@@ -19,7 +18,6 @@ from nearkin.models.predictors import (
     check_target_apart,
 )
 from nearkin.models.targets import (
-    class_code,
     read_labels,
     read_values,
     read_weights,
@@ -32,11 +30,6 @@ from nearkin.threads import count_threads
 
 
 class _Plain(NeighbourModel):
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments, given its ``locals()``."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
-
     def _fit_shards(self, X: Any, y: Any, sample_weight: Any, client: Any) -> Self:
         from nearkin.models.sharded.fitting import fit_plain
 
@@ -51,16 +44,7 @@ class _Plain(NeighbourModel):
             from nearkin.models.reranking import Reranked
 
             return Reranked.of(self, X)
-        return Casebase.fit(
-            X,
-            metric=self.metric,
-            p=self.p,
-            metric_params=self.metric_params,
-            algorithm=self.algorithm,
-            scale=self.scale,
-            columns=self.columns,
-            constraints=Constraints.of(self),
-        )
+        return Casebase.fit(self, X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -246,16 +230,8 @@ class KNNClassifier(Classifier, _PlainPredictor):
         base = self._fit_casebase(X)
         check_target_apart(base, y)
         labels, classes = read_labels(y, self.classes)
-        if self.positive is not None:
-            class_code(self.positive, classes)
-        class_weight = self.class_weight
-        voter = ClassVoter(
-            labels=labels,
-            classes=classes,
-            class_weight=dict(class_weight) if isinstance(class_weight, Mapping) else class_weight,
-            tie_break=self.tie_break,
-            **self._settings(base, len(labels), sample_weight),
-        )
+        settings = self._settings(base, len(labels), sample_weight)
+        voter = ClassVoter.of(self, labels, classes, **settings)
         self._adopt(base, voter).target_names_ = target_names(y)
         return self
 
@@ -273,13 +249,6 @@ class KNNClassifier(Classifier, _PlainPredictor):
         moved, classes = read_labels(np.concatenate(both), self.classes)
         labels = np.concatenate([moved[old.labels], moved[old.width + codes]])
         return self._adopt(base, old.using(labels=labels, classes=classes, row_weights=row_weights))
-
-    @property
-    def positive_(self) -> Any:
-        """The positive class: the one named, else the second of two, else None."""
-        if self.positive is not None:
-            return self.classes_[class_code(self.positive, self.classes_)]
-        return self.classes_[1] if len(self.classes_) == 2 else None
 
     def _winners(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Ints:
         return cast(ClassVoter, self._voter).winners(hood)

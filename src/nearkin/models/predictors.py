@@ -14,7 +14,7 @@ from nearkin.models.casebase import Casebase, Progress
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.room import check_room
 from nearkin.models.saving import pack, unpack
-from nearkin.models.targets import read_labels, read_values, read_weights, target_names
+from nearkin.models.targets import class_code, read_labels, read_values, read_weights, target_names
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
 from nearkin.search import Neighbourhood
 from nearkin.table import Column
@@ -157,6 +157,13 @@ class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
         """The classes, in the order of `predict_proba`'s columns."""
         return self.voter_.classes
 
+    @property
+    def positive_(self) -> Any:
+        """The positive class: the one named, else the second of two, else None."""
+        if self.positive is not None:
+            return self.classes_[class_code(self.positive, self.classes_)]
+        return self.classes_[1] if len(self.classes_) == 2 else None
+
     def predict_proba(self, X: Any) -> Floats:
         """Return (queries, classes), each class's share of the vote; NaN with no neighbour."""
         return self.answer(X).values
@@ -201,7 +208,7 @@ def pack_voter(voter: Voter) -> dict[str, Any]:
     return {name: pack(getattr(voter, name), name) for name in voter.__dataclass_fields__}
 
 
-def unpack_voter(state: dict[str, Any]) -> Voter:
+def unpack_voter(state: dict[str, Any]) -> ClassVoter | MeanVoter:
     """Return the voter that `pack_voter` was given."""
     fields = {name: unpack(value) for name, value in state.items()}
     return (ClassVoter if "labels" in fields else MeanVoter)(**fields)

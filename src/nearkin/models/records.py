@@ -1,7 +1,6 @@
 """An explanation as plain data: one record per query, or one frame row per line."""
 
 from itertools import pairwise
-from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,9 +8,10 @@ from numpy.typing import NDArray
 
 from nearkin.distances.adaptive import reranks
 from nearkin.distances.points import Floats, Ints
-from nearkin.errors import unknown
+from nearkin.errors import listing, unknown
 from nearkin.models.constraints import Constraints
 from nearkin.table import Column, Table
+from nearkin.table.column import for_json
 
 if TYPE_CHECKING:
     from nearkin.models.explanation import Explanation
@@ -30,13 +30,13 @@ def records(told: "Explanation") -> list[Record]:
     for at, (identifier, values) in enumerate(cases):
         record: Record = {"query": int(told.query_numbers[at]), "identifier": identifier}
         if told.classes is not None and told.predictions is not None:
-            record |= {"prediction": _plain(told.predictions[at]), "probabilities": answers[at]}
+            record |= {"prediction": for_json(told.predictions[at]), "probabilities": answers[at]}
         elif told.predictions is not None:
             record["prediction"] = answers[at]
         if told.intervals is not None:
-            record["interval"] = list(map(_plain, told.intervals[at]))
+            record["interval"] = list(map(for_json, told.intervals[at]))
         if told.class_sets is not None and told.classes is not None:
-            record["class_set"] = list(map(_plain, told.classes[told.class_sets[at]]))
+            record["class_set"] = list(map(for_json, told.classes[told.class_sets[at]]))
         if told.coverage is not None:
             record["coverage"] = told.coverage
         record |= {
@@ -48,7 +48,7 @@ def records(told: "Explanation") -> list[Record]:
             "base_rate": None,
         }
         if rest.rows[at]:
-            record["rest"] = {"rows": int(rest.rows[at]), "weight": _plain(rest.weights[at])}
+            record["rest"] = {"rows": int(rest.rows[at]), "weight": for_json(rest.weights[at])}
             if told.predictions is not None:
                 record["rest"]["contribution"] = rest_adds[at]
         if told.base_weights is not None and told.base_rate is not None and told.found[at]:
@@ -112,7 +112,7 @@ def frame(told: "Explanation", library: str | None) -> Any:
 
     def labels(values: NDArray[Any]) -> pl.Series:
         return pl.Series(
-            list(map(_plain, values)) if values.dtype == object else values, strict=False
+            list(map(for_json, values)) if values.dtype == object else values, strict=False
         )
 
     def part(line: str, at: NDArray[Any], **columns: Any) -> pl.DataFrame:
@@ -215,7 +215,7 @@ def _lines(told: "Explanation") -> list[Record]:
         "weight": _listed(told.weights),
     }
     if told.classes is not None:
-        fields["target"] = list(map(_plain, told.classes[told.targets.argmax(1)]))
+        fields["target"] = list(map(for_json, told.classes[told.targets.argmax(1)]))
     elif told.predictions is not None:
         fields["target"] = _by_output(told, told.targets)
     if told.adjustments is not None:
@@ -259,7 +259,7 @@ def _cells(column: Column) -> list[Any]:
     """Return a column's values as JSON can hold them."""
     cells = column.display()
     plain = column.levels.is_text if column.type == "text" else column.values.dtype.kind in "iu"
-    return cells if plain else list(map(_plain, cells))
+    return cells if plain else list(map(for_json, cells))
 
 
 def _names(told: "Explanation", rows: Ints) -> list[str]:
@@ -284,16 +284,5 @@ def _listed(values: Floats) -> list[Any]:
     return (values if finite.all() else np.where(finite, values, None)).tolist()  # type: ignore[no-any-return,call-overload]
 
 
-def _plain(value: Any) -> Any:
-    """Return a value as JSON can hold it."""
-    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
-        value = value.item()
-    if isinstance(value, float):
-        return value if isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
-
-
-def _some(names: Any, most: int = 12) -> str:
-    distinct = list(dict.fromkeys(map(str, names)))
-    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + more
+def _some(names: Any) -> str:
+    return listing(dict.fromkeys(map(str, names)), 12)

@@ -4,6 +4,7 @@ A voter holds the training targets and the settings that cost no search. Predict
 explaining all go through it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,9 +16,17 @@ from nearkin.compiling import kernel
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import unknown
 from nearkin.models.kernels import Kernel, kernel_name, weigh
-from nearkin.models.targets import Codes, read_class_weights
+from nearkin.models.targets import (
+    class_code,
+    holds_classes,
+    read_class_weights,
+    read_labels,
+    read_values,
+)
 from nearkin.search import Neighbourhood
+from nearkin.table.levels import Codes
 
+TASKS = ("auto", "classification", "regression")
 TIE_BREAKS = ("lowest", "nearest")
 
 _FEW_CLASSES = 100
@@ -112,6 +121,20 @@ class ClassVoter(Voter):
     class_weight: Any = None
     tie_break: str = "lowest"
 
+    @classmethod
+    def of(cls, model: Any, labels: Codes, classes: NDArray[Any], **settings: Any) -> Self:
+        """Return the voter that a classifier's parameters ask for."""
+        if model.positive is not None:
+            class_code(model.positive, classes)
+        weight = model.class_weight
+        return cls(
+            labels=labels,
+            classes=classes,
+            class_weight=dict(weight) if isinstance(weight, Mapping) else weight,
+            tie_break=getattr(model, "tie_break", "lowest"),
+            **settings,
+        )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.tie_break, str) or self.tie_break not in TIE_BREAKS:
@@ -191,6 +214,16 @@ class ClassVoter(Voter):
 
     def outcomes(self, rows: Ints) -> Floats:
         return np.asarray(self.labels[rows, None] == np.arange(self.width), float)
+
+
+def read_target(y: Any, task: str) -> ClassVoter | MeanVoter:
+    """Return a plain voter on ``y``. With the task ``"auto"``, `holds_classes` says which."""
+    if task not in TASKS:
+        raise unknown("task", task, TASKS)
+    if task == "regression" or (task == "auto" and not holds_classes(y)):
+        return MeanVoter(targets=np.column_stack([read_values(y)]))
+    labels, classes = read_labels(y, strict=False)
+    return ClassVoter(labels=labels, classes=classes)
 
 
 def leaders(answers: Floats) -> NDArray[np.bool_]:

@@ -13,9 +13,8 @@ from nearkin.distances.points import Floats, Ints
 from nearkin.errors import listing
 from nearkin.grids import show
 from nearkin.models.predictors import Predictor
-from nearkin.models.preparing.measures import read_target
 from nearkin.models.targets import class_code, label_array, read_labels, read_values
-from nearkin.models.votes import ClassVoter, MeanVoter
+from nearkin.models.votes import ClassVoter, MeanVoter, read_target
 from nearkin.selection.evaluation import Evaluation
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.selection.ratios import ratio_study

@@ -1,7 +1,6 @@
 """The result of `evaluate`: scores beside the trivial baseline, and how they are shown."""
 
 from dataclasses import dataclass, field
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearkin.grids import Grid, page_html, page_text, show
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.ratios import Ratios
 from nearkin.table import Table
+from nearkin.table.column import for_json
 
 TITLES = {
     "roc_auc": "ROC AUC",
@@ -119,8 +119,8 @@ class Evaluation:
             "summary": self.summary,
             "rows": len(self.predictions.actual),
             "unanswered": self.unanswered,
-            "scores": {name: _plain(value) for name, value in self.scores.items()},
-            "baseline": {name: _plain(value) for name, value in self.baseline.items()},
+            "scores": {name: for_json(value) for name, value in self.scores.items()},
+            "baseline": {name: for_json(value) for name, value in self.baseline.items()},
             "notes": self.notes,
         }
         if self.confusion is not None:
@@ -128,7 +128,7 @@ class Evaluation:
         for name, columns in self._parts().items():
             if name in ("classes", "ratios"):
                 rows = zip(*columns.values(), strict=True)
-                whole[name] = [dict(zip(columns, map(_plain, row), strict=True)) for row in rows]
+                whole[name] = [dict(zip(columns, map(for_json, row), strict=True)) for row in rows]
         return whole
 
     def grids(self) -> dict[str, Grid]:
@@ -176,9 +176,3 @@ def figure(value: Any, name: str = "") -> str:
     if np.isnan(value):
         return "-"
     return show(value) if name in ("rmse", "mae") else f"{round(value, 3) + 0.0:,.3f}"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, float):
-        return value if isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,10 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from nearkin.distances.points import Floats, Ints
-from nearkin.errors import quietly
+from nearkin.errors import check_count, quietly
 from nearkin.grids import Grid
 from nearkin.models.predictors import Predictor, check_lengths
-from nearkin.models.preparing.measures import read_target
-from nearkin.models.votes import ClassVoter
+from nearkin.models.votes import ClassVoter, read_target
 from nearkin.progress import reporter, tracker
 from nearkin.selection.evaluating import fitted_model
 from nearkin.selection.evaluation import title
@@ -255,9 +253,9 @@ def permutation_importance(
             f"A nearkin classifier or regressor is needed; for a {type(model).__name__}, use "
             "sklearn.inspection.permutation_importance."
         )
-    for name, count in ("n_repeats", n_repeats), ("max_rows", 1 if max_rows is None else max_rows):
-        if not isinstance(count, Integral) or count < 1:
-            raise ValueError(f"{name} must be a whole number, 1 or more; got {count!r}.")
+    check_count("n_repeats", n_repeats)
+    if max_rows is not None:
+        check_count("max_rows", max_rows)
     study, random = Study.of(model, X, y), check_random_state(random_state)
     if study.table.is_sparse:
         raise ValueError("Permutation importance needs dense columns; pass X.toarray().")

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from nearkin.distances.points import Ints
 from nearkin.errors import unknown
-from nearkin.models.preparing.folds import group_codes
+from nearkin.models.targets import read_groups
 from nearkin.table import Column, Table
 from nearkin.table.fields import spell
 
@@ -45,7 +45,7 @@ class Bootstrap:
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         """Yield training and validation rows. With ``groups``, whole groups are drawn."""
-        units = np.arange(len(Table.of(X))) if groups is None else group_codes(groups)
+        units = np.arange(len(Table.of(X))) if groups is None else read_groups(groups)
         count = int(units.max()) + 1
         if count < 2:
             raise ValueError(f"The bootstrap needs at least 2 rows or groups; got {count}.")
@@ -129,8 +129,7 @@ def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: Any, stratify: bool) ->
     None is five shuffled folds, since files are often sorted. A number means what it does in
     scikit-learn. Both keep ``groups`` whole.
     """
-    if groups is not None and len(groups := group_codes(groups)) != len(y):
-        raise ValueError(f"There are {len(groups)} groups for {len(y)} rows.")
+    groups = None if groups is None else read_groups(groups, len(y))
     if isinstance(cv, str) and cv != "loo":
         raise unknown("cv", cv, ["loo"])
     if is_loo(cv):

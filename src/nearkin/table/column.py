@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from math import isfinite
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
@@ -40,6 +41,15 @@ def to_dates(days: NDArray[Any]) -> NDArray[Any]:
         microseconds = np.rint((days - whole) * (86_400e6 / step)) * step
         dates = dates + microseconds.astype("timedelta64[us]")
     return dates
+
+
+def for_json(value: Any) -> Any:
+    """Return a value as JSON can hold it."""
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        value = value.item()
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
 
 
 class Column(NamedTuple):

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin.distances.points import GAP, UNSEEN, Floats, Ints, Points, Scales
-from nearkin.errors import NearkinWarning
+from nearkin.errors import NearkinWarning, listing
 from nearkin.table.column import Column
 from nearkin.table.fields import Field, build, in_months, infinity_error
 from nearkin.table.specs import CATEGORIES, Method
 from nearkin.table.table import Header, Table
 
 _BLOCK_ROWS = 8192
-_MOST_NAMED = 5
+
 _KEPT_DTYPES = {np.dtype(dtype) for dtype in (np.uint8, np.float32, np.float64)}
 
 
@@ -333,5 +333,4 @@ def _side_by_side(columns: list[NDArray[Any]], n_rows: int, dtype: type) -> NDAr
 
 
 def _listed(what: str, names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return f"the {what}{'s' * (len(names) > 1)} {', '.join(map(repr, names[:_MOST_NAMED]))}{more}"
+    return f"the {what}{'s' * (len(names) > 1)} {listing(map(repr, names))}"

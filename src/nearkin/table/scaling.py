@@ -25,7 +25,7 @@ _NEEDS = {
 
 def fit_layout(summary: Summary, plan: Plan) -> Layout:
     """Learn everything from a table's summary."""
-    _check_size(summary, plan)
+    _check_size(summary)
     fields, summary = decide(summary, plan)
     _drop_near_zero_variance(fields, summary, plan)
     _check_uses(fields, summary, plan)
@@ -86,7 +86,7 @@ def add_levels(layout: Layout, table: Table) -> Layout:
     return replace(layout, fields=fields, scales=scales, shares=tuple(shares))
 
 
-def _check_size(summary: Summary, plan: Plan) -> None:
+def _check_size(summary: Summary) -> None:
     shape = summary.n_rows, summary.header.width
     if not all(shape):
         what = "sample(s)" if shape[1] else "feature(s)"

@@ -233,11 +233,6 @@ class Table:
         positions = [self.position(name) for name in names]
         return self.pick(positions, Header(len(positions), (self.names[at] for at in positions)))
 
-    def drop(self, names: Iterable[object]) -> "Table":
-        """Return all but the named columns."""
-        dropped = {self.position(name) for name in names}
-        return self.select(name for at, name in enumerate(self.names) if at not in dropped)
-
     def copy(self) -> "Table":
         """Return a table that shares nothing changeable with the data, and holds no other text."""
         if self.matrix is not None:

@@ -1,6 +1,5 @@
 """What the commands share.
 
-``command``, ``console`` and ``options`` load nothing but click, and are imported at the top of a
-command's file. ``tables``, ``cases`` and ``training`` load the library, and are imported inside the
-command's function.
+``command``, ``console``, ``options`` and ``cluster`` load nothing but click, and are imported at
+the top of a command's file. The others load the library, and are imported inside its function.
 """

@@ -1,7 +1,7 @@
 """Describe each row by its neighbours' targets and distances, for another model to learn from."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,27 +12,21 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from nearkin.distances import metric_name
 from nearkin.distances.points import Floats, Ints, Points
-from nearkin.errors import NearkinWarning, unknown
+from nearkin.errors import NearkinWarning, quietly, unknown
 from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.casebase import Casebase, Progress
 from nearkin.models.constraints import Constraints
 from nearkin.models.kernels import Kernel, needs_beyond
-from nearkin.models.predictors import check_lengths
+from nearkin.models.predictors import check_lengths, pack_voter, unpack_voter
 from nearkin.models.preparing.folds import blind_folds
-from nearkin.models.preparing.measures import (
-    gap_allowance,
-    moments,
-    read_target,
-    tracker,
-    with_powers,
-)
+from nearkin.models.preparing.measures import gap_allowance, moments, with_powers
 from nearkin.models.preparing.sweep import answers, mean_distances
-from nearkin.models.saving import pack, unpack
-from nearkin.models.targets import Codes, target_names
-from nearkin.models.votes import ClassVoter, MeanVoter
+from nearkin.models.targets import target_names
+from nearkin.models.votes import ClassVoter, MeanVoter, read_target
+from nearkin.progress import Report, tracker
 from nearkin.search import Index, Neighbourhood
 from nearkin.table import Table
-from nearkin.table.levels import label
+from nearkin.table.levels import Codes, label
 
 FEATURES = ("target", "spread", "distance", "class_distance")
 
@@ -106,15 +100,13 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
-        arguments = locals()
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Keep the rows of ``X`` and their targets. Only `fit_transform` uses ``groups``."""
         if metric_name(self.metric) == "precomputed":
             raise ValueError("Features are made fold by fold from rows, not precomputed distances.")
-        base, voter = self._fit_casebase(X), read_target(y, self.task)
+        base, voter = Casebase.fit(self, X), read_target(y, self.task)
         targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets
         check_lengths(base.n_rows, len(targets))
         if isinstance(voter, ClassVoter) and voter.width > _MOST_CLASSES:
@@ -146,7 +138,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         y: Any = None,
         groups: Any = None,
         *,
-        progress: Callable[[int, int], object] | None = None,
+        progress: Report | None = None,
     ) -> Any:
         """Fit, and return each row's features from the rows of the other folds.
 
@@ -163,9 +155,8 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         found = np.zeros(base.n_rows, np.int64)
         rows = table.to_frame() if isinstance(X, Mapping) else X  # a splitter counts with len
         for train, test in blind_folds(self.cv, rows, base.n_rows, groups, self.random_state):
-            with warnings.catch_warnings():  # the whole table has given its notices
-                warnings.simplefilter("ignore", NearkinWarning)
-                fold = self._fit_casebase(table.take(train))
+            with quietly():  # the whole table has given its notices
+                fold = Casebase.fit(self, table.take(train))
             if isinstance(voter, ClassVoter):
                 lent: ClassVoter | MeanVoter = replace(voter, labels=voter.labels[train])
             else:
@@ -198,11 +189,6 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
-
-    def _fit_casebase(self, X: Any) -> Casebase:
-        names = "metric", "p", "metric_params", "algorithm", "scale", "columns"
-        options = {name: getattr(self, name) for name in names}
-        return Casebase.fit(X, constraints=Constraints.of(self), **options)
 
     def _names(self) -> list[str]:
         classes, width = self.classes_, self.voter_.width
@@ -296,15 +282,12 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         return params | {"cv": None} if hasattr(self.cv, "split") else params
 
     def _state(self) -> dict[str, Any]:
-        voter = self.voter_
-        fields = {name: pack(getattr(voter, name), name) for name in voter.__dataclass_fields__}
         made = [self.n_neighbors_, self.features_, list(self.target_names_)]
-        return {**super()._state(), "voter": fields, "made": made}
+        return {**super()._state(), "voter": pack_voter(self.voter_), "made": made}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        fields = {name: unpack(value) for name, value in state["voter"].items()}
-        self.voter_ = (ClassVoter if "labels" in fields else MeanVoter)(**fields)
+        self.voter_ = unpack_voter(state["voter"])
         self.n_neighbors_, self.features_, names = state["made"]
         self.target_names_ = tuple(names)
 

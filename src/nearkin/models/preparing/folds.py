@@ -8,7 +8,7 @@ import numpy as np
 from sklearn import model_selection
 
 from nearkin.distances.points import Ints
-from nearkin.table import Column
+from nearkin.models.targets import read_groups
 
 _USUAL = 5
 _STRATIFIED = (
@@ -19,24 +19,12 @@ _STRATIFIED = (
 )
 
 
-def group_codes(groups: Any) -> Ints:
-    """Number the groups from 0. A row with no group is a group of its own."""
-    column = Column.of(groups)
-    gaps = column.gaps()
-    codes = np.empty(len(gaps), np.int64)
-    distinct, codes[~gaps] = np.unique(column.values[~gaps], return_inverse=True)
-    codes[gaps] = len(distinct) + np.arange(gaps.sum())
-    return codes
-
-
 def blind_folds(
     cv: Any, X: Any, n_rows: int, groups: Any, random_state: Any
 ) -> Iterator[tuple[Ints, Ints]]:
     """Yield the rows that lend their targets and the rows that get features, fold by fold."""
     rows, seen = np.arange(n_rows), np.zeros(n_rows, bool)
-    units = rows if groups is None else group_codes(groups)
-    if len(units) != n_rows:
-        raise ValueError(f"There are {len(units)} groups for {n_rows} rows.")
+    units = rows if groups is None else read_groups(groups, n_rows)
     what = "row" if groups is None else "group"
     for given in _splits(cv, X, units, groups is not None, random_state):
         train, test = (rows[np.asarray(part)] if len(part) else rows[:0] for part in given)

@@ -18,7 +18,6 @@ from nearkin.distances.points import Ints
 from nearkin.errors import NearkinWarning, unknown
 from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.casebase import Casebase
-from nearkin.models.constraints import Constraints
 from nearkin.models.kernels import Kernel, kernel_name
 from nearkin.models.preparing.audit import audit_table, notices
 from nearkin.models.preparing.cells import Patch, patched, with_columns
@@ -122,9 +121,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
-        arguments = locals()
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns of ``X`` and keep its rows as donors. ``y`` is not used."""
@@ -135,15 +132,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
                 f"The {metric_name(metric)} distance has no rule for gaps, so it cannot find "
                 "donors. Use euclidean, manhattan, minkowski, chebyshev, hamming or gower."
             )
-        options = {name: getattr(self, name) for name in ("p", "metric_params", "algorithm")}
-        base = Casebase.fit(
-            self._with_gaps(X),
-            metric=metric,
-            scale=self.scale,
-            columns=self.columns,
-            constraints=Constraints.of(self),
-            **options,
-        )
+        base = Casebase.fit(self, self._with_gaps(X), metric)
         base.table = _sharing_numbers(base)
         self.casebase_ = base
         return self

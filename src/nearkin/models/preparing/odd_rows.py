@@ -11,8 +11,8 @@ from nearkin.models.base import NeighbourModel
 from nearkin.models.casebase import Progress
 from nearkin.models.plain import NearestNeighbors
 from nearkin.models.predictors import Predictor, check_lengths
-from nearkin.models.preparing.measures import gap_allowance, moments, read_target, with_powers
-from nearkin.models.votes import ClassVoter, MeanVoter, divide
+from nearkin.models.preparing.measures import gap_allowance, moments, with_powers
+from nearkin.models.votes import ClassVoter, MeanVoter, divide, read_target
 from nearkin.search import Neighbourhood
 
 _AGREEMENT = 0.8
