@@ -1,6 +1,6 @@
 """Dask workers against threads, a table larger than a worker, and the cost model of docs/scale.md.
 
-``memory`` needs 12 GB. ``SCALE=0.05`` tries the script out at a twentieth of the size.
+``memory`` needs 8 GB. ``SCALE=0.05`` tries the script out at a twentieth of the size.
 """
 
 import os
@@ -13,6 +13,7 @@ from harness import main, report
 # isort: split
 import dask.array as da
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from nearkin import KNNRegressor
 from nearkin.cluster import shards
@@ -77,11 +78,13 @@ def check_costs(name, client, model, queries, pair):
 
 def memory():
     """Run first: the client's peak is that of the whole process, the scheduler included."""
-    rows, limit, workers, size = int(10_000_000 * SCALE), 3e9, 4, 40
-    X = table(rows, rows // size, seed=0)
-    queries = np.random.default_rng(1).normal(size=(8000, COLUMNS))
+    rows, limit, workers, size = int(7_000_000 * SCALE), 3e9, 4, 28
+    X = da.random.default_rng(0).random((rows, COLUMNS), chunks=(rows // size, COLUMNS))
+    queries = np.random.default_rng(1).random((8000, COLUMNS))
     with connect("local", n_workers=workers, threads_per_worker=1, memory_limit=limit) as client:
         fitting, model = timed(lambda: KNNRegressor(K, scale=None).fit(X, X[:, 0]))
+        held = f"{X.nbytes / 1e9:.2f} GB on {workers} workers of {limit / 1e9:.0f} GB"
+        report("memory", held, f"fitted in {fitting:.0f} s")
 
         def pair_seconds(shard):
             points = shard.points.take(slice(len(queries)))._replace(numbers=queries)
@@ -92,13 +95,19 @@ def memory():
         model.predict(queries[:100])  # load the kernels
         pair = client.submit(pair_seconds, model.casebase_.shards.futures[0]).result()
         _, predictions = check_costs("memory", client, model, queries, pair)
-        nearest = ((X - queries[0]) ** 2).sum(1).argtopk(-K).compute()
-        np.testing.assert_allclose(predictions[0], X[nearest, 0].mean().compute())
+        found = np.vstack(model.casebase_.shards.map(partial(naive_nearest, queries[0])))
+        np.testing.assert_allclose(predictions[0], found[np.argsort(found[:, 0])[:K], 1].mean())
         largest = max(client.run(peak_bytes).values())
-    held = f"{X.nbytes / 1e9:.2f} GB on {workers} workers of {limit / 1e9:.0f} GB"
-    report("memory", held, f"fitted in {fitting:.0f} s", f"fullest worker {largest / 1e9:.2f} GB")
+    report("memory", "fullest worker", f"{largest / 1e9:.2f} GB")
     share = f"{peak_bytes() / 1e6:.0f} MB, {peak_bytes() / X.nbytes:.1%}"
     report("memory", "client", share, "target under 10%")
+
+
+def naive_nearest(query, shard):
+    """Return the distances and targets of a shard's nearest rows, without nearkin's search."""
+    rows = shard.table.matrix
+    distances = cdist([query], rows)[0]
+    return np.column_stack([distances, rows[:, 0]])[np.argsort(distances)[:K]]
 
 
 def peak_bytes():

@@ -148,6 +148,21 @@ def test_near_ties_that_chain_across_shards_group_as_on_one_machine(client):
         same(expected, model.fit(da.from_array(rows, chunks=6), y).answer([[0.0]]))
 
 
+def test_partitions_with_categories_of_their_own_equal_one_machine(client):
+    table = cut(X).astype({"town": "category"})
+    shards = KNNClassifier().fit(table, cut(KIND).astype("category"), sample_weight=2)
+    same(KNNClassifier().fit(X, KIND).answer(QUERIES), shards.answer(QUERIES))
+    table["predicted"] = shards.predict(table)
+    same(table["predicted"].compute().to_numpy(object), shards.predict(X))
+
+
+def test_a_shard_made_again_from_a_changed_source_is_refused(client):
+    model, other = (KNNRegressor().fit(cut(X, [0, 240]), PRICE + more) for more in (0, 1))
+    model.casebase_.shards.futures = other.casebase_.shards.futures
+    with pytest.raises(ValueError, match="no longer holds the rows"):
+        model.predict(QUERIES)
+
+
 def test_a_dask_array_is_searched_as_the_array_is(client):
     rows = np.random.default_rng(0).integers(0, 6, (3000, 4)).astype(float)
     one = NearestNeighbors(40).fit(rows)
@@ -232,7 +247,7 @@ def test_tuning_equals_leave_one_out_on_one_machine(client):
         "p": [1, 2],
     }
     one = KNNSearchCV(KNNClassifier(), grid, cv="loo").fit(X, KIND)
-    shards = KNNSearchCV(KNNClassifier(), grid).fit(cut(X), cut(KIND))
+    shards = KNNSearchCV(KNNClassifier(), grid).fit(*(cut(part, [0, 9, 240]) for part in (X, KIND)))
     same(one.cv_results_["mean_test_score"], shards.cv_results_["mean_test_score"])
     assert shards.best_params_ == one.best_params_
     same(one.predict_proba(QUERIES), shards.predict_proba(QUERIES))
@@ -247,7 +262,7 @@ def test_tuning_equals_leave_one_out_on_one_machine(client):
     ids=["values", "classes"],
 )
 def test_auto_models_equal_one_machines_and_are_saved(client, tmp_path, model, y):
-    one, shards = pair(model, y)
+    one, shards = pair(model, y, groups=X["id"] % 20)
     same(one.assess(QUERIES), shards.assess(QUERIES))
     same_explanation(*(model.explain(QUERIES[:4], top=None) for model in (one, shards)))
     shards.save(tmp_path / "auto.nearkin")

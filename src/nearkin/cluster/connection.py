@@ -23,6 +23,7 @@ try:
     import cloudpickle  # type: ignore[import-untyped]
     import dask
     import distributed
+    from dask.base import annotate
     from dask.delayed import delayed
 except ImportError as error:
     raise ImportError("A cluster needs Dask: pip install 'nearkin[dask]'.") from error
@@ -126,7 +127,7 @@ def homes(client: Any, futures: Sequence[Any]) -> list[list[str]]:
 
 def task_at(workers: Sequence[str], function: Callable[..., Any], *inputs: Any) -> Any:
     """Return a `task` for one of these workers, or for any if they are gone."""
-    with dask.annotate(workers=list(workers), allow_other_workers=True):
+    with annotate(workers=list(workers), allow_other_workers=True):
         return task(function, *inputs)
 
 

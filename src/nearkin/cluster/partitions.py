@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from dask.base import compute
+from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 
 from nearkin.cluster.connection import given, task
@@ -113,13 +115,12 @@ def lazily_joined(results: Sequence[Any], sizes: Sequence[float] | None, model: 
         return _like(model, [lazily_joined(parts, sizes, field) for parts, field in pairs])
     if model is None:
         return None
-    chunks = [
-        da.from_delayed(
-            task(partial(_typed, model.dtype), part), (size, *model.shape[1:]), meta=model
-        )
-        for part, size in zip(results, sizes or [np.nan] * len(results), strict=True)
-    ]
-    return da.concatenate(chunks)
+    # Concatenating would drop empty chunks, and the result would no longer fit beside its frame.
+    parts = [task(partial(_typed, model.dtype), part) for part in results]
+    name, rest = f"answers-{uuid4().hex}", model.shape[1:]
+    layer: Any = {(name, at, *[0] * len(rest)): part.key for at, part in enumerate(parts)}
+    chunks = tuple(sizes or [np.nan] * len(parts)), *((size,) for size in rest)
+    return da.Array(HighLevelGraph.from_collections(name, layer, parts), name, chunks, meta=model)
 
 
 def _like(model: tuple[Any, ...], fields: list[Any]) -> Any:
