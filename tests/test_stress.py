@@ -184,3 +184,26 @@ def test_a_kill_during_save_leaves_the_old_model(tmp_path):
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False)
     assert done.returncode == -signal.SIGKILL
     assert nearkin.load(tmp_path / "model.nearkin").predict(LINE).tolist() == STEPS
+
+
+def test_a_code_that_lost_its_zeros_is_the_same_level():
+    model = KNNRegressor(1).fit({"zip": ["01067", "10115", "007", "07"]}, STEPS)
+    assert model.predict({"zip": ["1067", "07"]}).tolist() == [0, 3]
+    with pytest.warns(NearkinWarning, match="Not seen"):
+        model.predict({"zip": ["7"]})
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_row_of_float16_raises_no_warning():
+    X = pd.DataFrame({"x": np.arange(4, dtype=np.float16)})
+    assert KNNRegressor(1).fit(X, STEPS).predict(X[1:2]) == 1
+
+
+@pytest.mark.parametrize("estimator", ["AutoKNNRegressor", "AutoKNNClassifier"])
+def test_held_out_rows_with_no_eligible_neighbour_are_counted(estimator):
+    x = np.arange(200.0)
+    X = {"street": np.where(x < 100, -1, x), "x": x}  # half the homes are alone in their street
+    model = getattr(nearkin, estimator)(match="street").fit(X, x % 2)
+    result = nearkin.evaluate(model.held_out_)
+    assert len(model.held_out_.rows) == 40
+    assert result.unanswered == (model.held_out_.rows >= 100).sum() > 0

@@ -38,3 +38,16 @@ def test_the_default_model_shows_that_it_learns_each_treatment(run):
 
 def test_one_row_is_too_few(run):
     assert "only one row" in run("fit - -t y", 1, stdin="x,y\n1,2\n").err
+
+
+@pytest.mark.parametrize("rule", ["", "--exclude-same id"])
+def test_a_sale_whose_number_lost_its_zeros_is_not_its_own_comparable(run, homes, rule):
+    run(f"fit sales.csv -t price --use area -k 1 -o m.nk {rule}")
+    sale = homes.row(12, named=True)
+    told = run("predict m.nk -", stdin=f"id,area\n0012,{sale['area']}\n12,{sale['area']}\n").table
+    assert told["prediction"][0] == told["prediction"][1] != sale["price"]
+
+
+def test_infinite_intervals_are_explained(run):
+    assert "intervals are infinite" in run("predict auto.nk new.csv --coverage 0.999").err
+    assert "infinite" not in run("predict auto.nk new.csv").err

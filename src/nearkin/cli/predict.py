@@ -109,6 +109,8 @@ def _predict(
             blanks = Constraints.of(model).blanks(model.encoder_, unanswered)
             blank += Counter({name: int(rows.sum()) for name, rows in blanks.items()})
         told = _as_frame(model, answers)
+        if "upper" in told:
+            short["unbounded"] += int(told["upper"].is_infinite().sum())
         copied = pick(block.cells, kept).rename(
             {name: f"input_{name}" for name in kept if name in told}
         )
@@ -123,6 +125,11 @@ def _predict(
         console.say(
             f"Note: No prediction for {console.counted(short['none'], 'row')}: no training row "
             "meets the constraints, or no column has a value. `nearkin explain` says which."
+        )
+    if short["unbounded"]:
+        console.say(
+            "Note: The intervals are infinite, as too few rows were held out to vouch for this "
+            "coverage. Lower --coverage, or fit on more rows."
         )
     for name, count in blank.items():
         rows = console.counted(count, "row")
