@@ -11,7 +11,6 @@ from typing import Any
 
 from dask.tokenize import tokenize
 from sklearn.base import clone
-from sklearn.model_selection import LeaveOneOut
 
 from nearkin.cluster.shards import Block
 from nearkin.distances.points import Ints
@@ -20,6 +19,7 @@ from nearkin.models.kernels import needs_beyond
 from nearkin.models.sharded.casebase import voter_of
 from nearkin.models.votes import ClassVoter, Voter
 from nearkin.search import Neighbourhood
+from nearkin.selection.resampling import is_loo
 from nearkin.selection.study import Study
 from nearkin.selection.trials import FREE, is_plain
 
@@ -37,7 +37,7 @@ class Whole:
 
     def study(self, estimator: Any, cv: Any, groups: Any) -> Study:
         """Fit the estimator, and return the sample that is to be scored."""
-        loo = cv in (None, "loo") or isinstance(cv, LeaveOneOut)
+        loo = cv is None or is_loo(cv)
         if not (is_plain(estimator) and loo and groups is None):
             raise ValueError(
                 "On a cluster, a KNNClassifier or KNNRegressor outside a pipeline is tuned by "

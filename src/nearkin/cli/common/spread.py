@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.cli.common import console
 from nearkin.cli.common.tables import FILE_ROW, resolve
+from nearkin.cli.common.training import has_targets, note_unlabelled
 from nearkin.cluster.connection import ready, task
 from nearkin.cluster.partitions import Partitions
 from nearkin.distances.points import Ints
@@ -90,9 +90,7 @@ class Spread(TableFile):
         targets, table = self._targets, self.like(sample)
         known = table.map(partial(_with_targets, targets))
         counts = self._client.compute(known.map(len).parts, sync=True)
-        if missing := self._spans[-1].stop - sum(counts):
-            named = " or ".join(map(repr, targets))
-            console.say(f"Note: Left out {console.counted(missing, 'row')} with no {named}.")
+        note_unlabelled(self._spans[-1].stop - sum(counts), targets)
         names = [name for name in table.columns if name not in targets]
         X = known.map(partial(pick, names=names), names)
         if len(targets) > 1:
@@ -124,7 +122,7 @@ def _sample(step: int, targets: list[str], cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_targets(targets: list[str], rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.drop_nulls(targets).drop_nans([n for n in targets if rows[n].dtype.is_float()])
+    return rows.filter(has_targets(rows, targets))
 
 
 def _typed(

@@ -4,7 +4,7 @@ The partitions are read twice: once to be summarised, and once, with the encoder
 gave, to become shards. So no worker holds a raw partition beside its shard for long.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ from nearkin.models.casebase import Casebase
 from nearkin.models.constraints import Constraints
 from nearkin.models.predictors import Predictor, check_lengths
 from nearkin.models.sharded.casebase import ShardedCasebase
-from nearkin.models.targets import class_code, read_labels, read_values, read_weights, target_names
+from nearkin.models.targets import read_labels, read_values, read_weights, target_names
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
 from nearkin.search import Index, Rule
 from nearkin.table import TableEncoder, unscaled
@@ -147,16 +147,9 @@ def _digest(model: Any, parts: list[_Targets]) -> ClassVoter | MeanVoter:
     if len({part.dtype.kind for part in values}) > 1:
         values = [part.astype(object) for part in values]
     codes, classes = read_labels(np.concatenate(values), model.classes)
-    if model.positive is not None:
-        class_code(model.positive, classes)
-    class_weight = model.class_weight
-    return ClassVoter(
-        labels=np.arange(len(classes), dtype=np.int32),
-        classes=classes,
-        row_weights=np.bincount(codes, weights, len(classes)).astype(float),
-        class_weight=dict(class_weight) if isinstance(class_weight, Mapping) else class_weight,
-        tie_break=getattr(model, "tie_break", "lowest"),
-    )
+    totals = np.bincount(codes, weights, len(classes)).astype(float)
+    labels = np.arange(len(classes), dtype=np.int32)
+    return ClassVoter.of(model, labels, classes, row_weights=totals)
 
 
 def survey(
