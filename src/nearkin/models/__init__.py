@@ -2,6 +2,9 @@
 
 A `Casebase` turns a table and constraints into a search, a voter turns the neighbourhoods that
 it finds into answers, and an estimator joins the two. Nothing here knows how a search is done.
+
+``explanation`` takes an answer apart, ``preparing`` imputes and makes features, and ``sharded``
+runs the estimators on a cluster.
 """
 
 from importlib import import_module

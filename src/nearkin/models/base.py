@@ -271,7 +271,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         -------
         Explanation
         """
-        from nearkin.models.explaining import Request, explain
+        from nearkin.models.explanation.building import Request, explain
 
         cases = self._base.encoder.read(X).copy()
         queries, leave_out = self._queries(cases, leave_out)

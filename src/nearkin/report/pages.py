@@ -22,7 +22,7 @@ from nearkin.errors import quietly
 from nearkin.files.atomic import atomic_write
 from nearkin.grids import Grid, show
 from nearkin.models.explanation import Explanation
-from nearkin.models.layout import pages
+from nearkin.models.explanation.layout import pages
 from nearkin.models.own_rows import spelling
 from nearkin.report import plots
 from nearkin.report.findings import Findings

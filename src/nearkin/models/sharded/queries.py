@@ -13,9 +13,8 @@ from nearkin.cluster import partitions
 from nearkin.cluster.connection import Parcel, current, given, in_order, ready, relayed, send, task
 from nearkin.cluster.shards import Block, Errand, Haul
 from nearkin.distances.points import Points
-from nearkin.models import explaining
 from nearkin.models.casebase import Progress
-from nearkin.models.explanation import Explanation
+from nearkin.models.explanation import Explanation, building
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.predictors import Predictor
 from nearkin.models.sharded.casebase import Searched, ShardedCasebase, voter_of
@@ -158,10 +157,10 @@ def stream(model: Any, question: Question, blocks: Iterable[Any]) -> Iterator[tu
     return zip(kept, in_order(client, map(ask, map(given, asked))), strict=True)
 
 
-def explain(model: Any, request: explaining.Request) -> Explanation:
+def explain(model: Any, request: building.Request) -> Explanation:
     """Explain on a worker, and bring only the rows that are listed."""
     base: ShardedCasebase = model.casebase_
-    explaining.usual_reach(model)
+    building.usual_reach(model)
     block = given(Block(request.queries, request.leave_out))
     haul = base.shards.search(block, _errand(model, struck=request.struck))
     job = task(partial(_explained, _Envoy.of(model), request), haul)
@@ -171,8 +170,8 @@ def explain(model: Any, request: explaining.Request) -> Explanation:
     return replace(explanation, model=model, request=request)
 
 
-def _explained(envoy: _Envoy, request: explaining.Request, haul: Haul) -> Explanation:
+def _explained(envoy: _Envoy, request: building.Request, haul: Haul) -> Explanation:
     model = envoy.among(request.queries, haul)
-    told = explaining.explain(model, request._replace(leave_out=None, struck=()))
+    told = building.explain(model, request._replace(leave_out=None, struck=()))
     rows = haul.hood.members[told.rows] if haul.cargo else told.rows
     return replace(told, model=envoy.model, rows=rows)

@@ -11,7 +11,7 @@ from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.base import NeighbourModel
 from nearkin.models.casebase import Casebase
 from nearkin.models.constraints import several
-from nearkin.models.explanation import Explanation
+from nearkin.models.explanation.result import Explanation
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.own_rows import spelling
 from nearkin.models.predictors import Predictor

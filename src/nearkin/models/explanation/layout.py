@@ -9,10 +9,10 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nearkin.grids import Grid, show
-from nearkin.models.records import Record
+from nearkin.models.explanation.records import Record
 
 if TYPE_CHECKING:
-    from nearkin.models.explanation import Explanation
+    from nearkin.models.explanation.result import Explanation
 
 _MOST_OUTPUTS = 6
 

@@ -14,7 +14,7 @@ from nearkin.table import Column, Table
 from nearkin.table.column import for_json
 
 if TYPE_CHECKING:
-    from nearkin.models.explanation import Explanation
+    from nearkin.models.explanation.result import Explanation
 
 Record = dict[str, Any]
 

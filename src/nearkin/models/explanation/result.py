@@ -16,7 +16,7 @@ from nearkin.table import Table
 
 if TYPE_CHECKING:
     from nearkin.models.base import NeighbourModel
-    from nearkin.models.explaining import Request
+    from nearkin.models.explanation.building import Request
 
 _PER_QUERY = ("predictions", "answers", "found", "base_weights", "intervals", "class_sets")
 _PER_LINE = ("rows", "distances", "weights", "targets", "adjustments")
@@ -124,7 +124,7 @@ class Explanation:
         Name them by identifier, or by training row number in ``rows``. Where the table has no
         identifier, the row number serves as one.
         """
-        from nearkin.models.explaining import explain
+        from nearkin.models.explanation.building import explain
 
         named = [one for given in identifiers for one in np.atleast_1d(given).tolist()]
         request = self.request.striking(self.model.casebase_, named, rows)
@@ -213,7 +213,7 @@ class Explanation:
 
     def to_dict(self) -> list[dict[str, Any]]:
         """Return one record of plain values per query; gaps are None."""
-        from nearkin.models.records import records
+        from nearkin.models.explanation.records import records
 
         return records(self)
 
@@ -227,7 +227,7 @@ class Explanation:
         ``library`` is ``"pandas"``, ``"polars"`` or ``"pyarrow"``: by default that of the
         queries, and Polars for an array.
         """
-        from nearkin.models.records import frame
+        from nearkin.models.explanation.records import frame
 
         return frame(self, library)
 
@@ -235,7 +235,7 @@ class Explanation:
         self, queries: int | None = None, columns: int | None = 12, width: int = 100
     ) -> str:
         """Lay out the first ``queries``, with the ``columns`` that matter most; None is all."""
-        from nearkin.models.layout import as_text
+        from nearkin.models.explanation.layout import as_text
 
         return as_text(self, queries, columns, width)
 
@@ -243,6 +243,6 @@ class Explanation:
         return self.to_text(queries=5)
 
     def _repr_html_(self) -> str:
-        from nearkin.models.layout import as_html
+        from nearkin.models.explanation.layout import as_html
 
         return as_html(self, queries=5, columns=12)

@@ -1,0 +1,10 @@
+"""The comparables behind a prediction.
+
+``building`` runs the search and the voter that make the prediction, and keeps its terms in the
+``result``. ``records`` turns that into plain data or a frame, and ``layout`` lays the records out
+for people.
+"""
+
+from nearkin.models.explanation.result import Explanation
+
+__all__ = ["Explanation"]
