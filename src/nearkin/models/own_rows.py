@@ -14,6 +14,7 @@ from scipy import sparse
 
 from nearkin.distances.points import Ints
 from nearkin.table import Column, Table, TableEncoder
+from nearkin.table.levels import unpadded
 from nearkin.threads import spans
 
 Hashes = NDArray[np.uint64]
@@ -91,7 +92,8 @@ def _hash_rows(block: Any) -> Hashes:
 
 
 def _hash_labels(column: Column) -> Hashes:
-    digests = (blake2b(spelling(label).encode(), digest_size=8) for label in column.display())
+    labels = map(unpadded, map(spelling, column.display()))
+    digests = (blake2b(label.encode(), digest_size=8) for label in labels)
     return np.frombuffer(b"".join(digest.digest() for digest in digests), np.uint64)
 
 

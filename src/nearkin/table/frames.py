@@ -119,7 +119,7 @@ def _from_pandas(array: Any, name: object) -> Column:
 
 
 def _may_be_rounded(values: NDArray[Any]) -> bool:
-    return bool((np.abs(values) >= LARGEST_EXACT).any())
+    return bool((np.abs(values) >= np.float64(LARGEST_EXACT)).any())
 
 
 def _open_other(frame: nw.DataFrame[Any]) -> Frame:

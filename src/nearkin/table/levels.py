@@ -30,6 +30,16 @@ def label(value: object) -> str:
     return str(value)
 
 
+def unpadded(text: str) -> str:
+    """Return a code of digits without its leading zeros, as a spreadsheet would save it.
+
+    >>> unpadded("007"), unpadded("00"), unpadded("07a")
+    ('7', '0', '07a')
+    """
+    text = text.strip()
+    return text.lstrip("0") or "0" if text.isdecimal() else text
+
+
 def _by_value(text: str) -> object:
     """Return the key under which ``007`` equals 7, and ``TRUE`` equals 1."""
     text = fold(text)
@@ -153,8 +163,7 @@ class Levels:
         if UNSEEN not in found:
             return found
         keys: list[Callable[[str], object]] = [tidy] if match_case else [tidy, fold]
-        if not (self.is_text and other.is_text):
-            keys.append(_by_value)
+        keys.append(unpadded if self.is_text and other.is_text else _by_value)
 
         def guess(text: str) -> int:
             if is_gap(text):

@@ -292,7 +292,7 @@ def _as_array(data: Any) -> NDArray[Any]:
         raise ValueError("The rows of X differ in length. Use None or NaN for a gap.") from error
     # NumPy would spell the numbers of a mixed list as text and a NaN as "nan", and round a long
     # whole number that stands beside a fraction.
-    rounded = type(data) is list and array.dtype.kind == "f" and (abs(array) >= LARGEST_EXACT).any()
+    rounded = type(data) is list and array.dtype == float and (abs(array) >= LARGEST_EXACT).any()
     return np.array(data, object) if rounded or array.dtype.kind == "U" else array
 
 
