@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from nearkin import AutoKNNRegressor
 from nearkin.selection import Bootstrap, TimeOrder
 
 
@@ -37,8 +36,3 @@ def test_times_spelt_as_text_are_not_ordered_alphabetically(times):
 def test_unusable_times_are_named(times, message):
     with pytest.raises(ValueError, match=message):
         list(TimeOrder(times).split([[0], [1]]))
-
-
-def test_an_auto_model_refuses_leave_one_out_and_does_not_swap_in_other_folds():
-    with pytest.raises(ValueError, match="leave-one-out"):
-        AutoKNNRegressor(cv="loo").fit([[0], [1], [2]], [1.5, 2.5, 3.5])

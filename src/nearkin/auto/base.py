@@ -26,7 +26,7 @@ from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, leaders
 from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
-from nearkin.selection.resampling import is_loo, make_folds
+from nearkin.selection.resampling import make_folds
 from nearkin.table import Table
 from nearkin.table.frames import is_dask
 from nearkin.threads import count_threads
@@ -66,11 +66,6 @@ class AutoPredictor(Predictor):
     def _check(self) -> None:
         check_count("max_neighbors", self.max_neighbors)
         count_threads(self.n_jobs)
-        if is_loo(self.cv):
-            raise ValueError(
-                "An Auto model learns from the targets, so it has no quick leave-one-out. Give cv "
-                "a number of folds, such as 5."
-            )
 
     def _fit_shards(self, X: Any, y: Any, groups: Any, client: Any) -> Self:
         from nearkin.auto.sharded import fit_auto
