@@ -213,18 +213,20 @@ class Comparison:
 
     @cached_property
     def _entries(self) -> _Entries:
-        hood, voter, size = self.hood, self.appraiser.voter, len(self.rows)
-        entries, counts = (hood.distances, hood.firsts, hood.counts), hood.counts.astype(float)
-        each = Neighbourhood(1, np.arange(size + 1), *entries, hood.members, np.empty(size))
+        voter, each, counts = (
+            self.appraiser.voter,
+            self.hood.apart(),
+            self.hood.counts.astype(float),
+        )
         if isinstance(voter, MeanVoter):
             targets, values, squares = np.hsplit(each.sum(1 / counts, self.appraiser.terms), 3)
             return _Entries(counts, counts, targets, values, np.maximum(squares - values**2, 0))
-        votes = each.tally(np.ones(size), voter.labels, voter.width, voter.row_factors)
+        votes = each.tally(np.ones(len(each)), voter.labels, voter.width, voter.row_factors)
         masses = votes @ np.ones(voter.width)
         if voter.class_weights is not None:
             counts = masses**2 / (votes @ voter.class_weights)
         votes /= masses[:, None]
-        return _Entries(masses, counts, votes, votes, np.empty((size, 0)))
+        return _Entries(masses, counts, votes, votes, np.empty((len(each), 0)))
 
     @cached_property
     def _gains(self) -> Floats:

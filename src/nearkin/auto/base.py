@@ -214,8 +214,7 @@ class AutoPredictor(Predictor):
             comparison = Comparison(self._appraiser, queries.take(positions), hood)
             blocks.append((positions, hood.found(), *comparison.judge(settings)))
 
-        none, nothing = np.empty(0, np.int64), np.empty(0)  # gives the shapes, if there is no query
-        visit(none, Neighbourhood(1, np.zeros(1, np.int64), nothing, none, none, none, nothing))
+        visit(np.empty(0, np.int64), Neighbourhood.empty(1))  # the shapes, if there is no query
         self._each(queries, visit, k=settings.k, beyond=True, **options)
         positions, *parts = map(np.concatenate, zip(*blocks, strict=True))
         order = np.argsort(positions)

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.compiling import aligned, frozen_record
 from nearkin.distances import statistics
 from nearkin.distances import terms as kinds
+from nearkin.distances.adaptive import SHORTLISTS
 from nearkin.distances.distance import (
     ON_THE_GLOBE,
     BuiltinDistance,
@@ -46,7 +47,6 @@ _ALIASES = {
     "matching": "hamming",
 }
 _PARAMETERS = {"minkowski": ("w", "p"), "seuclidean": ("V",), "mahalanobis": ("V", "VI")}
-_RERANKING = "tangent", "distortion", "dann"  # which the estimators build on a Euclidean search
 _SINGULAR = 1e-12  # a direction with less than this share of the largest variance has none
 
 METRICS = ("minkowski", *_POWERS, *_KINDS, *SCIPY_IS_METRIC, "precomputed")
@@ -58,7 +58,7 @@ def metric_name(metric: Metric) -> str:
         return "user-defined"
     name = _ALIASES.get(str(metric).lower(), str(metric).lower())
     if name not in METRICS:
-        raise unknown("distance", metric, (*METRICS, *_RERANKING))
+        raise unknown("distance", metric, (*METRICS, *SHORTLISTS))
     return name
 
 

@@ -17,7 +17,6 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from nearkin.compiling import inlined, intrinsic
 
 WIDTH = 8
-ALL = 2**WIDTH - 1
 Lanes = Any
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -211,10 +210,11 @@ def _prefetch(_: Any, values: Any, start: Any) -> Any:
 def prefetch_row(values: Any, row: int) -> None:
     """Start fetching a row of a matrix, or the first kilobyte of a long one."""
     width, step = values.shape[1], 64 // values.itemsize
-    for j in range(0, min(width, 16 * step), step):
-        _prefetch(values, row * width + j)
-    if width:
-        _prefetch(values, row * width + width - 1)
+    _prefetch(values, row * width)
+    if width > step:
+        for j in range(step, min(width, 16 * step), step):
+            _prefetch(values, row * width + j)
+    _prefetch(values, row * width + width - 1)
 
 
 @inlined

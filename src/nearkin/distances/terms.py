@@ -347,9 +347,10 @@ def _total(terms: Terms, probes: Probes, q: int, points: Points, row: int) -> fl
 def prefetch_point(points: Points, row: int) -> None:
     """Start fetching a row of every block."""
     lanes.prefetch_row(points.numbers, row)
-    lanes.prefetch_row(points.codes, row)
-    lanes.prefetch_row(points.places, row)
-    lanes.prefetch_row(points.keys, row)
+    if points.codes.shape[1] | points.places.shape[1] | points.keys.shape[1]:
+        lanes.prefetch_row(points.codes, row)
+        lanes.prefetch_row(points.places, row)
+        lanes.prefetch_row(points.keys, row)
 
 
 @inlined

@@ -219,8 +219,7 @@ class Index:
         parts: list[tuple[Ints, Neighbourhood]] = []
         self.each(queries, lambda *part: parts.append(part), k, **options)
         if not parts:
-            ints, floats = np.empty(0, np.int64), np.empty(0)
-            return Neighbourhood(k or 0, np.zeros(1, np.int64), floats, ints, ints, ints, floats)
+            return Neighbourhood.empty(k or 0)
         positions, hoods = zip(*parts, strict=True)
         whole = Neighbourhood.concatenate(hoods)
         return whole.take(np.argsort(np.concatenate(positions))) if len(whole) > 1 else whole

@@ -66,6 +66,12 @@ class Neighbourhood:
         self.k, self.starts, self.distances, self.beyond = k, starts, distances, beyond
         self.firsts, self.counts, self.members = firsts, counts, frozen(members)
 
+    @classmethod
+    def empty(cls, k: int) -> Self:
+        """Return the neighbourhood of no queries."""
+        ints, floats = np.empty(0, np.int64), np.empty(0)
+        return cls(k, np.zeros(1, np.int64), floats, ints, ints, ints, floats)
+
     def __len__(self) -> int:
         return len(self.beyond)
 
@@ -119,6 +125,12 @@ class Neighbourhood:
     def _pick(self, starts: Ints, entries: Ints, queries: Any) -> Self:
         picked = self.distances[entries], self.firsts[entries], self.counts[entries]
         return type(self)(self.k, starts, *picked, self.members, self.beyond[queries])
+
+    def apart(self, entries: Any = slice(None)) -> Self:
+        """Return each entry as a query of its own, so that `sum` and `tally` go by entry."""
+        picked = self.distances[entries], self.firsts[entries], self.counts[entries]
+        count = len(picked[0])
+        return type(self)(1, np.arange(count + 1), *picked, self.members, np.full(count, np.inf))
 
     def expand(self) -> Self:
         """Return the same neighbourhood with an entry for every row."""

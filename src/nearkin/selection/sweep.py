@@ -108,8 +108,7 @@ def part(hood: Neighbourhood, queries: slice) -> Neighbourhood:
 def _entry_sums(hood: Neighbourhood, voter: Voter) -> Floats:
     """Return what each entry's rows add up to. Most entries are one row, which is looked up."""
     rows, runs = hood.rows(), np.flatnonzero(hood.counts > 1)
-    ones, starts = np.ones(len(runs)), np.arange(len(runs) + 1)  # each run as a query of its own
-    apart = Neighbourhood(1, starts, ones, hood.firsts[runs], hood.counts[runs], hood.members, ones)
+    ones, apart = np.ones(len(runs)), hood.apart(runs)
     sums: Floats
     if isinstance(voter, ClassVoter):
         sums = np.eye(voter.width).take(voter.labels.take(rows), 0)

@@ -21,8 +21,7 @@ def answers(hood: Neighbourhood, voter: ClassVoter | MeanVoter, ks: Sequence[int
     """
     if kernel_name(voter.weights) != "uniform" or voter.width > _WIDEST:
         return np.stack([voter.answer(hood.cut(k)) for k in ks], axis=1)
-    ones, entries = np.ones(len(hood.counts)), (hood.distances, hood.firsts, hood.counts)
-    apart = Neighbourhood(hood.k, np.arange(len(ones) + 1), *entries, hood.members, ones)
+    ones, apart = np.ones(len(hood.counts)), hood.apart()
     if isinstance(voter, ClassVoter):
         return _means(hood, apart.tally(ones, voter.labels, voter.width), ks)
     return _means(hood, apart.sum(ones, voter.targets), ks)

@@ -7,8 +7,6 @@ from functools import partial
 from itertools import tee
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nearkin.cluster import partitions
 from nearkin.cluster.connection import Parcel, current, given, in_order, ready, relayed, send, task
 from nearkin.cluster.shards import Block, Errand, Haul
@@ -74,8 +72,7 @@ def _keep_quiet(*report: Any) -> None:
 
 def _for_no_rows(question: Question, model: Any, queries: Points, errand: Errand) -> Any:
     """Return the answer for no queries, which shows its shapes and types, without the cluster."""
-    base, none, nothing = model.casebase_, np.empty(0, np.int64), np.empty(0)
-    hood = Neighbourhood(errand.k or 1, np.zeros(1, np.int64), nothing, none, none, none, nothing)
+    base, hood = model.casebase_, Neighbourhood.empty(errand.k or 1)
     model = copy(model)
     model.casebase_ = Searched(base.template, base.n_rows, queries, hood)
     return question(model, queries)
