@@ -83,16 +83,14 @@ def command(
 
     from nearkin.cli.common import training
     from nearkin.cli.common.preparing import read_like, read_whole, write_back
-    from nearkin.cli.common.tables import resolve
+    from nearkin.cli.common.tables import resolve, resolve_targets
 
     check_outputs([output], [table, cases], force)
     source, cells = read_whole(table, reading, columns, [target, *filter(None, [group])])
     frame, settings = source.frame, source.settings
-    [target, *others] = resolve([target], frame.columns)
+    [target, *others] = resolve_targets([target], source)
     if others:
         raise click.UsageError("--target takes one column.")
-    if target in settings["columns"]:
-        raise ValueError(f"{target!r} is the target, so it takes no column option but --task.")
     known = training.has_targets(frame, [target])
     X, y = training.labelled(frame.filter(known) if known.any() else frame, [target])
     if group:

@@ -117,7 +117,7 @@ def command(
     score is that on held-out rows. The model file holds the training rows, but no ignored column.
     """
     from nearkin.cli.common import training
-    from nearkin.cli.common.tables import read_source, resolve
+    from nearkin.cli.common.tables import read_source, resolve, resolve_targets
 
     if "-" in (output, report):
         raise click.UsageError("A model or a report needs a file's name, not -.")
@@ -136,11 +136,7 @@ def command(
     source = read_source(spread or table, reading, columns, [*targets, *aside])
     names, settings = source.frame.columns, source.settings
     settings["n_jobs"] = threads or -1
-    predicted = resolve(targets, names)
-    if described := [name for name in predicted if name in settings["columns"]]:
-        raise ValueError(
-            f"{described[0]!r} is the target, so it takes no column option but --task."
-        )
+    predicted = resolve_targets(targets, source)
     X, y = training.labelled(spread.known(source.frame) if spread else source.frame, predicted)
     if len(X) < 2:
         raise ValueError("There is only one row to learn from. A model needs at least two.")

@@ -222,10 +222,15 @@ def check_target_apart(base: Casebase, y: Any) -> None:
             continue
         given = Column.of(np.asarray(y).reshape(-1, len(names))[:_COMPARED, at])
         if given.display() == base.table[name].take(slice(_COMPARED)).display():
-            raise ValueError(
-                f"The target {name!r} is also a column of X, so each row's own target would "
-                "choose its neighbours. Drop that column from X."
-            )
+            raise target_in_table(name)
+
+
+def target_in_table(name: str) -> ValueError:
+    """Return the error for a target that the distance would look at."""
+    return ValueError(
+        f"The target {name!r} is also a column of X, so each row's own target would choose its "
+        "neighbours. Drop that column from X."
+    )
 
 
 def check_lengths(n_rows: int, n_targets: int) -> None:

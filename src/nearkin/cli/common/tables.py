@@ -66,6 +66,15 @@ def read_source(
     return Source(frame, arguments, metadata)
 
 
+def resolve_targets(given: Iterable[str], source: Source) -> list[str]:
+    """Return the target columns, having checked that no column option describes one."""
+    targets = resolve(given, source.frame.columns)
+    for name in targets:
+        if name in source.settings["columns"]:
+            raise ValueError(f"{name!r} is the target, so it takes no column option but --task.")
+    return targets
+
+
 def settings(given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]) -> dict[str, Any]:
     """Return the ``columns`` argument and the constraints, under the table's own names."""
     columns: dict[str, dict[str, Any]] = {}

@@ -17,7 +17,7 @@ from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.casebase import Casebase, Progress
 from nearkin.models.constraints import Constraints
 from nearkin.models.kernels import Kernel, needs_beyond
-from nearkin.models.predictors import check_lengths, pack_voter, unpack_voter
+from nearkin.models.predictors import check_lengths, pack_voter, target_in_table, unpack_voter
 from nearkin.models.preparing.folds import blind_folds
 from nearkin.models.preparing.measures import gap_allowance, moments, with_powers
 from nearkin.models.preparing.sweep import answers, mean_distances
@@ -116,10 +116,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             )
         names, shown = target_names(y), base.table.names if base.table.named else ()
         for name in set(names).intersection(shown).difference(base.encoder.identifiers_):
-            raise ValueError(
-                f"The target {name!r} is also a column of X, so each row's own target would "
-                "choose its neighbours. Drop that column from X."
-            )
+            raise target_in_table(name)
         asked = self.n_neighbors
         if asked is None:
             asked = [k for k in _USUAL_KS if 2 * k <= base.n_rows] or 1
