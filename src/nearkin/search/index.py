@@ -227,7 +227,8 @@ class Index:
     def _check(self, queries: Points, leave_out: Ints | None, allowed: Mask | None) -> None:
         """Refuse what would make a kernel read out of bounds."""
         points = self.corpus.points
-        for name, asked, held in zip(Points._fields, queries, points, strict=False):
+        for name in Points._fields:
+            asked, held = getattr(queries, name), getattr(points, name)
             if asked.shape[1] != held.shape[1]:
                 raise ValueError(
                     f"The queries have {asked.shape[1]} columns of {name}, but the training rows "
