@@ -143,7 +143,7 @@ def test_repeated_rows_cost_an_entry_a_pattern():
 
 def test_bytes_are_searched_without_a_float_copy():
     rows = np.random.default_rng(0).integers(256, size=(100_000, 200), dtype=np.uint8)
-    index_of(rows[:500], algorithm="scan").search(Points.of(rows[:9]), 3)  # compile
+    index_of(rows, algorithm="scan").search(Points.of(rows[:9]), 3)  # compiling allocates too
     tracemalloc.start()
     index_of(rows, algorithm="scan").search(Points.of(rows[:9]), 3, n_jobs=2)
     peak = tracemalloc.get_traced_memory()[1]
