@@ -1,10 +1,12 @@
 """From a distance's name and the training rows to a fitted distance."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from nearkin.compiling import aligned, frozen_record
 from nearkin.distances import statistics
@@ -144,6 +146,11 @@ def _per_column(params: Mapping[str, Any], key: str, count: int) -> Floats:
     return values
 
 
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
 def _inverse(values: Floats) -> Floats:
     return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
 
@@ -182,7 +189,9 @@ def _terms(
         number = number * _inverse(_per_column(params, "V", d)) ** 0.5
     whitening = np.empty((0, 0))
     if kind == kinds.WHITENED:
-        whitening = _whitening(number, params, origin, over)
+        # BLAS's threads gain nothing on few columns, and would go on spinning through the search.
+        with _thread_pools().limit(limits=1 if d <= 128 else None, user_api="blas"):
+            whitening = _whitening(number, params, origin, over)
     return Terms(
         kind=kind,
         power=1.0 if name in ("cosine", "sqeuclidean") else power,

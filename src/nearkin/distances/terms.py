@@ -321,9 +321,10 @@ def _vectors(terms: Terms, query: Floats, values: Any) -> float:
         asked, held, scales = read(query, j), load(values, j), read(terms.scales, j)
         totals = totals + vector_terms(terms, asked, held, scales, unit)
         query_size = query_size + where(asked != 0.0, scales, 0.0)
-        row_size = row_size + where(held != 0.0, scales, 0.0)
-    sizes = lanes.total(query_size), lanes.total(row_size)
-    return vector_total(terms.kind, lanes.total(totals), sizes[0], sizes[1])
+        if terms.kind == JACCARD:
+            row_size = row_size + where(held != 0.0, scales, 0.0)
+    size = lanes.total(row_size) if terms.kind == JACCARD else unit
+    return vector_total(terms.kind, lanes.total(totals), lanes.total(query_size), size)
 
 
 @inlined
@@ -378,6 +379,8 @@ def measure(
         measure_plain(terms, probes.numbers[q], points.numbers, rows, totals)
         return
     for i in range(len(rows)):
+        if i + AHEAD < len(rows):
+            prefetch_point(points, rows[i + AHEAD])
         totals[i] = _total(terms, probes, q, points, rows[i])
 
 

@@ -11,8 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from nearkin.compiling import frozen, inlined, kernel
-from nearkin.distances import Points
+from nearkin.distances import Points, lanes
 from nearkin.distances.distance import BuiltinDistance, refuse_gaps
+from nearkin.distances.lanes import WIDTH
 from nearkin.distances.points import Floats, Ints
 from nearkin.distances.sparse import SparseRows, measure_sparse, row_size, sparse_term
 from nearkin.distances.terms import COSINE, JACCARD, LARGEST, SQUARES, UNEQUAL, Terms
@@ -109,6 +110,18 @@ def _ceiling(kind: int, bound: float, own: float, weight: float) -> tuple[float,
     return bound * (1 + _ROUNDING) - own * (1 - _ROUNDING) + 1e-300, _ROUNDING
 
 
+@inlined
+def _promising(sums: Floats, count: int) -> float:
+    """Return a value that ``count`` sums or a few times more reach: the worst of so many bests."""
+    span, worst = len(sums) // count // WIDTH * WIDTH, -np.inf
+    for part in range(count if span else 0):
+        best = lanes.spread(-np.inf)
+        for i in range(part * span, (part + 1) * span, WIDTH):
+            best = lanes.larger(0.0 - lanes.read(sums, i), best)
+        worst = max(worst, -lanes.largest(best))
+    return worst
+
+
 @kernel
 def _search(
     terms: Terms,
@@ -126,6 +139,7 @@ def _search(
     row: Any,
     total: Floats,
 ) -> None:
+    batches = -(-len(sums) // _BATCH)
     for q in range(len(pool.sizes)):
         for i in range(len(sums)):
             sums[i] = alone[i]
@@ -141,14 +155,16 @@ def _search(
                 sums,
             )
         a, b = _ceiling(terms.kind, pool.bounds[q], own, weight)
-        for start in range(0, len(sums), _BATCH):
+        promising = _promising(sums, pool.k + pool.beyond)
+        for step in range(2 * batches):  # the promising rows first, for a good bound on the rest
+            start, early = step % batches * _BATCH, step < batches
             some, sizes, passed = sums[start : start + _BATCH], alone[start : start + _BATCH], 0
             for i in range(len(some)):
-                passed += not some[i] > a + b * sizes[i]
+                passed += ((some[i] <= promising) == early) & (not some[i] > a + b * sizes[i])
             for i in range(start, start + len(some) if passed else start):
-                if sums[i] > a + b * alone[i] or (len(live) and not live[i]):
+                if (sums[i] <= promising) != early or sums[i] > a + b * alone[i]:
                     continue
-                if eligible(limits, q, keys[i]):
+                if (not len(live) or live[i]) and eligible(limits, q, keys[i]):
                     row[0] = i
                     measure_sparse(terms, weight, asked, query, held, row, total)
                     offer(pool, q, row, total)

@@ -54,7 +54,7 @@ class Job:
         if plan.seconds and seconds * count > _WORTH_THREADS:
             threads = count_threads(n_jobs)  # each gets the same number of tasks
             size = min(size, max(6, int(_LONGEST_TASK / seconds)))
-            rounds = max(-(-count // (size * threads)), min(int(seconds * count / 4e-3), 4))
+            rounds = max(-(-count // (size * threads)), min(int(seconds * count / 4e-3), 8))
             size = -(-count // (rounds * threads))
         else:
             n_jobs = 1

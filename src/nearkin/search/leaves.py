@@ -166,7 +166,7 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
             apart = lanes.larger(abs(read(sample[i], j) - read(sample[i - 1], j)), apart)
         if lanes.largest(apart) > 0:
             logs, pairs = logs + math.log(lanes.largest(apart)), pairs + 1
-    typical = max(8 * lanes.largest(deviation), 1.4 * math.exp(logs / max(pairs, 1)) * (pairs > 0))
+    typical = max(7 * lanes.largest(deviation), 1.4 * math.exp(logs / max(pairs, 1)) * (pairs > 0))
     return float(min(1.1 * lanes.largest(widest), typical))
 
 
@@ -192,8 +192,10 @@ def _choose_grid(norm: int, leaves: Leaves, leaf: int, sample: Floats, notes: Fl
     half = 127 * step
     for j in range(0, len(centres), WIDTH):
         low, high, mean = read(lows, j), read(highs, j), read(centres, j)
-        centre = lanes.clipped(mean, low + half, high - half)
-        centre = where(high - low > 2 * half, centre, (low + high) / 2.0)
+        ends = low + half, high - half  # near the mean, covering all of the sample that it can
+        centre = lanes.clipped(
+            mean, lanes.smaller(ends[0], ends[1]), lanes.larger(ends[0], ends[1])
+        )
         write(centres, j, spread(127.0) if norm == UNEQUAL else where(high >= low, centre, 0.0))
         write(halves, j, where(high >= low, half, 0.0))
 

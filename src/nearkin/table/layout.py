@@ -223,7 +223,7 @@ class Layout:
         if cells.size < 1 << 16:
             if not np.count_nonzero(np.isinf(cells)):
                 return
-        elif -np.inf < np.fmin.reduce(cells, None) and np.fmax.reduce(cells, None) < np.inf:
+        elif not any(np.isinf(part).any() for part in np.array_split(cells, cells.size >> 16)):
             return
         infinite = np.nonzero(np.isinf(cells))
         slots = infinite[1] if cells is numbers else numbers.indices[infinite]
