@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from functools import partial
 from statistics import geometric_mean
 
@@ -17,7 +18,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 from workloads import HEADLINE, WORKLOADS, normal
 
-from nearkin import KNNClassifier, NearestNeighbors
+from nearkin import KNNClassifier, NearestNeighbors, NearkinWarning
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt"}
 ratios = {}
@@ -188,4 +189,5 @@ CASES = {f"peers: {name}": partial(against_peers, name) for name in WORKLOADS} |
 }
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", NearkinWarning)  # of queries with few eligible rows
     main(CASES)

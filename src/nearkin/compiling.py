@@ -40,7 +40,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Load machine code without importing Numba's compiler, which is slow to import."""
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            loaded = self._load_overload(signature, context)
+            # Two processes that save at the same moment can file one's code under the other's key.
+            return loaded if loaded and loaded.signature.args == tuple(signature) else None
 
 
 def kernel(function: Function) -> Function:

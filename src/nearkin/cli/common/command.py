@@ -1,5 +1,6 @@
 """How every command is declared, and how it starts and ends."""
 
+import atexit
 import gc
 import os
 import signal
@@ -75,6 +76,7 @@ def _import_library() -> None:
         import_module("polars")
         gc.freeze()
         gc.enable()
+        atexit.register(gc.freeze)  # nor is there any need to collect on the way out
 
 
 def examples(*lines: str) -> str:
