@@ -56,10 +56,15 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int
 
     count = min(count_threads(n_jobs), len(tasks))
     helpers = [Thread(target=drain, daemon=True) for _ in range(count - 1)]
-    for helper in helpers:
-        helper.start()
-    drain()
-    for helper in helpers:
-        helper.join()
+    try:  # Ctrl-C may also come while a helper is started or awaited
+        for helper in helpers:
+            helper.start()
+        drain()
+        for helper in helpers:
+            helper.join()
+    except BaseException as error:
+        errors.append(error)
+        for helper in filter(Thread.is_alive, helpers):
+            helper.join()
     if errors:
         raise errors[0]
