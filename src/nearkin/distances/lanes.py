@@ -28,7 +28,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
     """The Numba type of eight float64 values."""
 
 
-_LANES = _LanesType("lanes")
+LANES = _LanesType("lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
@@ -75,7 +75,7 @@ def _define(function: Any, result: Any, emit: Callable[..., Any]) -> None:
     def typer(left: Any, right: Any) -> Any:
         return result if (left, right) in pairs else None
 
-    pairs = [(_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)]
+    pairs = [(LANES, LANES), (LANES, types.float64), (types.float64, LANES)]
     type_callable(function)(lambda _: typer)
     for pair in pairs:
         lower_builtin(function, *pair)(_lower(emit))
@@ -94,12 +94,12 @@ def _llvm(name: str) -> Callable[..., Any]:
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _name), _LANES, getattr(ir.IRBuilder, _instruction))
+    _define(getattr(operator, _name), LANES, getattr(ir.IRBuilder, _instruction))
 for _name, _symbol in {"eq": "==", "ne": "!=", "le": "<=", "ge": ">=", "gt": ">"}.items():
     _define(getattr(operator, _name), types.int64, _compare(_symbol))
-_define(operator.pow, _LANES, _llvm("pow"))
-type_callable(abs)(lambda _: lambda value: _LANES if value == _LANES else None)
-lower_builtin(abs, _LANES)(_lower(_llvm("fabs")))
+_define(operator.pow, LANES, _llvm("pow"))
+type_callable(abs)(lambda _: lambda value: LANES if value == LANES else None)
+lower_builtin(abs, LANES)(_lower(_llvm("fabs")))
 
 
 def _operation(result: Any, emit: Callable[..., Any], count: int = 1) -> Any:
@@ -134,15 +134,16 @@ def _bits(builder: Any, mask: Any) -> Any:
     return builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), _BITS)
 
 
-spread = _operation(_LANES, lambda _, value: value)
+spread = _operation(LANES, lambda _, value: value)
 first = _operation(types.float64, lambda builder, lanes: builder.extract_element(lanes, I32(0)))
 total = _operation(types.float64, _folded(ir.IRBuilder.fadd))
 largest = _operation(types.float64, _folded(_pick(">")))
-sqrt, floor, rounded = (_operation(_LANES, _llvm(name)) for name in ("sqrt", "floor", "rint"))
-fused = _operation(_LANES, _llvm("fmuladd"), 3)
-where = _operation(_LANES, lambda builder, m, a, b: builder.select(_bits(builder, m), a, b), 3)
+sqrt, floor, rounded = (_operation(LANES, _llvm(name)) for name in ("sqrt", "floor", "rint"))
+count_bits = _operation(types.int64, lambda builder, mask: builder.ctpop(mask))
+fused = _operation(LANES, _llvm("fmuladd"), 3)
+where = _operation(LANES, lambda builder, m, a, b: builder.select(_bits(builder, m), a, b), 3)
 # Where either operand is NaN, these two give the second.
-larger, smaller = _operation(_LANES, _pick(">"), 2), _operation(_LANES, _pick("<"), 2)
+larger, smaller = _operation(LANES, _pick(">"), 2), _operation(LANES, _pick("<"), 2)
 
 
 @intrinsic
@@ -166,19 +167,19 @@ def load(_: Any, values: Any, start: Any) -> Any:
         widen = builder.uitofp if values.dtype == types.uint8 else builder.fpext
         return widen(builder.load(result), _VECTOR)
 
-    return _LANES(values, types.int64), emit
+    return LANES(values, types.int64), emit
 
 
 @intrinsic
 def read(_: Any, values: Any, start: Any) -> Any:
-    """Read eight float64 values, counting through the whole array. All eight must be there."""
+    """Read eight of float64 or int32, counting through the whole array. All must be there."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(
-            address(context, builder, values, arguments[0], arguments[1], _VECTOR), align=8
-        )
+        stored = ir.VectorType(context.get_value_type(values.dtype), WIDTH)
+        found = builder.load(address(context, builder, values, *arguments, stored), align=4)
+        return builder.sitofp(found, _VECTOR) if values.dtype == types.int32 else found
 
-    return _LANES(values, types.int64), emit
+    return LANES(values, types.int64), emit
 
 
 @intrinsic
@@ -187,12 +188,13 @@ def write(_: Any, values: Any, start: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, offset, vector = arguments
+        if values.dtype != types.float64:
+            vector = builder.fptosi(vector, ir.VectorType(I32, WIDTH))
         if values.dtype == types.uint8:
-            whole = builder.fptosi(vector, ir.VectorType(I32, WIDTH))
-            vector = builder.trunc(whole, ir.VectorType(ir.IntType(8), WIDTH))
+            vector = builder.trunc(vector, ir.VectorType(ir.IntType(8), WIDTH))
         builder.store(vector, address(context, builder, values, array, offset, vector.type), 1)
 
-    return types.void(values, types.int64, _LANES), emit
+    return types.void(values, types.int64, LANES), emit
 
 
 @intrinsic

@@ -1,6 +1,5 @@
 """One search under way: cut the queries into blocks, fill a pool for each, hand on the result."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from nearkin.distances import Points
 from nearkin.distances.points import Floats, Ints
 from nearkin.search.duplicates import Copies
 from nearkin.search.neighbourhood import Neighbourhood
-from nearkin.search.pool import Pool
+from nearkin.search.pool import MOST_ORDERED, Pool
 from nearkin.search.searcher import Plan
 from nearkin.threads import count_threads, run_tasks, spans
 
@@ -40,15 +39,14 @@ class Job:
     visit: Visit
     progress: Progress
     wanted: int = 0  # the candidates that fix a query's bound
-    sortable: int = 0  # keeping candidates sorted costs their square, so more are sorted last
     room: int = 0  # for a query's candidates at its first try
 
     def run(self, n_jobs: int | None) -> None:
         """Visit every query once."""
         n, count, plan = self.n_rows, self.queries.n_rows, self.plan
         wanted = self.wanted = min((self.k or n) + (self.leave_out is not None), n)
-        self.sortable = max(1024, 6 * math.isqrt(n))
-        room = 64 if self.k is None else wanted * 9 // 8 + 2 if wanted <= self.sortable else n + 1
+        room = 64 if self.k is None else wanted * 9 // 8 + 2
+        room = room if room <= MOST_ORDERED else wanted * 3 // 2 + 16
         self.room = min(room, (len(self.copies.heads) or n) + 1)
         seconds, size = plan.seconds + wanted * 1e-7 * (self.k is not None), plan.block
         if plan.seconds and seconds * count > _WORTH_THREADS:
@@ -75,8 +73,7 @@ class Job:
             for span in spans(len(positions), size):
                 self._search(positions[span], room, bounds[span])
             return
-        ordered = room <= 2 * self.sortable or self.wanted <= self.sortable
-        pool = Pool.empty(self.wanted, self.beyond, ordered, self.power, room, bounds)
+        pool = Pool.empty(self.wanted, self.beyond, self.power, room, bounds)
         block = self.queries if self.queries.n_rows == 1 else self.queries.take(positions).frozen()
         self.plan.fill(block, positions, pool)
         own = _NOBODY if self.leave_out is None else frozen(self.leave_out[positions], np.int64)

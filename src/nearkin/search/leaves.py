@@ -142,9 +142,23 @@ def encode(
 
 
 @inlined
+def _typical_difference(sample: Floats) -> float:
+    """Return the geometric mean of two rows' largest difference, which sees rare ones too."""
+    logs, pairs = 0.0, 0
+    for i in range(1, min(len(sample), 32)):
+        apart = spread(0.0)
+        for j in range(0, sample.shape[1], WIDTH):
+            apart = lanes.larger(abs(read(sample[i], j) - read(sample[i - 1], j)), apart)
+        if lanes.largest(apart) > 0:
+            logs, pairs = logs + math.log(lanes.largest(apart)), pairs + 1
+    return math.exp(logs / pairs) if pairs else np.inf
+
+
+@inlined
 def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> float:
     """Write each coordinate's extremes and mean, and return a side that fits typical rows."""
     widest = deviation = spread(0.0)
+    typical = _typical_difference(sample)
     for j in range(0, len(means), WIDTH):
         low, high, count, sums = spread(np.inf), spread(-np.inf), spread(0.0), spread(0.0)
         for i in range(len(sample)):
@@ -153,21 +167,14 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
             count = count + where(values == values, 1.0, 0.0)
             sums = sums + where(values == values, values, 0.0)
         mean, sums = sums / count, spread(0.0)
-        for i in range(len(sample)):
-            sums = sums + lanes.larger(abs(read(sample[i], j) - mean), 0.0)
+        for i in range(len(sample)):  # from row to row and capped, or one outlier would decide it
+            apart = abs(read(sample[i], j) - read(sample[(i + len(sample) // 2) % len(sample)], j))
+            sums = sums + lanes.smaller(lanes.larger(apart, 0.0), 3 * typical)
         widest, deviation = lanes.larger(high - low, widest), lanes.larger(sums / count, deviation)
         write(lows, j, low)
         write(highs, j, high)
         write(means, j, mean)
-    logs, pairs = 0.0, 0  # of the largest difference between two rows: this sees rare ones too
-    for i in range(1, min(len(sample), 32)):
-        apart = spread(0.0)
-        for j in range(0, len(means), WIDTH):
-            apart = lanes.larger(abs(read(sample[i], j) - read(sample[i - 1], j)), apart)
-        if lanes.largest(apart) > 0:
-            logs, pairs = logs + math.log(lanes.largest(apart)), pairs + 1
-    typical = max(7 * lanes.largest(deviation), 1.4 * math.exp(logs / max(pairs, 1)) * (pairs > 0))
-    return float(min(1.1 * lanes.largest(widest), typical))
+    return float(min(1.1 * lanes.largest(widest), max(5 * lanes.largest(deviation), 1.4 * typical)))
 
 
 @inlined

@@ -1,8 +1,9 @@
 """Each query's best candidates so far, and the bound that they put on the rest of the search.
 
-A query's candidates stay sorted by a branch-free vector insertion, so its bound is always fresh.
-The pool cannot grow inside a kernel: where ties overfill it, it counts what spills, and the index
-searches those queries again with enough room.
+A few candidates stay sorted by a branch-free vector insertion, so their bound is always fresh.
+Many are appended, thinned now and then, and sorted last. The pool cannot grow inside a kernel:
+where ties overfill it, it counts what spills, and the index searches those queries again with
+enough room.
 """
 
 from typing import Any, NamedTuple, Self
@@ -13,7 +14,8 @@ from numba import types
 from numpy.typing import NDArray
 
 from nearkin.compiling import aligned, inlined, intrinsic, kernel
-from nearkin.distances.lanes import I32, address, repeated, shuffled
+from nearkin.distances import lanes
+from nearkin.distances.lanes import I32, WIDTH, address, count_bits, read, repeated, shuffled
 from nearkin.distances.points import Floats, Ints
 from nearkin.distances.terms import root
 from nearkin.search.duplicates import Copies
@@ -21,6 +23,8 @@ from nearkin.search.groups import TIE, cut_at
 from nearkin.search.neighbourhood import Neighbourhood
 
 STRIDE = 16
+MOST_ORDERED = 80  # room; keeping candidates sorted costs their square
+_AS_THEY_ARE = np.empty((0, 0), np.int64)
 
 
 class Pool(NamedTuple):
@@ -39,31 +43,28 @@ class Pool(NamedTuple):
     bounds: Floats  # no row with a larger total matters
 
     @classmethod
-    def empty(
-        cls, k: int, beyond: bool, ordered: bool, power: float, room: int, bounds: Floats
-    ) -> Self:
+    def empty(cls, k: int, beyond: bool, power: float, room: int, bounds: Floats) -> Self:
         """Make a pool for queries with the given first bounds."""
         count, room = len(bounds), -(-room // STRIDE) * STRIDE
         totals, rows = aligned((count, room)), aligned((count, room), np.int32)
         totals.fill(np.inf)
         sizes, spills = np.zeros(count, np.int64), np.zeros(count, np.int64)
         state = totals, rows, sizes, spills, np.zeros(count), bounds
-        return cls(k, beyond, ordered, power, TIE**power * (1 + 1e-13), *state)
+        return cls(k, beyond, room <= MOST_ORDERED, power, TIE**power * (1 + 1e-13), *state)
 
     def neighbourhood(
         self, k: int, loose: bool, copies: Copies, leave_out: Ints
     ) -> tuple[Neighbourhood, bool]:
         """Return what was found, and whether all of it is there."""
+        order = _AS_THEY_ARE
         if not self.ordered:
-            order = np.argsort(self.totals, axis=1)
-            self.rows[:] = np.take_along_axis(self.rows, order, axis=1)
-            self.totals[:] = np.take_along_axis(self.totals, order, axis=1)
+            order = np.argsort(self.totals[:, : self.sizes.max()], axis=1)
         count = len(self.sizes)
         room = int(self.sizes[0] + 1 if count == 1 else self.sizes.sum() + count) + 1
         starts, beyond, distances = np.empty(count + 1, np.int64), np.empty(count), np.empty(room)
         firsts, counts = np.empty(room, np.int64), np.empty(room, np.int64)
         found = starts, distances, firsts, counts, beyond
-        end, whole, finite = _entries(self, copies, leave_out, k, loose, *found)
+        end, whole, finite = _entries(self, order, copies, leave_out, k, loose, *found)
         if not finite:
             raise ValueError(
                 "A distance is too large for a float64. Scale the columns, or lower the power p."
@@ -101,15 +102,22 @@ def _insert(_: Any, totals: Any, rows: Any, at: Any, below: Any, new: Any) -> An
 
 
 @inlined
-def offer(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
-    """Keep those of ``rows`` that are within query ``q``'s bound, and tighten it."""
+def _spill(pool: Pool, q: int, total: float, bound: float) -> None:
+    """Count a candidate that found no room, forgetting earlier ones that no longer matter."""
+    if pool.spills[q] == 0 or pool.spilled[q] > bound:
+        pool.spills[q], pool.spilled[q] = 0, np.inf
+    pool.spills[q], pool.spilled[q] = pool.spills[q] + 1, min(pool.spilled[q], total)
+
+
+@inlined
+def _offer_in_order(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
     held, room = pool.totals[q], pool.totals.shape[1]
     size, bound, k = pool.sizes[q], pool.bounds[q], pool.k
     for i in range(len(rows)):
         total, new = totals[i], (totals[i], np.int32(rows[i]))
         if not total <= bound:
             continue
-        if pool.ordered and total < np.inf:
+        if total < np.inf:
             at = q * room + (size & -STRIDE)
             while True:
                 below = (-np.inf, np.int32(0))
@@ -122,7 +130,7 @@ def offer(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
         else:
             held[size], pool.rows[q, size] = new
         size += 1
-        if size >= k and pool.ordered:
+        if size >= k:
             ties = held[k - 1] * pool.tie
             while size > k + pool.beyond and held[size - 1 - pool.beyond] > ties:
                 size -= 1
@@ -132,11 +140,83 @@ def offer(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
                 bound = held[size - 1]
         if size == room:
             size -= 1
-            if pool.spills[q] == 0 or pool.spilled[q] > bound:
-                pool.spills[q], pool.spilled[q] = 0, np.inf
-            pool.spills[q] += 1
-            pool.spilled[q], held[size] = min(pool.spilled[q], held[size]), np.inf
+            _spill(pool, q, held[size], bound)
+            held[size] = np.inf
     pool.sizes[q], pool.bounds[q] = size, bound
+
+
+@inlined
+def _near_kth(held: Floats, size: int, k: int) -> float:
+    """Return a total that ``k`` of the first ``size``, or a few more, do not exceed."""
+    least, most = lanes.spread(np.inf), lanes.spread(0.0)
+    for j in range(0, size, WIDTH):
+        values = read(held, j)
+        least = lanes.smaller(values, least)
+        most = lanes.larger(lanes.where(values == np.inf, 0.0, values), most)
+    low, high, under, within = -lanes.largest(0.0 - least), lanes.largest(most), 0, size
+    found = np.inf
+    for attempt in range(32):  # by interpolation, and by halving where that is slow
+        share = (k + k // 64 + 1 - under) / (within - under) if attempt % 3 < 2 else 0.5
+        trial, count = low + (high - low) * min(share, 1.0), 0
+        for j in range(0, size, WIDTH):
+            count += count_bits(read(held, j) <= trial)
+        if count < k:
+            low, under = trial, count
+            continue
+        found, high, within = trial, trial, count
+        if count <= k + k // 32 + 2 or high <= low:
+            break
+    return found
+
+
+@kernel
+def _thin(pool: Pool, q: int) -> None:
+    """Tighten the bound of a query whose candidates are in no order, and drop those beyond it."""
+    held, rows, size, kept = pool.totals[q], pool.rows[q], pool.sizes[q], np.uint32(0)
+    bound = _near_kth(held, size, pool.k) * pool.tie
+    if pool.beyond:
+        after = lanes.spread(np.inf)
+        for j in range(0, size, WIDTH):
+            after = lanes.smaller(lanes.where(read(held, j) > bound, read(held, j), np.inf), after)
+        bound = -lanes.largest(0.0 - after)
+    bound = pool.bounds[q] = min(bound, pool.bounds[q])
+    for i in range(size):
+        total = held[i]
+        held[i], held[kept], rows[kept] = np.inf, total, rows[i]
+        kept = np.uint32(kept + (total <= bound))
+    if kept < size:
+        held[kept] = np.inf
+    pool.sizes[q] = kept
+
+
+@inlined
+def _append(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
+    held, kept, last = pool.totals[q], pool.rows[q], pool.totals.shape[1] - 1
+    before = size = pool.sizes[q]
+    bound = pool.bounds[q]
+    for i in range(len(rows)):
+        if size == last and totals[i] <= bound:
+            if size >= pool.k and not pool.spills[q]:
+                held[size], pool.sizes[q] = np.inf, size
+                _thin(pool, q)
+                before, size, bound = pool.sizes[q], pool.sizes[q], pool.bounds[q]
+            if size == last:
+                _spill(pool, q, totals[i], bound)
+                continue
+        held[np.uint32(size)], kept[np.uint32(size)] = totals[i], rows[i]
+        size += totals[i] <= bound
+    held[size], pool.sizes[q], often = np.inf, size, pool.k // 8 + 4
+    if (size - pool.k) // often > (before - pool.k) // often and size >= pool.k:
+        _thin(pool, q)
+
+
+@inlined
+def offer(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
+    """Keep those of ``rows`` that are within query ``q``'s bound, and tighten it."""
+    if pool.ordered:
+        _offer_in_order(pool, q, rows, totals)
+    else:
+        _append(pool, q, rows, totals)
 
 
 @kernel
@@ -158,6 +238,7 @@ def _position(members: Ints, low: int, high: int, row: int) -> int:
 @kernel
 def _entries(
     pool: Pool,
+    order: Ints,
     copies: Copies,
     leave_out: Ints,
     k: int,
@@ -176,7 +257,8 @@ def _entries(
             pool.spills[q] = 0
         whole &= pool.spills[q] == 0
         own = leave_out[q] if len(leave_out) else -1
-        for i in range(pool.sizes[q]):
+        for place in range(pool.sizes[q]):
+            i = place if pool.ordered else order[q, place]
             row = pool.rows[q, i]
             first, end, distance = np.int64(row), row + 1, root(pool.totals[q, i], pool.power)
             if len(copies.bundles):

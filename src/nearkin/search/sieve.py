@@ -5,13 +5,14 @@ in float64. Where many do, the best few go first, which raises the floor for the
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nearkin.compiling import inlined
 from nearkin.distances import lanes
-from nearkin.distances.lanes import WIDTH, read, spread, where
+from nearkin.distances.lanes import WIDTH, count_bits, read, spread, where, write
 from nearkin.distances.points import Floats
 from nearkin.distances.terms import (
     ABSOLUTE,
@@ -32,10 +33,10 @@ from nearkin.search.tiles import (
     ROWS,
     SHRUNK,
     at_least,
-    count_bits,
+    read_byte,
     sweep,
 )
-from nearkin.search.tree import norm_term
+from nearkin.search.tree import norm_term, to_interval
 from nearkin.search.workspace import REACH, Block, Held, Scratch, refresh
 
 _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
@@ -43,26 +44,30 @@ _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
 # A query's gauge: a row at a total t on the grid scores at least _ZERO - _RATE * t. _ERROR is the
 # distance that rounding can hide, and _OUTSIDE the total that lies off the grid. _LEAST is the
 # score being decided down to; the first query's _GUESS is how far below _ZERO that lay last time.
-_ZERO, _RATE, _ERROR, _OUTSIDE, _LEAST, _GUESS = range(6)
+_ZERO, _RATE, _ERROR, _OUTSIDE, _LEAST, _GUESS, _CLIPPED = range(7)
+
+
+@inlined
+def _unseen_terms(held: Held, leaf: int, at: Floats, clipped: bool, j: int) -> Any:
+    """Return what eight coordinates add to every row's total, beyond what the codes show.
+
+    That is the way to the leaf's box if a coordinate is left out and, if the query is ``clipped``,
+    what clipping takes off that way.
+    """
+    norm, node = held.sketch.norm, held.tree.leaf_nodes[leaf]
+    low, high = read(held.tree.lows[node], j), read(held.tree.highs[node], j)
+    centre, half = read(held.leaves.centres[leaf], j), read(held.leaves.halves[leaf], j)
+    point = read(at, j)
+    coded = lanes.clipped(point, centre - half, centre + half) if clipped else point
+    shown = where(half > 0.0, norm_term(norm, to_interval(coded, low, high)), 0.0)
+    return norm_term(norm, to_interval(point, low, high)) - shown
 
 
 @inlined
 def _outside(held: Held, leaf: int, at: Floats, clipped: bool) -> float:
-    """Return the part of every row's total that the codes do not show.
-
-    That is the way to the leaf's box in the coordinates that it leaves out and, if the query is
-    ``clipped``, the way to box and cube together in the others.
-    """
-    norm, node = held.sketch.norm, held.tree.leaf_nodes[leaf]
-    centres, halves, totals = held.leaves.centres[leaf], held.leaves.halves[leaf], spread(0.0)
+    totals = spread(0.0)
     for j in range(0, len(at), WIDTH):
-        point, centre, half = read(at, j), read(centres, j), read(halves, j)
-        half = half if clipped else where(half > 0.0, np.inf, 0.0)
-        low = lanes.smaller(read(held.tree.lows[node], j), centre - half)
-        high = lanes.larger(read(held.tree.highs[node], j), centre + half)
-        totals = totals + norm_term(
-            norm, lanes.larger(low - point, lanes.larger(point - high, 0.0))
-        )
+        totals = totals + _unseen_terms(held, leaf, at, clipped, j)
     return float(lanes.total(totals)) * (1 - 1e-9)
 
 
@@ -97,6 +102,7 @@ def _load(held: Held, scratch: Scratch, leaf: int, products: bool, i: int, at: F
             break
         shift = math.frexp(widest / 126)[1]
     scratch.shifts[i], gauge[_OUTSIDE] = shift, 0.0
+    gauge[_CLIPPED] = cut_off if products and not shift else 0.0
     gauge[_ZERO], gauge[_RATE], gauge[_ERROR] = 0.0, 1.0, error + errors[ROUNDING] + 1e-4
     if shift:  # its rounding then matters only through its product with a row's codes
         squares = length * shrink * (1 - 1e-12) - 2 * (error * errors[LENGTH] + 1)
@@ -157,28 +163,76 @@ def _threshold(scratch: Scratch, i: int, wanted: int) -> int:
 
 
 @inlined
-def _shortlist(held: Held, block: Block, scratch: Scratch, first: int, i: int, q: int) -> None:
-    """Mark a query's candidates, and choose the score down to which they are decided first."""
-    floor, wanted, count = scratch.floors[i], block.pool.k + block.pool.beyond, 0
+def _unclip(held: Held, scratch: Scratch, leaf: int, i: int, at: Floats) -> None:
+    """Give a clipped query's scores back what it lost, for rows that were not clipped with it."""
+    leaves, gauge, step = held.leaves, scratch.gauges[i], held.leaves.steps[leaf]
+    places, offsets, counted, count = scratch.clips[0], scratch.clips[1], scratch.clips[2], 0
+    for j in range(0, len(at), WIDTH):
+        write(counted, j, _unseen_terms(held, leaf, at, True, j) / step / step)
+    depth, picked = leaves.depths[leaf], 4 * leaves.depths[leaf] < leaves.columns.shape[1]
+    for place in range(4 * depth):
+        j = leaves.columns[leaf, place] if picked else place
+        offset = (at[j] - leaves.centres[leaf, j]) / step
+        places[count], offsets[count], counted[count] = place, offset, counted[j]
+        count += (abs(offset) > 128) & (leaves.halves[leaf, j] > 0)
+    scores, first = scratch.scores[i], leaves.panels[leaf] * ROWS * leaves.columns.shape[1] // 4
     for hit in range(scratch.hits[i]):
-        admitted = _admitted(held, block, q, first + scratch.hit_panels[i, hit])
-        scratch.masks[i, hit] = admitted & at_least(scratch.scores[i], hit * ROWS, floor)
-        count += count_bits(scratch.masks[i, hit])
-    choosy = block.pool.ordered and count > 2 * wanted + 8
-    scratch.gauges[i, _LEAST] = _threshold(scratch, i, wanted) if choosy else floor
+        panel = first + scratch.hit_panels[i, hit] * ROWS * depth
+        for lane in range(0, ROWS, WIDTH):
+            coded = lanes.larger((gauge[_ZERO] - read(scores, hit * ROWS + lane)) * 2.0, 0.0)
+            near = lanes.larger(lanes.sqrt(coded) - gauge[_ERROR], 0.0)
+            total = near * near
+            for c in range(count):
+                place, lost = int(places[c]), abs(offsets[c]) - 127
+                byte = read_byte(leaves.codes, panel + (place >> 2) * ROWS + lane, place & 3)
+                inside = 255.0 - byte if offsets[c] > 0 else byte - 1.0
+                more = (inside * 2.0 + (lost - 1)) * (lost * (1 - 1e-9)) - counted[c]
+                total = total + where(inside > 0.0, lanes.larger(more, 0.0), 0.0)
+            write(scores, hit * ROWS + lane, lanes.larger(total * -0.5, _LOWEST + 1.0))
+    gauge[_ZERO], gauge[_ERROR] = 0.0, 1e-4
+
+
+@inlined
+def _mark(scratch: Scratch, i: int) -> int:
+    """Unmark the candidates that are below a query's floor, and return how many are left."""
+    masks, count = scratch.masks[i], 0
+    for hit in range(scratch.hits[i]):
+        masks[hit] &= at_least(scratch.scores[i], hit * ROWS, scratch.floors[i])
+        count += count_bits(masks[hit])
+    return count
+
+
+@inlined
+def _shortlist(held: Held, block: Block, scratch: Scratch, leaf: int, i: int, q: int) -> None:
+    """Mark a query's candidates, and choose the score down to which they are decided first."""
+    gauge, first = scratch.gauges[i], held.leaves.panels[leaf]
+    for hit in range(scratch.hits[i]):
+        scratch.masks[i, hit] = _admitted(held, block, q, first + scratch.hit_panels[i, hit])
+    count, wanted = _mark(scratch, i), block.pool.k + block.pool.beyond
+    if gauge[_CLIPPED] > 64 and count > 4 * scratch.hits[i]:
+        _unclip(held, scratch, leaf, i, block.at[q])
+        scratch.floors[i] = _floor(SQUARES, gauge, held.leaves.steps[leaf], block.notes[REACH, q])
+        count = _mark(scratch, i)
+    gauge[_LEAST] = _threshold(scratch, i, wanted) if count > 2 * wanted + 8 else scratch.floors[i]
 
 
 @inlined
 def _fetch(held: Held, scratch: Scratch, first: int, i: int) -> None:
     """List the candidates that reach the chosen score, and start fetching their rows."""
-    rows, masks, count = scratch.rows[i], scratch.masks[i], 0
+    rows, masks, count = scratch.rows[i], scratch.masks[i], np.uint32(0)
+    scores, least = scratch.scores[i], int(scratch.gauges[i, _LEAST])
     for hit in range(scratch.hits[i]):
-        mask = masks[hit] & at_least(scratch.scores[i], hit * ROWS, int(scratch.gauges[i, _LEAST]))
+        mask = masks[hit] & at_least(scores, hit * ROWS, least)
         masks[hit] ^= mask
-        slots = held.leaves.rows[(first + scratch.hit_panels[i, hit]) * ROWS :]
-        while mask:
-            rows[count] = slots[trailing_zeros(mask)]
-            mask, count = mask & (mask - 1), count + 1
+        slot, at = (first + scratch.hit_panels[i, hit]) * ROWS, count
+        count = np.uint32(count + count_bits(mask))
+        while True:  # four at a time, wanted or not, since the exit is hard to predict
+            for _ in range(4):
+                rows[at], mask, at = slot + trailing_zeros(mask), mask & (mask - 1), np.uint32(at + 1)
+            if not mask:
+                break
+    for j in range(count):
+        rows[j] = held.leaves.rows[np.uint32(rows[j])]
     for row in rows[: min(count, AHEAD)]:
         prefetch_point(held.points, row)
     rows[-1] = count
@@ -219,7 +273,7 @@ def sift_leaf(held: Held, block: Block, scratch: Scratch, leaf: int, queries: Wo
     sweep(mode, given + scratch[:6], (panels, leaves.depths[leaf], scratch.words.shape[2], stride))
     again = False
     for i, q in enumerate(queries):
-        _shortlist(held, block, scratch, first, i, q)
+        _shortlist(held, block, scratch, leaf, i, q)
         again |= scratch.hits[i] > 0
     while again:  # all six fetch before any decides, so that their waits overlap
         again = False

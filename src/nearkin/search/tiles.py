@@ -20,7 +20,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
 from nearkin.compiling import intrinsic, kernel
-from nearkin.distances.lanes import I32, I64, address, call, repeated
+from nearkin.distances.lanes import I32, I64, LANES, WIDTH, address, call, repeated
 from nearkin.distances.terms import ABSOLUTE, LARGEST, SQUARES, UNEQUAL
 
 QUERIES, ROWS = 6, 64
@@ -267,6 +267,13 @@ def at_least(_: Any, scores: Any, start: Any, floor: Any) -> Any:
 
 
 @intrinsic
-def count_bits(_: Any, mask: Any) -> Any:
-    """Return the number of bits that are set."""
-    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+def read_byte(_: Any, words: Any, start: Any, byte: Any) -> Any:
+    """Read one of the four bytes of each of eight words."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = address(context, builder, words, *arguments[:2], ir.VectorType(I32, WIDTH))
+        shift = repeated(builder, builder.trunc(builder.mul(arguments[2], I64(8)), I32), WIDTH)
+        moved = builder.lshr(builder.load(pointer, align=4), shift)
+        return builder.sitofp(builder.and_(moved, _fill(moved, 255)), context.get_value_type(LANES))
+
+    return LANES(words, types.int64, types.int64), emit

@@ -107,12 +107,17 @@ def norm_term(norm: int, difference: Any) -> Any:
 
 
 @inlined
+def to_interval(point: Any, low: Any, high: Any) -> Any:
+    """Return how far eight coordinates lie outside their intervals; 0 for NaN."""
+    return lanes.larger(low - point, lanes.larger(point - high, 0.0))
+
+
+@inlined
 def box_total(norm: int, at: Floats, low: Floats, high: Floats) -> float:
     """Return the total from a point to a box."""
     totals = spread(0.0)
     for j in range(0, len(at), WIDTH):
-        point = read(at, j)
-        outside = lanes.larger(read(low, j) - point, lanes.larger(point - read(high, j), 0.0))
+        outside = to_interval(read(at, j), read(low, j), read(high, j))
         totals = combine_lanes(norm, totals, norm_term(norm, outside))
     return fold(norm, totals)
 

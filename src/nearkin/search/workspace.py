@@ -27,7 +27,8 @@ class Scratch(NamedTuple):
     hits: Words
     hit_panels: Words
     scores: Words
-    gauges: Floats  # (6, 6) how each query's scores relate to distances
+    gauges: Floats  # (6, 7) how each query's scores relate to distances
+    clips: Floats  # (3, coordinates) for `_unclip`
     spare: Any  # bytes for `encode`
     masks: Ints  # (6, panels) the candidates in each panel that was hit
     rows: Words  # (6, slots + 1) the candidates to measure next, and last their number
@@ -45,10 +46,11 @@ class Scratch(NamedTuple):
             np.empty(QUERIES, np.int32),
             np.empty((QUERIES, panels), np.int32),
             aligned((QUERIES, panels * ROWS), np.int32),
-            np.ones((QUERIES, 6)),
+            np.ones((QUERIES, 7)),
+            np.empty((3, width)),
             np.empty(width, np.uint8),
             np.empty((QUERIES, panels), np.int64),
-            np.empty((QUERIES, panels * ROWS + 1), np.int32),
+            np.empty((QUERIES, panels * ROWS + 5), np.int32),
             np.empty(panels * ROWS),
             np.empty((2 * DEEPEST + 4, 3), np.int64),
         )
