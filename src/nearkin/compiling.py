@@ -72,12 +72,14 @@ def frozen(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     return array
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Return zeros that start on a cache line, unless they are too few for that to matter."""
+def aligned(
+    shape: tuple[int, ...], dtype: DTypeLike = np.float64, make: Any = np.zeros
+) -> NDArray[Any]:
+    """Return zeros, or what ``make`` gives, starting on a cache line unless they are few."""
     size = math.prod(shape)
     if size < 1024:
-        return np.zeros(shape, dtype)
-    memory = np.zeros(size + 64, dtype)
+        return cast(NDArray[Any], make(shape, dtype))
+    memory: NDArray[Any] = make(size + 64, dtype)
     start = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
     return memory[start : start + size].reshape(shape)
 

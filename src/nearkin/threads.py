@@ -4,13 +4,17 @@ Numba's own pools are unsafe under concurrent callers or after fork. These threa
 call, so there is no shared state to inherit, and Ctrl-C is seen between tasks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
-from threading import Thread
-from typing import TypeVar
+from threading import Lock, Thread
+from typing import Any, TypeVar
 
 Task = TypeVar("Task")
+
+_WORTH_THREADS, _SHORT_TASK, _LONG_TASK = 5e-4, 2e-3, 0.25  # seconds
+_LIMITING = Lock()
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -35,6 +39,17 @@ def _cpus() -> int:
 def spans(total: int, size: int) -> list[slice]:
     """Cut ``range(total)`` into slices of at most ``size``."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def shares(total: int, seconds: float, n_jobs: int | None, most: int = 2**62) -> list[slice]:
+    """Cut ``range(total)``, at so many ``seconds`` an item, into as many tasks for each thread."""
+    if seconds * total <= _WORTH_THREADS:
+        return spans(total, most)
+    threads, most = count_threads(n_jobs), min(most, max(6, int(_LONG_TASK / seconds)))
+    rounds = max(
+        -(-total // (most * threads)), min(int(seconds * total / _SHORT_TASK) // threads, 8)
+    )
+    return spans(total, -(-total // (rounds * threads)))
 
 
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
@@ -68,3 +83,23 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int
             helper.join()
     if errors:
         raise errors[0]
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS's threads out of a small job: they would go on spinning through the search."""
+    if not _LIMITING.acquire(blocking=False):  # overlapping limits would restore each other's
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _LIMITING.release()
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

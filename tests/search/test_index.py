@@ -48,6 +48,33 @@ def test_large_k_matches_scipy(k):
     assert_nearest(index_of(rows, algorithm="kd_tree"), rows, normal(20, 5, 1), k)
 
 
+@pytest.mark.parametrize("algorithm", ["direct", "kd_tree", "scan"])
+@pytest.mark.parametrize("digits", [0, 1, 9])
+def test_a_large_k_keeps_its_ties_and_the_distance_beyond(algorithm, digits):
+    rows, queries = np.split(normal(6020, 6).round(digits), [6000])
+    rows = rows[np.argsort(-np.abs(rows).sum(axis=1))]  # nearer rows keep coming
+    hood = index_of(rows, algorithm=algorithm).search(Points.of(queries), 150, beyond=True)
+    for every, held, beyond in zip(
+        cdist(queries, rows), held_groups(hood), hood.beyond, strict=True
+    ):
+        groups, next_one = naive.tie_groups(every, 150)
+        assert [rows for _, rows in held] == [rows for _, rows in groups]
+        assert beyond == pytest.approx(next_one, rel=1e-9)
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "scan"])
+@pytest.mark.parametrize("shape", ["heavy tails", "rare levels", "idle columns"])
+def test_queries_off_a_leafs_grid_match_scipy(algorithm, shape):
+    rng = np.random.default_rng(0)
+    rows = rng.standard_t(1.5, (13_000, 40))
+    if shape == "rare levels":
+        shares = np.geomspace(0.3, 3e-4, 40)
+        rows = (rng.random(rows.shape) < shares) / shares**0.5 * np.sign(rows[0]) + rows / 1e3
+    elif shape == "idle columns":
+        rows[:, ::2] /= 1e4
+    assert_nearest(index_of(rows[:-1000], algorithm=algorithm), rows[:-1000], rows[-1000:], 5)
+
+
 def test_rows_too_wide_for_a_32_bit_score_match_scipy():
     rows = np.sign(normal(70, 140_000))
     assert_nearest(index_of(rows, algorithm="scan"), rows, rows[:2] + 0.25, 3)

@@ -1,12 +1,11 @@
 """From a distance's name and the training rows to a fitted distance."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from contextlib import nullcontext
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from nearkin.compiling import aligned, frozen_record
 from nearkin.distances import statistics
@@ -27,6 +26,7 @@ from nearkin.distances.lanes import WIDTH, padded
 from nearkin.distances.points import Floats, Points, Scales
 from nearkin.distances.terms import DEGREE, EARTH_KM, Terms
 from nearkin.errors import unknown
+from nearkin.threads import one_blas_thread
 
 Metric = str | Callable[..., float]
 
@@ -81,6 +81,7 @@ def fit_distance(
     p: float | None = 2,
     params: Mapping[str, Any] | None = None,
     over: statistics.Over | None = None,
+    complete: bool = False,
 ) -> Distance:
     """Fit a distance to the training rows.
 
@@ -92,6 +93,7 @@ def fit_distance(
     p : Minkowski's power
     params : ``w`` (column weights), ``p``, ``V`` or ``VI``; or a function's keywords
     over : where the training rows are in shards, the way to reach them; ``points`` is then a sample
+    complete : whether the rows are known to have no gap
     """
     name, params = metric_name(metric), dict(params or {})
     if callable(metric):
@@ -115,7 +117,7 @@ def fit_distance(
         scales = Scales.plain(points)
     d = points.numbers.shape[1]
     origin = np.zeros(d) if is_sparse else statistics.origin(points)
-    gappy = statistics.gaps_in(points)
+    gappy = np.zeros(len(scales.weights), bool) if complete else statistics.gaps_in(points)
     if over is None or name in ON_THE_GLOBE:
         over = statistics.over_blocks(points)
     else:
@@ -144,11 +146,6 @@ def _per_column(params: Mapping[str, Any], key: str, count: int) -> Floats:
             f"columns in the distance; got {params[key]!r}. columns= sets weights by name."
         )
     return values
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
 
 
 def _inverse(values: Floats) -> Floats:
@@ -189,8 +186,7 @@ def _terms(
         number = number * _inverse(_per_column(params, "V", d)) ** 0.5
     whitening = np.empty((0, 0))
     if kind == kinds.WHITENED:
-        # BLAS's threads gain nothing on few columns, and would go on spinning through the search.
-        with _thread_pools().limit(limits=1 if d <= 128 else None, user_api="blas"):
+        with one_blas_thread() if d <= 128 else nullcontext():
             whitening = _whitening(number, params, origin, over)
     return Terms(
         kind=kind,

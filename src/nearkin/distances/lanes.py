@@ -176,7 +176,9 @@ def read(_: Any, values: Any, start: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(values.dtype), WIDTH)
-        found = builder.load(address(context, builder, values, *arguments, stored), align=4)
+        found = builder.load(
+            address(context, builder, values, arguments[0], arguments[1], stored), align=4
+        )
         return builder.sitofp(found, _VECTOR) if values.dtype == types.int32 else found
 
     return LANES(values, types.int64), emit

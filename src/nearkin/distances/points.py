@@ -79,13 +79,18 @@ class Points(NamedTuple):
         """Return some of the rows."""
         blocks: Sequence[Any] = self
         if isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and not self.is_sparse:
-            return type(self)(*[block.take(rows, axis=0) for block in blocks])  # twice as fast
+            return type(self)(*[_take(block, rows) for block in blocks])
         return type(self)(*[block[rows] for block in blocks])
 
     def frozen(self) -> Self:
         """Return read-only views, as kernels take them."""
         numbers = self.numbers if self.is_sparse else frozen(self.numbers)
         return type(self)(numbers, *map(frozen, self[1:]))
+
+
+def _take(block: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """Return ``block[rows]``, twice as fast; NumPy would visit each row of an empty block."""
+    return block.take(rows, axis=0) if block.shape[1] else np.empty((len(rows), 0), block.dtype)
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,7 @@ class Sketch(NamedTuple):
     norm: int  # SQUARES, ABSOLUTE, LARGEST or UNEQUAL
     power: float  # the total grows as the norm to this power
     stretch: float  # the norm is at most this times the total's root
+    slack: float  # the rounding of the coordinates, over their size
     width: int  # coordinates in use; rows of them are padded to whole lanes
     origin: Floats  # (d,) padded
     level_axes: Ints  # each level's coordinate
@@ -128,7 +129,8 @@ def make_sketch(terms: Terms, origin: Floats, gaps: Gaps, points: Points) -> Ske
     padded_origin = np.zeros(len(terms.scales))
     padded_origin[:d] = origin
     layout = level_axes, heights, spans, place_scales, fill_spans, fills.clip(-_LIMIT, _LIMIT)
-    return frozen_record(Sketch(norm, power, float(stretch), width, padded_origin, *layout))
+    slack = 1e-8 if terms.kind == WHITENED else 1e-13
+    return frozen_record(Sketch(norm, power, float(stretch), slack, width, padded_origin, *layout))
 
 
 def add_constant_totals(terms: Terms, probes: Probes, totals: Floats) -> None:
@@ -147,7 +149,7 @@ def allowance(terms: Terms, probes: Probes, sketch: Sketch, q: int, at: Floats) 
         sizes = sizes + lanes.larger(abs(read(at, j)), 0.0)
     size = lanes.total(sizes)
     # The second part covers terms that underflow to zero when they are measured.
-    slack = size * (1e-8 if terms.kind == WHITENED else 1e-13) + root(1e-300, sketch.power)
+    slack = size * sketch.slack + root(1e-300, sketch.power)
     if terms.kind == JACCARD:
         return size, slack
     return sketch.stretch * (probes.weights[q] if UNEQUAL <= terms.kind <= GOWER else 1.0), slack

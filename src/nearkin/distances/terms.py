@@ -112,10 +112,10 @@ def term(kind: int, power: float, difference: Lanes, scale: Lanes) -> Lanes:
     """Return what eight columns add. A NaN difference gives NaN."""
     if kind == UNEQUAL:
         return where(abs(difference) > 0.0, scale, abs(difference))
-    size = abs(difference) * scale
+    size = difference * scale
     if kind == SQUARES:
         return size * size
-    return raised(size, power) if kind == POWER else size
+    return raised(abs(size), power) if kind == POWER else abs(size)
 
 
 @inlined

@@ -37,13 +37,22 @@ class Rows(NamedTuple):
 
 
 def read_rows(
-    X: Any, *, scale: Any = "auto", columns: Any = None, constraints: Constraints = UNCONSTRAINED
+    X: Any,
+    *,
+    scale: Any = "auto",
+    columns: Any = None,
+    constraints: Constraints = UNCONSTRAINED,
+    n_jobs: int | None = 1,
 ) -> Rows:
     """Learn a table's encoding, and take a copy of its rows that later edits cannot reach."""
     given = Table.of(X)
+    if given.matrix is not None:
+        given = given.copy(n_jobs)
     encoder = TableEncoder(columns=columns, scale=scale)
     encoder.fit(given, keys=constraints.keys())
-    table = encoder.read(given).copy()
+    table = encoder.read(given)
+    if table.matrix is None:
+        table = table.copy()
     _refuse_merged(encoder, table, [name for name, form in constraints.keys() if form == "number"])  # noqa: SIM118
     return Rows(encoder, table, encoder.points(table, notify=False), constraints.rules(encoder))
 
@@ -111,13 +120,19 @@ class Casebase:
         metric = model.metric if metric is None else metric
         scale = model.scale if is_minkowski(metric) else unscaled(model.scale)
         encoder, table, points, rules = read_rows(
-            X, scale=scale, columns=model.columns, constraints=Constraints.of(model)
+            X,
+            scale=scale,
+            columns=model.columns,
+            constraints=Constraints.of(model),
+            n_jobs=model.n_jobs,
         )
         expanded = not takes_columns(metric)
         if expanded:
             points = _expand(encoder, points)
         scales = None if expanded else encoder.scales_
-        distance = fit_distance(metric, points, scales, model.p, model.metric_params)
+        distance = fit_distance(
+            metric, points, scales, model.p, model.metric_params, complete=table.finite
+        )
         return cls(encoder, table, points, distance, rules, model.algorithm, expanded)
 
     def encode(self, X: Any, notify: bool = True) -> Points:

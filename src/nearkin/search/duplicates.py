@@ -26,9 +26,11 @@ class Copies(NamedTuple):
         """Bundle the rows, if a sample shows that they repeat."""
         n = points.n_rows
         if n > 32 and not points.is_sparse:
-            rows = spread_sample(n, _SAMPLE)
-            sizes = np.bincount(_bundle(points.take(rows))[0])
-            if (sizes * (sizes - 1)).sum() * n > _WORTHWHILE * len(rows) ** 2:
+            sample = points
+            if n > _SAMPLE:  # an even spread would miss copies that follow one another
+                sample = points.take(np.random.default_rng(0).choice(n, _SAMPLE, replace=False))
+            sizes = np.bincount(_bundle(sample)[0])
+            if sizes @ (sizes - 1) * n > _WORTHWHILE * sample.n_rows**2:
                 bundles, heads = _bundle(points)
                 narrow = bundles.astype(np.min_scalar_type(len(heads)))  # for a radix sort
                 starts = np.append(0, np.cumsum(np.bincount(bundles)))

@@ -28,7 +28,7 @@ _ENDLESS = 2**40  # queries
 class _Built(NamedTuple):
     copies: Copies
     searcher: Searcher
-    final: bool  # false while rows are measured directly for want of enough queries
+    until: float = np.inf  # the queries, in all, that would repay building something better
 
 
 def _searcher_type(name: str) -> Any:
@@ -114,7 +114,7 @@ class Index:
     def _state(self) -> dict[str, Any]:
         built = self._built
         state = {"algorithm": self.algorithm, "rules": [list(rule) for rule in self.corpus.rules]}
-        if built is None or not built.final:
+        if built is None or built.until < np.inf:
             return state
         searcher = {"searcher": built.searcher.name, "parts": built.searcher.parts}
         return state | searcher | {"copies": built.copies._asdict()}
@@ -125,7 +125,7 @@ class Index:
         index = cls(points, distance, state["rules"], state["algorithm"])
         if "searcher" in state:
             searcher = _searcher_type(state["searcher"])(index.corpus, state["parts"])
-            index._built = _Built(frozen_record(Copies(**state["copies"])), searcher, True)
+            index._built = _Built(frozen_record(Copies(**state["copies"])), searcher)
         return index
 
     @property
@@ -154,26 +154,26 @@ class Index:
     def _build(self, queries: int, n_jobs: int | None) -> _Built:
         """Return the way to search for so many more queries, building an index once it pays."""
         built, corpus, name = self._built, self.corpus, self._name
-        if built is not None and built.final:
+        self._asked += queries
+        if built is not None and self._asked <= built.until:
             return built
         points, n = corpus.points, corpus.points.n_rows
         bundling = corpus.distance.name != "precomputed"
         copies = built.copies if built else Copies.find(points) if bundling else Copies.none()
-        count, final = len(copies.heads) or n, True
-        self._asked += queries
+        count, until, settings = len(copies.heads) or n, np.inf, []
         if name == "scan" and self.algorithm not in ("scan", "kd_tree"):
             pair = pair_seconds(points)
-            building = 1e-3 + count * (4 * pair + 3e-8)
-            final = count <= 64 or self._asked * count * pair > building
-            name = name if final and count > 64 else "direct"
-        if built is not None and name == "direct":
-            built = built._replace(final=final)
-        else:
-            arguments: dict[str, tuple[Any, ...]] = {"scan": (self.algorithm, n_jobs)}
-            rows = () if name == "inverted" else (copies.indexed_rows(n),)
-            searcher = _searcher_type(name).build(corpus, *rows, *arguments.get(name, ()))
-            built = _Built(copies, searcher, final)
-        if final or self._built is None:
+            until = (1e-3 / count + 4 * pair + 3e-8) / pair if count > 64 else np.inf
+            name = name if self._asked > until else "direct"
+        if name == "scan":
+            from nearkin.search.scan import queries_to_project
+
+            until = queries_to_project(corpus, count)
+            settings = [self.algorithm, self._asked > until, n_jobs]
+        rows = [] if name == "inverted" else [copies.indexed_rows(n)]
+        searcher = _searcher_type(name).build(corpus, *rows, *settings)
+        built = _Built(copies, searcher, until if self._asked <= until else np.inf)
+        if self._built is None or self._built.until < built.until:
             self._built = built
         return built
 

@@ -12,13 +12,12 @@ from nearkin.search.duplicates import Copies
 from nearkin.search.neighbourhood import Neighbourhood
 from nearkin.search.pool import MOST_ORDERED, Pool
 from nearkin.search.searcher import Plan
-from nearkin.threads import count_threads, run_tasks, spans
+from nearkin.threads import run_tasks, shares, spans
 
 Visit = Callable[[Ints, Neighbourhood], object]
 Progress = Callable[[int], object] | None
 
 _POOL_CELLS = 2**17  # candidates held by one thread, unless one query needs more
-_WORTH_THREADS, _LONGEST_TASK = 6e-4, 0.25  # seconds; Ctrl-C is seen between tasks
 _NOBODY = frozen((), np.int64)
 
 
@@ -48,15 +47,8 @@ class Job:
         room = 64 if self.k is None else wanted * 9 // 8 + 2
         room = room if room <= MOST_ORDERED else wanted * 3 // 2 + 16
         self.room = min(room, (len(self.copies.heads) or n) + 1)
-        seconds, size = plan.seconds + wanted * 1e-7 * (self.k is not None), plan.block
-        if plan.seconds and seconds * count > _WORTH_THREADS:
-            threads = count_threads(n_jobs)  # each gets the same number of tasks
-            size = min(size, max(6, int(_LONGEST_TASK / seconds)))
-            rounds = max(-(-count // (size * threads)), min(int(seconds * count / 4e-3), 8))
-            size = -(-count // (rounds * threads))
-        else:
-            n_jobs = 1
-        run_tasks(self._task, spans(count, size), n_jobs)
+        seconds = plan.seconds and plan.seconds + wanted * 1e-7 * (self.k is not None)
+        run_tasks(self._task, shares(count, seconds, n_jobs, plan.block), n_jobs if seconds else 1)
 
     def _task(self, span: slice) -> None:
         order = self.plan.order

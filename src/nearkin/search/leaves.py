@@ -23,7 +23,7 @@ from nearkin.distances.sketch import Sketch, locate
 from nearkin.distances.terms import SQUARES, UNEQUAL, Terms, combine_lanes, fold
 from nearkin.search.tiles import ROWS
 from nearkin.search.tree import Tree, close_boxes, norm_term, spread_along
-from nearkin.threads import run_tasks, spans
+from nearkin.threads import run_tasks, shares
 
 _SAMPLE = 128  # rows from which a leaf's grid is chosen
 _MOST_COORDINATES = 32768  # more could overflow a 32-bit score
@@ -91,8 +91,7 @@ class Leaves(NamedTuple):
                 leaves, tree, terms, sketch, points, span.start, span.stop, spare, *scratch, encoded
             )
 
-        per_task = count * 2**20 // (len(slots) * (width + 32)) + 1
-        run_tasks(work, spans(count, per_task), n_jobs)
+        run_tasks(work, shares(count, len(slots) / count * (width + 16) * 1e-9, n_jobs), n_jobs)
         close_boxes(tree)
         return leaves
 
@@ -218,6 +217,9 @@ def _choose_columns(
     if slots * count < _WORTH_NARROWING:
         return
     for j in range(0, len(halves), WIDTH):
+        centre, half = read(leaves.centres[leaf], j), read(halves, j)
+        for row in rows:  # or one outlier would make all the other coordinates look idle
+            write(sample[row], j, lanes.clipped(read(sample[row], j), centre - half, centre + half))
         write(variances, j, spread_along(sample, rows, j))
     least, kept, listed = _least_kept(variances, spare), 0, 0
     for j in range(count):

@@ -4,21 +4,22 @@ With few dimensions small leaves let the tree skip nearly everything; with many,
 little, and large leaves keep the scan at full speed. "kd_tree" and "scan" are those two ends.
 """
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from nearkin.compiling import aligned, frozen_record, kernel
-from nearkin.distances import Points
+from nearkin.distances import Points, fit_distance
 from nearkin.distances.distance import BuiltinDistance
 from nearkin.distances.lanes import padded
 from nearkin.distances.points import Floats
 from nearkin.distances.sketch import Sketch, add_constant_totals, locate, make_sketch
-from nearkin.distances.terms import SQUARES
+from nearkin.distances.terms import COSINE, SQUARES, Terms
 from nearkin.search.constraints import Limits, windows
 from nearkin.search.duplicates import spread_sample
 from nearkin.search.leaves import Leaves, Words, live_bits
 from nearkin.search.pool import Pool
+from nearkin.search.projection import SAMPLE, SLACK, Projection
 from nearkin.search.searcher import Corpus, Mask, Plan, Searcher
 from nearkin.search.tree import DEEPEST, Tree, box_total
 from nearkin.search.walk import walk
@@ -26,14 +27,31 @@ from nearkin.search.workspace import CONSTANT, Block, Held, Scratch
 
 SMALLEST_LEAF, LARGEST_LEAF = 512, 12288
 _SAMPLED_PER_LEAF = 24
+_WIDE = 192  # coordinates, from which a projection may pay
 _COUNTING = np.arange(2048, dtype=np.int32)  # as long as the longest block of queries
 _ROOT = np.zeros(1, np.int32)  # a lone query finds its own way down
 
 
-def _coordinates(distance: BuiltinDistance, sketch: Sketch, points: Points, rows: Any) -> Floats:
+def _coordinates(terms: Terms, sketch: Sketch, points: Points, rows: Any) -> Floats:
     at = np.empty((len(rows), padded(sketch.width)))
-    locate(distance.terms, sketch, points, rows, False, at)
+    locate(terms, sketch, points, rows, False, at)
     return at
+
+
+def _projected(sketch: Sketch, width: int) -> tuple[Terms, Sketch]:
+    """Return what reads projected rows as they are, with the allowances of their ``sketch``."""
+    origin = Points.of(np.zeros((1, width)))
+    plain = cast(BuiltinDistance, fit_distance("euclidean", origin))
+    layout = make_sketch(plain.terms, plain.origin, plain.gaps, origin)
+    return plain.terms, layout._replace(power=sketch.power, stretch=sketch.stretch, slack=SLACK)
+
+
+def queries_to_project(corpus: Corpus, n_rows: int) -> float:
+    """Return how many queries repay looking for a projection of so many rows."""
+    terms, (numbers, codes, places, _) = cast(BuiltinDistance, corpus.distance).terms, corpus.points
+    euclidean = terms.kind in (SQUARES, COSINE) and not (terms.gaps or codes.size or places.size)
+    wide = _WIDE <= numbers.shape[1] <= 8192 and n_rows >= 4 * SAMPLE
+    return 1500 + 1e8 / n_rows if euclidean and wide else np.inf
 
 
 @kernel
@@ -57,69 +75,106 @@ def intrinsic_dimension(at: Floats) -> float:
 def _leaf_rows(algorithm: str, dimension: float, width: int) -> int:
     """Return the most rows in a leaf. A leaf's codes should fit the second-level cache."""
     largest = int(np.clip(2**22 // width, 4 * SMALLEST_LEAF, LARGEST_LEAF))
-    fitted = int(np.clip(SMALLEST_LEAF * 2 ** ((dimension - 4) / 1.5), SMALLEST_LEAF, largest))
+    fitted = int(np.clip(SMALLEST_LEAF * 2 ** ((dimension - 4) / 1.1), SMALLEST_LEAF, largest))
     return {"scan": largest, "kd_tree": min(fitted, 2 * SMALLEST_LEAF)}.get(algorithm, fitted)
 
 
 class Scan(Searcher):
-    """``parts`` holds the sketch, the tree and the leaves."""
+    """``parts`` holds the sketch, any projection of it, the tree and the leaves."""
 
     name = "scan"
 
     def __init__(self, corpus: Corpus, parts: dict[str, Any]) -> None:
         super().__init__(corpus, parts)
-        assert isinstance(corpus.distance, BuiltinDistance)
-        self.distance = corpus.distance
-        sketch = frozen_record(Sketch(**parts["sketch"]))
+        self.distance = cast(BuiltinDistance, corpus.distance)
+        self.sketch = frozen_record(Sketch(**parts["sketch"]))
+        self.reader = (
+            self.distance.terms,
+            self.sketch,
+        )  # what turns rows into the tree's coordinates
+        self.projection = parts["projection"] and frozen_record(Projection(**parts["projection"]))
+        if self.projection:
+            self.reader = _projected(self.sketch, self.projection.width)
         tree = frozen_record(Tree(**parts["tree"]))
         leaves = frozen_record(Leaves(**parts["leaves"]))
-        self.held = Held(self.distance.terms, sketch, corpus.points, tree, leaves)
+        self.held = Held(self.distance.terms, self.reader[1], corpus.points, tree, leaves)
         self.idle: list[Scratch] = []
+        self.unprojected: Scan | None = None
 
     @classmethod
-    def build(cls, corpus: Corpus, rows: Words, algorithm: str, n_jobs: int | None) -> Self:
-        """Index the given rows."""
+    def build(
+        cls, corpus: Corpus, rows: Words, algorithm: str, project: bool, n_jobs: int | None
+    ) -> Self:
+        """Index the given rows; with ``project``, by their leading directions if those suffice."""
         points, distance, rules = corpus
         assert isinstance(distance, BuiltinDistance)
-        sketch = make_sketch(distance.terms, distance.origin, distance.gaps, points)
+        terms, projection = distance.terms, None
+        sketch = make_sketch(terms, distance.origin, distance.gaps, points)
+        parts: dict[str, Any] = {"sketch": sketch._asdict()}
+        if project:
+            sample = _coordinates(terms, sketch, points, rows[spread_sample(len(rows), SAMPLE)])
+            projection = Projection.learn(sample, len(rows), points.numbers.itemsize)
+        if projection:
+            points = projection.of(terms, sketch, points, rows, n_jobs)
+            terms, sketch = _projected(sketch, projection.width)
         dimension = 1.0
         if len(rows) > SMALLEST_LEAF:
             some = rows[spread_sample(len(rows), 512)]
-            dimension = intrinsic_dimension(_coordinates(distance, sketch, points, some))
+            dimension = intrinsic_dimension(_coordinates(terms, sketch, points, some))
         leaf_rows = _leaf_rows(algorithm, min(dimension, sketch.width), sketch.width)
         some = rows[spread_sample(len(rows), len(rows) * _SAMPLED_PER_LEAF // leaf_rows + 1)]
-        sample, widths = _coordinates(distance, sketch, points, some), np.empty(0)
+        sample, widths = _coordinates(terms, sketch, points, some), np.empty(0)
         if rules:
             sample = np.hstack([sample, points.keys[some]])
             widths = windows(rules, points.keys[some])
         tree = Tree.grow(sample, widths, _SAMPLED_PER_LEAF)
         del sample
         # Shortening distances by a share s lets about exp(s * dimension / 2) times the rows pass.
-        spare = min(0.1, 1.5 / dimension) if sketch.norm == SQUARES else 0.0
-        leaves = Leaves.pack(tree, distance.terms, sketch, points, rows, spare, n_jobs)
-        parts = {"sketch": sketch._asdict(), "tree": tree._asdict(), "leaves": leaves._asdict()}
-        return cls(corpus, parts | {"leaf_rows": leaf_rows, "dimension": dimension})
+        # What is left out weighs the more, the nearer neighbours are beside the leaf's extent.
+        spare = min(0.1, 1.5 / dimension) * min(3.4 * leaf_rows ** (-2 / dimension), 1)
+        spare *= sketch.norm == SQUARES and not projection
+        leaves = Leaves.pack(tree, terms, sketch, points, rows, spare, n_jobs)
+        parts |= {"projection": projection and projection._asdict(), "tree": tree._asdict()}
+        parts |= {"leaves": leaves._asdict(), "leaf_rows": leaf_rows, "dimension": dimension}
+        return cls(corpus, parts)
+
+    def _for_gaps(self, n_jobs: int | None) -> "Scan":
+        """Return an index of the same rows for queries with gaps, which have no projection."""
+        if self.unprojected is None:
+            rows = self.held.leaves.rows
+            self.unprojected = Scan.build(
+                self.corpus, np.sort(rows[rows >= 0]), "auto", False, n_jobs
+            )
+        return self.unprojected
 
     def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> Plan:
-        held, count = self.held, queries.n_rows
-        terms, sketch, _, tree, leaves = held
+        held, count, projected = self.held, queries.n_rows, None
+        terms, _, _, tree, leaves = held
+        if self.projection:
+            everyone = np.arange(count, dtype=np.int32)
+            projected = self.projection.of(terms, self.sketch, queries, everyone, n_jobs)
+            if np.isnan(projected.numbers[:, -1]).any():
+                return self._for_gaps(n_jobs).plan(queries, allowed, n_jobs)
         if allowed is not None:
             live = leaves.live & live_bits(allowed[leaves.rows])
             held = held._replace(leaves=frozen_record(leaves._replace(live=live)))
         homes, order = _ROOT, None
         if count > 1:
-            homes = tree.route(terms, sketch, queries, None, True, n_jobs)
+            homes = tree.route(*self.reader, projected or queries, None, True, n_jobs)
             order = tree.gather(homes)[0]
         width = leaves.centres.shape[1]
 
         def fill(block: Points, positions: Any, pool: Pool) -> None:
             probes, size = self.distance.probes(block), block.n_rows
             at, notes = aligned((size, width)), np.zeros((4, size))
-            locate(terms, sketch, block, _COUNTING[:size], True, at)
+            rows = positions.astype(np.int32) if projected else _COUNTING[:size]
+            locate(*self.reader, projected or block, rows, True, at)
             add_constant_totals(terms, probes, notes[CONSTANT])
             limits = Limits.of(self.corpus.rules, block.keys)
             lists = np.empty((DEEPEST + 3, size), np.int32)
-            asked = Block(probes, limits, at, homes[positions].astype(np.int32), notes, lists, pool)
+            asked = Block(
+                probes, limits, at, homes.take(positions).astype(np.int32), notes, lists, pool
+            )
             try:
                 scratch = self.idle.pop()
             except IndexError:
@@ -136,7 +191,10 @@ def describe(parts: dict[str, Any]) -> tuple[str, str]:
     """Return the name of the end that an index is nearer to, and the reason for its leaves."""
     name = "kd_tree" if parts["leaf_rows"] <= 2 * SMALLEST_LEAF else "scan"
     count = len(parts["leaves"]["steps"])
-    return name, (
+    reason = (
         f"intrinsic dimension about {parts['dimension']:.0f} in {parts['sketch']['width']} "
         f"coordinates, so leaves of up to {parts['leaf_rows']:,} rows ({count:,} of them)"
     )
+    if parts["projection"]:
+        reason += f", scanned along {Projection(**parts['projection']).width - 1} directions"
+    return name, reason

@@ -12,6 +12,8 @@ One emitter serves every CPU. A `Form` names the instruction and the tile that f
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -150,6 +152,7 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
     panels, depth, word_stride, hit_stride = sizes
     queries, vectors = form.product_shape if mode < 0 else form.norm_shape
     vector, strip = ir.VectorType(I32, form.lanes), vectors * form.lanes
+    whole = strip == ROWS and queries == QUERIES  # only then is a miss final for the panel
 
     def at(pointer: Any, index: Any, stride: Any, offset: Any = 0) -> Any:
         index, stride, offset = (
@@ -182,18 +185,37 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
                 for v in span:
                     added = _step(builder, form, mode, builder.load(sums[i, v]), rows[v], query)
                     builder.store(added, sums[i, v])
-        for i in group:  # scores are always stored, and kept by moving on: no branch to mispredict
-            slot = builder.add(builder.mul(I64(i), hit_stride), builder.load(counts[i]))
-            best = None
-            for v in span:
-                score = _score(builder, mode, builder.load(sums[i, v]))
-                builder.store(score, wide(at(scores, slot, ROWS, lane), v), align=4)
-                name = f"llvm.smax.v{form.lanes}i32"
-                best = score if best is None else call(builder, name, vector, best, score)
-            passed = builder.icmp_signed(">=", best, copies(at(floors, i, 1)))
-            bits = builder.bitcast(passed, ir.IntType(form.lanes))
-            hit = builder.icmp_unsigned("!=", bits, bits.type(0))
-            builder.store(builder.or_(builder.load(found[i]), builder.zext(hit, I64)), found[i])
+        scored = {key: _score(builder, mode, builder.load(held)) for key, held in sums.items()}
+        passed = {}
+        for i in group:
+            best = reduce(larger, (scored[i, v] for v in span))
+            passed[i] = builder.icmp_signed(">=", best, copies(at(floors, i, 1)))
+        with (
+            builder.if_then(any_of(reduce(builder.or_, passed.values())))
+            if whole
+            else nullcontext()
+        ):
+            for i in group:  # scores are stored, and kept by moving on: no branch to mispredict
+                slot = builder.add(builder.mul(I64(i), hit_stride), builder.load(counts[i]))
+                for v in span:
+                    builder.store(scored[i, v], wide(at(scores, slot, ROWS, lane), v), align=4)
+                hit = builder.zext(any_of(passed[i]), I64)
+                builder.store(builder.or_(builder.load(found[i]), hit), found[i])
+            if whole:
+                move_on(panel)
+
+    def any_of(flags: Any) -> Any:
+        bits = builder.bitcast(flags, ir.IntType(form.lanes))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    def larger(left: Any, right: Any) -> Any:
+        return call(builder, f"llvm.smax.v{form.lanes}i32", vector, left, right)
+
+    def move_on(panel: Any) -> None:
+        for i in range(QUERIES):
+            count = builder.load(counts[i])
+            builder.store(builder.trunc(panel, I32), at(hit_panels, i, hit_stride, count))
+            builder.store(builder.add(count, builder.load(found[i])), counts[i])
 
     span = range(vectors)
     counts = [cgutils.alloca_once_value(builder, I64(0)) for _ in range(QUERIES)]
@@ -202,10 +224,8 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
         with cgutils.for_range(builder, I64(ROWS // strip)) as part:
             for i in range(0, QUERIES, queries):
                 tile(panel.index, builder.mul(part.index, I64(strip)), range(i, i + queries))
-        for i in range(QUERIES):
-            count = builder.load(counts[i])
-            builder.store(builder.trunc(panel.index, I32), at(hit_panels, i, hit_stride, count))
-            builder.store(builder.add(count, builder.load(found[i])), counts[i])
+        if not whole:
+            move_on(panel.index)
     for i in range(QUERIES):
         builder.store(builder.trunc(builder.load(counts[i]), I32), at(hits, i, 1))
 
@@ -271,7 +291,9 @@ def read_byte(_: Any, words: Any, start: Any, byte: Any) -> Any:
     """Read one of the four bytes of each of eight words."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = address(context, builder, words, *arguments[:2], ir.VectorType(I32, WIDTH))
+        pointer = address(
+            context, builder, words, arguments[0], arguments[1], ir.VectorType(I32, WIDTH)
+        )
         shift = repeated(builder, builder.trunc(builder.mul(arguments[2], I64(8)), I32), WIDTH)
         moved = builder.lshr(builder.load(pointer, align=4), shift)
         return builder.sitofp(builder.and_(moved, _fill(moved, 255)), context.get_value_type(LANES))

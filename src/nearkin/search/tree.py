@@ -17,7 +17,7 @@ from nearkin.distances.lanes import WIDTH, padded, read, spread, where
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.distances.sketch import Sketch, locate
 from nearkin.distances.terms import Terms, combine_lanes, fold, term
-from nearkin.threads import run_tasks, spans
+from nearkin.threads import run_tasks, shares
 
 DEEPEST = 64
 _BATCH = 64  # rows that go down together, so that their steps overlap
@@ -71,7 +71,7 @@ class Tree(NamedTuple):
             _route(self, terms, sketch, points, some, query, homes[span], *scratch)
 
         if len(self.axes) > 1:
-            run_tasks(work, spans(count, 2**21 // (sketch.width + 32) + 1), n_jobs)
+            run_tasks(work, shares(count, (sketch.width + 32) * 4e-10, n_jobs, 2**16), n_jobs)
         return homes
 
     def gather(self, homes: NDArray[Any], multiple: int = 1) -> tuple[Nodes, Ints]:
@@ -174,7 +174,7 @@ def _sides(values: Floats, cut: float) -> tuple[float, float, float]:
 
 
 @inlined
-def _best_cut(values: Floats) -> float:
+def _best_cut(values: Floats, least: float) -> float:
     cut = np.nan
     for value in values:
         if not math.isnan(value):
@@ -182,10 +182,10 @@ def _best_cut(values: Floats) -> float:
             break
     share, below, above = _sides(values, cut)
     cut = below if share == 0 else below + (above - below) * share  # the mean
-    for _ in range(3):  # towards two means, for as long as neither side is a sliver
+    for _ in range(3):  # towards two means, for as long as each side has the least share
         share, below, above = _sides(values, cut)
         moved = (below + above) / 2
-        if not 0.125 <= _sides(values, moved)[0] <= 0.875:
+        if not least <= _sides(values, moved)[0] <= 1 - least:
             break
         cut = moved
     return cut
@@ -218,7 +218,9 @@ def _grow(
         if axis >= 0:
             for i in range(len(rows)):
                 values[i] = sample[rows[i], axis]
-            tree.axes[node], tree.cuts[node] = axis, _best_cut(values[: len(rows)])
+            # Shaving off a column's few outliers tightens the box of all the other rows.
+            least = min(max(per_leaf / 2 / len(rows), 0.02), 0.125) if depth < 40 else 0.125
+            tree.axes[node], tree.cuts[node] = axis, _best_cut(values[: len(rows)], least)
             for i in range(len(rows)):
                 rows[i], rows[left] = rows[left], rows[i]
                 left += not values[i] > tree.cuts[node]

@@ -28,11 +28,12 @@ class Scratch(NamedTuple):
     hit_panels: Words
     scores: Words
     gauges: Floats  # (6, 7) how each query's scores relate to distances
-    clips: Floats  # (3, coordinates) for `_unclip`
+    clips: Floats  # (3, coordinates) for `unclip`
     spare: Any  # bytes for `encode`
     masks: Ints  # (6, panels) the candidates in each panel that was hit
     rows: Words  # (6, slots + 1) the candidates to measure next, and last their number
     totals: Floats  # (slots,)
+    waiting: Words  # (6,) the queries that have candidates left
     stack: Ints  # (depth, 3) a node to visit and its parent's level; the length of a level's list
 
     @classmethod
@@ -52,6 +53,7 @@ class Scratch(NamedTuple):
             np.empty((QUERIES, panels), np.int64),
             np.empty((QUERIES, panels * ROWS + 5), np.int32),
             np.empty(panels * ROWS),
+            np.empty(QUERIES, np.int32),
             np.empty((2 * DEEPEST + 4, 3), np.int64),
         )
 

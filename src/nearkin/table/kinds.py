@@ -3,7 +3,6 @@
 import re
 import warnings
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +60,7 @@ def summarise(table: Table, plan: Plan) -> Summary:
             else:
                 numeric[at] = column.values
         moments.put(list(numeric), Moments.of(list(numeric.values())))
-    elif not scaled and not table.named and _all_finite(matrix.data if table.is_sparse else matrix):
+    elif not scaled and not table.named and _all_finite(table):
         moments.size[:width] = len(table)
     else:
         measured = Moments.of_sparse(matrix) if table.is_sparse else Moments.of(matrix.T)
@@ -99,7 +98,10 @@ def summarise(table: Table, plan: Plan) -> Summary:
     return summary
 
 
-def _all_finite(values: Any) -> bool:
+def _all_finite(table: Table) -> bool:
+    if table.finite:
+        return True
+    values = table.matrix.data if table.is_sparse else table.matrix
     with np.errstate(all="ignore"):
         return values.dtype.kind != "f" or bool(np.isfinite(values.sum()))
 

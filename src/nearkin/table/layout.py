@@ -185,7 +185,8 @@ class Layout:
         if numbers is None:
             columns = [values(at) for at in number_columns]
             numbers = _side_by_side(columns, n_rows, _dtype({part.dtype for part in columns}))
-        self._refuse_infinity(numbers)
+        if not table.finite:
+            self._refuse_infinity(numbers)
         if self.is_sparse:
             numbers = sparse.csr_array(numbers, dtype=np.result_type(numbers.dtype, np.float32))
         codes = [fields[at].codes(column(at)) for at in code_columns]
@@ -264,7 +265,7 @@ class Layout:
         """Return the columns worth keeping, under their fitted names and read as their kinds."""
         where, header = self.locate(table, owner), self.header
         if table.matrix is not None and isinstance(where, range) and not self.fields:
-            return Table(header, len(table), matrix=table.matrix)
+            return Table(header, len(table), matrix=table.matrix, finite=table.finite)
         kept = [at for at in self._kept if where[at] >= 0]
         if len(kept) < header.width:
             header = Header(len(kept), (header.names[at] for at in kept))

@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin.compiling import aligned
 from nearkin.errors import unknown
 from nearkin.table.column import LARGEST_EXACT, Column, to_dates
 from nearkin.table.frames import Frame, is_dask, open_frame, read_column
 from nearkin.table.spelling import fold
+from nearkin.threads import run_tasks, shares
 
+_PIECE_BYTES = 2**19
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
 
@@ -81,6 +84,8 @@ class Table:
     header : Header
     matrix : ndarray, CSR array or None
         All the values, where they are numbers of one dtype.
+    finite : bool
+        Whether the matrix is known to hold no gap and no infinity, as `copy` finds in passing.
 
     Examples
     --------
@@ -96,8 +101,9 @@ class Table:
         columns: Sequence[Column] = (),
         matrix: Any = None,
         frame: Frame | None = None,
+        finite: bool = False,
     ) -> None:
-        self.header, self.matrix = header, matrix
+        self.header, self.matrix, self.finite = header, matrix, finite
         self.shape = n_rows, header.width
         self._columns = dict(enumerate(columns))
         self._frame = frame
@@ -233,10 +239,15 @@ class Table:
         positions = [self.position(name) for name in names]
         return self.pick(positions, Header(len(positions), (self.names[at] for at in positions)))
 
-    def copy(self) -> "Table":
+    def copy(self, n_jobs: int | None = 1) -> "Table":
         """Return a table that shares nothing changeable with the data, and holds no other text."""
-        if self.matrix is not None:
+        if self.is_sparse:
             return Table(self.header, len(self), matrix=self.matrix.copy())
+        if self.matrix is not None:
+            copied = aligned(self.shape, self.matrix.dtype, np.empty)
+            return Table(
+                self.header, len(self), matrix=copied, finite=_fill(copied, self.matrix, n_jobs)
+            )
         columns = [column.compact() for column in self._all_columns()]
         copies = [column._replace(values=column.values.copy()) for column in columns]
         return Table(self.header, len(self), copies)
@@ -280,6 +291,22 @@ class Table:
             matrix = sparse.csr_array(parts, shape=(n_rows, width))
         columns = [Column.from_state(stored[str(at)]) for at in range(len(stored))]
         return cls(Header(width, state["names"]), n_rows, columns, matrix)
+
+
+def _fill(target: NDArray[Any], source: NDArray[Any], n_jobs: int | None) -> bool:
+    """Copy a matrix, and say whether it is finite; each piece is tested while in the cache."""
+    step = _PIECE_BYTES // max(source[:1].nbytes, 1) + 1
+    faults: list[slice] = []
+
+    def work(span: slice) -> None:
+        for start in range(span.start, span.stop, step):
+            rows = slice(start, min(start + step, span.stop))
+            target[rows] = source[rows]
+            if source.dtype.kind == "f" and not faults and not np.isfinite(target[rows]).all():
+                faults.append(rows)
+
+    run_tasks(work, shares(len(source), source[:1].nbytes * 1e-10, n_jobs), n_jobs)
+    return not faults and source.itemsize <= 8  # a longer float may overflow a float64
 
 
 def _as_array(data: Any) -> NDArray[Any]:
