@@ -22,6 +22,7 @@ SLOW = 5.0
 def best_time(job, slow=SLOW):
     """Return the least seconds of three runs, and the result. A ``slow`` job is run once."""
     times = []
+    time.sleep(0.25)  # the last job's OpenMP or BLAS threads may still be spinning
     while len(times) < 3 and min(times, default=0) < slow:
         start = time.perf_counter()
         result = job()

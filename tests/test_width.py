@@ -50,13 +50,15 @@ def test_a_gap_among_long_labels_is_refused(series):
         read_labels(series(["a"] * 5000 + [None]))
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-def test_moments_of_a_wide_matrix(random, dtype):
-    matrix = random.uniform(0, 255, (300, 40)).astype(dtype)
-    np.testing.assert_allclose(Moments.of(matrix.T), Moments.of(list(matrix.T)), rtol=1e-13)
-    if dtype is np.float32:
-        matrix[3, 4] = np.nan
-        np.testing.assert_allclose(Moments.of(matrix.T), Moments.of(list(matrix.T)), rtol=1e-13)
+@pytest.mark.parametrize("width", [3, 40])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_moments_of_a_large_matrix(random, dtype, width):
+    matrix = np.sort(random.uniform(0, 255, (140_000 // width, width)), axis=0).astype(dtype)
+    changes = {np.uint8: [], np.float32: [1e6, np.nan], np.float64: [1e9, 1e200, np.inf]}
+    for offset in [0, *changes[dtype]]:
+        matrix[: 1 if offset > 1e9 else None, 1] += offset
+        found, expected = Moments.of(matrix.T), Moments.of(list(matrix.T))
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-9)
 
 
 def test_clean_levels(random):

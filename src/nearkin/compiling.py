@@ -73,13 +73,15 @@ def frozen(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
 
 
 def aligned(
-    shape: tuple[int, ...], dtype: DTypeLike = np.float64, make: Any = np.zeros
+    shape: tuple[int, ...],
+    dtype: DTypeLike = np.float64,
+    make: Callable[..., NDArray[Any]] = np.zeros,
 ) -> NDArray[Any]:
     """Return zeros, or what ``make`` gives, starting on a cache line unless they are few."""
     size = math.prod(shape)
     if size < 1024:
-        return cast(NDArray[Any], make(shape, dtype))
-    memory: NDArray[Any] = make(size + 64, dtype)
+        return make(shape, dtype)
+    memory = make(size + 64, dtype)
     start = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
     return memory[start : start + size].reshape(shape)
 

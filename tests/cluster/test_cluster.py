@@ -98,14 +98,14 @@ def same(one, other):
 
 
 def same_explanation(one, other):
-    """Rows that tie may be listed in another order."""
-    same(one.answers, other.answers)
-    assert one.flags.keys() == other.flags.keys()
     same(tuple(one.flags.values()), tuple(other.flags.values()))
-    orders = [np.lexsort((told.rows, told.owners)) for told in (one, other)]
-    for part in "rows", "distances", "weights", "contributions", "shares":
-        same(getattr(one, part)[orders[0]], getattr(other, part)[orders[1]])
-    assert one.comparables.take(orders[0]).to_dict() == other.comparables.take(orders[1]).to_dict()
+    assert one.flags.keys() == other.flags.keys()
+    for part in "answers", "rows", "distances", "weights", "contributions", "shares":
+        same(getattr(one, part), getattr(other, part))
+    for part in "intervals", "class_sets":
+        if getattr(one, part) is not None:
+            same(getattr(one, part), getattr(other, part))
+    assert one.comparables.to_dict() == other.comparables.to_dict()
 
 
 @pytest.mark.parametrize("edges", [[0, 240], UNEVEN, MANY])

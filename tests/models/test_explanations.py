@@ -213,3 +213,37 @@ def test_without_identifiers_only_the_training_table_is_recognised():
     assert model.own_rows(X).tolist() == [0, 1, 2, 3, 4]
     assert model.own_rows(X[[4, 1, 0]]).tolist() == [4, 1, -1]
     assert model.own_rows([[7, 7], [3, 3], [4, 4]]).tolist() == [-1, -1, -1]
+
+
+def test_a_plain_interval_is_the_leave_one_out_error_that_nine_in_ten_stay_within():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 4))
+    y = X[:, 0] + rng.normal(size=2400)
+    model = KNNRegressor(5).fit(X[:400], y[:400])
+    for weights in ("uniform", "distance"):
+        told = model.set_params(weights=weights).explain(X[400:])
+        miss = np.sort(abs(model.predict(None) - y[:400]))[360]
+        np.testing.assert_allclose(told.intervals, told.predictions[:, None] + [-miss, miss])
+        assert 0.85 < np.mean(abs(told.predictions - y[400:]) <= miss) < 0.95
+    vague = model.explain([[0, np.nan, np.nan, np.nan]])
+    assert np.ptp(vague.intervals) == pytest.approx(4 * miss)
+
+
+def test_a_plain_class_set_holds_the_truth_nine_times_in_ten():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 2))
+    y = np.digitize(X[:, 0] + rng.normal(size=2400) / 2, [-0.5, 0.5])
+    sets = KNNClassifier(25).fit(X[:400], y[:400]).explain(X[400:]).class_sets
+    assert 0.87 < sets[np.arange(2000), y[400:]].mean() < 0.95
+    assert 1 < sets.sum(1).mean() < 2
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "kd_tree"])
+@pytest.mark.parametrize("levels", [4, 40])
+def test_tied_rows_are_listed_lowest_first_whatever_the_index(algorithm, levels):
+    X = np.random.default_rng(0).integers(levels, size=(3000, 3))
+    model = KNNRegressor(8, scale=None, algorithm=algorithm).fit(X, X[:, 0] / 2)
+    queries = X[:50] + 0.5
+    squares = ((queries[:, None] - X) ** 2).sum(2)
+    expected = np.argsort(squares, axis=1, kind="stable")[:, :5]
+    np.testing.assert_array_equal(model.explain(queries, top=5).rows, expected.ravel())

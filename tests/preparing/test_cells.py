@@ -65,6 +65,14 @@ def test_pandas_keeps_its_dtype_and_index(whole):
     pd.testing.assert_frame_equal(given, before)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "Float32", "Sparse[float32]"])
+def test_a_mean_is_rounded_to_a_short_float(dtype):
+    values = pd.Series([1.5, 2, 2, np.nan]).astype(dtype)
+    filled = KNNImputer(3).fit_transform(pd.DataFrame({"x": X, "v": values}))["v"]
+    assert filled.dtype == values.dtype
+    assert filled[3] == pytest.approx(5.5 / 3, rel=1e-3)
+
+
 SERIES = [
     pl.Series([1.5, 2, 9, 1.75], dtype=pl.Float32),
     pl.Series([1, 3, 9, 2], dtype=pl.UInt8),

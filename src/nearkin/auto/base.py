@@ -21,6 +21,7 @@ from nearkin.errors import NearkinWarning, check_count
 from nearkin.models.casebase import Progress, Rows, read_rows
 from nearkin.models.constraints import Constraints
 from nearkin.models.explanation import Explanation
+from nearkin.models.explanation.experience import COVERAGE
 from nearkin.models.predictors import Predictor, check_lengths
 from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, leaders
@@ -30,8 +31,6 @@ from nearkin.selection.resampling import make_folds
 from nearkin.table import Table
 from nearkin.table.frames import is_dask
 from nearkin.threads import count_threads
-
-COVERAGE = 0.9
 
 
 class Assessment(NamedTuple):

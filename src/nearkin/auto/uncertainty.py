@@ -4,7 +4,6 @@ Each held-out row's miss is divided by how doubtful its neighbours made it look.
 those ratios, times a query's own doubt, is how far off the query may be.
 """
 
-import math
 from numbers import Real
 from typing import NamedTuple, Self
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from nearkin.auto.appraisal import Recipe, Verdict
 from nearkin.distances.points import Floats, Points
+from nearkin.models.explanation.experience import conformal_bound
 
 _FAR = 0.99
 _LEAST_REACH = 0.05  # for tables full of repeated rows
@@ -62,7 +62,9 @@ class Calibration(NamedTuple):
         self, recipe: Recipe, queries: Points, verdict: Verdict, coverage: float
     ) -> Floats:
         """Return (queries, 2), infinite if too few rows were held out to vouch for any less."""
-        margins = np.outer(self._doubts(recipe, queries, verdict), [-1, 1]) * self._bound(coverage)
+        margins = np.outer(self._doubts(recipe, queries, verdict), [-1, 1]) * conformal_bound(
+            self.misses, coverage
+        )
         with np.errstate(over="ignore"):
             answers = verdict.answers
             return np.asarray(
@@ -73,13 +75,13 @@ class Calibration(NamedTuple):
         self, recipe: Recipe, queries: Points, verdict: Verdict, coverage: float
     ) -> NDArray[np.bool_]:
         """Return (queries, classes). A set always holds the likeliest class."""
-        least = 1 - self._doubts(recipe, queries, verdict) * self._bound(coverage) - 1e-12
+        least = (
+            1
+            - self._doubts(recipe, queries, verdict) * conformal_bound(self.misses, coverage)
+            - 1e-12
+        )
         answers = verdict.answers
         return np.asarray(~(answers < np.minimum(least, answers.max(1))[:, None]))
-
-    def _bound(self, coverage: float) -> float:
-        rank = math.ceil((len(self.misses) + 1) * coverage - 1e-9)
-        return float(self.misses[max(rank, 1) - 1]) if rank <= len(self.misses) else np.inf
 
     def _doubts(self, recipe: Recipe, queries: Points, verdict: Verdict) -> Floats:
         nearest, known = _nearness(recipe, queries, verdict)

@@ -74,7 +74,7 @@ def command(
     check_outputs([output], [model_path, table], force)
     model = open_model(model_path, threads)
     if coverage and not hasattr(model, "assess"):
-        raise ValueError("A plain k-NN gives no intervals. For --coverage, fit the default model.")
+        raise ValueError("--coverage needs the default model, which holds rows out to calibrate.")
     to_screen = output == "-" and sys.stdout.isatty()
     with (
         open_cases(model, table, reading, asked) as cases,

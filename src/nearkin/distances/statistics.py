@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from nearkin.distances.points import GAP, Floats, Ints, Points
 from nearkin.distances.terms import DEGREE
-from nearkin.threads import spans
 
 Over = Callable[[Callable[[Points], Any]], Iterable[Any]]
 """Applies a function to each part of the training rows, and yields the results."""
@@ -24,8 +23,8 @@ _BLOCK_CELLS = 2**16
 def over_blocks(points: Points) -> Over:
     """Return the `Over` of one table."""
     width = 1 + points.numbers.shape[1] + points.codes.shape[1]
-    blocks = spans(points.n_rows, max(256, _BLOCK_CELLS // width)) or [slice(0)]
-    return lambda function: (function(points.take(block)) for block in blocks)
+    starts = range(0, points.n_rows or 1, max(256, _BLOCK_CELLS // width))
+    return lambda function: (function(points.take(slice(i, i + starts.step))) for i in starts)
 
 
 def gaps_in(points: Points) -> NDArray[np.bool_]:
@@ -44,7 +43,7 @@ def gaps_in(points: Points) -> NDArray[np.bool_]:
 def origin(points: Points) -> Floats:
     """Return a typical value of each number, to subtract before anything is rounded."""
     sample = np.sort(points.numbers[:: points.n_rows // 32 + 1].astype(float), axis=0)
-    middle = np.take_along_axis(sample, (~np.isnan(sample)).sum(axis=0)[None] // 2, axis=0)[0]
+    middle = sample[(sample == sample).sum(axis=0) // 2, np.arange(sample.shape[1])]
     return np.where(np.isfinite(middle), middle, 0.0)
 
 

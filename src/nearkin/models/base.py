@@ -201,10 +201,10 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             ``sort_results`` says.
         """
         distances, rows, counts = self._within(X, radius)
-        spans = [slice(*ends) for ends in pairwise([0, *np.cumsum(counts).tolist()])]
+        ends = [0, *counts.cumsum().tolist()]
 
         def split(flat: NDArray[Any]) -> NDArray[Any]:
-            return np.fromiter(map(flat.__getitem__, spans), object, len(spans))
+            return np.fromiter([flat[i:j] for i, j in pairwise(ends)], object, len(counts))
 
         return (split(distances), split(rows)) if return_distance else split(rows)
 

@@ -113,6 +113,7 @@ class Casebase:
         self.n_rows = points.n_rows
         self.metadata: dict[str, Any] = {}
         self.usual_reach: float | None = None  # found when an explanation first needs it
+        self.usual_miss: tuple[Any, float] | None = None  # likewise, with its k and kernel
 
     @classmethod
     def fit(cls, model: Any, X: Any, metric: Any = None) -> Self:
@@ -163,6 +164,10 @@ class Casebase:
     def take(self, rows: Ints) -> Table:
         """Return training rows as the user gave them."""
         return self.table.take(rows)
+
+    def outcomes(self, voter: Voter, rows: Ints) -> Floats:
+        """Return `Voter.outcomes` of training rows, wherever their targets are kept."""
+        return voter.outcomes(rows)
 
     @property
     def sources(self) -> list[str]:

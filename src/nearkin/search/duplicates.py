@@ -26,9 +26,9 @@ class Copies(NamedTuple):
         """Bundle the rows, if a sample shows that they repeat."""
         n = points.n_rows
         if n > 32 and not points.is_sparse:
-            sample = points
-            if n > _SAMPLE:  # an even spread would miss copies that follow one another
-                sample = points.take(np.random.default_rng(0).choice(n, _SAMPLE, replace=False))
+            sample, size = points, min(max(2**20 // (points.numbers.shape[1] + 1), 256), _SAMPLE)
+            if n > size:  # an even spread would miss copies that follow one another
+                sample = points.take(np.random.default_rng(0).choice(n, size, replace=False))
             sizes = np.bincount(_bundle(sample)[0])
             if sizes @ (sizes - 1) * n > _WORTHWHILE * sample.n_rows**2:
                 bundles, heads = _bundle(points)

@@ -163,7 +163,7 @@ class Index:
         count, until, settings = len(copies.heads) or n, np.inf, []
         if name == "scan" and self.algorithm not in ("scan", "kd_tree"):
             pair = pair_seconds(points)
-            until = (1e-3 / count + 4 * pair + 3e-8) / pair if count > 64 else np.inf
+            until = (5e-4 / count + 4 * pair + 3e-8) / pair if count > 64 else np.inf
             name = name if self._asked > until else "direct"
         if name == "scan":
             from nearkin.search.scan import queries_to_project

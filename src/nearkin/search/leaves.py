@@ -173,7 +173,9 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
         write(lows, j, low)
         write(highs, j, high)
         write(means, j, mean)
-    return float(min(1.1 * lanes.largest(widest), max(5 * lanes.largest(deviation), 1.4 * typical)))
+    side = max(6.5 * lanes.largest(deviation), 1.8 * typical)
+    side *= 1.5 if len(means) <= 16 else 1.0  # few coordinates round little, so clip less
+    return float(min(1.3 * lanes.largest(widest), side))
 
 
 @inlined

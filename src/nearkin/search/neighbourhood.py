@@ -134,6 +134,8 @@ class Neighbourhood:
 
     def expand(self) -> Self:
         """Return the same neighbourhood with an entry for every row."""
+        if not np.count_nonzero(self.counts != 1):
+            return self
         firsts, starts = ranges(self.firsts, self.counts), _starts(self.counts)[self.starts]
         distances, ones = np.repeat(self.distances, self.counts), np.ones_like(firsts)
         return type(self)(self.k, starts, distances, firsts, ones, self.members, self.beyond)

@@ -56,8 +56,8 @@ def queries_to_project(corpus: Corpus, n_rows: int) -> float:
 
 @kernel
 def _squared_distances(at: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        for j in range(len(at)):
+    for j in range(len(at)):
+        for i in range(len(out)):
             out[i, j] = box_total(SQUARES, at[i * len(at) // len(out)], at[j], at[j])
 
 
@@ -119,7 +119,7 @@ class Scan(Searcher):
             terms, sketch = _projected(sketch, projection.width)
         dimension = 1.0
         if len(rows) > SMALLEST_LEAF:
-            some = rows[spread_sample(len(rows), 512)]
+            some = rows[spread_sample(len(rows), min(max(2**19 // sketch.width, 128), 512))]
             dimension = intrinsic_dimension(_coordinates(terms, sketch, points, some))
         leaf_rows = _leaf_rows(algorithm, min(dimension, sketch.width), sketch.width)
         some = rows[spread_sample(len(rows), len(rows) * _SAMPLED_PER_LEAF // leaf_rows + 1)]

@@ -214,6 +214,8 @@ def _could_identify(levels: Levels) -> bool:
 def _nearly_all_distinct(tally: Tally) -> bool:
     if len(tally.levels) < 19 or tally.levels.ordered or not tally.levels.is_text:
         return False
+    if len(tally.levels) > 10_000 and 25 * len(tally.levels) >= 24 * tally.counts.sum():
+        return True  # the few words for a gap cannot tip it
     counts = tally.counts[~tally.levels.gaps]
     return bool(counts.sum() >= 20 and 20 * len(counts) >= 19 * counts.sum())
 

@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.compiling import frozen, kernel
+from nearkin.distances import lanes
+from nearkin.distances.lanes import WIDTH, load, read, write
 from nearkin.distances.points import Floats, Ints
 from nearkin.table.column import Column
 from nearkin.table.levels import Levels
 from nearkin.table.table import Header
 
 _BLOCK_CELLS = 1 << 17
-_WIDE = 32  # columns, from which a compiled loop along each row is the quicker
+_WIDE = 32  # columns, from which NumPy is the quicker along each row
 
 
 class Moments(NamedTuple):
@@ -43,7 +45,7 @@ class Moments(NamedTuple):
         """Measure columns of equal length, a block of rows at a time."""
         if not len(columns) or not len(columns[0]):
             return cls.empty(len(columns))
-        if isinstance(columns, np.ndarray) and (quick := _measure_wide(columns.T)):
+        if isinstance(columns, np.ndarray) and (quick := _measure_matrix(columns.T)):
             return quick
         step = max(256, _BLOCK_CELLS // len(columns))
 
@@ -129,31 +131,44 @@ def _measure(block: Floats) -> Moments:
     return Moments(size, mean * unit, spread * unit, low, high)
 
 
-def _measure_wide(matrix: NDArray[Any]) -> Moments | None:
-    """Measure a wide row-major matrix of bytes or float32, whose squares always fit a float64."""
+def _measure_matrix(matrix: NDArray[Any]) -> Moments | None:
+    """Measure a large row-major matrix in one pass, unless it has gaps or extreme values."""
     n_rows, width = matrix.shape
-    if width < _WIDE or matrix.dtype not in (np.uint8, np.float32) or not matrix.flags.c_contiguous:
+    stored = matrix.dtype in (np.uint8, np.float32, np.float64) and matrix.flags.c_contiguous
+    if matrix.size < _BLOCK_CELLS or not stored:
         return None
-    mean, squares = np.zeros(width), np.zeros(width)
-    _add_up(frozen(matrix), mean, squares)
-    if not np.isfinite(mean).all():
+    found = np.array(Moments.empty(lanes.padded(width))[1:])
+    _add_up(frozen(matrix), max(32, 4096 // width), found)
+    mean, squares, low, high = found[:, :width]
+    largest = np.maximum(-low, high)
+    if np.isnan(mean).any() or largest.max() > 1e90 or (largest[largest > 0] < 1e-90).any():
         return None
-    low, high = matrix.min(axis=0).astype(float), matrix.max(axis=0).astype(float)
     return Moments(np.full(width, float(n_rows)), mean, np.sqrt(squares / n_rows), low, high)
 
 
 @kernel
-def _add_up(matrix: NDArray[Any], mean: Floats, squares: Floats) -> None:
-    """Write each column's mean, and its sum of squared deviations, over zeros."""
-    for row in range(len(matrix)):
-        for j in range(len(mean)):
-            mean[j] += matrix[row, j]
-    for j in range(len(mean)):
-        mean[j] /= len(matrix)
-    for row in range(len(matrix)):
-        for j in range(len(mean)):
-            difference = matrix[row, j] - mean[j]
-            squares[j] += difference * difference
+def _add_up(matrix: NDArray[Any], step: int, found: Floats) -> None:
+    """Update each column's mean, squared deviations and extremes, ``step`` rows at a time."""
+    means, deviations, lows, highs = found[0], found[1], found[2], found[3]
+    for start in range(0, len(matrix), step):
+        block = matrix[start : start + step]
+        share = len(block) / (start + len(block))
+        for j in range(0, len(means), WIDTH):
+            low, high, first = read(lows, j), read(highs, j), load(block[0], j)
+            sums = squares = lanes.spread(0.0)
+            for row in range(len(block)):
+                values = load(block[row], j)
+                sums = sums + (values - first)
+                low, high = lanes.smaller(values, low), lanes.larger(values, high)
+            mean = first + sums / float(len(block))
+            for row in range(len(block)):
+                apart = load(block[row], j) - mean
+                squares = squares + apart * apart
+            apart = mean - read(means, j)
+            write(means, j, read(means, j) + apart * share)
+            write(deviations, j, read(deviations, j) + squares + apart * apart * (start * share))
+            write(lows, j, low)
+            write(highs, j, high)
 
 
 class Tally(NamedTuple):

@@ -11,6 +11,7 @@ from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.base import NeighbourModel
 from nearkin.models.casebase import Casebase
 from nearkin.models.constraints import several
+from nearkin.models.explanation.experience import far, with_intervals
 from nearkin.models.explanation.result import Explanation
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.own_rows import spelling
@@ -21,8 +22,6 @@ from nearkin.search import Neighbourhood
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
 
-_SAMPLED = 500
-_FAR = 0.99
 _LINE_BYTES = 96  # while the blocks' lines are joined and sorted
 
 
@@ -79,14 +78,24 @@ class Request(NamedTuple):
 
 
 def explain(model: NeighbourModel, request: Request) -> Explanation:
-    """Search once, and keep each query's answer with the rows that it is made of."""
-    base, queries, top = model.casebase_, request.queries, request.top
+    """Explain here or on the model's shards, and say how far off each answer may be."""
+    top = request.top
     if top is not None and (not isinstance(top, Integral) or top < 1):
         raise ValueError(f"top must be a count of rows, 1 or more, or None for all; got {top!r}.")
-    if base.sharded:
+    if model.casebase_.sharded:
         from nearkin.models.sharded.queries import explain as explain_shards
 
-        return explain_shards(model, request)
+        told = explain_shards(model, request)
+    else:
+        told = itemise(model, request)
+    return (
+        with_intervals(model, told) if isinstance(model, Predictor) and not told.coverage else told
+    )
+
+
+def itemise(model: NeighbourModel, request: Request) -> Explanation:
+    """Search once, and keep each query's answer with the rows that it is made of."""
+    base, queries, top = model.casebase_, request.queries, request.top
     k, n_queries = model._checked_k(), queries.n_rows
     voter = model._voter if isinstance(model, Predictor) else None
     line_bytes = _LINE_BYTES + 8 * (voter.width if voter else 0)
@@ -135,7 +144,7 @@ def explain(model: NeighbourModel, request: Request) -> Explanation:
             "unseen_level": np.asarray(unseen.any(1)),
             "gaps": np.asarray(gaps.any(1)),
             "too_few_rows": found < k,
-            "no_good_neighbour": _far(model, nearest, gaps),
+            "no_good_neighbour": far(model, nearest, gaps),
         },
     )
     return model._amend(explanation, queries) if isinstance(model, Predictor) else explanation
@@ -146,13 +155,17 @@ def _list_rows(
 ) -> tuple[Ints, Ints, Floats, Floats]:
     """Return the query, row, distance and share of the answer of each query's ``top`` rows.
 
-    Only the rows listed are touched, however many identical ones an entry stands for.
+    Among ties the lowest row comes first. An entry gives at most ``top`` rows to choose from,
+    however many identical ones it stands for.
     """
-    owners, counts = hood.owners(), hood.counts
-    passed = np.cumsum(counts) - counts
-    listed = np.clip(top - (passed - passed[hood.starts[owners]]), 0, counts)
+    owners, counts, ties = hood.owners(), hood.counts, hood.ties()
+    listed = np.clip(top - ties.before, 0, counts)
     entries = np.repeat(np.arange(len(counts)), listed)
     rows = hood.members[ranges(hood.firsts, listed)]
+    if (ties.size[entries] > 1).any():
+        order = np.lexsort((rows, ties.before[entries], owners[entries]))
+        places = np.arange(len(order)) - np.searchsorted(owners[entries], owners[entries])
+        entries, rows = entries[order[places < top]], rows[order[places < top]]
 
     weights = voter.weigh(hood) if voter else hood.shares()
     totals: Any
@@ -162,30 +175,3 @@ def _list_rows(
         totals = hood.sum(weights, voter.row_factors[:, None])[:, 0]
         shares = weights[entries] * voter.row_factors[rows]
     return owners[entries], rows, hood.distances[entries], divide(shares, totals[owners[entries]])
-
-
-def usual_reach(model: NeighbourModel) -> float:
-    """Return how far their nearest other row is, at most, for 99% of training rows."""
-    base = model.casebase_
-    if base.usual_reach is None:
-        rows = np.unique(np.linspace(0, base.n_rows - 1, _SAMPLED).astype(np.int64))
-        reach = np.full(len(rows), np.inf)
-
-        def visit(positions: Ints, hood: Neighbourhood) -> None:
-            reach[positions] = hood.nearest(base.n_rows)[0][:, 0]
-
-        model._each(base.points.take(rows), visit, k=1, leave_out=rows)
-        reach = reach[reach < np.inf]
-        base.usual_reach = (
-            float(np.quantile(reach, _FAR, method="higher")) if len(reach) else np.inf
-        )
-    return base.usual_reach
-
-
-def _far(model: NeighbourModel, nearest: Floats, gaps: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Mark the queries whose nearest row is beyond the `usual_reach`.
-
-    A query with gaps is measured on fewer columns, so its distance is scaled up to all of them.
-    """
-    nearest = nearest * model.casebase_.gap_allowance(gaps)
-    return np.asarray((nearest > usual_reach(model) * (1 + 1e-9)) | (nearest == np.inf))

@@ -166,6 +166,9 @@ def _patched_pandas(series: Any, patch: Patch) -> Any:
     import pandas as pd
 
     dtype, array = series.dtype, series.array.copy()
+    if isinstance(dtype, pd.SparseDtype):  # which cannot be written to
+        dense = _patched_pandas(series.sparse.to_dense(), patch)
+        return dense.astype(dtype) if dense.dtype == dtype.subtype else dense
     if pd.api.types.is_object_dtype(dtype):
         cells = series.to_numpy(copy=True)
         patch.into(cells)
@@ -178,6 +181,8 @@ def _patched_pandas(series: Any, patch: Patch) -> Any:
         new = _as_given(new, array.categories)
         unseen = [cell for cell in dict.fromkeys(new) if cell not in array.categories]
         array = array.add_categories(unseen) if unseen else array
+    elif isinstance(dtype, np.dtype) and dtype.kind == new.dtype.kind == "f":
+        new = new.astype(dtype)  # pandas refuses to round
     elif dtype.kind in "Mm" and hasattr(array, "unit") and new.dtype == object:
         with suppress(TypeError, ValueError):
             new = (pd.DatetimeIndex if dtype.kind == "M" else pd.TimedeltaIndex)(new)

@@ -168,6 +168,9 @@ class ShardedCasebase(_StandIn):
     def take(self, rows: Ints) -> Table:
         return self.shards.take(rows).table
 
+    def outcomes(self, voter: Voter, rows: Ints) -> Floats:
+        return voter_of(voter, self.shards.take(rows).cargo).outcomes(np.arange(len(rows)))
+
     def holding(self, rows: Ints) -> Self:
         """Return the casebase with these rows at hand."""
         base = copy(self)

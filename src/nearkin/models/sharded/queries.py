@@ -12,7 +12,7 @@ from nearkin.cluster.connection import Parcel, current, given, in_order, ready, 
 from nearkin.cluster.shards import Block, Errand, Haul
 from nearkin.distances.points import Points
 from nearkin.models.casebase import Progress
-from nearkin.models.explanation import Explanation, building
+from nearkin.models.explanation import Explanation, building, experience
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.predictors import Predictor
 from nearkin.models.sharded.casebase import Searched, ShardedCasebase, voter_of
@@ -157,7 +157,7 @@ def stream(model: Any, question: Question, blocks: Iterable[Any]) -> Iterator[tu
 def explain(model: Any, request: building.Request) -> Explanation:
     """Explain on a worker, and bring only the rows that are listed."""
     base: ShardedCasebase = model.casebase_
-    building.usual_reach(model)
+    experience.usual_reach(model)
     block = given(Block(request.queries, request.leave_out))
     haul = base.shards.search(block, _errand(model, struck=request.struck))
     job = task(partial(_explained, _Envoy.of(model), request), haul)
@@ -169,6 +169,6 @@ def explain(model: Any, request: building.Request) -> Explanation:
 
 def _explained(envoy: _Envoy, request: building.Request, haul: Haul) -> Explanation:
     model = envoy.among(request.queries, haul)
-    told = building.explain(model, request._replace(leave_out=None, struck=()))
+    told = building.itemise(model, request._replace(leave_out=None, struck=()))
     rows = haul.hood.members[told.rows] if haul.cargo else told.rows
     return replace(told, model=envoy.model, rows=rows)
