@@ -131,6 +131,12 @@ class Haul(NamedTuple):
         """Return the neighbourhood with each row's position in the cargo for its number."""
         return _with_members(self.hood, first + np.arange(len(self.hood.members)))
 
+    def by_rank(self) -> tuple[Ints, Neighbourhood, Cargo]:
+        """Return the distinct rows, the neighbourhood numbered in their order, and their cargo."""
+        rows, firsts, ranks = np.unique(self.hood.members, return_index=True, return_inverse=True)
+        cargo = {name: part[firsts] for name, part in self.cargo.items()}
+        return rows, _with_members(self.hood, ranks), cargo
+
 
 def _with_members(hood: Neighbourhood, members: Ints) -> Neighbourhood:
     entries = hood.distances, hood.firsts, hood.counts

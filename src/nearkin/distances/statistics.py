@@ -36,8 +36,13 @@ def gaps_in(points: Points) -> NDArray[np.bool_]:
         numbers = np.isnan(points.numbers).any(axis=0)
     else:
         numbers = np.zeros(points.numbers.shape[1], bool)
-    places = np.isnan(points.places).any(axis=0).reshape(-1, 2).any(axis=1)
-    return np.concatenate([numbers, (points.codes == GAP).any(axis=0), places])
+    places = _any_row(np.isnan(points.places)).reshape(-1, 2).any(axis=1)
+    return np.concatenate([numbers, _any_row(points.codes == GAP), places])
+
+
+def _any_row(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return ``flags.any(axis=0)``, which is slow on few columns, at once if none is set."""
+    return np.asarray(flags[: None if flags.any() else 0].any(axis=0))
 
 
 def origin(points: Points) -> Floats:
@@ -96,7 +101,8 @@ def covariance(over: Over, start: Floats) -> Floats:
 def on_sphere(places: Floats, unit: float = DEGREE) -> Floats:
     """Return three coordinates on the unit sphere for each place."""
     north, east = places[:, 0::2] * unit, places[:, 1::2] * unit
-    axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
+    ring = np.cos(north)
+    axes = ring * np.cos(east), ring * np.sin(east), np.sin(north)
     return np.stack(axes, axis=2).reshape(len(places), 3 * north.shape[1])
 
 

@@ -29,7 +29,7 @@ SHAPES: dict[str, Callable[[Floats, int], Floats]] = {
     "triweight": lambda u, k: (1 - u * u) ** 3,
     "cosine": lambda u, k: np.cos(u * (np.pi / 2)),
     "inverse": lambda u, k: 1 / u,
-    "gaussian": lambda u, k: np.exp(-0.5 * (u * ndtri(1 / (2 * k + 2))) ** 2),
+    "gaussian": lambda u, k: np.exp(u * u * (-0.5 * ndtri(1 / (2 * k + 2)) ** 2)),
     "steep": lambda u, k: ((1 - u) / (u + 0.1)) ** 2,
 }
 """A place's weight, from its distance over the bandwidth."""

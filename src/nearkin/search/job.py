@@ -44,7 +44,7 @@ class Job:
         """Visit every query once."""
         n, count, plan = self.n_rows, self.queries.n_rows, self.plan
         wanted = self.wanted = min((self.k or n) + (self.leave_out is not None), n)
-        room = 64 if self.k is None else wanted * 9 // 8 + 2
+        room = MOST_ORDERED if self.k is None else wanted * 9 // 8 + 2
         room = room if room <= MOST_ORDERED else wanted * 3 // 2 + 16
         self.room = min(room, (len(self.copies.heads) or n) + 1)
         seconds = plan.seconds and plan.seconds + wanted * 1e-7 * (self.k is not None)

@@ -85,7 +85,7 @@ class Neighbourhood:
 
     def rows(self) -> Ints:
         """Return the lowest row number of each entry: after `expand`, its only one."""
-        return self.members[self.firsts]
+        return self.members.take(self.firsts)
 
     def found(self) -> Ints:
         """Return the number of rows that each query holds."""
@@ -131,6 +131,23 @@ class Neighbourhood:
         picked = self.distances[entries], self.firsts[entries], self.counts[entries]
         count = len(picked[0])
         return type(self)(1, np.arange(count + 1), *picked, self.members, np.full(count, np.inf))
+
+    def entry_sums(self, values: Floats) -> Floats:
+        """Return what each entry's rows of (n, t) ``values`` add up to."""
+        sums, runs = values.take(self.rows(), 0), np.flatnonzero(self.counts > 1)
+        sums[runs] = self.apart(runs).sum(np.ones(len(runs)), values)
+        return sums
+
+    def entry_votes(
+        self, labels: NDArray[np.int32], n_classes: int, row_weights: Floats | None = None
+    ) -> Floats:
+        """Return each entry's rows, or their weight, in each of a few classes."""
+        rows, runs = self.rows(), np.flatnonzero(self.counts > 1)
+        votes = np.eye(n_classes).take(labels.take(rows), 0)
+        if row_weights is not None:
+            votes *= row_weights.take(rows)[:, None]
+        votes[runs] = self.apart(runs).tally(np.ones(len(runs)), labels, n_classes, row_weights)
+        return votes
 
     def expand(self) -> Self:
         """Return the same neighbourhood with an entry for every row."""

@@ -23,7 +23,7 @@ from nearkin.search.groups import TIE, cut_at
 from nearkin.search.neighbourhood import Neighbourhood
 
 STRIDE = 16
-MOST_ORDERED = 80  # room; keeping candidates sorted costs their square
+MOST_ORDERED = 48  # room; keeping candidates sorted costs their square
 _AS_THEY_ARE = np.empty((0, 0), np.int64)
 
 

@@ -58,10 +58,14 @@ class Places:
 
     def _shaped(self, names: list[str], ks: list[int]) -> dict[str, Floats]:
         """Return (ks, t, q) sums for each kernel whose weights change with the bandwidth."""
+        if not names:
+            return {}
         sums = {name: np.zeros((len(ks), *self.means.shape[1:])) for name in names}
         u = np.empty_like(self.distances)
-        for at, k in enumerate(ks if names else ()):
-            _scale(self.distances, self.bandwidths[k - 1], u[:k])
+        with np.errstate(divide="ignore", over="ignore"):
+            inverses = 1 / self.bandwidths
+        for at, k in enumerate(ks):
+            _scale(self.distances, inverses[k - 1], u[:k])
             for name in names:
                 _add_up(SHAPES[name](u[:k], k), self.means, sums[name][at])
         return sums
@@ -106,31 +110,21 @@ def part(hood: Neighbourhood, queries: slice) -> Neighbourhood:
 
 
 def _entry_sums(hood: Neighbourhood, voter: Voter) -> Floats:
-    """Return what each entry's rows add up to. Most entries are one row, which is looked up."""
-    rows, runs = hood.rows(), np.flatnonzero(hood.counts > 1)
-    ones, apart = np.ones(len(runs)), hood.apart(runs)
-    sums: Floats
     if isinstance(voter, ClassVoter):
-        sums = np.eye(voter.width).take(voter.labels.take(rows), 0)
-        if voter.row_weights is not None:
-            sums *= voter.row_weights.take(rows)[:, None]
-        sums[runs] = apart.tally(ones, voter.labels, voter.width, voter.row_weights)
-    else:
-        assert isinstance(voter, MeanVoter)
-        sums = voter._terms.take(rows, 0)
-        sums[runs] = apart.sum(ones, voter._terms)
-    return sums
+        return hood.entry_votes(voter.labels, voter.width, voter.row_weights)
+    assert isinstance(voter, MeanVoter)
+    return hood.entry_sums(voter._terms)
 
 
 @kernel
-def _scale(distances: Floats, bandwidths: Floats, u: Floats) -> None:
-    """Fill (k, q) ``u`` with the distances over the bandwidths, clipped."""
-    factors = u[0]  # dividing is slow, so the first row holds the inverses until its own turn
-    for query in range(len(factors)):
-        factors[query] = 1 / bandwidths[query]
-    for place in range(len(u) - 1, -1, -1):
+def _scale(distances: Floats, factors: Floats, u: Floats) -> None:
+    """Fill (k, q) ``u`` with the distances times each query's factor, clipped."""
+    for place in range(len(u)):
+        given, scaled = distances[place], u[place]
         for query in range(len(factors)):
-            u[place, query] = min(max(distances[place, query] * factors[query], CLIP), 1 - CLIP)
+            share = given[query] * factors[query]
+            share = share if share > CLIP else CLIP
+            scaled[query] = share if share < 1 - CLIP else 1 - CLIP
 
 
 @kernel

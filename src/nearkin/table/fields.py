@@ -205,7 +205,7 @@ def build(field: Field, parts: Sequence[tuple[Field, Column]]) -> Floats:
     if field.kind == "place":
         latitude = _part(*parts[0], "latitude", -90, 90)
         place = np.column_stack([latitude, _part(*parts[1], "longitude", -180, 360)])
-        place[np.isnan(place).any(axis=1)] = np.nan
+        place[np.isnan(place[:, 0] + place[:, 1])] = np.nan
         return place
     year = _part(*parts[0], "year", 1, 9999, whole=True)
     month = _part(parts[1][0], _month_numbers(parts[1][1]), "month", 1, 12, whole=True)

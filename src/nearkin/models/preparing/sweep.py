@@ -21,10 +21,9 @@ def answers(hood: Neighbourhood, voter: ClassVoter | MeanVoter, ks: Sequence[int
     """
     if kernel_name(voter.weights) != "uniform" or voter.width > _WIDEST:
         return np.stack([voter.answer(hood.cut(k)) for k in ks], axis=1)
-    ones, apart = np.ones(len(hood.counts)), hood.apart()
     if isinstance(voter, ClassVoter):
-        return _means(hood, apart.tally(ones, voter.labels, voter.width), ks)
-    return _means(hood, apart.sum(ones, voter.targets), ks)
+        return _means(hood, hood.entry_votes(voter.labels, voter.width), ks)
+    return _means(hood, hood.entry_sums(voter.targets), ks)
 
 
 def mean_distances(hood: Neighbourhood, ks: Sequence[int]) -> Floats:

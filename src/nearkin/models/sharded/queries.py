@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from nearkin.cluster import partitions
 from nearkin.cluster.connection import Parcel, current, given, in_order, ready, relayed, send, task
-from nearkin.cluster.shards import Block, Errand, Haul
+from nearkin.cluster.shards import Block, Cargo, Errand, Haul
 from nearkin.distances.points import Points
 from nearkin.models.casebase import Progress
 from nearkin.models.explanation import Explanation, building, experience
@@ -38,13 +38,13 @@ class _Envoy(NamedTuple):
         envoy.casebase_.usual_reach = base.usual_reach
         return cls(envoy, base.n_rows)
 
-    def among(self, queries: Points, haul: Haul) -> Any:
-        """Return the ordinary model of a haul's rows. With no cargo, they keep their numbers."""
-        model, cargo = self.model, haul.cargo
+    def among(self, queries: Points, hood: Neighbourhood, cargo: Cargo) -> Any:
+        """Return the ordinary model of a cargo's rows, which ``hood`` numbers if there are any."""
+        model = self.model
         if cargo:
             points = Points.of(cargo["numbers"], cargo["codes"]) if "numbers" in cargo else None
             model = model._among(voter_of(model._voter, cargo), points, model._voter)
-        hood, model = haul.renumbered() if cargo else haul.hood, copy(model)
+        model = copy(model)
         model.casebase_ = Searched(self.model.casebase_, self.n_rows, queries, hood)
         return model
 
@@ -61,7 +61,8 @@ def _errand(model: Any, k: int | None = None, struck: tuple[int, ...] = ()) -> E
 
 
 def _ask(question: Question, aloud: bool, envoy: Parcel, block: Block, haul: Haul) -> Any:
-    model = envoy.value.among(block.queries, haul)
+    hood = haul.renumbered() if haul.cargo else haul.hood
+    model = envoy.value.among(block.queries, hood, haul.cargo)
     model._report_shortage = partial(relayed, model._report_shortage) if aloud else _keep_quiet
     return question(model, block.queries)
 
@@ -168,7 +169,7 @@ def explain(model: Any, request: building.Request) -> Explanation:
 
 
 def _explained(envoy: _Envoy, request: building.Request, haul: Haul) -> Explanation:
-    model = envoy.among(request.queries, haul)
+    rows, hood, cargo = haul.by_rank()  # so that tied rows are listed as on one machine
+    model = envoy.among(request.queries, hood if cargo else haul.hood, cargo)
     told = building.itemise(model, request._replace(leave_out=None, struck=()))
-    rows = haul.hood.members[told.rows] if haul.cargo else told.rows
-    return replace(told, model=envoy.model, rows=rows)
+    return replace(told, model=envoy.model, rows=rows[told.rows] if cargo else told.rows)
