@@ -179,7 +179,7 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
         start = at(codes, panel, builder.mul(depth, I64(ROWS)), lane)
         with cgutils.for_range(builder, depth) as step:
             loaded = [builder.load(wide(at(start, step.index, ROWS), v), align=4) for v in span]
-            rows = [_row_operands(builder, form, mode, words) for words in loaded]
+            rows = [_row_operands(builder, form, mode, row) for row in loaded]
             for i in group:
                 query = [copies(at(words, 2 * i + j, word_stride, step.index)) for j in (0, 1)]
                 for v in span:
