@@ -226,7 +226,17 @@ def test_a_plain_interval_is_the_leave_one_out_error_that_nine_in_ten_stay_withi
         np.testing.assert_allclose(told.intervals, told.predictions[:, None] + [-miss, miss])
         assert 0.85 < np.mean(abs(told.predictions - y[400:]) <= miss) < 0.95
     vague = model.explain([[0, np.nan, np.nan, np.nan]])
-    assert np.ptp(vague.intervals) == pytest.approx(4 * miss)
+    assert vague.intervals.tolist() == [[-np.inf, np.inf]]
+    assert "no 90% interval can be given" in repr(vague)
+
+
+def test_a_plain_interval_ignores_rows_of_weight_zero_and_keeps_a_size_positive():
+    X = np.random.default_rng(0).exponential(size=(60, 2))
+    y, kept = np.where(np.arange(60) < 15, -9999, X[:, 0] ** 2), np.arange(60) >= 15
+    told = KNNRegressor(scale=None).fit(X, y, kept * 1.0).explain([[0, 1], [2, 1]])
+    without = KNNRegressor(scale=None).fit(X[kept], y[kept]).explain([[0, 1], [2, 1]])
+    np.testing.assert_allclose(told.intervals, without.intervals)
+    assert told.intervals[0, 0] == 0
 
 
 def test_a_plain_class_set_holds_the_truth_nine_times_in_ten():

@@ -117,6 +117,17 @@ def test_threads_and_batch_size_leave_answers_unchanged():
         np.testing.assert_array_equal(alone, [part[q : q + 1] for part in expected])
 
 
+@pytest.mark.parametrize("k", [5, 80])
+def test_sums_over_tied_rows_are_the_same_floats_from_every_index(k):
+    rows, values = normal(6000, 6).round(), normal(6000, 1, 1)
+    hoods = [
+        index_of(rows, algorithm=algorithm).search(Points.of(rows[:200]), k)
+        for algorithm in ("direct", "kd_tree", "scan", "cover_tree")
+    ]
+    first, *others = (hood.sum(hood.shares(), values) for hood in hoods)
+    np.testing.assert_array_equal(others, [first] * 3)
+
+
 def test_concurrent_first_searches_agree():
     rows, queries = normal(20_000, 8), normal(200, 8, 1)
     index = index_of(rows)

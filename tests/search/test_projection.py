@@ -1,5 +1,7 @@
 """Wide rows are scanned along their leading directions, and the answers stay the naive ones."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -80,6 +82,7 @@ def test_rows_are_projected_once_enough_queries_repay_it():
     rows = wide(ROWS)
     model = NearestNeighbors(5).fit(rows)
     first = model.kneighbors(rows[:200])
+    model = pickle.loads(pickle.dumps(model))
     assert "directions" not in model.algorithm_
     later = model.kneighbors(np.tile(rows, (5, 1)))
     assert "directions" in model.algorithm_

@@ -74,7 +74,7 @@ def command(
     check_outputs([output], [model_path, table], force)
     model = open_model(model_path, threads)
     if coverage and not hasattr(model, "assess"):
-        raise ValueError("--coverage needs the default model, which holds rows out to calibrate.")
+        raise ValueError("--coverage needs the default model. `explain` gives a plain one 90%.")
     to_screen = output == "-" and sys.stdout.isatty()
     with (
         open_cases(model, table, reading, asked) as cases,

@@ -113,7 +113,7 @@ class Casebase:
         self.n_rows = points.n_rows
         self.metadata: dict[str, Any] = {}
         self.usual_reach: float | None = None  # found when an explanation first needs it
-        self.usual_miss: tuple[Any, float] | None = None  # likewise, with its k and kernel
+        self.usual_miss: tuple[Any, float, float] | None = None  # likewise, with its k and kernel
 
     @classmethod
     def fit(cls, model: Any, X: Any, metric: Any = None) -> Self:
@@ -165,9 +165,9 @@ class Casebase:
         """Return training rows as the user gave them."""
         return self.table.take(rows)
 
-    def outcomes(self, voter: Voter, rows: Ints) -> Floats:
-        """Return `Voter.outcomes` of training rows, wherever their targets are kept."""
-        return voter.outcomes(rows)
+    def voter_for(self, voter: Voter, rows: Ints) -> tuple[Voter, Ints]:
+        """Return a voter that holds some training rows' targets, and their numbers in it."""
+        return voter, rows
 
     @property
     def sources(self) -> list[str]:

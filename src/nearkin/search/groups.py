@@ -85,9 +85,8 @@ def cut(
 
 
 @inlined
-def _sift(heap: Ints, size: int, row: int) -> None:
-    """Put ``row`` in place of the top of a max-heap."""
-    at = 0
+def _sift(heap: Ints, size: int, row: int, at: int) -> None:
+    """Put ``row`` into a max-heap, in place of the one ``at`` the top of some branch."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
         child += child + 1 < size and heap[child + 1] > heap[child]
@@ -95,6 +94,16 @@ def _sift(heap: Ints, size: int, row: int) -> None:
             break
         heap[at], at = heap[child], child
     heap[at] = row
+
+
+@inlined
+def sort_rows(rows: Ints) -> None:
+    """Sort in place. NumPy's sort cannot be called where nothing may be allocated."""
+    for at in range(len(rows) // 2 - 1, -1, -1):
+        _sift(rows, len(rows), rows[at], at)
+    for size in range(len(rows) - 1, 0, -1):
+        row, rows[size] = rows[size], rows[0]
+        _sift(rows, size, row, 0)
 
 
 @inlined
@@ -106,10 +115,8 @@ def _lowest_rows(firsts: Ints, counts: Ints, members: Ints, out: Ints) -> None:
         for member in range(firsts[entry], firsts[entry] + counts[entry]):
             if members[member] >= out[0]:
                 break
-            _sift(out, len(out), members[member])
-    for size in range(len(out) - 1, 0, -1):
-        row, out[size] = out[size], out[0]
-        _sift(out, size, row)
+            _sift(out, len(out), members[member], 0)
+    sort_rows(out)
 
 
 @kernel

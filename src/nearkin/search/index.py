@@ -114,9 +114,10 @@ class Index:
     def _state(self) -> dict[str, Any]:
         built = self._built
         state = {"algorithm": self.algorithm, "rules": [list(rule) for rule in self.corpus.rules]}
-        if built is None or built.until < np.inf:
+        if built is None or (built.until < np.inf and built.searcher.name == "direct"):
             return state
-        searcher = {"searcher": built.searcher.name, "parts": built.searcher.parts}
+        searcher: dict[str, Any] = {"searcher": built.searcher.name, "parts": built.searcher.parts}
+        searcher["until"] = built.until if built.until < np.inf else None
         return state | searcher | {"copies": built.copies._asdict()}
 
     @classmethod
@@ -125,7 +126,8 @@ class Index:
         index = cls(points, distance, state["rules"], state["algorithm"])
         if "searcher" in state:
             searcher = _searcher_type(state["searcher"])(index.corpus, state["parts"])
-            index._built = _Built(frozen_record(Copies(**state["copies"])), searcher)
+            copies = frozen_record(Copies(**state["copies"]))
+            index._built = _Built(copies, searcher, state["until"] or np.inf)
         return index
 
     @property

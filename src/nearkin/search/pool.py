@@ -19,7 +19,7 @@ from nearkin.distances.lanes import I32, WIDTH, address, count_bits, read, repea
 from nearkin.distances.points import Floats, Ints
 from nearkin.distances.terms import root
 from nearkin.search.duplicates import Copies
-from nearkin.search.groups import TIE, cut_at
+from nearkin.search.groups import TIE, cut_at, sort_rows
 from nearkin.search.neighbourhood import Neighbourhood
 
 STRIDE = 16
@@ -63,7 +63,7 @@ class Pool(NamedTuple):
         room = int(self.sizes[0] + 1 if count == 1 else self.sizes.sum() + count) + 1
         starts, beyond, distances = np.empty(count + 1, np.int64), np.empty(count), np.empty(room)
         firsts, counts = np.empty(room, np.int64), np.empty(room, np.int64)
-        found = starts, distances, firsts, counts, beyond
+        found = np.empty(self.rows.shape[1], np.int64), starts, distances, firsts, counts, beyond
         end, whole, finite = _entries(self, order, copies, leave_out, k, loose, *found)
         if not finite:
             raise ValueError(
@@ -206,6 +206,8 @@ def _append(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
         held[np.uint32(size)], kept[np.uint32(size)] = totals[i], rows[i]
         size += totals[i] <= bound
     held[size], pool.sizes[q], often = np.inf, size, pool.k // 8 + 4
+    while 16 * often < size:  # ties cannot be thinned, and must not be passed over for each row
+        often *= 2
     if (size - pool.k) // often > (before - pool.k) // often and size >= pool.k:
         _thin(pool, q)
 
@@ -235,6 +237,20 @@ def _position(members: Ints, low: int, high: int, row: int) -> int:
     return low
 
 
+@inlined
+def _list_in_order(pool: Pool, order: Ints, q: int, rows: Ints) -> None:
+    """List a query's rows by total and then number, so that sums over them round the same way."""
+    start, last = 0, -1.0
+    for place in range(pool.sizes[q]):
+        i = place if pool.ordered else order[q, place]
+        if pool.totals[q, i] != last:
+            if place - start > 1:
+                sort_rows(rows[start:place])
+            start, last = place, pool.totals[q, i]
+        rows[place] = pool.rows[q, i]
+    sort_rows(rows[start : pool.sizes[q]])
+
+
 @kernel
 def _entries(
     pool: Pool,
@@ -243,6 +259,7 @@ def _entries(
     leave_out: Ints,
     k: int,
     loose: bool,
+    rows: Ints,
     starts: Ints,
     distances: Floats,
     firsts: Ints,
@@ -257,9 +274,9 @@ def _entries(
             pool.spills[q] = 0
         whole &= pool.spills[q] == 0
         own = leave_out[q] if len(leave_out) else -1
+        _list_in_order(pool, order, q, rows)
         for place in range(pool.sizes[q]):
-            i = place if pool.ordered else order[q, place]
-            row = pool.rows[q, i]
+            row, i = rows[place], place if pool.ordered else order[q, place]
             first, end, distance = np.int64(row), row + 1, root(pool.totals[q, i], pool.power)
             if len(copies.bundles):
                 bundle = copies.bundles[row]

@@ -214,7 +214,7 @@ def build(field: Field, parts: Sequence[tuple[Field, Column]]) -> Floats:
         return to_days(months)
     day = _part(*parts[2], "day", 1, 31, whole=True)
     days = to_days(months) + day - 1
-    late = np.flatnonzero(days >= to_days(months + 1))
+    late = np.flatnonzero(days >= to_days(months + np.timedelta64(1, "M")))
     if len(late):
         raise ValueError(
             f"Column {parts[2][0].name!r} holds {day[late[0]]:g}, but {months[late[0]]} has no "

@@ -58,28 +58,37 @@ def conformal_bound(misses: Floats, coverage: float) -> float:
     return float(misses[max(rank, 1) - 1]) if rank <= len(misses) else np.inf
 
 
-def _usual_miss(model: Predictor) -> float:
-    """Return the bound on a value's error, or on the share of the vote that the truth lacks."""
+def _usual_miss(model: Predictor) -> tuple[float, float]:
+    """Return the bound on an error, or on the vote that the truth lacks; and the least answer."""
     base, settings = model.casebase_, (model._k, model._voter.weights)
     if base.usual_miss is None or base.usual_miss[0] != settings:
         rows = _sample(model)
+        voter, held = base.voter_for(model._voter, rows)
+        actual = voter.outcomes(held)
         with quietly():
-            answers = model.answer(base.take(rows), leave_out=rows).values
-        misses = abs(base.outcomes(model._voter, rows) - answers)
+            misses = abs(actual - model.answer(base.take(rows), leave_out=rows).values)
         misses = misses.sum(1) / 2 if isinstance(model, Classifier) else misses[:, 0]
-        base.usual_miss = settings, conformal_bound(np.sort(misses[misses == misses]), COVERAGE)
-    return base.usual_miss[1]
+        kept = ~np.isnan(misses) & (True if voter.allowed is None else voter.allowed[held])
+        floor = 0.0 if (actual[kept] >= 0).all() else -np.inf
+        base.usual_miss = settings, conformal_bound(np.sort(misses[kept]), COVERAGE), floor
+    return base.usual_miss[1:]
 
 
 def with_intervals(model: Predictor, told: Explanation) -> Explanation:
-    """Add an interval or a set of classes to each answer, if enough rows vouch for one."""
+    """Add an interval or a set of classes to each answer, if enough rows vouch for one.
+
+    The rows' errors say nothing of a query with a gap, so for that one nothing is ruled out.
+    """
     classes, answers = isinstance(model, Classifier), told.answers
-    if not (classes or answers.shape[1] == 1) or (miss := _usual_miss(model)) == np.inf:
+    miss, floor = _usual_miss(model) if classes or answers.shape[1] == 1 else (np.inf, 0.0)
+    if miss == np.inf:
         return told
-    gaps = model.casebase_.notes(told.cases)[0]
-    known = np.maximum((~gaps).sum(1, keepdims=True), 1)
-    margins = miss * np.sqrt(np.maximum(gaps.shape[1] / known, 1))
+    gaps = told.flags["gaps"][:, None]
+    margins = np.where(gaps, np.inf, miss)
     if classes:
         least = np.minimum(1 - margins - 1e-12, answers.max(1, keepdims=True))
         return replace(told, class_sets=~(answers < least), coverage=COVERAGE)
-    return replace(told, intervals=answers + margins * [-1, 1], coverage=COVERAGE)
+    floors = np.where(gaps | (answers < floor), -np.inf, floor)
+    return replace(
+        told, intervals=np.maximum(answers + margins * [-1, 1], floors), coverage=COVERAGE
+    )

@@ -99,7 +99,9 @@ def _headline(record: Record, title: str) -> str:
     else:
         text += f": {show(answer)}"
     level = f"{100 * record.get('coverage', 0):g}%"
-    if "interval" in record:
+    if record.get("interval") == [None, None]:
+        text += f"; no {level} interval can be given"
+    elif "interval" in record:
         low, high = ("no limit" if end is None else show(end) for end in record["interval"])
         text += f"; {level} interval {low} to {high}"
     if "class_set" in record:

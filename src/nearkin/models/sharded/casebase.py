@@ -168,8 +168,8 @@ class ShardedCasebase(_StandIn):
     def take(self, rows: Ints) -> Table:
         return self.shards.take(rows).table
 
-    def outcomes(self, voter: Voter, rows: Ints) -> Floats:
-        return voter_of(voter, self.shards.take(rows).cargo).outcomes(np.arange(len(rows)))
+    def voter_for(self, voter: Voter, rows: Ints) -> tuple[Voter, Ints]:
+        return voter_of(voter, self.shards.take(rows).cargo), np.arange(len(rows))
 
     def holding(self, rows: Ints) -> Self:
         """Return the casebase with these rows at hand."""
