@@ -51,23 +51,23 @@ class Job:
         run_tasks(self._task, shares(count, seconds, n_jobs, plan.block), n_jobs if seconds else 1)
 
     def _task(self, span: slice) -> None:
-        order = self.plan.order
-        positions = np.arange(span.start, span.stop) if order is None else order[span].astype(int)
-        bounds = np.empty(len(positions))
+        turns = np.arange(span.start, span.stop)
+        bounds = np.empty(len(turns))
         bounds.fill(self.bound)
-        self._search(positions, self.room, bounds)
+        self._search(turns, self.room, bounds)
         if self.progress is not None:
-            self.progress(len(positions))
+            self.progress(len(turns))
 
-    def _search(self, positions: Ints, room: int, bounds: Floats) -> None:
-        size = max(1, _POOL_CELLS // room)
-        if len(positions) > size:
-            for span in spans(len(positions), size):
-                self._search(positions[span], room, bounds[span])
+    def _search(self, turns: Ints, room: int, bounds: Floats) -> None:
+        size, order = max(1, _POOL_CELLS // room), self.plan.order
+        if len(turns) > size:
+            for span in spans(len(turns), size):
+                self._search(turns[span], room, bounds[span])
             return
+        positions = turns if order is None else order.take(turns).astype(np.int64)
         pool = Pool.empty(self.wanted, self.beyond, self.power, room, bounds)
         block = self.queries if self.queries.n_rows == 1 else self.queries.take(positions).frozen()
-        self.plan.fill(block, positions, pool)
+        self.plan.fill(block, turns, pool)
         own = _NOBODY if self.leave_out is None else frozen(self.leave_out[positions], np.int64)
         hood, whole = pool.neighbourhood(self.k or self.n_rows, self.loose, self.copies, own)
         if whole:
@@ -79,4 +79,4 @@ class Job:
         room, spills = pool.totals.shape[1], np.sort(pool.spills)
         # Later blocks start with the room that nine queries in ten needed here.
         self.room = max(self.room, min(room + int(spills[len(spills) * 9 // 10]), 512))
-        self._search(positions[spilled], room + int(spills[-1]) + 1, pool.bounds[spilled])
+        self._search(turns[spilled], room + int(spills[-1]) + 1, pool.bounds[spilled])

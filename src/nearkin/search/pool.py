@@ -110,10 +110,47 @@ def _spill(pool: Pool, q: int, total: float, bound: float) -> None:
 
 
 @inlined
+def _place_by_rank(pool: Pool, q: int, rows: Any, totals: Floats) -> int:
+    """Put the first 15 candidates or fewer straight into their places, and return how many.
+
+    That takes 16 totals to read, an empty pool, and all of them within the bound.
+    """
+    count = min(len(rows), STRIDE - 1)
+    if pool.sizes[q] or count < 4 or len(totals) < STRIDE:
+        return 0
+    low, high, given = read(totals, 0), read(totals, WIDTH), (1 << count) - 1
+    if ((low <= pool.bounds[q]) | (high <= pool.bounds[q]) << WIDTH) & given != given:
+        return 0
+    for i in range(count):
+        total = totals[i]
+        before = (total > low) | (total > high) << WIDTH
+        before |= ((total == low) | (total == high) << WIDTH) & ((1 << i) - 1)
+        place = np.uint32(count_bits(before & given))
+        pool.totals[q, place], pool.rows[q, place] = total, rows[i]
+    return count
+
+
+@inlined
+def _trimmed(pool: Pool, held: Floats, size: int, bound: float) -> tuple[int, float]:
+    """Return how many sorted candidates still matter, and the bound that they give."""
+    if size >= pool.k:
+        ties = held[pool.k - 1] * pool.tie
+        while size > pool.k + pool.beyond and held[size - 1 - pool.beyond] > ties:
+            size -= 1
+        if not pool.beyond:
+            bound = min(bound, ties)
+        elif held[size - 1] > ties:
+            bound = held[size - 1]
+    return size, bound
+
+
+@inlined
 def _offer_in_order(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
-    held, room = pool.totals[q], pool.totals.shape[1]
-    size, bound, k = pool.sizes[q], pool.bounds[q], pool.k
-    for i in range(len(rows)):
+    held, room, placed = pool.totals[q], pool.totals.shape[1], _place_by_rank(pool, q, rows, totals)
+    size, bound = pool.sizes[q], pool.bounds[q]
+    if placed:
+        size, bound = _trimmed(pool, held, placed, bound)
+    for i in range(placed, len(rows)):
         total, new = totals[i], (totals[i], np.int32(rows[i]))
         if not total <= bound:
             continue
@@ -129,15 +166,7 @@ def _offer_in_order(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
                 at -= STRIDE
         else:
             held[size], pool.rows[q, size] = new
-        size += 1
-        if size >= k:
-            ties = held[k - 1] * pool.tie
-            while size > k + pool.beyond and held[size - 1 - pool.beyond] > ties:
-                size -= 1
-            if not pool.beyond:
-                bound = min(bound, ties)
-            elif held[size - 1] > ties:
-                bound = held[size - 1]
+        size, bound = _trimmed(pool, held, size + 1, bound)
         if size == room:
             size -= 1
             _spill(pool, q, held[size], bound)

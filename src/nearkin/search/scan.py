@@ -28,8 +28,8 @@ from nearkin.search.workspace import CONSTANT, Block, Held, Scratch
 SMALLEST_LEAF, LARGEST_LEAF = 512, 12288
 _SAMPLED_PER_LEAF = 24
 _WIDE = 192  # coordinates, from which a projection may pay
-_COUNTING = np.arange(2048, dtype=np.int32)  # as long as the longest block of queries
-_ROOT = np.zeros(1, np.int32)  # a lone query finds its own way down
+_COUNTING = np.arange(8192, dtype=np.int32)  # as long as the longest block of queries
+_LONE = np.array([0, 1])  # such a query finds its own way down
 
 
 def _coordinates(terms: Terms, sketch: Sketch, points: Points, rows: Any) -> Floats:
@@ -158,23 +158,22 @@ class Scan(Searcher):
         if allowed is not None:
             live = leaves.live & live_bits(allowed[leaves.rows])
             held = held._replace(leaves=frozen_record(leaves._replace(live=live)))
-        homes, order = _ROOT, None
+        order, starts = None, _LONE
         if count > 1:
             homes = tree.route(*self.reader, projected or queries, None, True, n_jobs)
-            order = tree.gather(homes)[0]
+            order, starts = tree.gather(homes)
         width = leaves.centres.shape[1]
 
-        def fill(block: Points, positions: Any, pool: Pool) -> None:
+        def fill(block: Points, turns: Any, pool: Pool) -> None:
             probes, size = self.distance.probes(block), block.n_rows
             at, notes = aligned((size, width)), np.zeros((4, size))
-            rows = positions.astype(np.int32) if projected else _COUNTING[:size]
+            rows = order[turns] if projected and order is not None else _COUNTING[:size]
             locate(*self.reader, projected or block, rows, True, at)
             add_constant_totals(terms, probes, notes[CONSTANT])
             limits = Limits.of(self.corpus.rules, block.keys)
             lists = np.empty((DEEPEST + 3, size), np.int32)
-            asked = Block(
-                probes, limits, at, homes.take(positions).astype(np.int32), notes, lists, pool
-            )
+            homes = starts[1:].searchsorted(turns, "right").astype(np.int32)
+            asked = Block(probes, limits, at, homes, notes, lists, pool)
             try:
                 scratch = self.idle.pop()
             except IndexError:
@@ -184,7 +183,10 @@ class Scan(Searcher):
 
         scanned = len(leaves.rows) if self.parts["dimension"] > 6 else 8 * self.parts["leaf_rows"]
         seconds = 1e-6 + min(scanned, len(leaves.rows)) * (width + 16) * 3e-12
-        return Plan(fill, min(max(2**18 // width, 192), len(_COUNTING)), seconds, order)
+        # Long blocks spare Python's time, but their memory must stay small beside the input's.
+        longest = max(2048, (held.points.numbers.nbytes + queries.numbers.nbytes) // 4600)
+        block = min(max(2**18 // width, 192), longest if width == 8 else 2048, len(_COUNTING))
+        return Plan(fill, block, seconds, order)
 
 
 def describe(parts: dict[str, Any]) -> tuple[str, str]:

@@ -40,7 +40,9 @@ class Corpus(NamedTuple):
 class Plan(NamedTuple):
     """How to search for one batch of queries."""
 
-    fill: Callable[[Points, Any, Pool], None]  # takes a block of queries, their positions, a pool
+    fill: Callable[
+        [Points, Any, Pool], None
+    ]  # takes some queries, their turns in the order, a pool
     block: int  # the most queries in a block
     seconds: float  # a rough cost of a query, to judge whether threads are worth starting
     order: NDArray[np.int32] | None = None  # the order in which to take the queries
