@@ -42,13 +42,12 @@ def spans(total: int, size: int) -> list[slice]:
 
 
 def shares(total: int, seconds: float, n_jobs: int | None, most: int = 2**62) -> list[slice]:
-    """Cut ``range(total)``, at so many ``seconds`` an item, into as many tasks for each thread."""
+    """Cut ``range(total)``, at ``seconds`` an item, into an equal number of tasks a thread."""
     if seconds * total <= _WORTH_THREADS:
         return spans(total, most)
     threads, most = count_threads(n_jobs), min(most, max(6, int(_LONG_TASK / seconds)))
-    rounds = max(
-        -(-total // (most * threads)), min(int(seconds * total / _SHORT_TASK) // threads, 8)
-    )
+    to_balance = min(int(seconds * total / _SHORT_TASK) // threads, 8)
+    rounds = max(-(-total // (most * threads)), to_balance)
     return spans(total, -(-total // (rounds * threads)))
 
 

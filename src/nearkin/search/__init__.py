@@ -4,7 +4,8 @@
 the same `pool`, which holds the tie rule's bound, so all give one `neighbourhood`:
 
 * `scan` has a k-d `tree` with 8-bit `leaves`: a `walk` finds the leaves that matter, `tiles` scores
-  their rows, and the `sieve` measures the few that pass;
+  their rows, `gauges` turns scores into bounds, and the `sieve` measures the few that pass. Wide
+  rows get a `projection` first;
 * `direct` measures every row, for jobs too small to repay an index;
 * `inverted` reaches sparse rows through their columns;
 * `cover_tree` needs only the triangle inequality, and so serves a user's function.

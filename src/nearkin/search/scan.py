@@ -88,10 +88,7 @@ class Scan(Searcher):
         super().__init__(corpus, parts)
         self.distance = cast(BuiltinDistance, corpus.distance)
         self.sketch = frozen_record(Sketch(**parts["sketch"]))
-        self.reader = (
-            self.distance.terms,
-            self.sketch,
-        )  # what turns rows into the tree's coordinates
+        self.reader = self.distance.terms, self.sketch  # these give the tree's coordinates
         self.projection = parts["projection"] and frozen_record(Projection(**parts["projection"]))
         if self.projection:
             self.reader = _projected(self.sketch, self.projection.width)
@@ -142,9 +139,8 @@ class Scan(Searcher):
         """Return an index of the same rows for queries with gaps, which have no projection."""
         if self.unprojected is None:
             rows = self.held.leaves.rows
-            self.unprojected = Scan.build(
-                self.corpus, np.sort(rows[rows >= 0]), "auto", False, n_jobs
-            )
+            rows = np.sort(rows[rows >= 0])
+            self.unprojected = Scan.build(self.corpus, rows, "auto", False, n_jobs)
         return self.unprojected
 
     def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> Plan:

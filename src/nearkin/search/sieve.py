@@ -94,9 +94,8 @@ def _shortlist(held: Held, block: Block, scratch: Scratch, leaf: int, i: int, q:
     count, wanted = _mark(held, block, scratch, first, i, q), block.pool.k + block.pool.beyond
     if gauge[CLIPPED] > 64 and count > 4 * scratch.hits[i]:
         unclip(held, scratch, leaf, i, block.at[q])
-        scratch.floors[i] = lowest_score(
-            SQUARES, gauge, held.leaves.steps[leaf], block.notes[REACH, q]
-        )
+        within = block.notes[REACH, q]
+        scratch.floors[i] = lowest_score(SQUARES, gauge, held.leaves.steps[leaf], within)
         count = _mark(held, block, scratch, first, i, q)
     gauge[LEAST] = _threshold(scratch, i, wanted) if count > 2 * wanted + 8 else scratch.floors[i]
 
@@ -113,18 +112,15 @@ def _fetch(held: Held, scratch: Scratch, first: int, i: int) -> None:
         count = np.uint32(count + count_bits(mask))
         while True:  # four at a time, wanted or not, since the exit is hard to predict
             for _ in range(4):
-                rows[at], mask, at = (
-                    slot + trailing_zeros(mask),
-                    mask & (mask - 1),
-                    np.uint32(at + 1),
-                )
+                rows[at] = slot + trailing_zeros(mask)
+                mask, at = mask & (mask - 1), np.uint32(at + 1)
             if not mask:
                 break
     for j in range(count):
         rows[j] = held.leaves.rows[np.uint32(rows[j])]
     for row in rows[: min(count, AHEAD)]:
         prefetch_point(held.points, row)
-    rows[len(rows) - 1] = count
+    rows[-1] = count
 
 
 @inlined
@@ -171,7 +167,7 @@ def sift_leaf(held: Held, block: Block, scratch: Scratch, leaf: int, queries: Wo
         deciding, count = waiting[:count], 0
         for i in deciding:
             q, gauge, rows = queries[i], scratch.gauges[i], scratch.rows[i]
-            _decide(held, block, q, rows[: rows[len(rows) - 1]], scratch.totals)
+            _decide(held, block, q, rows[: rows[-1]], scratch.totals)
             floor = int(scratch.floors[i])
             if floor < gauge[LEAST]:
                 floor = lowest_score(norm, gauge, step, block.notes[REACH, q])

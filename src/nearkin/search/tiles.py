@@ -190,11 +190,8 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
         for i in group:
             best = reduce(larger, (scored[i, v] for v in span))
             passed[i] = builder.icmp_signed(">=", best, copies(at(floors, i, 1)))
-        with (
-            builder.if_then(any_of(reduce(builder.or_, passed.values())))
-            if whole
-            else nullcontext()
-        ):
+        any_hit = any_of(reduce(builder.or_, passed.values()))
+        with builder.if_then(any_hit) if whole else nullcontext():
             for i in group:  # scores are stored, and kept by moving on: no branch to mispredict
                 slot = builder.add(builder.mul(I64(i), hit_stride), builder.load(counts[i]))
                 for v in span:

@@ -31,7 +31,7 @@ class Scratch(NamedTuple):
     clips: Floats  # (3, coordinates) for `unclip`
     spare: Any  # bytes for `encode`
     masks: Ints  # (6, panels) the candidates in each panel that was hit
-    rows: Words  # (6, slots + 1) the candidates to measure next, and last their number
+    rows: Words  # (6, slots + 5) the candidates to measure next, a margin, and their number
     totals: Floats  # (slots,)
     waiting: Words  # (6,) the queries that have candidates left
     stack: Ints  # (depth, 3) a node to visit and its parent's level; the length of a level's list
