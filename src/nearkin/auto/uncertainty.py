@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nearkin.auto.appraisal import Recipe, Verdict
 from nearkin.distances.points import Floats, Points
-from nearkin.models.explanation.experience import conformal_bound
+from nearkin.models.explanation.experience import class_sets, conformal_bound
 
 _FAR = 0.99
 _LEAST_REACH = 0.05  # for tables full of repeated rows
@@ -62,9 +62,7 @@ class Calibration(NamedTuple):
         self, recipe: Recipe, queries: Points, verdict: Verdict, coverage: float
     ) -> Floats:
         """Return (queries, 2), infinite if too few rows were held out to vouch for any less."""
-        margins = np.outer(self._doubts(recipe, queries, verdict), [-1, 1]) * conformal_bound(
-            self.misses, coverage
-        )
+        margins = self._margins(recipe, queries, verdict, coverage) * [-1, 1]
         with np.errstate(over="ignore"):
             answers = verdict.answers
             return np.asarray(
@@ -75,13 +73,13 @@ class Calibration(NamedTuple):
         self, recipe: Recipe, queries: Points, verdict: Verdict, coverage: float
     ) -> NDArray[np.bool_]:
         """Return (queries, classes). A set always holds the likeliest class."""
-        least = (
-            1
-            - self._doubts(recipe, queries, verdict) * conformal_bound(self.misses, coverage)
-            - 1e-12
-        )
-        answers = verdict.answers
-        return np.asarray(~(answers < np.minimum(least, answers.max(1))[:, None]))
+        return class_sets(verdict.answers, self._margins(recipe, queries, verdict, coverage))
+
+    def _margins(
+        self, recipe: Recipe, queries: Points, verdict: Verdict, coverage: float
+    ) -> Floats:
+        bound = conformal_bound(self.misses, coverage)
+        return self._doubts(recipe, queries, verdict)[:, None] * bound
 
     def _doubts(self, recipe: Recipe, queries: Points, verdict: Verdict) -> Floats:
         nearest, known = _nearness(recipe, queries, verdict)

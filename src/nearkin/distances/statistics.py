@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from nearkin.distances.points import GAP, Floats, Ints, Points
 from nearkin.distances.terms import DEGREE
+from nearkin.threads import spans
 
 Over = Callable[[Callable[[Points], Any]], Iterable[Any]]
 """Applies a function to each part of the training rows, and yields the results."""
@@ -23,8 +24,8 @@ _BLOCK_CELLS = 2**16
 def over_blocks(points: Points) -> Over:
     """Return the `Over` of one table."""
     width = 1 + points.numbers.shape[1] + points.codes.shape[1]
-    starts = range(0, points.n_rows or 1, max(256, _BLOCK_CELLS // width))
-    return lambda function: (function(points.take(slice(i, i + starts.step))) for i in starts)
+    blocks = spans(points.n_rows, max(256, _BLOCK_CELLS // width)) or [slice(0)]
+    return lambda function: (function(points.take(block)) for block in blocks)
 
 
 def gaps_in(points: Points) -> NDArray[np.bool_]:

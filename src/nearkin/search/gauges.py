@@ -15,16 +15,9 @@ from nearkin.compiling import inlined
 from nearkin.distances import lanes
 from nearkin.distances.lanes import WIDTH, read, spread, where, write
 from nearkin.distances.points import Floats
-from nearkin.distances.terms import (
-    ABSOLUTE,
-    SQUARES,
-)
+from nearkin.distances.terms import ABSOLUTE, SQUARES
 from nearkin.search.leaves import LENGTH, ROUNDING, STRAY, encode
-from nearkin.search.tiles import (
-    ROW_OFFSET,
-    ROWS,
-    read_byte,
-)
+from nearkin.search.tiles import ROW_OFFSET, ROWS, read_byte
 from nearkin.search.tree import norm_term, to_interval
 from nearkin.search.workspace import Held, Scratch
 

@@ -182,7 +182,7 @@ def _near_kth(held: Floats, size: int, k: int) -> float:
         values = read(held, j)
         least = lanes.smaller(values, least)
         most = lanes.larger(lanes.where(values == np.inf, 0.0, values), most)
-    low, high, under, within = -lanes.largest(0.0 - least), lanes.largest(most), 0, size
+    low, high, under, within = lanes.smallest(least), lanes.largest(most), 0, size
     found = np.inf
     for attempt in range(32):  # by interpolation, and by halving where that is slow
         share = (k + k // 64 + 1 - under) / (within - under) if attempt % 3 < 2 else 0.5
@@ -207,7 +207,7 @@ def _thin(pool: Pool, q: int) -> None:
         after = lanes.spread(np.inf)
         for j in range(0, size, WIDTH):
             after = lanes.smaller(lanes.where(read(held, j) > bound, read(held, j), np.inf), after)
-        bound = -lanes.largest(0.0 - after)
+        bound = lanes.smallest(after)
     bound = pool.bounds[q] = min(bound, pool.bounds[q])
     for i in range(size):
         total = held[i]

@@ -74,7 +74,7 @@ class Projection(NamedTuple):
 
 
 def _principal_axes(rows: Any, count: int) -> Floats:
-    """Approximate them by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
+    """Approximate them by subspace iteration."""
     axes = rows.T @ (rows @ rows[:count].T)
     axes = np.linalg.qr(axes)[0]
     axes = np.linalg.qr((rows.T @ (rows @ axes)).astype(float))[0]

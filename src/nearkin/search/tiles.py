@@ -192,7 +192,7 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
             passed[i] = builder.icmp_signed(">=", best, copies(at(floors, i, 1)))
         any_hit = any_of(reduce(builder.or_, passed.values()))
         with builder.if_then(any_hit) if whole else nullcontext():
-            for i in group:  # scores are stored, and kept by moving on: no branch to mispredict
+            for i in group:  # every query's scores are stored, and kept by moving on
                 slot = builder.add(builder.mul(I64(i), hit_stride), builder.load(counts[i]))
                 for v in span:
                     builder.store(scored[i, v], wide(at(scores, slot, ROWS, lane), v), align=4)

@@ -58,6 +58,11 @@ def conformal_bound(misses: Floats, coverage: float) -> float:
     return float(misses[max(rank, 1) - 1]) if rank <= len(misses) else np.inf
 
 
+def class_sets(answers: Floats, margins: Floats) -> NDArray[np.bool_]:
+    """Mark the classes that lack at most (queries, 1) ``margins`` of a vote, and the likeliest."""
+    return np.asarray(~(answers < np.minimum(1 - margins - 1e-12, answers.max(1, keepdims=True))))
+
+
 def _usual_miss(model: Predictor) -> tuple[float, float]:
     """Return the bound on an error, or on the vote that the truth lacks; and the least answer."""
     base, settings = model.casebase_, (model._k, model._voter.weights)
@@ -86,8 +91,7 @@ def with_intervals(model: Predictor, told: Explanation) -> Explanation:
     gaps = told.flags["gaps"][:, None]
     margins = np.where(gaps, np.inf, miss)
     if classes:
-        least = np.minimum(1 - margins - 1e-12, answers.max(1, keepdims=True))
-        return replace(told, class_sets=~(answers < least), coverage=COVERAGE)
+        return replace(told, class_sets=class_sets(answers, margins), coverage=COVERAGE)
     floors = np.where(gaps | (answers < floor), -np.inf, floor)
     return replace(
         told, intervals=np.maximum(answers + margins * [-1, 1], floors), coverage=COVERAGE
