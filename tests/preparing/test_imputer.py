@@ -223,3 +223,25 @@ def test_a_saved_imputer_is_out_of_reach_of_its_input(tmp_path):
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         KNNImputer(**settings).fit(CLASSES)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "gower"])
+def test_donors_that_share_no_column_with_the_row_are_a_fallback(metric):
+    X = {"a": [10, 12, None, None], "b": [None, None, 500, 700]}
+    done = KNNImputer(1, metric=metric).fit(X).impute(X)
+    assert done.table == {"a": [10, 12, 11, 11], "b": [600, 600, 500, 700]}
+    assert set(done.audit["source"]) == {"column"}
+    assert KNNImputer(1, metric=metric, fallback="keep").fit(X).impute(X).table == X
+
+
+def test_a_class_whose_donors_share_no_column_with_the_row_is_a_fallback():
+    X = {"g": list("xxxyy"), "a": [10, None, None, 1, 2], "b": [None, 500, 700, 5, None]}
+    audit = KNNImputer(2, match="g").fit(X).impute(X).audit.filter(column="b")
+    assert audit.select("value", "source").rows() == [("600", "class"), ("5", "neighbours")]
+
+
+@pytest.mark.parametrize(("k", "level"), [(3, "often"), (2, "often"), (4, "rarely")])
+def test_the_median_of_ordered_levels_is_the_middle_level(k, level):
+    X = {"x": [1, 2, 3, 2.1, 50], "q": ["never", "often", "always", None, "rarely"]}
+    columns = {"q": {"kind": "ordered", "levels": ["never", "rarely", "often", "always"]}}
+    assert KNNImputer(k, strategy="median", columns=columns).fit_transform(X)["q"][3] == level

@@ -24,7 +24,8 @@ def notices(fillings: Sequence[Filling], k: int, strategy: str, empty: list[str]
     def tell(marks: list[Any], what: str) -> None:
         marked = [(each, int(mark.sum())) for each, mark in zip(fillings, marks, strict=True)]
         places = [f"{count} in {each.field.name!r}" for each, count in marked if count]
-        kinds = {each.field.kind in CATEGORIES for each, count in marked if count}
+        by_mode = set(CATEGORIES) - ({"ordered"} if strategy == "median" else set())
+        kinds = {each.field.kind in by_mode for each, count in marked if count}
         typical = " or ".join("commonest level" if kind else strategy for kind in sorted(kinds))
         if places:
             value = "a random donor's value" if strategy == "draw" else f"the {typical}"

@@ -119,7 +119,7 @@ class Donors:
         def visit(positions: Ints, hood: Neighbourhood) -> None:
             if progress is not None:
                 progress(int((starts[positions + 1] - starts[positions]).sum()))
-            held = np.flatnonzero(np.diff(hood.starts))
+            held = self._comparable(queries, positions, hood)
             if not len(held):
                 return
             if len(held) < len(hood):
@@ -138,6 +138,25 @@ class Donors:
 
         beyond = needs_beyond(settings.weights)
         base.each(queries, visit, k=k, allowed=self.allowed, beyond=beyond, n_jobs=settings.n_jobs)
+
+    def _comparable(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Ints:
+        """Return the places in ``hood`` of queries that share an observed column with a donor.
+
+        A donor that shares none is only as near as an average row, which is no sign of likeness.
+        """
+        notes, donors = self.base.encoder.layout_.notes, hood.rows()
+
+        def share(places: Ints, entries: Ints) -> NDArray[np.bool_]:
+            gaps = notes(queries.take(positions[places]))[0]
+            return np.asarray(~(gaps | notes(self.base.points.take(donors[entries]))[0]).all(1))
+
+        sizes = np.diff(hood.starts)
+        comparable, found = np.zeros(len(hood), bool), np.flatnonzero(sizes)
+        comparable[found] = share(found, hood.starts[found])  # the nearest settles nearly all
+        rest = found[~comparable[found]]
+        places = np.repeat(rest, sizes[rest])
+        comparable[places[share(places, ranges(hood.starts[rest], sizes[rest]))]] = True
+        return np.flatnonzero(comparable)
 
     def _ask_everyone(
         self, filling: Filling, cells: Ints, keys: Floats, chances: Floats | None, source: int
@@ -170,6 +189,8 @@ class Donors:
         if chances is not None and filling.drawn is not None:
             filling.drawn[cells] = drawn = pools.draw(which, chances[cells])
             values = self.values[drawn]
+        elif self.field.kind == "ordered" and self.settings.strategy == "median":
+            values = pools.middles()[0, which]
         elif self.is_level:
             values = pools.mode(self.settings.tie_break)[which]
         else:

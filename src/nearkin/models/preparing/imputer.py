@@ -71,7 +71,8 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         As in `KNNClassifier`.
     strategy : {"mean", "median", "draw"}, default="mean"
         Numbers and dates get the donors' weighted mean or median, and categories their weighted
-        mode. With "draw" (hot deck), every gap gets the value of one donor, drawn by weight.
+        mode. With "median", ordered levels get the median level, the lower of two. With "draw"
+        (hot deck), every gap gets the value of one donor, drawn by weight.
     metric : str, default="minkowski"
         A distance with a rule for gaps: the Minkowski family, "gower" or "hamming".
     p, metric_params, algorithm, scale, columns, n_jobs

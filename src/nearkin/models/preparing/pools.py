@@ -41,9 +41,13 @@ class Pools(NamedTuple):
 
     def median(self) -> Floats:
         """Return each pool's weighted median; where two values share the middle, their mean."""
+        return np.asarray(self.middles().mean(0, float))
+
+    def middles(self) -> NDArray[Any]:
+        """Return each pool's lower and upper weighted median, as an array of shape (2, pools)."""
         order, pools = np.lexsort((self.values, self.owners)), np.arange(len(self.hood))
         halves = np.array([[0.5 - _ROUNDING], [0.5 + _ROUNDING]])
-        return np.asarray(self.values[self._quantiles(order, pools, halves)[0]].mean(0, float))
+        return np.asarray(self.values[self._quantiles(order, pools, halves)[0]])
 
     def mode(self, tie_break: str) -> NDArray[Any]:
         """Return each pool's weightiest value. A tie goes to the lowest, or the nearest donor's."""
