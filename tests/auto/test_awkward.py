@@ -47,7 +47,7 @@ def test_a_class_with_one_row(seed):
 def test_classes_that_have_no_row_or_no_weight():
     y = np.digitize(X[:, 0] + X[:, 1], [-1, 1])
     model = AutoKNNClassifier(classes=[3, 2, 1, 0], class_weight={1: 0}).fit(X, y)
-    assert model.predict_proba(X)[:, [0, 2]] == pytest.approx(0, abs=1e-6)
+    assert model.predict_proba(X)[:, [1, 3]] == pytest.approx(0, abs=1e-6)
     assert model.score(X[y != 1], y[y != 1]) > 0.95
 
 

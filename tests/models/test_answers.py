@@ -62,7 +62,8 @@ def test_kernels_equal_kknn(shared):
         assert_allclose(regressor.predict(queries), case["regression"], rtol=1e-9)
         classifier = KNNClassifier(case["k"], classes=reference["classes"], **settings)
         classifier.fit(X, train["label"])
-        assert_allclose(classifier.predict_proba(queries), case["prob"], atol=1e-9)
+        expected = np.array(case["prob"])[:, np.argsort(reference["classes"])]
+        assert_allclose(classifier.predict_proba(queries), expected, atol=1e-9)
         clear = ~classifier.explain(queries).flags["tied_vote"]  # kknn has its own rule for ties
         assert_array_equal(classifier.predict(queries)[clear], np.array(case["class"])[clear])
 
@@ -159,7 +160,9 @@ def test_labels_of_any_type_come_back_as_given(labels, tmp_path):
 
 def test_the_user_orders_the_classes_and_names_the_positive_one():
     model = KNNClassifier(1, classes=[1.5, 0.5, 9.0], positive=0.5).fit([[0], [1]], [0.5, 1.5])
-    assert model.predict_proba([[0]]).tolist() == [[0, 1, 0]]
+    assert model.predict_proba([[0]]).tolist() == [[1, 0, 0]]
+    assert model.classes_.tolist() == [0.5, 1.5, 9.0]
+    assert model.class_order_.tolist() == [1.5, 0.5, 9.0]
     assert model.positive_ == 0.5
 
 

@@ -100,7 +100,7 @@ def test_mccaffreys_published_rows(frame):
     }
     expected = [[0.5, 0.25, 0.24, 0.25, 0, 0, 0, 0.295], [0, 0.75, 0.33, 0, 0.25, 0, 0, 0.65]]
     np.testing.assert_allclose(
-        TableEncoder(columns, "mccaffrey").fit_transform(frame(data)), expected
+        TableEncoder(columns, scale="mccaffrey").fit_transform(frame(data)), expected
     )
 
 
@@ -152,7 +152,7 @@ def test_the_attrition_recipe_matches_r(shared):
     data = pd.read_csv(sample_path("attrition")).drop(columns="Attrition").iloc[rows]
     ranked = data.filter(regex="Satisfaction|WorkLife|Involvement")
     scale = {"preset": "zscore_all", "drop_near_zero_variance": "levels"}
-    encoder = TableEncoder({name: levels[name] for name in ranked}, scale)
+    encoder = TableEncoder({name: levels[name] for name in ranked}, scale=scale)
     ours = encoder.set_output(transform="pandas").fit_transform(data)
     ours.columns = ours.columns.str.replace("-", ".")
     assert set(ours) == set(baked)
@@ -226,7 +226,7 @@ def test_sparse_input_stays_sparse_and_is_scaled_only_on_request():
     X = sparse.random_array((30, 5), density=0.4, rng=0, format="csc")
     dense = X.toarray()
     assert (TableEncoder().fit_transform(X) != X).nnz == 0
-    encoder = TableEncoder({0: "ignore", 1: {"weight": 4}}, "zscore").fit(X)
+    encoder = TableEncoder({0: "ignore", 1: {"weight": 4}}, scale="zscore").fit(X)
     expected = (dense / dense.std(axis=0, ddof=1))[:, 1:] * [2, 1, 1, 1]
     np.testing.assert_allclose(encoder.transform(X).toarray(), expected)
     np.testing.assert_allclose(encoder.transform(dense).toarray(), expected)
@@ -267,17 +267,17 @@ def test_a_slice_learns_only_from_its_rows_in_any_order():
 )
 def test_merged_summaries_fit_as_the_whole_table_does(seed, cuts, scale):
     data, ends = homes(seed), [0, *sorted(cuts), 60]
-    encoder = TableEncoder(COLUMNS, scale)
+    encoder = TableEncoder(COLUMNS, scale=scale)
     parts = [
         encoder.summarise({name: cells[start:stop] for name, cells in data.items()}, KEYS)
         for start, stop in pairwise(ends)
     ]
     encoder.fit_summary(Summary.merge(parts), KEYS)
-    assert_same(encoder, TableEncoder(COLUMNS, scale).fit(data, keys=KEYS), data)
+    assert_same(encoder, TableEncoder(COLUMNS, scale=scale).fit(data, keys=KEYS), data)
 
 
 def test_a_saved_encoder_is_the_same(tmp_path):
-    encoder = TableEncoder(COLUMNS, "zscore_all").fit(homes(3), keys=KEYS)
+    encoder = TableEncoder(COLUMNS, scale="zscore_all").fit(homes(3), keys=KEYS)
     write_archive(tmp_path / "encoder", encoder.state())
     loaded = TableEncoder.from_state(read_archive(tmp_path / "encoder"))
     assert_same(encoder, loaded, homes(4), rtol=0)

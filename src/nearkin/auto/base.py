@@ -190,7 +190,9 @@ class AutoPredictor(Predictor):
         verdict, found = self._judge(queries, leave_out=leave_out, progress=progress)
         if np.count_nonzero(found < self._k):
             self._report_shortage(found, self._k, "Their predictions are missing")
-        return self._assess(queries, verdict, found, coverage)
+        result = self._assess(queries, verdict, found, coverage)
+        sets = None if result.class_sets is None else self._sort_classes(result.class_sets)
+        return result._replace(values=self._sort_classes(result.values), class_sets=sets)
 
     def _assess(
         self, queries: Points, verdict: Verdict, found: Ints, coverage: float

@@ -155,10 +155,11 @@ def _as_frame(model: Any, answers: Any) -> "pl.DataFrame":
     import polars as pl
 
     if hasattr(model, "classes_"):
-        classes = model.classes_.tolist()
-        dtype = pl.Series(classes, strict=False).dtype
+        position = {name: at for at, name in enumerate(model.classes_.tolist())}
+        classes = {name: position[name] for name in model.class_order_.tolist()}
+        dtype = pl.Series(list(classes), strict=False).dtype
         columns = {"prediction": pl.Series(answers.predictions.tolist(), dtype=dtype, strict=False)}
-        columns |= {f"probability_{name}": answers.values[:, at] for at, name in enumerate(classes)}
+        columns |= {f"probability_{name}": answers.values[:, at] for name, at in classes.items()}
     elif answers.values.shape[1] == 1:
         columns = {"prediction": answers.values[:, 0]}
     else:
@@ -169,7 +170,7 @@ def _as_frame(model: Any, answers: Any) -> "pl.DataFrame":
     if getattr(answers, "class_sets", None) is not None:
         held = [
             pl.when(pl.Series(answers.class_sets[:, at])).then(pl.lit(str(name)))
-            for at, name in enumerate(classes)
+            for name, at in classes.items()
         ]
         sets = pl.select(pl.concat_str(held, separator="|", ignore_nulls=True)).to_series()
         columns["plausible_classes"] = sets.replace("", None)

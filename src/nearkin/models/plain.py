@@ -98,6 +98,7 @@ class NearestNeighbors(_Plain):
     def __init__(
         self,
         n_neighbors: int = 5,
+        *,
         metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
@@ -105,7 +106,6 @@ class NearestNeighbors(_Plain):
         scale: Any = None,
         columns: Any = None,
         n_jobs: int | None = -1,
-        *,
         radius: float = 1.0,
         leaf_size: int = 30,
         match: Any = None,
@@ -186,7 +186,8 @@ class KNNClassifier(Classifier, _PlainPredictor):
     tie_break : {"lowest", "nearest"}, default="lowest"
         A tied vote goes to the first class, or to the tied class with the nearest voter.
     classes : list, optional
-        The classes in order. By default, those of ``y``, sorted.
+        The classes, in the order that settles ties and is displayed. By default, those of ``y``,
+        sorted. ``classes_`` and the columns of `predict_proba` are always sorted.
     positive : label, optional
         The class that scores treat as the event. By default the second of two.
 
@@ -202,6 +203,7 @@ class KNNClassifier(Classifier, _PlainPredictor):
     def __init__(
         self,
         n_neighbors: int = 5,
+        *,
         metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
@@ -209,7 +211,6 @@ class KNNClassifier(Classifier, _PlainPredictor):
         scale: Any = "auto",
         columns: Any = None,
         n_jobs: int | None = -1,
-        *,
         weights: Kernel = "uniform",
         class_weight: Any = None,
         tie_break: str = "lowest",
@@ -270,6 +271,7 @@ class KNNRegressor(Regressor, _PlainPredictor):
     def __init__(
         self,
         n_neighbors: int = 5,
+        *,
         metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
@@ -277,7 +279,6 @@ class KNNRegressor(Regressor, _PlainPredictor):
         scale: Any = "auto",
         columns: Any = None,
         n_jobs: int | None = -1,
-        *,
         weights: Kernel = "uniform",
         leaf_size: int = 30,
         match: Any = None,

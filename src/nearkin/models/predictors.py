@@ -35,7 +35,7 @@ class Answers(NamedTuple):
     predictions : (queries,) or (queries, outputs)
         As from ``predict``.
     values : (queries, outputs or classes) float64
-        The weighted means, or the probabilities.
+        The weighted means, or the probabilities in the order of ``classes_``.
     found : (queries,) int64
         How many rows had a say: fewer than k if few are eligible, more if they tie.
     """
@@ -100,7 +100,12 @@ class Predictor(NeighbourModel):
         self._each(queries, visit, k=k, beyond=beyond, leave_out=leave_out, progress=progress)
         if n_queries and found[found.argmin()] < k:  # argmin costs a fraction of min
             self._report_shortage(found, k, "Their predictions are missing")
-        return Answers(self._predictions(values, codes), values, found)
+        predictions = self._predictions(values, codes)
+        return Answers(predictions, self._sort_classes(values) if kept else values, found)
+
+    def _sort_classes(self, columns: NDArray[Any]) -> NDArray[Any]:
+        """Put a column for each class in the order of ``classes_``. Outputs stay as they are."""
+        return columns
 
     def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
         """Return (block, outputs or classes) for the queries at ``positions``."""
@@ -154,15 +159,23 @@ class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The classes, in the order of `predict_proba`'s columns."""
+        """The classes, sorted. The columns of `predict_proba` are in this order."""
+        return self.voter_.classes[self.voter_.sorting]
+
+    @property
+    def class_order_(self) -> NDArray[Any]:
+        """The classes in the order given by ``classes``, which settles ties and is displayed."""
         return self.voter_.classes
+
+    def _sort_classes(self, columns: NDArray[Any]) -> NDArray[Any]:
+        return columns[:, self.voter_.sorting]
 
     @property
     def positive_(self) -> Any:
-        """The positive class: the one named, else the second of two, else None."""
+        """The class named as ``positive``, else the second of two in `class_order_`, else None."""
         if self.positive is not None:
             return self.classes_[class_code(self.positive, self.classes_)]
-        return self.classes_[1] if len(self.classes_) == 2 else None
+        return self.class_order_[1] if len(self.classes_) == 2 else None
 
     def predict_proba(self, X: Any) -> Floats:
         """Return (queries, classes), each class's share of the vote; NaN with no neighbour."""

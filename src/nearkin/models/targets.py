@@ -81,7 +81,8 @@ def read_labels(
 ) -> tuple[Codes, NDArray[Any]]:
     """Return each row's class as a code, and the classes: sorted, or in the given order.
 
-    With ``strict``, fractions are taken for a regression target given by mistake.
+    With ``strict``, fractions are taken for a regression target given by mistake. If a
+    meta-estimator has replaced the labels by numbers (see `label_encoded`), so is the order.
     """
     if hasattr(y, "to_frame") and len(y) > _MANY and str(getattr(y, "dtype", "")) in _TEXT_DTYPES:
         column = Table.of(y.to_frame()).column(0)  # which makes no Python string for each row
@@ -181,6 +182,25 @@ def class_code(label: Any, classes: NDArray[Any]) -> int:
     raise unknown("class", label.item() if isinstance(label, np.generic) else label, classes)
 
 
+def sorted_order(classes: NDArray[Any]) -> Ints:
+    """Return the positions that sort the classes, even if they are of several types."""
+    return np.argsort(_factorise(classes)[0])
+
+
+def label_encoded(classes: NDArray[Any], named: Sequence[Any]) -> bool:
+    """Say whether ``classes`` are the numbers from 0 that stand for labels such as ``named``.
+
+    scikit-learn's ``cross_val_predict``, voting and stacking number the sorted labels before they
+    call ``fit``, and leave the labels in an estimator's parameters as they are.
+    """
+    if classes.dtype.kind not in "iu" or not len(classes) or classes.min() < 0:
+        return False
+    if all(label in classes.tolist() for label in named):
+        return False
+    numeric = all(isinstance(label, Real) for label in named)
+    return not numeric or int(classes.max()) == len(classes) - 1
+
+
 def label_array(labels: Sequence[Any]) -> NDArray[Any]:
     """Return labels as a flat array: of numbers if all are of one numeric type, else of objects."""
     types = {type(label) for label in labels}
@@ -269,6 +289,11 @@ def _reorder(codes: Codes, found: NDArray[Any], order: Sequence[Any]) -> tuple[C
     if isinstance(order, str) or len(set(order)) != len(order):
         raise ValueError(f"classes must list each class once; got {order!r}.")
     classes = label_array(list(order))
+    if not set(found.tolist()) <= set(order) and label_encoded(found, list(order)):
+        if len(found) == len(classes) == found.max() + 1:
+            classes = _factorise(classes)[0].astype(found.dtype)
+        elif found.max() < len(classes) and classes.dtype == object:
+            return codes, found  # a class is absent, so which number is which label is unknown
     position = {label: code for code, label in enumerate(classes)}
     moved = [
         position[label] if label in position else class_code(label, classes) for label in found

@@ -19,9 +19,11 @@ from nearkin.models.kernels import Kernel, kernel_name, weigh
 from nearkin.models.targets import (
     class_code,
     holds_classes,
+    label_encoded,
     read_class_weights,
     read_labels,
     read_values,
+    sorted_order,
 )
 from nearkin.search import Neighbourhood
 from nearkin.table.levels import Codes
@@ -114,7 +116,10 @@ class MeanVoter(Voter):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ClassVoter(Voter):
-    """A vote among ``classes`` by rows whose ``labels``, (n,) int32, are positions in it."""
+    """A vote among ``classes`` by rows whose ``labels``, (n,) int32, are positions in it.
+
+    The classes, and the columns of every answer, are in the user's order, which settles ties.
+    """
 
     labels: Codes
     classes: NDArray[Any]
@@ -124,7 +129,7 @@ class ClassVoter(Voter):
     @classmethod
     def of(cls, model: Any, labels: Codes, classes: NDArray[Any], **settings: Any) -> Self:
         """Return the voter that a classifier's parameters ask for."""
-        if model.positive is not None:
+        if model.positive is not None and not label_encoded(classes, [model.positive]):
             class_code(model.positive, classes)
         weight = model.class_weight
         return cls(
@@ -143,6 +148,12 @@ class ClassVoter(Voter):
     @property
     def width(self) -> int:
         return len(self.classes)
+
+    @cached_property
+    def sorting(self) -> Ints | slice:
+        """The index that puts the classes in sorted order; a whole slice if they are in it."""
+        order = sorted_order(self.classes)
+        return slice(None) if np.array_equal(order, np.arange(self.width)) else order
 
     @cached_property
     def class_weights(self) -> Floats | None:

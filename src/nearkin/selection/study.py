@@ -13,7 +13,14 @@ from sklearn.utils import _safe_indexing
 from nearkin.distances.points import Floats, Ints
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import check_lengths
-from nearkin.models.targets import class_code, label_array, read_labels, read_values, read_weights
+from nearkin.models.targets import (
+    class_code,
+    label_array,
+    label_encoded,
+    read_labels,
+    read_values,
+    read_weights,
+)
 from nearkin.selection.scores import Answers
 from nearkin.table import Table, TableEncoder
 
@@ -53,13 +60,17 @@ class Study:
             study = cls(X, np.column_stack([values]), flat=values.ndim == 1, weights=weights)
         else:
             last = last_step(estimator)
-            order = getattr(last, "classes_", getattr(last, "classes", None))
+            fitted = getattr(last, "class_order_", getattr(last, "classes_", None))
+            order = getattr(last, "classes", None) if fitted is None else fitted
             codes, classes = read_labels(y, strict=order is None)
-            if order is not None:
+            if fitted is None and order is not None and label_encoded(classes, order):
+                codes, classes = read_labels(y, order)
+            elif order is not None:
                 classes, found = with_classes(order, classes), classes
                 codes = recode(found, classes).astype(codes.dtype)[codes]
             named = getattr(last, "positive", None)
-            positive = len(classes) - 1 if named is None else class_code(named, classes)
+            unnamed = named is None or label_encoded(classes, [named])
+            positive = len(classes) - 1 if unnamed else class_code(named, classes)
             study = cls(X, codes, classes, positive, True, read_weights(sample_weight, len(codes)))
         check_lengths(len(study.table), len(study.actual))
         return study

@@ -69,6 +69,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         columns: Mapping[Any, Any] | None = None,
+        *,
         scale: Any = "auto",
         drop_near_zero_variance: bool | str = False,
         sparse_output: bool | str = "auto",

@@ -152,8 +152,8 @@ class Explanation:
 
     @property
     def classes(self) -> NDArray[Any] | None:
-        """The classes, if the model is a classifier."""
-        return getattr(self.model, "classes_", None)
+        """A classifier's ``class_order_``, which is the order of the t classes in every array."""
+        return getattr(self.model, "class_order_", None)
 
     @property
     def outputs(self) -> list[str]:

@@ -162,7 +162,7 @@ def survey(
             "out, or pass dask.dataframe.from_pandas(X, npartitions=4), say."
         )
     client, constraints = ready(client), Constraints.of(model)
-    has_targets, encoder = isinstance(model, Predictor), TableEncoder(model.columns, scale)
+    has_targets, encoder = isinstance(model, Predictor), TableEncoder(model.columns, scale=scale)
     classes = getattr(model, "classes", None)
     reader = _Reader(encoder, constraints.keys(), has_targets, is_classifier(model), classes)
     others = {"y": y if has_targets else None, "sample_weight": weights, "groups": groups}
