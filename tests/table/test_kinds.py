@@ -36,8 +36,12 @@ def fitted(name, values, spec=None, make=dict, **options):
         ("a", list(range(N)), "number"),
         ("a", [None], "empty"),
         ("a", ["NA", " "], "empty"),
-        *[(name, [1, 2], "identifier") for name in ("id", "PID", "storeID", "Unnamed: 0", "")],
-        ("customer_id", ["a", "b"], "identifier"),
+        *[
+            (name, list(range(N)), "identifier")
+            for name in ("id", "PID", "storeID", "Unnamed: 0", "")
+        ],
+        ("customer_id", [f"c{i // 2}" for i in range(N)], "identifier"),
+        ("zone_id", ["a", "b"], "two_level"),
         *[(name, [1, 2], "number") for name in ("paid", "VALID", "grid_size", "price index")],
         ("pipe ID", [1.25, 2.5], "number"),
     ],

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from nearkin.distances.points import Ints, Points, Scales
 from nearkin.table import expanding
 from nearkin.table.describing import Description, describe
+from nearkin.table.entities import EntityGroups, entity_groups
 from nearkin.table.fields import Field
 from nearkin.table.kinds import summarise
 from nearkin.table.layout import Layout
@@ -34,7 +35,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         Overrules, by column name or position: a kind ("number", "two_level", "ordered",
         "unordered", "category", "date", "identifier", "ignore"), a list of ordered levels, or a
         dict of ``kind``, ``levels``, ``encoding``, ``scale``, ``weight``, ``match_case``,
-        ``decimal`` and ``date_order``. A new name with ``{"kind": "place", "from": [latitude,
+        ``decimal``, ``date_order`` and, for an identifier, ``entity``: whether rows that share a
+        value are one entity.
+        A new name with ``{"kind": "place", "from": [latitude,
         longitude]}`` or ``{"kind": "date", "from": [year, month]}`` builds one column from several.
     scale : str, float, dict or None, default="auto"
         "zscore", "minmax", "robust", "power_of_ten", a number to divide by, or None. "auto" is
@@ -199,6 +202,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def identifiers_(self) -> list[str]:
         """The columns that label rows and stay out of the distance."""
         return [field.name for field in self._layout.fields.values() if field.kind == "identifier"]
+
+    @property
+    def entities_(self) -> list[str]:
+        """The identifiers that name an entity, such as a patient, rather than count the rows."""
+        fields = self._layout.fields.values()
+        return [field.name for field in fields if field.entity and field.kind == "identifier"]
+
+    @property
+    def entity_categories_(self) -> list[str]:
+        """The columns, such as ``store_id``, that are categories only as they have few values."""
+        return [field.name for field in self._layout.fields.values() if field.entity and field.used]
+
+    def entity_groups(self, table: Table) -> EntityGroups | None:
+        """Group the rows of a table, as `read` gives it, by `entities_`; None if none repeats."""
+        return entity_groups(table, self.entities_)
 
     def state(self) -> dict[str, Any]:
         """Return the fitted encoder as nested dicts of JSON values and arrays."""

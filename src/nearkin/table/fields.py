@@ -43,6 +43,9 @@ class Field(NamedTuple):
         The decimal mark or date order of its text.
     like_codes : bool
         Whether it holds five-digit whole numbers that repeat, as postal codes do.
+    entity : bool
+        Whether its values name entities, such as patients: true of an identifier that does more
+        than count the rows, and of one that became a category because it has few values.
     """
 
     name: str
@@ -57,6 +60,7 @@ class Field(NamedTuple):
     match_case: bool = False
     style: str | None = None
     like_codes: bool = False
+    entity: bool = False
 
     @property
     def block(self) -> str:

@@ -1,8 +1,6 @@
 """Summarising a table, and settling from the summary what kind of thing each column is."""
 
-import re
 import warnings
-from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +8,14 @@ from nearkin.distances.points import UNSEEN
 from nearkin.errors import NearkinWarning
 from nearkin.table.column import Column, to_dates
 from nearkin.table.fields import Field, build, in_space, nested_error, spell
+from nearkin.table.identifiers import (
+    has_few_values,
+    is_identifier,
+    is_whole,
+    lowest_values,
+    may_be_identifier,
+    names_entity,
+)
 from nearkin.table.levels import Levels
 from nearkin.table.specs import CATEGORIES, Plan, Spec
 from nearkin.table.spelling import fold, tidy
@@ -18,25 +24,10 @@ from nearkin.table.table import Table
 
 _NOTHING_ASKED = Spec()
 _AS_LEVELS = (*CATEGORIES, "category")
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_IDENTIFIER = re.compile(
-    r"(?:.* )?(?:id|pid|uid|uuid|guid|identifier)(?: \d+)?|id .*|unnamed(?: \d+)?|index level \d+|"
-    r"index|row ?(?:names?|number|index|nr)|(?:row|user|customer|order|product|parcel|item)id"
-)
-
-
-@lru_cache(maxsize=1 << 14)
-def named_like_identifier(name: str) -> bool:
-    """Say whether a name is that of an identifier or of an unnamed index.
-
-    >>> [named_like_identifier(name) for name in ("PID", "storeId", "Unnamed: 0", "paid")]
-    [True, True, True, False]
-    """
-    return not name.strip() or bool(_IDENTIFIER.fullmatch(" ".join(_WORD.findall(name)).lower()))
 
 
 def _suspects(plan: Plan) -> set[int]:
-    return {at for at, name in enumerate(plan.header.given or ()) if named_like_identifier(name)}
+    return {at for at, name in enumerate(plan.header.given or ()) if may_be_identifier(name)}
 
 
 def summarise(table: Table, plan: Plan) -> Summary:
@@ -82,6 +73,10 @@ def summarise(table: Table, plan: Plan) -> Summary:
     for at in counted - skipped - summary.tallies.keys() - plan.built.keys():
         summary.tallies[at] = Tally.of(table.column(at))
 
+    for at in skipped - plan.built.keys():
+        if plan.specs[at].kind == "identifier" and table.column(at).type in ("number", "text"):
+            summary.tallies[at] = lowest_values(Tally.of(table.column(at)))
+
     for at, name in plan.built.items():
         spec = plan.specs[at]
         parts = [
@@ -122,7 +117,8 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
     spec, forms = plan.specs.get(at, _NOTHING_ASKED), plan.forms(at)
     name = plan.name(at)
     if spec.kind in ("ignore", "identifier") and not plan.needs(at):
-        return Field(name, spec.kind, False, "as asked")
+        entity = spec.kind == "identifier" and _names_entity(name, spec, summary.tallies.get(at))
+        return Field(name, spec.kind, False, "as asked", entity=entity)
     if summary.types.get(at) == "nested":
         raise nested_error(name)
     field = Field(
@@ -142,6 +138,8 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
     why = None
     if field.kind == "identifier":
         why = field.why or "as asked"
+        # A constraint on the column already says how its rows are to be used.
+        field = field._replace(entity=not forms and _names_entity(name, spec, tally))
     elif spec.kind == "ignore" or "level" in forms:
         why = "used by a constraint" if forms else "as asked"
     elif at in plan.parts and at not in plan.specs:
@@ -161,12 +159,18 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
     return field
 
 
+def _names_entity(name: str, spec: Spec, tally: Tally | None) -> bool:
+    if spec.entity is not None:
+        return spec.entity
+    return tally is not None and is_whole(tally.levels) and names_entity(name, tally)
+
+
 def _like_codes(tally: Tally) -> bool:
     """Prices have five digits too, but those that repeat are round."""
     values = tally.levels.values
     if not 10_000 <= values[0] <= values[-1] < 100_000 or 3 * len(values) > tally.counts.sum():
         return False
-    return bool(_could_identify(tally.levels) and np.mean(values % 10 == 0) < 0.5)
+    return bool(is_whole(tally.levels) and np.mean(values % 10 == 0) < 0.5)
 
 
 def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) -> Field:
@@ -180,7 +184,10 @@ def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) 
         return field._replace(kind=kind) if kind == "identifier" else field
     guessing = kind is None and at not in plan.parts
     free = guessing and plan.header.given and spec.weight == 1 and not spec.scale
-    if free and named_like_identifier(field.name) and _could_identify(tally.levels):
+    identifies = free and is_identifier(field.name, tally)
+    if identifies and not forms and has_few_values(field.name, tally):
+        field = field._replace(why="an identifier with few values", entity=True)
+    elif identifies:
         kind, field = "identifier", field._replace(why="named like one")
     elif kind == "date" or (stored == "text" and kind in (None, "number")):
         tries = [kind] if kind else ["date"] if forms == {"level"} else ["number", "date"]
@@ -204,11 +211,6 @@ def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) 
         counted = counted.take(counted.counts > 0)
     summary.tallies[at] = counted
     return _category(field._replace(levels=counted.levels), spec, tally.levels, plan)
-
-
-def _could_identify(levels: Levels) -> bool:
-    """Fractions are measurements, whatever they are called: a pipe's ID is its inner diameter."""
-    return levels.values.dtype.kind != "f" or bool((levels.values == levels.values.round()).all())
 
 
 def _nearly_all_distinct(tally: Tally) -> bool:

@@ -29,7 +29,7 @@ PRESETS: dict[str, dict[str, str]] = {
         "unordered": "zscored_one_hot",
     },
 }
-_SETTINGS = ("kind", "levels", "encoding", "scale", "weight", "from", "match_case")
+_SETTINGS = ("kind", "levels", "encoding", "scale", "weight", "from", "match_case", "entity")
 _STYLES = {"decimal": (".", ","), "date_order": ("dmy", "mdy")}
 
 Method = str | float
@@ -57,6 +57,7 @@ class Spec(NamedTuple):
     match_case: bool = False
     style: str | None = None
     sources: tuple[int, ...] = ()
+    entity: bool | None = None
 
 
 class Plan(NamedTuple):
@@ -209,7 +210,12 @@ def _spec(name: object, settings: Any, header: Header) -> Spec:
     scale = _method(given["scale"], f"scale of column {name!r}") if "scale" in given else None
     positions = tuple(header.position(source) for source in sources)
     match_case = bool(given.get("match_case"))
-    return Spec(kind, levels, encoding, scale, float(weight), match_case, style, positions)
+    entity = given.get("entity")
+    if entity is not None and (kind not in ("identifier", "ignore") or entity not in (True, False)):
+        raise ValueError(
+            f"Column {name!r} can have 'entity': True or False, and only with the kind 'identifier'."
+        )
+    return Spec(kind, levels, encoding, scale, float(weight), match_case, style, positions, entity)
 
 
 def _levels(name: object, values: Any) -> Levels:

@@ -18,7 +18,7 @@ from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, ValueReader, clean
 from nearkin.loading import load
 from nearkin.models.constraints import Constraints
-from nearkin.table.kinds import named_like_identifier
+from nearkin.table.identifiers import named_like_identifier
 from nearkin.table.spelling import read_dates
 from nearkin.table.table import Header
 

@@ -10,7 +10,7 @@ from nearkin.cli.common.options import ColumnOptions, listed, number
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form
-from nearkin.table.kinds import named_like_identifier
+from nearkin.table.identifiers import named_like_identifier
 from nearkin.table.table import Header
 
 FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it

@@ -32,7 +32,7 @@ from nearkin.models.votes import ClassVoter, MeanVoter, Voter
 from nearkin.search import Index, Rule
 from nearkin.table import TableEncoder, unscaled
 from nearkin.table.frames import is_dask
-from nearkin.table.kinds import named_like_identifier
+from nearkin.table.identifiers import is_whole, lowest_values, named_like_identifier
 from nearkin.table.specs import Keys
 from nearkin.table.summaries import Summary
 
@@ -86,11 +86,8 @@ class _Reader(NamedTuple):
         plan = self.encoder._plan(summary.header, summary.is_sparse, self.keys)
         for at, tally in summary.tallies.items():
             guessed = at not in plan.specs and not plan.needs(at)
-            whole = tally.levels.values.dtype.kind != "f"
-            if guessed and whole and named_like_identifier(plan.name(at)):
-                summary.tallies[at] = tally.take(
-                    np.arange(len(tally.counts))[:1]
-                )  # that settles it
+            if guessed and is_whole(tally.levels) and named_like_identifier(plan.name(at)):
+                summary.tallies[at] = lowest_values(tally)
         if not self.has_targets:
             return summary, summary.n_rows, None
         cargo, values = self.cargo(summary.n_rows, y, weights)

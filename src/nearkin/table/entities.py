@@ -1,0 +1,119 @@
+"""Tell which rows belong to the same entity, from their identifiers."""
+
+import re
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.distances.points import Floats, Ints
+from nearkin.table.column import LARGEST_EXACT, Column
+from nearkin.table.spelling import fold
+from nearkin.table.table import Table
+
+_WHOLE = re.compile(r"(\d{1,30})(?:\.0)?")
+_PUNCTUATED = re.compile(r"\d(?:[-. /]?\d){7,29}")
+_LARGEST_GROUP = 0.2  # of the rows, so that five folds can still be made
+
+
+class EntityGroups(NamedTuple):
+    """The rows of a table that belong together.
+
+    Attributes
+    ----------
+    columns : tuple of str
+        The identifiers that join rows, each of which has a value on several rows.
+    codes : (rows,) int64
+        From 0. Rows that share a value in any of the columns have the same code.
+    """
+
+    columns: tuple[str, ...]
+    codes: Ints
+
+
+def entity_keys(column: Column) -> Floats:
+    """Return a number for each cell that is the same for the same identifier; NaN if missing.
+
+    Spaces, letter case, leading zeros and the punctuation of a long number are forgiven, since
+    two exports of one identifier often differ in them.
+
+    >>> entity_keys(Column.of(["007", " 7", "09-00-003-870", None])).tolist()
+    [7.0, 7.0, 900003870.0, nan]
+    """
+    if column.type == "nested":
+        return np.full(len(column.values), np.nan)
+    if column.type == "number":
+        values = column.values.astype(float)
+        if not np.count_nonzero(
+            (values < 0) | (values >= LARGEST_EXACT) | (np.floor(values) < values)
+        ):
+            return values
+    text = column.as_text().compact()
+    keys = np.array([*map(_key, text.levels.labels), np.nan], float)
+    keys[:-1][text.levels.gaps] = np.nan
+    return keys.take(text.values)
+
+
+def _key(label: str) -> int:
+    """Return a whole number as itself, and anything else as a negative 52-bit hash."""
+    label = fold(label)
+    whole = _WHOLE.fullmatch(label)
+    if whole or _PUNCTUATED.fullmatch(label):
+        number = int(whole[1] if whole else re.sub(r"\D", "", label))
+        if number < LARGEST_EXACT:
+            return number
+        label = str(number)
+    digest = blake2b(label.encode(errors="replace"), digest_size=7).digest()
+    return -1 - (int.from_bytes(digest) >> 4)
+
+
+def table_keys(table: Table, names: Sequence[str]) -> Floats:
+    """Return (rows, names), the `entity_keys` of these columns; NaN for one that is absent."""
+    keys = np.full((len(table), len(names)), np.nan)
+    for at, name in enumerate(names):
+        if name in table.names:
+            keys[:, at] = entity_keys(table[name])
+    return keys
+
+
+def entity_groups(table: Table, names: Sequence[str]) -> EntityGroups | None:
+    """Group the rows that share a value of any of these identifiers; None if no rows do.
+
+    Identifiers that cross, as customers and products do, would chain most rows into one group.
+    So the one that joins most rows comes first, and each other is used only if it leaves every
+    group small enough for cross-validation.
+    """
+    n_rows = len(table)
+    firsts = {name: _first_rows(entity_keys(table[name])) for name in names if name in table.names}
+    joined = {name: np.count_nonzero(first != np.arange(n_rows)) for name, first in firsts.items()}
+    groups = None
+    for name in sorted(filter(joined.get, firsts), key=lambda name: -joined[name]):
+        columns: tuple[str, ...] = (*groups.columns, name) if groups else (name,)
+        codes = _components([firsts[column] for column in columns])
+        if groups is None or _largest(codes) <= max(
+            _largest(groups.codes), _LARGEST_GROUP * n_rows
+        ):
+            groups = EntityGroups(columns, codes)
+    return groups
+
+
+def _largest(codes: Ints) -> int:
+    return int(np.bincount(codes).max())
+
+
+def _first_rows(keys: Floats) -> Ints:
+    """Return the first row that has each row's key; a row with none is its own."""
+    _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where(np.isnan(keys), np.arange(len(keys)), firsts[codes])
+
+
+def _components(links: Sequence[Ints]) -> Ints:
+    """Return the connected component of each row, where each array links it to another row."""
+    from scipy.sparse.csgraph import connected_components
+
+    n_rows = len(links[0])
+    ends = np.tile(np.arange(n_rows), len(links)), np.concatenate(links)
+    graph = sparse.coo_array((np.ones(len(ends[0]), bool), ends), shape=(n_rows, n_rows))
+    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
