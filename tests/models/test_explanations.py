@@ -226,8 +226,8 @@ def test_a_plain_interval_is_the_leave_one_out_error_that_nine_in_ten_stay_withi
         np.testing.assert_allclose(told.intervals, told.predictions[:, None] + [-miss, miss])
         assert 0.85 < np.mean(abs(told.predictions - y[400:]) <= miss) < 0.95
     vague = model.explain([[0, np.nan, np.nan, np.nan]])
-    assert vague.intervals.tolist() == [[-np.inf, np.inf]]
-    assert "no 90% interval can be given" in repr(vague)
+    low, high = vague.intervals[0]
+    assert 0.87 < np.mean((low <= y[400:]) & (y[400:] <= high)) < 0.95
 
 
 def test_a_plain_interval_ignores_rows_of_weight_zero_and_keeps_a_size_positive():

@@ -14,14 +14,15 @@ from sklearn.utils import check_random_state
 from nearkin.auto.appraisal import AnyVoter, Appraiser, Comparison, Verdict
 from nearkin.auto.casebase import LearnedCasebase
 from nearkin.auto.learning import Lesson, learn
+from nearkin.auto.probabilities import apply_floor
 from nearkin.auto.study import Task
 from nearkin.auto.uncertainty import check_coverage
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.errors import NearkinWarning, check_count
 from nearkin.models.casebase import Progress, Rows, read_rows
+from nearkin.models.conformal import COVERAGE
 from nearkin.models.constraints import Constraints
 from nearkin.models.explanation import Explanation
-from nearkin.models.explanation.experience import COVERAGE
 from nearkin.models.predictors import Predictor, check_lengths
 from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, leaders
@@ -198,14 +199,24 @@ class AutoPredictor(Predictor):
         self, queries: Points, verdict: Verdict, found: Ints, coverage: float
     ) -> Assessment:
         recipe, calibration = self._lesson.recipe, self._lesson.calibration
-        values = self._appraiser.smooth(verdict, recipe.settings.smoothing)[0]
+        values = self._final(verdict)[0]
         case = recipe, queries, verdict._replace(answers=values)
         codes = np.where(found > 0, leaders(values).argmax(1), -1)
         answers = self._predictions(values, codes), values, found
         far = calibration.far(*case)
         if recipe.link == "softmax":
             return Assessment(*answers, None, calibration.class_sets(*case, coverage), far)
-        return Assessment(*answers, calibration.intervals(*case, coverage), None, far)
+        intervals = calibration.intervals(*case, coverage, self._appraiser.bounds)
+        return Assessment(*answers, intervals, None, far)
+
+    def _final(self, verdict: Verdict) -> tuple[Floats, Floats]:
+        """Return the smoothed and calibrated answers, and the weight of the base rate in each."""
+        recipe, calibration = self._lesson.recipe, self._lesson.calibration
+        answers, weights = self._appraiser.smooth(verdict, recipe.settings.smoothing)
+        if floor := calibration.probability_floor:
+            answers, more = apply_floor(answers, self._appraiser.base_rate, floor)
+            weights = weights + more * (1 - weights)
+        return answers, weights
 
     def _judge(self, queries: Points, **options: Any) -> tuple[Verdict, Ints]:
         """Return the verdict on all the queries, and how many rows each has."""
@@ -224,7 +235,7 @@ class AutoPredictor(Predictor):
     def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
         settings = self._lesson.recipe.settings
         verdict = Comparison(self._appraiser, queries.take(positions), hood).judge(settings, False)
-        return self._appraiser.smooth(verdict, settings.smoothing)[0]
+        return self._final(verdict)[0]
 
     def _amend(self, explanation: Explanation, queries: Points) -> Explanation:
         base, appraiser, request = self.casebase_, self._appraiser, explanation.request
@@ -238,9 +249,8 @@ class AutoPredictor(Predictor):
             coverage=COVERAGE,
             flags=explanation.flags | {"no_good_neighbour": assessment.no_good_neighbour},
         )
-        settings = self._lesson.recipe.settings
-        if settings.smoothing:
-            weights = np.nan_to_num(appraiser.smooth(verdict, settings.smoothing)[1])
+        if self._lesson.recipe.link == "softmax":
+            weights = np.nan_to_num(self._final(verdict)[1])
             explanation = replace(
                 explanation,
                 weights=explanation.weights * (1 - weights[explanation.owners]),

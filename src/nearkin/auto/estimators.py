@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from nearkin.auto.base import AutoPredictor
 from nearkin.distances.points import Floats
-from nearkin.models.explanation.experience import COVERAGE
+from nearkin.models.conformal import COVERAGE
 from nearkin.models.predictors import Classifier, Regressor
 from nearkin.models.targets import read_labels, read_values
 from nearkin.models.votes import ClassVoter, MeanVoter, leaders

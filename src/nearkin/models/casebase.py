@@ -113,7 +113,7 @@ class Casebase:
         self.n_rows = points.n_rows
         self.metadata: dict[str, Any] = {}
         self.usual_reach: float | None = None  # found when an explanation first needs it
-        self.usual_miss: tuple[Any, float, float] | None = None  # likewise, with its k and kernel
+        self.usual_miss: tuple[Any, Floats, Floats] | None = None  # likewise, by k and kernel
 
     @classmethod
     def fit(cls, model: Any, X: Any, metric: Any = None) -> Self:

@@ -1,9 +1,8 @@
-"""What a plain model's training rows show when each is asked about without itself.
+"""A plain model's intervals, class sets and far flags, from leave-one-out answers on its own rows.
 
-That gives an explanation its flag for a query far from all rows, and its interval or class set.
+They are found on a sample when an explanation first needs them, and kept with the training rows.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,18 +10,21 @@ from numpy.typing import NDArray
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import quietly
+from nearkin.models import conformal
 from nearkin.models.base import NeighbourModel
+from nearkin.models.conformal import COVERAGE
 from nearkin.models.explanation.result import Explanation
 from nearkin.models.predictors import Classifier, Predictor
+from nearkin.models.votes import ClassVoter
 from nearkin.search import Neighbourhood
 
-COVERAGE = 0.9
 _SAMPLED = 500
-_FAR = 0.99
+_SAMPLED_LABELS = 10_000  # among which the rows of a rare class are looked for
+_LEAST_PER_CLASS = 19
 
 
-def _sample(model: NeighbourModel) -> Ints:
-    return np.unique(np.linspace(0, model.casebase_.n_rows - 1, _SAMPLED).astype(np.int64))
+def _sample(model: NeighbourModel, size: int = _SAMPLED) -> Ints:
+    return np.unique(np.linspace(0, model.casebase_.n_rows - 1, size).astype(np.int64))
 
 
 def usual_reach(model: NeighbourModel) -> float:
@@ -30,16 +32,13 @@ def usual_reach(model: NeighbourModel) -> float:
     base = model.casebase_
     if base.usual_reach is None:
         rows = _sample(model)
-        reach = np.full(len(rows), np.inf)
+        nearest = np.full(len(rows), np.inf)
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
-            reach[positions] = hood.nearest(base.n_rows)[0][:, 0]
+            nearest[positions] = hood.nearest(base.n_rows)[0][:, 0]
 
         model._each(base.points.take(rows), visit, k=1, leave_out=rows)
-        reach = reach[reach < np.inf]
-        base.usual_reach = (
-            float(np.quantile(reach, _FAR, method="higher")) if len(reach) else np.inf
-        )
+        base.usual_reach = conformal.far_distance(nearest)
     return base.usual_reach
 
 
@@ -48,51 +47,62 @@ def far(model: NeighbourModel, nearest: Floats, gaps: NDArray[np.bool_]) -> NDAr
 
     A query with gaps is measured on fewer columns, so its distance is scaled up to all of them.
     """
-    nearest = nearest * model.casebase_.gap_allowance(gaps)
-    return np.asarray((nearest > usual_reach(model) * (1 + 1e-9)) | (nearest == np.inf))
-
-
-def conformal_bound(misses: Floats, coverage: float) -> float:
-    """Return what a new miss stays within that often, given sorted ones; infinity if too few."""
-    rank = math.ceil((len(misses) + 1) * coverage - 1e-9)
-    return float(misses[max(rank, 1) - 1]) if rank <= len(misses) else np.inf
-
-
-def class_sets(answers: Floats, margins: Floats) -> NDArray[np.bool_]:
-    """Mark the classes that lack at most (queries, 1) ``margins`` of a vote, and the likeliest."""
-    return np.asarray(~(answers < np.minimum(1 - margins - 1e-12, answers.max(1, keepdims=True))))
-
-
-def _usual_miss(model: Predictor) -> tuple[float, float]:
-    """Return the bound on an error, or on the vote that the truth lacks; and the least answer."""
-    base, settings = model.casebase_, (model._k, model._voter.weights)
-    if base.usual_miss is None or base.usual_miss[0] != settings:
-        rows = _sample(model)
-        voter, held = base.voter_for(model._voter, rows)
-        actual = voter.outcomes(held)
-        with quietly():
-            misses = abs(actual - model.answer(base.take(rows), leave_out=rows).values)
-        misses = misses.sum(1) / 2 if isinstance(model, Classifier) else misses[:, 0]
-        kept = ~np.isnan(misses) & (True if voter.allowed is None else voter.allowed[held])
-        floor = 0.0 if (actual[kept] >= 0).all() else -np.inf
-        base.usual_miss = settings, conformal_bound(np.sort(misses[kept]), COVERAGE), floor
-    return base.usual_miss[1:]
+    return conformal.is_far(nearest * model.casebase_.gap_allowance(gaps), usual_reach(model))
 
 
 def with_intervals(model: Predictor, told: Explanation) -> Explanation:
     """Add an interval or a set of classes to each answer, if enough rows vouch for one.
 
-    The rows' errors say nothing of a query with a gap, so for that one nothing is ruled out.
+    The rows' errors say nothing of a query with a missing value or an unseen level. For that one no
+    class is ruled out, and the interval also spans what the targets do when nothing is known.
     """
     classes, answers = isinstance(model, Classifier), told.answers
-    miss, floor = _usual_miss(model) if classes or answers.shape[1] == 1 else (np.inf, 0.0)
-    if miss == np.inf:
+    if not classes and answers.shape[1] > 1:
         return told
-    gaps = told.flags["gaps"][:, None]
-    margins = np.where(gaps, np.inf, miss)
+    scores, targets = _leave_one_out(model)
+    if (quantile := conformal.conformal_quantile(scores, COVERAGE)) == np.inf:
+        return told
+    incomplete = (told.flags["gaps"] | told.flags["unseen_level"])[:, None]
     if classes:
-        return replace(told, class_sets=class_sets(answers, margins), coverage=COVERAGE)
-    floors = np.where(gaps | (answers < floor), -np.inf, floor)
-    return replace(
-        told, intervals=np.maximum(answers + margins * [-1, 1], floors), coverage=COVERAGE
-    )
+        labels, width = targets.astype(np.int64), answers.shape[1]
+        quantiles = conformal.class_quantiles(scores, labels, width, COVERAGE)
+        sets = conformal.class_sets(answers, np.where(incomplete, np.inf, quantiles))
+        return replace(told, class_sets=sets, coverage=COVERAGE)
+    intervals = answers + quantile * np.array([-1, 1])
+    tail = (1 - COVERAGE) / 2
+    low, high = np.quantile(targets, [tail, 1 - tail], method="weibull")
+    intervals = np.where(incomplete, intervals.clip([-np.inf, high], [low, np.inf]), intervals)
+    limits = conformal.target_limits(targets.min(), targets.max(), conformal.heaped_ends(targets))
+    intervals = conformal.clip_intervals(intervals, answers, limits)
+    return replace(told, intervals=intervals, coverage=COVERAGE)
+
+
+def _leave_one_out(model: Predictor) -> tuple[Floats, Floats]:
+    """Return sampled rows' nonconformity scores, ascending, and their targets or class codes."""
+    base, settings = model.casebase_, (model._k, model._voter.weights)
+    if base.usual_miss is None or base.usual_miss[0] != settings:
+        classes = isinstance(model, Classifier)
+        rows = _sample_by_class(model) if classes else _sample(model)
+        voter, held = base.voter_for(model._voter, rows)
+        actual = voter.outcomes(held)
+        with quietly():
+            errors = abs(actual - model.answer(base.take(rows), leave_out=rows).values)
+        scores = errors.sum(1) / 2 if classes else errors[:, 0]
+        targets = actual.argmax(1).astype(float) if classes else actual[:, 0]
+        kept = ~np.isnan(scores) & (True if voter.allowed is None else voter.allowed[held])
+        order = np.argsort(scores[kept], kind="stable")
+        base.usual_miss = settings, scores[kept][order], targets[kept][order]
+    return base.usual_miss[1:]
+
+
+def _sample_by_class(model: Predictor) -> Ints:
+    """Return about as many rows of each class, so that a rare one is calibrated as well."""
+    rows = _sample(model, _SAMPLED_LABELS)
+    voter, held = model.casebase_.voter_for(model._voter, rows)
+    assert isinstance(voter, ClassVoter)
+    labels = voter.labels[held]
+    counts, most = np.bincount(labels), max(_SAMPLED // voter.width, _LEAST_PER_CLASS)
+    order = np.argsort(labels, kind="stable")
+    ranks = np.arange(len(rows)) - (np.cumsum(counts) - counts)[labels[order]]
+    evenly_spaced = ranks * most % counts[labels[order]] < most
+    return np.sort(rows[order[evenly_spaced]])
