@@ -5,7 +5,7 @@ plus the local slope times their difference. A column that the query lacks adjus
 Predicting needs only each neighbour's total; `Appraiser.itemise` splits the same total by column.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -58,12 +58,26 @@ class Recipe:
     link : {"identity", "log", "softmax"}
         How a sum of curves becomes a target.
     settings : Settings
+    headroom : (float, float)
+        How far below and above the training targets an answer may lie, on the curves' scale.
+    trend_errors : (slots,) float64, or empty for all 0
+        The standard error of a curve where it is continued past the training rows.
     """
 
     space: Space
     curves: Floats
     link: str
     settings: Settings
+    headroom: tuple[float, float] = (0.0, 0.0)
+    trend_errors: Floats = field(default_factory=lambda: np.empty(0))
+
+    def extrapolation_error(self, placed: Points) -> Floats:
+        """Return (rows,), the standard error that values past the training range add to scores."""
+        variance = np.zeros(placed.n_rows)
+        for column in np.unique(self.space.grid.owners[np.flatnonzero(self.trend_errors)]):
+            positions = self.space.locate(placed, column)
+            variance += read(self.trend_errors[:, None], positions)[:, 0] ** 2
+        return np.sqrt(variance)
 
     def scores(self, placed: Points) -> Floats:
         """Return (rows, t), the sum of the curves at placed rows."""
@@ -80,13 +94,16 @@ class Recipe:
     def state(self) -> dict[str, Any]:
         """Return the recipe as nested dicts of plain values and arrays."""
         parts = {"space": self.space.state(), "settings": list(self.settings)}
-        return {"curves": self.curves, "link": self.link, **parts}
+        trends = {"headroom": list(self.headroom), "trend_errors": self.trend_errors}
+        return {"curves": self.curves, "link": self.link, **parts, **trends}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild what `state` described."""
         space, settings = Space.from_state(state["space"]), Settings(*state["settings"])
-        return cls(space, state["curves"], state["link"], settings)
+        below, above = state.get("headroom", (0.0, 0.0))
+        errors = state.get("trend_errors", np.empty(0))
+        return cls(space, state["curves"], state["link"], settings, (below, above), errors)
 
 
 class Verdict(NamedTuple):
@@ -97,7 +114,7 @@ class Verdict(NamedTuple):
     answers : (q, t)
     limits : (q, t)
         The part of the adjustments that is made: below 1 where all of them would take the answer
-        out of [0, 1], or out of the range of the training targets.
+        out of [0, 1], or out of `Appraiser.bounds`.
     voices : (q,)
         How many rows of equal weight the neighbours amount to.
     spreads : (q,)
@@ -142,15 +159,20 @@ class Appraiser:
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        """The range of the training targets."""
+        """The range of the training targets with the headroom, which never takes it across 0."""
         assert isinstance(self.voter, MeanVoter)
-        return self.voter.targets.min(), self.voter.targets.max()
+        low, high = self.voter.targets.min(), self.voter.targets.max()
+        below, above = self.recipe.headroom
+        if self.recipe.link == "log":
+            return low * np.exp(-below), high * np.exp(above)
+        floor, ceiling = 0 if low >= 0 else -np.inf, 0 if high <= 0 else np.inf
+        return max(low - below, floor), min(high + above, ceiling)
 
     @cached_property
     def terms(self) -> Floats:
         """(n, 3) each target, its height on the curves' scale above the least, and its square."""
         assert isinstance(self.voter, MeanVoter)
-        targets, least = self.voter.targets, self.bounds[0]
+        targets, least = self.voter.targets, self.voter.targets.min()
         heights = np.log(targets / least) if self.recipe.link == "log" else targets - least
         return np.hstack([targets, heights, heights**2])
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.special import log_softmax
+from scipy.special import expit
 
 from nearkin.auto.grid import Grid, Mask, standardise
 from nearkin.compiling import kernel
@@ -64,6 +64,7 @@ class _Fit:
         start = (1.0 if self.classes else 0.1) / len(grid)
         self.sizes = np.full((width, self.parts.shape[0]), start)
         self.alive = np.ones((width, len(self.owners)), bool)
+        self.others = np.zeros(0)  # the log of the other classes' summed odds, at each row
         self.noise = 1.0 if self.classes else 0.3
         coefficients = np.zeros((self.basis.shape[1], width))
         if self.classes:
@@ -80,7 +81,12 @@ class _Fit:
         return np.vstack([curves * self.unit, self.coefficients[0] * self.unit + self.centre])
 
     def improve(self, rows: Ints, learn: bool, reweigh: bool, prune: bool = False) -> None:
+        # One class's scores change at a time, so the others' exponentials are kept, a row each.
+        odds = _odds(self.scores.T)
         for output in self.free:
+            if self.classes:
+                odds[output] = 0
+                self.others = np.log(odds.sum(0))
             if reweigh:
                 self.equations = self._equations(rows, output)
             gram, right, squares = self.equations
@@ -93,6 +99,7 @@ class _Fit:
                 left = squares - goal @ (2 * right - gram @ goal)
                 self.noise = max(float(left) / max(len(rows) - float(freedom.sum()), 1), 1e-8)
             self._approach(rows, output, goal, prior)
+            odds[output] = _odds(self.scores[:, output])
             if prune:
                 self.alive[output] = ~self._chance_columns(rows, output, goal)
 
@@ -119,7 +126,7 @@ class _Fit:
         """Return the normal equations of the weighted least squares that one step solves."""
         working, scores = self.targets[:, output], self.scores[:, output]
         if self.classes:
-            chance = np.exp(_log_chances(self.scores)[output])
+            chance = expit(scores - self.others)
             weights = np.maximum(chance * (1 - chance), 1e-4)
             working = scores + (working - chance) / weights
         else:
@@ -148,7 +155,8 @@ class _Fit:
         change = self.hats @ (self.basis @ step)
 
         def cost() -> float:
-            fit = (_log_chances(self.scores[rows]) * self.targets[rows].T).sum()
+            own = scores[rows]  # terms of the log likelihood that do not hold it are left out
+            fit = self.targets[rows, output] @ own - np.logaddexp(own, self.others[rows]).sum()
             return float(coefficients**2 @ (0.5 / prior) - fit)
 
         before = cost() if self.classes else np.inf
@@ -159,9 +167,9 @@ class _Fit:
                 break
 
 
-def _log_chances(scores: Floats) -> Floats:
-    """Return (classes, rows); NumPy sums over few long rows much faster than over many short."""
-    return np.asarray(log_softmax(np.ascontiguousarray(scores.T), 0))
+def _odds(scores: Floats) -> Floats:
+    """Return the exponentials in C order, kept finite and above 0."""
+    return np.asarray(np.exp(scores.clip(-600, 600), order="C"))
 
 
 def _basis(grid: Grid, mass: Floats) -> tuple[Any, Any, Ints]:

@@ -73,6 +73,20 @@ class Space:
     def _homes(self) -> dict[int, int]:
         return {column: axis for axis, column in enumerate(self.axes.tolist())}
 
+    @cached_property
+    def _outer_slopes(self) -> list[float]:
+        slopes = []
+        for column, knots in enumerate(self.grid.knots):
+            span = self.grid.span(column)
+            seen = self.mass[span] > 0 if self.mass[span].any() else slice(None)
+            slope = np.ptp(self.coordinates[span][seen]) / (np.ptp(knots[seen]) or 1)
+            slopes.append(float(slope or np.finfo(float).tiny))
+        return slopes
+
+    def outer_slope(self, column: int) -> float:
+        """Return the mean slope of a number's coordinate over the range of the training rows."""
+        return self._outer_slopes[column]
+
     def place(self, points: Points) -> Points:
         """Return the encoder's points as points of this space. Gaps and unseen levels stay so."""
         grid = self.grid
@@ -86,9 +100,8 @@ class Space:
                 continue
             # Past the end knots the mean slope holds, so that a strange row lies far away.
             knots = grid.knots[column]
-            slope = np.ptp(table) / (np.ptp(knots) or 1) or np.finfo(float).tiny
             past = values - values.clip(knots[0], knots[-1])
-            numbers[axis] = np.interp(values, knots, table) + slope * past
+            numbers[axis] = np.interp(values, knots, table) + self.outer_slope(column) * past
         first = points.numbers.shape[1] + points.places.shape[1]
         codes = points.codes[:, grid.sources[len(grid.knots) :] - first]
         return Points.of(numbers.T, codes, keys=points.keys)
@@ -109,6 +122,20 @@ class Space:
         """Return (rows, columns), where placed rows have a gap or an unseen level."""
         axes = [self._homes[column] for column in range(len(self.grid.knots))]
         return np.hstack([~np.isfinite(placed.numbers[:, axes]), placed.codes < 0])
+
+    def edge_factor(self, placed: Points) -> Floats:
+        """Return (rows,), how much farther the nearest row lies merely for being on one side.
+
+        Past a column's training range, as at a later date, half of a ball around a row is empty.
+        In d dimensions, a ball that holds as many rows has ``2 ** (1 / d)`` times the radius.
+        """
+        past = np.zeros(placed.n_rows, bool)
+        for column in range(len(self.grid.knots)):
+            span = self.grid.span(column)
+            if span.stop - span.start > 1 and not self.mass[span.stop - 1]:
+                past |= placed.numbers[:, self._homes[column]] > self.coordinates[span.stop - 2]
+        shares = (self.weights + 1e-100) / (self.weights + 1e-100).sum()
+        return np.where(past, 2 ** (shares @ shares), 1.0)
 
     def distance(self, placed: Points, over: Over | None = None) -> Distance:
         """Return the distance among placed training rows; ``over`` is as in `fit_distance`."""

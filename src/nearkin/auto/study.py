@@ -9,10 +9,11 @@ from scipy.special import softmax
 from nearkin.auto.appraisal import AnyVoter, Recipe, Settings
 from nearkin.auto.curves import fit_curves
 from nearkin.auto.folds import Fold
-from nearkin.auto.grid import Grid, Mask
+from nearkin.auto.grid import Grid, Mask, standardise
 from nearkin.auto.screening import strongest
 from nearkin.auto.space import Space
 from nearkin.auto.stretching import Stretcher, worthwhile
+from nearkin.auto.tails import straighten_tails
 from nearkin.distances.points import Floats, Ints, Points, Scales
 from nearkin.models.votes import ClassVoter
 from nearkin.search import Rule
@@ -34,6 +35,7 @@ class Task(NamedTuple):
     splits: Sequence[tuple[Ints, Ints]] | None = None
     groups: Ints | None = None
     n_jobs: int | None = -1
+    dates: Sequence[int] = ()  # which of the points' numbers are dates
 
 
 class Option(NamedTuple):
@@ -95,14 +97,10 @@ class Curves:
             self.kept = strongest(whole, positions[rows], self.targets[rows], _MOST_COLUMNS)
         self.grid = whole.take(self.kept)
         shift = whole.starts[:-1][self.kept] - self.grid.starts[:-1]
-        self.hats = self.grid.hats(positions[:, self.kept] - shift)
+        self.positions = positions[:, self.kept] - shift
+        self.hats = self.grid.hats(self.positions)
         self.fit(rows, folds)
-        values = self.targets[rows] - self.targets[rows].mean()
-        if (
-            self.link == "identity"
-            and self.targets.min() > 0
-            and np.mean((values / values.std()) ** 3) > _SKEWED
-        ):
+        if self.link == "identity" and self.targets.min() > 0 and self._may_multiply(rows):
             straight, error = self.tables, self._error(folds)
             self.link, self.targets = "log", np.log(study.targets)
             self.fit(rows, folds)
@@ -116,6 +114,21 @@ class Curves:
         chosen = np.flatnonzero(rows)[:enough]
         parts = [chosen[fold.train[chosen]] for fold in folds]
         self.tables = fit_curves(self.grid, self.hats, self.targets, chosen, parts)
+        if self.link != "softmax":
+            straighten_tails(self.grid, self.positions[chosen], self.targets[chosen], self.tables)
+
+    def _may_multiply(self, rows: Mask) -> bool:
+        """Say whether effects may be percentages, which makes the logarithm worth a trial.
+
+        The signs are a skewed target, and residuals that grow or bend upwards with the fit.
+        """
+        values, fitted = self.targets[rows, 0], (self.hats @ self.tables[0, :-1, 0])[rows]
+        share = np.full(len(values), 1 / len(values))
+        residuals, fitted = standardise(values - fitted, share), standardise(fitted, share)
+        growth = share @ (standardise(abs(residuals), share) * fitted)
+        bend = share @ (residuals * standardise(fitted**2, share))
+        skew = share @ standardise(values, share) ** 3
+        return bool(skew > _SKEWED or max(growth, bend) > 2 / np.sqrt(len(values)))
 
     def residuals(self) -> list[Floats]:
         """Return, for each fold, what its curves leave of every row's target."""

@@ -23,6 +23,8 @@ _SLOPE_DOUBT = 1.0
 _UNSEEN_MISTAKES = 5.0
 _CHOICE_DOUBT = 0.4
 _FREAK = 0.99
+_BLOCK_CELLS = 250_000  # neighbours times classes that are compared at once
+_CACHED_CELLS = 1_000_000  # with more in all, comparisons are made afresh for each setting
 
 
 class Trial:
@@ -54,7 +56,10 @@ class Trial:
             found = np.flatnonzero(hood.found())
             rows, scores = rows[found], hats @ table[:-1] + table[-1]
             self.appraiser = Appraiser(replace(recipe, curves=table), placed, voter, scores)
-            self.parts.append((self.appraiser, placed.take(rows), hood.take(found), scores[rows]))
+            n_blocks = 1 + len(rows) * most * voter.width // _BLOCK_CELLS
+            for block in np.array_split(np.arange(len(rows)), n_blocks):
+                queries, neighbours = placed.take(rows[block]), hood.take(found[block])
+                self.parts.append((self.appraiser, queries, neighbours, scores[rows[block]]))
             answered.append(rows)
         self.asked, self.rows = np.concatenate(asked), np.concatenate(answered)
         self.actual = voter.outcomes(self.rows)
@@ -66,16 +71,27 @@ class Trial:
         self.freak = np.inf
 
     def verdict(self, settings: Settings, spreads: bool = False) -> Verdict:
-        """Return the verdict on `rows`."""
-        if (k := settings.k) not in self._comparisons:
-            self._comparisons[k] = [
-                Comparison(appraiser, queries, hood.cut(k), scores)
-                for appraiser, queries, hood, scores in self.parts
-            ]
+        """Return the verdict on `rows`, without the slopes, which only explanations need."""
         if settings not in self._verdicts:
-            parts = [comparison.judge(settings, spreads) for comparison in self._comparisons[k]]
+            judged = (
+                comparison.judge(settings, spreads) for comparison in self._compare(settings.k)
+            )
+            parts = [part._replace(slopes=part.slopes[:, :0].copy()) for part in judged]
             self._verdicts[settings] = Verdict(*map(np.concatenate, zip(*parts, strict=True)))
         return self._verdicts[settings]
+
+    def _compare(self, k: int) -> Iterable[Comparison]:
+        """Return the blocks of rows beside their k neighbours. Those of the last k are kept."""
+        if k in self._comparisons:
+            return self._comparisons[k]
+        comparisons = (
+            Comparison(appraiser, queries, hood.cut(k), scores)
+            for appraiser, queries, hood, scores in self.parts
+        )
+        if self.actual.size * k > _CACHED_CELLS:
+            return comparisons
+        self._comparisons = {k: list(comparisons)}
+        return self._comparisons[k]
 
     def losses(self, settings: Settings) -> Floats:
         """Return each row's squared error, times its class weight."""

@@ -1,0 +1,250 @@
+"""Continue a column's curve past its training range, as far as a backtest supports.
+
+The backtest hides the rows past a cutoff, fits a line to the partial residuals before it, and
+forecasts the hidden rows. That is repeated for several cutoffs, as in rolling-origin evaluation.
+A curve goes on only if those forecasts beat holding it level.
+
+The result is plain data: one more knot past an end of the column, with no rows at it. Past that
+knot a curve is level, so a mistyped value earns a bounded adjustment.
+"""
+
+from collections.abc import Container
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.auto.appraisal import Recipe
+from nearkin.auto.grid import Grid, read
+from nearkin.auto.space import Space
+from nearkin.auto.study import Task
+from nearkin.distances.points import Floats
+
+_CUTOFFS = (0.5, 0.65, 0.8)  # as shares of the column's range
+_WINDOWS = (1.0, 0.5, 0.25)  # how much of that range before a cutoff a line is fitted to
+_FEWEST_ROWS = 8  # on each side of a cutoff
+_LEAST_SKILL = 0.5  # the share of a level forecast's squared bias that a line must remove
+_SIGNIFICANT = 3.0  # standard errors
+_LEAST_RELATIVE_ERROR = 0.15  # of the continued part of a curve
+_MOST_LOG_RISE = float(np.log(2))
+_SHORTER_WINDOW_COST = 1.5  # a shorter window must do this much better
+_CALENDAR_YEARS = 1800, 2200
+_DAYS_IN_YEAR = 365.25
+_TIME_WEIGHT = 1e-4  # of a time's usual part in the distance; not 0, so that it can be read back
+_CAPPED_SHARE = 0.005  # a least or greatest target that this share of rows has is a hard limit
+
+
+class Trend(NamedTuple):
+    """How a curve goes on past one end of its column.
+
+    Attributes
+    ----------
+    reach : float
+        How far it goes on, in the column's units.
+    rise : float
+        How much it changes over that distance.
+    error : float
+        The standard error of ``rise``.
+    """
+
+    reach: float
+    rise: float
+    error: float
+
+
+class _Line(NamedTuple):
+    """A least-squares line, with its ``level`` at the last value that it was fitted to."""
+
+    level: float
+    slope: float
+    slope_error: float
+
+
+def extend_trends(recipe: Recipe, task: Task) -> Recipe:
+    """Return a recipe, which was fitted to the task's rows, with its curves continued.
+
+    A later time also stops counting as distance, since no training row can be near it.
+    """
+    grid, years = recipe.space.grid, _time_columns(recipe.space.grid, task)
+    trends = {(column, 1): Trend(float(np.ptp(grid.knots[column])), 0, 0) for column in years}
+    if recipe.link == "softmax":
+        return _with_knots(recipe, trends, years)
+    targets = task.voter.outcomes(np.arange(task.points.n_rows))[:, 0]
+    targets = np.log(targets) if recipe.link == "log" else targets
+    positions = grid.positions(task.points)
+    scores = grid.hats(positions) @ recipe.curves[:-1, 0] + recipe.curves[-1, 0]
+    for column in _number_columns(grid, task):
+        if column not in years and column not in recipe.curved:
+            continue
+        values = grid.values(task.points, column)
+        partial = targets - scores + read(recipe.curves, positions[:, column])[:, 0]
+        known = np.flatnonzero(np.isfinite(values))
+        known = known[np.argsort(values[known], kind="stable")]
+        for side in (-1, 1):
+            rows = known[::side]
+            if trend := _find_trend(side * values[rows], partial[rows], years.get(column)):
+                trends[column, side] = _at_most_double(trend) if recipe.link == "log" else trend
+    rises = np.array([trend.rise for trend in trends.values()])
+    headroom = _headroom(-targets, -scores, -rises), _headroom(targets, scores, rises)
+    return _with_knots(replace(recipe, headroom=headroom), trends, years)
+
+
+def _number_columns(grid: Grid, task: Task) -> list[int]:
+    """Return the grid's columns that vary and are neither categories nor parts of a place."""
+    width = task.points.numbers.shape[1]
+    return [
+        at for at, knots in enumerate(grid.knots) if len(knots) > 1 and grid.sources[at] < width
+    ]
+
+
+def _time_columns(grid: Grid, task: Task) -> dict[int, float]:
+    """Return the columns of dates or of calendar years, each with a year's length in its units."""
+    years = {}
+    for column in _number_columns(grid, task):
+        if grid.sources[column] in task.dates:
+            years[column] = _DAYS_IN_YEAR
+        elif (
+            _CALENDAR_YEARS[0]
+            <= grid.knots[column][0]
+            < grid.knots[column][-1]
+            <= _CALENDAR_YEARS[1]
+        ):
+            years[column] = 1.0
+    return years
+
+
+def _find_trend(values: Floats, residuals: Floats, year: float | None) -> Trend | None:
+    """Backtest the whole range and, if a time trend has turned, its later parts.
+
+    No part is shorter than a ``year``, so that a season is not taken for a trend.
+    """
+    whole = _backtest(values, residuals)
+    if whole is None or whole.rise or year is None:
+        return whole
+    for length in (whole.reach / 2, whole.reach / 4):
+        length = max(length, year)
+        start = values.searchsorted(values[-1] - length)
+        part = _backtest(values[start:], residuals[start:]) if start else None
+        if part and part.rise:  # a trend that has turned once may turn again
+            reach = min(2 * length, whole.reach)
+            return Trend(reach, part.rise * reach / part.reach, whole.error * reach / whole.reach)
+    return whole
+
+
+def _backtest(values: Floats, residuals: Floats) -> Trend | None:
+    """Return how ``residuals`` go on past the last of the ascending ``values``.
+
+    The rise is 0 if no line forecast well, and the result is None if too few rows could tell.
+    """
+    if len(values) < 3 * _FEWEST_ROWS:
+        return None
+    outliers = len(values) // 100
+    low, high = values[outliers], values[-1 - outliers]
+    ends = np.unique(values.searchsorted(low + (high - low) * np.array(_CUTOFFS), "right"))
+    ends = ends[(ends >= _FEWEST_ROWS) & (ends <= len(values) - _FEWEST_ROWS)]
+    if high == low or not len(ends):
+        return None
+    x = (values - low) / (high - low)
+    # For each cutoff: the slope that each window forecast, the hidden rows' slope, its variance.
+    forecast, (actual, variance) = np.zeros((len(_WINDOWS), len(ends))), np.zeros((2, len(ends)))
+    for at, end in enumerate(ends):
+        lines = [_fit_line(x[:end], residuals[:end], window) for window in _WINDOWS]
+        ahead, change = x[end:] - x[end - 1], residuals[end:] - lines[-1].level
+        forecast[:, at] = [line.slope for line in lines]
+        actual[at] = ahead @ change / (ahead @ ahead)
+        variance[at] = np.mean((change - actual[at] * ahead) ** 2) / (ahead @ ahead)
+    errors, level_error = np.square(forecast - actual).mean(1), np.square(actual).mean()
+    noise = variance.mean()
+    best = int(np.argmin((errors + noise) * _SHORTER_WINDOW_COST ** np.arange(len(errors))))
+    line, recent = (_fit_line(x, residuals, _WINDOWS[at]) for at in (best, -1))
+
+    # If the last rows have left the line by more than earlier ones did, keep what both agree on.
+    slope, turn = line.slope, abs(recent.slope - line.slope)
+    usual_turn = np.sqrt(np.square(forecast[-1] - forecast[best]).mean())
+    turned = turn > max(_SIGNIFICANT * recent.slope_error, 2 * usual_turn)
+    if turned:
+        slope = float(np.median([0, line.slope, recent.slope]))
+    if (
+        errors[best] < (1 - _LEAST_SKILL) * level_error
+        and level_error > _SIGNIFICANT**2 * noise
+        and abs(slope) > _SIGNIFICANT * (recent if turned else line).slope_error
+    ):
+        error = max(np.sqrt(errors[best]), turn * turned, _LEAST_RELATIVE_ERROR * abs(slope))
+        return Trend(float(values[-1] - low), slope * x[-1], float(error * x[-1]))
+    return Trend(float(high - low), 0.0, float(np.sqrt(max(level_error - noise, 0))))
+
+
+def _fit_line(x: Floats, y: Floats, window: float) -> _Line:
+    """Fit a line to the last ``window`` of the ascending ``x``: at least a few rows, two values."""
+    last = x[-1]
+    start = min(x.searchsorted(last - window), x.searchsorted(last) - 1, len(x) - _FEWEST_ROWS)
+    start = x.searchsorted(x[max(start, 0)])
+    x, y = x[start:], y[start:]
+    centred, mean = x - x.mean(), y.mean()
+    squares = centred @ centred
+    if x[0] == last:
+        return _Line(mean, 0.0, np.inf)
+    slope = centred @ y / squares
+    left = y - mean - slope * centred
+    error = np.sqrt(left @ left / (len(x) - 2) / squares)
+    return _Line(mean + slope * centred[-1], float(slope), float(error))
+
+
+def _at_most_double(trend: Trend) -> Trend:
+    """Shorten a trend in logarithms so that it at most doubles or halves a value."""
+    share = _MOST_LOG_RISE / max(abs(trend.rise), _MOST_LOG_RISE)
+    error = min(trend.error * share, _MOST_LOG_RISE / 2)
+    return Trend(trend.reach * share, trend.rise * share, error)
+
+
+def _headroom(targets: Floats, scores: Floats, rises: Floats) -> float:
+    """Return how far an answer may exceed the greatest target, on the curves' scale.
+
+    The trends may take it there. So may a new combination of values, if the curves predict the top
+    tenth of the targets much better than a cap below that tenth does.
+    """
+    greatest, cap = targets.max(), np.quantile(targets, 0.9)
+    if np.count_nonzero(targets == greatest) > max(2, _CAPPED_SHARE * len(targets)):
+        return 0.0
+    above = scores > cap
+    capped, free = (np.square(targets[above] - guess).sum() for guess in (cap, scores[above]))
+    return float(max(rises.max(initial=0), 0) + (greatest - cap) * (free < capped / 4))
+
+
+def _with_knots(
+    recipe: Recipe, trends: dict[tuple[int, int], Trend], times: Container[int]
+) -> Recipe:
+    """Add a knot for each trend, which is keyed by its column and its side, -1 or 1."""
+    space, grid, settings, curves = recipe.space, recipe.space.grid, recipe.settings, recipe.curves
+    if not settings.strength and any(trend.rise for trend in trends.values()):
+        settings, curves = settings._replace(strength=1.0), np.zeros_like(curves)
+    knots, added = list(grid.knots), []
+    for (column, side), trend in sorted(trends.items()):
+        span = grid.span(column)
+        end = span.start if side < 0 else span.stop - 1
+        edge = grid.knots[column][end - span.start]
+        step = side * trend.reach * space.outer_slope(column)
+        if side > 0 and column in times:
+            step *= _TIME_WEIGHT
+        knot, coordinate = edge + side * trend.reach, space.coordinates[end] + step
+        if coordinate == space.coordinates[end] or knot == edge:
+            continue
+        knots[column] = np.sort(np.append(knots[column], knot))
+        height = curves[end] + trend.rise / (settings.strength or 1)  # a trend counts in full
+        added.append((end + (side > 0), coordinate, height, trend.error))
+    if not added:
+        return recipe
+    slots, coordinates, heights, errors = map(np.array, zip(*added, strict=True))
+    space = Space(
+        replace(grid, knots=knots),
+        np.insert(space.coordinates, slots, coordinates),
+        np.insert(space.costs, slots, 0),
+        np.insert(space.mass, slots, 0),
+    )
+    return replace(
+        recipe,
+        space=space,
+        curves=np.insert(curves, slots, heights, 0),
+        settings=settings,
+        trend_errors=np.insert(np.zeros(len(grid.owners)), slots, errors),
+    )

@@ -1,0 +1,45 @@
+"""Keep a curve straight through a long, sparse tail of its column, where the rows there agree.
+
+The additive model levels off in the tails, so that an outlier earns no large adjustment. That is
+wrong where a straight line holds to the end, as between a flight's delays on leaving and arriving.
+"""
+
+import numpy as np
+
+from nearkin.auto.grid import Grid, read
+from nearkin.distances.points import Floats
+
+_TAIL = 0.01  # of the rows
+_LONG = 0.25  # of the range between the tails
+_LEAST_GAIN = 9.0  # in squared error, over the residual variance
+
+
+def straighten_tails(grid: Grid, positions: Floats, targets: Floats, tables: Floats) -> None:
+    """Replace a curve's tail by its line, in all the ``tables``, where the first then fits better.
+
+    ``positions`` (n, columns) and ``targets`` (n, 1) are the rows of the first of the ``tables``,
+    which are (fits, slots + 1, 1) and are changed in place.
+    """
+    hats = grid.hats(positions)
+    residuals = targets[:, 0] - hats @ tables[0, :-1, 0] - tables[0, -1, 0]
+    mass, least_gain = hats.sum(0), _LEAST_GAIN * residuals.var()
+    for column, knots in enumerate(grid.knots):
+        span = grid.span(column)
+        curves, counts = tables[:, span, 0], np.cumsum(mass[span])
+        first, last = counts.searchsorted(counts[-1] * np.array([_TAIL, 1 - _TAIL]))
+        if last - first < 2 or not curves[0].any():
+            continue
+        inner = slice(first, last + 1)
+        centred = knots[inner] - knots[inner].mean()
+        slopes = curves[:, inner] @ centred / (centred @ centred)
+        for anchor, tail in (first, np.arange(first)), (last, np.arange(last + 1, len(knots))):
+            offsets = knots[tail] - knots[anchor]
+            if abs(offsets).max(initial=0) < _LONG * np.ptp(centred):
+                continue
+            lines = curves[:, [anchor]] + np.outer(slopes, offsets)
+            change = np.zeros((len(mass), 1))
+            change[span.start + tail, 0] = lines[0] - curves[0, tail]
+            moves = read(change, positions[:, column])[:, 0]
+            if moves @ (2 * residuals - moves) > least_gain:
+                curves[:, tail] = lines
+                residuals -= moves
