@@ -98,7 +98,9 @@ class AutoPredictor(Predictor):
         if self.cv is not None:
             splits = make_folds(self.cv, X, targets, groups, isinstance(voter, ClassVoter))
         encoded = rows.points, rows.encoder.scales_, rows.rules
-        task = Task(*encoded, voter, int(self.max_neighbors), splits, groups, self.n_jobs)
+        numbers = rows.encoder.names_[: rows.points.numbers.shape[1]]
+        dates = [at for at, name in enumerate(numbers) if rows.encoder.field(name).kind == "date"]
+        task = Task(*encoded, voter, int(self.max_neighbors), splits, groups, self.n_jobs, dates)
         seed = check_random_state(self.random_state).randint(2**31)
         lesson = learn(task, np.random.default_rng(seed))
         self.target_names_ = target_names(y)

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from nearkin.auto.appraisal import Recipe, Verdict
 from nearkin.auto.probabilities import apply_floor, fit_floor
@@ -93,6 +94,7 @@ class Calibration(NamedTuple):
     def far(self, recipe: Recipe, queries: Points, verdict: Verdict) -> NDArray[np.bool_]:
         """Mark the queries that have no good neighbour, or no value that would find one."""
         nearest, known = _nearest(recipe, queries, verdict)
+        nearest = nearest / recipe.space.edge_factor(queries)
         return conformal.is_far(nearest, self.far_distance) | (known < _NOTHING_KNOWN)
 
     def intervals(
@@ -108,7 +110,9 @@ class Calibration(NamedTuple):
         ``target_range`` is the least and the largest training target.
         """
         quantile, answers = conformal.conformal_quantile(self.scores, coverage), verdict.answers
-        margins = self._difficulty(recipe, queries, verdict)[:, None] * quantile * [-1, 1]
+        usual = self._difficulty(recipe, queries, verdict) * quantile
+        extrapolated = recipe.extrapolation_error(queries) * ndtri((1 + coverage) / 2)
+        margins = np.hypot(usual, extrapolated)[:, None] * [-1, 1]
         with np.errstate(over="ignore"):
             intervals = answers * np.exp(margins) if recipe.link == "log" else answers + margins
         if quantile == np.inf:
