@@ -19,7 +19,8 @@ NOISE = np.random.default_rng(1).normal(size=200)
 def test_tiny_tables(n_rows):
     values = AutoKNNRegressor().fit(X[:n_rows], X[:n_rows, 0])
     assert np.isfinite(values.predict(X)).all()
-    assert np.isinf(values.predict_interval(X, 0.99)).all()
+    least = 0 if X[:n_rows, 0].min() >= 0 else -np.inf
+    assert (values.predict_interval(X, 0.99) == [least, np.inf]).all()
     classes = AutoKNNClassifier().fit(X[:n_rows], np.arange(n_rows) % 2)
     assert classes.predict_proba(X).sum(1) == pytest.approx(1)
     for model in values, classes:
