@@ -7,18 +7,18 @@ import numpy as np
 
 from nearkin.auto.grid import Mask
 from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.copies import repeats
+from nearkin.models.grouping import connect
 from nearkin.models.targets import read_groups
 from nearkin.search import Index, Neighbourhood, Rule
-from nearkin.selection.resampling import TimeOrder
-
-_FOLDS = 5
+from nearkin.selection.resampling import FOLDS, TimeOrder, deal_folds
 
 
 class Fold(NamedTuple):
     """Curves are fitted on the rows ``train``, and ``test`` rows find neighbours in ``pool``.
 
-    Those two are masks. A row is never its own neighbour, so without groups or given folds the pool
-    holds the test rows too, and is as dense as it will be in use.
+    Those two are masks. A row is never its own neighbour, so in default folds the pool holds every
+    test row that stands alone in its group, and is nearly as dense as it will be in use.
     """
 
     train: Mask
@@ -54,32 +54,45 @@ def shuffle(points: Points, targets: Floats, random: np.random.Generator) -> Int
 
 
 def default_folds(
-    strata: Floats, groups: Ints | None, keys: Floats, rules: Sequence[Rule]
+    strata: Floats,
+    groups: Ints | None,
+    keys: Floats,
+    rules: Sequence[Rule],
+    n_folds: int = FOLDS,
 ) -> list[Fold]:
-    """Return five folds of shuffled rows: by time if neighbours must be earlier, else by group."""
-    widths = [1 + (rule.kind == "within_km") for rule in rules]
-    key = {rule.kind: keys[:, end - 1] for rule, end in zip(rules, np.cumsum(widths), strict=True)}
-    n_rows, times = len(keys), key.get("before", np.empty(0))
+    """Return folds of shuffled rows: by time if neighbours must be earlier, else by group."""
+    key, n_rows = _keys_by_rule(keys, rules), len(keys)
     units = groups
-    if units is None and "different" in key:
-        units = read_groups(key["different"])
-    if len(np.unique(times[~np.isnan(times)])) > 1:
-        splits = list(TimeOrder(times, _FOLDS).split(None))
+    if "different" in key:
+        apart = read_groups(key["different"])
+        units = apart if groups is None else connect([groups, apart])
+    if in_time_order(keys, rules):
+        splits = list(TimeOrder(key["before"], n_folds).split(None))
         if groups is not None:
             splits = [(old[~np.isin(groups[old], groups[new])], new) for old, new in splits]
+    else:
+        homes = deal_folds(strata, np.arange(n_rows) if units is None else units, n_folds)
+        held = [homes == at for at in range(homes.max() + 1)]
+        splits = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in held]
+    if n_folds > FOLDS or in_time_order(keys, rules):
         folds = given_folds(splits, n_rows)
     else:
-        if units is None:
-            homes = np.argsort(np.argsort(strata, kind="stable")) % _FOLDS
-        else:
-            firsts, units = np.unique(units, return_index=True, return_inverse=True)[1:]
-            homes = (np.argsort(np.argsort(firsts)) % _FOLDS)[units]
-        folds = [
-            Fold(homes != at, np.flatnonzero(homes == at), homes != at)
-            for at in range(homes.max() + 1)
-        ]
-    everyone = np.ones(n_rows, bool)
-    return [fold._replace(pool=everyone) for fold in folds] if groups is None else folds
+        folds = [Fold(~test, np.flatnonzero(test), ~test) for test in held]
+    if groups is None:
+        return [fold._replace(pool=np.ones(n_rows, bool)) for fold in folds]
+    shared = repeats(groups)
+    return [fold._replace(pool=~(shared & np.isin(groups, groups[fold.test]))) for fold in folds]
+
+
+def in_time_order(keys: Floats, rules: Sequence[Rule]) -> bool:
+    """Say whether neighbours must be earlier than their query, and the rows differ in time."""
+    times = _keys_by_rule(keys, rules).get("before", np.empty(0))
+    return len(np.unique(times[~np.isnan(times)])) > 1
+
+
+def _keys_by_rule(keys: Floats, rules: Sequence[Rule]) -> dict[str, Floats]:
+    ends = np.cumsum([1 + (rule.kind == "within_km") for rule in rules])
+    return {rule.kind: keys[:, end - 1] for rule, end in zip(rules, ends, strict=True)}
 
 
 def given_folds(splits: Sequence[tuple[Ints, Ints]], n_rows: int) -> list[Fold]:
@@ -92,7 +105,7 @@ def given_folds(splits: Sequence[tuple[Ints, Ints]], n_rows: int) -> list[Fold]:
         if test.mean() >= 0.12 or train.mean() < 0.8:
             folds.append(Fold(train & ~test, np.flatnonzero(test), train & ~test))
             train, test = np.ones(n_rows, bool), np.zeros(n_rows, bool)
-        if len(folds) == _FOLDS:
+        if len(folds) == FOLDS:
             break
     return folds[::-1] or [Fold(train & ~test, np.flatnonzero(test), train & ~test)]
 

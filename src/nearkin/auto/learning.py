@@ -4,25 +4,29 @@
 2. On the others the curves are fitted, and on all but one of them the distance is stretched.
 3. That one chooses among the stretched distance, its start, and two plain ones.
 4. All the others, each with curves that did not see it, choose k, the kernel and the adjustments.
-5. The held-out fold gives the score and calibrates the intervals.
-6. With every choice made, the curves and the distance are refitted on all the rows.
+5. With every choice made, the curves and the distance are refitted on all the rows.
+6. The held-out fold, and on a small table the others too, give the score and calibrate intervals.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from nearkin.auto.appraisal import AnyVoter, Recipe, Settings
 from nearkin.auto.folds import Fold, default_folds, given_folds, inner_folds, shuffle
+from nearkin.auto.scoring import ScoreDetails, folds_to_score, gather, score_fold
 from nearkin.auto.screening import giveaways
-from nearkin.auto.study import Curves, Option, Study, Task
+from nearkin.auto.study import Curves, Study, Task
 from nearkin.auto.tuning import Trial, choose
 from nearkin.auto.uncertainty import Calibration
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.votes import ClassVoter
 from nearkin.selection.curve import Curve
+from nearkin.selection.resampling import FOLDS
 
 MOST_ROWS = 50_000
 """A larger table is sampled for learning."""
@@ -30,7 +34,7 @@ MOST_ROWS = 50_000
 _MOST_CELLS = 4_000_000
 _MOST_CLASSES = 64  # for curves and stretching
 _FEWEST_ROWS = 25
-_CHOOSING_ROWS, _TUNING_ROWS, _SCORING_ROWS = 1500, 3000, 4000
+_CHOOSING_ROWS, _TUNING_ROWS = 1500, 3000
 _ROUNDS, _LAST_ROUNDS = 6, 3
 _ROWS_TO_SPARE = 10_000  # with more, the distance gains nothing from those first kept back
 
@@ -45,9 +49,10 @@ class Lesson(NamedTuple):
     tuning : Curve or None
         None if the rows could support no choice.
     rows, answers : (held out,) and (held out, t)
-        The rows that played no part in any choice, and their answers; NaN without a neighbour.
+        The rows that were predicted out of fold, and their answers; NaN without a neighbour.
     giveaways : (some,) int64
         Columns, as the encoder counts them.
+    details : ScoreDetails
     """
 
     recipe: Recipe
@@ -56,54 +61,55 @@ class Lesson(NamedTuple):
     rows: Ints
     answers: Floats
     giveaways: Ints
+    details: ScoreDetails
 
     def state(self) -> list[Any]:
         """Return the lesson as nested lists and dicts of plain values and arrays."""
         tuning = self.tuning and asdict(self.tuning)
-        return [self.recipe.state(), list(self.calibration), tuning, *self[3:]]
+        return [self.recipe.state(), list(self.calibration), tuning, *self[3:6], self.details.state()]
 
     @classmethod
     def from_state(cls, state: list[Any]) -> Self:
         """Rebuild what `state` described."""
-        recipe, calibration, tuning, *arrays = state
+        recipe, calibration, tuning, rows, answers, giveaways, *details = state
         parts = Recipe.from_state(recipe), Calibration(*calibration), tuning and Curve(**tuning)
-        return cls(*parts, *arrays)
+        return cls(*parts, rows, answers, giveaways, ScoreDetails.from_state(*details))
 
 
 class _Choice(NamedTuple):
-    checked: Recipe  # has not seen the held-out rows
+    checked: list[Recipe]  # one for each of the first so many folds to be scored
     final: Recipe
     tuning: Curve | None = None
 
 
-def learn(task: Task, random: np.random.Generator) -> Lesson:
-    """Learn a recipe from a sample of the task's rows."""
+def learn(
+    task: Task, random: np.random.Generator, n_folds: int = FOLDS, notes: Sequence[str] = ()
+) -> Lesson:
+    """Learn a recipe from a sample of the task's rows. ``notes`` say how its groups were made."""
     points, voter, classes = task.points, task.voter, isinstance(task.voter, ClassVoter)
     values = voter.labels.astype(float) if isinstance(voter, ClassVoter) else voter.targets[:, 0]
     sample = shuffle(points, values, random)[: sample_size(points, voter)]
     values, groups = values[sample], None if task.groups is None else task.groups[sample]
-    folds = spare = default_folds(values, groups, points.keys[sample], task.rules)
+    deal = partial(default_folds, values, groups, points.keys[sample], task.rules)
+    folds = spare = deal()
     if task.splits is not None:
         folds = [fold.take(sample) for fold in given_folds(task.splits, points.n_rows)]
+    elif n_folds != FOLDS:
+        folds = deal(n_folds)
     study = Study(task._replace(points=points.take(sample), voter=_voter_of(voter, sample)))
 
-    inner, choice = inner_folds(folds, spare), None
+    inner, choice, checks = inner_folds(folds, spare), None, folds_to_score(folds)
     if len(sample) >= _FEWEST_ROWS and inner and np.ptp(values[folds[-1].train]):
-        choice = _choose(study, folds, inner, random)
-    checks = folds[-1:] if choice else folds  # where nothing is chosen, every row may check
-    checked, final, tuning = choice or _settle(study)
+        choice = _choose(study, folds, inner, checks[1:], random)
+    checked, final, tuning = choice or _settle(study, len(checks))
 
-    option, settings = Option(checked, [checked.curves] * len(checks)), checked.settings
-    trial = Trial(study.task, option, checks, settings.k, _SCORING_ROWS)
-    verdict = trial.verdict(settings, spreads=True)
-    verdict = verdict._replace(answers=trial.appraiser.smooth(verdict, settings.smoothing)[0])
-    queries = trial.appraiser.placed.take(trial.rows)
-    calibration = Calibration.fit(checked, queries, verdict, trial.actual)
-    rows = np.unique(sample[trial.asked])
-    answers = np.full((len(rows), voter.width), np.nan)
-    answers[rows.searchsorted(sample[trial.rows])] = verdict.answers
+    parts = [score_fold(study.task, *pair) for pair in zip(checked, checks, strict=False)]
+    calibration = Calibration.fit(*parts[0][2:])
+    rows, answers, homes = gather(parts, sample)
+    scored_groups = None if task.groups is None else task.groups[rows]
     told = np.unique(study.homes[giveaways(study.grid, study.task.points, values, classes)])
-    return Lesson(final, calibration, tuning, rows, answers, told)
+    details = ScoreDetails(homes, scored_groups, tuple(notes))
+    return Lesson(final, calibration, tuning, rows, answers, told, details)
 
 
 def sample_size(points: Points, voter: AnyVoter) -> int:
@@ -121,23 +127,31 @@ def _voter_of(voter: AnyVoter, rows: Ints) -> AnyVoter:
     return voter.using(labels=voter.labels[rows], classes=classes, class_weight=weights)
 
 
-def _settle(study: Study) -> _Choice:
+def _settle(study: Study, n_checks: int) -> _Choice:
     """Return plain k-NN on z-scores, for rows that can support no choice."""
     k = min(study.task.max_neighbors, int(study.task.points.n_rows**0.5))
     settings = Settings(k, "steep", smoothing=0.1 * (study.link == "softmax"))
     recipe = replace(study.plain(0)[0].recipe, settings=settings)
-    return _Choice(recipe, recipe)
+    return _Choice([recipe] * n_checks, recipe)
 
 
 def _choose(
-    study: Study, folds: Sequence[Fold], inner: Sequence[Fold], random: np.random.Generator
+    study: Study,
+    folds: Sequence[Fold],
+    inner: Sequence[Fold],
+    others: Sequence[Fold],
+    random: np.random.Generator,
 ) -> _Choice | None:
-    """Make every choice on the ``inner`` folds; None if the constraints leave no neighbours."""
+    """Make every choice on the ``inner`` folds; None if the constraints leave no neighbours.
+
+    ``others`` are the folds to be scored besides the last.
+    """
     task, rows = study.task, folds[-1].train
     options, curved = study.plain(len(inner)), task.voter.width <= _MOST_CLASSES
     if curved:
         curves = Curves(study, rows, inner)
         stretcher = curves.stretcher()
+        initial = stretcher.logs.copy()
         taught = [fold.within(inner[-1].train) for fold in inner[:-1]]
         stretcher.learn(taught, curves.residuals()[:-1], _ROUNDS, random, task.n_jobs)
         options = [curves.option(stretcher.start), curves.option(stretcher.space), *options]
@@ -152,10 +166,30 @@ def _choose(
     settings, tuning = Trial(task, options[best], inner, most, _TUNING_ROWS).tune(rough)
     checked = replace(options[best].recipe, settings=settings)
     if not curved or best > 1:
-        return _Choice(checked, checked, tuning)
+        return _Choice([checked] * (1 + len(others)), checked, tuning)
 
+    if not curves.kept.all():  # the other folds' targets picked these columns among many
+        others = []
+    stretch = stretcher.logs - initial if best == 1 else None
+    recipes = [_fold_recipe(curves, fold, stretch) for fold in others]
     further = folds if best == 1 and len(rows) < _ROWS_TO_SPARE else []
     curves.fit(np.ones_like(rows), further)
     stretcher.learn(further, curves.residuals(), _LAST_ROUNDS, random, task.n_jobs)
     final = curves.option(stretcher.space if best == 1 else curves.stretcher().start).recipe
-    return _Choice(checked, replace(final, settings=settings), tuning)
+    final, *recipes = (replace(recipe, settings=settings) for recipe in (final, *recipes))
+    return _Choice([checked, *recipes], final, tuning)
+
+
+def _fold_recipe(curves: Curves, fold: Fold, stretch: Floats | None) -> Recipe:
+    """Fit curves without a fold, and join them to their own distance, stretched if that is given.
+
+    The penalties are learned afresh too. Those of the other fits have seen this fold's targets,
+    which flatters a small, wide table by a tenth.
+    """
+    curves = copy(curves)
+    curves.fit(fold.train, [])
+    stretcher = curves.stretcher()
+    if stretch is None:
+        return curves.option(stretcher.start).recipe
+    stretcher.logs += stretch
+    return curves.option(stretcher.space).recipe

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin.distances.points import Ints
+from nearkin.distances.points import Ints, Points
 from nearkin.table import Column, Table, TableEncoder
 from nearkin.table.levels import unpadded
 from nearkin.threads import spans
@@ -51,13 +51,19 @@ class Fingerprints:
         return own
 
     def _sort(self, table: Table, identifiers: tuple[str, ...]) -> tuple[Hashes, Ints]:
-        hashes = np.zeros(len(table), np.uint64)
-        for block in self._encoder.points(table, notify=False):
-            hashes = _mix(hashes) + _hash_rows(block)
+        hashes = hash_points(self._encoder.points(table, notify=False))
         for name in identifiers:
             hashes = _mix(hashes) + _hash_labels(table[name])
         order = np.argsort(hashes, kind="stable")
         return hashes[order], order
+
+
+def hash_points(points: Points) -> Hashes:
+    """Return a 64-bit hash of each row."""
+    hashes = np.zeros(points.n_rows, np.uint64)
+    for block in points:
+        hashes = _mix(hashes) + _hash_rows(block)
+    return hashes
 
 
 def _runs(ordered: Hashes, wanted: Hashes) -> tuple[Ints, Ints]:

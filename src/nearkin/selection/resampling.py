@@ -19,6 +19,9 @@ from nearkin.table.fields import spell
 Fold = tuple[Ints, Ints]
 """The training rows and the validation rows."""
 
+FOLDS = 5
+"""The default number of folds."""
+
 
 @dataclass
 class Bootstrap:
@@ -116,6 +119,27 @@ def read_times(column: Column) -> NDArray[Any]:
             f"Validating by time needs dates or numbers; got {column.levels.labels[0]!r}."
         )
     return column.values.astype(float)
+
+
+def deal_folds(strata: NDArray[Any], groups: Ints, n_folds: int) -> Ints:
+    """Return the fold of each of some shuffled rows, keeping groups whole and strata even."""
+    firsts, codes = np.unique(groups, return_index=True, return_inverse=True)[1:]
+    order = np.lexsort((firsts, strata[firsts]))
+    return np.asarray((np.argsort(order) % n_folds)[codes])
+
+
+def count_folds(cv: Any, n_rows: int) -> int | None:
+    """Return how many default folds ``cv`` asks for; None if it makes the folds itself."""
+    if cv is None:
+        return FOLDS
+    if not isinstance(cv, Integral):
+        return None
+    if not 2 <= int(cv) <= n_rows:
+        raise ValueError(
+            "cv must be a splitter, a list of folds, or a number of folds from 2 to the number of "
+            f"rows, n_samples={n_rows}; got {cv!r}."
+        )
+    return int(cv)
 
 
 def is_loo(cv: Any) -> bool:

@@ -1,0 +1,101 @@
+"""Predict rows out of fold, for an Auto model's score and for calibrating its intervals.
+
+The last fold played no part in any choice. A score from it alone is unsteady on a small table, so
+the other folds are scored too, each by curves fitted without it and the distance that they suggest.
+Those folds share only the settings and the distance's stretch factors.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin.auto.appraisal import Recipe, Verdict
+from nearkin.auto.folds import Fold
+from nearkin.auto.study import Option, Task
+from nearkin.auto.tuning import Trial
+from nearkin.distances.points import Floats, Ints, Points
+
+ENOUGH_ROWS = 4000
+"""Folds are scored until they hold so many rows."""
+
+_LEAST_TRAINING = 0.45  # a fold that trains on a smaller share says little of the final model
+
+
+class Scored(NamedTuple):
+    """One fold's predictions.
+
+    Attributes
+    ----------
+    asked, rows : int64 arrays
+        The rows tried, and those of them that have a neighbour.
+    recipe, queries, verdict, actual
+        What was predicted for ``rows`` and how, and their true targets.
+    """
+
+    asked: Ints
+    rows: Ints
+    recipe: Recipe
+    queries: Points
+    verdict: Verdict
+    actual: Floats
+
+
+class ScoreDetails(NamedTuple):
+    """How the held-out rows were scored. The fields are as in `Predictions`.
+
+    A model file of format 1 holds none of this.
+    """
+
+    folds: Ints | None = None
+    groups: Ints | None = None
+    notes: tuple[str, ...] = ()
+
+    def state(self) -> dict[str, Any]:
+        """Return the details as plain values and arrays."""
+        return self._asdict() | {"notes": list(self.notes)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any] | None = None) -> Self:
+        """Rebuild what `state` described."""
+        return cls() if state is None else cls(**state | {"notes": tuple(state["notes"])})
+
+
+def folds_to_score(folds: Sequence[Fold]) -> list[Fold]:
+    """Return the last fold, then as many earlier ones as are needed. No row is in two of them."""
+    chosen, scored = [folds[-1]], folds[-1].test
+    for fold in reversed(folds[:-1]):
+        test = np.setdiff1d(fold.test, scored)
+        if len(scored) < ENOUGH_ROWS and len(test) and fold.train.mean() >= _LEAST_TRAINING:
+            chosen.append(fold._replace(test=test))
+            scored = np.append(scored, test)
+    return chosen
+
+
+def score_fold(task: Task, recipe: Recipe, fold: Fold, most: int = ENOUGH_ROWS) -> Scored:
+    """Predict at most ``most`` of a fold's test rows by a recipe that was fitted without them."""
+    if recipe.link == "softmax":
+        # Among tied rows, leaving one out would move its probability away from its own class.
+        pool = fold.pool.copy()
+        pool[fold.test] = False
+        fold = fold._replace(pool=pool)
+    settings = recipe.settings
+    trial = Trial(task, Option(recipe, [recipe.curves]), [fold], settings.k, most)
+    verdict = trial.verdict(settings, spreads=True)
+    verdict = verdict._replace(answers=trial.appraiser.smooth(verdict, settings.smoothing)[0])
+    queries = trial.appraiser.placed.take(trial.rows)
+    return Scored(trial.asked, trial.rows, recipe, queries, verdict, trial.actual)
+
+
+def gather(parts: Sequence[Scored], sample: Ints) -> tuple[Ints, Floats, Ints]:
+    """Return the scored rows of the whole table in order, their answers, and each one's fold.
+
+    ``sample`` holds the table's row for each row of the folds. A row with no neighbour gets NaN.
+    """
+    rows = np.unique(sample[np.concatenate([part.asked for part in parts])])
+    answers = np.full((len(rows), parts[0].actual.shape[1]), np.nan)
+    folds = np.zeros(len(rows), np.int64)
+    for number, part in enumerate(parts):
+        answers[rows.searchsorted(sample[part.rows])] = part.verdict.answers
+        folds[rows.searchsorted(sample[part.asked])] = number
+    return rows, answers, folds
