@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, ShuffleSplit, train_test_split
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    ShuffleSplit,
+    train_test_split,
+)
 
 import nearkin
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, KNNRegressor, NearkinWarning
@@ -66,7 +72,7 @@ def test_a_large_table_is_sampled_for_learning_and_searched_whole(monkeypatch):
     monkeypatch.setattr(learning, "MOST_ROWS", 2000)
     X = normal(6000, 2)
     model = AutoKNNRegressor().fit(X, X[:, 0] * X[:, 1])
-    assert len(model.held_out_.rows) == 400
+    assert len(model.held_out_.rows) == 2000
     assert np.array_equal(model.kneighbors(X, 1, False)[:, 0], np.arange(6000))
 
 
@@ -86,12 +92,12 @@ def test_held_out_targets_change_no_choice(monkeypatch):
     X = normal(400, 4)
     y = X[:, 0] * X[:, 1] + X[:, 2]
     y[:2] = -9, 9  # the range of the targets is the same in both fits
-    first = AutoKNNRegressor(cv=5).fit(X, y)
-    assert first.held_out_.rows.tolist() == list(range(320, 400))
-    second = AutoKNNRegressor(cv=5).fit(X, np.r_[y[:320], -y[320:]])
+    first = AutoKNNRegressor(cv=KFold(5)).fit(X, y)
+    assert first.held_out_.rows.tolist() == list(range(400))
+    second = AutoKNNRegressor(cv=KFold(5)).fit(X, np.r_[y[:320], -y[320:]])
     assert second.settings_ == first.settings_
     assert np.array_equal(second.tuning_.mean, first.tuning_.mean)
-    assert np.array_equal(second.held_out_.predicted, first.held_out_.predicted)
+    assert np.array_equal(second.held_out_.predicted[320:], first.held_out_.predicted[320:])
 
 
 def skill(model):
@@ -112,7 +118,8 @@ def test_rows_of_one_group_do_not_vouch_for_each_other(way):
         model = AutoKNNRegressor(columns=ignore, cv=cv).fit(X, y, groups=groups)
     assert skill(model) < 0.5
     assert model.n_neighbors_ > 10
-    assert set(np.bincount(groups[model.held_out_.rows])) == {0, 5}
+    folds = model._lesson.details.folds.reshape(100, 5)
+    assert (folds == folds[:, :1]).all()
 
 
 @pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
@@ -122,7 +129,7 @@ def test_the_latest_rows_are_held_out_when_time_matters(settings, tmp_path):
     model = AutoKNNRegressor(**settings).fit(X, X.x + X.day / 200)
     held = X.day[model.held_out_.rows]
     assert sorted(held) == list(range(held.min(), 400))
-    assert 40 < len(held) < 100
+    assert 150 < len(held) < 250
     model.save(tmp_path / "model.nearkin")
     assert np.array_equal(
         nearkin.load(tmp_path / "model.nearkin").predict(X[5:9]),

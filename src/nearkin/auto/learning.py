@@ -18,6 +18,7 @@ import numpy as np
 
 from nearkin.auto.appraisal import AnyVoter, Recipe, Settings
 from nearkin.auto.folds import Fold, default_folds, given_folds, inner_folds, shuffle
+from nearkin.auto.probabilities import apply_floor
 from nearkin.auto.scoring import ScoreDetails, folds_to_score, gather, score_fold
 from nearkin.auto.screening import giveaways
 from nearkin.auto.study import Curves, Study, Task
@@ -66,7 +67,8 @@ class Lesson(NamedTuple):
     def state(self) -> list[Any]:
         """Return the lesson as nested lists and dicts of plain values and arrays."""
         tuning = self.tuning and asdict(self.tuning)
-        return [self.recipe.state(), list(self.calibration), tuning, *self[3:6], self.details.state()]
+        arrays = self.rows, self.answers, self.giveaways
+        return [self.recipe.state(), list(self.calibration), tuning, *arrays, self.details.state()]
 
     @classmethod
     def from_state(cls, state: list[Any]) -> Self:
@@ -104,8 +106,11 @@ def learn(
     checked, final, tuning = choice or _settle(study, len(checks))
 
     parts = [score_fold(study.task, *pair) for pair in zip(checked, checks, strict=False)]
-    calibration = Calibration.fit(*parts[0][2:])
+    base_rate = parts[0].base_rate
+    calibration = Calibration.pooled([part.held_out for part in parts], base_rate)
     rows, answers, homes = gather(parts, sample)
+    if base_rate is not None:
+        answers = apply_floor(answers, base_rate, calibration.probability_floor)[0]
     scored_groups = None if task.groups is None else task.groups[rows]
     told = np.unique(study.homes[giveaways(study.grid, study.task.points, values, classes)])
     details = ScoreDetails(homes, scored_groups, tuple(notes))

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.auto.appraisal import Recipe, Verdict
+from nearkin.auto.appraisal import Recipe
 from nearkin.auto.folds import Fold
 from nearkin.auto.study import Option, Task
 from nearkin.auto.tuning import Trial
-from nearkin.distances.points import Floats, Ints, Points
+from nearkin.auto.uncertainty import HeldOut
+from nearkin.distances.points import Floats, Ints
 
 ENOUGH_ROWS = 4000
 """Folds are scored until they hold so many rows."""
@@ -29,16 +30,15 @@ class Scored(NamedTuple):
     ----------
     asked, rows : int64 arrays
         The rows tried, and those of them that have a neighbour.
-    recipe, queries, verdict, actual
-        What was predicted for ``rows`` and how, and their true targets.
+    held_out : HeldOut
+        What was predicted for ``rows``, and their true targets.
+    base_rate : (classes,) float64, or None for values
     """
 
     asked: Ints
     rows: Ints
-    recipe: Recipe
-    queries: Points
-    verdict: Verdict
-    actual: Floats
+    held_out: HeldOut
+    base_rate: Floats | None
 
 
 class ScoreDetails(NamedTuple):
@@ -84,7 +84,9 @@ def score_fold(task: Task, recipe: Recipe, fold: Fold, most: int = ENOUGH_ROWS) 
     verdict = trial.verdict(settings, spreads=True)
     verdict = verdict._replace(answers=trial.appraiser.smooth(verdict, settings.smoothing)[0])
     queries = trial.appraiser.placed.take(trial.rows)
-    return Scored(trial.asked, trial.rows, recipe, queries, verdict, trial.actual)
+    base_rate = trial.appraiser.base_rate if recipe.link == "softmax" else None
+    held_out = HeldOut(recipe, queries, verdict, trial.actual)
+    return Scored(trial.asked, trial.rows, held_out, base_rate)
 
 
 def gather(parts: Sequence[Scored], sample: Ints) -> tuple[Ints, Floats, Ints]:
@@ -93,9 +95,9 @@ def gather(parts: Sequence[Scored], sample: Ints) -> tuple[Ints, Floats, Ints]:
     ``sample`` holds the table's row for each row of the folds. A row with no neighbour gets NaN.
     """
     rows = np.unique(sample[np.concatenate([part.asked for part in parts])])
-    answers = np.full((len(rows), parts[0].actual.shape[1]), np.nan)
+    answers = np.full((len(rows), parts[0].held_out.actual.shape[1]), np.nan)
     folds = np.zeros(len(rows), np.int64)
     for number, part in enumerate(parts):
-        answers[rows.searchsorted(sample[part.rows])] = part.verdict.answers
+        answers[rows.searchsorted(sample[part.rows])] = part.held_out.verdict.answers
         folds[rows.searchsorted(sample[part.asked])] = number
     return rows, answers, folds

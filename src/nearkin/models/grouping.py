@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from nearkin.distances.points import Ints, Points
 from nearkin.models.copies import find_copies
 from nearkin.table import Table, TableEncoder
-from nearkin.table.entities import components, first_rows
 
 
 class Grouping(NamedTuple):
@@ -60,4 +62,10 @@ def group_rows(
 
 def connect(links: Sequence[Ints]) -> Ints:
     """Number the rows so that any two that share a code in one of the ``links`` share a number."""
-    return components([first_rows(codes.astype(float)) for codes in links])
+    n_rows = len(links[0])
+    # In this graph each row is joined to a node for each of its codes.
+    offsets = n_rows + np.cumsum([0, *(codes.max() + 1 for codes in links)])
+    ends = np.concatenate([codes + offset for codes, offset in zip(links, offsets, strict=False)])
+    edges = np.tile(np.arange(n_rows), len(links)), ends
+    graph = sparse.coo_array((np.ones(len(ends), bool), edges), shape=(offsets[-1],) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][:n_rows], np.int64)
