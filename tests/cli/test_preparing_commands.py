@@ -19,7 +19,7 @@ SURVEY = """id,region,age,pay,seen,note
 def test_impute_fills_only_the_gaps_and_audits_them(run):
     Path("survey.csv").write_text(SURVEY)
     result = run("impute survey.csv -k 2 --match region --ignore note --audit audit.csv")
-    expected = SURVEY.replace("NA,", "2.0,2024-01-02").replace("=", "'=")
+    expected = SURVEY.replace("NA,", "2,2024-01-02").replace("=", "'=")
     assert result.out == expected
     assert "Filled 2 gaps in 2 columns." in result.err
     audit = pl.read_csv("audit.csv", infer_schema=False)

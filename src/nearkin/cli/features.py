@@ -82,11 +82,12 @@ def command(
     import numpy as np
 
     from nearkin.cli.common import training
-    from nearkin.cli.common.preparing import read_like, read_whole, write_back
+    from nearkin.cli.common.preparing import read_like, read_whole
     from nearkin.cli.common.tables import resolve, resolve_targets
+    from nearkin.files.writing import write_table
 
     check_outputs([output], [table, cases], force)
-    source, cells = read_whole(table, reading, columns, [target, *filter(None, [group])])
+    source, written = read_whole(table, reading, columns, [target, *filter(None, [group])])
     frame, settings = source.frame, source.settings
     [target, *others] = resolve_targets([target], source)
     if others:
@@ -112,7 +113,7 @@ def command(
     with console.progress("Searching") as advance:
         if cases:
             maker.fit(X, y).metadata_ = source.metadata
-            shown, cells = read_like(maker, cases, reading)
+            shown, written = read_like(maker, cases, reading)
             if count := int((maker.own_rows(shown) >= 0).sum()):
                 raise ValueError(
                     f"Found {console.counted(count, 'case')} among the training rows, whose own "
@@ -121,14 +122,14 @@ def command(
                 )
             features = maker.transform(shown)
         else:
-            shown, labelled = frame, known.to_numpy()
+            labelled = known.to_numpy()
             own = maker.fit_transform(X, y, X[group] if group else None, progress=advance)
             features = np.empty((len(frame), own.shape[1]))
             features[labelled] = own
             if not labelled.all():
                 features[~labelled] = maker.transform(frame.filter(~known))
     names = maker.get_feature_names_out().tolist()
-    write_back(_beside(shown, names, features), cells, output, as_json)
+    write_table(_beside(written.output(output, as_json), names, features), output, as_json)
 
 
 def _beside(table: "pl.DataFrame", names: list[str], features: Any) -> "pl.DataFrame":

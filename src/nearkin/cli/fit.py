@@ -133,7 +133,9 @@ def command(
                 "--cluster. To keep later rows from a prediction, use --before."
             )
         spread = Spread(table, reading, targets)
-    source = read_source(spread or table, reading, columns, [*targets, *aside])
+    source = read_source(
+        spread or table, reading, columns, [*targets, *aside], to_save=True, time=validation.time
+    )
     names, settings = source.frame.columns, source.settings
     settings["n_jobs"] = threads or -1
     predicted = resolve_targets(targets, source)

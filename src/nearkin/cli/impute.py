@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     "--strategy",
     type=click.Choice(["mean", "median", "draw"]),
     default="mean",
-    help="For numbers, while categories get the mode; or draw one donor's value for both.",
+    help="Categories get the mode, or if ordered the median; draw takes one donor's value.",
 )
 @click.option(
     "--kernel", default="uniform", metavar="NAME", help="uniform (the default), distance and more."
@@ -74,10 +74,12 @@ def command(
 ) -> None:
     """Fill a table's gaps from its most similar rows.
 
-    Rows and columns keep their order, and other cells their values. Identifiers and ignored
-    columns are copied, gaps and all. The one constraint is --match, which gives donation classes.
+    Rows and columns keep their order, other cells come out as they went in, and filled cells are
+    spelled like their column. Identifiers and ignored columns are copied, gaps and all. The one
+    constraint is --match, which gives donation classes.
     """
-    from nearkin.cli.common.preparing import read_like, read_whole, write_back
+    from nearkin.cli.common.outputs import check_same_table
+    from nearkin.cli.common.preparing import read_like, read_whole
     from nearkin.files.writing import output_format, write_table
 
     if columns.before or columns.exclude_same or columns.within:
@@ -87,7 +89,7 @@ def command(
     check_outputs([output, audit], [table, donors], force)
     for path in filter(None, [output, audit]):
         output_format(path)
-    source, cells = read_whole(donors or table, reading, columns)
+    source, written = read_whole(donors or table, reading, columns)
     frame = source.frame
     imputer = nearkin.KNNImputer(
         k,
@@ -101,12 +103,15 @@ def command(
     ).fit(frame)
     imputer.metadata_ = source.metadata
     if donors:
-        frame, cells = read_like(imputer, table, reading)
+        frame, written = read_like(imputer, table, reading)
+    if not force:
+        check_same_table(output, written.cells.rename(written.renamed).columns, len(frame))
     with console.progress("Imputing") as advance:
         done = imputer.impute(frame, audit=bool(audit), progress=advance)
+    written = written.filled(frame, done.table)
     if audit:
-        write_table(_from_one(done.audit), audit)
-    write_back(done.table, cells, output, as_json)
+        write_table(_for_the_file(done.audit, written.cells), audit)
+    write_table(written.output(output, as_json), output, as_json)
     for notice in done.notices:
         console.say(f"Note: {notice}")
     gaps = console.counted(sum(done.filled.values()), "gap")
@@ -114,8 +119,14 @@ def command(
     console.say(told if done.filled or done.notices else "There are no gaps to fill.")
 
 
-def _from_one(audit: "pl.DataFrame") -> "pl.DataFrame":
-    """Count rows from 1 below the header, as the other commands do."""
+def _for_the_file(audit: "pl.DataFrame", cells: "pl.DataFrame") -> "pl.DataFrame":
+    """Give each value as the output has it, and count rows from 1, as the other commands do."""
     import polars as pl
 
+    values = audit["value"].cast(pl.String)
+    for name in audit["column"].unique():
+        if cells[name].dtype == pl.String:
+            lines = ((audit["column"] == name) & values.is_not_null()).arg_true()
+            values = values.scatter(lines, cells[name].gather(audit["row"].gather(lines)))
+    audit = audit.with_columns(values)
     return audit.with_columns(pl.col(r"^(row|drawn|donor_\d+)$").cast(pl.Int64) + 1)

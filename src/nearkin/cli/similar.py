@@ -1,6 +1,7 @@
 """``nearkin similar``."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +63,9 @@ def command(
     own rows: all of them, or those picked with --id or --row. A row is never listed for itself.
     """
     from nearkin.cli.common.cases import open_cases
+    from nearkin.cli.common.preparing import Written
     from nearkin.cli.common.tables import read_source
+    from nearkin.files.reading import open_table
     from nearkin.files.writing import write_table
 
     check_outputs([output], [table, queries], force)
@@ -71,7 +74,12 @@ def command(
         from nearkin.cli.common.spread import Spread
 
         spread = Spread(table, reading)
-    source = read_source(spread or table, reading, columns)
+    with nullcontext(spread) if spread else open_table(table, reading) as file:
+        source = read_source(file, reading, columns)
+    shown = source.frame
+    if not spread:
+        written = Written(file.to_copy(file.all_written), file, {}).output(output, as_json)
+        shown = shown.with_columns(column for column in written if column.name in shown)
     rows = spread.like(source.frame) if spread else source.frame
     k = k or max(1, min(5, len(source.frame) - 1))
     settings = {"scale": "auto", "n_jobs": threads or -1} | source.settings | distance
@@ -83,7 +91,9 @@ def command(
         blocks = cases.blocks(_BLOCK_LINES // k + 1)
         if own:
             blocks = (block._replace(own=block.numbers - 1) for block in blocks)
-        take = partial(spread.take, rows) if spread else source.frame.__getitem__
+        if own and not spread:
+            blocks = (block._replace(cells=shown[block.numbers - 1]) for block in blocks)
+        take = partial(spread.take, rows) if spread else shown.__getitem__
         write_table(_listed(model, take, blocks, cases.identifiers), output, as_json)
 
 

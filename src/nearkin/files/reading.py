@@ -1,7 +1,7 @@
 """Read a table as people save it, whole or in blocks. The format is told from the content."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +10,12 @@ from typing import IO, TYPE_CHECKING
 import polars as pl
 
 from nearkin.files import sources
+from nearkin.files.copying import as_shown_in_sheet
 from nearkin.files.delimited import Delimited
 from nearkin.files.layout import unnamed, without_totals
 from nearkin.files.options import ReadOptions, TableFileError, check_width
-from nearkin.files.values import Form, ValueReader, clean
+from nearkin.files.remembering import TrainingFile
+from nearkin.files.values import Form, ValueReader, clean, without_blank_rows
 
 if TYPE_CHECKING:
     from nearkin.files.workbook import Workbook
@@ -35,12 +37,16 @@ class TableFile:
         Types the blocks that `cells` yields.
     progress : float
         The share of the file that has been read.
+    options : ReadOptions
+    levels : mapping
+        By column, the words for a missing value that are values there. Set it before reading.
     """
 
     def __init__(
         self, source: IO[bytes] | list[Path], options: ReadOptions, usual: Mapping[str, str]
     ) -> None:
-        self._options, self.progress = options, 0.0
+        self.options, self.progress = options, 0.0
+        self.levels: Mapping[str, Collection[str]] = {}
         separator: str | None
         self._source: pl.LazyFrame | Delimited | Workbook
         if isinstance(source, list) or sources.opening(source).startswith(b"PAR1"):
@@ -58,14 +64,30 @@ class TableFile:
         check_width(len(self.names))
         self.values = ValueReader(options, separator, usual)
 
-    def cells(self) -> Iterator[pl.DataFrame]:
-        """Yield blocks of rows, as clean text but for Parquet's own types. Gaps are null."""
+    @property
+    def has_types(self) -> bool:
+        """Whether the file says what type each column has, as Parquet does."""
+        return isinstance(self._source, pl.LazyFrame)
+
+    @property
+    def is_workbook(self) -> bool:
+        """Whether the table is a sheet of a workbook."""
+        return not isinstance(self._source, pl.LazyFrame | Delimited)
+
+    @property
+    def is_unicode(self) -> bool:
+        """Whether the file's text is in a form of Unicode, so that it needs no ``encoding``."""
+        source = self._source
+        return not isinstance(source, Delimited) or source._text.encoding.lower().startswith("utf")
+
+    def written(self) -> Iterator[pl.DataFrame]:
+        """Yield blocks of rows as the file has them: text, but for Parquet's own types."""
         if isinstance(self._source, pl.LazyFrame):
             yield from self._typed_blocks(self._source)
             return
         held = None  # the last row may be totals, so the last block has to be known as such
         for cells, progress in self._source.blocks():
-            cells = clean(cells, self._options.gaps, drop_blank=True)
+            cells = without_blank_rows(cells)
             if held is not None and len(cells) > 1:
                 yield held
                 held = None
@@ -75,10 +97,30 @@ class TableFile:
             raise TableFileError("has a header but no rows.")
         yield without_totals(held)
 
+    def clean(self, written: pl.DataFrame) -> pl.DataFrame:
+        """Return some rows with their text stripped, and null for each missing value."""
+        return clean(written, self.options.gaps, self.levels)
+
+    def cells(self) -> Iterator[pl.DataFrame]:
+        """Yield the blocks of `written`, cleaned."""
+        return map(self.clean, self.written())
+
+    def to_copy(self, written: pl.DataFrame) -> pl.DataFrame:
+        """Return some rows as an output is to show them. An empty cell of a text file is null."""
+        if self.has_types:
+            return written
+        written = written.with_columns(pl.all().replace("", None))
+        return as_shown_in_sheet(written) if self.is_workbook else written
+
+    @cached_property
+    def all_written(self) -> pl.DataFrame:
+        """The blocks of `written` as one frame."""
+        return pl.concat(self.written(), rechunk=True)
+
     @cached_property
     def all_cells(self) -> pl.DataFrame:
-        """The blocks of `cells` as one frame."""
-        return pl.concat(self.cells(), rechunk=True)
+        """The whole table, cleaned."""
+        return self.clean(self.all_written)
 
     def read(self, forms: Mapping[str, Form] | None = None) -> pl.DataFrame:
         """Return the whole table, typed, without the unnamed columns that hold nothing."""
@@ -93,7 +135,7 @@ class TableFile:
             raise TableFileError("has no rows.")
         for start in range(0, total, size):
             self.progress = min(1.0, (start + size) / total)
-            yield clean(table.slice(start, size).collect(), self._options.gaps)
+            yield table.slice(start, size).collect()
 
 
 @contextmanager
@@ -101,6 +143,7 @@ def open_table(
     path: str | os.PathLike[str],
     options: ReadOptions | None = None,
     usual: Mapping[str, str] | None = None,
+    training: TrainingFile | None = None,
 ) -> Iterator[TableFile]:
     """Open CSV, TSV, a workbook or Parquet, any of them gzipped, or a folder of Parquet files.
 
@@ -110,17 +153,35 @@ def open_table(
     options : ReadOptions, optional
     usual : mapping, optional
         The ``values.styles`` of the training file, for spellings that this file leaves open.
+    training : TrainingFile, optional
+        How the training file was read, for the options that this file needs too.
     """
     name = "Standard input" if os.fspath(path) == "-" else f"The file {os.fspath(path)!r}"
     options, usual = options or ReadOptions(), usual or {}
+
+    def opened(source: IO[bytes] | list[Path]) -> TableFile:
+        def open_with(options: ReadOptions) -> TableFile:
+            if isinstance(source, list):
+                return TableFile(source, options, usual)
+            # Each attempt has its own reader, since a text reader closes the one that it is given.
+            return TableFile(open(source.fileno(), "rb", closefd=False), options, usual)
+
+        if training is None:
+            return TableFile(source, options, usual)
+        if not isinstance(source, list):
+            source.flush()
+        table = open_with(training.choose(options, open_with))
+        table.levels = training.levels
+        return table
+
     try:
         if os.fspath(path) != "-" and Path(path).is_dir():
             if not (parts := sorted(Path(path).rglob("*.parquet"))):
                 raise TableFileError("is a folder with no Parquet files in it.")
-            yield TableFile(parts, options, usual)
+            yield opened(parts)
         else:
             with sources.open_bytes(path) as file:
-                yield TableFile(file, options, usual)
+                yield opened(file)
     except TableFileError as error:
         raise ValueError(f"{name} {error}") from error
     except UnicodeDecodeError as error:

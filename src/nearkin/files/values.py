@@ -4,7 +4,7 @@
 leaves ``1,234`` or ``03/04/2025`` open is settled by the other columns, and by earlier blocks.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 import polars as pl
@@ -20,6 +20,7 @@ _PADDING = " \t\r\n\0\xa0\u2007\u202f\u3000\u200b\ufeff"
 _GUARDED = r"^'([=+@-])"  # how `writing` keeps text from becoming a formula
 _CODE = r"^0\d+$|^\+0\d"
 POINT_OR_THOUSANDS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+_TWO_LETTERS = f"^{spelling.TWO_LETTER_CODE}$"
 _PROBES = 16
 _SETTINGS = {"number": "decimal", "date": "date_order"}
 
@@ -29,14 +30,50 @@ def pick(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     return pl.DataFrame({name: frame[name] for name in names})
 
 
-def clean(cells: pl.DataFrame, gaps: tuple[str, ...], drop_blank: bool = False) -> pl.DataFrame:
-    """Strip the text cells and make gap words null. Blank rows go, if ``drop_blank``."""
+def without_blank_rows(cells: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows of text that hold something."""
+    if cells.to_series().str.strip_chars(_PADDING).fill_null("").ne("").all():
+        return cells
+    return cells.filter(pl.any_horizontal(pl.all().str.strip_chars(_PADDING).fill_null("") != ""))
+
+
+def clean(
+    cells: pl.DataFrame, gaps: tuple[str, ...], levels: Mapping[str, Collection[str]] | None = None
+) -> pl.DataFrame:
+    """Strip the text cells, and make the words for a missing value null.
+
+    Parameters
+    ----------
+    cells : DataFrame
+    gaps : tuple of str
+        The user's own such words, which hold in every column.
+    levels : mapping, optional
+        By column, the usual such words that are values there. So is ``NA`` among two-letter codes.
+    """
     text = pl.col(pl.String)
     cells = cells.with_columns(text.str.strip_chars(_PADDING))
-    if drop_blank:
-        cells = cells.filter(pl.any_horizontal(text.fill_null("") != ""))
-    words = [*spelling.GAP_WORDS, *gaps]
-    return cells.with_columns(pl.when(~text.is_in(words)).then(text).name.keep())
+    cleaned = cells.with_columns(
+        pl.when(~text.is_in([*spelling.GAP_WORDS, *gaps])).then(text).name.keep()
+    )
+    known = {spelling.fold(name): words for name, words in (levels or {}).items()}
+    restored = []
+    for column, values in zip(cells, cleaned, strict=True):
+        if column.null_count() == values.null_count():
+            continue
+        words = set(known.get(spelling.fold(column.name), ()))
+        possible = (column == "NA").any() and values.str.contains(_TWO_LETTERS).any()
+        if possible and spelling.are_two_letter_codes(values.drop_nulls().unique()):
+            words.add("NA")
+        if words := words.difference(gaps):
+            restored.append(column.zip_with(column.is_in(list(words)).fill_null(False), values))
+    return cleaned.with_columns(restored)
+
+
+def _alters_labels(text: pl.Series, numbers: pl.Series) -> bool:
+    """Say whether labels would lose a plus sign or an exponent as numbers, or two become one."""
+    if text.str.contains("[+eE]").any():
+        return True
+    return text.str.contains(".", literal=True).any() and numbers.n_unique() < text.n_unique()
 
 
 class ValueReader:
@@ -67,6 +104,10 @@ class ValueReader:
     def styles(self) -> dict[str, str]:
         styles = {setting: self._style(setting) for setting in self._shown}
         return {setting: style for setting, style in styles.items() if style}
+
+    def style(self, name: str, setting: str) -> str | None:
+        """Return the ``decimal`` or ``date_order`` of a column, or failing that of the file."""
+        return self._used.get(name) or self._style(setting) or self._usual.get(setting)
 
     def read(self, cells: pl.DataFrame, forms: Mapping[str, Form]) -> pl.DataFrame:
         """Type the clean text columns. One without a given form gets the form that fits it."""
@@ -101,7 +142,8 @@ class ValueReader:
         codes = cells.select(text.str.contains(_CODE).any()).row(0, named=True)
         typed = {}
         for name in names:
-            if forms.get(name) != "number" and codes[name]:
+            altered = forms.get(name) == "label" and _alters_labels(cells[name], floats[name])
+            if altered or (forms.get(name) != "number" and codes[name]):
                 typed[name] = cells[name]
             elif integers[name].null_count() == cells[name].null_count():
                 typed[name] = integers[name]

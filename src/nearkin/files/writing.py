@@ -1,7 +1,9 @@
 """Write blocks of rows as one table, in the format that the file's name asks for.
 
-A spreadsheet runs a CSV cell that begins with ``=``, ``+``, ``-`` or ``@`` as a formula. Such text
-is written after an apostrophe, which ``reading`` takes off again.
+A spreadsheet runs a CSV cell that begins with ``=``, ``+``, ``-`` or ``@`` as a formula. Text
+that could calculate, call or refer to something is written after an apostrophe, which ``reading``
+takes off again. Plain words, signed amounts and telephone numbers can do none of that, and are
+written as they are.
 """
 
 import gzip
@@ -20,8 +22,12 @@ from nearkin.files.atomic import atomic_write
 
 _FORMATS = {".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet", ".json": "json"}
 _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
-_FORMULA = r"^\s*[=+@-]\s*\S"
-_SIGNED_NUMBER = r"^[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?$"
+_FORMULA = (
+    r"(?s)^\s*(?:=\s*\S|[+@-].*[(\[{|!+*/^&=<>]"  # an operator, a call or a link
+    r"|[+@-](?:.*[-:])?\s*\$?[A-Za-z]{1,3}\$?\d)"  # a cell's address
+)
+_AMOUNT = r"^\s*[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?(?: ?[\p{L}°]+/\p{L}+)?\s*$"
+_TELEPHONE = r"^\s*\+[0-9][0-9 ()./-]{6,}$"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
@@ -81,7 +87,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 
 def _as_text(text: pl.Expr, terminal: bool) -> pl.Expr:
-    formula = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+    formula = text.str.contains(_FORMULA) & ~text.str.contains(f"{_AMOUNT}|{_TELEPHONE}")
     text = pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)
     return text.str.replace_all(_CONTROLS, "\ufffd") if terminal else text
 

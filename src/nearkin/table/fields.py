@@ -116,7 +116,7 @@ class Field(NamedTuple):
             cells = np.where(levels.gaps, np.array(None), levels.values)
         else:
             found = self.levels.find(levels, self.match_case)[:-1]
-            cells = np.where(found == GAP, np.array(None), levels.values)
+            cells = np.where((found == GAP) & levels.gaps, np.array(None), levels.values)
             cells[found >= 0] = self.levels.values[found[found >= 0]]
         if cells.tolist() == levels.labels:
             return column

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.distances.points import GAP, UNSEEN
-from nearkin.table.spelling import GAP_WORDS, fold, is_gap, tidy
+from nearkin.table.spelling import GAP_WORDS, are_two_letter_codes, fold, is_gap, tidy
 
 Codes = NDArray[np.int32]
 
@@ -85,10 +85,14 @@ class Levels:
 
     @cached_property
     def gaps(self) -> NDArray[np.bool_]:
-        """Which of the values are words for a gap."""
+        """Which of the values are words for a gap. Among two-letter codes, ``NA`` is not."""
         if not self.is_text or GAP_WORDS.isdisjoint(map(str.strip, self.labels)):
             return np.zeros(len(self), bool)
-        return np.fromiter(map(is_gap, self.labels), bool, len(self))
+        gaps = np.fromiter(map(is_gap, self.labels), bool, len(self))
+        doubtful = [at for at in np.flatnonzero(gaps) if self.labels[at].strip() == "NA"]
+        if doubtful and are_two_letter_codes(self.labels):
+            gaps[doubtful] = False
+        return gaps
 
     @cached_property
     def has_digits(self) -> bool:

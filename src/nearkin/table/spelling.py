@@ -8,7 +8,7 @@ wins; the ``decimal`` and ``date_order`` arguments settle only what the values l
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -19,10 +19,12 @@ from nearkin.errors import NearkinWarning
 
 GAP_WORDS = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null"}
-    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!"}
+    | {"#GETTING_DATA", "#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!"}
 )
 # These could be levels, but not among numbers or dates. "None" and "-" could mean zero there.
 _GAPS_AMONG_VALUES = GAP_WORDS | {".", "na", "Na", "NAN", "Nan", "n.a.", "N/a", "Null"}
+TWO_LETTER_CODE = "[A-Z]{2}"
 _PROBES = 12
 _RARE = 0.05
 
@@ -52,13 +54,13 @@ _CLOCK = (
     r" ?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?"
 )
 _YEAR, _NAME, _DAY = r"(?P<year>\d{4}|\d\d)", r"(?P<name>[a-z]{3,9})\.?", r"(?P<day>\d\d?)"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_WEEKDAY = r"(?:(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*),? )?"
 _DATE_FORMS = (
     rf"(?P<year>\d{{4}})[-/.](?P<month>\d\d?)[-/.]{_DAY}",
     rf"(?P<first>\d\d?)[-/](?P<next>\d\d?)[-/]{_YEAR}",
     rf"(?=\d\d\.\d\d\.|.*\d{{4}})(?P<first>\d\d?)(?P<dot>\.) ?(?P<next>\d\d?)\. ?{_YEAR}",
-    rf"{_WEEKDAY}{_DAY}(?:st|nd|rd|th|\.)?[- /]?{_NAME},?[- /]?{_YEAR}",
-    rf"{_WEEKDAY}{_NAME}[- ]{_DAY}(?:st|nd|rd|th)?,?[- ]{_YEAR}",
+    rf"{_WEEKDAY}{_DAY}(?:(?P<ordinal>st|nd|rd|th)|\.)?[- /]?{_NAME},?[- /]?{_YEAR}",
+    rf"{_WEEKDAY}{_NAME}[- ]{_DAY}(?P<ordinal>st|nd|rd|th)?,?[- ]{_YEAR}",
     rf"{_NAME}[- ](?P<year>\d{{4}})",
     r"(?P<year>(?:1[89]|2[01])\d\d)[-/](?P<month>\d\d)",
     r"(?P<month>\d\d?)/(?P<year>(?:1[89]|2[01])\d\d)",
@@ -111,6 +113,16 @@ def is_gap(text: str) -> bool:
     (True, True, False)
     """
     return text.strip() in GAP_WORDS
+
+
+def are_two_letter_codes(values: Iterable[str]) -> bool:
+    """Say whether most of a column's distinct values are codes, among which ``NA`` is one too.
+
+    >>> are_two_letter_codes(["ZA", "NA", "BW", "?"]), are_two_letter_codes(["yes", "no", "NA"])
+    (True, False)
+    """
+    words = [text.strip() for text in values if not is_gap(text)]
+    return 2 * sum(map(bool, map(re.compile(TWO_LETTER_CODE).fullmatch, words))) > len(words)
 
 
 def is_value(text: str) -> bool:
@@ -338,15 +350,20 @@ def ambiguous_number(text: str, column: object) -> AmbiguousSpellingError:
     )
 
 
-def _split_date(text: str) -> dict[str, datetime | None] | None:
-    """Return the moment that the text names in each date order, or None if it names none."""
+def match_date(text: str) -> re.Match[str] | None:
+    """Return the fields of a text that has the form of a date, as named groups."""
     if not _DATE_HINT.search(text):
         return None
     text = tidy(text)
     for form in _DATE_FORMS:  # compiled on first use: most tables hold no dates
         if match := re.fullmatch(form + _CLOCK, text, re.I):
-            break
-    else:
+            return match
+    return None
+
+
+def _split_date(text: str) -> dict[str, datetime | None] | None:
+    """Return the moment that the text names in each date order, or None if it names none."""
+    if not (match := match_date(text)):
         return None
     fields = match.groupdict()
     if "first" in fields:

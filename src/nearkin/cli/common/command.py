@@ -118,10 +118,10 @@ def check_outputs(
 ) -> None:
     """Refuse, before any work, outputs that cannot be written or would destroy something.
 
-    Without ``force``, no output replaces an input, and only the ``model`` output replaces a model
-    file, which in turn replaces nothing else.
+    Without ``force``, no output replaces an input, and each replaces only a file of its own sort:
+    the ``model`` a model file, a report a report, and a table an earlier one of the same command.
     """
-    from nearkin.files.archive import is_archive
+    from nearkin.cli.common.outputs import refusal
 
     given = [path for path in inputs if path]
     if given.count("-") > 1:
@@ -139,9 +139,24 @@ def check_outputs(
         if force or not path.is_file():
             continue
         if any(one.exists() and any(map(one.samefile, [path, *path.parents])) for one in sources):
-            problem = "is an input of this command"
-        elif is_archive(path) != (name == model) and path.stat().st_size:
-            problem = "is not a model file" if name == model else "is a model file"
-        else:
-            continue
-        raise ValueError(f"{name!r} {problem}. Choose another name, or pass --force to replace it.")
+            raise refusal(name, "is an input of this command")
+        if path.stat().st_size and (problem := _other_sort(name, name == model)):
+            raise refusal(name, problem)
+
+
+def _other_sort(name: str, is_model: bool) -> str | None:
+    """Say how the file of this name differs from what the running command would write there."""
+    from nearkin.cli.common.outputs import is_output_of, is_report
+    from nearkin.files.archive import is_archive
+
+    context, path = click.get_current_context(), Path(name)
+    if is_model:
+        return None if is_archive(path) else "is not a model file"
+    if is_archive(path):
+        return "is a model file"
+    if name == context.params.get("report"):
+        return None if is_report(path) else "is not a report of nearkin's"
+    kind = "audit" if name == context.params.get("audit") else str(context.command.name)
+    if kind == "impute":  # its output has the input's columns, so it checks once it has read them
+        return None
+    return None if is_output_of(kind, path) else "is not an earlier output of this command"

@@ -94,7 +94,7 @@ output = click.option(
     help="Write here instead of to standard output: .csv, .tsv, .parquet or .json, and .gz.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
-force = click.option("--force", is_flag=True, help="Replace a file even if it is an input.")
+force = click.option("--force", is_flag=True, help="Replace any file, not just an earlier output.")
 report = click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also write a web page.")
 threads = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Threads to search on; all by default."
@@ -141,7 +141,7 @@ columns = group(
     "Columns and constraints (each may be repeated)",
     ColumnOptions,
     several("--ignore", help="Leave these columns out, of the model file too."),
-    several("--use", help="Leave all but these out. Identifiers stay, as labels."),
+    several("--use", help="Leave all but these out, of the model file too."),
     pairs("--kind", "kinds", metavar="COL=KIND", help="number, category, date or identifier."),
     pairs("--levels", metavar="COL=A,B,C", help="Ordered levels, lowest first."),
     pairs(

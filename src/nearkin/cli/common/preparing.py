@@ -1,54 +1,91 @@
-"""For the commands that write a table back with more in it."""
+"""For the commands that write a table's own cells back, with more in it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from nearkin.cli.common.cases import align, fitted_forms
+from nearkin.cli.common.missing import MissingWords
 from nearkin.cli.common.options import ColumnOptions
 from nearkin.cli.common.tables import Source, read_source
+from nearkin.cli.common.training_file import open_like
+from nearkin.files.copying import with_exact_types
 from nearkin.files.options import ReadOptions
-from nearkin.files.reading import open_table
+from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, pick
-from nearkin.files.writing import output_format, write_table
+from nearkin.files.writing import output_format
+from nearkin.table.formatting import spelled_dates, spelled_numbers
+
+
+class Written(NamedTuple):
+    """A whole table as its file has it.
+
+    Attributes
+    ----------
+    cells : DataFrame
+        Under the names that the typed table has.
+    file : TableFile
+    renamed : dict
+        The file's own name for each column that has another in ``cells``.
+    """
+
+    cells: pl.DataFrame
+    file: TableFile
+    renamed: dict[str, str]
+
+    def filled(self, before: pl.DataFrame, after: pl.DataFrame) -> "Written":
+        """Put in the values that the typed table gained, spelled as their columns are."""
+        columns = []
+        for new in after:
+            old = before[new.name]
+            if new.equals(old):
+                continue
+            cells = self.cells[new.name]
+            if cells.dtype != pl.String:
+                columns.append(new)
+                continue
+            rows = (old.cast(pl.String).ne_missing(new.cast(pl.String))).arg_true()
+            columns.append(cells.clone().scatter(rows, self._spelled(new.gather(rows), cells)))
+        return self._replace(cells=self.cells.with_columns(columns))
+
+    def output(self, path: str, as_json: bool) -> pl.DataFrame:
+        """Return the cells for this output. Where it has types, text gets those that are exact."""
+        cells = self.cells
+        if (as_json or output_format(path) in ("json", "parquet")) and not self.file.has_types:
+            cells = with_exact_types(cells, self.file.options.gaps)
+        return cells.rename(self.renamed)
+
+    def _spelled(self, values: pl.Series, cells: pl.Series) -> list[str]:
+        if values.dtype == pl.String:
+            return values.to_list()
+        examples = cells.drop_nulls().unique(maintain_order=True).to_list()
+        if values.dtype.is_numeric():
+            return spelled_numbers(values, examples, self.file.values.style(cells.name, "decimal"))
+        order = self.file.values.style(cells.name, "date_order")
+        return spelled_dates(values.cast(pl.Datetime), examples, order)
 
 
 def read_whole(
     path: str, reading: ReadOptions, columns: ColumnOptions, reserved: Sequence[str] = ()
-) -> tuple[Source, pl.DataFrame]:
+) -> tuple[Source, Written]:
     """Return a table to learn from, with only the file's columns, and its cells as written."""
     with open_table(path, reading) as table:
         source = read_source(table, reading, columns, reserved)
-        return source._replace(frame=pick(source.frame, source.metadata["header"])), table.all_cells
+        names = source.metadata["header"]
+        written = Written(table.to_copy(pick(table.all_written, names)), table, {})
+        return source._replace(frame=pick(source.frame, names)), written
 
 
-def read_like(model: Any, path: str, reading: ReadOptions) -> tuple[pl.DataFrame, pl.DataFrame]:
+def read_like(model: Any, path: str, reading: ReadOptions) -> tuple[pl.DataFrame, Written]:
     """Return a table whose columns are named and typed as the model's, and its cells as written."""
-    with open_table(path, reading, model.metadata_.get("styles")) as table:
-        cells = table.all_cells.rename(align(model, table))
+    with open_like(model, path, reading) as table:
+        renames, used = align(model, table), fitted_forms(model)
+        cells, written = table.all_cells.rename(renames), table.all_written.rename(renames)
         forms: dict[str, Form] = dict.fromkeys(cells.columns, "text")
-        return table.values.read(cells, forms | fitted_forms(model)), cells
-
-
-def write_back(table: pl.DataFrame, cells: pl.DataFrame, path: str, as_json: bool) -> None:
-    """Write a whole table. As text, plain numbers keep their spelling and dates gain no time."""
-    form = "json" if as_json else output_format(path)
-    if form != "parquet":
-        moments = (column for column in table if column.dtype == pl.Datetime(time_zone=None))
-        table = table.with_columns(
-            one.dt.date() for one in moments if (one == one.dt.truncate("1d")).all()
-        )
-    if form in ("csv", "tsv"):
-        pairs = ((table[text.name], text) for text in cells if text.name in table)
-        table = table.with_columns(
-            _as_written(values, text)
-            for values, text in pairs
-            if values.dtype.is_numeric() and text.dtype == pl.String
-        )
-    write_table(table, path, as_json)
-
-
-def _as_written(values: pl.Series, text: pl.Series) -> pl.Series:
-    plain = text.cast(pl.Float64, strict=False).eq_missing(values) | text.is_null()
-    return text.zip_with(text.is_not_null(), values.cast(pl.String)) if plain.all() else values
+        frame = table.values.read(cells, forms | used)
+    missing = MissingWords()
+    missing.add(written, frame, used)
+    missing.tell()
+    own_names = {new: old for old, new in renames.items() if table.named}
+    return frame, Written(table.to_copy(written), table, own_names)

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from nearkin.cli.common.missing import MissingWords
 from nearkin.cli.common.options import ColumnOptions, listed, number
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
-from nearkin.files.values import Form
-from nearkin.table.identifiers import named_like_identifier
+from nearkin.files.remembering import to_remember
+from nearkin.files.values import Form, pick
+from nearkin.table.identifiers import may_be_identifier, named_like_identifier
+from nearkin.table.spelling import fold
 from nearkin.table.table import Header
 
 FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it
@@ -26,12 +30,16 @@ class Source(NamedTuple):
     settings : dict
         An estimator's ``columns`` argument and its constraints.
     metadata : dict
-        What a model should remember of the file: its ``header`` and its spellings' ``styles``.
+        What a model should remember of the file: its ``header``, its spellings' ``styles``, the
+        options for ``reading`` it, and the columns that the user has ``listed`` by name.
+    unlisted : DataFrame or None
+        The identifiers that ``--use`` keeps out of a model that is to be saved.
     """
 
     frame: pl.DataFrame
     settings: dict[str, Any]
     metadata: dict[str, Any]
+    unlisted: pl.DataFrame | None = None
 
 
 def resolve(given: Iterable[str], names: Sequence[str]) -> list[str]:
@@ -46,12 +54,24 @@ def read_source(
     reading: ReadOptions,
     columns: ColumnOptions,
     reserved: Sequence[str] = (),
+    to_save: bool = False,
+    time: str | None = None,
 ) -> Source:
-    """Read a whole table. The ``reserved`` columns, such as a target, escape ``--use``."""
+    """Read a whole table. The ``reserved`` columns, such as a target, escape ``--use``.
+
+    The other columns that ``--use`` does not list are ignored, and identifiers only label the
+    rows. For a model ``to_save``, all of those are dropped, names and all, but for the column
+    that orders the folds in ``time``, which stays as an ignored one.
+    """
     with open_table(path, reading) if isinstance(path, str) else nullcontext(path) as table:
         names = table.names
         reserved = resolve(reserved, names)
-        arguments = settings(columns, names, reserved)
+        arguments, unused = settings(columns, names, reserved)
+        table.levels = {
+            name: list(map(str, setting["levels"]))
+            for name, setting in arguments["columns"].items()
+            if "levels" in setting
+        }
         forms: dict[str, Form] = {name: "label" for name in names if named_like_identifier(name)}
         for name, setting in arguments["columns"].items():
             kind = setting.get("kind")
@@ -60,10 +80,32 @@ def read_source(
             elif setting.keys() - {"weight", "scale"}:
                 forms[name] = "text"
         frame = table.read(forms)
-        metadata = {"header": frame.columns, "styles": table.values.styles}
+        missing = MissingWords()
+        ignored = {
+            name for name, how in arguments["columns"].items() if how.get("kind") == "ignore"
+        }
+        missing.add(table.all_written, frame, (name for name in names if name not in ignored))
+        missing.tell()
+    header, unlisted = frame.columns, None
+    unused -= {name for name in unused if time and fold(name) == fold(time)}
+    if to_save and unused:
+        unlisted = pick(
+            frame, (name for name in header if name in unused and may_be_identifier(name))
+        )
+        frame = pick(frame, (name for name in header if name not in unused))
+        header = [f"column_{at}" if name in unused else name for at, name in enumerate(header, 1)]
+        for name in unused:
+            del arguments["columns"][name]
+    asked = [*columns.use, *(name for name, _ in columns.kinds), *reserved]
+    metadata = {
+        "header": header,
+        "styles": table.values.styles,
+        "reading": to_remember(replace(reading, names=tuple(header) if reading.names else ())),
+        "listed": resolve(asked, list(dict.fromkeys([*names, *arguments["columns"]]))),
+    }
     if not any(map(named_like_identifier, frame.columns)):
         frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(FILE_ROW))
-    return Source(frame, arguments, metadata)
+    return Source(frame, arguments, metadata, unlisted)
 
 
 def resolve_targets(given: Iterable[str], source: Source) -> list[str]:
@@ -75,8 +117,10 @@ def resolve_targets(given: Iterable[str], source: Source) -> list[str]:
     return targets
 
 
-def settings(given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]) -> dict[str, Any]:
-    """Return the ``columns`` argument and the constraints, under the table's own names."""
+def settings(
+    given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]
+) -> tuple[dict[str, Any], set[str]]:
+    """Return an estimator's ``columns`` and constraints, and the columns that ``--use`` omits."""
     columns: dict[str, dict[str, Any]] = {}
     for kind, built in ("place", given.places), ("date", given.dates):
         for name, parts in built:
@@ -103,8 +147,11 @@ def settings(given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]
     within = {tuple(resolve([name], known)): limit for name, limit in given.within}
     kept = {*resolve(given.use, known), *columns, *reserved}
     kept.update(*constraints.values(), *within, *(one.get("from", ()) for one in columns.values()))
-    unused = [name for name in names if name not in kept and not named_like_identifier(name)]
-    for name in [*resolve(given.ignore, known), *(unused if given.use else ())]:
+    unused = [name for name in names if given.use and name not in kept]
+    for name in unused:
+        columns[name] = {"kind": "identifier" if named_like_identifier(name) else "ignore"}
+    for name in resolve(given.ignore, known):
         columns.setdefault(name, {})["kind"] = "ignore"
     constraints["within"] = {key if key[1:] else key[0]: limit for key, limit in within.items()}
-    return {"columns": columns} | {rule: value for rule, value in constraints.items() if value}
+    rules = {rule: value for rule, value in constraints.items() if value}
+    return {"columns": columns} | rules, set(unused)

@@ -11,8 +11,8 @@ from nearkin.cli.common import console
 from nearkin.cli.common.cases import align, fitted_forms
 from nearkin.cli.common.options import Validation, listed, number
 from nearkin.cli.common.tables import resolve
+from nearkin.cli.common.training_file import open_like
 from nearkin.files.options import ReadOptions
-from nearkin.files.reading import open_table
 from nearkin.files.values import Form, pick
 from nearkin.models.targets import holds_classes
 from nearkin.selection.resampling import TimeOrder
@@ -106,7 +106,7 @@ def read_labelled(
     if not targets:
         raise ValueError("The model does not know the name of its target. Give it with --target.")
     classes = getattr(model, "classes_", np.empty(0)).tolist()
-    with open_table(path, reading, model.metadata_.get("styles")) as table:
+    with open_like(model, path, reading) as table:
         renames = align(model, table)
         cells = table.all_cells.rename(renames)
         targets = resolve(targets, cells.columns)

@@ -1,7 +1,7 @@
 """Put values into a copy of the user's own table, in its library and its columns' types."""
 
 import datetime as dt
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from nearkin.distances.points import Ints
 from nearkin.table import Column, Table
 from nearkin.table.column import to_dates
+from nearkin.table.formatting import spelled_dates, spelled_numbers
 from nearkin.table.levels import label
 
 _DAY = dt.timedelta(days=1)
@@ -28,8 +29,9 @@ class Patch(NamedTuple):
     ----------
     position : the column's place in the user's table
     rows, values : which cells change, and to what
-    style : the decimal mark of a column that spells its numbers
+    style : the decimal mark or date order of a column of text
     example : a row that holds a value and so shows the cells' type, or None
+    spellings : the distinct cells of a column that spells its numbers or dates as text
     """
 
     position: int
@@ -37,6 +39,7 @@ class Patch(NamedTuple):
     values: Column
     style: str | None
     example: int | None
+    spellings: Sequence[str] = ()
 
     def cells(self, like: Any) -> NDArray[Any]:
         """Return the values as the same type of cell as ``like``, where they can be."""
@@ -51,7 +54,8 @@ class Patch(NamedTuple):
         if kind == "date":
             moments = to_dates(values)
             if isinstance(like, str):
-                return np.array(np.datetime_as_string(moments, "auto"), object)
+                times = moments.astype("M8[us]").tolist()
+                return np.array(spelled_dates(times, self.spellings, self.style), object)
             return np.array(moments.astype("M8[D]" if type(like) is dt.date else "M8[us]"), object)
         if isinstance(like, dt.timedelta | np.timedelta64):
             spans: NDArray[Any] = np.rint(values * 86_400e6).astype("m8[us]")
@@ -61,9 +65,7 @@ class Patch(NamedTuple):
         if isinstance(like, Integral):
             return np.array(np.rint(values), np.int64)
         if isinstance(like, str):
-            mark = "," if self.style == "," else "."
-            spelled = [np.format_float_positional(v, 15, True, False, "-") for v in values]
-            return np.array([text.replace(".", mark) for text in spelled], object)
+            return np.array(spelled_numbers(values.tolist(), self.spellings, self.style), object)
         if isinstance(like, Decimal):
             return np.array([Decimal(v).quantize(like) for v in values], object)
         if isinstance(like, dt.time):

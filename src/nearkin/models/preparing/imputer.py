@@ -15,7 +15,7 @@ from sklearn.utils.validation import _check_feature_names_in
 
 from nearkin.distances import metric_name, takes_columns
 from nearkin.distances.points import Ints
-from nearkin.errors import NearkinWarning, unknown
+from nearkin.errors import NearkinWarning, listing, unknown
 from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.casebase import Casebase
 from nearkin.models.kernels import Kernel, kernel_name
@@ -214,13 +214,20 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         advance = tracker(progress, sum(len(rows) for *_, rows in gaps))
         fillings: list[Filling] = []
         patches, empty = [], []
+        words: dict[str, None] = {}
         for field, position, rows in gaps:
             donors = Donors(base, field, settings)
             chances = None if random is None else random.random_sample(len(rows))
             fillings.append(donors.fill(queries, rows, chances, audit, advance))
             if not donors.allowed.any():
                 empty.append(field.name)
-            patches.append(Patch(position, *fillings[-1].filled(), field.style, _held(rows, cases)))
+            cells = table.column(position)
+            spellings = cells.levels.labels if cells.levels.is_text else ()
+            example = _held(rows, cases)
+            patches.append(Patch(position, *fillings[-1].filled(), field.style, example, spellings))
+            if spellings:
+                replaced = np.unique(cells.values[patches[-1].rows])
+                words |= dict.fromkeys(spellings[code] for code in replaced[replaced >= 0])
         del queries, table
         result = patched(X, [patch for patch in patches if len(patch.rows)])
         lines = None
@@ -233,6 +240,8 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         counts = zip(fillings, patches, strict=True)
         filled = {each.field.name: len(patch.rows) for each, patch in counts if len(patch.rows)}
         told = notices(fillings, self.n_neighbors, self.strategy, empty)
+        if named := [repr(word) for word in words if word.strip()]:
+            told.append(f"Taken as missing, and filled: {listing(named, 10, 'words')}.")
         return Imputation(result, lines, filled, told)
 
     def _indicated(self) -> list[str]:
