@@ -14,7 +14,13 @@ from nearkin.models.casebase import Casebase, Progress
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.room import check_room
 from nearkin.models.saving import pack, unpack
-from nearkin.models.targets import class_code, read_labels, read_values, read_weights, target_names
+from nearkin.models.targets import (
+    positive_code,
+    read_labels,
+    read_values,
+    read_weights,
+    target_names,
+)
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
 from nearkin.search import Neighbourhood
 from nearkin.table import Column
@@ -173,9 +179,10 @@ class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
     @property
     def positive_(self) -> Any:
         """The class named as ``positive``, else the second of two in `class_order_`, else None."""
-        if self.positive is not None:
-            return self.classes_[class_code(self.positive, self.classes_)]
-        return self.class_order_[1] if len(self.classes_) == 2 else None
+        classes = self.class_order_
+        if self.positive is None and len(classes) != 2:
+            return None
+        return classes[positive_code(self.positive, self.classes, classes)]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return (queries, classes), each class's share of the vote; NaN with no neighbour."""

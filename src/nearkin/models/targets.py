@@ -201,6 +201,19 @@ def label_encoded(classes: NDArray[Any], named: Sequence[Any]) -> bool:
     return not numeric or int(classes.max()) == len(classes) - 1
 
 
+def positive_code(positive: Any, order: Sequence[Any] | None, classes: NDArray[Any]) -> int:
+    """Return the position of the positive class among ``classes``, by default the last.
+
+    Where the labels have been replaced by numbers, only the user's ``order`` of the classes can
+    tell which number is the positive one.
+    """
+    if positive is not None and not label_encoded(classes, [positive]):
+        return class_code(positive, classes)
+    if order is not None and len(order) == len(classes) and positive in list(order):
+        return list(order).index(positive)
+    return len(classes) - 1
+
+
 def label_array(labels: Sequence[Any]) -> NDArray[Any]:
     """Return labels as a flat array: of numbers if all are of one numeric type, else of objects."""
     types = {type(label) for label in labels}

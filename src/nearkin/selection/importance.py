@@ -259,7 +259,7 @@ def permutation_importance(
     study, random = Study.of(model, X, y), check_random_state(random_state)
     if study.table.is_sparse:
         raise ValueError("Permutation importance needs dense columns; pass X.toarray().")
-    scorer, *others = name_scorers(scoring, study).values()
+    scorer, *others = name_scorers(scoring, study.classes is not None).values()
     score = None if others else read_score(scorer, study)
     if score is None:
         raise ValueError("scoring must be one name, or one scorer from make_scorer.")

@@ -1,24 +1,66 @@
 """Read ``scoring``, and gather the scores of a batch of candidates block by block."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from inspect import signature
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import cohen_kappa_score, get_scorer, get_scorer_names, make_scorer
+from sklearn.metrics import (
+    average_precision_score,
+    cohen_kappa_score,
+    f1_score,
+    get_scorer,
+    get_scorer_names,
+    jaccard_score,
+    make_scorer,
+    precision_score,
+    recall_score,
+)
 
 from nearkin.distances.points import Floats
-from nearkin.errors import unknown
+from nearkin.errors import NearkinWarning, unknown
 from nearkin.selection.scores import Answers, Score, class_scores, value_scores
 from nearkin.selection.study import Study
 
+BINARY_SCORES = {
+    "precision": precision_score,
+    "recall": recall_score,
+    "f1": f1_score,
+    "jaccard": jaccard_score,
+    "average_precision": average_precision_score,
+}
+"""The scores, by name, that depend on which of two classes is the positive one."""
 
-def name_scorers(scoring: Any, study: Study) -> dict[str, Any]:
+
+class ScorerCall(NamedTuple):
+    """A function of ``(model, X, y)``, and its keyword arguments for all the rows."""
+
+    function: Callable[..., Any]
+    params: dict[str, Any]
+
+    @classmethod
+    def of(cls, function: Any, weights: Floats | None) -> Self:
+        """Return the call that passes the rows' weights, if the function takes them."""
+        if weights is None:
+            return cls(function, {})
+        if hasattr(function, "_accept_sample_weight"):
+            weighted = function._accept_sample_weight()
+        else:
+            weighted = "sample_weight" in signature(function).parameters
+        if not weighted:
+            message = f"The scorer {function!r} takes no sample_weight, so it weighs rows equally."
+            warnings.warn(message, NearkinWarning, stacklevel=2)
+        return cls(function, {"sample_weight": weights} if weighted else {})
+
+
+def name_scorers(scoring: Any, classifier: bool) -> dict[str, Any]:
     """Return each scorer, a name or a callable, under its name in ``cv_results_``."""
     if scoring is None:
-        return {"score": "r2" if study.classes is None else "accuracy"}
+        return {"score": "accuracy" if classifier else "r2"}
     if isinstance(scoring, str) or callable(scoring):
         return {"score": scoring}
     if isinstance(scoring, Mapping) and scoring:
@@ -30,8 +72,16 @@ def name_scorers(scoring: Any, study: Study) -> dict[str, Any]:
     )
 
 
-def as_scorer(scorer: Any) -> Any:
-    """Return a name or a callable as a scikit-learn scorer."""
+def as_scorer(scorer: Any, study: Study | None = None) -> Any:
+    """Return a name or a callable as a scikit-learn scorer, of the study's positive class."""
+    two_classes = study is not None and study.classes is not None and study.width == 2
+    if study and two_classes and isinstance(scorer, str) and scorer in BINARY_SCORES:
+        ranks = scorer == "average_precision"
+        return make_scorer(
+            BINARY_SCORES[scorer],
+            response_method=("decision_function", "predict_proba") if ranks else "predict",
+            pos_label=study.spell(np.array([study.positive])).item(),
+        )
     return make_scorer(cohen_kappa_score) if scorer == "kappa" else get_scorer(scorer)
 
 
@@ -52,7 +102,7 @@ def read_score(scorer: Any, study: Study) -> Score | None:
                 f"scoring={scorer!r} does not suit a target of {held}. "
                 f"Choose from: {', '.join(fast)}."
             )
-    scorer = as_scorer(scorer)
+    scorer = as_scorer(scorer, study)
     return Score(partial(_replayed, scorer, study)) if hasattr(scorer, "_score_func") else None
 
 
@@ -73,7 +123,7 @@ class _ReplayClasses(ClassifierMixin, _Replay):  # type: ignore[misc]
 
 
 def _replayed(scorer: Any, study: Study, answers: Answers) -> Floats:
-    weights = {} if study.weights is None else {"sample_weight": answers.weights}
+    weights = {} if study.weights is None else ScorerCall.of(scorer, answers.weights).params
     scores, actual = [], study.spell(answers.actual)
     for outputs, decided in zip(answers.outputs, answers.decided, strict=True):
         model = _ReplayValues() if study.classes is None else _ReplayClasses()

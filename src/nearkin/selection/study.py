@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.validation import _check_method_params
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import check_lengths
 from nearkin.models.targets import (
-    class_code,
     label_array,
     label_encoded,
+    positive_code,
     read_labels,
     read_values,
     read_weights,
@@ -39,8 +40,11 @@ class Study:
     flat : bool
         Whether the target came as one plain column.
     weights : (n,) or None
+        The rows' weights in the scores.
     whole : nearkin.selection.sharded.Whole or None
         The Dask table of which these rows are a sample.
+    fit_params : dict or None
+        Keyword arguments for an estimator's ``fit`` on all the rows. By default, the weights.
     """
 
     X: Any
@@ -50,6 +54,7 @@ class Study:
     flat: bool = True
     weights: Floats | None = None
     whole: Any = None
+    fit_params: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -68,9 +73,8 @@ class Study:
             elif order is not None:
                 classes, found = with_classes(order, classes), classes
                 codes = recode(found, classes).astype(codes.dtype)[codes]
-            named = getattr(last, "positive", None)
-            unnamed = named is None or label_encoded(classes, [named])
-            positive = len(classes) - 1 if unnamed else class_code(named, classes)
+            named = getattr(last, "positive", None), getattr(last, "classes", None)
+            positive = positive_code(*named, classes)
             study = cls(X, codes, classes, positive, True, read_weights(sample_weight, len(codes)))
         check_lengths(len(study.table), len(study.actual))
         return study
@@ -85,8 +89,13 @@ class Study:
         """The number of classes or outputs."""
         return int(self.actual.shape[1] if self.classes is None else len(self.classes))
 
-    def rows_for(self, estimator: Any, rows: Ints) -> Any:
-        """Return some of the rows, in a form that the estimator takes."""
+    def rows_for(self, estimator: Any, rows: Ints, train: Ints | None = None) -> Any:
+        """Return some of the rows, in a form that the estimator takes.
+
+        Of precomputed distances, only those to the rows ``train`` are kept.
+        """
+        if estimator is not None and train is not None and get_tags(estimator).input_tags.pairwise:
+            return self.table.matrix[np.ix_(rows, train)]
         first = estimator[0] if isinstance(estimator, Pipeline) else estimator
         if isinstance(first, NeighbourModel | TableEncoder):
             return self.table.take(rows)
@@ -94,6 +103,10 @@ class Study:
             taken = self.table.take(rows)
             return taken.to_frame() if taken.named else taken.matrix
         return _safe_indexing(self.table.matrix if self.table.is_sparse else self.X, rows)
+
+    def params_for(self, params: dict[str, Any], rows: Ints) -> dict[str, Any]:
+        """Return keyword arguments, with those that have a value for each row cut to these rows."""
+        return dict(_check_method_params(self.actual, params, rows))
 
     def targets(self, rows: Ints | slice = slice(None)) -> NDArray[Any]:
         """Return some rows' targets as the user gave them."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
@@ -119,18 +120,42 @@ def fit(estimator: Any, study: Study, rows: Ints) -> Any:
     """Return a fresh copy of the estimator, fitted on some rows."""
     if study.whole:
         return study.whole.fit(estimator)
-    weights = {}
-    if study.weights is not None:
-        weights[prefix(estimator) + "sample_weight"] = study.weights[rows]
-    model = clone(estimator)
-    return model.fit(study.rows_for(model, rows), study.targets(rows), **weights)
+    model, params = clone(estimator), study.fit_params
+    if params is None:
+        params = weight_params(estimator, study.weights)
+    return model.fit(
+        study.rows_for(model, rows, rows), study.targets(rows), **study.params_for(params, rows)
+    )
+
+
+def routing_enabled() -> bool:
+    """Say whether scikit-learn's metadata routing is on."""
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def weight_params(estimator: Any, weights: Any) -> dict[str, Any]:
+    """Return the keyword arguments of ``fit`` that give the last step these sample weights."""
+    name = ("" if routing_enabled() else prefix(estimator)) + "sample_weight"
+    return {} if weights is None else {name: weights}
+
+
+def _resamples(estimator: Any) -> bool:
+    return any(hasattr(step, "fit_resample") for _, step in getattr(estimator, "steps", ()))
+
+
+def _transformed(pipeline: Pipeline, queries: Any) -> Any:
+    """Pass queries through all steps but the last. imbalanced-learn's samplers act only in fit."""
+    for _, step in pipeline.steps[:-1]:
+        if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
+            queries = step.transform(queries)
+    return queries
 
 
 class Trial:
     """A family, fitted on the training rows of one fold."""
 
     def __init__(self, family: Family, study: Study, train: Ints) -> None:
-        self.family, self.study = family, study
+        self.family, self.study, self.train = family, study, train
         estimator = family.estimator
         if family.swept:  # its own free settings need not be any candidate's
             first = {**family.batches[0].settings, "n_neighbors": family.largest_k}
@@ -139,13 +164,13 @@ class Trial:
 
     def run(self, rows: Ints, visit: Visit, leave_out: Ints | None = None) -> None:
         """Answer the rows for every batch, block by block and from several threads."""
-        queries = self.study.rows_for(self.model, rows)
+        queries = self.study.rows_for(self.model, rows, self.train)
         if not self.family.swept:
             visit(0, rows, self.study.ask(self.model, queries, rows))
             return
         last = last_step(self.model)
-        if last is not self.model and len(self.model) > 1:
-            queries = self.model[:-1].transform(queries)
+        if last is not self.model:
+            queries = _transformed(self.model, queries)
         whole = self.study.whole
         points = None if whole else last.casebase_.encode(queries, notify=False)
         # A class of weight 0 is no neighbour, so it changes the search.
@@ -197,10 +222,16 @@ class Trial:
 
 
 def check_folds(
-    study: Study, folds: Sequence[tuple[Ints, Ints]] | None, tried: Sequence[Family]
+    study: Study,
+    folds: Sequence[tuple[Ints, Ints]] | None,
+    tried: Sequence[Family],
+    may_fail: bool = False,
 ) -> None:
-    """Refuse folds that cannot be run, and point out those that lack a class to learn from."""
-    k, n_rows = max(family.largest_k for family in tried), len(study.actual)
+    """Refuse folds that cannot be run, and point out those that lack a class to learn from.
+
+    With ``may_fail``, a k that is too large is left to fail in its own fit.
+    """
+    k, n_rows = 1 if may_fail else max(family.largest_k for family in tried), len(study.actual)
     if folds is None:
         if not all(family.swept and is_plain(family.estimator) for family in tried):
             raise ValueError(
@@ -214,7 +245,8 @@ def check_folds(
             side = "validation" if len(train) else "training"
             raise ValueError(f"Fold {number} has no {side} rows. Use fewer folds.")
     smallest = min(range(len(folds)), key=lambda number: len(folds[number][0]))
-    if k > (size := len(folds[smallest][0])):
+    resampled = any(_resamples(family.estimator) for family in tried)
+    if not resampled and k > (size := len(folds[smallest][0])):
         raise ValueError(
             f"n_neighbors={k} is more than the {size} training rows of fold {smallest} "
             f"(n_samples={n_rows}). Keep k to {size} or less, or use folds that train on more rows."

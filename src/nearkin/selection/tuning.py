@@ -2,13 +2,15 @@
 
 import time
 import warnings
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -20,10 +22,18 @@ from nearkin.models.reranking import most_neighbours
 from nearkin.selection.curve import Curve
 from nearkin.selection.predictions import Predictions, predict_folds
 from nearkin.selection.resampling import Fold, make_folds
-from nearkin.selection.scoring import Ledger, as_scorer, name_scorers, read_score
+from nearkin.selection.routing import Routed, make_router, route
+from nearkin.selection.scoring import (
+    BINARY_SCORES,
+    Ledger,
+    ScorerCall,
+    as_scorer,
+    name_scorers,
+    read_score,
+)
 from nearkin.selection.study import Study, last_step
-from nearkin.selection.trials import configured, prefix
-from nearkin.selection.validation import Validation, mean_and_spread
+from nearkin.selection.trials import configured, prefix, routing_enabled, weight_params
+from nearkin.selection.validation import Validation, cv_results, mean_and_spread
 from nearkin.table.frames import is_dask
 
 _LARGEST_DEFAULT_K = 301
@@ -77,9 +87,10 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
     progress : bool or callable, optional
         By default a long run shows a bar in a terminal or a notebook. A callable is given
         ``(done, total)``.
-    verbose, pre_dispatch, error_score
-        Accepted so that scikit-learn's scripts run. ``verbose`` turns the bar on. An error in a
-        fold is always raised.
+    error_score : "raise" or float, default="raise"
+        A number is the score of a candidate that fails on a fold, as in `GridSearchCV`.
+    verbose, pre_dispatch
+        Accepted so that scikit-learn's scripts run. ``verbose`` turns the bar on.
 
     Attributes
     ----------
@@ -125,27 +136,69 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         tags.input_tags, tags.target_tags = deepcopy((inner.input_tags, inner.target_tags))
         return tags
 
+    def get_metadata_routing(self) -> Any:
+        """Return how `fit` and `score` pass on their keyword arguments, if routing is on."""
+        return make_router(self, self._sklearn_scorers())
+
+    def _sklearn_scorers(self) -> dict[str, Any]:
+        if self.scoring is None:
+            return {"score": check_scoring(self.estimator)}
+        named = name_scorers(self.scoring, is_classifier(self.estimator))
+        return {name: as_scorer(scorer) for name, scorer in named.items()}
+
+    def _route(self, method: str, **params: Any) -> Routed:
+        """Divide the keyword arguments of `fit` or `score` among their destinations."""
+        for name in "groups", "sample_weight":
+            if name in params and params[name] is None:
+                del params[name]
+        if params and routing_enabled():
+            return route(self, method, self._sklearn_scorers(), params)
+        groups, weights = params.pop("groups", None), params.pop("sample_weight", None)
+        if params and method == "score":
+            raise TypeError(f"score takes {', '.join(params)} only with metadata routing on.")
+        for_fit = weight_params(self.estimator, weights) | params
+        return Routed(for_fit, {"groups": groups}, weights, {})
+
     def fit(
-        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, client: Any = None
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        sample_weight: Any = None,
+        *,
+        client: Any = None,
+        **params: Any,
     ) -> Self:
         """Score every candidate, then fit the chosen one on all the rows.
 
-        ``sample_weight`` weighs each row's vote, and its part in the scores. A Dask table is put
-        in shards, and a sample of its rows is scored by leave-one-out against all of them.
+        ``sample_weight`` weighs each row's vote, and its part in the scores. ``params`` go to the
+        estimator's ``fit``. With scikit-learn's metadata routing on, each argument goes where it is
+        requested. A Dask table is put in shards, and a sample of its rows is scored by
+        leave-one-out against all of them.
         """
+        if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
+            raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
         estimator = clone(self.estimator)
         if self.n_jobs is not None and hasattr(last_step(estimator), "n_jobs"):
             last_step(estimator).set_params(n_jobs=self.n_jobs)
+        routed = self._route("fit", groups=groups, sample_weight=sample_weight, **params)
+        groups, cv = routed.splitter.get("groups"), self.cv
         if client or is_dask(X):
             from nearkin.selection.sharded import Whole
 
-            study = Whole(X, y, sample_weight, client).study(estimator, self.cv, groups)
+            if params:
+                raise TypeError(f"On a cluster, fit does not take {', '.join(params)}.")
+            study = Whole(X, y, sample_weight, client).study(estimator, cv, groups)
+            cv = "loo"
         else:
-            study = Study.of(estimator, X, y, sample_weight)
-        scorers = name_scorers(self.scoring, study)
+            study = replace(Study.of(estimator, X, y, routed.weights), fit_params=routed.estimator)
+        scorers = name_scorers(self.scoring, study.classes is not None)
+        scored = _with_scored_class(study, estimator, scorers)
         several = not (isinstance(self.scoring, str | None) or callable(self.scoring))
-        lead = self._lead(scorers, several)
-        cv = "loo" if study.whole else self.cv
+        if not callable(self.scoring):  # a function's scores are known once it has been called
+            self._lead(list(scorers), several)
+        if routed.splitter.keys() - {"groups"}:
+            cv, groups = list(cv.split(X, y, **routed.splitter)), None
         folds = make_folds(cv, X, study.actual, groups, study.classes is not None)
         grid = (
             _default_grid(estimator, study, folds) if self.param_grid is None else self.param_grid
@@ -154,24 +207,25 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if not candidates:
             raise ValueError("param_grid holds no candidate. Leave it out for a range of k.")
         progress = True if self.verbose and self.progress is None else self.progress
-        done = Validation(
-            estimator, candidates, study, folds, scorers, self.return_train_score, progress
-        )
-        results = _results(done, candidates, list(scorers))
+        options = self.return_train_score, progress, self.error_score
+        done = Validation(estimator, candidates, scored, folds, scorers | routed.scorers, *options)
+        several = several or done.names != ["score"]
+        lead, results = self._lead(done.names, several), cv_results(done, candidates)
+        samples = np.where(done.failed, np.nan, done.samples[:, done.names.index(lead)])
 
         best, key = int(results[f"rank_test_{lead}"].argmin()), prefix(estimator) + "n_neighbors"
         if callable(self.refit):
             best = range(len(candidates))[self.refit(results)]
-        along = _along_k(candidates, best, key)
+        along = {k: at for k, at in _along_k(candidates, best, key).items() if not done.failed[at]}
         curve = None
         if along:
-            errors = mean_and_spread(done.samples[:, list(scorers).index(lead)])[2]
+            errors = mean_and_spread(samples)[2]
             at, train = list(along.values()), results.get(f"mean_train_{lead}")
             curve = Curve(
                 np.array(list(along)),
                 results[f"mean_test_{lead}"][at],
                 errors[at],
-                scorers[lead] if isinstance(scorers[lead], str) else lead,
+                scorers[lead] if isinstance(scorers.get(lead), str) else lead,
                 int(candidates[best][key]),
                 None if train is None else train[at],
             )
@@ -183,10 +237,7 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         fitted: dict[str, Any] = {}
         if self.refit:
             start = time.perf_counter()
-            weights = (
-                {} if study.weights is None else {prefix(chosen) + "sample_weight": study.weights}
-            )
-            model = study.whole.fit(chosen) if study.whole else chosen.fit(X, y, **weights)
+            model = study.whole.fit(chosen) if study.whole else chosen.fit(X, y, **routed.estimator)
             fitted["best_estimator_"] = model
             fitted["refit_time_"] = time.perf_counter() - start
             if hasattr(model, "feature_names_in_"):
@@ -197,14 +248,15 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         self.cv_results_, self.curve_, self.n_splits_ = results, curve, len(done.test)
         self.best_index_, self.best_params_ = best, candidates[best]
         self.best_score_ = float(results[f"mean_test_{lead}"][best])
-        named = {name: as_scorer(scorer) for name, scorer in scorers.items()}
-        self.multimetric_, self.scorer_ = several, named if several else named[lead]
-        self._lead_scorer = scorers[lead]
+        named = {name: as_scorer(scorer, scored) for name, scorer in scorers.items()}
+        single = callable(self.scoring) or not several
+        self.multimetric_, self.scorer_ = several, named["score"] if single else named
+        self._lead_name = lead
         rows = study.table.copy() if isinstance(chosen, NeighbourModel) else deepcopy(X)
         self.folds_, everything = folds, np.arange(len(study.actual))
         splits = folds or [(everything, part) for part in done.parts]
-        samples = done.samples[:, list(scorers).index(lead)]
-        self._replay = _Replay(estimator, candidates, replace(study, X=rows), splits, samples)
+        study = replace(study, X=rows, fit_params=deepcopy(study.fit_params))
+        self._replay = _Replay(estimator, candidates, study, splits, samples)
         return self
 
     @property
@@ -229,7 +281,8 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             mean, _, errors = mean_and_spread(replay.samples[replay.apart_from(number)])
             best = int(np.nan_to_num(mean, nan=-np.inf).argmax())
             along = _along_k(replay.candidates, best, prefix(replay.estimator) + "n_neighbors")
-            if self.refit == "one_se" and along and not np.isnan(mean).any():
+            along = {k: at for k, at in along.items() if not np.isnan(mean[at])}
+            if self.refit == "one_se" and along:
                 at = list(along.values())
                 best = along[Curve(np.array(list(along)), mean[at], errors[at], "", 0).one_se]
             chosen.append(best)
@@ -244,16 +297,21 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             replay.known[tuple(chosen)] = predict_folds(tasks, replay.study, loo, self.progress)
         return replay.known[tuple(chosen)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """Return the refitted model's score on other rows, by the score that chose it."""
         check_is_fitted(self)
         if not self.refit:
             raise AttributeError("There is no model to score, as refit=False.")
-        model = self.best_estimator_
-        study = Study.of(model, X, y, sample_weight)
-        score = read_score(self._lead_scorer, study)
+        model, lead = self.best_estimator_, self._lead_name
+        routed = self._route("score", sample_weight=sample_weight, **params)
+        scorers = name_scorers(self.scoring, is_classifier(model))
+        study = _with_scored_class(Study.of(model, X, y, routed.weights), model, scorers)
+        name = lead if lead in scorers else "score"
+        score = None if routed.scorers else read_score(scorers[name], study)
         if score is None:
-            return float(self._lead_scorer(model, X, y))
+            call = routed.scorers.get(name) or ScorerCall.of(scorers[name], study.weights)
+            result = call.function(model, X, y, **call.params)
+            return float(result[lead] if isinstance(result, Mapping) else result)
         ledger = Ledger({"score": score}, 1)
         ledger.add(study.ask(model, X, np.arange(len(study.actual))))
         if np.isnan(value := ledger.scores().item()):
@@ -263,15 +321,38 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             )
         return float(value)
 
-    def _lead(self, scorers: dict[str, Any], several: bool) -> str:
+    def _lead(self, names: list[str], several: bool) -> str:
         """Return the name of the score that chooses."""
         if several and isinstance(self.refit, str) and self.refit != "one_se":
-            if self.refit not in scorers:
-                raise unknown("refit", self.refit, [*scorers, "one_se"])
+            if self.refit not in names:
+                raise unknown("refit", self.refit, [*names, "one_se"])
             return self.refit
         if isinstance(self.refit, str) and self.refit not in ("one_se", self.scoring):
             raise unknown("refit", self.refit, ["one_se"])
-        return next(iter(scorers))
+        return names[0]
+
+
+def _with_scored_class(study: Study, estimator: Any, scorers: dict[str, Any]) -> Study:
+    """Return the study with the positive class that scikit-learn's scores would take: label 1.
+
+    A ``positive`` class named in the estimator comes first.
+    """
+    last = last_step(estimator)
+    named = getattr(last, "positive", None)
+    if study.classes is None or 1 not in (classes := study.classes.tolist()):
+        return study
+    if named is None:
+        return replace(study, positive=classes.index(1))
+    binary = any(isinstance(scorer, str) and scorer in BINARY_SCORES for scorer in scorers.values())
+    if binary and named not in classes and getattr(last, "classes", None) is None:
+        warnings.warn(
+            f"positive={named!r} is not among the labels {classes}, which a meta-estimator may "
+            f"have numbered, so class {classes[study.positive]} is scored. List the labels in "
+            "`classes`.",
+            NearkinWarning,
+            stacklevel=3,
+        )
+    return study
 
 
 def _default_grid(estimator: Any, study: Study, folds: list[Fold] | None) -> dict[str, list[int]]:
@@ -283,35 +364,6 @@ def _default_grid(estimator: Any, study: Study, folds: list[Fold] | None) -> dic
     if study.classes is not None and study.width == 2:
         ks -= 1 - ks % 2
     return {prefix(estimator) + "n_neighbors": np.unique(ks).tolist()}
-
-
-def _results(
-    done: Validation, candidates: list[dict[str, Any]], names: list[str]
-) -> dict[str, Any]:
-    results: dict[str, Any] = {}
-    for name, seconds in ("fit_time", done.fit_time), ("score_time", done.score_time):
-        results |= {f"mean_{name}": seconds.mean(0), f"std_{name}": seconds.std(0)}
-    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
-        values = {at: held[name] for at, held in enumerate(candidates) if name in held}
-        numeric = all(isinstance(value, int | float | np.number) for value in values.values())
-        dtype = np.array(list(values.values())).dtype if numeric else object
-        results[f"param_{name}"] = column = np.ma.MaskedArray(
-            np.zeros(len(candidates), dtype), True
-        )
-        for at, value in values.items():
-            column[at] = value
-    results["params"] = candidates
-    sides = {"test": (done.test, done.samples), "train": (done.train, done.train)}
-    for at, name in enumerate(names):
-        for side, (splits, samples) in sides.items():
-            if splits is None or samples is None:
-                continue
-            results |= {f"split{i}_{side}_{name}": split[at] for i, split in enumerate(splits)}
-            results[f"mean_{side}_{name}"] = mean = mean_and_spread(splits[:, at])[0]
-            results[f"std_{side}_{name}"] = mean_and_spread(samples[:, at])[1]
-            if side == "test":
-                results[f"rank_test_{name}"] = rankdata(-mean, "min").astype(np.int32)
-    return results
 
 
 def _along_k(candidates: list[dict[str, Any]], best: int, key: str) -> dict[int, int]:

@@ -2,31 +2,48 @@
 
 import time
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
+from sklearn.utils import get_tags
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import NearkinWarning, quietly
 from nearkin.progress import reporter, tracker
 from nearkin.selection.resampling import Fold
-from nearkin.selection.scores import Answers, ratio
-from nearkin.selection.scoring import Ledger, read_score
+from nearkin.selection.scores import Answers, Score, ratio
+from nearkin.selection.scoring import Ledger, ScorerCall, read_score
 from nearkin.selection.study import Study
-from nearkin.selection.trials import Family, Trial, check_folds, families
+from nearkin.selection.trials import Batch, Family, Trial, check_folds, families
 
 _PARTS = 10
 """Leave-one-out is scored as a whole, and its spread is that among so many parts of the rows."""
 
 
+class _Record(NamedTuple):
+    """The scores, by name, of the candidates at ``positions`` on one fold or part."""
+
+    side: str  # "test", "train" or "part"
+    number: int
+    positions: list[int]
+    scores: dict[str, Any]
+
+
 class Validation:
     """The scores of c candidates on f folds. Leave-one-out, ``folds=None``, counts as one fold.
 
+    With a number for ``error_score``, that is the score of a candidate whose fit or scoring fails.
+
     Attributes
     ----------
+    names : list of str
+        The scores. A scorer that returns a dict gives one for each of its keys.
     test, train : (f, scores, c)
         NaN where a score is undefined. ``train`` is None unless asked for.
+    failed : (c,) bool
+        The candidates that failed on some fold, and were given NaN there.
     samples : (f or parts, scores, c)
         What the spread of the validation scores is taken from.
     parts : list of row numbers
@@ -44,49 +61,88 @@ class Validation:
         scorers: dict[str, Any],
         train: bool = False,
         progress: Any = None,
+        error_score: float | str = "raise",
     ) -> None:
-        scores = {name: read_score(scorer, study) for name, scorer in scorers.items()}
-        self._scores = {name: score for name, score in scores.items() if score}
-        self._functions = {name: scorers[name] for name in scores if name not in self._scores}
-        self._is_function = np.array([name in self._functions for name in scorers])
+        self._scores: dict[str, Score] = {}
+        self._calls: dict[str, ScorerCall] = {}
+        for name, scorer in scorers.items():
+            if isinstance(scorer, ScorerCall):
+                self._calls[name] = scorer
+            elif score := read_score(scorer, study):
+                self._scores[name] = score
+            else:
+                self._calls[name] = ScorerCall.of(scorer, study.weights)
         self._study, self._pooled, self._unanswered = study, folds is None, 0
-        tried = families(estimator, candidates, sweep=not self._functions)
-        check_folds(study, folds, tried)
+        self._with_train, self._may_fail = train, error_score != "raise"
+        tried = families(estimator, candidates, sweep=not self._calls)
+        check_folds(study, folds, tried, self._may_fail)
 
         everything = np.arange(len(study.actual))
         folds = folds or [(everything, everything)]
-        shape = len(folds), len(scorers), len(candidates)
-        self.test, self.train = np.empty(shape), np.empty(shape) if train else None
         self.parts = _parts(study) if self._pooled else []
-        self.samples = np.empty((len(self.parts), *shape[1:])) if self._pooled else self.test
-        self.fit_time, self.score_time = np.empty((2, len(folds), len(candidates)))
+        self.fit_time, self.score_time = np.zeros((2, len(folds), len(candidates)))
+        self._records: list[_Record] = []
+        self._errors: list[Exception] = []
         rows = sum(len(test) + train * len(learnt) for learnt, test in folds)
         self._advance = tracker(reporter(progress), rows * len(candidates))
         with quietly():
             for number, fold in enumerate(folds):
                 for family in tried:
-                    self._run(family, number, *fold)
+                    self._attempt(family, number, fold)
+        if not self._records:
+            raise self._errors[0]
+
+        found = list(self._records[0].scores)
+        self.names = list(scorers) if set(found) == set(scorers) else found
+        fill = float(error_score) if self._may_fail else np.nan
+        self.test = self._gather("test", len(folds), fill)
+        self.train = self._gather("train", len(folds), fill) if train else None
+        self.samples = self._gather("part", len(self.parts), fill) if self._pooled else self.test
+        runs = [at for record in self._records if record.side == "test" for at in record.positions]
+        self.failed = (np.bincount(runs, minlength=len(candidates)) < len(folds)) & np.isnan(fill)
+        if self.failed.all():
+            raise self._errors[0]
         self._check(scorers, folds)
 
-    def _run(self, family: Family, number: int, train: Ints, test: Ints) -> None:
+    def _attempt(self, family: Family, number: int, fold: Fold) -> None:
+        """Score a family on a fold. If it fails and may, find which of its candidates do."""
+        try:
+            self._records += self._run(family, number, *fold)
+        except Exception as error:
+            if not self._may_fail:
+                raise
+            batches = [
+                Batch([position], [k], batch.settings)
+                for batch in family.batches
+                for position, k in zip(batch.positions, batch.ks, strict=False)
+            ]
+            if len(batches) < 2:
+                self._errors.append(error)
+                return
+            for batch in batches:
+                self._attempt(family._replace(batches=[batch]), number, fold)
+
+    def _run(self, family: Family, number: int, train: Ints, test: Ints) -> list[_Record]:
         positions = [position for batch in family.batches for position in batch.positions]
-        start = time.perf_counter()
+        start, records = time.perf_counter(), []
         trial = Trial(family, self._study, train)
         fitted = time.perf_counter()
         if self._pooled:
             parts = [self._ledgers(trial, rows, leave_out=rows) for rows in self.parts]
-            for sample, ledgers in zip(self.samples, parts, strict=True):
-                sample[:, positions] = self._read(trial, test, ledgers)
+            for at, ledgers in enumerate(parts):
+                records.append(_Record("part", at, positions, self._read(trial, test, ledgers)))
             ledgers = [Ledger.pooled(batch) for batch in zip(*parts, strict=True)]
         else:
             ledgers = self._ledgers(trial, test)
-        self.test[number][:, positions] = self._read(trial, test, ledgers)
+        records.append(_Record("test", number, positions, self._read(trial, test, ledgers)))
         if (unanswered := max(ledger.unanswered for ledger in ledgers)) > self._unanswered:
             self._unanswered, self._worst = unanswered, number
         self.fit_time[number, positions] = (fitted - start) / len(positions)
         self.score_time[number, positions] = (time.perf_counter() - fitted) / len(positions)
-        if self.train is not None:
-            self.train[number][:, positions] = self._read(trial, train, self._ledgers(trial, train))
+        if self._with_train:
+            scores = self._read(trial, train, self._ledgers(trial, train))
+            records.append(_Record("train", number, positions, scores))
+        return records
 
     def _ledgers(self, trial: Trial, rows: Ints, leave_out: Ints | None = None) -> list[Ledger]:
         ledgers = [Ledger(self._scores, len(batch.positions)) for batch in trial.family.batches]
@@ -98,28 +154,43 @@ class Validation:
         trial.run(rows, visit, leave_out)
         return ledgers
 
-    def _read(self, trial: Trial, rows: Ints, ledgers: list[Ledger]) -> Floats:
-        """Return (scores, the family's candidates)."""
-        if not self._functions:
-            return np.hstack([ledger.scores() for ledger in ledgers])
-        scores, study = np.empty((len(self._is_function), 1)), self._study
-        scores[~self._is_function] = ledgers[0].scores().reshape(-1, 1)
-        X, y = study.rows_for(None, rows), study.targets(rows)
-        scores[self._is_function] = [[f(trial.model, X, y)] for f in self._functions.values()]
+    def _read(self, trial: Trial, rows: Ints, ledgers: list[Ledger]) -> dict[str, Any]:
+        """Return each score, by name, of the family's candidates."""
+        known = np.hstack([ledger.scores() for ledger in ledgers])
+        scores, study = dict(zip(self._scores, known, strict=True)), self._study
+        if self._calls:
+            asker = trial.model if get_tags(trial.model).input_tags.pairwise else None
+            X, y = study.rows_for(asker, rows, trial.train), study.targets(rows)
+            for name, (function, params) in self._calls.items():
+                value = function(trial.model, X, y, **study.params_for(params, rows))
+                scores |= value if isinstance(value, Mapping) else {name: value}
+        return scores
+
+    def _gather(self, side: str, count: int, fill: float) -> Floats:
+        """Return (folds or parts, scores, candidates), with ``fill`` where a candidate failed."""
+        scores = np.full((count, len(self.names), self.fit_time.shape[1]), fill)
+        for record in self._records:
+            for at, name in enumerate(self.names if record.side == side else ()):
+                scores[record.number, at, record.positions] = record.scores[name]
         return scores
 
     def _check(self, scorers: dict[str, Any], folds: list[Fold]) -> None:
         """Let no undefined score and no row without a prediction pass in silence."""
         notices = []
+        if self._errors:
+            notices.append(
+                f"{len(self._errors)} of {self.fit_time.size} fits failed, and were given "
+                f"error_score. The first said: {self._errors[0]}"
+            )
         if self._unanswered:
             notices.append(
                 f"Rows with no eligible neighbour are left out of the scores: at most "
                 f"{self._unanswered} of {len(folds[self._worst][1])}, in fold {self._worst}."
             )
         for side, held, at in ("validation", self.test, 1), ("training", self.train, 0):
-            for index, (name, scorer) in enumerate(scorers.items() if held is not None else ()):
+            for index, name in enumerate(self.names if held is not None else ()):
                 assert held is not None
-                undefined = np.isnan(held[:, index])
+                scorer, undefined = scorers.get(name), np.isnan(held[:, index, ~self.failed])
                 if not undefined.any():
                     continue
                 first = int(undefined.any(1).argmax())
@@ -147,6 +218,36 @@ class Validation:
         return f": too few rows of fold {number} have an eligible neighbour" * bool(
             self._unanswered
         )
+
+
+def cv_results(done: Validation, candidates: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Return the scores in the form of `GridSearchCV`'s ``cv_results_``."""
+    results: dict[str, Any] = {}
+    for name, seconds in ("fit_time", done.fit_time), ("score_time", done.score_time):
+        results |= {f"mean_{name}": seconds.mean(0), f"std_{name}": seconds.std(0)}
+    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
+        values = {at: held[name] for at, held in enumerate(candidates) if name in held}
+        numeric = all(isinstance(value, int | float | np.number) for value in values.values())
+        dtype = np.array(list(values.values())).dtype if numeric else object
+        results[f"param_{name}"] = column = np.ma.MaskedArray(
+            np.zeros(len(candidates), dtype), True
+        )
+        for at, value in values.items():
+            column[at] = value
+    results["params"] = candidates
+    sides = {"test": (done.test, done.samples), "train": (done.train, done.train)}
+    for at, name in enumerate(done.names):
+        for side, (splits, samples) in sides.items():
+            if splits is None or samples is None:
+                continue
+            results |= {f"split{i}_{side}_{name}": split[at] for i, split in enumerate(splits)}
+            mean, spread = mean_and_spread(splits[:, at])[0], mean_and_spread(samples[:, at])[1]
+            mean[done.failed] = spread[done.failed] = np.nan
+            results |= {f"mean_{side}_{name}": mean, f"std_{side}_{name}": spread}
+            if side == "test":
+                losses = np.where(done.failed, np.inf, -mean)
+                results[f"rank_test_{name}"] = rankdata(losses, "min").astype(np.int32)
+    return results
 
 
 def _parts(study: Study) -> list[Ints]:
