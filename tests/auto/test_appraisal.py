@@ -116,8 +116,9 @@ def test_answers_stay_in_range(model, queries):
         assert ((values > 0) & (values < 1)).all()
         assert values.sum(1) == pytest.approx(1)
     else:
-        targets = model.voter_.targets
+        targets, mistyped, values = model.voter_.targets, values[5, 0], np.delete(values, 5)
         assert targets.min() - 1e-9 <= values.min() <= values.max() <= targets.max() + 1e-9
+        assert targets.min() <= mistyped <= targets.max() + np.ptp(targets)
 
 
 def test_one_row_gets_the_answer_that_it_gets_in_a_batch(model, queries):

@@ -98,8 +98,8 @@ class AutoPredictor(Predictor):
         if self.cv is not None:
             splits = make_folds(self.cv, X, targets, groups, isinstance(voter, ClassVoter))
         encoded = rows.points, rows.encoder.scales_, rows.rules
-        numbers = rows.encoder.names_[: rows.points.numbers.shape[1]]
-        dates = [at for at, name in enumerate(numbers) if rows.encoder.field(name).kind == "date"]
+        dated = {one.name for one in rows.encoder.layout_.fields.values() if one.kind == "date"}
+        dates = [at for at, name in enumerate(rows.encoder.names_) if name in dated]
         task = Task(*encoded, voter, int(self.max_neighbors), splits, groups, self.n_jobs, dates)
         seed = check_random_state(self.random_state).randint(2**31)
         lesson = learn(task, np.random.default_rng(seed))

@@ -19,6 +19,7 @@ from nearkin.auto.grid import Grid, read
 from nearkin.auto.space import Space
 from nearkin.auto.study import Task
 from nearkin.distances.points import Floats
+from nearkin.models.conformal import heaped_ends
 
 _CUTOFFS = (0.5, 0.65, 0.8)  # as shares of the column's range
 _WINDOWS = (1.0, 0.5, 0.25)  # how much of that range before a cutoff a line is fitted to
@@ -31,7 +32,6 @@ _SHORTER_WINDOW_COST = 1.5  # a shorter window must do this much better
 _CALENDAR_YEARS = 1800, 2200
 _DAYS_IN_YEAR = 365.25
 _TIME_WEIGHT = 1e-4  # of a time's usual part in the distance; not 0, so that it can be read back
-_CAPPED_SHARE = 0.005  # a least or greatest target that this share of rows has is a hard limit
 
 
 class Trend(NamedTuple):
@@ -201,10 +201,11 @@ def _headroom(targets: Floats, scores: Floats, rises: Floats) -> float:
     """Return how far an answer may exceed the greatest target, on the curves' scale.
 
     The trends may take it there. So may a new combination of values, if the curves predict the top
-    tenth of the targets much better than a cap below that tenth does.
+    tenth of the targets much better than a cap below that tenth does. A greatest target that many
+    rows share is the end of a scale, and is never exceeded.
     """
     greatest, cap = targets.max(), np.quantile(targets, 0.9)
-    if np.count_nonzero(targets == greatest) > max(2, _CAPPED_SHARE * len(targets)):
+    if greatest in heaped_ends(targets):
         return 0.0
     above = scores > cap
     capped, free = (np.square(targets[above] - guess).sum() for guess in (cap, scores[above]))

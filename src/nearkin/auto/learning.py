@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin.auto.appraisal import AnyVoter, Recipe, Settings
+from nearkin.auto.extrapolation import extend_trends
 from nearkin.auto.folds import Fold, default_folds, given_folds, inner_folds, shuffle
 from nearkin.auto.probabilities import apply_floor
 from nearkin.auto.scoring import ScoreDetails, folds_to_score, gather, score_fold
@@ -114,6 +115,7 @@ def learn(
     scored_groups = None if task.groups is None else task.groups[rows]
     told = np.unique(study.homes[giveaways(study.grid, study.task.points, values, classes)])
     details = ScoreDetails(homes, scored_groups, tuple(notes))
+    final = extend_trends(final, study.task)
     return Lesson(final, calibration, tuning, rows, answers, told, details)
 
 
