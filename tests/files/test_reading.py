@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 from nearkin import sample_path
 from nearkin.errors import NearkinWarning
-from nearkin.files import delimited, options, reading, workbook
+from nearkin.files import delimited, options, reading, sources, xlsx
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import open_table, read_table
 
@@ -83,7 +83,7 @@ def read(path):
 
 SAVED = {
     "clean": CLEAN,
-    "german": GERMAN.encode("cp1252"),
+    "german": GERMAN,
     "american": AMERICAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16 tabs": saved_with(delimiter="\t").encode("utf-16"),
@@ -210,18 +210,66 @@ def test_text_in_a_workbook_is_not_settled_by_its_numeric_cells(read):
     assert read(content, decimal=",").row(0) == (187690, 2.5, 1.234)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("word", ["€ x", "½", "É", "Ñ", "©", "°", "± £"])
 def test_symbols_that_read_like_no_language_keep_their_encoding(read, word, encoding):
     for text in f"x,{word}\n1,{word}\n", f"{word},x\n" + f"{word},1\n" * 200:
         assert read(text.encode(encoding))[word][-1] == word
 
 
+@pytest.mark.parametrize(
+    ("encoding", "towns"),
+    [
+        ("cp1250", ["Łódź", "Poznań"]),
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1252", ["Köln", "Besançon"]),
+        ("cp1253", ["Αθήνα", "Θεσσαλονίκη"]),
+        ("cp1254", ["İstanbul", "Eskişehir"]),
+        ("gb18030", ["上海", "北京"]),
+        ("cp932", ["東京都", "さいたま市"]),
+        ("cp949", ["서울", "부산"]),
+    ],
+)
+def test_an_encoding_that_is_not_unicode_is_detected_and_named(read, encoding, towns):
+    text = "town,x\n" + "".join(f"{town},{x}\n" for x, town in enumerate(towns * 9))
+    with pytest.warns(NearkinWarning, match=f"{encoding}.*{towns[0]}.*--encoding"):
+        assert read(text.encode(encoding))["town"].to_list() == towns * 9
+
+
+def test_a_german_export_in_its_windows_encoding_equals_the_clean_file(read):
+    with pytest.warns(NearkinWarning, match="not Unicode"):
+        assert_frame_equal(read(GERMAN.encode("cp1252")), TABLE)
+
+
+@pytest.mark.parametrize("word", ["€ x", "½", "É", "Ñ", "©", "°", "± £"])
+def test_a_lone_symbol_gets_a_notice_unless_its_encoding_is_given(read, word):
+    content = f"x,y\n1,{word}\n".encode("cp1252")
+    with pytest.warns(NearkinWarning, match="not Unicode"):
+        read(content)
+    assert read(content, encoding="cp1252")["y"].item() == word
+
+
 def test_an_accent_far_down_the_file_decides_the_encoding(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 64)
-    for encoding in ("utf-8", "cp1252"):
-        text = "city,x\n" + "Oslo,1\n" * 50 + "Besançon,2\n"
-        assert read(text.encode(encoding))["city"][-1] == "Besançon"
+    monkeypatch.setattr(sources, "_SAMPLE_BYTES", 64)
+    text = "city,x\n" + "Oslo,1\n" * 50 + "Besançon,2\n"
+    assert read(text)["city"][-1] == "Besançon"
+    with pytest.warns(NearkinWarning, match="cp1252"):
+        assert read(text.encode("cp1252"))["city"][-1] == "Besançon"
+
+
+@pytest.mark.parametrize("mark", ["# {}", "#{}", '"# {}"', "# flat {}"])
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_full_row_that_begins_with_a_hash_is_data(read, mark, step):
+    units = [(mark if at % step == 0 else "Apt {}").format(at) for at in range(30)]
+    rows = [f"{unit},{50 + at},{at * 7}\n" for at, unit in enumerate(units)]
+    table = read("# flats\nunit,area,p\n" + "".join(rows) + "# the end\n")
+    assert table["unit"].to_list() == [unit.strip('"') for unit in units]
+
+
+def test_prose_with_as_many_commas_as_a_row_is_a_comment(read):
+    with pytest.warns(NearkinWarning, match="comments: 1 left out"):
+        table = read("unit,area,p\nA,1,2\nB,3,4\n# checked, twice, by hand\nC,5,6\nD,7,8\n")
+    assert table["area"].to_list() == [1, 3, 5, 7]
 
 
 @pytest.mark.parametrize(
@@ -251,7 +299,7 @@ def test_a_bad_file_gets_an_error_that_names_the_cause(read, content, message):
     [
         (options, "MOST_COLUMNS", SAVED["parquet"]),
         (delimited, "MOST_LINE_CHARACTERS", CLEAN),
-        (workbook, "MOST_SHEET_CELLS", SAVED["workbook"]),
+        (xlsx, "MOST_SHEET_CELLS", SAVED["workbook"]),
         (options, "MOST_UNPACKED_BYTES", SAVED["gzip"]),
         (options, "MOST_UNPACKED_BYTES", SAVED["workbook"]),
     ],
@@ -305,7 +353,7 @@ def test_a_folder_of_parquet_files_streams_in_order(tmp_path, monkeypatch):
 @settings(max_examples=50)
 @given(data=st.data())
 def test_a_truncated_or_altered_file_is_read_or_refused_but_never_crashes(read, name, data):
-    content = bytearray(SAVED[name].encode() if name == "clean" else SAVED[name])
+    content = bytearray(SAVED[name].encode() if name in ("clean", "german") else SAVED[name])
     place = data.draw(st.integers(0, len(content) - 1))
     if data.draw(st.booleans()):
         del content[place:]

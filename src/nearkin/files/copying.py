@@ -11,11 +11,9 @@ _ISO_MOMENT = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?$"
 
 
 def as_shown_in_sheet(cells: pl.DataFrame) -> pl.DataFrame:
-    """Take off what the workbook reader adds: a date's midnight, and the last 0 of ``1.2340``."""
+    """Take off what the workbook reader adds: the last 0 of ``1.2340``."""
 
     def shown(text: pl.Series) -> pl.Series:
-        if text.str.ends_with(" 00:00:00").all():
-            return text.str.strip_suffix(" 00:00:00")
         short = text.str.replace(r"^([+-]?[1-9]\d{0,2}\.\d{3})0$", "$1")
         typed_as_text = short.str.contains(r"\.\d*0$").any()
         return text if typed_as_text else short

@@ -6,7 +6,6 @@ full record means the same to Polars, which reads it many times faster.
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -17,15 +16,15 @@ import polars as pl
 
 from nearkin.files import sources
 from nearkin.files.layout import (
-    COMMENTS_LEFT_OUT,
     TOP_ROWS,
     Layout,
     Row,
     find_layout,
     is_blank,
     is_comment,
-    notice,
+    is_note,
     usual_width,
+    without_comments,
 )
 from nearkin.files.options import (
     MOST_CELL_CHARACTERS,
@@ -33,22 +32,23 @@ from nearkin.files.options import (
     ReadOptions,
     TableFileError,
 )
+from nearkin.files.totals import without_totals
 
 BLOCK_CHARACTERS = 2**22
 _SEPARATORS = "\t;|,"  # rarest in ordinary text first, which settles a tie
-_SAMPLE_BYTES = 2**20
 _MOST_CHECKED_COLUMNS = 1000
 
 
 class Delimited:
-    """A text table: its ``separator``, its ``layout`` and its ``blocks`` of cells."""
+    """A text table: its ``encoding``, ``separator``, ``layout`` and ``blocks`` of cells."""
 
     layout: Layout
 
     def __init__(self, file: IO[bytes], options: ReadOptions) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
         self._file = file
-        self._text = io.TextIOWrapper(file, options.encoding or _encoding(file))
+        self.encoding = options.encoding or sources.encoding(file)
+        self._text = io.TextIOWrapper(file, self.encoding)
         skip = options.skip or 0
         top = _top(islice(self._rewind(), skip, None))
         if declared := top and re.fullmatch(r'"?sep=([!#-~\t])\W*', top[0]):  # Excel's hint
@@ -56,9 +56,14 @@ class Delimited:
         self.separator = options.separator or (declared[1] if declared else _separator(top))
         rows = _rows(islice(self._rewind(), skip, None), self.separator, skip)
         self.layout = find_layout(list(_until(rows, skip + len(top))), options)
+        self._commas = options.decimal == "," if options.decimal else self.separator == ";"
 
     def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        """Yield frames of text, each with the share of the file that has been read."""
+        """Yield the rows of data as frames of text, each with the share of the file read."""
+        blocks = without_comments(self._records(), self.layout)
+        return without_totals(blocks, self.layout, self._commas)
+
+    def _records(self) -> Iterator[tuple[pl.DataFrame, float]]:
         lines, done = self._rewind(), self.layout.above
         for _ in islice(lines, done):
             pass
@@ -88,51 +93,25 @@ class Delimited:
         if not 1 < width <= _MOST_CHECKED_COLUMNS or len(text) > 2 * BLOCK_CHARACTERS:
             return False
         mark = rf"\x{ord(self.separator):02x}"
-        quoted = r'"(?:[^"\n]|"")*"'
-        first, cell = rf'(?:[^"#`\n{mark}][^"\n{mark}]*|{quoted})?', rf'(?:[^"\n{mark}]*|{quoted})'
-        record = rf"{first}(?:{mark}{cell}){{{width - 1}}}\n"
-        plain = pl.Series([text]).str.contains(rf"\A(?:{record})*\z").item()
-        return bool(plain) and not ("#" in text and re.search('(?m)^"#', text))
+        cell = rf'(?:[^"\n{mark}]*|"(?:[^"\n]|"")*")'
+        record = rf"{cell}(?:{mark}{cell}){{{width - 1}}}\n"
+        return bool(pl.Series([text]).str.contains(rf"\A(?:{record})*\z").item())
 
     def _full(self, rows: Iterable[Row]) -> list[list[str]]:
         """Return the cells of the rows that hold data, having checked that none is ragged."""
         width, kept = len(self.layout.names), []
         for row in rows:
-            if is_comment(row.cells, width):
-                if len(row.cells) == width and not is_blank(row.cells[1:]):
-                    notice(COMMENTS_LEFT_OUT)
-            elif len(row.cells) >= width and is_blank(row.cells[width:]):
+            if len(row.cells) >= width and is_blank(row.cells[width:]):
                 kept.append(row.cells[:width])
-            elif not is_blank(row.cells):
+            elif len(row.cells) == 1 and is_note(row.cells[0]):
+                kept.append(row.cells + [""] * (width - 1))
+            elif not (is_blank(row.cells) or is_comment(row.cells, width, ())):
                 raise TableFileError(
                     f"has {width} columns, but line {row.line} has {len(row.cells)}: "
                     f"{self.separator.join(row.cells)[:60]!r}. Mend the line (a cell that holds "
                     f"{self.separator!r} needs quotes), or pass --separator or --skip."
                 )
         return kept
-
-
-def _encoding(file: IO[bytes]) -> str:
-    """Name the encoding, from the first stretch of the file that is not plain ASCII."""
-    while (sample := file.read(_SAMPLE_BYTES)).isascii():
-        if not sample:
-            return "utf_8"
-    while sample[-1] > 127 and (more := file.read(2)) and len(sample) < _SAMPLE_BYTES + 2**12:
-        sample += more  # end on a whole character
-    from charset_normalizer import from_bytes
-
-    # Only whether the bytes decode is to count: scored as prose, "€5" or "½" is taken for noise.
-    match = from_bytes(
-        sample,
-        steps=1,
-        chunk_size=1,
-        threshold=math.inf,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        preemptive_behaviour=False,
-    ).best()
-    if match is None:
-        raise TableFileError("is not a table in a known format or encoding: try --encoding.")
-    return match.encoding
 
 
 def _checked(line: str) -> str:

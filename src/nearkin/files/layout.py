@@ -1,4 +1,4 @@
-"""Find the table among a file's rows: below its titles and comments, and above its totals.
+"""Find the table among a file's rows: below its titles, and between its comments.
 
 Leaving out a row that could have been data, or guessing that there is no header, gives a notice.
 """
@@ -6,8 +6,8 @@ Leaving out a row that could have been data, or guessing that there is no header
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 import polars as pl
@@ -17,9 +17,12 @@ from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.table.spelling import is_gap, is_value, tidy
 
 TOP_ROWS = 120
-COMMENTS_LEFT_OUT = "Rows that begin with '# ' are left out as comments."
 _JUDGED_ROWS = 7
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.I)
+_COMMENT_MARKS = ("#", "```")
+_NOTE = re.compile(
+    r"(?i)\*+ ?\w|©|\(?\d+ (rows?|records?)\b|(data )?(sources?|notes?|quelle|stand) ?:"
+    r"|(generated|exported|printed|created)( on| by| at|:)"
+)
 
 
 class Row(NamedTuple):
@@ -31,11 +34,23 @@ class Row(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The columns' names, the lines above the data, and whether the names are the file's own."""
+    """Where a table is in its file.
+
+    Attributes
+    ----------
+    names : list of str
+    above : int
+        The number of lines above the data.
+    named : bool
+        Whether the names are the file's own.
+    valued : list of int
+        The columns that hold numbers or dates.
+    """
 
     names: list[str]
     above: int
     named: bool
+    valued: list[int]
 
 
 def is_blank(cells: Sequence[str]) -> bool:
@@ -43,12 +58,23 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
-def is_comment(cells: Sequence[str], width: int | None = None) -> bool:
-    """Say whether a row is a comment. ``#12`` or ``#N/A`` may begin a row of the right width."""
-    first = cells[0] if cells else ""
-    if not first.startswith(("#", "```")):
+def is_comment(cells: Sequence[str], width: int, valued: Sequence[int]) -> bool:
+    """Say whether a row is a comment: it begins with ``#``, and does not fit the table.
+
+    A row that has all its cells, with numbers where the ``valued`` columns need them, is data.
+    """
+    if not cells or not cells[0].startswith(_COMMENT_MARKS):
         return False
-    return bool(re.match(r"# +\S", first)) or len(cells) != width or is_blank(cells[1:] or "x")
+    spaced = bool(re.match(r"# +\S", cells[0]))
+    if len(cells) != width or (is_blank(cells[1:]) and (width > 1 or spaced)):
+        return True
+    values = _filled(cells, valued)
+    return spaced and (0 in valued or 2 * sum(map(is_value, values)) < len(values))
+
+
+def is_note(text: str) -> bool:
+    """Say whether the text begins as a note below a table does, such as ``Source: ...``."""
+    return bool(_NOTE.match(text.strip()))
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
@@ -63,10 +89,11 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     rows = [row for row in rows if not is_blank(row.cells)]
     width, _ = usual_width([row for row in rows if not row.cells[0].startswith("#")] or rows)
     check_width(width)
-    table = [row for row in rows if not is_comment(row.cells, width)]
+    body = list(dropwhile(lambda row: _is_preamble(row.cells, width), rows))
+    valued = _valued_columns([row for row in body if not is_comment(row.cells, width, ())], width)
+    table = [row for row in body if not is_comment(row.cells, width, valued)]
     if not table:
         raise TableFileError("is empty.")
-    valued = _valued_columns(table, width)
     if options.skip is None:
         table = table[_count_titles(table, valued) :]
     first = table[0]
@@ -78,7 +105,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
         if len(table) > 2 and _is_units(table[1].cells, valued):
             above = table[1].end
             notice(f"Line {table[1].line} holds units or labels and no values, so it is left out.")
-        return Layout(_names(options.names or first.cells, len(first.cells)), above, True)
+        return Layout(_names(options.names or first.cells, len(first.cells)), above, True, valued)
     names: Sequence[str] = options.names
     if not names and options.header is None:
         before = [row.cells for row in rows if row.end == first.line - 1]
@@ -90,19 +117,27 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
                 "column_1, column_2 and so on. Name them with --names, or pass --header."
             )
     numbered = [f"column_{place + 1}" for place in range(width)]
-    return Layout(_names(names or numbered, width), first.line - 1, bool(names))
+    return Layout(_names(names or numbered, width), first.line - 1, bool(names), valued)
 
 
-def without_totals(cells: pl.DataFrame) -> pl.DataFrame:
-    """Return a file's last block without a row of totals at its end."""
-    if len(cells) > 1:
-        for name, cell in cells.row(-1, named=True).items():
-            if cell and not is_value(cell):
-                if _TOTAL.fullmatch(cell.strip()) and (cells[name] == cell).sum() == 1:
-                    notice(f"The last row is marked {cell!r}, so it is left out as totals.")
-                    return cells.head(-1)
-                break
-    return cells
+def without_comments(
+    blocks: Iterable[tuple[pl.DataFrame, float]], layout: Layout
+) -> Iterator[tuple[pl.DataFrame, float]]:
+    """Yield blocks of cells without their comments. A notice counts any that resemble data."""
+    count = 0
+    for cells, progress in blocks:
+        first = cells.to_series()
+        marked = (first.str.starts_with("#") | first.str.starts_with("```")).arg_true()
+        rows = zip(marked, cells[marked].fill_null("").rows(), strict=True)
+        comments = {at: row for at, row in rows if is_comment(row, len(row), layout.valued)}
+        count += sum(not is_blank(row[1:]) for row in comments.values())
+        if comments:
+            cells = cells.filter(~pl.int_range(pl.len()).is_in(list(comments)))
+        yield cells, progress
+    if count:
+        notice(
+            f"Rows that begin with '# ' and do not fit are comments: {count:,} left out."
+        )
 
 
 def notice(message: str) -> None:
@@ -110,9 +145,16 @@ def notice(message: str) -> None:
     warnings.warn(message, NearkinWarning, stacklevel=2)
 
 
+def _is_preamble(cells: Sequence[str], width: int) -> bool:
+    """Say whether a row above the table is a comment. ``# 12`` may begin the first row of data."""
+    return is_comment(cells, width, ()) or bool(re.match(r"# +[^\s\d]", cells[0]))
+
+
 def _valued_columns(table: Sequence[Row], width: int) -> list[int]:
     """Return the columns that hold numbers or dates, judged by the lowest rows at hand."""
     low = [row.cells for row in table[len(table) // 2 :] if len(row.cells) == width]
+    # A footer's labels and notes say nothing of the columns that they stand in.
+    low = [cells for cells in low if not is_blank(cells[1:])] or low
     columns = zip(*low[-_JUDGED_ROWS:], strict=True)
     verdicts = [[is_value(cell) for cell in column if not is_gap(cell)] for column in columns]
     return [place for place, found in enumerate(verdicts) if 2 * sum(found) > len(found)]

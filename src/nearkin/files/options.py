@@ -20,7 +20,7 @@ class ReadOptions:
     separator : str, optional
         The character between cells.
     encoding : str, optional
-        Needed for any but UTF-8, UTF-16 with a byte-order mark, and Windows-1252.
+        By default it is detected, and a notice names any that is not Unicode.
     sheet : str, optional
         A workbook's sheet. By default the first visible one that looks like a table.
     skip : int, optional

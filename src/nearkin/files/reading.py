@@ -9,13 +9,13 @@ from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
-from nearkin.files import sources
+from nearkin.files import parquet, sources
 from nearkin.files.copying import as_shown_in_sheet
 from nearkin.files.delimited import Delimited
-from nearkin.files.layout import unnamed, without_totals
+from nearkin.files.layout import unnamed
 from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.files.remembering import TrainingFile
-from nearkin.files.values import Form, ValueReader, clean, without_blank_rows
+from nearkin.files.values import Form, ValueReader, clean
 
 if TYPE_CHECKING:
     from nearkin.files.workbook import Workbook
@@ -43,14 +43,14 @@ class TableFile:
     """
 
     def __init__(
-        self, source: IO[bytes] | list[Path], options: ReadOptions, usual: Mapping[str, str]
+        self, source: IO[bytes] | parquet.Dataset, options: ReadOptions, usual: Mapping[str, str]
     ) -> None:
         self.options, self.progress = options, 0.0
         self.levels: Mapping[str, Collection[str]] = {}
         separator: str | None
         self._source: pl.LazyFrame | Delimited | Workbook
-        if isinstance(source, list) or sources.opening(source).startswith(b"PAR1"):
-            self._source = pl.scan_parquet(source, glob=False)
+        if isinstance(source, parquet.Dataset) or sources.opening(source).startswith(parquet.MAGIC):
+            self._source = parquet.scan(source)
             self.names, self.named, separator = self._source.collect_schema().names(), True, ","
         else:
             if sources.opening(source).startswith(_WORKBOOKS):
@@ -59,7 +59,7 @@ class TableFile:
                 self._source = workbook.Workbook(source, options)
             else:
                 self._source = Delimited(source, options)
-            self.names, _, self.named = self._source.layout
+            self.names, self.named = self._source.layout.names, self._source.layout.named
             separator = self._source.separator
         check_width(len(self.names))
         self.values = ValueReader(options, separator, usual)
@@ -78,24 +78,19 @@ class TableFile:
     def is_unicode(self) -> bool:
         """Whether the file's text is in a form of Unicode, so that it needs no ``encoding``."""
         source = self._source
-        return not isinstance(source, Delimited) or source._text.encoding.lower().startswith("utf")
+        return not isinstance(source, Delimited) or source.encoding.lower().startswith("utf")
 
     def written(self) -> Iterator[pl.DataFrame]:
         """Yield blocks of rows as the file has them: text, but for Parquet's own types."""
         if isinstance(self._source, pl.LazyFrame):
             yield from self._typed_blocks(self._source)
             return
-        held = None  # the last row may be totals, so the last block has to be known as such
+        empty = True
         for cells, progress in self._source.blocks():
-            cells = without_blank_rows(cells)
-            if held is not None and len(cells) > 1:
-                yield held
-                held = None
-            held = cells if held is None else pl.concat([held, cells])
-            self.progress = progress
-        if held is None or not len(held):
+            empty, self.progress = False, progress
+            yield cells
+        if empty:
             raise TableFileError("has a header but no rows.")
-        yield without_totals(held)
 
     def clean(self, written: pl.DataFrame) -> pl.DataFrame:
         """Return some rows with their text stripped, and null for each missing value."""
@@ -159,16 +154,16 @@ def open_table(
     name = "Standard input" if os.fspath(path) == "-" else f"The file {os.fspath(path)!r}"
     options, usual = options or ReadOptions(), usual or {}
 
-    def opened(source: IO[bytes] | list[Path]) -> TableFile:
+    def opened(source: IO[bytes] | parquet.Dataset) -> TableFile:
         def open_with(options: ReadOptions) -> TableFile:
-            if isinstance(source, list):
+            if isinstance(source, parquet.Dataset):
                 return TableFile(source, options, usual)
             # Each attempt has its own reader, since a text reader closes the one that it is given.
             return TableFile(open(source.fileno(), "rb", closefd=False), options, usual)
 
         if training is None:
             return TableFile(source, options, usual)
-        if not isinstance(source, list):
+        if not isinstance(source, parquet.Dataset):
             source.flush()
         table = open_with(training.choose(options, open_with))
         table.levels = training.levels
@@ -176,9 +171,7 @@ def open_table(
 
     try:
         if os.fspath(path) != "-" and Path(path).is_dir():
-            if not (parts := sorted(Path(path).rglob("*.parquet"))):
-                raise TableFileError("is a folder with no Parquet files in it.")
-            yield opened(parts)
+            yield opened(parquet.Dataset.at(Path(path)))
         else:
             with sources.open_bytes(path) as file:
                 yield opened(file)

@@ -6,6 +6,7 @@ temporary file. Memory stays flat, and a stream that ends early fails before any
 
 import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -14,9 +15,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
+from nearkin.files.layout import notice
 from nearkin.files.options import TableFileError, check_unpacked
 
 _CHUNK = 2**20
+_SAMPLE_BYTES = 2**17
+_ENCODINGS = (
+    *("utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
+    *("gb18030", "cp932", "cp949"),
+)
 
 
 @contextmanager
@@ -46,6 +53,28 @@ def opening(file: IO[bytes]) -> bytes:
 def size(file: IO[bytes]) -> int:
     """Return the file's length in bytes."""
     return os.fstat(file.fileno()).st_size
+
+
+def encoding(file: IO[bytes]) -> str:
+    """Name a text file's encoding, from its first stretch that is not plain ASCII."""
+    file.seek(0)
+    while (sample := file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES // 2)).isascii():
+        if not sample:
+            return "utf-8"
+    import chardet
+
+    name = chardet.detect(
+        sample, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
+    )["encoding"]
+    if name is None:
+        raise TableFileError("is not a table in a known format or encoding: try --encoding.")
+    if not name.startswith("utf"):
+        word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", sample.decode(name, "replace"))
+        notice(
+            f"The file is not Unicode, and is read as {name}. If {word and word[0]!r} is "
+            "misspelt, name the right encoding with --encoding, such as cp1252 for Western Europe."
+        )
+    return name
 
 
 def _unpack(packed: IO[bytes], file: IO[bytes]) -> None:

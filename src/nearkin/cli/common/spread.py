@@ -20,6 +20,7 @@ from nearkin.cluster.connection import ready, task
 from nearkin.cluster.partitions import Partitions
 from nearkin.distances.points import Ints
 from nearkin.files.options import ReadOptions
+from nearkin.files.parquet import Dataset
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, ValueReader, clean, pick
 from nearkin.threads import spans
@@ -33,7 +34,7 @@ class Spread(TableFile):
     """A table in shards, whose `cells` are a sample that has every class of the ``targets``."""
 
     def __init__(self, path: str, reading: ReadOptions, targets: Sequence[str] = ()) -> None:
-        whole, self._client = Path(path).resolve(), ready()
+        self._client = ready()
         refusal = ValueError(
             f"Workers read Parquet, a file or a folder of them, and {path!r} is neither. "
             "Convert it, or leave out --cluster."
@@ -41,20 +42,20 @@ class Spread(TableFile):
         if path == "-":
             raise refusal
         with open_table(path, reading) as table:
-            if not isinstance(table._source, pl.LazyFrame):
+            if not table.has_types:
                 raise refusal
-            n_rows = table._source.select(pl.len()).collect().item()
+        dataset = Dataset.at(Path(path))
+        n_rows = dataset.scan().select(pl.len()).collect().item()
         if not n_rows:
             raise ValueError(f"The file {path!r} has no rows.")
-        files = sorted(whole.rglob("*.parquet")) if whole.is_dir() else [whole]
-        super().__init__(files, reading, {})
+        super().__init__(dataset, reading, {})
         threads = self._client.nthreads()
         rounds = -(-n_rows * len(self.names) // (_SHARD_CELLS * len(threads)))
         self._spans = spans(n_rows, -(-n_rows // (rounds * len(threads))))
-        self._parts = [task(partial(_read, files, span, reading.gaps)) for span in self._spans]
+        self._parts = [task(partial(_read, dataset, span, reading.gaps)) for span in self._spans]
         self._step, self._targets = -(-n_rows // _SAMPLED_ROWS), resolve(targets, self.names)
 
-    def cells(self) -> Iterator[pl.DataFrame]:
+    def written(self) -> Iterator[pl.DataFrame]:
         sample = partial(_sample, self._step, self._targets[:1])
         yield from self._client.compute([task(sample, part) for part in self._parts], sync=True)
 
@@ -65,7 +66,7 @@ class Spread(TableFile):
             for name, dtype in sample.schema.items()
         }
         styles: dict[str, Any] = self.values.styles
-        typed = partial(_typed, replace(self._options, **styles), forms)
+        typed = partial(_typed, replace(self.options, **styles), forms)
         pairs = zip(self._spans, self._parts, strict=True)
         return Partitions([task(partial(typed, span), part) for span, part in pairs], list(forms))
 
@@ -101,9 +102,9 @@ class Spread(TableFile):
         return X, labels.map(methodcaller("replace", spelled)) if spelled else labels
 
 
-def _read(files: list[Path], span: slice, gaps: tuple[str, ...]) -> pl.DataFrame:
+def _read(dataset: Dataset, span: slice, gaps: tuple[str, ...]) -> pl.DataFrame:
     try:
-        rows = pl.scan_parquet(files, glob=False).slice(span.start, span.stop - span.start)
+        rows = dataset.scan().slice(span.start, span.stop - span.start)
         return clean(rows.collect(), gaps)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise ValueError(
