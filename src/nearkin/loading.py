@@ -8,11 +8,20 @@ from nearkin.files.archive import ModelFileError, read_archive
 from nearkin.models.saving import Saved
 
 
-def load(path: str | os.PathLike[str], client: Any = None) -> Any:
+def load(path: str | os.PathLike[str], client: Any = None, *, mmap: bool = False) -> Any:
     """Return the model that ``model.save(path)`` wrote, with its index already built.
 
-    Nothing in the file is run. A large file is memory-mapped, so processes share it. A model in
-    shards is read by the workers of a Dask ``client``, by default the current one.
+    Nothing in the file is run, and the model does not depend on the file afterwards.
+
+    Parameters
+    ----------
+    path : path-like
+    client : Dask client, optional
+        Its workers read a model that is in shards. By default, the current client.
+    mmap : bool, default=False
+        Map the file into memory, so that processes share one copy. While the model is in use the
+        file must not be written to, as ``cp`` does: that changes answers or kills the process.
+        Renaming another file over it, as ``save`` and ``mv`` do, is safe; Windows refuses it.
 
     Raises
     ------
@@ -28,7 +37,7 @@ def load(path: str | os.PathLike[str], client: Any = None) -> Any:
     ...     load(f"{folder}/m.nearkin").predict([[8]])
     array([20.])
     """
-    state = read_archive(path)
+    state = read_archive(path, mmap)
     name = str(state.get("class"))
     kind = getattr(nearkin, name) if name in nearkin.__all__ else None
     if not (isinstance(kind, type) and issubclass(kind, Saved)):
@@ -46,5 +55,5 @@ def load(path: str | os.PathLike[str], client: Any = None) -> Any:
     if "shards" in state:
         from nearkin.models.sharded.saving import attach
 
-        attach(model, state["shards"], path, client)
+        attach(model, state["shards"], path, client, mmap)
     return model

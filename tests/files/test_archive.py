@@ -55,11 +55,10 @@ def test_views_objects_and_repeats(path):
 
 
 @pytest.mark.parametrize("mapped", [False, True])
-def test_arrays_are_aligned_and_damage_is_found_mapped_or_not(path, monkeypatch, mapped):
-    monkeypatch.setattr(archive, "MAPPED_FROM", 1 if mapped else 2**30)
+def test_arrays_are_aligned_and_damage_is_found_mapped_or_not(path, mapped):
     state = {str(size): np.arange(size, dtype=np.uint8) for size in range(1, 200, 13)} | STATE
     write_archive(path, state)
-    back = read_archive(path)
+    back = read_archive(path, mapped)
     write_archive(path, back)
     np.testing.assert_equal(back, state)
     for array in (value for value in back.values() if isinstance(value, np.ndarray)):
@@ -67,7 +66,7 @@ def test_arrays_are_aligned_and_damage_is_found_mapped_or_not(path, monkeypatch,
         assert array.flags.writeable != mapped
     path.write_bytes(path.read_bytes().replace(np.float64(59).tobytes(), bytes(8)))
     with pytest.raises(ModelFileError, match="damaged"):
-        read_archive(path)
+        read_archive(path, mapped)
 
 
 def test_numpy_reads_the_arrays_without_us(path):

@@ -22,6 +22,18 @@ def path(tmp_path):
     return tmp_path / "model.nearkin"
 
 
+def test_a_large_loaded_model_does_not_depend_on_its_file(path):
+    rows = np.random.default_rng(1).normal(size=(70_000, 64))
+    KNNRegressor(1, scale=None, algorithm="brute").fit(rows, np.arange(len(rows))).save(path)
+    assert path.stat().st_size > 2**25
+    loaded = load(path)
+    # Windows refuses to replace a file that is mapped or open.
+    process = pytest.importorskip("psutil").Process()
+    assert str(path) not in [held.path for held in process.open_files() + process.memory_maps()]
+    path.write_bytes(b"overwritten in place")
+    assert loaded.predict(rows[-2:]).tolist() == [69_998, 69_999]
+
+
 @pytest.mark.parametrize("mapped", [False, True])
 @pytest.mark.parametrize(
     "model",
@@ -31,15 +43,13 @@ def path(tmp_path):
         KNNClassifier(p=1, within={"body_mass_g": "10%"}, columns={"sex": {"weight": 3}}),
     ],
 )
-def test_a_loaded_model_answers_and_explains_the_same(model, mapped, path, monkeypatch):
-    if mapped:
-        monkeypatch.setattr(archive, "MAPPED_FROM", 0)
+def test_a_loaded_model_answers_and_explains_the_same(model, mapped, path):
     penguins = pl.read_csv(sample_path("penguins"), null_values="NA")
     table = penguins.drop("species")
     model.fit(table, penguins["species"], np.arange(len(table)) % 5)
     model.metadata_["source"] = "penguins.csv"
     model.save(path)
-    loaded = load(path)
+    loaded = load(path, mmap=mapped)
     assert loaded.get_params() == model.get_params()
     assert loaded.metadata_ == {"source": "penguins.csv"}
     assert_array_equal(loaded.predict_proba(table), model.predict_proba(table))

@@ -1,8 +1,8 @@
 """The model file: an uncompressed zip of one JSON manifest and ``.npy`` arrays, with no pickle.
 
 The manifest holds the marker, the format version, the state with null in each array's place, and
-the path to each such place. Every array starts on a 64-byte boundary of the file, so a large file
-is mapped once and its arrays are views. Each member's CRC is checked on opening, mapped or not.
+the path to each such place. Every array starts on a 64-byte boundary of the file, so a file is
+read or mapped once and its arrays are views. Each member's CRC is checked on opening.
 """
 
 import io
@@ -24,7 +24,6 @@ from nearkin import __version__
 from nearkin.files.atomic import atomic_write
 
 FORMAT_VERSION = 1
-MAPPED_FROM = 32 * 2**20
 MOST_MANIFEST_BYTES = 2**30
 
 _MARKER = "nearkin model"
@@ -100,21 +99,25 @@ def write_archive(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
                 npy.write_array(stream, array, version=(2, 0), allow_pickle=False)
 
 
-def read_archive(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_archive(path: str | os.PathLike[str], mapped: bool = False) -> dict[str, Any]:
     """Return the state that :func:`write_archive` wrote, or raise ``ModelFileError``.
 
-    From ``MAPPED_FROM`` bytes on, the file is memory-mapped and all its arrays are read-only, so
-    that processes share it. The arrays of a smaller file are all writable.
+    The arrays are writable, and independent of the file. With ``mapped`` they are read-only views
+    of it, which processes share, and the file must not be changed while they are in use.
     """
-    with open(path, "rb") as file:
-        content = _content(file)
-    if not _is_marked(opening := bytes(content[:_OPENING])):
-        raise ModelFileError(
-            f"{os.fspath(path)!r} is not a nearkin model file"
-            f"{'' if opening else ': it is empty'}. Make one with `nearkin fit` or `model.save`."
-        )
     try:
-        return _state(content, path)
+        with open(path, "rb") as opened:
+            file = opened if opened.seekable() else io.BytesIO(opened.read())
+            if not _is_marked(opening := file.read(_OPENING)):
+                raise ModelFileError(
+                    f"{os.fspath(path)!r} is not a nearkin model file"
+                    f"{'' if opening else ': it is empty'}. Make one with `nearkin fit` or "
+                    "`model.save`."
+                )
+            with zipfile.ZipFile(file) as archive:
+                members = {info.filename: info for info in archive.infolist()}
+            content = _map(file) if mapped else _read(file)
+        return _state(content, members, path)
     except ModelFileError:
         raise
     except _DAMAGE as error:
@@ -136,21 +139,22 @@ def _is_marked(opening: bytes) -> bool:
     return opening.startswith(b"PK") and opening.endswith(_MANIFEST.encode())
 
 
-def _content(file: BinaryIO) -> NDArray[np.uint8]:
-    if os.fstat(file.fileno()).st_size >= MAPPED_FROM:
-        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-    raw = np.frombuffer(file.read(), np.uint8)
-    room = np.empty(len(raw) + _ALIGNMENT, np.uint8)
-    content = room[-room.ctypes.data % _ALIGNMENT :][: len(raw)]
-    content[:] = raw
-    return content
+def _map(file: BinaryIO) -> NDArray[np.uint8]:
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 
 
-def _state(content: NDArray[np.uint8], path: str | os.PathLike[str]) -> dict[str, Any]:
-    # A mapped file is listed through its mapping: a BytesIO would copy it.
-    mapped = content.base.obj if isinstance(content.base, memoryview) else None
-    with zipfile.ZipFile(mapped or io.BytesIO(content.data)) as archive:
-        members = {info.filename: info for info in archive.infolist()}
+def _read(file: io.BufferedIOBase) -> NDArray[np.uint8]:
+    """Read the whole file straight into aligned memory, with no second copy."""
+    size = file.seek(0, os.SEEK_END)
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    content = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
+    file.seek(0)
+    return content[: file.readinto(content.data)]
+
+
+def _state(
+    content: NDArray[np.uint8], members: dict[str, zipfile.ZipInfo], path: str | os.PathLike[str]
+) -> dict[str, Any]:
     _check_manifest_size(members[_MANIFEST].file_size, path)
     if sum(info.file_size for info in members.values()) > len(content):
         raise ValueError("its members claim more bytes than it has")

@@ -58,21 +58,24 @@ def _write(template: Casebase, file: Path, shard: Shard) -> None:
     write_archive(file, {"casebase": Casebase.state(base), "cargo": shard.cargo})
 
 
-def _read(file: Path) -> Shard:
+def _read(file: Path, mapped: bool) -> Shard:
     if not file.exists():
         raise ModelFileError(
             f"A worker cannot find the shard {str(file)!r}. Keep a model file and its .shards "
             f"folder together. {_UNSHARED}"
         )
-    state = read_archive(file)
+    state = read_archive(file, mapped)
     base = Casebase.from_state(state["casebase"])
     return Shard(base.table, state["cargo"], base.points, base.index)
 
 
-def attach(model: Any, state: dict[str, Any], path: str | os.PathLike[str], client: Any) -> None:
+def attach(
+    model: Any, state: dict[str, Any], path: str | os.PathLike[str], client: Any, mapped: bool
+) -> None:
     """Put a model that has been read from ``path`` in front of its shards."""
     files = _files(path, state["token"], len(state["sizes"]))
-    shards = Shards(ready(client), [task(partial(_read, f)) for f in files], state["sizes"])
+    reads = [task(partial(_read, file, mapped)) for file in files]
+    shards = Shards(ready(client), reads, state["sizes"])
     if shards.stamps != state["stamps"]:
         raise ModelFileError(
             f"The shards in {str(files[0].parent)!r} are not those that were saved."
