@@ -369,11 +369,10 @@ def test_the_local_cluster_listens_on_loopback_only(client):
     assert all(ipaddress.ip_address(address.ip).is_loopback for address in listening)
 
 
-def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
+def test_a_scheduler_that_is_not_there_is_named():
     from nearkin.cluster import connection
 
-    monkeypatch.setattr(connection, "PATIENCE", 0.3)
-    with socket.socket() as closed:
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}), socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(ConnectionError, match=address), connection.connect(address):

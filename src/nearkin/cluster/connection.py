@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 import nearkin
+from nearkin.errors import NearkinWarning
 
 try:
     import cloudpickle  # type: ignore[import-untyped]
@@ -31,8 +32,8 @@ except ImportError as error:
 FAN_IN = 8
 """How many results one step of a tree joins."""
 
-PATIENCE = 5
-"""Seconds to wait for a scheduler, and for its first worker."""
+QUIET_WAIT = 10
+"""Seconds to wait for a cluster's first worker before saying so."""
 
 _RECORDING = RLock()  # the warning filters belong to the whole process
 
@@ -54,7 +55,7 @@ def connect(address: str, **local: Any) -> Iterator[Any]:
             cluster = distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **settings)
             target = stack.enter_context(cluster)
         try:
-            client = stack.enter_context(distributed.Client(target, timeout=PATIENCE))
+            client = stack.enter_context(distributed.Client(target))
         except (OSError, ValueError) as error:
             raise ConnectionError(
                 f"No Dask scheduler answers at {address!r} ({error}). Give the address that "
@@ -85,13 +86,8 @@ def ready(client: Any = None) -> Any:
             "Shards live on a Dask cluster, and no client is open. Make one with "
             "dask.distributed.Client(address), or give the command --cluster."
         )
-    try:
-        client.wait_for_workers(1, timeout=PATIENCE)
-    except TimeoutError:
-        raise ConnectionError(
-            f"The scheduler at {client.scheduler.address} has no workers. Start some with "
-            "`dask worker`, or call client.wait_for_workers(1) first."
-        ) from None
+    if not client.nthreads():
+        _wait_for_worker(client)
     question = pkgutil.resolve_name, "nearkin:__version__"  # which needs no nearkin to unpickle
     answers = client.run(*question, on_error="return")
     versions = {f"worker at {address}": answer for address, answer in answers.items()}
@@ -108,6 +104,28 @@ def ready(client: Any = None) -> Any:
                 "scheduler and on every worker."
             )
     return client
+
+
+def _wait_for_worker(client: Any) -> None:
+    """Run an empty task, since an adaptive cluster starts a worker only when there is work.
+
+    How long that may take is left to Dask's ``distributed.scheduler.no-workers-timeout``.
+    """
+    first = client.submit(int, pure=False)
+    try:
+        distributed.wait(first, timeout=QUIET_WAIT)
+    except TimeoutError:
+        warnings.warn(
+            f"Waiting for a worker to join the scheduler at {client.scheduler.address}. If the "
+            "cluster does not start its own, start some with `dask worker`.",
+            NearkinWarning,
+            stacklevel=4,
+        )
+    if isinstance(error := first.exception(), distributed.scheduler.NoWorkerError):
+        raise ConnectionError(
+            f"The scheduler at {client.scheduler.address} has no workers. Start some with "
+            "`dask worker`, or raise Dask's distributed.scheduler.no-workers-timeout."
+        ) from error
 
 
 def task(function: Callable[..., Any], *inputs: Any) -> Any:
