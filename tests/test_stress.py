@@ -161,6 +161,7 @@ def test_the_machine_has_a_limit_that_a_huge_request_meets_at_once():
 
 def test_results_too_large_for_memory_are_refused(monkeypatch):
     monkeypatch.setattr(room, "memory", lambda: 1e6)
+    monkeypatch.setattr(room, "ALWAYS_FITS", 0)
     X = np.zeros((1000, 1))
     model = KNNClassifier(1).fit(X, np.arange(1000) % 500)
     for ask in (
