@@ -43,6 +43,7 @@ _SPELLINGS = {
 }
 _LIMIT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z%]*)")
 _EXAMPLES = "such as 50, '20%', '30 days', '12 months' or '1 km'"
+_LAGS = "such as 6, '7 days' or '3 months'"
 
 
 class Constraints(NamedTuple):
@@ -51,7 +52,8 @@ class Constraints(NamedTuple):
     Attributes
     ----------
     match, before, exclude_same : a column or a list of columns
-        A neighbour has the query's value, a strictly earlier one, or another one.
+        A neighbour has the query's value, a strictly earlier one, or another one. ``before`` may
+        also be a dict from a column to how much earlier a neighbour is, at least.
     within : dict
         From a column, or a (latitude, longitude) pair of them, to how far a neighbour may be.
     """
@@ -72,8 +74,16 @@ class Constraints(NamedTuple):
 
     def rules(self, encoder: TableEncoder) -> tuple[Rule, ...]:
         """Return the search's rules, having checked each limit's unit against its column."""
-        for name, limit in self._limits():
-            unit, _ = _read_limit(name, limit)
+        for argument in "match", "exclude_same":
+            if isinstance(given := getattr(self, argument), Mapping):
+                raise TypeError(
+                    f"{argument} takes a column or a list of columns, and compares each neighbour "
+                    f"with the query; got {given!r}."
+                )
+        limits = [("within", *pair) for pair in self._limits()]
+        lags = [("before", *pair) for pair in self._lags() if pair[1] is not None]
+        for argument, name, limit in limits + lags:
+            unit, _ = _read_limit(name, limit, argument)
             if unit.form == "place" or unit.of_time == (encoder.field(name).kind == "date"):
                 continue
             advice = (
@@ -81,7 +91,7 @@ class Constraints(NamedTuple):
                 if unit.of_time
                 else "is a date. Give a time, such as '30 days' or '12 months'"
             )
-            raise ValueError(f"within={{{name!r}: {limit!r}}}: the column {name!r} {advice}.")
+            raise ValueError(f"{argument}={{{name!r}: {limit!r}}}: the column {name!r} {advice}.")
         return tuple(Rule(unit.rule, amount) for _, unit, amount in self._terms())
 
     def blanks(self, encoder: TableEncoder, X: Any) -> dict[str, NDArray[np.bool_]]:
@@ -100,6 +110,12 @@ class Constraints(NamedTuple):
             )
         return list((self.within or {}).items())
 
+    def _lags(self) -> list[tuple[Any, Any]]:
+        """Return each column of ``before``, with how much earlier a neighbour is, or None."""
+        if isinstance(self.before, Mapping):
+            return list(self.before.items())
+        return [(name, None) for name in several(self.before)]
+
     def _terms(self) -> list[tuple[Any, _Unit, float]]:
         same, different = several(self.match), several(self.exclude_same)
         for name in same:
@@ -108,7 +124,7 @@ class Constraints(NamedTuple):
         return [
             *((name, _Unit("level", "same", 1), 0.0) for name in same),
             *((name, _Unit("level", "different", 1), 0.0) for name in different),
-            *((name, _Unit("number", "before", 1), 0.0) for name in several(self.before)),
+            *((name, *_read_lag(name, lag)) for name, lag in self._lags()),
             *((name, *_read_limit(name, limit)) for name, limit in self._limits()),
         ]
 
@@ -120,8 +136,16 @@ def several(names: Any) -> list[Any]:
     return [names] if isinstance(names, str) or not np.iterable(names) else list(names)
 
 
-def _read_limit(name: Any, limit: Any) -> tuple[_Unit, float]:
-    """Return the unit of a limit of ``within``, and its amount in the key's own unit."""
+def _read_lag(name: Any, lag: Any) -> tuple[_Unit, float]:
+    """Return the unit of a lag of ``before``, and its amount in the key's own unit."""
+    unit, amount = _read_limit(name, 0 if lag is None else lag, "before")
+    if unit.rule != "within":
+        raise ValueError(f"before[{name!r}] must be a number or a time, {_LAGS}; got {lag!r}.")
+    return unit._replace(rule="before"), amount
+
+
+def _read_limit(name: Any, limit: Any, argument: str = "within") -> tuple[_Unit, float]:
+    """Return the unit of a limit, and its amount in the key's own unit."""
     amount, word = -1.0, ""
     if isinstance(limit, timedelta):
         amount, word = limit / timedelta(days=1), "day"
@@ -136,9 +160,10 @@ def _read_limit(name: Any, limit: Any) -> tuple[_Unit, float]:
         word = word[:-1] if word.endswith("s") and len(word) > 3 else word
         word = _SPELLINGS.get(word, word)
     if not amount >= 0:
+        examples = _EXAMPLES if argument == "within" else _LAGS
         raise ValueError(
-            f"within[{name!r}] must be a limit of zero or more, {_EXAMPLES}; got {limit!r}."
+            f"{argument}[{name!r}] must be a limit of zero or more, {examples}; got {limit!r}."
         )
     if word not in _UNITS:
-        raise unknown(f"unit in within[{name!r}]:", word, filter(None, _UNITS))
+        raise unknown(f"unit in {argument}[{name!r}]:", word, filter(None, _UNITS))
     return _UNITS[word], amount * _UNITS[word].size

@@ -78,6 +78,7 @@ class NearestNeighbors(_Plain):
         Overrules what is made of a column, as in `TableEncoder`.
     match, before, exclude_same : column or list of columns, optional
         A neighbour must have the query's value there, a strictly earlier one, or another one.
+        ``before={"t": 6}`` asks for at least 6 earlier, and ``"7 days"`` does so for dates.
     within : dict, optional
         How far a neighbour may be: ``{"sold": "12 months", "area": "20%", "where": "1 km"}``.
     n_jobs : int or None, default=-1

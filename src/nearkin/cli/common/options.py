@@ -157,7 +157,7 @@ columns = group(
         help="Any other setting, as in Python's columns=.",
     ),
     several("--match", help="Neighbours have the case's value here."),
-    several("--before", help="Neighbours are strictly earlier here."),
+    several("--before", help="Neighbours are earlier here: sold, or by at least sold=7days."),
     several("--exclude-same", help="Neighbours have another value here."),
     pairs(
         "--within",

@@ -117,6 +117,17 @@ def resolve_targets(given: Iterable[str], source: Source) -> list[str]:
     return targets
 
 
+def _earlier(given: Iterable[str], names: Sequence[str]) -> list[str] | dict[str, str | None]:
+    """Return the argument ``before`` for options that read COL or COL=LAG."""
+    lags: dict[str, str | None] = {}
+    for part in (part for text in given for part in ([text] if text in names else listed(text))):
+        name, sign, lag = part.rpartition("=")
+        lagged = sign and part not in names
+        [column] = resolve([name.strip() if lagged else part], names)
+        lags[column] = lag.strip() if lagged else None
+    return list(lags) if set(lags.values()) <= {None} else lags
+
+
 def settings(
     given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]
 ) -> tuple[dict[str, Any], set[str]]:
@@ -142,8 +153,9 @@ def settings(
     for name, weight in given.weights:
         describe(name, weight=number(weight, "--weight"))
     constraints: dict[str, Any] = {
-        rule: resolve(getattr(given, rule), known) for rule in ("match", "before", "exclude_same")
+        rule: resolve(getattr(given, rule), known) for rule in ("match", "exclude_same")
     }
+    constraints["before"] = _earlier(given.before, known)
     within = {tuple(resolve([name], known)): limit for name, limit in given.within}
     kept = {*resolve(given.use, known), *columns, *reserved}
     kept.update(*constraints.values(), *within, *(one.get("from", ()) for one in columns.values()))
