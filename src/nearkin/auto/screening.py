@@ -1,5 +1,7 @@
 """What each column says of the target by itself."""
 
+from typing import Any
+
 import numpy as np
 
 from nearkin.auto.grid import Grid, Mask
@@ -11,12 +13,17 @@ _UNEXPLAINED = 0.015
 
 def strongest(grid: Grid, positions: Floats, targets: Floats, count: int) -> Mask:
     """Mark the ``count`` columns whose slots differ most in their mean target, beyond chance."""
-    hats, centred = grid.hats(positions), targets - targets.mean(0)
+    order = np.argsort(-explained(grid, grid.hats(positions), targets), kind="stable")
+    return np.isin(np.arange(len(grid)), order[:count])
+
+
+def explained(grid: Grid, hats: Any, targets: Floats) -> Floats:
+    """Return about what share of the targets' variance each column explains, beyond chance."""
+    centred = targets - targets.mean(0)
     rows = hats.sum(0)
     between = np.square(hats.T @ centred).sum(1) / np.maximum(rows, 1e-9)
     chance = centred.var(0).sum() * (hats * hats).sum(0) / np.maximum(rows, 1e-9)
-    order = np.argsort(grid.total(chance - between), kind="stable")
-    return np.isin(np.arange(len(grid)), order[:count])
+    return np.asarray(grid.total(between - chance) / (np.square(centred).sum() or 1))
 
 
 def giveaways(grid: Grid, points: Points, targets: Floats, classes: bool) -> Mask:

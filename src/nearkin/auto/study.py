@@ -10,7 +10,7 @@ from nearkin.auto.appraisal import AnyVoter, Recipe, Settings
 from nearkin.auto.curves import fit_curves
 from nearkin.auto.folds import Fold
 from nearkin.auto.grid import Grid, Mask, standardise
-from nearkin.auto.screening import strongest
+from nearkin.auto.screening import explained, strongest
 from nearkin.auto.space import Space
 from nearkin.auto.stretching import Stretcher, worthwhile
 from nearkin.auto.tails import straighten_tails
@@ -21,6 +21,8 @@ from nearkin.search import Rule
 _MOST_COLUMNS = 128  # for curves and stretching; the plain distances take every column
 _CURVE_WORK = 2e8  # about the multiplications that one round of fitting curves may take
 _SKEWED = 0.5
+_FEW_COLUMNS = 3  # so few that a query may well lack them all
+_PROXY = 0.15  # of the target's variance, explained by a column alone
 _UNCHOSEN = Settings(1, "uniform")
 
 
@@ -88,6 +90,7 @@ class Curves:
     """
 
     tables: Floats
+    rows: Ints
 
     def __init__(self, study: Study, rows: Mask, folds: Sequence[Fold]) -> None:
         self.study, self.link, self.targets, whole = study, study.link, study.targets, study.grid
@@ -112,6 +115,7 @@ class Curves:
         width = self.targets.shape[1]
         enough = max(1000, int(_CURVE_WORK / (width * (len(self.grid) ** 2 + 10 * width))))
         chosen = np.flatnonzero(rows)[:enough]
+        self.rows = chosen
         parts = [chosen[fold.train[chosen]] for fold in folds]
         self.tables = fit_curves(self.grid, self.hats, self.targets, chosen, parts)
         if self.link != "softmax":
@@ -157,9 +161,15 @@ class Curves:
         )
 
     def option(self, space: Space) -> Option:
-        """Join the curves to a distance, without the columns that have a say in neither."""
+        """Join the curves to a distance, without the columns that have a say in neither.
+
+        Where few are left, those that predict the target by themselves stay too, with their tiny
+        weights: they find the neighbours of a query that lacks the others.
+        """
         sizes = sum(self.grid.variance(curve, space.mass) for curve in self.tables[0, :-1].T)
         kept = worthwhile(space) | (sizes > 1e-5 * np.sum(sizes))
+        if kept.sum() <= _FEW_COLUMNS and not kept.all():
+            kept |= explained(self.grid, self.hats[self.rows], self.targets[self.rows]) > _PROXY
         tables = self.tables[:, np.append(kept[self.grid.owners], True)]
         voter = self.study.task.voter
         if isinstance(voter, ClassVoter):  # the odds are those of the weighted rows

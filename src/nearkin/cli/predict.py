@@ -122,10 +122,13 @@ def _predict(
             f"Note: {rows} had fewer than {k} eligible neighbours, and used those there were."
         )
     if short["none"]:
-        console.say(
-            f"Note: No prediction for {console.counted(short['none'], 'row')}: no training row "
-            "meets the constraints, or no column has a value. `nearkin explain` says which."
-        )
+        reason = "no column has a value that a training row can be compared on"
+        if model.casebase_.rules:
+            reason = (
+                "no training row meets the constraints, or no column has a value. "
+                "`nearkin explain` says which"
+            )
+        console.say(f"Note: No prediction for {console.counted(short['none'], 'row')}: {reason}.")
     if short["unbounded"]:
         console.say(
             "Note: The intervals are infinite, as too few rows were held out to vouch for this "
