@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import exprel, log_softmax, softmax
 
@@ -20,6 +21,7 @@ from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.kernels import weigh
 from nearkin.models.votes import ClassVoter, MeanVoter, divide
 from nearkin.search import Neighbourhood
+from nearkin.search.equidistant import entry_means
 
 AnyVoter = ClassVoter | MeanVoter
 
@@ -209,7 +211,7 @@ class Appraiser:
 
 
 class _Entries(NamedTuple):
-    """Each entry's identical rows in sum, such that it matters not how the search bundles them."""
+    """Totals over each entry's rows, so that results do not depend on how the search groups."""
 
     masses: Floats  # (E,) their total class weight
     voices: Floats  # (E,) how many rows of equal weight they amount to
@@ -265,7 +267,34 @@ class Comparison:
                 gap = recipe.space.grid.span(column).stop
                 scores[some] += read(recipe.curves, theirs) - recipe.curves[gap]
             goals[partial] = appraiser.linked(scores)
-        return np.asarray(goals - appraiser.fitted.take(self.rows, 0))
+        gains: Floats = goals - appraiser.fitted.take(self.rows, 0)
+        if recipe.link == "softmax" and unknown.any():
+            several = partial[self.hood.counts[partial] > 1]
+            gains[several] = self._mean_probability_gains(several, unknown)
+        return gains
+
+    def _mean_probability_gains(self, entries: Ints, unknown: NDArray[np.bool_]) -> Floats:
+        """Return the mean change in the probabilities of some entries' rows.
+
+        An entry's rows differ where its query has no value. The other columns shift their scores
+        alike, but softmax turns one shift into a different change for each row.
+        """
+        appraiser, recipe = self.appraiser, self.appraiser.recipe
+        owners, shifts = self.owners[entries], np.zeros((len(entries), appraiser.voter.width))
+        for at, column in enumerate(recipe.curved):
+            known = np.flatnonzero(~unknown[owners, at])
+            ours = recipe.space.locate(self.queries, column, owners[known])
+            theirs = recipe.space.locate(appraiser.placed, column, self.rows[entries[known]])
+            shifts[known] += read(recipe.curves, ours) - read(recipe.curves, theirs)
+
+        def gain(shifts: Floats, scores: Floats) -> Floats:
+            return appraiser.linked(scores + shifts) - appraiser.linked(scores)
+
+        gains, moved = np.zeros(shifts.shape), np.flatnonzero(shifts.any(1))
+        if len(moved):
+            runs, weights = self.hood.apart(entries[moved]), appraiser.voter.row_factors
+            gains[moved] = entry_means(runs, gain, shifts[moved], appraiser.scores, weights)
+        return gains
 
     def _weigh(self, kernel: str) -> Floats:
         """Return each entry's share of its query's weight."""

@@ -9,6 +9,9 @@ the same `pool`, which holds the tie rule's bound, so all give one `neighbourhoo
 * `direct` measures every row, for jobs too small to repay an index;
 * `inverted` reaches sparse rows through their columns;
 * `cover_tree` needs only the triangle inequality, and so serves a user's function.
+
+Large ties stay cheap in two ways: `duplicates` indexes identical rows once, and `equidistant`
+groups the rows that differ only in columns that a query does not compare.
 """
 
 from nearkin.search.constraints import Rule

@@ -17,16 +17,17 @@ _KINDS = "same", "different", "before", "within", "within_share", "within_km"
 class Rule(NamedTuple):
     """What a row's key must be, against the query's.
 
-    ``kind`` is "same", "different", "before" (strictly), "within" (``amount`` either way),
-    "within_share" (``amount`` times the query's value) or "within_km", which takes two keys:
-    latitude and longitude in degrees. A gap on either side makes the pair ineligible.
+    ``kind`` is "same", "different", "before" (strictly, and by at least ``amount``), "within"
+    (``amount`` either way), "within_share" (``amount`` times the query's value) or "within_km",
+    which takes two keys: latitude and longitude in degrees. A gap on either side makes the pair
+    ineligible.
     """
 
     kind: str
     amount: float = 0.0
 
 
-def _columns(rules: Sequence[Rule]) -> list[tuple[int, Rule]]:
+def key_columns(rules: Sequence[Rule]) -> list[tuple[int, Rule]]:
     """Return each rule with the position of its first key."""
     found, column = [], 0
     for rule in rules:
@@ -39,7 +40,7 @@ def _columns(rules: Sequence[Rule]) -> list[tuple[int, Rule]]:
 
 def with_wrapped_keys(points: Points, rules: Sequence[Rule]) -> Points:
     """Return the rows with their longitude keys within 180 degrees of zero."""
-    for j, rule in _columns(rules) if rules else ():
+    for j, rule in key_columns(rules) if rules else ():
         if rule.kind == "within_km" and (np.abs(points.keys[:, j + 1]) > 180).any():
             keys = points.keys.copy()
             keys[:, j + 1] -= 360 * np.rint(keys[:, j + 1] / 360)
@@ -72,12 +73,15 @@ class Limits(NamedTuple):
             return _UNLIMITED
         low, high, banned = keys.copy(), keys.copy(), np.full_like(keys, np.nan)
         angles = np.full(keys.shape[1], -1.0)
-        for j, (kind, amount) in _columns(rules):
+        for j, (kind, amount) in key_columns(rules):
             own, margin = keys[:, j], amount * TIE
             if kind == "different":
                 low[:, j], high[:, j], banned[:, j] = own - np.inf, own + np.inf, own
             elif kind == "before":
                 low[:, j], high[:, j] = -np.inf, np.nextafter(own, -np.inf)
+                if amount:
+                    rounding = 2 * np.spacing(np.abs(own) + amount)
+                    high[:, j] = np.minimum(high[:, j], own - amount + rounding)
             elif kind == "within_km":  # the box around the circle
                 angles[j] = angle = margin / EARTH_KM
                 sine = np.sin(angle) / np.cos(own * DEGREE)

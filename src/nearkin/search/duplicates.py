@@ -26,12 +26,11 @@ class Copies(NamedTuple):
         """Bundle the rows, if a sample shows that they repeat."""
         n = points.n_rows
         if n > 32 and not points.is_sparse:
-            sample, size = points, min(max(2**20 // (points.numbers.shape[1] + 1), 256), _SAMPLE)
-            if n > size:  # an even spread would miss copies that follow one another
-                sample = points.take(np.random.default_rng(0).choice(n, size, replace=False))
-            sizes = np.bincount(_bundle(sample)[0])
+            rows = random_sample(points)
+            sample = points.take(rows) if len(rows) < n else points
+            sizes = np.bincount(number_rows(sample)[0])
             if sizes @ (sizes - 1) * n > _WORTHWHILE * sample.n_rows**2:
-                bundles, heads = _bundle(points)
+                bundles, heads = number_rows(points)
                 narrow = bundles.astype(np.min_scalar_type(len(heads)))  # for a radix sort
                 starts = np.append(0, np.cumsum(np.bincount(bundles)))
                 return frozen_record(cls(bundles, heads, starts, np.argsort(narrow, kind="stable")))
@@ -66,14 +65,21 @@ def spread_sample(n: int, size: int) -> Ints:
     return np.asarray(edges[:-1] + jitter * np.diff(edges), np.int64)
 
 
-def _bundle(points: Points) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def random_sample(points: Points) -> Ints:
+    """Return enough rows to show how much they repeat; an even spread misses adjacent copies."""
+    n, size = points.n_rows, min(max(2**20 // (points.numbers.shape[1] + 1), 256), _SAMPLE)
+    return np.random.default_rng(0).choice(n, size, replace=False) if n > size else np.arange(n)
+
+
+def number_rows(points: Points) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Return a label for each row, equal for identical rows, and the first row of each label."""
     n = points.n_rows
     blocks = tuple(frozen(block).view(np.uint8) for block in points)
     bundles, heads = np.empty(n, np.int32), np.empty(n, np.int32)
     table = np.zeros(1 << (2 * n).bit_length(), np.int32)
     salts = np.arange(1, max(block.shape[1] for block in blocks) + 1, dtype=np.uint64) * _MIX
     salts = ((salts ^ salts >> np.uint64(29)) * _MIX >> np.uint64(32)).astype(np.uint32)
-    return bundles, heads[: _number_rows(blocks, salts, table, bundles, heads)].copy()
+    return bundles, heads[: _hash_rows(blocks, salts, table, bundles, heads)].copy()
 
 
 @inlined
@@ -87,7 +93,7 @@ def _identical(blocks: Any, row: int, other: int) -> bool:
 
 
 @kernel
-def _number_rows(blocks: Any, salts: Any, table: Any, bundles: Any, heads: Any) -> int:
+def _hash_rows(blocks: Any, salts: Any, table: Any, bundles: Any, heads: Any) -> int:
     """Number the distinct rows through a hash table of their bytes, and return how many."""
     count = 0
     for row in range(len(bundles)):

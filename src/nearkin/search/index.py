@@ -13,6 +13,7 @@ from nearkin.errors import unknown
 from nearkin.search.constraints import Rule, with_wrapped_keys
 from nearkin.search.direct import Direct, pair_seconds
 from nearkin.search.duplicates import Copies
+from nearkin.search.equidistant import Patterns, RowGroups
 from nearkin.search.groups import TIE
 from nearkin.search.job import Job, Progress, Visit
 from nearkin.search.neighbourhood import Neighbourhood
@@ -23,12 +24,33 @@ MOST_ROWS = 2**31 - 128
 
 _QUICKLY_BUILT = 2048  # rows whose index is not worth storing
 _ENDLESS = 2**40  # queries
+_GROUPINGS_KEPT = 8
 
 
 class _Built(NamedTuple):
     copies: Copies
     searcher: Searcher
     until: float = np.inf  # the queries, in all, that would repay building something better
+
+
+class _Grouping(NamedTuple):
+    """The ``allowed`` rows grouped for one pattern, and an index of their representatives."""
+
+    pattern: bytes
+    allowed: bytes | None
+    groups: RowGroups
+    searched: "Index | None"  # None if no row is allowed
+
+
+class _Request(NamedTuple):
+    """What is asked about every query of a batch; see `Index.each`."""
+
+    k: int | None
+    bound: float  # on the total
+    beyond: bool
+    loose: bool
+    n_jobs: int | None
+    progress: Progress
 
 
 def _searcher_type(name: str) -> Any:
@@ -73,6 +95,14 @@ def _searcher_name(algorithm: str, distance: Distance) -> str:
     return suited[algorithm]
 
 
+def _subset(
+    queries: Points, visit: Visit, leave_out: Ints | None, positions: Ints
+) -> tuple[Points, Visit, Ints | None]:
+    """Return a search's arguments for some of its queries, which keep their positions."""
+    own = None if leave_out is None else leave_out[positions]
+    return queries.take(positions).frozen(), lambda at, hood: visit(positions[at], hood), own
+
+
 class Index:
     """Training rows and their distance, with whatever makes searching them fast.
 
@@ -101,6 +131,8 @@ class Index:
         self.corpus = Corpus(with_wrapped_keys(distance.arrange(points), rules), distance, rules)
         self._built: _Built | None = None
         self._asked = 0
+        self._patterns = Patterns.of(self.corpus)
+        self._groupings: tuple[_Grouping, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, (self._state(), *self.corpus[:2])
@@ -191,6 +223,7 @@ class Index:
         n_jobs: int | None = -1,
         progress: Progress = None,
         loose: bool = False,
+        identical: bool = False,
     ) -> None:
         """Search block by block, calling ``visit(positions, neighbourhood)`` from any thread.
 
@@ -202,19 +235,79 @@ class Index:
         beyond : whether to find the next distance after the last tie group
         progress : called with the number of queries that have just been finished
         loose : cut as `Neighbourhood.merge` needs it
+        identical : whether an entry's rows must also agree in columns that are not compared
         """
-        (points, distance, rules), count = self.corpus, queries.n_rows
+        (_, distance, rules), count = self.corpus, queries.n_rows
         queries = with_wrapped_keys(distance.arrange(queries), rules)
         self._check(queries, leave_out, allowed)
         if not count:
             return
-        copies, searcher, _ = self._build(count, n_jobs)
+        bound = np.inf if radius is None else np.float64(radius * TIE) ** distance.power
+        request = _Request(k and int(k), bound, bool(beyond), bool(loose), n_jobs, progress)
+        patterns = None if identical else self._patterns
+        if patterns is None or not (tied := patterns.with_large_ties(queries)):
+            self._search_rows(queries, visit, leave_out, allowed, request)
+            return
+        ordinary = np.ones(count, bool)
+        for pattern, positions in tied:
+            grouping = self._grouping(patterns, pattern, allowed)
+            if grouping.searched is not None:
+                ordinary[positions] = False
+                some = _subset(queries, visit, leave_out, positions)
+                grouping.searched._search_groups(grouping.groups, *some, request)
+        if ordinary.any():
+            some = _subset(queries, visit, leave_out, np.flatnonzero(ordinary))
+            self._search_rows(*some, allowed, request)
+
+    def _search_rows(
+        self,
+        queries: Points,
+        visit: Visit,
+        leave_out: Ints | None,
+        allowed: Mask | None,
+        request: _Request,
+    ) -> None:
+        """Search for arranged queries among the distinct rows."""
+        (points, distance, _), (k, bound, beyond, loose, n_jobs, progress) = self.corpus, request
+        copies, searcher, _ = self._build(queries.n_rows, n_jobs)
         if allowed is not None:
             copies, allowed = copies.among(allowed)
         plan = searcher.plan(queries, allowed, n_jobs)
-        bound = np.inf if radius is None else np.float64(radius * TIE) ** distance.power
-        asked = k and int(k), bound, leave_out, bool(beyond), bool(loose), visit, progress
+        asked = k, bound, leave_out, beyond, loose, visit, progress
         Job(queries, plan, copies, points.n_rows, distance.power, *asked).run(n_jobs)
+
+    def _search_groups(
+        self,
+        groups: RowGroups,
+        queries: Points,
+        visit: Visit,
+        leave_out: Ints | None,
+        request: _Request,
+    ) -> None:
+        """Search these rows, which represent ``groups``, and visit the groups' rows."""
+
+        def visit_groups(positions: Ints, found: Neighbourhood) -> None:
+            own = None if leave_out is None else leave_out[positions]
+            keys = queries.keys[positions]
+            visit(positions, groups.all_rows(found, keys, own, request.k, request.loose))
+
+        own = None if leave_out is None else groups.among_representatives(leave_out)
+        self._search_rows(queries, visit_groups, own, None, request)
+
+    def _grouping(self, patterns: Patterns, pattern: Mask, allowed: Mask | None) -> _Grouping:
+        """Return the rows grouped for the queries of one pattern. The last few are kept."""
+        key = pattern.tobytes(), None if allowed is None or allowed.all() else allowed.tobytes()
+        for grouping in self._groupings:
+            if grouping[:2] == key:
+                return grouping
+        points, distance, rules = self.corpus
+        flat, searched = patterns.flatten(points, pattern), None
+        groups = RowGroups(flat, rules, patterns.varying_keys, patterns.shared_keys, allowed)
+        if len(groups.representatives):
+            searched = Index(flat.take(groups.representatives), distance, rules, self.algorithm)
+        grouping = _Grouping(*key, groups, searched)
+        self._groupings = (grouping, *self._groupings)[:_GROUPINGS_KEPT]
+        return grouping
 
     def search(self, queries: Points, k: int | None = None, **options: Any) -> Neighbourhood:
         """Return the neighbourhoods of all the queries, in order. The options are `each`'s."""

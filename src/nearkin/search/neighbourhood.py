@@ -28,6 +28,14 @@ def ranges(firsts: Ints, counts: Ints) -> Ints:
     return shifts + np.arange(len(shifts))
 
 
+def covered(firsts: Ints, counts: Ints) -> Ints:
+    """Return the union of some `ranges`, which may overlap, in rising order."""
+    order = np.argsort(firsts)
+    ends = (firsts + counts)[order]
+    fresh = np.maximum(firsts[order], np.maximum.accumulate(np.append(0, ends))[:-1])
+    return ranges(fresh, np.maximum(ends - fresh, 0))
+
+
 def _starts(counts: Any) -> Ints:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
@@ -39,8 +47,10 @@ class Neighbourhood:
     1e-9 of its smallest. A query keeps every group that starts within its first ``k`` places, so
     it may hold more than ``k`` rows, or fewer where few are eligible.
 
-    An *entry* is a run of identical rows, ``members[first : first + count]`` in rising order, so
-    that twenty thousand copies of a row cost one entry.
+    An *entry* is a run of rows, ``members[first : first + count]`` in rising order, that agree in
+    every column that the query compares, so that twenty thousand of them cost one entry. They may
+    differ where the query has a missing value or an unseen level, in a column of weight 0, and in
+    their keys, unless the search was asked for ``identical`` rows.
 
     Attributes
     ----------
@@ -159,11 +169,7 @@ class Neighbourhood:
 
     def compact(self, offset: int = 0) -> Self:
         """Return a copy that holds only the members it needs, with ``offset`` added to them."""
-        order = np.argsort(self.firsts)  # runs may overlap: keep each member once
-        firsts, ends = self.firsts[order], (self.firsts + self.counts)[order]
-        covered = np.maximum.accumulate(np.append(0, ends))[:-1]
-        fresh = np.maximum(firsts, covered)
-        needed = ranges(fresh, np.maximum(ends - fresh, 0))
+        needed = covered(self.firsts, self.counts)
         moved, members = np.searchsorted(needed, self.firsts), self.members[needed] + offset
         entries = self.distances, moved, self.counts
         return type(self)(self.k, self.starts, *entries, members, self.beyond)

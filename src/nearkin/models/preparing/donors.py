@@ -137,7 +137,8 @@ class Donors:
                 filling.distances[cells], filling.donors[cells] = distances[pools], donors[pools]
 
         beyond = needs_beyond(settings.weights)
-        base.each(queries, visit, k=k, allowed=self.allowed, beyond=beyond, n_jobs=settings.n_jobs)
+        options = {"allowed": self.allowed, "beyond": beyond, "n_jobs": settings.n_jobs}
+        base.each(queries, visit, k=k, identical=True, **options)  # so an entry has one value
 
     def _comparable(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Ints:
         """Return the places in ``hood`` of queries that share an observed column with a donor.

@@ -14,6 +14,7 @@ from nearkin.models.predictors import Predictor, check_lengths
 from nearkin.models.preparing.measures import gap_allowance, moments, with_powers
 from nearkin.models.votes import ClassVoter, MeanVoter, divide, read_target
 from nearkin.search import Neighbourhood
+from nearkin.search.equidistant import entry_means
 
 _AGREEMENT = 0.8
 _SPREADS = 4.0
@@ -98,8 +99,7 @@ def outlier_scores(
         apart = hood.distances * allowance[positions][owners]
         distance[positions[held]] = apart[hood.starts[1:][held] - 1]
         beyond[positions] = hood.beyond * allowance[positions]
-        # The rows of an entry are identical, so the first has the scores of them all.
-        blocks.append((positions, owners, hood.rows(), hood.shares() * hood.counts, apart))
+        blocks.append((positions, owners, hood, hood.shares() * hood.counts, apart))
 
     model.each(None, visit, k, beyond=True, progress=progress)
     radius, heaped = np.nan_to_num(distance), distance == 0
@@ -108,11 +108,13 @@ def outlier_scores(
         spacing = spacing[np.isfinite(spacing)]
         radius[heaped] = np.minimum(beyond[heaped], np.median(spacing) if len(spacing) else 1)
     reach, factor = np.empty(base.n_rows), np.empty(base.n_rows)
-    for positions, owners, rows, places, apart in blocks:
-        reach[positions] = _mean(len(positions), owners, places, np.maximum(apart, radius[rows]))
+    for positions, owners, hood, places, apart in blocks:
+        reaches = entry_means(hood.apart(), np.maximum, apart[:, None], radius[:, None])[:, 0]
+        reach[positions] = _mean(len(positions), owners, places, reaches)
     density = divide(np.ones(base.n_rows), reach)
-    for positions, owners, rows, places, _ in blocks:
-        factor[positions] = _mean(len(positions), owners, places, density[rows]) * reach[positions]
+    for positions, owners, hood, places, _ in blocks:
+        densities = hood.entry_sums(density[:, None])[:, 0] / hood.counts
+        factor[positions] = _mean(len(positions), owners, places, densities) * reach[positions]
     factor[np.isnan(factor) & ~np.isnan(distance)] = 1  # its neighbours have none of their own
     return OutlierScores(distance, factor, k)
 

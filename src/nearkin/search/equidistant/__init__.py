@@ -1,0 +1,15 @@
+"""Search among groups of rows that some queries cannot tell apart, so that a large tie is cheap.
+
+A query does not compare a column in which it has a missing value or an unseen level, or whose
+weight is 0. Rows that agree in all the other columns are equally far from it. `patterns` finds the
+queries for which such groups are large. `row_groups` then searches a few representatives of each
+group, and returns the group's eligible rows as a few runs, however many they are. `keys` lets a
+group hold rows that the constraints treat differently. `entry_means` serves a caller whose
+value for a row is not a plain sum.
+"""
+
+from nearkin.search.equidistant.entry_means import entry_means
+from nearkin.search.equidistant.patterns import Patterns
+from nearkin.search.equidistant.row_groups import RowGroups
+
+__all__ = ["Patterns", "RowGroups", "entry_means"]
