@@ -23,7 +23,7 @@ from nearkin.models.casebase import Progress, Rows, read_rows
 from nearkin.models.conformal import COVERAGE
 from nearkin.models.constraints import Constraints
 from nearkin.models.explanation import Explanation
-from nearkin.models.predictors import Predictor, check_lengths
+from nearkin.models.predictors import Predictor, check_lengths, refuse_target
 from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, leaders
 from nearkin.search import Neighbourhood
@@ -62,6 +62,7 @@ class AutoPredictor(Predictor):
     columns: Mapping[Any, Any] | None
     cv: Any
     random_state: Any
+    _excludes_entities = True
 
     def _check(self) -> None:
         check_count("max_neighbors", self.max_neighbors)
@@ -93,6 +94,7 @@ class AutoPredictor(Predictor):
     def _learn(self, X: Any, y: Any, groups: Any, rows: Rows, voter: AnyVoter) -> Self:
         targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets[:, 0]
         check_lengths(len(rows.table), len(targets))
+        refuse_target(rows.encoder, rows.table, y)
         groups = None if groups is None else read_groups(groups, len(targets))
         splits = None
         if self.cv is not None:

@@ -20,8 +20,10 @@ from numpy.typing import NDArray
 from nearkin.cluster.connection import homes, task_at, tree
 from nearkin.distances import Distance
 from nearkin.distances.points import Ints, Points
+from nearkin.exclusion import EntitySearch
 from nearkin.search import Index, Neighbourhood
 from nearkin.table import Table
+from nearkin.table.entities import EntityIndex
 
 Cargo = dict[str, NDArray[Any]]
 """Arrays with an item for each row."""
@@ -48,6 +50,13 @@ class Shard:
         """Return the rows of all the parts, without an index."""
         table, cargo = Table.stack([p.table for p in parts]), _stack([p.cargo for p in parts])
         return Shard(table, cargo, Points.stack([part.points for part in parts]))
+
+    def entities(self, names: Sequence[str]) -> EntityIndex:
+        """Return the index of the model's entity columns, which is built when first needed."""
+        if "_entities" not in vars(self):
+            vars(self)["_entities"] = EntityIndex(self.table, names)
+        index: EntityIndex = vars(self)["_entities"]
+        return index
 
     @cached_property
     def stamp(self) -> int:
@@ -99,6 +108,7 @@ class Errand(NamedTuple):
     carry : the cargo, and the blocks of the points, to bring for the rows found
     allowed : gives, from a shard's cargo, the rows that may be neighbours, or None for all
     struck : rows that may not
+    entities : the identifiers whose keys the queries may carry
     """
 
     k: int | None = None
@@ -107,6 +117,7 @@ class Errand(NamedTuple):
     carry: tuple[str, ...] = ()
     allowed: Callable[[Cargo], NDArray[np.bool_] | None] | None = None
     struck: tuple[int, ...] = ()
+    entities: tuple[str, ...] = ()
 
 
 class Block(NamedTuple):
@@ -158,8 +169,11 @@ def _search(errand: Errand, first: int, total: int, stamp: int, shard: Shard, bl
         allowed = np.ones(size, bool) if allowed is None else allowed.copy()
         allowed[struck] = False
     options = {"radius": errand.radius, "beyond": errand.beyond, "leave_out": own}
+    searcher: Index | EntitySearch = shard.index
+    if block.queries.keys.shape[1] > shard.points.keys.shape[1]:
+        searcher = EntitySearch(shard.index.each, shard.entities(errand.entities))
     # Dask has given this task one thread.
-    hood = shard.index.search(
+    hood = searcher.search(
         block.queries, errand.k, allowed=allowed, loose=True, n_jobs=1, **options
     ).compact(first)
     hood.k = errand.k or total

@@ -3,10 +3,11 @@
 import os
 import warnings
 from collections.abc import Callable
+from copy import copy
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +18,13 @@ from sklearn.exceptions import NotFittedError
 
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.errors import NearkinWarning, check_count, unknown
+from nearkin.exclusion import with_entities
 from nearkin.models.casebase import Casebase, Progress, Visit
 from nearkin.models.room import NEIGHBOUR_BYTES, check_room
 from nearkin.models.saving import Saved, pack, unpack
 from nearkin.search import Neighbourhood
 from nearkin.search.neighbourhood import ranges
-from nearkin.table import TableEncoder
+from nearkin.table import Table, TableEncoder
 from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
 
     casebase_: Casebase
     n_jobs: int | None
+    _excludes_entities = False
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, given its ``locals()``."""
@@ -114,7 +117,22 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         That is the row with the same identifier and values. Pass the result as ``leave_out``.
         Without an identifier, equal values count only when most of ``X`` is training rows.
         """
-        return self._base.own_rows(X)
+        own, base = self._base.own_rows(X), self._base
+        return np.where(own < 0, base.recounted(X), own) if base.encoder.counters_ else own
+
+    def excluding_entities(self) -> Self:
+        """Return a copy that leaves out the training rows that carry a query's identifier.
+
+        Auto models always do. The copy shares the fitted rows; ``encoder_.entities_`` lists the
+        identifiers that count.
+        """
+        model = copy(self)
+        model._excludes_entities = True
+        return model
+
+    def entity_rows(self, X: Any) -> Ints:
+        """Return (rows of ``X``, ``encoder_.entities_``): how many training rows share each."""
+        return self._base.entity_rows(self.encoder_.entity_keys(Table.of(X), "nearkin"))
 
     def each(
         self,
@@ -276,6 +294,8 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         cases = self._base.encoder.read(X).copy()
         queries, leave_out = self._queries(cases, leave_out)
         request = Request(cases, queries, top, leave_out, type(X).__module__.partition(".")[0])
+        if self._excludes_entities:
+            request = request._replace(entity_rows=self.entity_rows(cases))
         return explain(self, request.striking(self.casebase_, without))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -294,8 +314,12 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
     def _queries(self, X: Any, leave_out: Any) -> tuple[Points, Ints | None]:
         base = self._base
         if X is None:
-            return base.points, np.arange(base.n_rows)
-        queries = base.encode(X)
+            points = base.identified_points() if self._excludes_entities else base.points
+            return points, np.arange(base.n_rows)
+        if self._excludes_entities and not isinstance(X, Points):
+            queries, leave_out = self._identified(X, leave_out)
+        else:
+            queries = base.encode(X)
         if leave_out is None:
             return queries, None
         rows = np.asarray(leave_out)
@@ -310,6 +334,33 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
                 f"below {base.n_rows} or -1; got {rows!r}."
             )
         return queries, rows.astype(np.int64)
+
+    def _identified(self, X: Any, leave_out: Any) -> tuple[Points, Any]:
+        """Return queries that carry their entities, and the training row that each one is.
+
+        A caller that gives ``leave_out`` has matched the rows itself, and gets no warning.
+        """
+        base, encoder = self._base, self.encoder_
+        if not (encoder.entities_ or encoder.counters_):
+            return base.encode(X), leave_out
+        table = Table.of(X)
+        queries, keys = base.encode(table), encoder.entity_keys(table, "nearkin")
+        if leave_out is None:
+            shared = base.entity_rows(keys) > 0
+            names, known = list(compress(encoder.entities_, shared.any(0))), shared.any(1)
+            if encoder.counters_ and ((own := base.recounted(table)) >= 0).any():
+                leave_out, names, known = own, names + encoder.counters_, known | (own >= 0)
+            if names:
+                named = " or ".join(map(repr, names))
+                warnings.warn(
+                    f"{known.sum()} of {len(known)} queries have the {named} of training rows. "
+                    "Those rows are left out of their answers, as a case is not its own evidence. "
+                    "To use an entity's history, fit with "
+                    f"columns={{{names[0]!r}: 'category'}}.",
+                    NearkinWarning,
+                    stacklevel=5,
+                )
+        return with_entities(queries, keys), leave_out
 
     def _checked_k(self, k: Any = None, without_self: bool = False) -> int:
         return check_k(self._k if k is None else k, self.casebase_.n_rows, without_self)

@@ -10,12 +10,15 @@ from scipy import sparse
 
 from nearkin.distances import Distance, fit_distance, is_minkowski, takes_columns
 from nearkin.distances.points import Floats, Ints, Points
+from nearkin.exclusion import EntitySearch, with_entities
 from nearkin.models.constraints import Constraints
+from nearkin.models.counters import CounterMatcher
 from nearkin.models.own_rows import Fingerprints, labelled
 from nearkin.models.votes import Voter
 from nearkin.search import Index, Neighbourhood, Rule
 from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.column import LARGEST_EXACT
+from nearkin.table.entities import EntityIndex
 
 Visit = Callable[[Ints, Neighbourhood], object]
 Progress = Callable[[int], object] | None
@@ -146,7 +149,10 @@ class Casebase:
 
         Every neighbourhood that an estimator sees comes through here.
         """
-        self.index.each(queries, visit, **options)
+        if queries.keys.shape[1] > self.points.keys.shape[1]:  # they carry their entities' keys
+            EntitySearch(self.index.each, self._entities).each(queries, visit, **options)
+        else:
+            self.index.each(queries, visit, **options)
 
     def learn(self, voter: Voter) -> None:
         """Take from the targets what the distance needs: nothing, unless it adapts to them."""
@@ -210,6 +216,28 @@ class Casebase:
     def own_rows(self, X: Any) -> Ints:
         """Return, for each row of ``X``, the training row that it is, or -1."""
         return self._fingerprints.find(self.encoder.read(X))
+
+    @cached_property
+    def _counters(self) -> CounterMatcher:
+        return CounterMatcher(self.encoder, self.table)
+
+    def recounted(self, X: Any) -> Ints:
+        """Return the training row that has each row's counter and most of its values, or -1."""
+        return self._counters.find(self.encoder.read(X))
+
+    @cached_property
+    def _entities(self) -> EntityIndex:
+        return EntityIndex(self.table, self.encoder.entities_)
+
+    def entity_rows(self, keys: Floats) -> Ints:
+        """Return how many training rows have each of (queries, entities) keys."""
+        if np.isnan(keys).all():
+            return np.zeros(keys.shape, np.int64)
+        return self._entities.find(keys)[1]
+
+    def identified_points(self) -> Points:
+        """Return the training rows as queries that carry the keys of their entities."""
+        return with_entities(self.points, self.encoder.entity_keys(self.table))
 
     def labelled(self, name: str, labels: set[str]) -> dict[int, str]:
         """Return the training rows that have one of these identifiers, and which."""

@@ -23,7 +23,7 @@ from nearkin.models.targets import (
 )
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
 from nearkin.search import Neighbourhood
-from nearkin.table import Column
+from nearkin.table import Column, Table, TableEncoder
 from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
@@ -235,13 +235,18 @@ def unpack_voter(state: dict[str, Any]) -> ClassVoter | MeanVoter:
 
 
 def check_target_apart(base: Casebase, y: Any) -> None:
+    """Refuse a fitted table whose distance would look at the target; see `refuse_target`."""
+    refuse_target(base.encoder, base.table, y)
+
+
+def refuse_target(encoder: TableEncoder, table: Table, y: Any) -> None:
     """Refuse a table whose distance would look at the target, unless ``columns`` asks for that."""
-    names = target_names(y) if base.table.named else ()
+    names = target_names(y) if table.named else ()
     for at, name in enumerate(names):
-        if name not in base.encoder.names_ or name in (base.encoder.columns or ()):
+        if name not in encoder.names_ or name in (encoder.columns or ()):
             continue
         given = Column.of(np.asarray(y).reshape(-1, len(names))[:_COMPARED, at])
-        if given.display() == base.table[name].take(slice(_COMPARED)).display():
+        if given.display() == table[name].take(slice(_COMPARED)).display():
             raise target_in_table(name)
 
 

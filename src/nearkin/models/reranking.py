@@ -123,7 +123,7 @@ class Reranked(Casebase):
             visit(positions, hood)
 
         sketches = _sketch(measure, queries, options.get("n_jobs", -1))
-        self.index.each(sketches, rerank, k=min(reach, self.n_rows), **options)
+        super().each(sketches, rerank, k=min(reach, self.n_rows), **options)
         if full:
             warnings.warn(
                 f"For {len(full)} of {queries.n_rows} queries, first row {min(full)}, the whole "

@@ -102,11 +102,18 @@ def describe(layout: Layout) -> Description:
                 "treatment": _treatment(field, layout, slots[at]) if field.used else "left out",
                 "weight": field.weight,
                 "levels": [] if field.kind == "identifier" else field.levels.labels,
-                "note": source if source and field.used else field.why,
+                "note": source if source and field.used else _note(field),
                 "hint": _hint(field) if guessed else "",
             }
         )
     return Description(rows)
+
+
+def _note(field: Field) -> str:
+    """Return the reason for a column's kind, with an identifier's role."""
+    if field.counter:
+        return f"{field.why}; counts the rows"
+    return f"{field.why}; names an entity" if field.entity and not field.used else field.why
 
 
 def _treatment(field: Field, layout: Layout, slot: int) -> str:

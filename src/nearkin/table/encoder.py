@@ -10,10 +10,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from nearkin.distances.points import Ints, Points, Scales
+from nearkin.distances.points import Floats, Ints, Points, Scales
 from nearkin.table import expanding
 from nearkin.table.describing import Description, describe
-from nearkin.table.entities import EntityGroups, entity_groups
+from nearkin.table.entities import EntityGroups, entity_groups, entity_keys
 from nearkin.table.fields import Field
 from nearkin.table.kinds import summarise
 from nearkin.table.layout import Layout
@@ -62,7 +62,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     >>> encoder = TableEncoder().fit(homes)
     >>> encoder.summary()
     column  kind        treatment  detail
-    id      identifier  left out   named like one
+    id      identifier  left out   named like one; names an entity
     area    number      z-score
     town    two_level   one-hot    Ames, Boone
     >>> encoder.transform({"town": ["Boone"], "area": [80]})
@@ -213,6 +213,20 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def entity_categories_(self) -> list[str]:
         """The columns, such as ``store_id``, that are categories only as they have few values."""
         return [field.name for field in self._layout.fields.values() if field.entity and field.used]
+
+    @property
+    def counters_(self) -> list[str]:
+        """The identifiers, such as ``Review #``, whose values count the training rows."""
+        return [field.name for field in self._layout.fields.values() if field.counter]
+
+    def entity_keys(self, table: Table, owner: str = "TableEncoder") -> Floats:
+        """Return (rows, `entities_`) numbers that are equal for one entity; NaN where unknown."""
+        layout, names = self._layout, self.entities_
+        where, keys = layout.locate(table, owner), np.full((len(table), len(names)), np.nan)
+        for slot, name in enumerate(names):
+            if (at := where[layout.header.exact[name]]) >= 0:
+                keys[:, slot] = entity_keys(table.column(at))
+        return keys
 
     def entity_groups(self, table: Table) -> EntityGroups | None:
         """Group the rows of a table, as `read` gives it, by `entities_`; None if none repeats."""

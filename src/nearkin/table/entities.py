@@ -69,13 +69,32 @@ def _key(label: str) -> int:
     return -1 - (int.from_bytes(digest) >> 4)
 
 
-def table_keys(table: Table, names: Sequence[str]) -> Floats:
-    """Return (rows, names), the `entity_keys` of these columns; NaN for one that is absent."""
-    keys = np.full((len(table), len(names)), np.nan)
-    for at, name in enumerate(names):
-        if name in table.names:
-            keys[:, at] = entity_keys(table[name])
-    return keys
+class EntityIndex:
+    """Finds the rows of a table that carry given identifiers.
+
+    Attributes
+    ----------
+    n_rows, width : int
+        The number of rows, and of identifier columns.
+    rows : (width * n_rows,) int64
+        The rows sorted by each column's `entity_keys`, one column after another.
+    """
+
+    def __init__(self, table: Table, names: Sequence[str]) -> None:
+        self.n_rows, self.width = len(table), len(names)
+        keys = np.array([entity_keys(table[name]) for name in names])
+        order = np.argsort(keys, axis=1, kind="stable")
+        self._sorted, self.rows = np.take_along_axis(keys, order, 1), order.ravel()
+
+    def find(self, keys: Floats) -> tuple[Ints, Ints]:
+        """Return where in `rows` the rows of each of (queries, width) keys start, and how many."""
+        firsts, counts = np.empty((2, *keys.shape), np.int64)
+        for at, known in enumerate(self._sorted):
+            first = known.searchsorted(keys[:, at])
+            firsts[:, at] = first + at * self.n_rows
+            counts[:, at] = known.searchsorted(keys[:, at], "right") - first
+        counts[np.isnan(keys)] = 0
+        return firsts, counts
 
 
 def entity_groups(table: Table, names: Sequence[str]) -> EntityGroups | None:
@@ -92,9 +111,8 @@ def entity_groups(table: Table, names: Sequence[str]) -> EntityGroups | None:
     for name in sorted(filter(joined.get, firsts), key=lambda name: -joined[name]):
         columns: tuple[str, ...] = (*groups.columns, name) if groups else (name,)
         codes = _components([firsts[column] for column in columns])
-        if groups is None or _largest(codes) <= max(
-            _largest(groups.codes), _LARGEST_GROUP * n_rows
-        ):
+        most = max(_largest(groups.codes), _LARGEST_GROUP * n_rows) if groups else n_rows
+        if _largest(codes) <= most:
             groups = EntityGroups(columns, codes)
     return groups
 

@@ -46,6 +46,8 @@ class Field(NamedTuple):
     entity : bool
         Whether its values name entities, such as patients: true of an identifier that does more
         than count the rows, and of one that became a category because it has few values.
+    counter : bool
+        Whether it is an identifier that counts the rows, so that another file may reuse its values.
     """
 
     name: str
@@ -61,6 +63,7 @@ class Field(NamedTuple):
     style: str | None = None
     like_codes: bool = False
     entity: bool = False
+    counter: bool = False
 
     @property
     def block(self) -> str:

@@ -9,6 +9,7 @@ import re
 from functools import lru_cache
 from heapq import nsmallest
 from itertools import count
+from typing import Literal
 
 import numpy as np
 
@@ -46,13 +47,13 @@ _MEASUREMENT = re.compile(
 )
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     """Return a name's words in lower case, split at punctuation and at camel case."""
     return " ".join(_WORD.findall(name)).lower()
 
 
 def _named_like_row_number(name: str) -> bool:
-    return not name.strip() or bool(_words(name) and _ROW_NUMBER.fullmatch(_words(name)))
+    return not name.strip() or bool(name_words(name) and _ROW_NUMBER.fullmatch(name_words(name)))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -62,7 +63,7 @@ def named_like_identifier(name: str) -> bool:
     >>> [named_like_identifier(name) for name in ("storeId", "MLS #", "paid", "# Baths")]
     [True, True, False, False]
     """
-    return _named_like_row_number(name) or bool(_IDENTIFIER.fullmatch(_words(name)))
+    return _named_like_row_number(name) or bool(_IDENTIFIER.fullmatch(name_words(name)))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -72,7 +73,7 @@ def may_be_identifier(name: str) -> bool:
     >>> [may_be_identifier(name) for name in ("Kennel No.", "Number of rooms", "Week number")]
     [True, False, False]
     """
-    words = _words(name)
+    words = name_words(name)
     possible = _POSSIBLE_IDENTIFIER.fullmatch(words) and not _MEASUREMENT.search(words)
     return named_like_identifier(name) or bool(possible)
 
@@ -116,13 +117,15 @@ def has_few_values(name: str, tally: Tally) -> bool:
     return bool(rows_each >= max(10, len(counts)) or (rows_each >= 20 and len(counts) <= 100))
 
 
-def names_entity(name: str, tally: Tally) -> bool:
-    """Say whether an identifier names an entity, rather than merely counting the rows."""
-    tally = _present(tally)
-    if len(tally.levels) < 2 or _named_like_row_number(name):
-        return False
+def identifier_role(name: str, tally: Tally) -> Literal["entity", "counter", "label"]:
+    """Say whether an identifier names an entity, counts the rows, or only labels them.
+
+    Row positions, fractions and a constant only label rows.
+    """
     tally = lowest_values(tally)
-    return not (tally.counts.max() == 1 and _is_run(tally))
+    if len(tally.levels) < 2 or _named_like_row_number(name) or not is_whole(tally.levels):
+        return "label"
+    return "counter" if tally.counts.max() == 1 and _is_run(tally) else "entity"
 
 
 def lowest_values(tally: Tally) -> Tally:

@@ -10,11 +10,11 @@ from nearkin.table.column import Column, to_dates
 from nearkin.table.fields import Field, build, in_space, nested_error, spell
 from nearkin.table.identifiers import (
     has_few_values,
+    identifier_role,
     is_identifier,
     is_whole,
     lowest_values,
     may_be_identifier,
-    names_entity,
 )
 from nearkin.table.levels import Levels
 from nearkin.table.specs import CATEGORIES, Plan, Spec
@@ -117,8 +117,8 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
     spec, forms = plan.specs.get(at, _NOTHING_ASKED), plan.forms(at)
     name = plan.name(at)
     if spec.kind in ("ignore", "identifier") and not plan.needs(at):
-        entity = spec.kind == "identifier" and _names_entity(name, spec, summary.tallies.get(at))
-        return Field(name, spec.kind, False, "as asked", entity=entity)
+        field = Field(name, spec.kind, False, "as asked")
+        return field if spec.kind == "ignore" else _with_role(field, spec, summary.tallies.get(at))
     if summary.types.get(at) == "nested":
         raise nested_error(name)
     field = Field(
@@ -138,8 +138,8 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
     why = None
     if field.kind == "identifier":
         why = field.why or "as asked"
-        # A constraint on the column already says how its rows are to be used.
-        field = field._replace(entity=not forms and _names_entity(name, spec, tally))
+        if not forms:  # a constraint on the column already says how its rows are to be used
+            field = _with_role(field, spec, tally)
     elif spec.kind == "ignore" or "level" in forms:
         why = "used by a constraint" if forms else "as asked"
     elif at in plan.parts and at not in plan.specs:
@@ -159,10 +159,12 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
     return field
 
 
-def _names_entity(name: str, spec: Spec, tally: Tally | None) -> bool:
-    if spec.entity is not None:
-        return spec.entity
-    return tally is not None and is_whole(tally.levels) and names_entity(name, tally)
+def _with_role(field: Field, spec: Spec, tally: Tally | None) -> Field:
+    """Return an identifier's field, marked as naming entities or as counting rows."""
+    if spec.entity is not None or tally is None:
+        return field._replace(entity=bool(spec.entity))
+    role = identifier_role(field.name, tally)
+    return field._replace(entity=role == "entity", counter=role == "counter")
 
 
 def _like_codes(tally: Tally) -> bool:

@@ -213,7 +213,7 @@ def _spec(name: object, settings: Any, header: Header) -> Spec:
     entity = given.get("entity")
     if entity is not None and (kind not in ("identifier", "ignore") or entity not in (True, False)):
         raise ValueError(
-            f"Column {name!r} can have 'entity': True or False, and only with the kind 'identifier'."
+            f"Column {name!r} can have 'entity': True or False, and only as an identifier."
         )
     return Spec(kind, levels, encoding, scale, float(weight), match_case, style, positions, entity)
 

@@ -40,11 +40,15 @@ def for_the_shell(message: str) -> str:
 
 def _as_option(advice: re.Match[str]) -> str:
     try:
-        [(name, setting)] = ast.literal_eval(advice[1]).items()
+        (name, setting), *others = settings = ast.literal_eval(advice[1]).items()
     except (ValueError, SyntaxError, AttributeError):
         return advice[0]
-    if setting == "ignore":
-        return shlex.join(["--ignore", name])
+    if all(setting == "ignore" for _, setting in settings):
+        names = [name for name, _ in settings]
+        listed = names if any("," in name for name in names) else [",".join(names)]
+        return " ".join(shlex.join(["--ignore", names]) for names in listed)
+    if others:
+        return advice[0]
     if isinstance(setting, str):
         return shlex.join(["--kind", f"{name}={setting}"])
     if "levels" in setting and not any("," in level for level in setting["levels"]):

@@ -34,6 +34,7 @@ class Request(NamedTuple):
     leave_out: Ints | None
     library: str
     struck: tuple[int, ...] = ()
+    entity_rows: Ints | None = None  # (queries, entities) the training rows left out for each
 
     def take(self, positions: Ints) -> Self:
         """Return the request for some of the queries."""
@@ -41,6 +42,7 @@ class Request(NamedTuple):
             cases=self.cases.take(positions),
             queries=self.queries.take(positions),
             leave_out=None if self.leave_out is None else self.leave_out[positions],
+            entity_rows=None if self.entity_rows is None else self.entity_rows[positions],
         )
 
     def allowed(self, model: NeighbourModel) -> NDArray[np.bool_] | None:

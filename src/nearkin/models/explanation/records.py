@@ -66,6 +66,7 @@ def notes(told: "Explanation") -> list[list[str]]:
     names, leave_out = np.array(base.encoder.names_, object), told.request.leave_out
     struck = _names(told, np.array(told.request.struck, np.int64))
     own = iter([] if leave_out is None else _names(told, leave_out[leave_out >= 0]))
+    shared = told.request.entity_rows
     unmet = base.rules and not told.found.all()
     blanks = Constraints.of(told.model).blanks(base.encoder, told.cases) if unmet else {}
     result = []
@@ -73,6 +74,8 @@ def notes(told: "Explanation") -> list[list[str]]:
         said = []
         if leave_out is not None and leave_out[at] >= 0:
             said.append(f"Left out, as it is this case itself: {next(own)}.")
+        if shared is not None and shared[at].any():
+            said.append(_entities_left_out(base.encoder.entities_, shared[at]))
         if reranks(base.metric):
             said.append(f"The {base.metric} distance re-ranks a Euclidean shortlist, not all rows.")
         if struck:
@@ -99,6 +102,16 @@ def notes(told: "Explanation") -> list[list[str]]:
             said.append("No good neighbour: even the nearest row is unusually far.")
         result.append(said)
     return result
+
+
+def _entities_left_out(names: list[str], counts: Ints) -> str:
+    """Say how many training rows were left out for sharing each of a case's identifiers."""
+    parts = [
+        f"{count:,} training row{'s' * int(count > 1)} with the same {name}"
+        for name, count in zip(names, counts, strict=True)
+        if count
+    ]
+    return f"Left out, as a case is not its own evidence: {'; '.join(parts)}."
 
 
 def frame(told: "Explanation", library: str | None) -> Any:

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from nearkin.cluster.connection import given, in_order, task
 from nearkin.cluster.shards import Block, Cargo, Errand, Haul, Shard, Shards
 from nearkin.distances.points import Floats, Ints, Points
+from nearkin.exclusion import with_entities
 from nearkin.models.casebase import Casebase, Progress, Visit
+from nearkin.models.counters import CounterMatcher
 from nearkin.models.own_rows import Fingerprints, labelled
 from nearkin.models.votes import ClassVoter, Voter
 from nearkin.search import Neighbourhood
@@ -65,14 +67,20 @@ class Searched(_StandIn):
 
 
 class _FarPoints:
-    """The training points, as far as queries need them: brought when asked for."""
+    """The training points, as far as queries need them: brought when asked for.
 
-    def __init__(self, shards: Shards) -> None:
-        self._shards, self.n_rows = shards, shards.n_rows
+    Given an ``encoder``, they carry the keys of their entities.
+    """
+
+    def __init__(self, shards: Shards, encoder: TableEncoder | None = None) -> None:
+        self._shards, self.n_rows, self._encoder = shards, shards.n_rows, encoder
 
     def take(self, rows: slice | Ints) -> Points:
         rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
-        return self._shards.take(rows).points
+        taken = self._shards.take(rows)
+        if self._encoder is None:
+            return taken.points
+        return with_entities(taken.points, self._encoder.entity_keys(taken.table))
 
 
 class _Unvoted(Neighbourhood):
@@ -128,7 +136,8 @@ class ShardedCasebase(_StandIn):
 
     def errand(self, voter: Voter | None, **options: Any) -> Errand:
         """Return what to ask of the shards, among the rows to which a digest gives a vote."""
-        return Errand(allowed=partial(_allowed, voter) if voter else None, **options)
+        allowed = partial(_allowed, voter) if voter else None
+        return Errand(allowed=allowed, entities=tuple(self.encoder.entities_), **options)
 
     def blocks(self, n_queries: int, errand: Errand) -> list[slice]:
         """Cut queries into blocks whose cells, and whose neighbours, are a few megabytes."""
@@ -193,6 +202,21 @@ class ShardedCasebase(_StandIn):
         rows, tables = zip(*self.shards.map(alike, self.shards.firsts), strict=True)
         own = Fingerprints(self.encoder, Table.stack(tables)).find(queries)
         return np.append(np.concatenate(rows), -1)[own]
+
+    def recounted(self, X: Any) -> Ints:
+        encoder, queries = self.encoder, self.encoder.read(X)
+        found = self.shards.map(lambda shard: CounterMatcher(encoder, shard.table).find(queries))
+        pairs = zip(self.shards.firsts, found, strict=True)
+        return np.asarray(np.max([np.where(own < 0, -1, own + first) for first, own in pairs], 0))
+
+    def entity_rows(self, keys: Floats) -> Ints:
+        if np.isnan(keys).all():
+            return np.zeros(keys.shape, np.int64)
+        names = self.encoder.entities_
+        return np.asarray(sum(self.shards.map(lambda shard: shard.entities(names).find(keys)[1])))
+
+    def identified_points(self) -> Any:
+        return _FarPoints(self.shards, self.encoder)
 
     def extended(self, X: Any) -> Self:
         raise TypeError(

@@ -25,7 +25,7 @@ from nearkin.distances.statistics import Over
 from nearkin.models.base import check_k
 from nearkin.models.casebase import Casebase
 from nearkin.models.constraints import Constraints
-from nearkin.models.predictors import Predictor, check_lengths
+from nearkin.models.predictors import Predictor, check_lengths, refuse_target
 from nearkin.models.sharded.casebase import ShardedCasebase
 from nearkin.models.targets import read_labels, read_values, read_weights, target_names
 from nearkin.models.votes import ClassVoter, MeanVoter, Voter
@@ -103,6 +103,8 @@ class _Reader(NamedTuple):
         if len(table) != size:
             raise ValueError(f"It had {size} rows and now has {len(table)}. Fit again.")
         cargo = self.cargo(size, y, weights)[0] if self.has_targets else {}
+        if self.has_targets:
+            refuse_target(self.encoder, table, y)
         if groups is not None:
             cargo["groups"] = np.asarray(groups)
             if len(cargo["groups"]) != size:

@@ -11,12 +11,14 @@ from nearkin.cluster import partitions
 from nearkin.cluster.connection import Parcel, current, given, in_order, ready, relayed, send, task
 from nearkin.cluster.shards import Block, Cargo, Errand, Haul
 from nearkin.distances.points import Points
+from nearkin.exclusion import with_entities
 from nearkin.models.casebase import Progress
 from nearkin.models.explanation import Explanation, building, experience
 from nearkin.models.kernels import needs_beyond
 from nearkin.models.predictors import Predictor
 from nearkin.models.sharded.casebase import Searched, ShardedCasebase, voter_of
 from nearkin.search import Neighbourhood
+from nearkin.table import Table
 from nearkin.table.frames import is_dask
 
 Question = Callable[[Any, Any], Any]
@@ -127,7 +129,11 @@ def _across_shards(model: Any, question: Question, X: Any, errand: Errand) -> An
 
 
 def _encoded(envoy: Parcel, rows: Any) -> Block:
-    return Block(relayed(envoy.value.model.casebase_.encode, rows))
+    model = envoy.value.model
+    queries = relayed(model.casebase_.encode, rows)
+    if model._excludes_entities and model.encoder_.entities_:
+        queries = with_entities(queries, model.encoder_.entity_keys(Table.of(rows)))
+    return Block(queries)
 
 
 def _by_partition(model: Any, question: Question, X: Any) -> Any:
