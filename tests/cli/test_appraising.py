@@ -31,7 +31,7 @@ def test_a_typed_case_is_told_what_the_constraints_need(run, parcels):
 
 def test_the_default_model_shows_that_it_learns_each_treatment(run):
     learned = run("fit sales.csv -t price --use area,town").out
-    assert "number      learned" in learned
+    assert ["area", "number", "learned"] in [line.split() for line in learned.splitlines()]
     assert "z-score" not in learned
     assert "z-score" in run("fit sales.csv -t price --use area,town -k 3").out
 
@@ -42,7 +42,7 @@ def test_one_row_is_too_few(run):
 
 @pytest.mark.parametrize("rule", ["", "--exclude-same id"])
 def test_a_sale_whose_number_lost_its_zeros_is_not_its_own_comparable(run, homes, rule):
-    run(f"fit sales.csv -t price --use area -k 1 -o m.nk {rule}")
+    run(f"fit sales.csv -t price --use id,area -k 1 -o m.nk {rule}")
     sale = homes.row(12, named=True)
     told = run("predict m.nk -", stdin=f"id,area\n0012,{sale['area']}\n12,{sale['area']}\n").table
     assert told["prediction"][0] == told["prediction"][1] != sale["price"]

@@ -124,10 +124,10 @@ def test_a_failure_in_a_late_block_leaves_the_old_output(run, folder, monkeypatc
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 300)
     with open("new.csv", "a") as file:
         file.write("9,x,Ames,huge,2020-01-01,1,no\n")
-    (folder / "out.csv").write_text("old")
+    (folder / "out.csv").write_text("prediction\n1\n")
     before = sorted(os.listdir())
     assert "'huge'" in run("predict plain.nk new.csv -o out.csv", 1).err
-    assert ((folder / "out.csv").read_text(), sorted(os.listdir())) == ("old", before)
+    assert ((folder / "out.csv").read_text(), sorted(os.listdir())) == ("prediction\n1\n", before)
 
 
 def test_a_missing_column_and_a_bad_model_are_named(run, homes, folder):

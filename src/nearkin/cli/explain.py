@@ -70,6 +70,7 @@ def command(
     add up to the prediction.
     """
     from nearkin.cli.common.cases import open_cases, open_model
+    from nearkin.cli.common.formats import as_in_training
     from nearkin.files.writing import output_format, write_records, write_table
 
     check_outputs([output, report], [model_path, table], force)
@@ -96,7 +97,9 @@ def command(
         if as_json or output_format(output or "-") == "json":
             write_records((part.to_dict() for part in told), output or "-")
         elif output:
-            write_table((part.to_frame("polars") for part in told), output)
+            as_text = output_format(output) != "parquet"
+            formats = model.metadata_.get("formats", {}) if as_text else {}
+            write_table((as_in_training(part.to_frame("polars"), formats) for part in told), output)
         else:
             columns = None if all_columns else _SHOWN_COLUMNS
             width = max(60, shutil.get_terminal_size((100, 0)).columns)

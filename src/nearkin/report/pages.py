@@ -12,7 +12,8 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
@@ -22,11 +23,12 @@ from nearkin.errors import quietly
 from nearkin.files.atomic import atomic_write
 from nearkin.grids import Grid, show
 from nearkin.models.explanation import Explanation
-from nearkin.models.explanation.layout import pages
+from nearkin.models.explanation.layout import page_of
 from nearkin.models.own_rows import spelling
 from nearkin.report import plots
 from nearkin.report.findings import Findings
 from nearkin.report.maps import locate, plot_map
+from nearkin.report.privacy import Privacy
 from nearkin.report.style import shorten
 from nearkin.selection.predictions import Predictions
 from nearkin.table import Table
@@ -53,10 +55,11 @@ def write_report(
     by: Any = None,
     target: str | None = None,
     title: str | None = None,
+    show_emails: bool = False,
 ) -> None:
     """Write one page on how good a model is, what it made of the table, and where it goes wrong.
 
-    The page shows some training rows.
+    The page shows some training rows, each under one identifier.
 
     Parameters
     ----------
@@ -76,6 +79,8 @@ def write_report(
         Add the ratio study, as in `evaluate`.
     target, title : str, optional
         What to call the target and the page.
+    show_emails : bool, default=False
+        Show e-mail addresses, which are otherwise hidden.
 
     Examples
     --------
@@ -91,9 +96,11 @@ def write_report(
     with quietly():
         found = Findings(model, X, y, test, predictions, cv, groups, other, ratios, by)
         target = target or ", ".join(found.model.target_names_) or "the target"
+        privacy = Privacy.of(found.model, show_emails)
         _write(
             path,
             "report.html",
+            privacy,
             title=title or f"Predicting {target}",
             target=target,
             found=found,
@@ -101,19 +108,24 @@ def write_report(
             description=(description := found.model.encoder_.summary()),
             columns=_columns(found.model, description._grid()),
             settings=_settings(found.model),
-            misses=_misses(found),
-            disputes=_disputes(found),
-            odd=_odd_rows(found),
-            cases=[case._asdict() | _query(case.explanation, 10) for case in found.cases],
+            misses=_misses(found, privacy.identifier),
+            disputes=_disputes(found, privacy.identifier),
+            odd=_odd_rows(found, privacy.identifier),
+            cases=[case._asdict() | _query(case.explanation, 10, privacy) for case in found.cases],
         )
 
 
 def write_explanations(
-    path: str | os.PathLike[str], explanation: Explanation, *, title: str | None = None
+    path: str | os.PathLike[str],
+    explanation: Explanation,
+    *,
+    title: str | None = None,
+    show_emails: bool = False,
 ) -> None:
     """Write a page for each query, all in one file: its answer, comparables, grid and map.
 
-    Printed, each query starts a new sheet. There may be up to 1,000 queries.
+    Printed, each query starts a new sheet. There may be up to 1,000 queries. Rows are shown under
+    one identifier, and e-mail addresses are hidden unless ``show_emails`` is true.
     """
     if len(explanation) > MOST_PAGES:
         raise ValueError(
@@ -122,21 +134,23 @@ def write_explanations(
         )
     names = ", ".join(getattr(explanation.model, "target_names_", ()))
     usual = "Similar rows" if explanation.predictions is None else "Predictions, with their reasons"
+    privacy = Privacy.of(explanation.model, show_emails)
     _write(
         path,
         "explanations.html",
+        privacy,
         title=title or (f"{names}: {usual.lower()}" if names else usual),
-        cases=[_query(query, 100) for query in explanation],
+        cases=[_query(query, 100, privacy) for query in explanation],
     )
 
 
-def _write(path: str | os.PathLike[str], template: str, **content: Any) -> None:
+def _write(path: str | os.PathLike[str], template: str, privacy: Privacy, **content: Any) -> None:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text, so a glyph that matplotlib's font lacks does no harm.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        page = _templates().get_template(template).render(content)
+        page = _templates().get_template(template).render(content, privacy=privacy)
     with atomic_write(path) as file:
-        file.write(page.encode(errors="replace"))
+        file.write(privacy.text(page).encode(errors="replace"))  # the plots have text too
 
 
 @cache
@@ -148,9 +162,15 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["text"] = lambda value, longest=600: shorten(show(value), longest)
+    templates.filters["text"] = _text
     templates.globals.update(svg=_svg, plots=plots, version=__version__)
     return templates
+
+
+@pass_context
+def _text(context: Context, value: Any, longest: int = 600) -> str:
+    """Return a value as a page shows it. Addresses are hidden before a cut can disguise them."""
+    return shorten(context["privacy"].text(show(value)), longest)
 
 
 def _svg(
@@ -164,9 +184,10 @@ def _svg(
     return Markup(drawing.getvalue()[drawing.getvalue().index("<svg") :])
 
 
-def _query(told: Explanation, columns: int) -> dict[str, Any]:
+def _query(told: Explanation, columns: int, privacy: Privacy) -> dict[str, Any]:
     """Return what the template shows of one query."""
-    (page,) = pages(told, columns)
+    (record,) = told.to_dict()
+    page = page_of(privacy.record(record), privacy.identifier or "", told.outputs, columns)
     if page.lines is None or page.grid is None:
         return {"page": page, "lines": None, "panels": [], "map": None}
     count, (header, rows, _) = len(told.rows), page.grid
@@ -209,31 +230,31 @@ def _columns(model: Any, grid: Grid) -> Grid:
     return Grid([grid.header[0], "share of distance", *grid.header[1:]], rows, (0, 2, 3, 4))
 
 
-def _listing(model: Any, table: Table, rows: Ints, columns: dict[str, Any]) -> Grid:
-    """Return some columns about these rows, after each one's identifier or number."""
-    name = next((name for name in model.encoder_.identifiers_ if name in table), None)
+def _listing(name: str | None, table: Table, rows: Ints, columns: dict[str, Any]) -> Grid:
+    """Return some columns about these rows, after each one's identifier ``name`` or number."""
+    name = name if name is not None and name in table else None
     labels = rows.tolist() if name is None else table[name].take(rows).display()
     cells = ["" if label is None else spelling(label) for label in labels]
     figures = (np.asarray(held).tolist() for held in columns.values())
     return Grid([name or "row", *columns], list(zip(cells, *figures, strict=True)))
 
 
-def _misses(found: Findings) -> Grid:
+def _misses(found: Findings, identifier: str | None) -> Grid:
     told = found.told.take(found.worst[:_LISTED])
     if told.classes is not None:
         told = told.take(told.actual != told.predicted)
     columns = {"actual": told.actual, "predicted": told.predicted}
     if told.probabilities is not None:
         columns["with probability"] = np.array([f"{p:.0%}" for p in told.probabilities.max(1)])
-    return _listing(found.model, found.scored.table, told.row_numbers, columns)
+    return _listing(identifier, found.scored.table, told.row_numbers, columns)
 
 
-def _odd_rows(found: Findings) -> dict[str, Grid]:
+def _odd_rows(found: Findings, identifier: str | None) -> dict[str, Grid]:
     if found.odd is None:
         return {}
     (scores, against), listing = (
         found.odd,
-        partial(_listing, found.model, found.model.casebase_.table),
+        partial(_listing, identifier, found.model.casebase_.table),
     )
     far = scores.top(_LISTED)
     apart = {"outlier factor": scores.factor[far], "k-th distance": scores.distance[far]}
@@ -241,9 +262,9 @@ def _odd_rows(found: Findings) -> dict[str, Grid]:
     return {"outliers": listing(far, apart), "contradicted": listing(against.rows[:_LISTED], said)}
 
 
-def _disputes(found: Findings) -> Grid | None:
+def _disputes(found: Findings, identifier: str | None) -> Grid | None:
     if found.opinion is None:
         return None
     columns = found.opinion.table(_LISTED).to_dict()
     rows = np.array(columns.pop("row"))
-    return _listing(found.model, found.scored.table, rows, columns)
+    return _listing(identifier, found.scored.table, rows, columns)

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.table.spelling import is_value, match_date
 
 _MOST_EXAMPLES = 2000
-_ANY_DECIMALS = 400  # more than any float has
+ANY_DECIMALS = 400  # more than any float has
 _AROUND_DIGITS = re.compile(r"(\D*?)(\d(?:[\d.,'\u2019\s]*\d)?|[.,]\d+)(.*)")
 _MINUS = re.compile("[-(\u2212\u2013]")
 _MONTHS = "January February March April May June July August September October November December"
@@ -40,7 +40,7 @@ class NumberFormat(NamedTuple):
     thousands: str = ""
     group_size: int = 3
     fewest_decimals: int = 0
-    most_decimals: int = _ANY_DECIMALS
+    most_decimals: int = ANY_DECIMALS
 
     @classmethod
     def of(cls, cells: Sequence[str], decimal: str | None) -> Self:

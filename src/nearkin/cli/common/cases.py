@@ -9,12 +9,14 @@ import numpy as np
 import polars as pl
 
 from nearkin.cli.common import console
+from nearkin.cli.common.missing import MissingWords
 from nearkin.cli.common.options import CaseOptions
 from nearkin.cli.common.tables import FILE_ROW, resolve
+from nearkin.cli.common.training_file import open_like, training_file
 from nearkin.distances.points import Ints
 from nearkin.files.layout import unnamed
 from nearkin.files.options import ReadOptions
-from nearkin.files.reading import TableFile, open_table
+from nearkin.files.reading import TableFile
 from nearkin.files.values import Form, ValueReader, clean
 from nearkin.loading import load
 from nearkin.models.constraints import Constraints
@@ -137,10 +139,12 @@ class Cases:
                 f"The table lacks {' and '.join(map(repr, undated))}. To date cases that have not "
                 "happened yet, pass --as-of DATE."
             )
-        self._set = clean(
-            pl.DataFrame({name: [text] for name, text in texts.items()}), reading.gaps
+        training = training_file(model)
+        self._set = pl.DataFrame(
+            {name: [text or None] for name, text in texts.items()}, dict.fromkeys(texts, pl.String)
         )
-        self._typed = self._read(self._typist, self._set)
+        typed_in = clean(self._set, training.with_gaps(reading).gaps, training.levels)
+        self._typed = self._read(self._typist, typed_in)
         self.names = list(dict.fromkeys([*given, *texts]))
         fitted, labels = set(fitted_names(model)), model.encoder_.identifiers_
         # Only the first column is an index if it has no name. The others are usually empty.
@@ -162,16 +166,20 @@ class Cases:
         unmet = dict.fromkeys([*self._asked.rows, *self._asked.identifiers])
         file = table if isinstance(table, TableFile) else None
         whole = table if isinstance(table, pl.DataFrame) else self._set
-        for cells in file.cells() if file else [whole]:
-            cells, numbers = cells.rename(self._renames), np.arange(len(cells)) + start + 1
+        missing = MissingWords()
+        for written in file.written() if file else [whole]:
+            written, numbers = written.rename(self._renames), np.arange(len(written)) + start + 1
+            cells = file.clean(written) if file else self._typed if table is None else written
             start += len(cells)
             if self._asked.rows or self._asked.identifiers:
                 kept = self._picked(cells, numbers, unmet)
-                cells, numbers = cells.filter(kept), numbers[kept]
+                written, cells, numbers = written.filter(kept), cells.filter(kept), numbers[kept]
             if cells.is_empty():
                 continue
             queries = before = self._read(file.values if file else self._typist, cells)
-            cells, queries = _changed(cells, self._set), _changed(queries, self._typed)
+            missing.add(written, queries, self._forms)
+            cells = _changed(file.to_copy(written) if file else written, self._set)
+            queries = _changed(queries, self._typed)
             # A case that is changed or dated anew is still the training row that it was.
             known = before if before.width == queries.width else queries
             own = numbers - 1 if whole is table else self._model.own_rows(known)
@@ -186,6 +194,7 @@ class Cases:
             raise ValueError(
                 f"There is no {what} among the table's {console.counted(start, 'row')}."
             )
+        missing.tell()
         if own_count:
             console.say(
                 f"Note: Found {console.counted(own_count, 'case')} among the training rows. "
@@ -217,7 +226,7 @@ def open_cases(
     if source is None and not asked.values:
         raise click.UsageError("Give a TABLE of cases, or type one in with --set COL=VALUE.")
     if isinstance(source, str):
-        with open_table(source, reading, model.metadata_.get("styles")) as table:
+        with open_like(model, source, reading) as table:
             yield Cases(model, table, reading, asked)
     else:
         yield Cases(model, source, reading, asked)

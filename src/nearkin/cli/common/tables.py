@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from nearkin.cli.common.formats import column_formats
 from nearkin.cli.common.missing import MissingWords
 from nearkin.cli.common.options import ColumnOptions, listed, number
 from nearkin.files.options import ReadOptions
@@ -30,8 +31,8 @@ class Source(NamedTuple):
     settings : dict
         An estimator's ``columns`` argument and its constraints.
     metadata : dict
-        What a model should remember of the file: its ``header``, its spellings' ``styles``, the
-        options for ``reading`` it, and the columns that the user has ``listed`` by name.
+        What a model should remember of the file: its ``header``, its spellings' ``styles`` and
+        ``formats``, the options for ``reading`` it, and the columns that the user ``listed``.
     unlisted : DataFrame or None
         The identifiers that ``--use`` keeps out of a model that is to be saved.
     """
@@ -84,7 +85,8 @@ def read_source(
         ignored = {
             name for name, how in arguments["columns"].items() if how.get("kind") == "ignore"
         }
-        missing.add(table.all_written, frame, (name for name in names if name not in ignored))
+        used = [name for name in frame.columns if name not in ignored]
+        missing.add(table.all_written, frame, used)
         missing.tell()
     header, unlisted = frame.columns, None
     unused -= {name for name in unused if time and fold(name) == fold(time)}
@@ -96,10 +98,11 @@ def read_source(
         header = [f"column_{at}" if name in unused else name for at, name in enumerate(header, 1)]
         for name in unused:
             del arguments["columns"][name]
-    asked = [*columns.use, *(name for name, _ in columns.kinds), *reserved]
+    asked = [*columns.use, *(name for name, _ in columns.kinds)]
     metadata = {
         "header": header,
         "styles": table.values.styles,
+        "formats": column_formats(table, frame, (name for name in used if name in frame)),
         "reading": to_remember(replace(reading, names=tuple(header) if reading.names else ())),
         "listed": resolve(asked, list(dict.fromkeys([*names, *arguments["columns"]]))),
     }

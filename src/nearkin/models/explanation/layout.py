@@ -31,7 +31,7 @@ def pages(told: "Explanation", columns: int | None = 12) -> list[Page]:
     """Return a page for each query, its grid cut to the ``columns`` that matter most."""
     identifiers = told.model.encoder_.identifiers_
     title = identifiers[0] if identifiers else ""
-    return [_page(record, title, told.outputs, columns) for record in told.to_dict()]
+    return [page_of(record, title, told.outputs, columns) for record in told.to_dict()]
 
 
 def as_text(told: "Explanation", queries: int | None, columns: int | None, width: int) -> str:
@@ -65,7 +65,8 @@ def _more(told: "Explanation", shown: int | None) -> str:
     return f"And {len(told) - shown:,} more: pick one with [i], or use to_frame()."
 
 
-def _page(record: Record, title: str, outputs: list[str], columns: int | None) -> Page:
+def page_of(record: Record, title: str, outputs: list[str], columns: int | None) -> Page:
+    """Lay out one query's record. ``title`` names the identifier that labels its rows."""
     notes = [f"* {note}" for note in record["notes"]]
     if not record["neighbours"]:
         return Page(_headline(record, title), notes, None, None, "")

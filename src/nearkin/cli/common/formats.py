@@ -1,0 +1,47 @@
+"""Remember how a training file spelled its numbers and dates, to list its rows in that way."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from nearkin.files.reading import TableFile
+from nearkin.table.formatting import ANY_DECIMALS, DateFormat, NumberFormat
+
+_PROBES = 100
+
+
+def column_formats(table: TableFile, read: pl.DataFrame, names: Iterable[str]) -> dict[str, Any]:
+    """Return, as plain values, the format of each of these columns that is not a plain number."""
+    formats: dict[str, Any] = {}
+    for name in names:
+        dtype, cells = read[name].dtype, table.all_cells[name].drop_nulls()
+        if cells.dtype != pl.String or dtype == pl.String:
+            continue
+        probes = cells.gather_every(len(cells) // _PROBES + 1)
+        if not probes.cast(pl.Float64, strict=False).has_nulls():
+            continue
+        examples = table.to_copy(probes.to_frame()).to_series().to_list()
+        if dtype.is_numeric():
+            number = NumberFormat.of(examples, table.values.style(name, "decimal"))
+            formats[name] = {"number": tuple(number._replace(most_decimals=ANY_DECIMALS))}
+        else:
+            date = DateFormat.of(examples, table.values.style(name, "date_order"))
+            formats[name] = {"date": tuple(date)}
+    return formats
+
+
+def as_in_training(lines: pl.DataFrame, formats: Mapping[str, Any]) -> pl.DataFrame:
+    """Spell the ``value_`` columns of an explanation's table as the training file did."""
+    columns = []
+    for name, saved in formats.items():
+        values = lines.get_column(f"value_{name}", default=None)
+        if values is None or values.dtype in (pl.String, pl.Null):
+            continue
+        if "date" in saved:
+            values = values.cast(pl.Datetime)
+        form = DateFormat(*saved["date"]) if "date" in saved else NumberFormat(*saved["number"])
+        distinct = values.drop_nulls().unique()
+        spelled = pl.Series(list(map(form.write, distinct)), dtype=pl.String)
+        columns.append(values.replace_strict(distinct, spelled, default=None))
+    return lines.with_columns(columns)

@@ -1,0 +1,67 @@
+"""Keep personal details off a page: it shows one identifier, and e-mail addresses only if asked."""
+
+import re
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin.models.explanation.records import Record
+from nearkin.table import Table
+
+_ADDRESS = re.compile(r"(?<![\w.%+'-])[\w.%+'-]+@[\w-]+(?:\.[\w-]*)+")
+_HIDDEN = "(e-mail hidden)"
+_SAMPLED_ROWS = 500
+
+
+class Privacy(NamedTuple):
+    """What a page may show of a model's rows.
+
+    Attributes
+    ----------
+    identifier : str or None
+        The one identifier that labels the rows.
+    hidden : frozenset of str
+        The other identifiers.
+    show_emails : bool
+    """
+
+    identifier: str | None
+    hidden: frozenset[str]
+    show_emails: bool
+
+    @classmethod
+    def of(cls, model: Any, show_emails: bool) -> Self:
+        """Choose the first identifier that may be shown.
+
+        Addresses count as asked for if their column was listed by name on the command line.
+        """
+        count = model.n_samples_fit_
+        rows = model.casebase_.take(np.arange(0, count, count // _SAMPLED_ROWS + 1))
+        listed, identifiers = model.metadata_.get("listed", ()), model.encoder_.identifiers_
+        with_addresses = {name for name in (*identifiers, *listed) if _has_addresses(rows, name)}
+        asked = with_addresses.intersection(listed)
+        withheld = set() if show_emails else with_addresses - asked
+        usable = [name for name in identifiers if name not in withheld]
+        shown = min(usable, key=lambda name: name not in listed, default=None)
+        return cls(shown, frozenset(identifiers) - {shown}, show_emails or bool(asked))
+
+    def text(self, value: Any) -> Any:
+        """Return a value with any address in it hidden, unless addresses are to be shown."""
+        if self.show_emails or not isinstance(value, str) or "@" not in value:
+            return value
+        return _ADDRESS.sub(_HIDDEN, value)
+
+    def record(self, record: Record) -> Record:
+        """Return the record of an explained case, or of a neighbour, as a page may show it."""
+        values = record["values"]
+        shown = {name: self.text(cell) for name, cell in values.items() if name not in self.hidden}
+        record = record | {"values": shown, "identifier": shown.get(self.identifier or "")}
+        if "neighbours" in record:
+            record["neighbours"] = list(map(self.record, record["neighbours"]))
+        return record
+
+
+def _has_addresses(rows: Table, name: str) -> bool:
+    if rows.matrix is not None or name not in rows.names or rows[name].type != "text":
+        return False
+    return any(_ADDRESS.search(str(cell)) for cell in rows[name].display())
