@@ -6,6 +6,7 @@ of arrays from one kernel to another costs nothing, and compiling takes less tim
 
 import hashlib
 import math
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -14,7 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import extending, njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,8 +32,44 @@ def _shared_source() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4)
+
+
+class _CacheFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """A kernel's cache files. One that is empty or damaged is a miss, and is then written again.
+
+    Damaged machine code may well unpickle, and crash when run, so its file ends with a checksum.
+    """
+
+    def _load_index(self) -> Any:
+        try:
+            return super()._load_index()
+        except Exception:  # a damaged pickle can raise any error
+            return {}
+
+    def _dump(self, value: Any) -> bytes:
+        data: bytes = super()._dump(value)
+        return data + _checksum(data)
+
+    def _load_data(self, name: str) -> Any:
+        content = Path(self._data_path(name)).read_bytes()
+        data = content[:-4]
+        return super()._load_data(name) if data and content[-4:] == _checksum(data) else None
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's disk cache, which by itself notices only edits to a kernel's own file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CacheFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Keep machine code for the next run, unless the disk is full or the file is locked."""
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), _shared_source()
