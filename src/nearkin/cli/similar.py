@@ -83,7 +83,7 @@ def command(
     rows = spread.like(source.frame) if spread else source.frame
     k = k or max(1, min(5, len(source.frame) - 1))
     settings = {"scale": "auto", "n_jobs": threads or -1} | source.settings | distance
-    model = nearkin.NearestNeighbors(k, **settings).fit(rows)
+    model = nearkin.NearestNeighbors(k, **settings).fit(rows).excluding_entities()
     model.metadata_ = source.metadata
     own = not queries and (asked.rows or asked.identifiers or not asked.values)
     own_cases = table if spread else source.frame

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any, NamedTuple
 
 import click
@@ -57,7 +58,7 @@ def open_model(path: str, threads: int | None, needs: str = "predict") -> Any:
     model = load(path)
     if not hasattr(model, needs):
         raise ValueError(f"{path!r} holds a {type(model).__name__}, which cannot {needs}.")
-    return model.set_params(n_jobs=threads or -1)
+    return model.set_params(n_jobs=threads or -1).excluding_entities()
 
 
 def fitted_names(model: Any) -> list[str]:
@@ -163,6 +164,8 @@ class Cases:
     def blocks(self, most: int) -> Iterator[Block]:
         """Yield blocks of at most ``most`` cases, then say which were training rows."""
         table, own_count, start = self._table, 0, 0
+        entities, known_count = self._model.encoder_.entities_, 0
+        shared = np.zeros(len(entities), bool)
         unmet = dict.fromkeys([*self._asked.rows, *self._asked.identifiers])
         file = table if isinstance(table, TableFile) else None
         whole = table if isinstance(table, pl.DataFrame) else self._set
@@ -184,6 +187,9 @@ class Cases:
             known = before if before.width == queries.width else queries
             own = numbers - 1 if whole is table else self._model.own_rows(known)
             own_count += int((own >= 0).sum()) * (whole is not table)
+            if entities:
+                others = self._model.entity_rows(queries) > (own >= 0)[:, None]
+                shared, known_count = shared | others.any(0), known_count + int(others.any(1).sum())
             done = file.progress if file else 1.0
             for at in range(0, len(cells), most):
                 part = slice(at, at + most)
@@ -199,6 +205,12 @@ class Cases:
             console.say(
                 f"Note: Found {console.counted(own_count, 'case')} among the training rows. "
                 "No case is its own neighbour."
+            )
+        if known_count:
+            names = " or ".join(map(repr, compress(entities, shared)))
+            console.say(
+                f"Note: For {console.counted(known_count, 'case')}, the training rows with the "
+                f"same {names} are left out, as a case is not its own evidence."
             )
 
     def _read(self, reader: ValueReader, cells: pl.DataFrame) -> pl.DataFrame:

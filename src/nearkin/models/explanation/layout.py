@@ -72,17 +72,40 @@ def page_of(record: Record, title: str, outputs: list[str], columns: int | None)
         return Page(_headline(record, title), notes, None, None, "")
     line = record["neighbours"][0]
     legend = "In brackets: the column's share of the distance." if "shares" in line else ""
-    if line.get("adjustments"):
+    if signed := record.get("signed_class"):
+        notes.insert(0, _vote_in_steps(record, signed))
+        legend += f"\nSigned: what the difference adds to the probability of {show(signed)}."
+    elif line.get("adjustments"):
         legend += " Signed: the adjustment for the difference."
-    # Of many classes, show those with the most votes. The winner's adjustments go in the grid.
+    # Of many classes, show those with the most votes.
     if "probabilities" in record:
         votes = record["probabilities"]
         outputs = sorted(
             votes, key=lambda name: (name != str(record["prediction"]), -(votes[name] or 0))
         )
         outputs = [name for name in outputs if votes[name]][:_MOST_OUTPUTS]
-    lines, grid = _lines(record, title, outputs), _grid(record, title, outputs, columns)
+    lines, grid = (
+        _lines(record, title, outputs),
+        _grid(record, title, [signed] if signed else outputs, columns),
+    )
     return Page(_headline(record, title), notes, lines, grid, legend)
+
+
+def _vote_in_steps(record: Record, name: str) -> str:
+    """Say how a class's share of the neighbours' vote became its probability."""
+    raw, final = record["unadjusted_votes"][name], record["probabilities"][name]
+    base, counts = record["base_rate"], record["class_counts"]
+    adjusted = final
+    if base and base["weight"] < 1:
+        adjusted = (final - base["contribution"][name]) / (1 - base["weight"])
+    text = (
+        f"{name} is the class of {counts[name]:,} of the {sum(counts.values()):,} neighbours, with "
+        f"{_percent(raw)} of their weighted vote. Adjusting for how they differ from this case "
+        f"adds {100 * (adjusted - raw):+.1f} points"
+    )
+    if abs(final - adjusted) >= 0.0005:
+        text += f", and smoothing towards the base rate {100 * (final - adjusted):+.1f}"
+    return f"{text}, which gives a probability of {_percent(final)}."
 
 
 def _headline(record: Record, title: str) -> str:
@@ -96,7 +119,9 @@ def _headline(record: Record, title: str) -> str:
     if isinstance(answer, dict):
         return f"{text}: " + ", ".join(f"{key} {show(value)}" for key, value in answer.items())
     if "probabilities" in record:
-        text += f": {answer}, with {_percent(record['probabilities'].get(str(answer)))} of the vote"
+        share = _percent(record["probabilities"].get(str(answer)))
+        adjusted = "unadjusted_votes" in record
+        text += f": {answer}, with {f'probability {share}' if adjusted else f'{share} of the vote'}"
     else:
         text += f": {show(answer)}"
     level = f"{100 * record.get('coverage', 0):g}%"
