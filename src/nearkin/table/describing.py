@@ -65,7 +65,7 @@ class Description:
         """A sentence for each column that may be of another kind than was guessed."""
         return [f"{row['column']!r} {row['hint']}" for row in self.rows if row["hint"]]
 
-    def to_frame(self, library: str = "polars") -> Any:
+    def to_frame(self, library: str | None = None) -> Any:
         """Return the rows as a frame of ``"polars"``, ``"pandas"`` or ``"pyarrow"``."""
         rows = [row | {"levels": _shown(row["levels"])} for row in self.rows]
         return Table.of(rows).to_frame(library)

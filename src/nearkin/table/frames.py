@@ -5,7 +5,7 @@ quickest way to codes. Every other library is read through narwhals.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from nearkin.table.column import LARGEST_EXACT, Column
 from nearkin.table.levels import Levels
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _NARROW = 32
 _SHORT = 2048  # rows of text that Python codes sooner than a library is called
@@ -94,6 +97,8 @@ def _first_pandas_row(frame: Any) -> Any:
 
 def _from_pandas(array: Any, name: object) -> Column:
     dtype = array.dtype
+    if hasattr(dtype, "pyarrow_dtype") and (column := _from_arrow(array.__arrow_array__(), name)):
+        return column
     if dtype.name == "category":
         distinct = _from_pandas(array.categories.array, name)
         return Column.coded(array.codes, distinct, bool(dtype.ordered))
@@ -116,6 +121,26 @@ def _from_pandas(array: Any, name: object) -> Column:
     if inner.type == "number" and values is not inner.values and _may_be_rounded(values):
         return Column.of(array.to_numpy(object), name)
     return Column(inner.type, values[codes])
+
+
+def _from_arrow(chunks: "pa.ChunkedArray", name: object) -> Column | None:
+    """Convert Arrow's dictionaries and string views, or return None for any other type."""
+    import pyarrow as pa
+
+    if pa.types.is_string_view(chunks.type):
+        return _from_text(nw.from_native(chunks.cast(pa.large_string()), series_only=True))
+    if not pa.types.is_dictionary(chunks.type):
+        return None
+    parts = [
+        Column.coded(
+            part.indices.cast(pa.int32()).fill_null(-1).to_numpy(),
+            Column.of(part.dictionary.to_pylist(), name),
+            chunks.type.ordered,
+        )
+        for part in chunks.chunks or [chunks.combine_chunks()]
+    ]
+    whole = Column.stack(parts) if len(parts) > 1 else parts[0]
+    return whole._replace(levels=Levels(whole.levels.values, chunks.type.ordered))
 
 
 def _may_be_rounded(values: NDArray[Any]) -> bool:
@@ -145,10 +170,9 @@ def _has_one_dtype(frame: nw.DataFrame[Any]) -> bool:
 
 
 def _first_row(frame: nw.DataFrame[Any]) -> Any:
-    cells = frame.row(0)
-    if frame.implementation.is_polars():
-        return cells
-    return [getattr(cell, "as_py", lambda cell=cell: cell)() for cell in cells]
+    if frame.implementation.is_pyarrow():
+        return [column[0].as_py() for column in frame.to_native().columns]
+    return frame.row(0)
 
 
 def _is_plain_integer(dtype: Any) -> bool:
@@ -156,15 +180,15 @@ def _is_plain_integer(dtype: Any) -> bool:
 
 
 def _from_series(series: nw.Series[Any]) -> Column:
+    if series.implementation.is_pyarrow() and (
+        column := _from_arrow(series.to_native(), series.name)
+    ):
+        return column
     dtype = series.dtype
     if isinstance(dtype, nw.Enum):
         return _coded(series.cast(nw.String), list(dtype.categories), ordered=True)
     if dtype == nw.Categorical:
-        text = series.cast(nw.String)
-        if series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
-            levels = series.to_native().combine_chunks().dictionary.cast("string").to_pylist()
-            return _coded(text, levels, ordered=True)
-        series, dtype = text, text.dtype
+        series, dtype = series.cast(nw.String), nw.String()
     if dtype == nw.String:
         return _from_text(series)
     if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration, nw.Boolean):

@@ -6,14 +6,14 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin.compiling import aligned
 from nearkin.errors import unknown
-from nearkin.table.column import LARGEST_EXACT, Column, to_dates
+from nearkin.table.column import LARGEST_EXACT, Column
+from nearkin.table.export import Cells, build_frame
 from nearkin.table.frames import Frame, is_dask, open_frame, read_column
 from nearkin.table.spelling import fold
 from nearkin.threads import run_tasks, shares
@@ -256,19 +256,10 @@ class Table:
         """Return each column as a list of Python values, with None for a gap."""
         return {name: self.column(at).display() for at, name in enumerate(self.names)}
 
-    def to_frame(self, library: str = "polars") -> Any:
-        """Return a frame of ``"polars"``, ``"pandas"`` or ``"pyarrow"``."""
-        backend: Any = library
-        series = {}
-        for position, name in enumerate(self.names):
-            column = self.column(position)
-            values = to_dates(column.values) if column.type == "date" else column.values
-            plain = column.type != "text" and not column.gaps().any()
-            typed = plain or (library == "pandas" and column.type != "text")
-            series[name] = nw.new_series(
-                name, values if typed else column.display(), backend=backend
-            )
-        return nw.from_dict(series, backend=backend).to_native()
+    def to_frame(self, library: str | None = None) -> Any:
+        """Return a frame of ``"pandas"``, ``"polars"``, ``"pyarrow"`` or `default_library`."""
+        columns = {name: Cells.of(self.column(at)) for at, name in enumerate(self.names)}
+        return build_frame(columns, library)
 
     def state(self) -> dict[str, Any]:
         """Return the table as nested dicts of JSON values and arrays."""

@@ -1,14 +1,13 @@
-"""An explanation as plain data: one record per query, or one frame row per line."""
+"""An explanation as plain data: one record per query."""
 
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.distances.adaptive import reranks
 from nearkin.distances.points import Floats, Ints
-from nearkin.errors import listing, unknown
+from nearkin.errors import listing
 from nearkin.models.constraints import Constraints
 from nearkin.table import Column, Table
 from nearkin.table.column import for_json
@@ -17,8 +16,6 @@ if TYPE_CHECKING:
     from nearkin.models.explanation.result import Explanation
 
 Record = dict[str, Any]
-
-_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def records(told: "Explanation") -> list[Record]:
@@ -112,104 +109,6 @@ def _entities_left_out(names: list[str], counts: Ints) -> str:
         if count
     ]
     return f"Left out, as a case is not its own evidence: {'; '.join(parts)}."
-
-
-def frame(told: "Explanation", library: str | None) -> Any:
-    """Return one row per neighbour, rest line and base-rate line, grouped by query."""
-    import polars as pl
-
-    def spread(stem: str, values: Floats) -> dict[str, Floats]:
-        one = told.classes is None and values.shape[1] == 1
-        names = [stem] if one else [f"{stem}_{output}" for output in told.outputs]
-        return dict(zip(names, values.T, strict=True))
-
-    def labels(values: NDArray[Any]) -> pl.Series:
-        return pl.Series(
-            list(map(for_json, values)) if values.dtype == object else values, strict=False
-        )
-
-    def part(line: str, at: NDArray[Any], **columns: Any) -> pl.DataFrame:
-        return pl.DataFrame(
-            {"at": at, "line": pl.Series([line] * len(at), dtype=pl.String)} | columns
-        )
-
-    identifiers = told.model.encoder_.identifiers_
-    columns: dict[str, Any] = {"row": told.rows, "count": np.ones(len(told.rows), np.int64)}
-    distinct, repeats = _comparables(told)
-    values = pl.DataFrame() if distinct.is_sparse else distinct.to_frame("polars")[repeats]
-    columns |= {f"neighbour_{name}": values[name] for name in identifiers}
-    columns |= {"distance": told.distances, "weight": told.weights}
-    if told.classes is not None:
-        columns["target"] = labels(told.classes).gather(told.targets.argmax(1))
-    else:
-        columns |= spread("target", told.targets)
-    if told.adjustments is not None:
-        columns |= spread("adjusted_target", told.adjusted)
-        if told.classes is None:
-            columns |= spread("net_adjustment_percent", told.net_adjustment)
-            columns |= spread("gross_adjustment_percent", told.gross_adjustment)
-    columns |= spread("contribution", told.contributions)
-    columns |= {f"value_{name}": values[name] for name in values.columns if name not in identifiers}
-    if told.shares is not None:
-        columns |= {f"share_{name}": told.shares[:, at] for at, name in enumerate(told.columns)}
-    if told.adjustments is not None:
-        for at, name in enumerate(told.adjustment_names):
-            columns |= spread(f"adjustment_{name}", told.adjustments[:, at])
-
-    rest, cut = told.rest, np.flatnonzero(told.rest.rows)
-    adds = spread("contribution", rest.contributions[cut])
-    parts = [
-        part("neighbour", told.owners, **columns),
-        part("rest", cut, count=rest.rows[cut], weight=rest.weights[cut], **adds),
-        part("none", np.flatnonzero(told.found == 0)),
-    ]
-    if told.base_weights is not None and told.base_rate is not None:
-        some = np.flatnonzero(told.found)
-        adds = spread("contribution", np.outer(told.base_weights[some], told.base_rate))
-        parts.append(part("base_rate", some, weight=told.base_weights[some], **adds))
-    lines = parts[0]
-    if any(map(len, parts[1:])):
-        lines = pl.concat(parts, how="diagonal_relaxed").sort("at", maintain_order=True)
-
-    given = [name for name in identifiers if name in told.cases.names]
-    heads: dict[str, Any] = {"query": told.query_numbers}
-    heads |= {f"query_{name}": told.cases.select([name]).to_frame("polars")[name] for name in given}
-    if told.classes is not None and told.predictions is not None:
-        heads |= {"prediction": labels(told.predictions)} | spread("probability", told.answers)
-    else:
-        heads |= spread("prediction", told.answers)
-    if told.intervals is not None:
-        heads |= {"lower": told.intervals[:, 0], "upper": told.intervals[:, 1]}
-    raised = np.column_stack(list(told.flags.values())).tolist()
-    heads["flags"] = pl.Series(
-        [" ".join(name for name, up in zip(told.flags, row, strict=True) if up) for row in raised],
-        dtype=pl.String,
-    )
-    whole = pl.DataFrame(heads)[lines["at"]].hstack(lines.drop("at"))
-    unknowns = [one for one in whole if one.dtype.is_float() and one.is_nan().any()]
-    whole = whole.with_columns(one.fill_nan(None) for one in unknowns)
-    given_as = told.request.library
-    return _convert(whole, library or (given_as if given_as in _LIBRARIES else "polars"))
-
-
-def _convert(whole: Any, library: str) -> Any:
-    if library == "polars":
-        return whole
-    if library == "pyarrow":
-        return whole.to_arrow()
-    if library != "pandas":
-        raise unknown("library", library, _LIBRARIES)
-    import pandas as pd
-
-    def convert(column: Any) -> Any:
-        if not (column.dtype.is_integer() and column.null_count()):
-            return column.to_numpy()
-        # Floats would round a long identifier.
-        return pd.arrays.IntegerArray(
-            column.fill_null(0).to_numpy(writable=True), column.is_null().to_numpy()
-        )
-
-    return pd.DataFrame({column.name: convert(column) for column in whole})
 
 
 def _comparables(told: "Explanation") -> tuple[Table, Ints]:

@@ -225,9 +225,9 @@ class Explanation:
         """Return a frame with one row per line; a query's contributions add up to its prediction.
 
         ``library`` is ``"pandas"``, ``"polars"`` or ``"pyarrow"``: by default that of the
-        queries, and Polars for an array.
+        queries. For an array it is pandas, if that is installed and Polars is not imported.
         """
-        from nearkin.models.explanation.records import frame
+        from nearkin.models.explanation.frame import frame
 
         return frame(self, library)
 

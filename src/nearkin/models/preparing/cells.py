@@ -168,6 +168,9 @@ def _patched_pandas(series: Any, patch: Patch) -> Any:
     import pandas as pd
 
     dtype, array = series.dtype, series.array.copy()
+    if isinstance(dtype, pd.ArrowDtype) and dtype.name.startswith(("dictionary", "string_view")):
+        filled = _patched_arrow(array.__arrow_array__().combine_chunks(), patch)
+        return pd.Series(pd.arrays.ArrowExtensionArray(filled), series.index)
     if isinstance(dtype, pd.SparseDtype):  # which cannot be written to
         dense = _patched_pandas(series.sparse.to_dense(), patch)
         return dense.astype(dtype) if dense.dtype == dtype.subtype else dense
@@ -228,10 +231,16 @@ def _patched_arrow(array: Any, patch: Patch) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    # Arrow cannot take rows from string views, so they are patched as plain strings.
+    if pa.types.is_string_view(array.type):
+        return _patched_arrow(array.cast(pa.large_string()), patch).cast(array.type)
     if pa.types.is_dictionary(array.type):
-        plain = _patched_arrow(array.dictionary_decode(), patch)
-        levels = pc.unique(pa.concat_arrays([array.dictionary.cast(plain.type), plain.drop_null()]))
+        viewed = pa.types.is_string_view(array.type.value_type)
+        known = array.dictionary.cast(pa.large_string()) if viewed else array.dictionary
+        plain = _patched_arrow(known.take(array.indices), patch)
+        levels = pc.unique(pa.concat_arrays([known.cast(plain.type), plain.drop_null()]))
         codes = pc.index_in(plain, levels).cast(array.type.index_type)
+        levels = levels.cast(pa.string_view()) if viewed else levels
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=array.type.ordered)
     cells = patch.cells(_example(pa.chunked_array([array]), patch))
     new = pa.array(cells.tolist() if cells.dtype == object else cells)

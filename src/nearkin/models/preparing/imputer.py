@@ -42,7 +42,7 @@ class Imputation(NamedTuple):
     ----------
     table : as from ``transform``, without indicators
     audit : frame or None
-        A line for each gap, in the library of the input (Polars for an array): ``row``,
+        A line for each gap, in the library of the input, if that is a frame: ``row``,
         ``column``, ``value``, ``source``, the number of ``donors``, and the nearest k as
         ``donor_1``, ``distance_1`` and so on. Rows count from 0, with ``_id`` beside each where
         the table has an identifier. ``source`` is "neighbours", or for a fallback "class",
@@ -324,9 +324,14 @@ def _in_fitted_order(result: Any, imputer: KNNImputer) -> Any:
 
 
 def _as_array(table: Table) -> Any:
-    return table.to_frame().to_numpy() if table.matrix is None else table.matrix
+    if table.matrix is not None:
+        return table.matrix
+    columns = [table.column(at) for at in range(table.shape[1])]
+    if all(column.type == "number" for column in columns):
+        return np.column_stack([column.values for column in columns])
+    return np.column_stack([np.array(column.display(), object) for column in columns])
 
 
-def _library(X: Any) -> str:
+def _library(X: Any) -> str | None:
     frame = nw.from_native(X, pass_through=True)
-    return str(frame.implementation) if isinstance(frame, nw.DataFrame) else "polars"
+    return str(frame.implementation) if isinstance(frame, nw.DataFrame) else None
