@@ -128,3 +128,10 @@ def test_a_workbooks_dates_and_numbers_gain_no_digits(run):
             sheet.write_row(at, 0, row)
     expected = "on,v,x\n2024-01-01,1.234,1\n2024-01-03,2.5,3\n2024-01-02,1.867,2\n"
     assert run("impute t.xlsx").out == expected
+
+
+def test_the_header_comes_out_as_it_went_in(run):
+    Path("t.csv").write_text(",a  b ,c\n0,1,2\n1,3,\n")
+    for _ in range(2):
+        run("impute t.csv -o out.csv")
+    assert cells(Path("out.csv").read_text())[1] == {"": "1", "a  b ": "3", "c": "2"}

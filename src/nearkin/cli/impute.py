@@ -105,7 +105,9 @@ def command(
     if donors:
         frame, written = read_like(imputer, table, reading)
     if not force:
-        check_same_table(output, written.cells.rename(written.renamed).columns, len(frame))
+        check_same_table(
+            output, [written.renamed.get(name, name) for name in frame.columns], len(frame)
+        )
     with console.progress("Imputing") as advance:
         done = imputer.impute(frame, audit=bool(audit), progress=advance)
     written = written.filled(frame, done.table)

@@ -45,12 +45,15 @@ class Layout(NamedTuple):
         Whether the names are the file's own.
     valued : list of int
         The columns that hold numbers or dates.
+    header : sequence of str
+        The header's cells as written, if the names come from them.
     """
 
     names: list[str]
     above: int
     named: bool
     valued: list[int]
+    header: Sequence[str] = ()
 
 
 def is_blank(cells: Sequence[str]) -> bool:
@@ -105,7 +108,8 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
         if len(table) > 2 and _is_units(table[1].cells, valued):
             above = table[1].end
             notice(f"Line {table[1].line} holds units or labels and no values, so it is left out.")
-        return Layout(_names(options.names or first.cells, len(first.cells)), above, True, valued)
+        named = _names(options.names or first.cells, len(first.cells))
+        return Layout(named, above, True, valued, () if options.names else first.cells)
     names: Sequence[str] = options.names
     if not names and options.header is None:
         before = [row.cells for row in rows if row.end == first.line - 1]
@@ -135,9 +139,7 @@ def without_comments(
             cells = cells.filter(~pl.int_range(pl.len()).is_in(list(comments)))
         yield cells, progress
     if count:
-        notice(
-            f"Rows that begin with '# ' and do not fit are comments: {count:,} left out."
-        )
+        notice(f"Rows that begin with '# ' and do not fit are comments: {count:,} left out.")
 
 
 def notice(message: str) -> None:

@@ -1,6 +1,7 @@
 """Read a table as people save it, whole or in blocks. The format is told from the content."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -79,6 +80,16 @@ class TableFile:
         """Whether the file's text is in a form of Unicode, so that it needs no ``encoding``."""
         source = self._source
         return not isinstance(source, Delimited) or source.encoding.lower().startswith("utf")
+
+    @property
+    def header(self) -> dict[str, str]:
+        """Each column's header cell as written, where that tells the columns apart."""
+        cells = () if isinstance(self._source, pl.LazyFrame) else self._source.layout.header
+        counts = Counter(cells)
+        written = {
+            name: cell for name, cell in zip(self.names, cells, strict=False) if counts[cell] == 1
+        }
+        return {name: written.get(name, name) for name in self.names}
 
     def written(self) -> Iterator[pl.DataFrame]:
         """Yield blocks of rows as the file has them: text, but for Parquet's own types."""

@@ -48,8 +48,13 @@ def check_same_table(name: str, columns: Collection[str], n_rows: int) -> None:
     path = Path(name)
     if name == "-" or not path.is_file() or not path.stat().st_size:
         return
-    if _columns(path) != set(columns) or _count_rows(path) != n_rows:
+    if _proper(_columns(path)) != _proper(columns) or _count_rows(path) != n_rows:
         raise refusal(name, "holds another table")
+
+
+def _proper(names: Collection[str]) -> set[str]:
+    """Return the names as they read back from a file, without those of unnamed columns."""
+    return {" ".join(name.split()) for name in names if not re.fullmatch(r"\s*|Unnamed: \d+", name)}
 
 
 def _json_head(path: Path) -> str | None:

@@ -27,7 +27,7 @@ class Written(NamedTuple):
         Under the names that the typed table has.
     file : TableFile
     renamed : dict
-        The file's own name for each column that has another in ``cells``.
+        The file's own name for columns of ``cells``.
     """
 
     cells: pl.DataFrame
@@ -54,7 +54,7 @@ class Written(NamedTuple):
         cells = self.cells
         if (as_json or output_format(path) in ("json", "parquet")) and not self.file.has_types:
             cells = with_exact_types(cells, self.file.options.gaps)
-        return cells.rename(self.renamed)
+        return cells.rename(self.renamed, strict=False)
 
     def _spelled(self, values: pl.Series, cells: pl.Series) -> list[str]:
         if values.dtype == pl.String:
@@ -73,7 +73,7 @@ def read_whole(
     with open_table(path, reading) as table:
         source = read_source(table, reading, columns, reserved)
         names = source.metadata["header"]
-        written = Written(table.to_copy(pick(table.all_written, names)), table, {})
+        written = Written(table.to_copy(pick(table.all_written, names)), table, table.header)
         return source._replace(frame=pick(source.frame, names)), written
 
 
@@ -87,5 +87,7 @@ def read_like(model: Any, path: str, reading: ReadOptions) -> tuple[pl.DataFrame
     missing = MissingWords()
     missing.add(written, frame, used)
     missing.tell()
-    own_names = {new: old for old, new in renames.items() if table.named}
+    own_names = {
+        renames.get(name, name): cell for name, cell in table.header.items() if table.named
+    }
     return frame, Written(table.to_copy(written), table, own_names)
