@@ -8,10 +8,11 @@ import numpy as np
 from nearkin.auto.grid import Mask
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.copies import repeats
+from nearkin.models.folds import FOLDS, deal_folds
 from nearkin.models.grouping import connect
 from nearkin.models.targets import read_groups
 from nearkin.search import Index, Neighbourhood, Rule
-from nearkin.selection.resampling import FOLDS, TimeOrder, deal_folds
+from nearkin.selection.resampling import TimeOrder
 
 
 class Fold(NamedTuple):

@@ -18,10 +18,12 @@ from nearkin.models.preparing.odd_rows import (
 )
 from nearkin.models.reranking import most_neighbours
 from nearkin.selection.curve import Curve
-from nearkin.selection.evaluating import evaluate, fitted_model, predict_fairly
+from nearkin.selection.evaluating import evaluate
+from nearkin.selection.training_rows import fitted_model, predict_fairly
 from nearkin.selection.importance import Importance, filter_importance, permutation_importance
 from nearkin.selection.opinion import Opinion, second_opinion
 from nearkin.selection.predictions import Predictions, out_of_fold
+from nearkin.selection.resampling import ShuffledFolds
 from nearkin.selection.study import Study, recode
 from nearkin.selection.trials import is_plain
 from nearkin.selection.tuning import KNNSearchCV
@@ -75,7 +77,7 @@ class Findings:
             kind = type(self.model).__name__
             raise TypeError(f"A report needs a nearkin classifier or regressor; got {kind}.")
         self.X, self.y, self.test, self.groups, self.other = X, y, test, groups, other
-        self.cv = cv if isinstance(cv, str | int | None) or hasattr(cv, "split") else list(cv)
+        self.cv = cv if isinstance(cv, str) or not np.iterable(cv) else list(cv)
         self.table = Table.of(X)
         self.scored = Study.of(self.model, *(test or (self.table, y)))
         self.missing: dict[str, str] = {}
@@ -114,7 +116,9 @@ class Findings:
         largest = max(1, min(max(30, 2 * k), len(self.table) // 3, most_neighbours(self.model)))
         grid = {"n_neighbors": np.union1d(np.geomspace(1, largest, 15).round().astype(int), k)}
         scoring = "neg_root_mean_squared_error" if self.told.classes is None else "accuracy"
-        cv = "loo" if self.cv is None and self.groups is None else self.cv
+        cv = ShuffledFolds(self.cv) if isinstance(self.cv, int) else self.cv
+        alone = self.groups is None and self.told.groups is None and self.told.folds is None
+        cv = "loo" if cv is None and alone and self.test is None else cv
         search = KNNSearchCV(self.model, grid, scoring=scoring, cv=cv, refit=False, progress=False)
         search.fit(self.table, self.y, self.groups, self.model.voter_.row_weights)
         assert search.curve_ is not None

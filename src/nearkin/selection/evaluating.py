@@ -13,12 +13,15 @@ from nearkin.distances.points import Floats, Ints
 from nearkin.errors import listing
 from nearkin.grids import show
 from nearkin.models.predictors import Predictor
-from nearkin.models.targets import class_code, label_array, read_labels, read_values
+from nearkin.models.targets import class_code, label_array, read_labels, read_values, target_names
 from nearkin.models.votes import ClassVoter, MeanVoter, read_target
-from nearkin.selection.evaluation import Evaluation
+from nearkin.selection.evaluation import Evaluation, with_margin
 from nearkin.selection.predictions import Predictions, out_of_fold
+from nearkin.selection.training_rows import predict_fairly
+from nearkin.selection.margins import bootstrap_margins
 from nearkin.selection.ratios import ratio_study
 from nearkin.selection.scores import (
+    roc_area,
     Answers,
     class_area,
     class_scores,
@@ -29,7 +32,7 @@ from nearkin.selection.scores import (
 from nearkin.selection.study import Study, recode, with_classes
 from nearkin.table import Column, Table
 
-_MOST_CLASSES = 5000
+from nearkin.selection.summaries import describe_later, score_classes, score_values
 
 
 def evaluate(
@@ -57,7 +60,7 @@ def evaluate(
         A row that a nearkin model was trained on is not its own evidence.
     y : the targets of ``X``
     cv, groups : optional
-        As in `KNNSearchCV`. With either, copies of the model are fitted and scored out of fold.
+        As in `out_of_fold`. With either, copies of the model are fitted and scored out of fold.
     positive : label, optional
         The class that counts as the event. By default the model's, or the second of two.
     ratios : bool, default=False
@@ -89,11 +92,11 @@ def evaluate(
     elif hasattr(model, "fit"):
         table = Table.of(X)
         if cv is None and groups is None:
-            told = predict_fairly(model, X, y)
+            told = replace(predict_fairly(model, X, y), target_names=target_names(y))
         else:
             told = out_of_fold(model, X, y, cv=cv, groups=groups)
     else:
-        told = _given(model, X, probabilities, classes)
+        told = replace(_given(model, X, probabilities, classes), target_names=target_names(model))
 
     if told.classes is None:
         answered = np.isfinite(np.column_stack([told.predicted]).astype(float)).all(1)
@@ -103,7 +106,11 @@ def evaluate(
         raise ValueError(f"None of the {len(answered)} rows has a prediction to score.")
     members = _groups(by, table, told)
     told = replace(told.take(answered), positive=told.positive if positive is None else positive)
-    result = _of_values(told) if told.classes is None else _of_classes(told, told.classes)
+    result = score_values(told) if told.classes is None else score_classes(told, told.classes)
+    result.notes[:0] = told.notes
+    if told.later is not None:
+        later = evaluate(told.later, positive=told.positive)
+        result = replace(result, summary=f"{result.summary} {describe_later(later)}", later=later)
     if unanswered := int((~answered).sum()):
         result.notes.append(
             f"{unanswered:,} of {len(answered):,} rows have no prediction and are left out."
@@ -114,60 +121,6 @@ def evaluate(
         members = members and members.take(told.row_numbers)
         result.ratios.extend(ratio_study(told.actual, told.predicted, members))
     return replace(result, unanswered=unanswered)
-
-
-def fitted_model(model: Any) -> Any:
-    """Return the fitted model, or the one that a search has chosen."""
-    check_is_fitted(model)
-    return getattr(model, "best_estimator_", model)
-
-
-def predict_fairly(model: Any, X: Any, y: Any) -> Predictions:
-    """Return a fitted model's predictions, without letting a training row speak for itself."""
-    chooser, model = model, fitted_model(model)
-    queries = X
-    if isinstance(model, Pipeline) and isinstance(model[-1], Predictor):
-        queries, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
-    study = Study.of(model, queries, y)
-    rows = np.arange(len(study.actual))
-    if not isinstance(model, Predictor):
-        return Predictions.of(study, rows, study.ask(model, X, rows), model, "rows")
-    own, source = model.own_rows(study.table), "rows that it has not seen"
-    seen = int((own >= 0).sum())
-    queries = study.table
-    if seen and hasattr(type(chooser), "held_out_"):
-        # It learnt from these targets, so leaving a row out of the search is not enough.
-        if seen == len(rows):
-            return _held_out(chooser, study, own) or out_of_fold(chooser, X, y)
-        rows = np.flatnonzero(own < 0)
-        queries, own = queries.take(rows), own[rows]
-        source += f" ({seen:,} training rows are left out)"
-    elif seen == len(rows):
-        source = "training rows, each predicted without itself"
-    elif seen:
-        source = f"rows ({seen:,} are training rows, each predicted without itself)"
-    told = Predictions.of(study, rows, study.ask(model, queries, rows, own), model, source)
-    voter = model.voter_
-    if isinstance(voter, ClassVoter):
-        counts = np.bincount(voter.labels, voter.row_weights, study.width)
-        return replace(told, baseline=counts / counts.sum())
-    assert isinstance(voter, MeanVoter)
-    return replace(told, baseline=np.average(voter.targets, 0, voter.row_weights))
-
-
-def _held_out(chooser: Any, study: Study, own: Ints) -> Predictions | None:
-    """Return the held-out predictions among these training rows; None if their targets differ."""
-    held: Predictions = chooser.held_out_
-    asked = np.full(fitted_model(chooser).n_samples_fit_, -1)
-    asked[own] = np.arange(len(own))
-    held = held.take(asked[held.row_numbers] >= 0)
-    if not len(held.actual):
-        raise ValueError(
-            f"The model learnt from all {len(own)} of these rows, so a score on them would flatter "
-            "it. Evaluate it on new rows, or on its whole training table."
-        )
-    rows = asked[held.row_numbers]
-    return replace(held, rows=rows) if np.array_equal(study.targets(rows), held.actual) else None
 
 
 def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predictions:
@@ -230,125 +183,3 @@ def _groups(by: Any, table: Table | None, told: Predictions) -> Column | None:
     return column
 
 
-def _of_classes(told: Predictions, classes: NDArray[Any]) -> Evaluation:
-    n_rows, width = len(told.actual), len(classes)
-    if width > _MOST_CLASSES:
-        raise ValueError(
-            f"There are {width:,} classes, and at most {_MOST_CLASSES:,} can be evaluated. "
-            "If the targets are values, give the predictions as floats."
-        )
-    positive = classes[-1 if told.positive is None else class_code(told.positive, classes)]
-    actual, decided = recode(told.actual, classes), recode(told.predicted, classes)
-    counts = np.bincount(actual, minlength=width)
-    shares = counts / n_rows if told.baseline is None else told.baseline
-    trivial = np.broadcast_to(shares, (1, n_rows, width))
-    outputs = trivial if told.probabilities is None else told.probabilities[None]
-    answers = Answers(actual, outputs, decided[None], np.ones(n_rows))
-    named = class_scores(width, width - 1)
-
-    def score(answers: Answers) -> dict[str, float]:
-        scores = {name: named[name](answers) for name in ("accuracy", "balanced_accuracy", "kappa")}
-        if told.probabilities is not None:
-            present = np.flatnonzero(counts)
-            scored = present[-1:] if width == 2 else present
-            scores["roc_auc"] = np.mean([class_area(answers, code) for code in scored], axis=0)
-            scores["log_loss"] = -named["neg_log_loss"](answers)
-            scores["brier"] = -named["neg_brier_score"](answers)
-        return {name: value.item() for name, value in scores.items()}
-
-    scores = score(answers)
-    baseline = score(
-        answers._replace(outputs=trivial, decided=np.full((1, n_rows), shares.argmax()))
-    )
-    _, predicted, hits = class_totals(answers)[:, 0]
-    sensitivity = ratio(hits, counts)
-    specificity = 1 - ratio(predicted - hits, n_rows - counts)
-
-    notes = []
-    if (never := (predicted == 0) & (counts > 0)).any():
-        lost = counts[never].sum()
-        notes.append(
-            f"Never predicted: {_some(classes[never])} ({lost:,} row{'s' * int(lost > 1)}), so "
-            "precision is undefined there. Balanced class weights or a smaller k may help."
-        )
-    if not counts.all():
-        notes.append(
-            f"No row here is of {_some(classes[counts == 0])}, so some figures are undefined."
-        )
-    if (unlearnt := (shares == 0) & (counts > 0)).any():
-        notes.append(f"No training row is of {_some(classes[unlearnt])}.")
-    gain = scores["accuracy"] - baseline["accuracy"]
-    verdict = "better than" if gain > 0 else "worse than" if gain < 0 else "no better than"
-    summary = (
-        f"On {n_rows:,} {told.source}, the model is right {scores['accuracy']:.1%} of the time. "
-        f"That is {verdict} always answering {classes.item(shares.argmax())!r}, which is right "
-        f"{baseline['accuracy']:.1%} of the time."
-    )
-    if width == 2 and not np.isnan(area := scores.get("roc_auc", np.nan)):
-        summary += (
-            f" Given one row of each class, it tells which is {np.asarray(positive).item()!r} "
-            f"{area:.0%} of the time, where chance gives 50%."
-        )
-    return Evaluation(
-        summary=summary,
-        scores=scores,
-        baseline=baseline,
-        notes=notes,
-        predictions=replace(told, positive=positive),
-        confusion=np.bincount(actual * width + decided, None, width**2).reshape(width, width),
-        per_class={
-            "rows": counts.astype(np.int64),
-            "sensitivity": sensitivity,
-            "specificity": specificity,
-            "precision": ratio(hits, predicted),
-            "f1": ratio(2 * hits, counts + predicted),
-            "balanced_accuracy": (sensitivity + specificity) / 2,
-        },
-    )
-
-
-def _of_values(told: Predictions) -> Evaluation:
-    actual = np.column_stack([told.actual]).astype(float)
-    mean = actual.mean(0) if told.baseline is None else told.baseline
-    named, nonzero = value_scores(actual.mean(0)), actual != 0
-
-    def score(predicted: Floats) -> dict[str, float]:
-        answers = Answers(actual, predicted[None], np.empty((1, 0), int), np.ones(len(actual)))
-        shares = np.abs(predicted - actual)[nonzero] / np.abs(actual[nonzero])
-        return {
-            "rmse": -named["neg_root_mean_squared_error"](answers).item(),
-            "mae": -named["neg_mean_absolute_error"](answers).item(),
-            "r2": named["r2"](answers).item(),
-            "median_percentage_error": float(100 * np.median(shares)) if len(shares) else np.nan,
-        }
-
-    scores = score(np.column_stack([told.predicted]).astype(float))
-    baseline = score(np.broadcast_to(mean, actual.shape))
-    notes = []
-    if zeros := int((~nonzero).sum()):
-        notes.append(f"The percentage error leaves out {zeros:,} actual values of 0.")
-    if len(actual) < 2:
-        notes.append("R² is undefined for one row.")
-    if actual.shape[1] > 1:
-        notes.append(f"Each score is averaged over the {actual.shape[1]} targets.")
-    gain = 1 - float(ratio(scores["mae"], baseline["mae"]))
-    summary = (
-        f"On {len(actual):,} {told.source}, the model is off by {show(scores['mae'])} on average. "
-    )
-    if np.isnan(gain):
-        summary += "Always answering the mean is never off."
-    else:
-        summary += (
-            f"That is {abs(gain):.0%} {'less' if gain >= 0 else 'more'} than always answering the "
-            f"mean, which is off by {show(baseline['mae'])}."
-        )
-    if (actual > 0).all():
-        median = scores["median_percentage_error"]
-        summary += f" Half of its answers are within {median:.1f}% of the truth."
-    return Evaluation(
-        summary=summary, scores=scores, baseline=baseline, notes=notes, predictions=told
-    )
-
-
-def _some(classes: NDArray[Any]) -> str:
-    return f"class{'es' * (len(classes) > 1)} {listing(map(repr, classes.tolist()))}"

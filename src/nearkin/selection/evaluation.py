@@ -51,6 +51,12 @@ class Evaluation:
         The model's scores, and those of always giving the training rows' class shares or mean.
         For classes: ``accuracy``, ``balanced_accuracy``, ``kappa``, ``roc_auc``, ``log_loss`` and
         ``brier``. For values: ``rmse``, ``mae``, ``r2`` and ``median_percentage_error``.
+    margins : dict of float
+        Each score's 95% margin of error, by the bootstrap. NaN with under five cases.
+    per_target : dict of Evaluation
+        With several targets, each one's own. ``scores`` then holds their mean, which is not shown.
+    later : Evaluation or None
+        Of the latest rows, predicted from the earlier ones alone, if a date matters.
     confusion : (classes, classes) int or None
         A row for each actual class, a column for each predicted one.
     per_class : dict of (classes,) arrays
@@ -67,10 +73,13 @@ class Evaluation:
 
     summary: str
     scores: dict[str, float]
+    margins: dict[str, float]
     baseline: dict[str, float]
     notes: list[str]
     predictions: Predictions
     unanswered: int = 0
+    per_target: dict[str, "Evaluation"] = field(default_factory=dict)
+    later: "Evaluation | None" = None
     confusion: Ints | None = None
     per_class: dict[str, Floats] = field(default_factory=dict)
     ratios: list[Ratios] = field(default_factory=list)
@@ -88,8 +97,15 @@ class Evaluation:
                 "score": list(self.scores),
                 "model": list(self.scores.values()),
                 "baseline": list(self.baseline.values()),
+                "margin": list(self.margins.values()),
             }
         }
+        if self.per_target:
+            each = [result._parts()["scores"] for result in self.per_target.values()]
+            parts["scores"] = {
+                "target": [name for name in self.per_target for _ in self.scores],
+                **{name: [cell for part in each for cell in part[name]] for name in each[0]},
+            }
         if self.confusion is not None:
             counts = zip(self.classes, self.confusion.T.tolist(), strict=True)
             parts["confusion"] = {
@@ -120,9 +136,14 @@ class Evaluation:
             "rows": len(self.predictions.actual),
             "unanswered": self.unanswered,
             "scores": {name: for_json(value) for name, value in self.scores.items()},
+            "margins": {name: for_json(value) for name, value in self.margins.items()},
             "baseline": {name: for_json(value) for name, value in self.baseline.items()},
             "notes": self.notes,
         }
+        if self.per_target:
+            whole["targets"] = {name: each.to_dict() for name, each in self.per_target.items()}
+        if self.later is not None:
+            whole["later"] = self.later.to_dict()
         if self.confusion is not None:
             whole["confusion"] = self.confusion.tolist()
         for name, columns in self._parts().items():
@@ -133,11 +154,11 @@ class Evaluation:
 
     def grids(self) -> dict[str, Grid]:
         """Return the tables for people to read, by heading."""
-        scores = [
-            [title(name), figure(value, name), figure(self.baseline[name], name)]
-            for name, value in self.scores.items()
-        ]
-        grids = {"Scores": Grid(["", "model", "baseline"], scores)}
+        each = {f"Scores for {name}": result for name, result in self.per_target.items()}
+        each = each or {"Scores": self}
+        if self.later is not None:
+            each["Scores on later rows"] = self.later
+        grids = {heading: result._score_grid() for heading, result in each.items()}
         if self.confusion is not None:
             names, right = list(map(str, self.classes)), self.per_class["sensitivity"]
             if len(names) <= _MOST_CLASSES:
@@ -162,11 +183,23 @@ class Evaluation:
             )
         return grids
 
+    def _score_grid(self) -> Grid:
+        rows = [
+            [title(name), *(figure(c[name], name) for c in (self.scores, self.margins, self.baseline))]
+            for name in self.scores
+        ]
+        return Grid(["", "model", "± (95%)", "baseline"], rows)
+
     def __repr__(self) -> str:
         return page_text([self.summary, *(f"* {note}" for note in self.notes)], self.grids())
 
     def _repr_html_(self) -> str:
         return page_html([self.summary, *self.notes], self.grids())
+
+
+def with_margin(value: float, margin: float, name: str = "") -> str:
+    """Spell a score and, if it is known, its margin of error."""
+    return figure(value, name) + ("" if np.isnan(margin) else f" ± {figure(margin, name)}")
 
 
 def figure(value: Any, name: str = "") -> str:

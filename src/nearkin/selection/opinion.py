@@ -1,6 +1,6 @@
 """A second opinion: another kind of model on the same columns, and where the two disagree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,10 +15,11 @@ from nearkin.errors import quietly
 from nearkin.grids import Grid, page_html, page_text, show
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import Predictor
-from nearkin.selection.evaluating import evaluate, fitted_model, predict_fairly
-from nearkin.selection.evaluation import Evaluation, figure, title
+from nearkin.selection.evaluating import evaluate
+from nearkin.selection.training_rows import fitted_model, predict_fairly
+from nearkin.selection.evaluation import Evaluation, title, with_margin
 from nearkin.selection.predictions import Predictions, by_output, out_of_fold
-from nearkin.selection.resampling import is_loo, make_folds
+from nearkin.selection.resampling import is_loo, read_cv
 from nearkin.selection.study import Study, recode
 from nearkin.selection.trials import fit
 from nearkin.table import Table, TableEncoder
@@ -88,9 +89,10 @@ class Opinion:
 
     def grids(self, count: int = 10) -> dict[str, Grid]:
         """Return the tables for people to read, by heading."""
-        ours, theirs = self.neighbours.scores, self.other.scores
+        both = self.neighbours, self.other
         scores = [
-            [title(name), figure(ours[name], name), figure(theirs[name], name)] for name in theirs
+            [title(name), *(with_margin(e.scores[name], e.margins[name], name) for e in both)]
+            for name in self.other.scores
         ]
         rows = self.table(count).to_dict()
         return {
@@ -159,10 +161,8 @@ def second_opinion(
         with quietly():
             theirs = predict_fairly(fit(other, study, some(everything)), *test)
     else:
-        split = partial(
-            make_folds, X=X, y=study.actual, groups=groups, stratify=is_classifier(model)
-        )
-        folds = split(cv) or split(None) or []  # the other model has no quick leave-one-out
+        # The other model has no quick leave-one-out.
+        folds = read_cv(None if is_loo(cv) else cv, model, study, groups).folds or []
         if predictions is None and (cv is not None or groups is not None):
             predictions = out_of_fold(model, X, y, cv=cv if is_loo(cv) else folds)
         ours = predictions or predict_fairly(model, X, y)
@@ -173,7 +173,8 @@ def second_opinion(
 
     ours, theirs = evaluate(ours).predictions, evaluate(theirs).predictions
     _, here, there = np.intersect1d(ours.row_numbers, theirs.row_numbers, return_indices=True)
-    ours, theirs = ours.take(here), theirs.take(there)
+    ours = replace(ours.take(here), later=None)
+    theirs = replace(theirs.take(there), groups=ours.groups)
     if ours.classes is None or theirs.classes is None:
         apart = np.column_stack([np.abs(ours.predicted - theirs.predicted)]).mean(1)
     elif ours.probabilities is None or theirs.probabilities is None:

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import quietly
+from nearkin.models.grouping import Grouping
+from nearkin.models.targets import target_names
 from nearkin.models.votes import ClassVoter
 from nearkin.progress import reporter, tracker
-from nearkin.selection.resampling import make_folds
+from nearkin.selection.resampling import read_cv
 from nearkin.selection.scores import Answers
 from nearkin.selection.study import Study
 from nearkin.selection.trials import Trial, check_folds, families
@@ -38,6 +40,16 @@ class Predictions:
         The class that counts as the event. By default, the second of two.
     source : str
         Which rows these are, as words that can follow "on 300".
+    folds : (n,) int or None
+        The fold that predicted each row. ROC AUC compares only rows of one fold.
+    groups : (n,) int or None
+        Rows that were kept together share a number. Margins count them as one case.
+    notes : tuple of str
+        Sentences to print beside the score, such as what was kept together.
+    target_names : tuple of str
+        The names of several targets, if known.
+    later : Predictions or None
+        The latest rows, as predicted from the earlier ones alone, if a date matters.
     """
 
     actual: NDArray[Any]
@@ -48,6 +60,11 @@ class Predictions:
     baseline: Floats | None = None
     positive: Any = None
     source: str = "rows"
+    folds: Ints | None = None
+    groups: Ints | None = None
+    notes: tuple[str, ...] = ()
+    target_names: tuple[str, ...] = ()
+    later: "Predictions | None" = None
 
     @classmethod
     def of(cls, study: Study, rows: Ints, answers: Answers, model: Any, source: str) -> Self:
@@ -74,7 +91,14 @@ class Predictions:
             predicted=self.predicted[kept],
             probabilities=None if self.probabilities is None else self.probabilities[kept],
             rows=self.row_numbers[kept],
+            folds=None if self.folds is None else self.folds[kept],
+            groups=None if self.groups is None else self.groups[kept],
         )
+
+    def grouped(self, grouping: Grouping) -> Self:
+        """Return the predictions, with a record of how the table's rows were kept together."""
+        groups = None if grouping.codes is None else grouping.codes[self.row_numbers]
+        return replace(self, groups=groups, notes=grouping.notes)
 
     def to_frame(self, library: str = "polars") -> Any:
         """Return a frame of ``row``, ``actual``, ``prediction`` and ``probability_<class>``."""
@@ -112,7 +136,7 @@ def out_of_fold(
     ----------
     estimator : any classifier or regressor
     X, y : the table and its targets
-    cv, groups, sample_weight, progress : as in `KNNSearchCV`
+    cv, groups, sample_weight, progress : as in `KNNSearchCV`, but a number of folds is shuffled
 
     Returns
     -------
@@ -126,11 +150,12 @@ def out_of_fold(
     array([20., 10., 20.])
     """
     study = Study.of(estimator, X, y, sample_weight)
-    folds = make_folds(cv, X, study.actual, groups, study.classes is not None)
+    folds, grouping = read_cv(cv, estimator, study, groups)
     check_folds(study, folds, families(estimator, [{}]))
     everything = np.arange(len(study.actual))
     tasks = [(estimator, *fold) for fold in folds or [(everything, everything)]]
-    return predict_folds(tasks, study, folds is None, progress)
+    predictions = predict_folds(tasks, study, folds is None, progress).grouped(grouping)
+    return replace(predictions, target_names=target_names(y))
 
 
 def predict_folds(
@@ -155,4 +180,6 @@ def predict_folds(
     order = np.argsort(rows, kind="stable")
     answers = Answers.join([answers for _, answers in blocks]).take(order)
     source = "rows, each predicted without itself" if loo else "out-of-fold predictions"
-    return Predictions.of(study, rows[order], answers, trial.model, source)
+    predictions = Predictions.of(study, rows[order], answers, trial.model, source)
+    folds = np.repeat(np.arange(len(tasks)), [len(test) for _, _, test in tasks])
+    return predictions if loo else replace(predictions, folds=folds[order])

@@ -3,24 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold, check_cv
+from sklearn.model_selection import GroupKFold, LeaveOneOut, check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
 from nearkin.distances.points import Ints
-from nearkin.errors import unknown
+from nearkin.errors import quietly, unknown
+from nearkin.models.base import NeighbourModel
+from nearkin.models.casebase import read_rows
+from nearkin.models.constraints import Constraints
+from nearkin.models.folds import FOLDS, count_folds, shuffled_folds
+from nearkin.models.grouping import Grouping, group_rows
 from nearkin.models.targets import read_groups
-from nearkin.table import Column, Table
+from nearkin.selection.study import Study
+from nearkin.table import Column, Table, TableEncoder
 from nearkin.table.fields import spell
 
 Fold = tuple[Ints, Ints]
 """The training rows and the validation rows."""
-
-FOLDS = 5
-"""The default number of folds."""
 
 
 @dataclass
@@ -121,37 +125,69 @@ def read_times(column: Column) -> NDArray[Any]:
     return column.values.astype(float)
 
 
-def deal_folds(strata: NDArray[Any], groups: Ints, n_folds: int) -> Ints:
-    """Return the fold of each of some shuffled rows, keeping groups whole and strata even."""
-    firsts, codes = np.unique(groups, return_index=True, return_inverse=True)[1:]
-    order = np.lexsort((firsts, strata[firsts]))
-    return np.asarray((np.argsort(order) % n_folds)[codes])
-
-
-def count_folds(cv: Any, n_rows: int) -> int | None:
-    """Return how many default folds ``cv`` asks for; None if it makes the folds itself."""
-    if cv is None:
-        return FOLDS
-    if not isinstance(cv, Integral):
-        return None
-    if not 2 <= int(cv) <= n_rows:
-        raise ValueError(
-            "cv must be a splitter, a list of folds, or a number of folds from 2 to the number of "
-            f"rows, n_samples={n_rows}; got {cv!r}."
-        )
-    return int(cv)
-
-
 def is_loo(cv: Any) -> bool:
     """Say whether ``cv`` asks for leave-one-out."""
     return isinstance(cv, LeaveOneOut) or (isinstance(cv, str) and cv == "loo")
 
 
-def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: Any, stratify: bool) -> list[Fold] | None:
-    """Return the folds that ``cv`` stands for, or None for leave-one-out.
+@dataclass(frozen=True)
+class ShuffledFolds:
+    """A ``cv`` that stands for the default folds, with another count or seed than usual."""
 
-    None is five shuffled folds, since files are often sorted. A number means what it does in
-    scikit-learn. Both keep ``groups`` whole.
+    n_splits: int | None = None
+    random_state: int = 0
+
+
+class Splits(NamedTuple):
+    """The folds that a ``cv`` stands for, None for leave-one-out, and the groups kept whole."""
+
+    folds: list[Fold] | None
+    grouping: Grouping
+
+
+def read_cv(
+    cv: Any, estimator: Any, study: Study, groups: Any = None, shuffle: bool = True
+) -> Splits:
+    """Return the folds of a study's rows.
+
+    None and a number are the default folds, which keep together the rows of one entity, copies
+    and ``groups``. Without ``shuffle``, a number means what it does in scikit-learn.
+    """
+    n_rows, classes = len(study.actual), study.classes is not None
+    groups = None if groups is None else read_groups(groups, n_rows)
+    if cv is None or (shuffle and isinstance(cv, Integral)):
+        cv = ShuffledFolds(cv)
+    if not isinstance(cv, ShuffledFolds):
+        return Splits(make_folds(cv, study.X, study.actual, groups, classes), Grouping(groups))
+    n_folds = count_folds(cv.n_splits, n_rows) or FOLDS
+    grouping, labels = _group_study(estimator, study, groups), study.actual if classes else None
+    return Splits(
+        shuffled_folds(n_rows, n_folds, grouping.codes, labels, cv.random_state), grouping
+    )
+
+
+def _group_study(estimator: Any, study: Study, groups: Ints | None) -> Grouping:
+    """Find entities and copies, reading the columns as the estimator would if it is nearkin's."""
+    first = estimator[0] if isinstance(estimator, Pipeline) else estimator
+    ours = isinstance(first, NeighbourModel | TableEncoder)
+    try:
+        with quietly():
+            rows = read_rows(
+                study.table,
+                columns=first.columns if ours else None,
+                constraints=Constraints.of(first if ours else None),
+            )
+    except (TypeError, ValueError):
+        if ours:
+            raise
+        return Grouping(groups)  # another estimator may take input that is no table of ours
+    return group_rows(rows.encoder, rows.table, rows.points, study.actual, groups)
+
+
+def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: Any, stratify: bool) -> list[Fold] | None:
+    """Return a splitter's or a list's folds, or None for leave-one-out.
+
+    A number means what it does in scikit-learn, but keeps ``groups`` whole.
     """
     groups = None if groups is None else read_groups(groups, len(y))
     if isinstance(cv, str) and cv != "loo":
@@ -163,12 +199,10 @@ def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: Any, stratify: bool) ->
                 "or give the estimator exclude_same= and no groups."
             )
         return None
-    if groups is not None and (cv is None or isinstance(cv, Integral)):
-        cv = GroupKFold(min(5, groups.max() + 1) if cv is None else cv)
-    elif cv is None:
-        count = min(5, len(y))
-        stratify = stratify and np.bincount(y).max() >= count
-        cv = (StratifiedKFold if stratify else KFold)(count, shuffle=True, random_state=0)
+    if cv is None:
+        return shuffled_folds(len(y), FOLDS, groups, y if stratify else None)
+    if groups is not None and isinstance(cv, Integral):
+        cv = GroupKFold(cv)
     rows = np.arange(len(y))
     splits = check_cv(cv, y, classifier=stratify).split(X, y, groups)
 

@@ -16,12 +16,14 @@ from nearkin.errors import NearkinWarning, quietly, unknown
 from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.casebase import Casebase, Progress
 from nearkin.models.constraints import Constraints
+from nearkin.models.folds import count_folds
+from nearkin.models.grouping import group_rows
 from nearkin.models.kernels import Kernel, needs_beyond
 from nearkin.models.predictors import check_lengths, pack_voter, target_in_table, unpack_voter
 from nearkin.models.preparing.folds import blind_folds
 from nearkin.models.preparing.measures import gap_allowance, moments, with_powers
 from nearkin.models.preparing.sweep import answers, mean_distances
-from nearkin.models.targets import target_names
+from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, MeanVoter, read_target
 from nearkin.progress import Report, tracker
 from nearkin.search import Index, Neighbourhood
@@ -55,7 +57,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" takes numbers for classes only if they are whole, at most 10 and repeated.
     cv : int, splitter or list of folds, optional
-        By default five shuffled folds, or with ``groups`` five folds of whole groups. With
+        By default five shuffled folds, which keep together ``groups``, entities and copies. With
         ``before`` and no groups there are none: each row sees all the strictly earlier ones.
         A splitter is never shown the target.
     weights, metric, p, metric_params, algorithm, scale, columns, n_jobs
@@ -67,6 +69,8 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     ----------
     n_neighbors_ : list of int
     classes_ : ndarray or None
+    fold_notes_ : tuple of str
+        What the folds of `fit_transform` kept together.
 
     Examples
     --------
@@ -127,6 +131,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         self.voter_ = voter.using(weights=self.weights, dimensions=len(base.sources))
         self.casebase_, self.target_names_ = base, names
         self.n_neighbors_, self.features_ = ks, made
+        self.fold_notes_: tuple[str, ...] = ()
         return self
 
     def fit_transform(
@@ -148,6 +153,10 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         in_time_order = bool(Constraints(before=self.before).keys())
         if in_time_order and self.cv is None and groups is None:
             return self._reported(*self._describe(base, voter, base.points, advance))
+        if count_folds(self.cv, base.n_rows):
+            given = None if groups is None else read_groups(groups, base.n_rows)
+            targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets
+            groups, self.fold_notes_ = group_rows(base.encoder, base.table, base.points, targets, given)
         features = np.full((base.n_rows, len(self._names())), np.nan)
         found = np.zeros(base.n_rows, np.int64)
         rows = table.to_frame() if isinstance(X, Mapping) else X  # a splitter counts with len

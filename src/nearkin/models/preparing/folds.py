@@ -8,9 +8,9 @@ import numpy as np
 from sklearn import model_selection
 
 from nearkin.distances.points import Ints
+from nearkin.models.folds import FOLDS, count_folds, shuffled_folds
 from nearkin.models.targets import read_groups
 
-_USUAL = 5
 _STRATIFIED = (
     model_selection.StratifiedKFold,
     model_selection.StratifiedGroupKFold,
@@ -55,13 +55,7 @@ def _splits(cv: Any, X: Any, units: Ints, grouped: bool, random_state: Any) -> A
         return cv.split(X, None, units if grouped else None)
     if np.iterable(cv) and not isinstance(cv, str):
         return cv
-    count = int(units.max()) + 1
-    folds = max(2, min(_USUAL, count)) if cv is None else cv
-    if not isinstance(folds, Integral) or not 2 <= int(folds) <= count:
-        raise ValueError(
-            f"cv must be a splitter, a list of folds, or a number of folds from 2 to the number of "
-            f"{'groups, ' if grouped else 'rows, n_samples='}{count}; got {folds!r}."
-        )
-    if grouped:
-        return model_selection.GroupKFold(folds).split(units, None, units)
-    return model_selection.KFold(folds, shuffle=True, random_state=random_state).split(units)
+    if not isinstance(cv, Integral | None):
+        raise ValueError(f"cv must be a splitter, a list of folds or a number of folds; got {cv!r}.")
+    n_folds = count_folds(cv, len(units)) or FOLDS
+    return shuffled_folds(len(units), n_folds, units if grouped else None, None, random_state)

@@ -1,0 +1,122 @@
+"""Predict a table that may hold a model's training rows, so that none is its own evidence."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.distances.points import Ints
+from nearkin.models.copies import equal_rows, repeats
+from nearkin.models.folds import FOLDS, shuffled_folds
+from nearkin.models.grouping import group_rows
+from nearkin.models.predictors import Predictor
+from nearkin.models.votes import ClassVoter, MeanVoter
+from nearkin.selection.predictions import Predictions, out_of_fold
+from nearkin.selection.scores import Answers
+from nearkin.selection.study import Study
+
+_FEWEST_ROWS = 30  # with fewer, a fold is too much to leave out
+_MANY_TIES = 0.1  # of the rows
+
+
+def fitted_model(model: Any) -> Any:
+    """Return the fitted model, or the one that a search has chosen."""
+    check_is_fitted(model)
+    return getattr(model, "best_estimator_", model)
+
+
+def predict_fairly(model: Any, X: Any, y: Any) -> Predictions:
+    """Return a fitted model's predictions, without letting a training row speak for itself."""
+    chooser, model = model, fitted_model(model)
+    queries = X
+    if isinstance(model, Pipeline) and isinstance(model[-1], Predictor):
+        queries, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    study = Study.of(model, queries, y)
+    rows = np.arange(len(study.actual))
+    if not isinstance(model, Predictor):
+        return Predictions.of(study, rows, study.ask(model, X, rows), model, "rows")
+    own, source = model.own_rows(study.table), "rows that it has not seen"
+    seen = int((own >= 0).sum())
+    if not seen:
+        told = Predictions.of(study, rows, study.ask(model, study.table, rows, own), model, source)
+    elif hasattr(type(chooser), "held_out_"):
+        # It learnt from these targets, so leaving a row out of the search is not enough.
+        if seen == len(rows):
+            return _held_out(chooser, study, own) or out_of_fold(chooser, X, y)
+        rows = np.flatnonzero(own < 0)
+        answers = study.ask(model, study.table.take(rows), rows, own[rows])
+        source += f" ({seen:,} training rows are left out)"
+        told = Predictions.of(study, rows, answers, model, source)
+    else:
+        source = "training rows, each predicted without itself"
+        if seen < len(rows):
+            source = f"rows ({seen:,} are training rows, each predicted without itself)"
+        told = _without_themselves(model, study, own, source)
+    voter = model.voter_
+    if isinstance(voter, ClassVoter):
+        counts = np.bincount(voter.labels, voter.row_weights, study.width)
+        return replace(told, baseline=counts / counts.sum())
+    assert isinstance(voter, MeanVoter)
+    return replace(told, baseline=np.average(voter.targets, 0, voter.row_weights))
+
+
+def _without_themselves(model: Predictor, study: Study, own: Ints, source: str) -> Predictions:
+    """Predict each row by a plain model, without the training row that it is, or that row's group.
+
+    Among tied rows, leaving one out would move its probability away from its own class. So where
+    many rows tie, a classifier leaves out a whole fold at a time.
+    """
+    base, voter, rows = model.casebase_, model.voter_, np.arange(len(own))
+    assert isinstance(voter, ClassVoter | MeanVoter)
+    labels = voter.labels if isinstance(voter, ClassVoter) else None
+    groups, notes, tied = None, (), False
+    if not base.sharded and base.n_rows >= _FEWEST_ROWS:
+        targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets
+        groups, notes = group_rows(base.encoder, base.table, base.points, targets)
+        tied = labels is not None and repeats(equal_rows(base.points)).mean() > _MANY_TIES
+    if groups is None and not tied:
+        return Predictions.of(study, rows, study.ask(model, study.table, rows, own), model, source)
+
+    hidden = np.ones(base.n_rows, bool) if tied or groups is None else repeats(groups)
+    homes = np.full(base.n_rows + 1, -1)  # the last is for the rows that are not training rows
+    for number, (_, test) in enumerate(shuffled_folds(base.n_rows, FOLDS, groups, labels)):
+        homes[test[hidden[test]]] = number
+    folds, parts = homes[own], []
+    for number in np.unique(folds):
+        asked, others = rows[folds == number], copy(model)
+        if number >= 0:
+            weights = 1.0 if voter.row_weights is None else voter.row_weights
+            others.voter_ = voter.using(row_weights=weights * (homes[:-1] != number))
+        parts.append(study.ask(others, study.table.take(asked), asked, own[asked]))
+    answers = Answers.join(parts).take(np.argsort(np.argsort(folds, kind="stable")))
+    return replace(
+        Predictions.of(study, rows, answers, model, source),
+        folds=folds + 1 if tied else None,
+        groups=None if groups is None else np.where(own < 0, base.n_rows + rows, groups[own]),
+        notes=notes,
+    )
+
+
+def _held_out(chooser: Any, study: Study, own: Ints) -> Predictions | None:
+    """Return the held-out predictions among these training rows; None if their targets differ."""
+    held: Predictions = chooser.held_out_
+    asked = np.full(fitted_model(chooser).n_samples_fit_, -1)
+    asked[own] = np.arange(len(own))
+    held = held.take(asked[held.row_numbers] >= 0)
+    if not len(held.actual):
+        raise ValueError(
+            f"The model learnt from all {len(own)} of these rows, so a score on them would flatter "
+            "it. Evaluate it on new rows, or on its whole training table."
+        )
+    rows = asked[held.row_numbers]
+    if not np.array_equal(study.targets(rows), held.actual):
+        return None
+    note = f"All {len(own):,} rows are training rows, so their held-out predictions are scored."
+    if rest := len(own) - len(np.unique(rows)):
+        note += f" The other {rest:,} were never held out, and are left out of the score."
+    later = held.later if len(own) == len(asked) else None
+    notes = (note, *held.notes) if rest or len(own) < len(asked) else held.notes
+    return replace(held, rows=rows, notes=notes, later=later)
