@@ -118,7 +118,8 @@ def test_rows_of_one_group_do_not_vouch_for_each_other(way):
         model = AutoKNNRegressor(columns=ignore, cv=cv).fit(X, y, groups=groups)
     assert skill(model) < 0.5
     assert model.n_neighbors_ > 10
-    folds = model._lesson.details.folds.reshape(100, 5)
+    folds = model.held_out_.folds.reshape(-1, 5)
+    assert set(np.bincount(groups[model.held_out_.rows])) <= {0, 5}
     assert (folds == folds[:, :1]).all()
 
 

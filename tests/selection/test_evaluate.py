@@ -167,7 +167,7 @@ def test_results_print_safely_and_convert_to_frames(library):
     assert "\x1b" not in str(result)
     assert "<b>" not in result._repr_html_()
     shapes = [result.to_frame(part, library).shape for part in ("scores", "confusion", "classes")]
-    assert shapes == [(3, 3), (2, 4), (2, 7)]
+    assert shapes == [(3, 4), (2, 4), (2, 7)]
 
 
 def test_second_opinion_ranks_rows_by_disagreement_out_of_fold():

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 
 from nearkin.auto.appraisal import AnyVoter, Appraiser, Comparison, Verdict
 from nearkin.auto.casebase import LearnedCasebase
-from nearkin.auto.learning import Lesson, learn
+from nearkin.auto.learning import Lesson, keep_together, learn
 from nearkin.auto.probabilities import apply_floor
 from nearkin.auto.study import Task
 from nearkin.auto.uncertainty import check_coverage
@@ -23,12 +23,14 @@ from nearkin.models.casebase import Progress, Rows, read_rows
 from nearkin.models.conformal import COVERAGE
 from nearkin.models.constraints import Constraints
 from nearkin.models.explanation import Explanation
+from nearkin.models.folds import FOLDS, count_folds
 from nearkin.models.predictors import Predictor, check_lengths, refuse_target
 from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, leaders
 from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
-from nearkin.selection.resampling import make_folds
+from nearkin.selection.predictions import Predictions
+from nearkin.selection.resampling import is_loo, make_folds
 from nearkin.table import Table
 from nearkin.table.frames import is_dask
 from nearkin.threads import count_threads
@@ -96,15 +98,16 @@ class AutoPredictor(Predictor):
         check_lengths(len(rows.table), len(targets))
         refuse_target(rows.encoder, rows.table, y)
         groups = None if groups is None else read_groups(groups, len(targets))
-        splits = None
-        if self.cv is not None:
+        splits, n_folds = None, count_folds(None if is_loo(self.cv) else self.cv, len(targets))
+        if n_folds is None:
             splits = make_folds(self.cv, X, targets, groups, isinstance(voter, ClassVoter))
         encoded = rows.points, rows.encoder.scales_, rows.rules
         dated = {one.name for one in rows.encoder.layout_.fields.values() if one.kind == "date"}
         dates = [at for at, name in enumerate(rows.encoder.names_) if name in dated]
         task = Task(*encoded, voter, int(self.max_neighbors), splits, groups, self.n_jobs, dates)
         seed = check_random_state(self.random_state).randint(2**31)
-        lesson = learn(task, np.random.default_rng(seed))
+        task, notes = keep_together(task, rows.encoder, rows.table, targets)
+        lesson = learn(task, np.random.default_rng(seed), n_folds or FOLDS, notes)
         self.target_names_ = target_names(y)
         self._adopt(LearnedCasebase(rows, lesson), voter)
         if self.giveaways_:
@@ -146,6 +149,29 @@ class AutoPredictor(Predictor):
     def tuning_(self) -> Curve | None:
         """The out-of-fold score for each k; None if the table could support no choice."""
         return self._lesson.tuning
+
+    @property
+    def held_out_(self) -> Predictions:
+        """The training rows as predicted out of fold; pass them to `evaluate`."""
+        lesson, later = self._lesson, None
+        folds, groups, notes, latest = lesson.details
+        if latest is not None:
+            source = (
+                f"latest rows by {self.encoder_.names_[latest.date]!r}, from earlier ones alone"
+            )
+            later = replace(self._beside_targets(latest.rows, latest.answers), source=source)
+        return replace(
+            self._beside_targets(lesson.rows, lesson.answers),
+            source="held-out rows",
+            folds=folds,
+            groups=groups,
+            notes=notes,
+            later=later,
+        )
+
+    def _beside_targets(self, rows: Ints, answers: Floats) -> Predictions:
+        """Set the answers for some training rows beside their targets."""
+        raise NotImplementedError
 
     @property
     def giveaways_(self) -> list[str]:

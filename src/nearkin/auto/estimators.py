@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from nearkin.auto.base import AutoPredictor
-from nearkin.distances.points import Floats
+from nearkin.distances.points import Floats, Ints
 from nearkin.models.conformal import COVERAGE
 from nearkin.models.predictors import Classifier, Regressor
 from nearkin.models.targets import read_labels, read_values
 from nearkin.models.votes import ClassVoter, MeanVoter, leaders
 from nearkin.selection.predictions import Predictions
 from nearkin.table.frames import is_dask
-
-_SOURCE = "held-out rows"
 
 
 class AutoKNNRegressor(Regressor, AutoPredictor):
@@ -35,8 +33,8 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
     match, before, exclude_same, within
         Constraints on the neighbours, as in `NearestNeighbors`. They hold while learning too.
     cv : int, splitter or list of folds, optional
-        The last fold is held out for the score, and the others make the choices. By default five
-        folds: by time with ``before``, by group with ``groups`` or ``exclude_same``, else random.
+        All but the last fold make the choices. By default five folds, by time with ``before`` and
+        otherwise shuffled. They keep together ``groups``, the rows of one entity, and copies.
     random_state : int, RandomState or None, default=0
     n_jobs : int or None, default=-1
         Threads for the search; -1 is all.
@@ -92,12 +90,9 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         """
         return self.assess(X, coverage).intervals  # type: ignore[return-value]
 
-    @property
-    def held_out_(self) -> Predictions:
-        """The predictions for rows that played no part in any choice; pass them to `evaluate`."""
-        rows, targets = self._lesson.rows, self.voter_.targets
-        actual, predicted = targets[rows, 0], self._lesson.answers[:, 0]
-        return Predictions(actual, predicted, rows=rows, baseline=targets.mean(0), source=_SOURCE)
+    def _beside_targets(self, rows: Ints, answers: Floats) -> Predictions:
+        targets = self.voter_.targets
+        return Predictions(targets[rows, 0], answers[:, 0], rows=rows, baseline=targets.mean(0))
 
 
 class AutoKNNClassifier(Classifier, AutoPredictor):
@@ -161,11 +156,9 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         """
         return self.assess(X, coverage).class_sets  # type: ignore[return-value]
 
-    @property
-    def held_out_(self) -> Predictions:
-        """The predictions for rows that played no part in any choice; pass them to `evaluate`."""
-        rows, answers, voter = self._lesson.rows, self._lesson.answers, self.voter_
+    def _beside_targets(self, rows: Ints, answers: Floats) -> Predictions:
+        voter = self.voter_
         codes = np.where(np.isnan(answers[:, 0]), -1, leaders(answers).argmax(1))
         labels = voter.classes[voter.labels[rows]], voter.name(codes)
         shares = np.bincount(voter.labels, minlength=voter.width) / len(voter.labels)
-        return Predictions(*labels, answers, voter.classes, rows, shares, self.positive_, _SOURCE)
+        return Predictions(*labels, answers, voter.classes, rows, shares, self.positive_)

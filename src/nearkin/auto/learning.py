@@ -15,20 +15,24 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.auto.appraisal import AnyVoter, Recipe, Settings
 from nearkin.auto.extrapolation import extend_trends
-from nearkin.auto.folds import Fold, default_folds, given_folds, inner_folds, shuffle
+from nearkin.auto.folds import Fold, default_folds, given_folds, in_time_order, inner_folds, shuffle
+from nearkin.auto.later import date_that_matters, score_later_rows
 from nearkin.auto.probabilities import apply_floor
-from nearkin.auto.scoring import ScoreDetails, folds_to_score, gather, score_fold
+from nearkin.auto.scoring import LaterRows, Scored, ScoreDetails, folds_to_score, gather, score_fold
 from nearkin.auto.screening import giveaways
 from nearkin.auto.study import Curves, Study, Task
 from nearkin.auto.tuning import Trial, choose
 from nearkin.auto.uncertainty import Calibration
 from nearkin.distances.points import Floats, Ints, Points
+from nearkin.models.folds import FOLDS
+from nearkin.models.grouping import group_rows
 from nearkin.models.votes import ClassVoter
 from nearkin.selection.curve import Curve
-from nearkin.selection.resampling import FOLDS
+from nearkin.table import Table, TableEncoder
 
 MOST_ROWS = 50_000
 """A larger table is sampled for learning."""
@@ -85,6 +89,22 @@ class _Choice(NamedTuple):
     tuning: Curve | None = None
 
 
+def keep_together(
+    task: Task, encoder: TableEncoder, table: Table, targets: NDArray[Any]
+) -> tuple[Task, tuple[str, ...]]:
+    """Keep entities and copies from being their own evidence, and return notes that say so.
+
+    Shuffled folds keep them whole. Folds by time and a user's own cannot, so there a rule keeps
+    them out of each other's neighbours.
+    """
+    if task.splits is None and not in_time_order(task.points.keys, task.rules):
+        groups, notes = group_rows(encoder, table, task.points, targets, task.groups)
+        return task._replace(groups=groups), notes
+    groups = group_rows(encoder, table, task.points, targets).codes
+    note = "No row was predicted from its copies, or from other rows of its own entity."
+    return task.separating(groups), () if groups is None else (note,)
+
+
 def learn(
     task: Task, random: np.random.Generator, n_folds: int = FOLDS, notes: Sequence[str] = ()
 ) -> Lesson:
@@ -99,7 +119,7 @@ def learn(
         folds = [fold.take(sample) for fold in given_folds(task.splits, points.n_rows)]
     elif n_folds != FOLDS:
         folds = deal(n_folds)
-    study = Study(task._replace(points=points.take(sample), voter=_voter_of(voter, sample)))
+    study = Study(task.take(sample))
 
     inner, choice, checks = inner_folds(folds, spare), None, folds_to_score(folds)
     if len(sample) >= _FEWEST_ROWS and inner and np.ptp(values[folds[-1].train]):
@@ -109,12 +129,21 @@ def learn(
     parts = [score_fold(study.task, *pair) for pair in zip(checked, checks, strict=False)]
     base_rate = parts[0].base_rate
     calibration = Calibration.pooled([part.held_out for part in parts], base_rate)
-    rows, answers, homes = gather(parts, sample)
-    if base_rate is not None:
-        answers = apply_floor(answers, base_rate, calibration.probability_floor)[0]
+
+    def results(parts: Sequence[Scored]) -> tuple[Ints, Floats, Ints]:
+        rows, answers, homes = gather(parts, sample)
+        if base_rate is not None:
+            answers = apply_floor(answers, base_rate, calibration.probability_floor)[0]
+        return rows, answers, homes
+
+    rows, answers, homes = results(parts)
     scored_groups = None if task.groups is None else task.groups[rows]
+    later, date = None, date_that_matters(final, study.task) if task.dates and choice else None
+    shuffled = task.splits is None and not in_time_order(points.keys, task.rules)
+    if shuffled and date is not None and (part := score_later_rows(study.task, final, date)):
+        later = LaterRows(date, *results([part])[:2])
     told = np.unique(study.homes[giveaways(study.grid, study.task.points, values, classes)])
-    details = ScoreDetails(homes, scored_groups, tuple(notes))
+    details = ScoreDetails(homes, scored_groups, tuple(notes), later)
     final = extend_trends(final, study.task)
     return Lesson(final, calibration, tuning, rows, answers, told, details)
 
@@ -123,15 +152,6 @@ def sample_size(points: Points, voter: AnyVoter) -> int:
     """Return the most rows to learn from: fewer where there are many columns or classes."""
     width = max(sum(block.shape[1] for block in points), voter.width)
     return int(np.clip(_MOST_CELLS // width, 2000, MOST_ROWS))
-
-
-def _voter_of(voter: AnyVoter, rows: Ints) -> AnyVoter:
-    """Return the voter of some rows. Class weights stay those of the whole table."""
-    if not isinstance(voter, ClassVoter):
-        return voter.using(targets=voter.targets[rows])
-    weights = None if voter.class_weights is None else dict(enumerate(voter.class_weights))
-    classes = np.arange(voter.width)
-    return voter.using(labels=voter.labels[rows], classes=classes, class_weight=weights)
 
 
 def _settle(study: Study, n_checks: int) -> _Choice:

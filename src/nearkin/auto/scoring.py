@@ -41,6 +41,14 @@ class Scored(NamedTuple):
     base_rate: Floats | None
 
 
+class LaterRows(NamedTuple):
+    """The latest ``rows`` by a ``date``, as the encoder counts columns, and their ``answers``."""
+
+    date: int
+    rows: Ints
+    answers: Floats
+
+
 class ScoreDetails(NamedTuple):
     """How the held-out rows were scored. The fields are as in `Predictions`.
 
@@ -50,15 +58,19 @@ class ScoreDetails(NamedTuple):
     folds: Ints | None = None
     groups: Ints | None = None
     notes: tuple[str, ...] = ()
+    later: LaterRows | None = None
 
     def state(self) -> dict[str, Any]:
         """Return the details as plain values and arrays."""
-        return self._asdict() | {"notes": list(self.notes)}
+        return self._asdict() | {"notes": list(self.notes), "later": self.later and [*self.later]}
 
     @classmethod
     def from_state(cls, state: dict[str, Any] | None = None) -> Self:
         """Rebuild what `state` described."""
-        return cls() if state is None else cls(**state | {"notes": tuple(state["notes"])})
+        if state is None:
+            return cls()
+        later = state["later"] and LaterRows(*state["later"])
+        return cls(state["folds"], state["groups"], tuple(state["notes"]), later)
 
 
 def folds_to_score(folds: Sequence[Fold]) -> list[Fold]:

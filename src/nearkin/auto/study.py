@@ -1,7 +1,7 @@
 """The rows that are learned from, laid out on a grid, and the recipes that they suggest."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -38,6 +38,25 @@ class Task(NamedTuple):
     groups: Ints | None = None
     n_jobs: int | None = -1
     dates: Sequence[int] = ()  # which of the points' numbers are dates
+
+    def take(self, rows: Ints) -> Self:
+        """Return the task of some rows. Class weights stay those of the whole table."""
+        voter = self.voter
+        if isinstance(voter, ClassVoter):
+            weights = None if voter.class_weights is None else dict(enumerate(voter.class_weights))
+            classes = np.arange(voter.width)
+            voter = voter.using(labels=voter.labels[rows], classes=classes, class_weight=weights)
+        else:
+            voter = voter.using(targets=voter.targets[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return self._replace(points=self.points.take(rows), voter=voter, groups=groups)
+
+    def separating(self, groups: Ints | None) -> Self:
+        """Return the task with a rule that no row is a neighbour of one in its own group."""
+        if groups is None:
+            return self
+        points = self.points._replace(keys=np.column_stack([groups, self.points.keys]))
+        return self._replace(points=points, rules=(Rule("different"), *self.rules))
 
 
 class Option(NamedTuple):
@@ -86,14 +105,17 @@ class Study:
 class Curves:
     """A study's curves: ``tables`` holds those of all the rows last fitted, then each fold's.
 
-    The columns and the link are chosen once, on the first rows.
+    The columns and, unless it is given, the link are chosen once, on the first rows.
     """
 
     tables: Floats
     rows: Ints
 
-    def __init__(self, study: Study, rows: Mask, folds: Sequence[Fold]) -> None:
-        self.study, self.link, self.targets, whole = study, study.link, study.targets, study.grid
+    def __init__(
+        self, study: Study, rows: Mask, folds: Sequence[Fold], link: str | None = None
+    ) -> None:
+        self.study, self.link, whole = study, link or study.link, study.grid
+        self.targets = np.log(study.targets) if link == "log" else study.targets
         positions = whole.positions(study.task.points)
         self.kept = np.ones(len(whole), bool)
         if len(whole) > _MOST_COLUMNS:
@@ -103,7 +125,8 @@ class Curves:
         self.positions = positions[:, self.kept] - shift
         self.hats = self.grid.hats(self.positions)
         self.fit(rows, folds)
-        if self.link == "identity" and self.targets.min() > 0 and self._may_multiply(rows):
+        open_link = link is None and self.link == "identity"
+        if open_link and self.targets.min() > 0 and self._may_multiply(rows):
             straight, error = self.tables, self._error(folds)
             self.link, self.targets = "log", np.log(study.targets)
             self.fit(rows, folds)

@@ -69,7 +69,7 @@ def command(
     if positive and not classes:
         raise click.UsageError("--positive is for classes, and this model predicts a value.")
     (X, y), numbers = training.read_labelled(model, table, reading, targets)
-    cv, groups = training.folds(validation, X, model.columns, bool(classes))
+    cv, groups = training.folds(validation, X, model.columns)
     event = training.among([positive], classes)[0] if positive else None
     with console.progress("Scoring"):
         result = nearkin.evaluate(

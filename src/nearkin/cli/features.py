@@ -124,6 +124,8 @@ def command(
         else:
             labelled = known.to_numpy()
             own = maker.fit_transform(X, y, X[group] if group else None, progress=advance)
+            for note in maker.fold_notes_:
+                console.say(f"Note: {note}")
             features = np.empty((len(frame), own.shape[1]))
             features[labelled] = own
             if not labelled.all():

@@ -14,6 +14,7 @@ from nearkin.grids import Grid
 
 _MOST_WEIGHTS = 10
 _MOST_COLUMNS = 200
+_ROWS_FOR_R2 = 50
 _NO_SHARE = 1e-100
 
 _plain = group(
@@ -118,6 +119,7 @@ def command(
     """
     from nearkin.cli.common import training
     from nearkin.cli.common.tables import read_source, resolve, resolve_targets
+    from nearkin.selection.resampling import ShuffledFolds
 
     if "-" in (output, report):
         raise click.UsageError("A model or a report needs a file's name, not -.")
@@ -143,7 +145,8 @@ def command(
     if len(X) < 2:
         raise ValueError("There is only one row to learn from. A model needs at least two.")
     for name in resolve(aside, X.columns):  # shown beside a neighbour, but no part of the distance
-        settings["columns"].setdefault(name, {"kind": "identifier"})
+        entity = name in resolve([validation.group] if validation.group else [], X.columns)
+        settings["columns"].setdefault(name, {"kind": "identifier", "entity": entity})
 
     for_classes = target["task"] == "class" or bool(plain["tie_break"])
     for_classes |= any(value for name, value in target.items() if name != "task")
@@ -154,14 +157,15 @@ def command(
         settings |= training.class_settings(y, target, plain["tie_break"])
     if spread:  # what was decided on a sample holds for all the rows
         X, y = cast(Any, spread.labelled(source.frame, y))
-    cv, groups = training.folds(validation, X, settings["columns"], for_classes, seed)
+    cv, groups = training.folds(validation, X, settings["columns"])
 
     if any(plain.values()) or distance or len(predicted) > 1:
         if max_neighbors:
             raise click.UsageError("--max-neighbors is not for a plain k-NN: give it a range, -k.")
         estimator = nearkin.KNNClassifier if for_classes else nearkin.KNNRegressor
         weights = X[resolve(aside, names)[-1]] if plain["row_weight"] else None
-        cv = None if spread and not validation.folds else cv  # a seed alone asks for no folds
+        if not spread and isinstance(cv, int | None):
+            cv = ShuffledFolds(cv, seed)
         fitted, model = _fit_plain(
             estimator(**settings, **distance), X, y, plain, cv, groups, weights
         )
@@ -204,7 +208,13 @@ def _fit_plain(
     grid = {"n_neighbors": plain["ks"], "weights": kernels} if plain["ks"] else None
     estimator.set_params(weights=kernels[0])
     for_values = isinstance(estimator, nearkin.KNNRegressor)  # a small fold has no R²
-    scoring = plain["scoring"] or ("neg_root_mean_squared_error" if for_values else "accuracy")
+    scoring = "neg_root_mean_squared_error" if for_values else "accuracy"
+    if not clustered() and len(y.shape) > 1 and len(y) >= _ROWS_FOR_R2:
+        scoring = "r2"  # so that the target with the largest units does not decide alone
+    scoring = plain["scoring"] or scoring
+    if plain["scoring"] and not for_values and not clustered() and y.n_unique() == 2:
+        event = (estimator.classes or y.unique().sort().to_list())[-1]  # the class that is printed
+        estimator.set_params(positive=event if estimator.positive is None else estimator.positive)
     with console.progress("Validating") as advance:
         search = nearkin.KNNSearchCV(estimator, grid, scoring=scoring, cv=cv, progress=advance)
         search.fit(X, y, groups, weights)

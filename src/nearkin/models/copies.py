@@ -21,6 +21,8 @@ _EXPECTED_REPEATS = (1.0, 0.1, 0.01, 0.001)
 _EXCESS = 4.0  # how many times more of them must repeat than chance explains
 _AGREEMENT = 0.9  # the share of repeats that must have one target
 _MOST_VISITS = 10  # equal rows with different targets are a category if there are more
+_FEWEST_ROWS = 30  # with fewer, a fold is too much to leave out
+_MANY_TIES = 0.1  # of the rows
 
 
 def equal_rows(points: Points) -> Ints:
@@ -32,6 +34,11 @@ def equal_rows(points: Points) -> Ints:
 def repeats(codes: Ints) -> NDArray[np.bool_]:
     """Mark the rows that share their code with another row."""
     return np.asarray(np.bincount(codes)[codes] > 1)
+
+
+def many_ties(points: Points) -> bool:
+    """Say whether so many rows are equal that leave-one-out would distort a classifier's score."""
+    return points.n_rows >= _FEWEST_ROWS and bool(repeats(equal_rows(points)).mean() > _MANY_TIES)
 
 
 def find_copies(points: Points, targets: NDArray[Any]) -> Ints:

@@ -43,8 +43,8 @@ def group_rows(
         links.append(entities.codes)
         notes.append(
             f"Rows were kept together by {' and '.join(map(repr, entities.columns))} "
-            f"({entities.codes.max() + 1:,} different ones in {points.n_rows:,} rows), so the "
-            "score is for new ones."
+            f"({entities.codes.max() + 1:,} different ones in {points.n_rows:,} rows), so each "
+            "is treated as a new one."
         )
     before = connect(links).max() + 1 if links else points.n_rows
     copies = find_copies(points, targets)
@@ -53,7 +53,7 @@ def group_rows(
         count = points.n_rows - int(copies.max()) - 1
         notes.append(
             f"{count:,} of the {points.n_rows:,} rows {'is a copy' if count == 1 else 'are copies'}"
-            " of another row. Copies were kept together, so that none is scored on its original."
+            " of another row. Copies were kept together, so none is predicted from its original."
         )
     if groups is None and not 1 < joined.max() + 1 < points.n_rows:
         return Grouping()  # one group cannot be split

@@ -19,12 +19,12 @@ from nearkin.models.preparing.odd_rows import (
 from nearkin.models.reranking import most_neighbours
 from nearkin.selection.curve import Curve
 from nearkin.selection.evaluating import evaluate
-from nearkin.selection.training_rows import fitted_model, predict_fairly
 from nearkin.selection.importance import Importance, filter_importance, permutation_importance
 from nearkin.selection.opinion import Opinion, second_opinion
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.selection.resampling import ShuffledFolds
 from nearkin.selection.study import Study, recode
+from nearkin.selection.training_rows import fitted_model, predict_fairly
 from nearkin.selection.trials import is_plain
 from nearkin.selection.tuning import KNNSearchCV
 from nearkin.table import Table

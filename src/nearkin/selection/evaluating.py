@@ -6,33 +6,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
-from nearkin.distances.points import Floats, Ints
-from nearkin.errors import listing
-from nearkin.grids import show
-from nearkin.models.predictors import Predictor
-from nearkin.models.targets import class_code, label_array, read_labels, read_values, target_names
-from nearkin.models.votes import ClassVoter, MeanVoter, read_target
-from nearkin.selection.evaluation import Evaluation, with_margin
+from nearkin.models.targets import label_array, read_labels, read_values, target_names
+from nearkin.models.votes import MeanVoter, read_target
+from nearkin.selection.evaluation import Evaluation
 from nearkin.selection.predictions import Predictions, out_of_fold
-from nearkin.selection.training_rows import predict_fairly
-from nearkin.selection.margins import bootstrap_margins
 from nearkin.selection.ratios import ratio_study
-from nearkin.selection.scores import (
-    roc_area,
-    Answers,
-    class_area,
-    class_scores,
-    class_totals,
-    ratio,
-    value_scores,
-)
-from nearkin.selection.study import Study, recode, with_classes
-from nearkin.table import Column, Table
-
+from nearkin.selection.study import recode, with_classes
 from nearkin.selection.summaries import describe_later, score_classes, score_values
+from nearkin.selection.training_rows import predict_fairly
+from nearkin.table import Column, Table
 
 
 def evaluate(
@@ -181,5 +164,3 @@ def _groups(by: Any, table: Table | None, told: Predictions) -> Column | None:
     if len(column.values) < needed or (len(column.values) > needed and not at_least):
         raise ValueError(f"`by` has {len(column.values)} values for {needed} rows.")
     return column
-
-

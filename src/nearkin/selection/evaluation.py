@@ -185,7 +185,10 @@ class Evaluation:
 
     def _score_grid(self) -> Grid:
         rows = [
-            [title(name), *(figure(c[name], name) for c in (self.scores, self.margins, self.baseline))]
+            [
+                title(name),
+                *(figure(c[name], name) for c in (self.scores, self.margins, self.baseline)),
+            ]
             for name in self.scores
         ]
         return Grid(["", "model", "± (95%)", "baseline"], rows)

@@ -14,11 +14,11 @@ from nearkin.grids import Grid
 from nearkin.models.predictors import Predictor, check_lengths
 from nearkin.models.votes import ClassVoter, read_target
 from nearkin.progress import reporter, tracker
-from nearkin.selection.training_rows import fitted_model
 from nearkin.selection.evaluation import title
 from nearkin.selection.scores import ratio
 from nearkin.selection.scoring import Ledger, name_scorers, read_score
 from nearkin.selection.study import Study
+from nearkin.selection.training_rows import fitted_model
 from nearkin.table import Table, TableEncoder
 from nearkin.threads import spans
 

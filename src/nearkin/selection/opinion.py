@@ -1,7 +1,6 @@
 """A second opinion: another kind of model on the same columns, and where the two disagree."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,11 @@ from nearkin.grids import Grid, page_html, page_text, show
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import Predictor
 from nearkin.selection.evaluating import evaluate
-from nearkin.selection.training_rows import fitted_model, predict_fairly
 from nearkin.selection.evaluation import Evaluation, title, with_margin
 from nearkin.selection.predictions import Predictions, by_output, out_of_fold
 from nearkin.selection.resampling import is_loo, read_cv
 from nearkin.selection.study import Study, recode
+from nearkin.selection.training_rows import fitted_model, predict_fairly
 from nearkin.selection.trials import fit
 from nearkin.table import Table, TableEncoder
 

@@ -1,7 +1,7 @@
 """Tune on a Dask table: each of a sample of its rows is predicted from all the other rows.
 
 Folds would each need shards and indexes of their own. Leave-one-out needs one set, which the
-chosen model then keeps.
+chosen model then keeps. Where it would mislead, the sample alone is tuned on the default folds.
 """
 
 from collections.abc import Iterator
@@ -9,22 +9,29 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from dask.tokenize import tokenize
 from sklearn.base import clone
 
 from nearkin.cluster.shards import Block
 from nearkin.distances.points import Ints
 from nearkin.models.base import check_k
+from nearkin.models.copies import many_ties, repeats
+from nearkin.models.grouping import group_rows
 from nearkin.models.kernels import needs_beyond
+from nearkin.models.predictors import Predictor
 from nearkin.models.sharded.casebase import voter_of
 from nearkin.models.votes import ClassVoter, Voter
 from nearkin.search import Neighbourhood
 from nearkin.selection.resampling import is_loo
 from nearkin.selection.study import Study
 from nearkin.selection.trials import FREE, is_plain
+from nearkin.table import Table, TableEncoder
 
 MOST_ROWS = 20_000
 """So many rows know an accuracy to within 0.4%, one standard error."""
+
+_MANY_GROUPED = 0.02  # of the rows
 
 
 class Whole:
@@ -51,7 +58,10 @@ class Whole:
             y = voter.classes[voter.labels]
         else:
             y = voter.targets[:, 0] if model._flat else voter.targets
-        return replace(Study.of(model, sample.table, y, voter.row_weights), whole=self)
+        self.target_names: tuple[str, ...] = model.target_names_
+        table = _with_ignored(sample.table, model.encoder_)
+        study = Study.of(model, table, y, voter.row_weights)
+        return study if _needs_folds(model, sample.table, study) else replace(study, whole=self)
 
     def fit(self, estimator: Any) -> Any:
         """Return the estimator fitted on all the rows: on the last one's shards, if they suit."""
@@ -80,3 +90,22 @@ class Whole:
         for span, haul in base.hauls(whole, errand):
             voters = {number: voter_of(digest, haul.cargo) for number, digest in digests.items()}
             yield voters, rows[span], haul.renumbered()
+
+
+def _needs_folds(model: Predictor, sample: Table, study: Study) -> bool:
+    """Say whether a row's entity, its copies or its ties would spoil leave-one-out."""
+    points = model.encoder_.points(sample, notify=False)
+    groups = group_rows(model.encoder_, sample, points, study.actual).codes
+    sampled = len(sample) / model.n_samples_fit_  # the chance that a row's copy is sampled too
+    if groups is not None and repeats(groups).mean() > _MANY_GROUPED * sampled:
+        return True
+    return study.classes is not None and many_ties(points)
+
+
+def _with_ignored(sample: Table, encoder: TableEncoder) -> Table:
+    """Put back blanks for the columns that shards do not keep, as ``columns`` may name them."""
+    names = list(getattr(encoder, "feature_names_in_", ()))
+    if set(names) <= set(sample.names):
+        return sample
+    blank = np.full(len(sample), np.nan)
+    return Table.of({name: sample[name] if name in sample.names else blank for name in names})

@@ -1,36 +1,28 @@
 """Turn predictions into an `Evaluation`: scores, margins, the baseline and a summary in words."""
 
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.errors import listing
 from nearkin.grids import show
-from nearkin.models.predictors import Predictor
-from nearkin.models.targets import class_code, label_array, read_labels, read_values, target_names
-from nearkin.models.votes import ClassVoter, MeanVoter, read_target
+from nearkin.models.targets import class_code
 from nearkin.selection.evaluation import Evaluation, with_margin
-from nearkin.selection.predictions import Predictions, out_of_fold
-from nearkin.selection.training_rows import predict_fairly
 from nearkin.selection.margins import bootstrap_margins
-from nearkin.selection.ratios import ratio_study
+from nearkin.selection.predictions import Predictions
 from nearkin.selection.scores import (
-    roc_area,
     Answers,
     class_area,
     class_scores,
     class_totals,
     ratio,
+    roc_area,
     value_scores,
 )
-from nearkin.selection.study import Study, recode, with_classes
-from nearkin.table import Column, Table
+from nearkin.selection.study import recode
 
 _MOST_CLASSES = 5000
 _BOOTSTRAP_CELLS = 10_000  # probabilities in one draw
@@ -179,7 +171,9 @@ def score_values(told: Predictions) -> Evaluation:
 
     scores = score(actual, predicted)
     most_rows = _BOOTSTRAP_VALUES // actual.shape[1]
-    margins = bootstrap_margins(lambda at: score(actual[at], predicted[at]), _cases(told), most_rows)
+    margins = bootstrap_margins(
+        lambda at: score(actual[at], predicted[at]), _cases(told), most_rows
+    )
     baseline = score(actual, np.broadcast_to(mean, actual.shape))
     notes = []
     if zeros := int((~nonzero).sum()):

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.distances.points import Ints
-from nearkin.models.copies import equal_rows, repeats
+from nearkin.models.copies import many_ties, repeats
 from nearkin.models.folds import FOLDS, shuffled_folds
 from nearkin.models.grouping import group_rows
 from nearkin.models.predictors import Predictor
@@ -17,9 +17,6 @@ from nearkin.models.votes import ClassVoter, MeanVoter
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.selection.scores import Answers
 from nearkin.selection.study import Study
-
-_FEWEST_ROWS = 30  # with fewer, a fold is too much to leave out
-_MANY_TIES = 0.1  # of the rows
 
 
 def fitted_model(model: Any) -> Any:
@@ -73,10 +70,10 @@ def _without_themselves(model: Predictor, study: Study, own: Ints, source: str) 
     assert isinstance(voter, ClassVoter | MeanVoter)
     labels = voter.labels if isinstance(voter, ClassVoter) else None
     groups, notes, tied = None, (), False
-    if not base.sharded and base.n_rows >= _FEWEST_ROWS:
+    if not base.sharded:
         targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets
         groups, notes = group_rows(base.encoder, base.table, base.points, targets)
-        tied = labels is not None and repeats(equal_rows(base.points)).mean() > _MANY_TIES
+        tied = labels is not None and many_ties(base.points)
     if groups is None and not tied:
         return Predictions.of(study, rows, study.ask(model, study.table, rows, own), model, source)
 

@@ -18,10 +18,12 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.distances.points import Floats
 from nearkin.errors import NearkinWarning, unknown
 from nearkin.models.base import NeighbourModel
+from nearkin.models.grouping import Grouping
 from nearkin.models.reranking import most_neighbours
+from nearkin.models.targets import target_names
 from nearkin.selection.curve import Curve
 from nearkin.selection.predictions import Predictions, predict_folds
-from nearkin.selection.resampling import Fold, make_folds
+from nearkin.selection.resampling import Fold, read_cv
 from nearkin.selection.routing import Routed, make_router, route
 from nearkin.selection.scoring import (
     BINARY_SCORES,
@@ -48,6 +50,8 @@ class _Replay:
     study: Study
     splits: list[Fold]
     samples: Floats
+    grouping: Grouping
+    target_names: tuple[str, ...]
     known: dict[tuple[int, ...], Predictions] = field(default_factory=dict)
 
     def apart_from(self, number: int) -> list[int]:
@@ -79,7 +83,8 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         As in `GridSearchCV`. ``"one_se"`` takes the largest k within one standard error of the
         best, by the first score.
     cv : int, splitter, list of folds or "loo", optional
-        By default five shuffled folds, stratified for classes. A number means unshuffled folds, as
+        By default five shuffled folds, stratified for classes, which keep together the rows of
+        one entity, and copies. A number means unshuffled folds, as
         in scikit-learn. Both keep the ``groups`` given to `fit` whole. ``"loo"`` and
         ``LeaveOneOut()`` fit once and leave each row out of its own search: the rows share their
         scales, levels and balanced class weights, and are scored together as one split.
@@ -182,14 +187,15 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if self.n_jobs is not None and hasattr(last_step(estimator), "n_jobs"):
             last_step(estimator).set_params(n_jobs=self.n_jobs)
         routed = self._route("fit", groups=groups, sample_weight=sample_weight, **params)
-        groups, cv = routed.splitter.get("groups"), self.cv
+        groups, cv, whole = routed.splitter.get("groups"), self.cv, None
         if client or is_dask(X):
             from nearkin.selection.sharded import Whole
 
             if params:
                 raise TypeError(f"On a cluster, fit does not take {', '.join(params)}.")
-            study = Whole(X, y, sample_weight, client).study(estimator, cv, groups)
-            cv = "loo"
+            whole = Whole(X, y, sample_weight, client)
+            study = whole.study(estimator, cv, groups)
+            cv = "loo" if study.whole else None
         else:
             study = replace(Study.of(estimator, X, y, routed.weights), fit_params=routed.estimator)
         scorers = name_scorers(self.scoring, study.classes is not None)
@@ -199,7 +205,7 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             self._lead(list(scorers), several)
         if routed.splitter.keys() - {"groups"}:
             cv, groups = list(cv.split(X, y, **routed.splitter)), None
-        folds = make_folds(cv, X, study.actual, groups, study.classes is not None)
+        folds, grouping = read_cv(cv, estimator, study, groups, shuffle=False)
         grid = (
             _default_grid(estimator, study, folds) if self.param_grid is None else self.param_grid
         )
@@ -237,7 +243,7 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         fitted: dict[str, Any] = {}
         if self.refit:
             start = time.perf_counter()
-            model = study.whole.fit(chosen) if study.whole else chosen.fit(X, y, **routed.estimator)
+            model = whole.fit(chosen) if whole else chosen.fit(X, y, **routed.estimator)
             fitted["best_estimator_"] = model
             fitted["refit_time_"] = time.perf_counter() - start
             if hasattr(model, "feature_names_in_"):
@@ -256,7 +262,8 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         self.folds_, everything = folds, np.arange(len(study.actual))
         splits = folds or [(everything, part) for part in done.parts]
         study = replace(study, X=rows, fit_params=deepcopy(study.fit_params))
-        self._replay = _Replay(estimator, candidates, study, splits, samples)
+        names = whole.target_names if whole else target_names(y)
+        self._replay = _Replay(estimator, candidates, study, splits, samples, grouping, names)
         return self
 
     @property
@@ -294,7 +301,8 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if tuple(chosen) not in replay.known:
             models = {at: configured(replay.estimator, replay.candidates[at]) for at in set(chosen)}
             tasks = [(models[at], *fold) for at, fold in zip(chosen, replay.splits, strict=True)]
-            replay.known[tuple(chosen)] = predict_folds(tasks, replay.study, loo, self.progress)
+            found = predict_folds(tasks, replay.study, loo, self.progress).grouped(replay.grouping)
+            replay.known[tuple(chosen)] = replace(found, target_names=replay.target_names)
         return replay.known[tuple(chosen)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:

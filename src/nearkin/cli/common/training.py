@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from sklearn.model_selection import KFold, StratifiedKFold
 
 from nearkin.cli.common import console
 from nearkin.cli.common.cases import align, fitted_forms
@@ -122,9 +121,7 @@ def read_labelled(
     return Labelled(X, y), has_targets(frame, targets).arg_true().cast(pl.Int64) + 1
 
 
-def folds(
-    asked: Validation, X: pl.DataFrame, columns: Any, classes: bool, seed: int = 0
-) -> tuple[Any, Any]:
+def folds(asked: Validation, X: pl.DataFrame, columns: Any) -> tuple[Any, Any]:
     """Return the ``cv`` and ``groups`` that the options stand for; ``columns`` may build a date."""
     count = int(asked.folds) if asked.folds and asked.folds != "loo" else None
     if asked.time:
@@ -138,10 +135,7 @@ def folds(
     if asked.group:
         [name] = resolve([asked.group], X.columns)
         return count, X[name]
-    if count or (seed and not asked.folds):  # files are often sorted, so folds are shuffled
-        splitter = StratifiedKFold if classes else KFold
-        return splitter(count or 5, shuffle=True, random_state=seed), None
-    return asked.folds, None
+    return count or asked.folds, None
 
 
 def class_settings(y: pl.Series, asked: dict[str, Any], tie_break: str | None) -> dict[str, Any]:

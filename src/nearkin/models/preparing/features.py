@@ -156,7 +156,9 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         if count_folds(self.cv, base.n_rows):
             given = None if groups is None else read_groups(groups, base.n_rows)
             targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets
-            groups, self.fold_notes_ = group_rows(base.encoder, base.table, base.points, targets, given)
+            groups, self.fold_notes_ = group_rows(
+                base.encoder, base.table, base.points, targets, given
+            )
         features = np.full((base.n_rows, len(self._names())), np.nan)
         found = np.zeros(base.n_rows, np.int64)
         rows = table.to_frame() if isinstance(X, Mapping) else X  # a splitter counts with len

@@ -56,6 +56,8 @@ def _splits(cv: Any, X: Any, units: Ints, grouped: bool, random_state: Any) -> A
     if np.iterable(cv) and not isinstance(cv, str):
         return cv
     if not isinstance(cv, Integral | None):
-        raise ValueError(f"cv must be a splitter, a list of folds or a number of folds; got {cv!r}.")
+        raise ValueError(
+            f"cv must be a splitter, a list of folds or a number of folds; got {cv!r}."
+        )
     n_folds = count_folds(cv, len(units)) or FOLDS
     return shuffled_folds(len(units), n_folds, units if grouped else None, None, random_state)
