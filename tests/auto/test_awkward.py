@@ -115,9 +115,9 @@ def test_bad_input_is_named(model, arguments, message):
 def test_held_out_rows_without_a_neighbour_are_kept_to_be_counted(model):
     table = {"x": X[:, 0], "w": X[:, 1], "key": np.maximum(np.arange(200), 150)}
     held = model(match="key").fit(table, (X[:, 0] + X[:, 1] > 0) * 1).held_out_
-    assert len(held.rows) == 40
+    assert len(held.rows) == 200
     assert np.array_equal(np.isnan(held.predicted.astype(float)), held.rows > 150)
-    assert f"{(held.rows > 150).sum()} of 40" in str(evaluate(held))
+    assert f"{(held.rows > 150).sum()} of 200" in str(evaluate(held))
 
 
 def test_coverage_must_be_a_share():

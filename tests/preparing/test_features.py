@@ -98,7 +98,7 @@ def test_a_boosted_model_stays_at_chance_on_a_random_target(levels):
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
 def test_rows_of_a_group_never_describe_each_other():
     groups = np.repeat([f"g{number}" for number in range(50)], 4)
-    rows, y = np.repeat(X[:50], 4, axis=0), np.repeat(VALUES[:50], 4)
+    rows, y = np.repeat(X[:50], 4, axis=0) + 1e-6 * X, np.repeat(VALUES[:50], 4)
     maker = KNNFeatures(1, features="target")
     assert (maker.fit_transform(rows, y)[:, 0] == y).mean() > 0.9
     assert not np.isclose(maker.fit_transform(rows, y, groups)[:, 0], y).any()

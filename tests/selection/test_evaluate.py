@@ -89,7 +89,7 @@ def test_an_auto_model_is_scored_on_its_held_out_rows_in_any_order():
 
 
 def test_an_auto_model_is_never_scored_on_rows_that_it_learnt_from():
-    model = AutoKNNRegressor().fit(X[:150], VALUES[:150])
+    model = AutoKNNRegressor(cv=[(range(30, 150), range(30))]).fit(X[:150], VALUES[:150])
     held = model.held_out_.rows
     assert evaluate(model, X[:70], VALUES[:70]).predictions.rows.tolist() == list(held[held < 70])
     assert evaluate(model, X, VALUES).scores == evaluate(model, X[150:], VALUES[150:]).scores
