@@ -163,3 +163,24 @@ def test_a_column_that_stands_in_for_the_missing_one_is_used():
     result = AutoKNNRegressor().fit(X[:60], y[:60]).assess(X[60:].assign(area=None))
     assert np.std(result.predictions - y[60:]) < 0.7 * y.std()
     assert covered(result.intervals, y[60:]) > 0.87
+
+
+@pytest.mark.parametrize("repeated", ["visits", "copies"])
+def test_a_plain_interval_holds_for_new_cases_though_training_rows_repeat(repeated):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(1300, 2)), columns=["a", "b"])
+    y = X.a.to_numpy() + random.normal(size=1300)
+    if repeated == "visits":
+        X["patient_id"], rows = [f"P{at}" for at in range(1300)], np.repeat(np.arange(300), 4)
+    else:
+        rows = np.r_[:300, np.repeat(np.arange(200), 3)]
+    told = KNNRegressor(3).fit(X.iloc[rows], y[rows]).explain(X[300:], top=1)
+    assert 0.85 < covered(told.intervals, y[300:]) < 0.96
+    assert told.flags["no_good_neighbour"].mean() < 0.1
+
+
+def test_a_plain_model_of_nothing_but_copies_gives_no_interval():
+    X = np.tile(np.random.default_rng(0).normal(size=(50, 3)), (2, 1))
+    told = KNNRegressor(1).fit(X[:, :2], X[:, 2]).explain([[0.0, 0.0]])
+    assert told.intervals is None
+    assert not told.flags["no_good_neighbour"].any()

@@ -1,6 +1,8 @@
 """A plain model's intervals, class sets and far flags, from leave-one-out answers on its own rows.
 
 They are found on a sample when an explanation first needs them, and kept with the training rows.
+A sampled row is answered without the rows of its entity, and a row that has a copy is not sampled:
+either would make the model look surer than it is of a new case.
 """
 
 from dataclasses import replace
@@ -13,18 +15,41 @@ from nearkin.errors import quietly
 from nearkin.models import conformal
 from nearkin.models.base import NeighbourModel
 from nearkin.models.conformal import COVERAGE
+from nearkin.models.copies import find_copies, repeats
 from nearkin.models.explanation.result import Explanation
 from nearkin.models.predictors import Classifier, Predictor
 from nearkin.models.votes import ClassVoter
 from nearkin.search import Neighbourhood
 
 _SAMPLED = 500
-_SAMPLED_LABELS = 10_000  # among which the rows of a rare class are looked for
+_CANDIDATES = 10_000  # among which copies and the rows of a rare class are looked for
 _LEAST_PER_CLASS = 19
 
 
-def _sample(model: NeighbourModel, size: int = _SAMPLED) -> Ints:
-    return np.unique(np.linspace(0, model.casebase_.n_rows - 1, size).astype(np.int64))
+def _spaced(count: int, most: int) -> Ints:
+    """Return up to ``most`` evenly spaced positions below ``count``."""
+    return np.unique(np.linspace(0, count - 1, most if count else 0).astype(np.int64))
+
+
+def _candidates(model: NeighbourModel) -> tuple[Ints, Floats | Ints]:
+    """Return evenly spaced training rows that have no copy, and their targets or class codes."""
+    base = model.casebase_
+    rows = _spaced(base.n_rows, _CANDIDATES)
+    if not isinstance(model, Predictor):
+        return rows, np.zeros(len(rows))
+    voter, held = base.voter_for(model._voter, rows)
+    targets = voter.labels[held] if isinstance(voter, ClassVoter) else voter.outcomes(held)
+    copies = find_copies(base.points.take(rows), targets)
+    usable = ~repeats(copies)
+    if not usable.all() and (entities := base.encoder.entity_groups(base.take(rows))):
+        pairs = np.unique(np.column_stack([copies, entities.codes]), axis=0)
+        usable = np.bincount(pairs[:, 0])[copies] == 1  # its copies are left out with its entity
+    return rows[usable], targets[usable]
+
+
+def _sample(model: NeighbourModel) -> Ints:
+    rows = _candidates(model)[0]
+    return rows[_spaced(len(rows), _SAMPLED)]
 
 
 def usual_reach(model: NeighbourModel) -> float:
@@ -37,7 +62,7 @@ def usual_reach(model: NeighbourModel) -> float:
         def visit(positions: Ints, hood: Neighbourhood) -> None:
             nearest[positions] = hood.nearest(base.n_rows)[0][:, 0]
 
-        model._each(base.points.take(rows), visit, k=1, leave_out=rows)
+        model._each(base.identified_points().take(rows), visit, k=1, leave_out=rows)
         base.usual_reach = conformal.far_distance(nearest)
     return base.usual_reach
 
@@ -83,10 +108,13 @@ def _leave_one_out(model: Predictor) -> tuple[Floats, Floats]:
     if base.usual_miss is None or base.usual_miss[0] != settings:
         classes = isinstance(model, Classifier)
         rows = _sample_by_class(model) if classes else _sample(model)
+        if not len(rows):
+            return np.empty(0), np.empty(0)
         voter, held = base.voter_for(model._voter, rows)
         actual = voter.outcomes(held)
         with quietly():
-            errors = abs(actual - model.answer(base.take(rows), leave_out=rows).values)
+            answers = model.excluding_entities().answer(base.take(rows), leave_out=rows).values
+        errors = abs(actual - answers)
         scores = errors.sum(1) / 2 if classes else errors[:, 0]
         targets = actual.argmax(1).astype(float) if classes else actual[:, 0]
         kept = ~np.isnan(scores) & (True if voter.allowed is None else voter.allowed[held])
@@ -97,11 +125,9 @@ def _leave_one_out(model: Predictor) -> tuple[Floats, Floats]:
 
 def _sample_by_class(model: Predictor) -> Ints:
     """Return about as many rows of each class, so that a rare one is calibrated as well."""
-    rows = _sample(model, _SAMPLED_LABELS)
-    voter, held = model.casebase_.voter_for(model._voter, rows)
-    assert isinstance(voter, ClassVoter)
-    labels = voter.labels[held]
-    counts, most = np.bincount(labels), max(_SAMPLED // voter.width, _LEAST_PER_CLASS)
+    rows, targets = _candidates(model)
+    labels = targets.astype(np.int64)
+    counts, most = np.bincount(labels), max(_SAMPLED // model._voter.width, _LEAST_PER_CLASS)
     order = np.argsort(labels, kind="stable")
     ranks = np.arange(len(rows)) - (np.cumsum(counts) - counts)[labels[order]]
     evenly_spaced = ranks * most % counts[labels[order]] < most
