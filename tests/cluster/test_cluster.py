@@ -108,6 +108,16 @@ def same_explanation(one, other):
     assert one.comparables.to_dict() == other.comparables.to_dict()
 
 
+@pytest.mark.parametrize("kind", [KNNClassifier, AutoKNNClassifier])
+def test_probabilities_from_workers_are_in_sorted_order(client, kind):
+    one, shards = pair(kind(classes=["odd", "cheap", "dear"]), KIND, [0, 100, 240])
+    assert shards.classes_.tolist() == ["cheap", "dear", "odd"]
+    expected = one.predict_proba(X)
+    assert (one.classes_[expected.argmax(1)] == KIND).mean() > 0.7
+    same(expected, shards.predict_proba(X))
+    same(expected, one.predict_proba(cut(X, [0, 100, 240])).compute())
+
+
 @pytest.mark.parametrize("edges", [[0, 240], UNEVEN, MANY])
 def test_votes_on_tied_rows_equal_one_machines_for_any_number_of_shards(client, edges):
     model = KNNClassifier(7, weights="triangular", class_weight="balanced", tie_break="nearest")
