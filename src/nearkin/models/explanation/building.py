@@ -105,6 +105,7 @@ def itemise(model: NeighbourModel, request: Request) -> Explanation:
     allowed = request.allowed(model)
     answers = np.empty((n_queries, voter.width if voter else 0))
     found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
+    votes, class_counts = np.empty_like(answers), np.empty_like(answers)
     nothing = np.empty(0, np.int64)
     blocks = [(nothing, nothing, np.empty(0), np.empty(0))]
     listed: list[int] = []
@@ -117,6 +118,8 @@ def itemise(model: NeighbourModel, request: Request) -> Explanation:
             answers[positions] = model._answer(queries, positions, hood)
         if isinstance(voter, ClassVoter):
             codes[positions] = voter.decide(answers[positions], hood)
+            votes[positions], ones = voter.answer(hood), np.ones(len(hood.counts))
+            class_counts[positions] = hood.tally(ones, voter.labels, voter.width)
         owners, *lines = _list_rows(hood, voter, top or base.n_rows)
         blocks.append((positions[owners], *lines))  # type: ignore[arg-type]
 
@@ -141,6 +144,8 @@ def itemise(model: NeighbourModel, request: Request) -> Explanation:
         distances=distances,
         weights=weights,
         targets=voter.outcomes(rows) if voter else np.empty((len(rows), 0)),
+        votes=votes if isinstance(voter, ClassVoter) else None,
+        class_counts=class_counts if isinstance(voter, ClassVoter) else None,
         flags={
             "tied_vote": leaders(answers).sum(1) > 1 if isinstance(voter, ClassVoter) else no_vote,
             "unseen_level": np.asarray(unseen.any(1)),

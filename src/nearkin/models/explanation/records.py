@@ -23,13 +23,14 @@ def records(told: "Explanation") -> list[Record]:
     lines, cases, sentences = _lines(told), _values(told, told.cases), notes(told)
     answers, rest = _by_output(told, told.answers), told.rest
     rest_adds = _by_output(told, rest.contributions)
-    result = []
+    result, votes = [], _votes(told)
     for at, (identifier, values) in enumerate(cases):
         record: Record = {"query": int(told.query_numbers[at]), "identifier": identifier}
         if told.classes is not None and told.predictions is not None:
             record |= {"prediction": for_json(told.predictions[at]), "probabilities": answers[at]}
         elif told.predictions is not None:
             record["prediction"] = answers[at]
+        record |= votes[at]
         if told.intervals is not None:
             record["interval"] = list(map(for_json, told.intervals[at]))
         if told.class_sets is not None and told.classes is not None:
@@ -56,6 +57,27 @@ def records(told: "Explanation") -> list[Record]:
     return result
 
 
+def _votes(told: "Explanation") -> list[Record]:
+    """Return, per query, the vote before its adjustments, if it has any.
+
+    ``signed_class`` is the class that a display should give them for: the positive one if there is
+    one, else the predicted one.
+    """
+    if told.votes is None or told.class_counts is None or told.adjustments is None:
+        return [{}] * len(told)
+    assert told.classes is not None and told.predictions is not None
+    names, positive = dict(zip(told.classes, told.outputs, strict=True)), told.model.positive_
+    shares, counts = _by_output(told, told.votes), _by_output(told, told.class_counts.astype(int))
+    return [
+        {
+            "unadjusted_votes": share,
+            "class_counts": count,
+            "signed_class": names.get(predicted if positive is None else positive),
+        }
+        for share, count, predicted in zip(shares, counts, told.predictions, strict=True)
+    ]
+
+
 def notes(told: "Explanation") -> list[list[str]]:
     """Return, per query, what its flags mean, in sentences."""
     base, k = told.model.casebase_, told.model._k
@@ -69,9 +91,9 @@ def notes(told: "Explanation") -> list[list[str]]:
     result = []
     for at, found in enumerate(told.found):
         said = []
-        if leave_out is not None and leave_out[at] >= 0:
+        if is_own := leave_out is not None and leave_out[at] >= 0:
             said.append(f"Left out, as it is this case itself: {next(own)}.")
-        if shared is not None and shared[at].any():
+        if shared is not None and shared[at].max(initial=0) > is_own:
             said.append(_entities_left_out(base.encoder.entities_, shared[at]))
         if reranks(base.metric):
             said.append(f"The {base.metric} distance re-ranks a Euclidean shortlist, not all rows.")

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from nearkin.models.base import NeighbourModel
     from nearkin.models.explanation.building import Request
 
-_PER_QUERY = ("predictions", "answers", "found", "base_weights", "intervals", "class_sets")
+_PER_QUERY = (
+    *("predictions", "answers", "found", "base_weights", "intervals", "class_sets"),
+    *("votes", "class_counts"),
+)
 _PER_LINE = ("rows", "distances", "weights", "targets", "adjustments")
 
 
@@ -53,6 +56,8 @@ class Explanation:
         The rows' targets; for classes, 1 in the row's own class.
     adjustments : (L, a, t) or None
         What is added to a target for the row's difference in each of ``adjustment_names``.
+    votes, class_counts : (q, t) or None
+        For classes: each one's share of the weighted vote before any adjustment, and its rows.
     base_weights : (q,) or None
         The weight of the line that smooths towards ``base_rate``, (t,).
     intervals : (q, 2) or None; class_sets : (q, t) bool or None
@@ -85,6 +90,8 @@ class Explanation:
     flags: dict[str, NDArray[np.bool_]]
     adjustments: Floats | None = None
     adjustment_names: tuple[str, ...] = ()
+    votes: Floats | None = None
+    class_counts: Floats | None = None
     base_weights: Floats | None = None
     base_rate: Floats | None = None
     intervals: Floats | None = None
