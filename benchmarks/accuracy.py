@@ -1,6 +1,6 @@
 """The Auto estimators against gradient boosting and a tuned scikit-learn k-NN.
 
-    python benchmarks/accuracy.py [error] [tuned] [noise] [growth] [TABLE ...]
+    python benchmarks/accuracy.py [error] [tuned] [noise] [growth] [line] [trend] [TABLE ...]
 
 Error is the held-out RMSE, or the root of the Brier score, as a geometric mean over three 70/30
 splits. ``tuned`` runs scikit-learn's grid search, which takes many minutes on adult and diamonds.
@@ -49,7 +49,7 @@ class Split:
 
     def __init__(self, name, seed, noise=0):
         X = pd.read_csv(harness.DATA / f"{name}.csv", keep_default_na=False, na_values=["NA"])
-        y = X.pop(TARGETS[name]).to_numpy()
+        y = X.pop((TARGETS | {"nycflights": "arr_delay"})[name]).to_numpy()
         self.classes = y.dtype == object
         X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
         draws = np.random.default_rng(1).normal(size=(len(X), noise))
@@ -165,7 +165,44 @@ def growth():
         harness.report(f"{n_rows:,}", f"{seconds:.2g} s", f"{rmse:.3f}")
 
 
-CASES = {"error": error, "tuned": tuned, "noise": noise, "growth": growth}
+def line():
+    """Flights, whose arrival delay is nearly a straight line in a column with a long tail."""
+    from catboost import CatBoostRegressor
+
+    ratios = []
+    for seed in SPLITS:
+        split = Split("nycflights", seed)
+        levels = list(split.X.select_dtypes("category"))
+        peer = CatBoostRegressor(cat_features=levels, verbose=0, allow_writing_files=False)
+        ratios.append(auto("nycflights", seed)[0] / split.error(peer.fit(split.X, split.y)))
+    harness.report("nycflights, error over CatBoost's", f"{geometric(ratios):.3f}")
+
+
+def sales(start, stop, rate, random, n_rows=1500):
+    """Return made-up sales from ``start`` to ``stop`` years into a market, and their prices."""
+    years, area = random.uniform(start, stop, n_rows), random.uniform(800, 3000, n_rows)
+    town = random.integers(5, size=n_rows)
+    sold = pd.Timestamp("2018-01-01") + pd.to_timedelta((365.25 * years).round(), "D")
+    X = pd.DataFrame({"area": area, "town": pd.Categorical(town), "sold": sold})
+    return X, 150 * area * 1.08**town * (1 + rate) ** years * random.lognormal(0, 0.04, n_rows)
+
+
+def trend():
+    """Four years of sales, and cases 3 to 24 months after the last."""
+    harness.report("yearly change in prices", "mean error", "flagged", "90% covers")
+    for rate in 0.1, 0, -0.08:
+        figures = []
+        for random in map(np.random.default_rng, SPLITS):
+            model = AutoKNNRegressor().fit(*sales(0, 4, rate, random))
+            X, prices = sales(4.25, 6, rate, random)
+            result = model.assess(X)
+            low, high = result.intervals.T
+            held = (low <= prices) & (prices <= high)
+            figures.append([result.predictions / prices - 1, result.no_good_neighbour, held])
+        harness.report(f"{rate:+.0%}", *(f"{mean:.1%}" for mean in np.mean(figures, (0, 2))))
+
+
+CASES = {case.__name__: case for case in (error, tuned, noise, growth, line, trend)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", NearkinWarning)

@@ -80,6 +80,16 @@ def test_a_later_date_keeps_the_comparables_and_widens_the_interval(model):
     assert assessed.predictions[3] < 2 * assessed.predictions[0]
 
 
+def test_a_season_is_not_taken_for_a_trend():
+    X, prices = sales(0, 0.4, "flat")
+    model = AutoKNNRegressor().fit(X, prices * np.cos(2.5 * X.sold.dt.day_of_year / 365))
+    home = X.iloc[[0] * 3].assign(sold=X.sold.max() + pd.to_timedelta([0, 120, 700], "D"))
+    assessed = model.assess(home)
+    assert assessed.predictions == pytest.approx(assessed.predictions[0], rel=0.01)
+    assert (np.diff(assessed.intervals[:, 1]) > 0).all()
+    assert not assessed.no_good_neighbour.any()
+
+
 def test_a_later_date_does_not_flag_a_case_of_classes():
     X, prices = sales(0, 4)
     model = AutoKNNClassifier().fit(X, prices > np.median(prices))
@@ -141,7 +151,9 @@ def test_a_line_runs_through_a_long_tail_unless_the_tail_is_a_mistake(mistyped):
     X = np.column_stack([random.exponential(30, 2000), random.normal(size=2000)])
     y = X[:, 0] - 10 + random.normal(0, 10, 2000)
     X[0, 0], y[0] = 1300, 20 if mistyped else 1290
-    predicted = AutoKNNRegressor().fit(X, y).predict([[800, 0]])[0]
+    assessed = AutoKNNRegressor().fit(X, y).assess([[800, 0], [9000, 0]])
+    predicted = assessed.predictions[0]
+    assert assessed.no_good_neighbour[1]
     assert predicted < 300 if mistyped else predicted == pytest.approx(790, rel=0.05)
 
 

@@ -116,7 +116,7 @@ class Verdict(NamedTuple):
     answers : (q, t)
     limits : (q, t)
         The part of the adjustments that is made: below 1 where all of them would take the answer
-        out of [0, 1], or out of `Appraiser.bounds`.
+        out of [0, 1], or out of `Appraiser.answer_bounds`.
     voices : (q,)
         How many rows of equal weight the neighbours amount to.
     spreads : (q,)
@@ -161,10 +161,14 @@ class Appraiser:
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        """The range of the training targets with the headroom, which never takes it across 0."""
+        """The range of the training targets."""
         assert isinstance(self.voter, MeanVoter)
-        low, high = self.voter.targets.min(), self.voter.targets.max()
-        below, above = self.recipe.headroom
+        return self.voter.targets.min(), self.voter.targets.max()
+
+    @property
+    def answer_bounds(self) -> tuple[float, float]:
+        """`bounds` with the recipe's headroom, which never takes them across 0."""
+        (low, high), (below, above) = self.bounds, self.recipe.headroom
         if self.recipe.link == "log":
             return low * np.exp(-below), high * np.exp(above)
         floor, ceiling = 0 if low >= 0 else -np.inf, 0 if high <= 0 else np.inf
@@ -174,7 +178,7 @@ class Appraiser:
     def terms(self) -> Floats:
         """(n, 3) each target, its height on the curves' scale above the least, and its square."""
         assert isinstance(self.voter, MeanVoter)
-        targets, least = self.voter.targets, self.voter.targets.min()
+        targets, least = self.voter.targets, self.bounds[0]
         heights = np.log(targets / least) if self.recipe.link == "log" else targets - least
         return np.hstack([targets, heights, heights**2])
 
@@ -339,7 +343,7 @@ class Comparison:
         )
 
     def _within_range(self, votes: Floats, move: Floats) -> Floats:
-        low, high = self.appraiser.bounds
+        low, high = self.appraiser.answer_bounds
         return np.asarray(move.clip(np.minimum(low - votes, 0), np.maximum(high - votes, 0)))
 
     def _spread(self, values: Floats) -> Floats:

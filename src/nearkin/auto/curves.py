@@ -214,7 +214,9 @@ def _solve(gram: Floats, right: Floats, prior: Floats, count: bool) -> tuple[Flo
     """Return the posterior mean and, with ``count``, each coefficient's degrees of freedom."""
     on = np.flatnonzero(prior * gram.diagonal() > 0.01)  # the data cannot move the others
     root = np.sqrt(prior[on])
-    matrix = gram[on][:, on] * root * root[:, None]
+    matrix = gram.take(on, 0).take(on, 1)
+    matrix *= root
+    matrix *= root[:, None]
     matrix[np.diag_indices(len(on))] += 1
     lower = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
     mean, freedom = np.zeros((2, len(right)))

@@ -8,7 +8,6 @@ The result is plain data: one more knot past an end of the column, with no rows 
 knot a curve is level, so a mistyped value earns a bounded adjustment.
 """
 
-from collections.abc import Container
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,18 +18,20 @@ from nearkin.auto.grid import Grid, read
 from nearkin.auto.space import Space
 from nearkin.auto.study import Task
 from nearkin.distances.points import Floats
-from nearkin.models.conformal import heaped_ends
+from nearkin.models.conformal import heaped_ends, target_limits
 
 _CUTOFFS = (0.5, 0.65, 0.8)  # as shares of the column's range
 _WINDOWS = (1.0, 0.5, 0.25)  # how much of that range before a cutoff a line is fitted to
 _FEWEST_ROWS = 8  # on each side of a cutoff
 _LEAST_SKILL = 0.5  # the share of a level forecast's squared bias that a line must remove
+_LEAST_SKILL_IN_A_SEASON = 0.9
 _SIGNIFICANT = 3.0  # standard errors
 _LEAST_RELATIVE_ERROR = 0.15  # of the continued part of a curve
 _MOST_LOG_RISE = float(np.log(2))
 _SHORTER_WINDOW_COST = 1.5  # a shorter window must do this much better
 _CALENDAR_YEARS = 1800, 2200
 _DAYS_IN_YEAR = 365.25
+_NEAR_YEARS = 3.0  # a time is not far until this long after the last, however short the history
 _TIME_WEIGHT = 1e-4  # of a time's usual part in the distance; not 0, so that it can be read back
 
 
@@ -70,7 +71,9 @@ def extend_trends(recipe: Recipe, task: Task) -> Recipe:
     if recipe.link == "softmax":
         return _with_knots(recipe, trends, years)
     targets = task.voter.outcomes(np.arange(task.points.n_rows))[:, 0]
-    targets = np.log(targets) if recipe.link == "log" else targets
+    low, high = target_limits(targets.min(), targets.max(), np.empty(0))
+    if recipe.link == "log":
+        targets, low, high = np.log(targets), -np.inf, np.log(high)
     positions = grid.positions(task.points)
     scores = grid.hats(positions) @ recipe.curves[:-1, 0] + recipe.curves[-1, 0]
     for column in _number_columns(grid, task):
@@ -85,7 +88,7 @@ def extend_trends(recipe: Recipe, task: Task) -> Recipe:
             if trend := _find_trend(side * values[rows], partial[rows], years.get(column)):
                 trends[column, side] = _at_most_double(trend) if recipe.link == "log" else trend
     rises = np.array([trend.rise for trend in trends.values()])
-    headroom = _headroom(-targets, -scores, -rises), _headroom(targets, scores, rises)
+    headroom = _headroom(-targets, -scores, -rises, -low), _headroom(targets, scores, rises, high)
     return _with_knots(replace(recipe, headroom=headroom), trends, years)
 
 
@@ -116,9 +119,11 @@ def _time_columns(grid: Grid, task: Task) -> dict[int, float]:
 def _find_trend(values: Floats, residuals: Floats, year: float | None) -> Trend | None:
     """Backtest the whole range and, if a time trend has turned, its later parts.
 
-    No part is shorter than a ``year``, so that a season is not taken for a trend.
+    A season can pass for a trend, so no part is shorter than a ``year``, and a whole range that is
+    must be all but straight.
     """
-    whole = _backtest(values, residuals)
+    short = year is not None and len(values) > 0 and values[-1] - values[0] < 0.95 * year
+    whole = _backtest(values, residuals, _LEAST_SKILL_IN_A_SEASON if short else _LEAST_SKILL)
     if whole is None or whole.rise or year is None:
         return whole
     for length in (whole.reach / 2, whole.reach / 4):
@@ -131,7 +136,7 @@ def _find_trend(values: Floats, residuals: Floats, year: float | None) -> Trend 
     return whole
 
 
-def _backtest(values: Floats, residuals: Floats) -> Trend | None:
+def _backtest(values: Floats, residuals: Floats, least_skill: float = _LEAST_SKILL) -> Trend | None:
     """Return how ``residuals`` go on past the last of the ascending ``values``.
 
     The rise is 0 if no line forecast well, and the result is None if too few rows could tell.
@@ -165,7 +170,7 @@ def _backtest(values: Floats, residuals: Floats) -> Trend | None:
     if turned:
         slope = float(np.median([0, line.slope, recent.slope]))
     if (
-        errors[best] < (1 - _LEAST_SKILL) * level_error
+        errors[best] < (1 - least_skill) * level_error
         and level_error > _SIGNIFICANT**2 * noise
         and abs(slope) > _SIGNIFICANT * (recent if turned else line).slope_error
     ):
@@ -197,42 +202,48 @@ def _at_most_double(trend: Trend) -> Trend:
     return Trend(trend.reach * share, trend.rise * share, error)
 
 
-def _headroom(targets: Floats, scores: Floats, rises: Floats) -> float:
+def _headroom(targets: Floats, scores: Floats, rises: Floats, limit: float) -> float:
     """Return how far an answer may exceed the greatest target, on the curves' scale.
 
-    The trends may take it there. So may a new combination of values, if the curves predict the top
-    tenth of the targets much better than a cap below that tenth does. A greatest target that many
-    rows share is the end of a scale, and is never exceeded.
+    The trends may take it there. So may a new combination of values, up to ``limit``, if the curves
+    predict the top tenth of the targets much better than a cap below that tenth does. A greatest
+    target that many rows share is the end of a scale, and is never exceeded.
     """
     greatest, cap = targets.max(), np.quantile(targets, 0.9)
     if greatest in heaped_ends(targets):
         return 0.0
     above = scores > cap
     capped, free = (np.square(targets[above] - guess).sum() for guess in (cap, scores[above]))
-    return float(max(rises.max(initial=0), 0) + (greatest - cap) * (free < capped / 4))
+    combined = min(greatest - cap, limit - greatest) if free < capped / 4 else 0
+    return float(rises.max(initial=0) + combined)
 
 
 def _with_knots(
-    recipe: Recipe, trends: dict[tuple[int, int], Trend], times: Container[int]
+    recipe: Recipe, trends: dict[tuple[int, int], Trend], years: dict[int, float]
 ) -> Recipe:
-    """Add a knot for each trend, which is keyed by its column and its side, -1 or 1."""
+    """Add a knot for each trend, which is keyed by its column and its side, -1 or 1.
+
+    A time whose trend stops soon gets a second knot, up to which only its error grows.
+    """
     space, grid, settings, curves = recipe.space, recipe.space.grid, recipe.settings, recipe.curves
     if not settings.strength and any(trend.rise for trend in trends.values()):
         settings, curves = settings._replace(strength=1.0), np.zeros_like(curves)
     knots, added = list(grid.knots), []
     for (column, side), trend in sorted(trends.items()):
-        span = grid.span(column)
+        span, slope, stops = grid.span(column), space.outer_slope(column), [trend]
+        if side > 0 and column in years:
+            slope *= _TIME_WEIGHT
+            if (more := _NEAR_YEARS * years[column] / trend.reach) > 1.01:
+                error = np.hypot(trend.error * more**0.5, trend.rise * (more**0.5 - 1))
+                stops.append(Trend(trend.reach * more, trend.rise, error))
         end = span.start if side < 0 else span.stop - 1
-        edge = grid.knots[column][end - span.start]
-        step = side * trend.reach * space.outer_slope(column)
-        if side > 0 and column in times:
-            step *= _TIME_WEIGHT
-        knot, coordinate = edge + side * trend.reach, space.coordinates[end] + step
-        if coordinate == space.coordinates[end] or knot == edge:
-            continue
-        knots[column] = np.sort(np.append(knots[column], knot))
-        height = curves[end] + trend.rise / (settings.strength or 1)  # a trend counts in full
-        added.append((end + (side > 0), coordinate, height, trend.error))
+        edge, origin = grid.knots[column][end - span.start], space.coordinates[end]
+        for reach, rise, error in stops:
+            knot, coordinate = edge + side * reach, origin + side * reach * slope
+            if coordinate != origin and knot != edge:
+                knots[column] = np.sort(np.append(knots[column], knot))
+                height = curves[end] + rise / (settings.strength or 1)  # a trend counts in full
+                added.append((end + (side > 0), coordinate, height, error))
     if not added:
         return recipe
     slots, coordinates, heights, errors = map(np.array, zip(*added, strict=True))

@@ -1,5 +1,6 @@
 """The learned distance: Euclidean, on a coordinate per column, plus a cost for unequal levels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -26,7 +27,8 @@ class Space:
     costs : (slots,) float64
         Two unequal levels add both their costs to the squared distance.
     mass : (slots,) float64
-        Each slot's share of the rows that have a value in its column.
+        Each slot's share of the rows that have a value in its column. It is 0 at the knots
+        that `extend_trends` adds past the training range.
     """
 
     grid: Grid
@@ -123,6 +125,26 @@ class Space:
         axes = [self._homes[column] for column in range(len(self.grid.knots))]
         return np.hstack([~np.isfinite(placed.numbers[:, axes]), placed.codes < 0])
 
+    def _continued(self, placed: Points) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Yield, for each column with knots past its training range, three sets of coordinates.
+
+        They are those of the placed rows, of the knots within that range, and of all the knots.
+        """
+        for column in range(len(self.grid.knots)):
+            span = self.grid.span(column)
+            knots, seen = self.coordinates[span], self.mass[span] > 0
+            if seen.any() and not seen.all():
+                values = placed.numbers[:, self._homes[column]]
+                yield np.where(np.isfinite(values), values, np.nan), knots[seen], knots
+
+    def out_of_reach(self, placed: Points) -> Mask:
+        """Mark the rows with a value that is past even the continued part of a curve."""
+        past = np.zeros(placed.n_rows, bool)
+        for values, seen, knots in self._continued(placed):
+            past |= (values < knots[0]) & (knots[0] < seen[0])
+            past |= (values > knots[-1]) & (knots[-1] > seen[-1])
+        return past
+
     def edge_factor(self, placed: Points) -> Floats:
         """Return (rows,), how much farther the nearest row lies merely for being on one side.
 
@@ -130,10 +152,8 @@ class Space:
         In d dimensions, a ball that holds as many rows has ``2 ** (1 / d)`` times the radius.
         """
         past = np.zeros(placed.n_rows, bool)
-        for column in range(len(self.grid.knots)):
-            span = self.grid.span(column)
-            if span.stop - span.start > 1 and not self.mass[span.stop - 1]:
-                past |= placed.numbers[:, self._homes[column]] > self.coordinates[span.stop - 2]
+        for values, seen, _ in self._continued(placed):
+            past |= (values < seen[0]) | (values > seen[-1])
         shares = (self.weights + 1e-100) / (self.weights + 1e-100).sum()
         return np.where(past, 2 ** (shares @ shares), 1.0)
 

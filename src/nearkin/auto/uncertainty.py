@@ -95,7 +95,8 @@ class Calibration(NamedTuple):
         """Mark the queries that have no good neighbour, or no value that would find one."""
         nearest, known = _nearest(recipe, queries, verdict)
         nearest = nearest / recipe.space.edge_factor(queries)
-        return conformal.is_far(nearest, self.far_distance) | (known < _NOTHING_KNOWN)
+        far = conformal.is_far(nearest, self.far_distance) | recipe.space.out_of_reach(queries)
+        return np.asarray(far | (known < _NOTHING_KNOWN))
 
     def intervals(
         self,
