@@ -135,3 +135,13 @@ def test_the_header_comes_out_as_it_went_in(run):
     for _ in range(2):
         run("impute t.csv -o out.csv")
     assert cells(Path("out.csv").read_text())[1] == {"": "1", "a  b ": "3", "c": "2"}
+
+
+def test_a_workbooks_times_and_durations_come_out_as_clock_times(run):
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["at", "took", "x"])
+        sheet.write_column(1, 0, [0.6875, 0.3125], book.add_format({"num_format": "h:mm"}))
+        sheet.write_column(1, 1, [1.5, 0.25], book.add_format({"num_format": "[h]:mm"}))
+        sheet.write_column(1, 2, [1, 4, 2])
+    assert run("impute t.xlsx").out == "at,took,x\n16:30,36:00,1\n7:30,6:00,4\n12:00,21:00,2\n"

@@ -21,6 +21,23 @@ def as_shown_in_sheet(cells: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(map(shown, cells))
 
 
+def as_clock(cells: pl.Series, seconds: int) -> pl.Series:
+    """Spell numbers of some unit, which has this many ``seconds``, as hours and minutes.
+
+    Examples
+    --------
+    >>> as_clock(pl.Series(["1.5", "0.25", "late"]), 86_400).to_list()
+    ['36:00', '6:00', 'late']
+    """
+    total = (cells.cast(pl.Float64, strict=False) * seconds).round().cast(pl.Int64, strict=False)
+    size = total.abs()
+    parts = [size // 60 % 60, *([size % 60] if (size % 60 > 0).any() else [])]
+    text = (total < 0).replace_strict({True: "-", False: ""}) + (size // 3600).cast(pl.String)
+    for part in parts:
+        text += ":" + part.cast(pl.String).str.zfill(2)
+    return text.zip_with(total.is_not_null(), cells.cast(pl.String))
+
+
 def with_exact_types(cells: pl.DataFrame, gaps: tuple[str, ...]) -> pl.DataFrame:
     """Type the text columns that lose nothing by it, for a format that has types.
 

@@ -11,12 +11,13 @@ from typing import IO, TYPE_CHECKING
 import polars as pl
 
 from nearkin.files import parquet, sources
-from nearkin.files.copying import as_shown_in_sheet
+from nearkin.files.copying import as_clock, as_shown_in_sheet
 from nearkin.files.delimited import Delimited
 from nearkin.files.layout import unnamed
 from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.files.remembering import TrainingFile
 from nearkin.files.values import Form, ValueReader, clean
+from nearkin.table.spelling import fold
 
 if TYPE_CHECKING:
     from nearkin.files.workbook import Workbook
@@ -116,7 +117,16 @@ class TableFile:
         if self.has_types:
             return written
         written = written.with_columns(pl.all().replace("", None))
-        return as_shown_in_sheet(written) if self.is_workbook else written
+        if not self.is_workbook:
+            return written
+        clocks = [as_clock(one, unit) for one in written if (unit := self.seconds(one.name))]
+        return as_shown_in_sheet(written).with_columns(clocks)
+
+    def seconds(self, name: str) -> int | None:
+        """Return the seconds in the unit of a workbook's column of times or durations."""
+        if isinstance(self._source, pl.LazyFrame | Delimited):
+            return None
+        return {fold(own): unit for own, unit in self._source.seconds.items()}.get(fold(name))
 
     @cached_property
     def all_written(self) -> pl.DataFrame:

@@ -36,7 +36,13 @@ _TIMES = "Times are read as numbers of hours, so 16:30 is 16.5"
 
 
 class Workbook:
-    """A sheet: its ``layout`` and its one block of cells."""
+    """A sheet: its ``layout`` and its one block of cells.
+
+    Attributes
+    ----------
+    seconds : dict
+        For each column of times or durations, the seconds that its number 1 stands for.
+    """
 
     separator = None
 
@@ -65,7 +71,9 @@ class Workbook:
         self._cells = cells.slice(self.layout.above)
         self._cells.columns = names
         self._commas = options.decimal == ","
+        self.seconds: dict[str, int] = {}
         for message, places in conversions.items():
+            self.seconds |= {names[at]: 3600 if message == _TIMES else 86_400 for at in places}
             notice(f"{message}, in {listing(repr(names[at]) for at in sorted(places))}.")
         if affected := [repr(names[at]) for at in sorted(formulas) if 0 <= at < len(names)]:
             notice(

@@ -10,7 +10,7 @@ from nearkin.cli.common.missing import MissingWords
 from nearkin.cli.common.options import ColumnOptions
 from nearkin.cli.common.tables import Source, read_source
 from nearkin.cli.common.training_file import open_like
-from nearkin.files.copying import with_exact_types
+from nearkin.files.copying import as_clock, with_exact_types
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, pick
@@ -57,6 +57,8 @@ class Written(NamedTuple):
         return cells.rename(self.renamed, strict=False)
 
     def _spelled(self, values: pl.Series, cells: pl.Series) -> list[str]:
+        if unit := self.file.seconds(cells.name):
+            return as_clock(values, unit).to_list()
         if values.dtype == pl.String:
             return values.to_list()
         examples = cells.drop_nulls().unique(maintain_order=True).to_list()
