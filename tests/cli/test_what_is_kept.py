@@ -1,8 +1,11 @@
 """What a model and a report hold, what a model remembers, and which files an output replaces."""
 
+import json
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 import xlsxwriter
 
@@ -110,3 +113,15 @@ def test_an_output_replaces_its_earlier_self_and_no_unrelated_file(run, line, na
     assert Path(name).read_bytes() == other
     run(f"{line} {name} --force")
     run(f"{line} {name}")
+
+
+def test_an_unlisted_identifier_still_keeps_its_rows_in_one_fold(run):
+    random = np.random.default_rng(0)
+    visits = np.repeat(random.normal(size=(60, 3)), 4, 0) + random.normal(0, 0.01, (240, 3))
+    table = pl.DataFrame(visits, ["a", "b", "y"])
+    table.with_columns(patient_id=pl.int_range(240) // 4 + 700).write_csv("visits.csv")
+    result = run("fit visits.csv -t y --use a,b -k 3 -o m.nk")
+    assert "kept together by 'patient_id'" in result.err
+    assert "patient_id" not in content("m.nk")
+    scores = json.loads(run("fit visits.csv -t y --use a,b -k 3 --json").out)["evaluation"]
+    assert scores["scores"]["r2"] < 0.3

@@ -119,6 +119,7 @@ def command(
     """
     from nearkin.cli.common import training
     from nearkin.cli.common.tables import read_source, resolve, resolve_targets
+    from nearkin.cli.common.unlisted import unlisted_groups
     from nearkin.selection.resampling import ShuffledFolds
 
     if "-" in (output, report):
@@ -158,6 +159,8 @@ def command(
     if spread:  # what was decided on a sample holds for all the rows
         X, y = cast(Any, spread.labelled(source.frame, y))
     cv, groups = training.folds(validation, X, settings["columns"])
+    if not spread and groups is None and isinstance(cv, int | None):
+        groups = unlisted_groups(source, predicted)
 
     if any(plain.values()) or distance or len(predicted) > 1:
         if max_neighbors:
