@@ -138,6 +138,13 @@ def test_a_score_that_many_rows_reach_is_never_exceeded():
     assert model.predict([[14, 14]]) == pytest.approx(100)
 
 
+@pytest.mark.parametrize("whole", [1, 100])
+def test_a_rising_share_stops_at_the_whole(whole):
+    X, later = sales(0, 4)[0], sales(5, 6)[0]
+    shares = 0.55 + 0.1 * (X.sold - X.sold.min()).dt.days / 365
+    assert AutoKNNRegressor().fit(X, whole * shares).predict(later) == pytest.approx(whole)
+
+
 def test_a_new_combination_may_exceed_every_target():
     X = np.random.default_rng(0).uniform(size=(600, 5))
     model = AutoKNNRegressor().fit(X, X.sum(1))

@@ -205,17 +205,17 @@ def _at_most_double(trend: Trend) -> Trend:
 def _headroom(targets: Floats, scores: Floats, rises: Floats, limit: float) -> float:
     """Return how far an answer may exceed the greatest target, on the curves' scale.
 
-    The trends may take it there. So may a new combination of values, up to ``limit``, if the curves
-    predict the top tenth of the targets much better than a cap below that tenth does. A greatest
-    target that many rows share is the end of a scale, and is never exceeded.
+    The trends may take it there. So may a new combination of values, if the curves predict the top
+    tenth of the targets much better than a cap below that tenth does. Neither passes ``limit``, or
+    a greatest target that many rows share, which is the end of a scale.
     """
     greatest, cap = targets.max(), np.quantile(targets, 0.9)
     if greatest in heaped_ends(targets):
         return 0.0
     above = scores > cap
     capped, free = (np.square(targets[above] - guess).sum() for guess in (cap, scores[above]))
-    combined = min(greatest - cap, limit - greatest) if free < capped / 4 else 0
-    return float(rises.max(initial=0) + combined)
+    combined = greatest - cap if free < capped / 4 else 0
+    return float(min(rises.max(initial=0) + combined, limit - greatest))
 
 
 def _with_knots(
