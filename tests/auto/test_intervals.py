@@ -184,3 +184,12 @@ def test_a_plain_model_of_nothing_but_copies_gives_no_interval():
     told = KNNRegressor(1).fit(X[:, :2], X[:, 2]).explain([[0.0, 0.0]])
     assert told.intervals is None
     assert not told.flags["no_good_neighbour"].any()
+
+
+def test_a_mistyped_area_gets_bounds_among_real_prices():
+    sales = pd.read_csv(nearkin.sample_path("ames"))
+    X = sales[["Neighborhood", "Gr_Liv_Area", "Year_Built", "Garage_Cars"]]
+    model = AutoKNNRegressor(max_neighbors=10).fit(X[1:], sales.Sale_Price[1:])
+    result = model.assess(X[:1].assign(Gr_Liv_Area=16_560))
+    assert result.no_good_neighbour[0]
+    assert 80_000 < result.intervals[0, 0] < result.intervals[0, 1] < 1_500_000

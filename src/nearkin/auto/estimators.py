@@ -85,8 +85,8 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
     def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Floats:
         """Return (queries, 2), bounds that hold the truth in a share ``coverage`` of cases.
 
-        They are wider where the neighbours are far or disagree, and infinite if too few rows were
-        held out to vouch for that coverage.
+        They are wider where the neighbours are far or disagree, and stay within what the target can
+        be. They are unbounded if the table has too few rows to vouch for that coverage.
         """
         return self.assess(X, coverage).intervals  # type: ignore[return-value]
 
@@ -151,8 +151,8 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
     def predict_sets(self, X: Any, coverage: float = COVERAGE) -> NDArray[np.bool_]:
         """Return (queries, classes), sets that hold the truth in a share ``coverage`` of cases.
 
-        A set always holds the likeliest class, so a model that is right more often than
-        ``coverage`` covers more than was asked.
+        That holds for the cases of each class, however rare. A set always holds the likeliest
+        class, so a model that is right more often than ``coverage`` covers more than was asked.
         """
         return self.assess(X, coverage).class_sets  # type: ignore[return-value]
 

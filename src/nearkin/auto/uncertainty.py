@@ -50,6 +50,8 @@ class Calibration(NamedTuple):
         See `apply_floor`.
     heaps : (0 to 2,) float64
         See `conformal.heaped_ends`.
+    target_deviation : float
+        The targets' standard deviation, on the scale on which adjustments add up.
     """
 
     scores: Floats
@@ -58,6 +60,7 @@ class Calibration(NamedTuple):
     labels: Ints | None = None
     probability_floor: float = 0.0
     heaps: Floats = np.empty(0)
+    target_deviation: float = np.inf
 
     @classmethod
     def fit(cls, recipe: Recipe, queries: Points, verdict: Verdict, actual: Floats) -> Self:
@@ -80,9 +83,13 @@ class Calibration(NamedTuple):
             max(conformal.far_distance(nearest), _LEAST_FAR_DISTANCE),
         )
         difficulty = np.concatenate([scales._difficulty(*fold[:3]) for fold in folds])
-        if folds[0].recipe.link != "softmax":
+        if (link := folds[0].recipe.link) != "softmax":
             scores = np.concatenate([_errors(fold) for fold in folds]) / difficulty
-            return scales._replace(scores=np.sort(scores), heaps=conformal.heaped_ends(actual))
+            return scales._replace(
+                scores=np.sort(scores),
+                heaps=conformal.heaped_ends(actual),
+                target_deviation=float(np.std(np.log(actual) if link == "log" else actual)),
+            )
         labels, floor = actual.argmax(1), 0.0
         if base_rate is not None:
             floor = fit_floor(answers, labels, base_rate)
@@ -111,8 +118,11 @@ class Calibration(NamedTuple):
         ``target_range`` is the least and the largest training target.
         """
         quantile, answers = conformal.conformal_quantile(self.scores, coverage), verdict.answers
-        usual = self._difficulty(recipe, queries, verdict) * quantile
-        extrapolated = recipe.extrapolation_error(queries) * ndtri((1 + coverage) / 2)
+        case, z = (recipe, queries, verdict), ndtri((1 + coverage) / 2)
+        # Being far from the rows widens a margin, but not past that of knowing nothing at all.
+        near, far = (self._difficulty(*case, most) * quantile for most in (1, _MOST_REMOTE))
+        usual = np.minimum(far, np.maximum(near, z * self.target_deviation))
+        extrapolated = recipe.extrapolation_error(queries) * z
         margins = np.hypot(usual, extrapolated)[:, None] * [-1, 1]
         with np.errstate(over="ignore"):
             intervals = answers * np.exp(margins) if recipe.link == "log" else answers + margins
@@ -137,12 +147,14 @@ class Calibration(NamedTuple):
         difficulty = self._difficulty(recipe, queries, verdict)
         return conformal.class_sets(verdict.answers, difficulty[:, None] * quantiles)
 
-    def _difficulty(self, recipe: Recipe, queries: Points, verdict: Verdict) -> Floats:
+    def _difficulty(
+        self, recipe: Recipe, queries: Points, verdict: Verdict, most_remote: float = _MOST_REMOTE
+    ) -> Floats:
         nearest, known = _nearest(recipe, queries, verdict)
         remote = np.where(nearest < np.inf, nearest, np.nan) / self.far_distance
         if recipe.link == "softmax":
             return np.asarray(np.maximum(remote, 1))
-        remote = np.minimum(remote, _MOST_REMOTE) * (known >= _NOTHING_KNOWN)
+        remote = np.minimum(remote, most_remote) * (known >= _NOTHING_KNOWN)
         variance = (verdict.spreads + _VARIANCE_PRIOR * self.variance) * (1 + 1 / verdict.voices)
         return np.asarray(np.sqrt(variance * (2 - known)) * np.hypot(1, remote))
 

@@ -31,7 +31,7 @@ def _spaced(count: int, most: int) -> Ints:
     return np.unique(np.linspace(0, count - 1, most if count else 0).astype(np.int64))
 
 
-def _candidates(model: NeighbourModel) -> tuple[Ints, Floats | Ints]:
+def _candidates(model: NeighbourModel) -> tuple[Ints, NDArray[np.number]]:
     """Return evenly spaced training rows that have no copy, and their targets or class codes."""
     base = model.casebase_
     rows = _spaced(base.n_rows, _CANDIDATES)
