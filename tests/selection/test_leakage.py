@@ -46,7 +46,7 @@ def test_one_setting_covers_every_giveaway_and_keeps_the_area():
     table["Price/SqFt"][::3] = np.nan
     table["list price"] = price * np.random.default_rng(1).normal(1, 0.02, 400)
     found = giveaways(table, price)
-    assert found.columns == ["list price", "area", "Price/SqFt"]
+    assert (found.alone, found.together) == (["list price"], [["area", "Price/SqFt"]])
     assert "columns={'list price': 'ignore', 'Price/SqFt': 'ignore'}" in found.notes[0]
 
 

@@ -29,6 +29,7 @@ from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, leaders
 from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
+from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.resampling import is_loo, make_folds
 from nearkin.table import Table
@@ -107,17 +108,15 @@ class AutoPredictor(Predictor):
         task = Task(*encoded, voter, int(self.max_neighbors), splits, groups, self.n_jobs, dates)
         seed = check_random_state(self.random_state).randint(2**31)
         task, notes = keep_together(task, rows.encoder, rows.table, targets)
+        self.target_names_, names = target_names(y), rows.encoder.names_
+        classes = isinstance(voter, ClassVoter)
+        leaks = find_giveaways(rows.encoder, rows.points, targets, classes, *self.target_names_)
+        notes = (*leaks.notes, *known_entity_notes(rows.encoder, groups is not None), *notes)
         lesson = learn(task, np.random.default_rng(seed), n_folds or FOLDS, notes)
-        self.target_names_ = target_names(y)
+        lesson = lesson._replace(giveaways=np.array([*map(names.index, leaks.alone)], np.int64))
         self._adopt(LearnedCasebase(rows, lesson), voter)
-        if self.giveaways_:
-            warnings.warn(
-                f"The target is all but given away by {', '.join(map(repr, self.giveaways_))}. "
-                "If that will not be known when predicting, leave it out with "
-                f"columns={{{self.giveaways_[0]!r}: 'ignore'}}.",
-                NearkinWarning,
-                stacklevel=3,
-            )
+        for note in leaks.notes:
+            warnings.warn(note, NearkinWarning, stacklevel=3)
         return self
 
     def _adopt(self, base: LearnedCasebase, voter: AnyVoter) -> None:
@@ -175,7 +174,7 @@ class AutoPredictor(Predictor):
 
     @property
     def giveaways_(self) -> list[str]:
-        """The columns that all but give the target away."""
+        """The columns that by themselves all but give the target away."""
         return [self.encoder_.names_[at] for at in self._lesson.giveaways]
 
     @property

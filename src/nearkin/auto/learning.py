@@ -23,7 +23,6 @@ from nearkin.auto.folds import Fold, default_folds, given_folds, in_time_order, 
 from nearkin.auto.later import date_that_matters, score_later_rows
 from nearkin.auto.probabilities import apply_floor
 from nearkin.auto.scoring import LaterRows, Scored, ScoreDetails, folds_to_score, gather, score_fold
-from nearkin.auto.screening import giveaways
 from nearkin.auto.study import Curves, Study, Task
 from nearkin.auto.tuning import Trial, choose
 from nearkin.auto.uncertainty import Calibration
@@ -57,7 +56,8 @@ class Lesson(NamedTuple):
     rows, answers : (held out,) and (held out, t)
         The rows that were predicted out of fold, and their answers; NaN without a neighbour.
     giveaways : (some,) int64
-        Columns, as the encoder counts them.
+        The columns that each give the target away, as the encoder counts them; `learn` leaves
+        them to its caller.
     details : ScoreDetails
     """
 
@@ -109,7 +109,7 @@ def learn(
     task: Task, random: np.random.Generator, n_folds: int = FOLDS, notes: Sequence[str] = ()
 ) -> Lesson:
     """Learn a recipe from a sample of the task's rows. ``notes`` say how its groups were made."""
-    points, voter, classes = task.points, task.voter, isinstance(task.voter, ClassVoter)
+    points, voter = task.points, task.voter
     values = voter.labels.astype(float) if isinstance(voter, ClassVoter) else voter.targets[:, 0]
     sample = shuffle(points, values, random)[: sample_size(points, voter)]
     values, groups = values[sample], None if task.groups is None else task.groups[sample]
@@ -142,10 +142,9 @@ def learn(
     shuffled = task.splits is None and not in_time_order(points.keys, task.rules)
     if shuffled and date is not None and (part := score_later_rows(study.task, final, date)):
         later = LaterRows(date, *results([part])[:2])
-    told = np.unique(study.homes[giveaways(study.grid, study.task.points, values, classes)])
     details = ScoreDetails(homes, scored_groups, tuple(notes), later)
     final = extend_trends(final, study.task)
-    return Lesson(final, calibration, tuning, rows, answers, told, details)
+    return Lesson(final, calibration, tuning, rows, answers, np.empty(0, np.int64), details)
 
 
 def sample_size(points: Points, voter: AnyVoter) -> int:

@@ -118,6 +118,7 @@ def command(
     score is that on held-out rows. The model file holds the training rows, but no ignored column.
     """
     from nearkin.cli.common import training
+    from nearkin.cli.common.caveats import caveats, gives_advice
     from nearkin.cli.common.tables import read_source, resolve, resolve_targets
     from nearkin.cli.common.unlisted import unlisted_groups
     from nearkin.selection.resampling import ShuffledFolds
@@ -182,15 +183,25 @@ def command(
     model.metadata_ = source.metadata
 
     tested = training.read_labelled(model, test, reading)[0] if test else None
-    evaluation = nearkin.evaluate(model, *tested) if tested else nearkin.evaluate(fitted.held_out_)
+    evaluation = (
+        nearkin.evaluate(model.excluding_entities(), *tested)
+        if tested
+        else nearkin.evaluate(fitted.held_out_)
+    )
+    advice = list(map(console.for_the_shell, caveats(model, groups is not None)))
+    others = tuple(note for note in evaluation.predictions.notes if not gives_advice(note))
+    predictions = replace(evaluation.predictions, notes=(*advice, *others))
+    evaluation = replace(
+        evaluation, notes=[note for note in evaluation.notes if not gives_advice(note)]
+    )
     if output:
         model.save(output)
     if report:
         from nearkin.report import write_report
 
-        scored: dict[str, Any] = {"test": tested, "predictions": evaluation.predictions}
+        scored: dict[str, Any] = {"test": tested, "predictions": predictions}
         write_report(report, fitted, X, y, **scored, cv=cv, groups=groups)
-    _show(model, evaluation, as_json)
+    _show(model, evaluation, advice, as_json)
     if report:
         console.say(f"Wrote the report to {report}.")
     if output:
@@ -240,7 +251,7 @@ def _summary(model: Any) -> Any:
     return replace(summary, rows=list(map(treated, summary.rows)))
 
 
-def _show(model: Any, evaluation: Any, as_json: bool) -> None:
+def _show(model: Any, evaluation: Any, advice: list[str], as_json: bool) -> None:
     from nearkin.cli.common.tables import FILE_ROW
 
     summary, learned = _summary(model), hasattr(model, "settings_")
@@ -252,6 +263,7 @@ def _show(model: Any, evaluation: Any, as_json: bool) -> None:
     if as_json:
         chosen = {"k": int(k), "kernel": kernel, "distance": distance, "column_weights": weights}
         whole = {"model": type(model).__name__, "rows": model.n_samples_fit_, **chosen}
+        evaluation = replace(evaluation, notes=[*advice, *evaluation.notes])
         console.put_json(whole | {"columns": rows, "evaluation": evaluation.to_dict()})
         return
     shown = [row | {"hint": ""} for row in rows[:_MOST_COLUMNS]]
@@ -264,4 +276,6 @@ def _show(model: Any, evaluation: Any, as_json: bool) -> None:
     if weights:
         heaviest = [[name, f"{share:.1%}"] for name, share in weights.items()][:_MOST_WEIGHTS]
         console.put(Grid(["column", "share of the distance"], heaviest).text())
+    for note in advice:  # on one line, so that its option can be copied
+        console.put(f"\nBeware: {note}")
     console.put(f"\n{evaluation}")

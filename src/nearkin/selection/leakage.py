@@ -35,11 +35,6 @@ class Giveaways(NamedTuple):
     ignore: list[str]
 
     @property
-    def columns(self) -> list[str]:
-        """Every column that plays a part."""
-        return list(dict.fromkeys([*self.alone, *(n for names in self.together for n in names)]))
-
-    @property
     def notes(self) -> tuple[str, ...]:
         """What to say beside a score; nothing if no column gives the target away."""
         causes = [", ".join(map(repr, self.alone))] if self.alone else []
@@ -108,7 +103,10 @@ def _derived(names: list[str], target_name: str) -> list[str]:
 
 
 def known_entity_notes(encoder: TableEncoder, grouped: bool = False) -> tuple[str, ...]:
-    """Say that a score is for the known values of each identifier that became a category."""
+    """Say that a score is for the known values of each identifier that became a category.
+
+    Where the user has ``grouped`` the folds, the score is for whatever their groups stand for.
+    """
     return tuple(
         f"{name!r} has few values, so it is a category, and the score is for the "
         f"{len(encoder.field(name).levels):,} that are known. For a score on new ones, fit with "

@@ -195,8 +195,8 @@ class Cases:
                 part = slice(at, at + most)
                 yield Block(cells[part], queries[part], own[part], numbers[part], done)
         if unmet:
-            missing = next(iter(unmet))
-            what = f"row {missing}" if isinstance(missing, int) else f"identifier {missing!r}"
+            absent = next(iter(unmet))
+            what = f"row {absent}" if isinstance(absent, int) else f"identifier {absent!r}"
             raise ValueError(
                 f"There is no {what} among the table's {console.counted(start, 'row')}."
             )

@@ -4,6 +4,7 @@ The terminal and the notebook show the same `Page`, made from the query's plain 
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from html import escape
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,7 +32,7 @@ def pages(told: "Explanation", columns: int | None = 12) -> list[Page]:
     """Return a page for each query, its grid cut to the ``columns`` that matter most."""
     identifiers = told.model.encoder_.identifiers_
     title = identifiers[0] if identifiers else ""
-    return [page_of(record, title, told.outputs, columns) for record in told.to_dict()]
+    return [page_of(record, title, told.outputs, columns, identifiers) for record in told.to_dict()]
 
 
 def as_text(told: "Explanation", queries: int | None, columns: int | None, width: int) -> str:
@@ -65,11 +66,21 @@ def _more(told: "Explanation", shown: int | None) -> str:
     return f"And {len(told) - shown:,} more: pick one with [i], or use to_frame()."
 
 
-def page_of(record: Record, title: str, outputs: list[str], columns: int | None) -> Page:
-    """Lay out one query's record. ``title`` names the identifier that labels its rows."""
+def page_of(
+    record: Record,
+    title: str,
+    outputs: list[str],
+    columns: int | None,
+    identifiers: Sequence[str] = (),
+) -> Page:
+    """Return one query's page. ``title`` labels its comparables.
+
+    The case itself is named by that column too or, if it lacks it, by another of ``identifiers``.
+    """
+    names = [title, *identifiers]
     notes = [f"* {note}" for note in record["notes"]]
     if not record["neighbours"]:
-        return Page(_headline(record, title), notes, None, None, "")
+        return Page(_headline(record, names), notes, None, None, "")
     line = record["neighbours"][0]
     legend = "In brackets: the column's share of the distance." if "shares" in line else ""
     if signed := record.get("signed_class"):
@@ -88,7 +99,7 @@ def page_of(record: Record, title: str, outputs: list[str], columns: int | None)
         _lines(record, title, outputs),
         _grid(record, title, [signed] if signed else outputs, columns),
     )
-    return Page(_headline(record, title), notes, lines, grid, legend)
+    return Page(_headline(record, names), notes, lines, grid, legend)
 
 
 def _vote_in_steps(record: Record, name: str) -> str:
@@ -108,9 +119,10 @@ def _vote_in_steps(record: Record, name: str) -> str:
     return f"{text}, which gives a probability of {_percent(final)}."
 
 
-def _headline(record: Record, title: str) -> str:
-    name = "" if record["identifier"] is None else f" ({title} {record['identifier']})"
-    text = f"Case {record['query']}{name}"
+def _headline(record: Record, identifiers: Sequence[str]) -> str:
+    values = record["values"]
+    names = (f" ({name} {values[name]})" for name in identifiers if values.get(name) is not None)
+    text = f"Case {record['query']}{next(names, '')}"
     if "prediction" not in record:
         return text
     answer = record["prediction"]
