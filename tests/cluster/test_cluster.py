@@ -366,6 +366,13 @@ def test_the_commands_give_one_machines_results(command, asked):
     assert told.splitlines()[0] == command("explain a.nk new.csv --row 2").stdout.splitlines()[0]
 
 
+def test_workers_read_the_columns_that_folder_names_hold(command):
+    X.assign(price=PRICE, kind=KIND).to_parquet("by_kind", partition_cols=["kind"], index=False)
+    line = "fit by_kind -t kind -k 1..9 --folds loo"
+    assert command(f"{line} -o a.nk").stdout == command(f"{line} -o b.nk", True).stdout
+    same_output(command, "predict a.nk by_kind", "predict b.nk by_kind")
+
+
 def test_similar_rows_are_listed_from_shards(command):
     same_output(command, "similar homes --id 1003 --id 1200 --ignore price")
     assert "Parquet" in command("fit new.csv -t price", True, status=1).stderr

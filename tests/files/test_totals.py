@@ -39,6 +39,8 @@ SUMMARISED = {
     "note": [*ROWS, ["Total", "", "", PRICE], ["From the land registry", "", "", ""]],
     "note alone": [*ROWS, ["Source: land registry"]],
     "statistics": [*ROWS, ["Average", "", 72.5, 4090], ["Min", "", 54, 1000], ["Max", "", 91, 9e3]],
+    "no results": [*ROWS, ["Total", "", "", ""]],
+    "groups of one": [ROWS[0], [ROWS[0][0], "Total", *ROWS[0][2:]], *ROWS[1:]],
     "subtotals": [*grouped(lambda town: [f"{town} Total", ""]), ["Grand Total", "", AREA, PRICE]],
     "subtotals, label first": grouped(lambda town: [f"Total for {town}", ""]),
     "subtotals beside their group": grouped(lambda town: [town, "Total"]),
@@ -86,6 +88,28 @@ def test_a_real_row_is_kept_whatever_it_is_called(read, name, columns):
     for place in 0, 1, 7, len(ROWS):
         rows = [HEADER, *ROWS[:place], [name, "flat", 120, 12000.5], *ROWS[place:]]
         assert len(read([[row[at] for at in columns] for row in rows])) == len(ROWS) + 1
+
+
+@pytest.mark.parametrize("name", ["Total", "Max", "Count"])
+@pytest.mark.parametrize("cells", [["", 120, 12000.5], ["flat", "", 12000.5]])
+def test_a_real_last_row_is_kept_though_it_lacks_a_value(read, name, cells):
+    assert len(read([HEADER, *ROWS, [name, *cells]])) == len(ROWS) + 1
+
+
+def test_a_firm_called_total_is_kept_and_the_total_is_not(read):
+    rows = [*ROWS[:5], ["Total", "flat", 120, 12000.5], *ROWS[5:]]
+    with pytest.warns(NearkinWarning, match="Left out 1 row"):
+        assert len(read([HEADER, *rows, ["Total", "", *sums(rows)]])) == len(rows)
+
+
+def test_a_unit_is_not_a_label(read):
+    assert len(read([["time", "fare"], *([f"{at} min", at * 3] for at in range(20, 40))])) == 20
+
+
+@pytest.mark.parametrize("read", ["csv", "xlsx"], indirect=True)
+def test_a_total_above_the_rows_is_left_out(read):
+    with pytest.warns(NearkinWarning, match="Left out 1 row"):
+        assert len(read([HEADER, ["Total", "", AREA, PRICE], *ROWS])) == len(ROWS)
 
 
 def test_small_numbers_that_add_up_by_chance_are_kept(read):

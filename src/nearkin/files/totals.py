@@ -1,12 +1,13 @@
 """Leave out the rows that summarise a table: totals, subtotals, averages and the notes below them.
 
 A label alone proves nothing, since a firm may be called Total and a rating Average. A row is a
-summary if its numbers are the sums of the rows above it, or if its label, its place and its empty
+summary if its numbers are the sums of the rows above it, or if its label, its place and its other
 cells all say so. Blocks pass through one at a time, and only running sums are kept.
 """
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -23,32 +24,23 @@ Floats = NDArray[np.float64]
 Block = tuple[pl.DataFrame, float]
 
 _SUM = (
-    "(?:grand |sub[- ]?|sous[- ])?total(?:s|e|es|aal|t)?|sum|(?:zwischen|gesamt)?summe|somme|suma"
-    "|(?:ins)?gesamt|(?:gesamt|teil)?ergebnis|razem|итого?|всего|[合总總小][计計]"
+    "(?:grand |sub[- ]?|sous[- ])?tota(?:l|ls|le|les|al|lt)|sum|(?:zwischen|gesamt)?summe|somme"
+    "|suma|(?:ins)?gesamt|(?:gesamt|teil)?ergebnis|razem|итого?|всего|[合总總小][计計]"
 )
-_STATISTIC = (
-    "averages?|avg|mean|median|min(?:imum)?|max(?:imum)?|count|std(?:[. ]*dev)?|mittelwert"
-    "|durchschnitt|moyenne|promedio|среднее|平均"
-)
-# These patterns are used by both Polars and `re`.
-_WORD = f"(?:{_SUM}|{_STATISTIC})"
-_LABEL = rf"(?i)^[\s*]*(?:{_WORD}(?:[ :.].{{0,60}})?|.{{1,60}} {_WORD}[:.]?)[\s*]*$"
+_MEAN = "averages?|avg|mean|mittelwert|durchschnitt|moyenne|promedio|среднее|平均"
+_WORD = f"(?:{_SUM}|{_MEAN}|median|min(?:imum)?|max(?:imum)?|count|std(?:[. ]*dev)?)"
+# "Total", "Total for Bern", "Bern Total" and "2024 Total", but not "90 min". Polars uses it too.
+_LABEL = rf"(?i)^[ *]*(?:{_WORD}(?:[ :.].*)?|[^0-9 ].* {_WORD}|.+ (?:{_SUM}|{_MEAN}))[ *:.]*$"
+_NEVER_A_NAME = r"(?i)\W*(grand total|sub[- ]?total|sous[- ]total|zwischensumme)"
 _DECIMAL_COMMA = r",(?:\d\d?|\d{4,})(?:[^\d,]|$)|\.\d{3}[.,]"
 _DECIMAL_POINT = r"\.(?:\d\d?|\d{4,})(?:[^\d.]|$)|,\d{3}[.,]"
-_NEVER_A_NAME = re.compile(r"(?i)\W*(grand total|sub[- ]?total|sous[- ]total|zwischensumme)")
+_DATE = r"(?!-?\d{1,3}(\.\d{3})+\b).*?(\d[-/.]\d+[-/.]\d|\d:\d\d|[A-Za-z]{3}\W.*\d{4}$)"
 
 _MOST_SUMMED_COLUMNS = 40
 _MOST_FOOTER_ROWS = 20
+_MOST_SPANS = 50
 # After this many rows with no text have proved to be data, only the footer's are checked.
 _MOST_FALSE_ALARMS = 50
-
-
-class _Sums(NamedTuple):
-    """Per numeric column, the sum of some rows and how many of them have a value that is not 0."""
-
-    total: Floats
-    count: Floats
-    nonzero: Floats
 
 
 def without_totals(blocks: Iterable[Block], layout: Layout, commas: bool) -> Iterator[Block]:
@@ -69,16 +61,57 @@ def without_totals(blocks: Iterable[Block], layout: Layout, commas: bool) -> Ite
         cells = block[0] if footer is None else pl.concat([footer, block[0]])
         finder = finder or _SummaryFinder(cells, layout, commas)
         start = finder.footer_start(cells)
-        if following is None:
-            cells = finder.filter(cells, start)
-        else:  # what looks like a footer here is judged with the rows that follow it
-            cells, footer = finder.filter(cells[:start], start), cells[start:]
+        if following is not None:  # what looks like a footer is judged with the rows after it
+            cells, footer = cells[:start], cells[start:]
+        cells = finder.filter(cells, start, final=following is None)
         if len(cells):
             yield cells, block[1]
     if finder and (labels := finder.left_out):
         rows = "1 row" if len(labels) == 1 else f"{len(labels):,} rows"
-        shown = listing(dict.fromkeys(labels), 5)
-        notice(f"Left out {rows} of totals, averages or notes: {shown}.")
+        notice(f"Left out {rows} of totals, averages or notes: {listing(dict.fromkeys(labels))}.")
+
+
+class _Comparison(NamedTuple):
+    """A row's numbers beside the spans of rows that it could summarise.
+
+    Attributes
+    ----------
+    values, rounding : (columns,) ndarray
+        The row's numbers, with NaN for none, and how far each may have been rounded.
+    total, count, nonzero : (spans, columns) ndarray
+        Each span's sum, its number of values, and its number of values other than 0.
+    """
+
+    values: Floats
+    rounding: Floats
+    total: Floats
+    count: Floats
+    nonzero: Floats
+
+    @property
+    def sums(self) -> NDArray[np.bool_]:
+        """Where the row's number is the span's sum."""
+        return np.less_equal(np.abs(self.values - self.total), self.rounding)
+
+    @property
+    def means(self) -> NDArray[np.bool_]:
+        """Where the row's number is the span's mean."""
+        means = self.total / np.where(self.count > 1, self.count, np.nan)
+        return np.less_equal(np.abs(self.values - means), self.rounding)
+
+    @property
+    def precise(self) -> NDArray[np.bool_]:
+        """Which numbers have too many digits to match by chance."""
+        return np.greater(np.abs(self.values), 40 * self.rounding)
+
+    @property
+    def given(self) -> int:
+        """How many numbers the row has."""
+        return int((~np.isnan(self.values)).sum())
+
+    def share(self, matches: NDArray[np.bool_]) -> float:
+        """Return the share of the row's numbers that match, in the span where most do."""
+        return float(matches.sum(1).max() / max(self.given, 1))
 
 
 class _SummaryFinder:
@@ -92,22 +125,23 @@ class _SummaryFinder:
 
     def __init__(self, first: pl.DataFrame, layout: Layout, commas: bool) -> None:
         self.left_out: list[str] = []
-        self._valued, self._commas = set(layout.valued), commas
-        top = first.head(100)
-        dated = r"\d[-/.]\d+[-/.]\d+(?:$|[ T]\d)|\d:\d\d|[A-Za-z]{3}.*\d{4}"
-        grouped = r"^-?\d{1,3}(?:\.\d{3})+(?:$| )"
-        self._numeric = [
-            at
-            for at, column in ((at, top.to_series(at)) for at in layout.valued)
-            if not (column.str.contains(dated) & ~column.str.contains(grouped)).any()
-        ][:_MOST_SUMMED_COLUMNS]
-        self._textual = [at for at in range(first.width) if at not in self._valued]
-        # Cumulative sums: of all the data so far, and as they stood at each recent summary.
-        self._sums = np.zeros((3, len(self._numeric)))
-        self._marks = [self._sums]
+        self._top, self._valued, self._commas = first.head(10), layout.valued, commas
+        self._textual = sorted(set(range(first.width)) - set(layout.valued))
+        # Running total, count and nonzero count; and as they stood at recent summaries.
+        self._sums: Floats = np.zeros((3, 1))
+        self._checkpoints: list[Floats] = []
         self._above: list[str] = []
         self._real_labels: set[tuple[int, str]] = set()
         self._false_alarms, self._after_summary = 0, False
+
+    @cached_property
+    def _dated(self) -> list[int]:
+        top = self._top.fill_null("").rows()
+        return [at for at in self._valued if any(re.match(_DATE, row[at]) for row in top)]
+
+    @cached_property
+    def _numeric(self) -> list[int]:
+        return sorted(set(self._valued) - set(self._dated))[:_MOST_SUMMED_COLUMNS]
 
     def footer_start(self, cells: pl.DataFrame) -> int:
         """Return where the last rows begin that could all be summaries or notes."""
@@ -121,23 +155,39 @@ class _SummaryFinder:
             start -= 1
         return start
 
-    def filter(self, cells: pl.DataFrame, footer: int) -> pl.DataFrame:
-        """Return a block without its summaries. Rows from ``footer`` on end the table."""
-        if not len(cells):
+    def filter(self, cells: pl.DataFrame, footer: int, final: bool) -> pl.DataFrame:
+        """Return a block without its summaries.
+
+        Rows from ``footer`` on end the table. No block follows the ``final`` one.
+        """
+        suspects = [*self._suspects(cells[:footer]), *range(footer, len(cells))]
+        if not len(cells) or (final and not suspects):
             return cells
         numbers, summed, summaries = self._numbers(cells), 0, []
-        for at in [*self._suspects(cells[:footer]), *range(footer, len(cells))]:
-            row = _row(cells, at)
+        # Several labels in a footer, such as Min and Max, vouch for each other.
+        words = {cell for at in range(footer, len(cells)) for cell in _row(cells, at)}
+        listed = sum(bool(re.fullmatch(rf"(?i){_WORD}:?", word)) for word in words) > 1
+        for at in suspects:
+            row, last = _row(cells, at), at >= footer
             column = _label_at(row)
-            if column is None and at < footer and self._false_alarms > _MOST_FALSE_ALARMS:
+            if column is None and not last and self._false_alarms > _MOST_FALSE_ALARMS:
                 continue
             self._add(cells, numbers, summed, at)
             summed = at
-            if self._is_summary(row, column, numbers[at], at >= footer):
+            if not self._above:
+                found = final and self._heads_the_table(row, column, numbers[at:])
+            elif last and _is_lone_text(row):
+                found = self._after_summary or is_note(max(row)) or _is_sum_label(max(row), True)
+            elif column is None:
+                found = self._is_unlabelled_summary(row, self._compare(row, numbers[at]), last)
+            else:
+                comparison = self._compare(row, numbers[at])
+                found = self._is_labelled_summary(row, column, comparison, last, listed)
+            if found:
                 summaries.append(at)
                 text = row[column] if column is not None else _is_lone_text(row) and max(row)
                 self.left_out.append(repr(text[:40]) if text else "sums with no label")
-                self._marks = [self._marks[0], *self._marks[1:][-50:], self._sums]
+                self._checkpoints = [*self._checkpoints[-_MOST_SPANS:], self._sums]
                 summed, self._after_summary = at + 1, True
             elif column is None:
                 self._false_alarms += 1
@@ -148,18 +198,20 @@ class _SummaryFinder:
 
     def _suspects(self, cells: pl.DataFrame) -> list[int]:
         """Return the rows that have a summary's label, or no text where rows usually have some."""
-        suspect = pl.repeat(False, len(cells), eager=True)
-        bare = pl.repeat(self._false_alarms <= _MOST_FALSE_ALARMS, len(cells), eager=True)
-        for at in {0, *self._textual}:
-            column = cells.to_series(at)
-            labelled = column.str.contains(_LABEL).fill_null(False)
-            if labelled.any():  # a label on most rows, or twice in a row, is a level
-                repeated = column.eq_missing(column.shift()) | column.eq_missing(column.shift(-1))
-                self._real_labels.update((at, text) for text in column.filter(labelled & repeated))
-                real = [text for place, text in self._real_labels if place == at]
-                suspect |= labelled & ~column.is_in(real).fill_null(False)
-            bare &= column.fill_null("") == ""
-        return (suspect | bare).arg_true().to_list()
+        columns = {at: cells.to_series(at) for at in sorted({0, *self._textual})}
+        suspect = pl.repeat(self._false_alarms <= _MOST_FALSE_ALARMS, len(cells), eager=True)
+        for column in columns.values():
+            if suspect.any():
+                suspect &= column.is_null() | (column == "")
+        texts = pl.concat(column.unique() for column in columns.values())
+        labels = texts.filter(texts.str.contains(_LABEL)).to_list()
+        for at, column in columns.items() if labels else ():
+            labelled = column.is_in(labels).fill_null(False)
+            twice = column.filter(labelled & (column == column.shift())).unique()
+            self._real_labels.update((at, text) for text in twice)  # a level, such as a rating
+            real = [text for place, text in self._real_labels if place == at]
+            suspect |= labelled & ~column.is_in(real).fill_null(False)
+        return suspect.arg_true().to_list()
 
     def _numbers(self, cells: pl.DataFrame) -> Floats:
         """Return the numeric columns as floats, with NaN for any other cell."""
@@ -167,80 +219,95 @@ class _SummaryFinder:
         for place, at in enumerate(self._numeric):
             text = cells.to_series(at)
             values = text.cast(pl.Float64, strict=False)
-            spelled = text.filter(values.is_null()).str.contains(r"\d").any()
-            if spelled or self._commas:
+            unread = values.null_count() > text.null_count()
+            if self._commas or (unread and text.filter(values.is_null()).str.contains(r"\d").any()):
                 commas = text.str.contains(_DECIMAL_COMMA).any() or (
                     self._commas and not text.str.contains(_DECIMAL_POINT).any()
                 )
-                digits = text.str.replace(r"^\s*\(", "-").str.replace_all(
-                    r"[^\d,-]" if commas else r"[^\d.-]", ""
-                )
+                signed = text.str.replace(r"^\s*\(", "-")
+                digits = signed.str.replace_all(r"[^\d,-]" if commas else r"[^\d.-]", "")
                 values = digits.str.replace(",", ".").cast(pl.Float64, strict=False)
             numbers[:, place] = values.to_numpy()
-        numbers[~(np.abs(numbers) < 1e150)] = np.nan
+        numbers[np.abs(numbers) > 1e150] = np.nan
         return numbers
 
     def _add(self, cells: pl.DataFrame, numbers: Floats, start: int, stop: int) -> None:
         """Count some rows as data."""
         if stop > start:
-            part = numbers[start:stop]
-            known = ~np.isnan(part)
-            sums = [part.sum(0, where=known), known.sum(0), (known & (part != 0)).sum(0)]
-            self._sums = self._sums + np.array(sums)
+            self._sums = self._sums + _sums(numbers[start:stop])
             self._above, self._after_summary = _row(cells, stop - 1), False
 
-    def _is_summary(self, row: list[str], column: int | None, values: Floats, last: bool) -> bool:
-        if not self._above:
+    def _compare(self, row: list[str], values: Floats) -> _Comparison:
+        """Compare a row with all the data above it, and with the data since each summary."""
+        spans = np.stack([self._sums, *(self._sums - sums for sums in self._checkpoints)], axis=1)
+        return _Comparison(values, self._rounding(row, values), *spans)
+
+    def _rounding(self, row: list[str], values: Floats) -> Floats:
+        return np.array([_rounding(row[at]) for at in self._numeric]) + 1e-9 * np.abs(values)
+
+    def _heads_the_table(self, row: list[str], column: int | None, numbers: Floats) -> bool:
+        """Say whether the first row is the total of the ``numbers`` below it."""
+        if column is None or not _is_sum_label(row[column]):
             return False
-        if last and _is_lone_text(row) and (self._after_summary or is_note(max(row))):
-            return True
-        # A summary covers the whole table, or the rows since an earlier summary.
-        spans = _Sums(*(self._sums - np.array(self._marks)).transpose(1, 0, 2))
-        texts = [row[at] for at in self._numeric]
-        given = int((~np.isnan(values)).sum())
-        rounding = np.array([_rounding(text) for text in texts]) + 1e-9 * np.abs(values)
-        is_sum = (np.abs(values - spans.total) <= rounding) & (spans.total != 0)
-        is_mean = np.abs(values - spans.total / np.maximum(spans.count, 1)) <= rounding
-        is_mean &= spans.count > 1
-        emptied = any(above and not cell for above, cell in zip(self._above, row, strict=True))
+        below = _sums(numbers[1:])[:, None]
+        comparison = _Comparison(numbers[0], self._rounding(row, numbers[0]), *below)
+        return comparison.share(comparison.sums & (comparison.nonzero > 1)) >= 0.5
 
-        def mostly(matches: NDArray[np.bool_]) -> bool:
-            return bool(given and 2 * matches.sum(1).max() >= given)
-
-        if column is None:
-            if any(row[at] for at in self._textual):
-                return False
-            # With no label, chance must be ruled out: the sums are of many rows, and not tiny.
-            sums = is_sum & (spans.nonzero > 2) & (np.abs(values) > 40 * rounding)
-            if not emptied and not self._after_summary:
-                return given > 1 and sums.sum(1).max() == given
-            return mostly(sums) or (last and self._after_summary and mostly(is_mean))
-
-        label = row[column]
-        if (column, label) in self._real_labels:
+    def _is_unlabelled_summary(self, row: list[str], numbers: _Comparison, last: bool) -> bool:
+        if any(row[at] for at in self._textual):
             return False
-        totalled = bool(re.search(rf"(?i)\b(?:{_SUM})\b", label))
-        if totalled and mostly(is_sum & (spans.nonzero > 1)):
+        # With no label, chance must be ruled out: the sums are of several rows, and precise.
+        sums = numbers.share(numbers.sums & numbers.precise & (numbers.nonzero > 2))
+        if all(cell or not above for cell, above in zip(row, self._above, strict=True)):
+            return numbers.given > 1 and sums == 1
+        return sums >= 0.5 or (last and self._after_summary and numbers.share(numbers.means) >= 0.5)
+
+    def _is_labelled_summary(
+        self, row: list[str], column: int, numbers: _Comparison, last: bool, listed: bool
+    ) -> bool:
+        label, above = row[column], self._above
+        totalled = _is_sum_label(label)
+        if totalled and numbers.share(numbers.sums & (numbers.nonzero > 1)) >= 0.5:
             return True
-        group = re.sub(rf"(?i)\b{_WORD}\b(?: for| of)?", "", label).strip(" :.*-()")
-        names_group = bool(group) and group in self._above
-        described = any(
-            row[at] and row[at] != label and not re.match(r"[-\d(]", row[at])
+        # A real row has text of its own. A summary at most repeats the names of its group.
+        own_text = any(
+            row[at] not in ("", label, above[at]) and not re.match(r"[-\d(]", row[at])
             for at in self._textual
         )
-        if described:
+        if own_text or (column, label) in self._real_labels:
             return False
-        if _NEVER_A_NAME.match(label) or column in self._valued:
+        group = re.sub(rf"(?i)\b{_WORD}\b(?: for| of)?", "", label).strip(" :.*-()")
+        names_group = bool(group) and group in above
+        plain = names_group or not group
+        if re.match(_NEVER_A_NAME, label) or (plain and column in self._valued):
             return True
-        if not (last or names_group or self._after_summary):
-            return False
-        if (emptied and (names_group or not group)) or (self._after_summary and last):
+        if last and (self._after_summary or (plain and listed)):
             return True
+
+        emptied = any(above[at] and not row[at] for at in (*self._textual, *self._dated))
+        placed = last or names_group or self._after_summary
         if not totalled:
-            return mostly(is_mean)
-        # Totals go stale when rows are deleted, and are then larger than the sums.
-        stale = (values >= spans.total) & (spans.nonzero > (2 if names_group else 4))
-        return mostly(is_sum) or mostly(stale & (spans.total > 0))
+            if placed and plain and emptied and re.search(rf"(?i)\b(?:{_MEAN})\b", label):
+                return True
+            if placed or emptied:
+                return plain and numbers.share(numbers.means & numbers.precise) >= 0.5
+            return (
+                plain and numbers.given > 1 and numbers.share(numbers.means & numbers.precise) == 1
+            )
+        if plain and numbers.share(numbers.sums) == 1:  # of a group of one row
+            return True
+        # Totals go stale when rows are added or deleted, but stay far above any one row.
+        least = numbers.total * (0.5 if emptied else 1)
+        enough_rows = numbers.nonzero > (2 if names_group or emptied else 4)
+        large = (numbers.values >= least) & (least > 0) & enough_rows
+        return placed and (numbers.share(large) >= 0.5 or (emptied and not numbers.given))
+
+
+def _sums(numbers: Floats) -> Floats:
+    """Return each column's sum, its number of values, and its number of values other than 0."""
+    known = ~np.isnan(numbers)
+    numbers = numbers if known.all() else np.where(known, numbers, 0)
+    return np.array([numbers.sum(0), np.count_nonzero(known, 0), np.count_nonzero(numbers, 0)])
 
 
 def _row(cells: pl.DataFrame, at: int) -> list[str]:
@@ -250,8 +317,13 @@ def _row(cells: pl.DataFrame, at: int) -> list[str]:
 
 def _label_at(row: list[str]) -> int | None:
     """Return the first column whose cell reads like a summary's label."""
-    worded = (at for at, cell in enumerate(row) if not cell.replace(".", "").isdecimal())
+    worded = (at for at, cell in enumerate(row) if cell and not cell.replace(".", "").isdecimal())
     return next((at for at in worded if re.match(_LABEL, row[at])), None)
+
+
+def _is_sum_label(text: str, alone: bool = False) -> bool:
+    """Say whether the text has a word for a sum: with ``alone``, and nothing else."""
+    return bool(re.search(rf"(?i)^(?:{_SUM}):?$" if alone else rf"(?i)\b(?:{_SUM})\b", text))
 
 
 def _is_lone_text(row: list[str]) -> bool:

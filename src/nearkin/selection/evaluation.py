@@ -119,7 +119,7 @@ class Evaluation:
             parts["ratios"] = dict(zip(Ratios._fields, zip(*self.ratios, strict=True), strict=True))
         return parts
 
-    def to_frame(self, part: str = "scores", library: str = "polars") -> Any:
+    def to_frame(self, part: str = "scores", library: str | None = None) -> Any:
         """Return ``"scores"``, ``"confusion"``, ``"classes"`` or ``"ratios"`` as a frame.
 
         ``library`` is ``"polars"``, ``"pandas"`` or ``"pyarrow"``.

@@ -65,7 +65,7 @@ class Importance:
         """Return the names of the most important columns."""
         return [self.names[at] for at in self.order()[:count]]
 
-    def to_frame(self, library: str = "polars") -> Any:
+    def to_frame(self, library: str | None = None) -> Any:
         """Return a row for each column, most important first."""
         columns: dict[str, Any] = {"column": self.names, "importance": self.values}
         if self.spread is not None:

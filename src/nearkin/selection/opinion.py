@@ -82,7 +82,7 @@ class Opinion:
         )
         return Table.of(columns).take(self.order()[:count])
 
-    def to_frame(self, library: str = "polars") -> Any:
+    def to_frame(self, library: str | None = None) -> Any:
         """Return every row, the largest disagreement first."""
         return self.table().to_frame(library)
 

@@ -100,7 +100,7 @@ class Predictions:
         groups = None if grouping.codes is None else grouping.codes[self.row_numbers]
         return replace(self, groups=groups, notes=grouping.notes)
 
-    def to_frame(self, library: str = "polars") -> Any:
+    def to_frame(self, library: str | None = None) -> Any:
         """Return a frame of ``row``, ``actual``, ``prediction`` and ``probability_<class>``."""
         columns = by_output(row=self.row_numbers, actual=self.actual, prediction=self.predicted)
         if self.probabilities is not None and self.classes is not None:

@@ -105,6 +105,7 @@ def _for_arrow(cells: Cells) -> "pa.Array":
     values, rows = cells
     if values.dtype == object:
         array = pa.array(_of_one_type(values), None if len(values) else pa.string())
+        array = array.cast(pa.large_string()) if pa.types.is_string(array.type) else array
     else:
         array = pa.array(values, from_pandas=True)
     return array if rows is None else array.take(pa.array(rows, mask=rows < 0))
