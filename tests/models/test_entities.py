@@ -102,3 +102,13 @@ def test_training_rows_are_predicted_from_other_entities():
     twice = pl.concat([X, X])
     rows = AutoKNNRegressor().fit(twice, np.tile(y, 2)).kneighbors()[1]
     assert not (rows % 50 == np.arange(100)[:, None] % 50).any()
+
+
+def test_rows_that_are_often_alike_are_not_matched_by_a_restarted_counter():
+    random = np.random.default_rng(0)
+    kinds = random.normal(size=(40, 8))  # few kinds of row, so the columns are far from independent
+    old, new = (
+        pl.DataFrame(kinds[random.integers(0, 40, 400)]).with_row_index("id") for _ in range(2)
+    )
+    model = NearestNeighbors().fit(old)
+    assert (model.excluding_entities().kneighbors(new)[1] == model.kneighbors(new)[1]).all()

@@ -347,7 +347,8 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         queries, keys = base.encode(table), encoder.entity_keys(table, "nearkin")
         if leave_out is None:
             shared = base.entity_rows(keys) > 0
-            names, known = list(compress(encoder.entities_, shared.any(0))), shared.any(1)
+            names = list(compress(encoder.entities_, np.count_nonzero(shared, axis=0)))
+            known = np.count_nonzero(shared, axis=1) > 0
             if encoder.counters_ and ((own := base.recounted(table)) >= 0).any():
                 leave_out, names, known = own, names + encoder.counters_, known | (own >= 0)
             if names:

@@ -15,6 +15,8 @@ from nearkin.threads import spans
 
 _BLOCK_CELLS = 2**18
 _SAMPLED_ROWS = 1000
+_COMPARED_CELLS = 2**24
+_ALIKE_PAIRS = 3  # so that a row or two entered twice do not set the standard
 _UNCHANGED = 0.9  # the share of a case's values that are expected to be the same in a later file
 _LEAST_EVIDENCE = 18.0  # a log-likelihood ratio that unrelated rows reach once in 65 million
 
@@ -39,22 +41,30 @@ class CounterMatcher:
                 some = asked[span]
                 rows = index.rows[firsts[some, 0]]
                 same = self._cells(queries.take(some)) == self._cells(self._table.take(rows))
-                matched = np.where(same, *self._evidence).sum(1) >= _LEAST_EVIDENCE
+                weights, least = self._test
+                matched = same @ weights > least
                 own[some[matched]] = rows[matched]
         return own
 
     @cached_property
-    def _evidence(self) -> tuple[Floats, Floats]:
-        """What an equal and an unequal value in each column say for two rows being one case.
+    def _test(self) -> tuple[Floats, float]:
+        """The weight of an equal value in each column, and the total that makes a match.
 
-        These are the log-likelihood ratios of record linkage (Fellegi and Sunter, 1969).
+        The weights are the log-likelihood ratios of record linkage (Fellegi and Sunter, 1969).
+        They take columns as independent, so a match must also beat nearly every pair of different
+        training rows.
         """
         rows = np.arange(0, len(self._table), len(self._table) // _SAMPLED_ROWS + 1)
         cells = self._cells(self._table.take(rows))
         counts = [np.unique(column, return_counts=True)[1] for column in cells.T]
         equal_pairs = np.array([count @ (count - 1) for count in counts])
         chance = ((equal_pairs + 2) / (len(rows) * (len(rows) - 1) + 2)).clip(1e-4, _UNCHANGED)
-        return np.log(_UNCHANGED / chance), np.log((1 - _UNCHANGED) / (1 - chance))
+        unequal = np.log((1 - _UNCHANGED) / (1 - chance))
+        weights = np.log(_UNCHANGED / chance) - unequal
+        shifts = range(1, min(len(cells) // 2, _COMPARED_CELLS // cells.size) + 1)
+        pairs = [(cells == np.roll(cells, shift, axis=0)) @ weights for shift in shifts]
+        by_chance = np.sort(np.concatenate([np.zeros(_ALIKE_PAIRS), *pairs]))[-_ALIKE_PAIRS]
+        return weights, max(_LEAST_EVIDENCE - unequal.sum(), by_chance + 1e-9)
 
     def _cells(self, table: Table) -> Floats:
         """Return (rows, columns), the values that the distance looks at; infinity if missing."""

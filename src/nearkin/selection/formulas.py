@@ -40,7 +40,7 @@ def find_formula(numbers: Floats, targets: Floats) -> Ints | None:
             X, y = steps[:, columns], steps[:, -1]
             for weights in (*_pairs(X, y), *_regressed(X, y, is_product)):
                 if _holds(X, y, weights):
-                    return columns[weights != 0]
+                    return columns.compress(weights != 0)
     return None
 
 
@@ -71,7 +71,7 @@ def _pairs(X: Floats, y: Floats) -> Iterator[Floats]:
         errors = abs(signed[:, first:] + (signed[:, first] - y[:_SCREENING_ROWS])[:, None])
         hits, misses = (errors < _TOLERANCE).sum(0), (errors >= _TOLERANCE).sum(0)
         for second in first + np.flatnonzero(hits > np.maximum(misses, 2)):
-            weights = np.bincount([first, second], minlength=2 * width).astype(float)
+            weights = np.bincount([first, int(second)], minlength=2 * width).astype(float)
             yield weights[:width] - weights[width:]
 
 
@@ -81,7 +81,7 @@ def _regressed(X: Floats, y: Floats, is_product: bool) -> Iterator[Floats]:
     if not 1 < X.shape[1] < len(X) // 2:
         return
     sizes = np.linalg.norm(filled, axis=0)
-    independent = abs(np.linalg.qr(filled / sizes, "r").diagonal()) > 1e-6
+    independent = abs(np.linalg.qr(filled / sizes).R.diagonal()) > 1e-6
     design, rows = filled[:, independent] / sizes[independent], np.ones(len(y), bool)
     for _ in range(4):
         solution = np.linalg.lstsq(design[rows], y[rows])[0]

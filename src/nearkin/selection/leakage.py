@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nearkin.distances.points import Floats, Points
+from nearkin.distances.points import Floats, Ints, Points
 from nearkin.selection.formulas import find_formula
 from nearkin.table import TableEncoder
 from nearkin.table.identifiers import name_words
@@ -49,7 +50,11 @@ class Giveaways(NamedTuple):
 
 
 def find_giveaways(
-    encoder: TableEncoder, points: Points, targets: Floats, classes: bool, target_name: str = ""
+    encoder: TableEncoder,
+    points: Points,
+    targets: Floats | NDArray[np.int32],
+    classes: bool,
+    target_name: str = "",
 ) -> Giveaways:
     """Look for columns that give the target away, in a sample of the encoder's points."""
     names, found = encoder.names_, Giveaways([], [], [])
@@ -82,7 +87,7 @@ def _ranks_targets(columns: Sequence[Floats], targets: Floats, classes: bool) ->
     ascending = np.sort(targets)
     ranks = ascending.searchsorted(targets) + ascending.searchsorted(targets, "right")
 
-    def jumps(ranks: Floats) -> float:
+    def jumps(ranks: Ints) -> float:
         steps = np.diff(ranks)
         return float(np.count_nonzero(steps) if classes else steps @ steps)
 

@@ -147,7 +147,8 @@ class Cases:
         typed_in = clean(self._set, training.with_gaps(reading).gaps, training.levels)
         self._typed = self._read(self._typist, typed_in)
         self.names = list(dict.fromkeys([*given, *texts]))
-        fitted, labels = set(fitted_names(model)), model.encoder_.identifiers_
+        fitted = set(fitted_names(model))
+        labels = [*model.encoder_.identifiers_, *model.encoder_.entity_categories_]
         # Only the first column is an index if it has no name. The others are usually empty.
         spare = set(self.names) - fitted - set(map(unnamed, range(1, len(self.names))))
         self.identifiers = [

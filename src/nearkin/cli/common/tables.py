@@ -106,7 +106,8 @@ def read_source(
         "reading": to_remember(replace(reading, names=tuple(header) if reading.names else ())),
         "listed": resolve(asked, list(dict.fromkeys([*names, *arguments["columns"]]))),
     }
-    if not any(map(named_like_identifier, frame.columns)):
+    labels = filter(named_like_identifier, frame.columns)
+    if not any(10 * frame[name].n_unique() > len(frame) for name in labels):  # as store_id is not
         frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(FILE_ROW))
     return Source(frame, arguments, metadata, unlisted)
 
