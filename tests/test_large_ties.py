@@ -1,40 +1,44 @@
 """A query that ties with thousands of rows costs what any other does, and gets the same answer."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import nearkin
+from nearkin.auto.appraisal import Appraiser, Comparison, Settings
+from nearkin.auto.space import Space
+from nearkin.models.preparing import donors
 from nearkin.models.preparing.odd_rows import outlier_scores
-from nearkin.search import Neighbourhood
+from nearkin.search import Index, Neighbourhood
 from nearkin.search.equidistant import patterns
 from nearkin.selection import KNNSearchCV
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
 
-def table(n, missing=0.1, seed=0):
-    """Return a category of three levels and a number with missing values, and a target."""
-    rng = np.random.default_rng(seed)
-    level, size = rng.integers(3, size=n), rng.normal(size=n)
-    y = level + size + rng.normal(size=n) / 2
+def table(n, missing=0.1, n_levels=3):
+    """Return a category and a number with missing values, and a target."""
+    rng = np.random.default_rng(0)
+    level, size = rng.integers(n_levels, size=n), rng.normal(size=n)
+    y = level % 3 + size + rng.normal(size=n) / 2
     size[rng.random(n) < missing] = np.nan
-    return pd.DataFrame({"town": np.array(list("abc"))[level], "size": size}), y
+    return pd.DataFrame({"town": pd.Categorical([f"town {at}" for at in level]), "size": size}), y
 
 
 @pytest.fixture
 def entries(monkeypatch):
-    """Collect the entries and the queries of every neighbourhood that is made."""
+    """Count the entries of every neighbourhood that is made."""
     made, original = [], Neighbourhood.__init__
 
     def counted(self, *arguments):
         original(self, *arguments)
-        made.append((len(self.counts), len(self)))
+        made.append(len(self.counts))
 
     monkeypatch.setattr(Neighbourhood, "__init__", counted)
-    return lambda: sum(count for count, _ in made)
+    return lambda: sum(made)
 
 
 JOBS = {
@@ -82,8 +86,9 @@ def without_grouping(monkeypatch):
 
 
 @pytest.mark.parametrize("target", ["values", "logarithms", "classes", "balanced"])
-def test_auto_answers_equal_those_from_single_rows(target, monkeypatch):
-    X, y = table(2500)
+@pytest.mark.parametrize("n_levels", [3, 600])
+def test_auto_answers_equal_those_from_single_rows(target, n_levels, monkeypatch):
+    X, y = table(2500, n_levels=n_levels)
     X["rooms"] = np.arange(len(y)) % 6
     y = y + X["rooms"].to_numpy() / 2
     if target in ("values", "logarithms"):
@@ -91,8 +96,9 @@ def test_auto_answers_equal_those_from_single_rows(target, monkeypatch):
     else:
         weight = "balanced" if target == "balanced" else None
         model = nearkin.AutoKNNClassifier(class_weight=weight).fit(X, np.digitize(y, [0.5, 3]))
-    assert model.settings_["strength"] > 0
+    assert model.settings_["strength"] > 0 or n_levels > 3  # rare levels may earn no adjustment
     queries = X[:60].assign(size=np.nan, rooms=X["rooms"][:60] + np.tile([0, 0.3, 0.4], 20))
+    queries["town"] = queries["town"].astype(str)
     queries.loc[::4, "town"] = "unseen"
     own = np.arange(60)
     grouped, told = model.assess(queries, leave_out=own), model.explain(queries[:4], top=None)
@@ -109,3 +115,34 @@ def test_outlier_factors_equal_those_from_single_rows(monkeypatch):
     grouped = outlier_scores(X).factor
     without_grouping(monkeypatch)
     np.testing.assert_allclose(grouped, outlier_scores(X).factor, 1e-9)
+
+
+@pytest.mark.parametrize("tie_break", ["lowest", "nearest"])
+def test_imputing_beside_many_levels_is_cheap_and_equals_that_from_single_rows(
+    tie_break, entries, monkeypatch
+):
+    X, y = table(4000, 0.3, n_levels=1000)
+    X["grade"] = pd.Series(np.array(list("abc"))[np.digitize(y, [0.5, 1.5])]).mask(X["size"].isna())
+    imputer = nearkin.KNNImputer(tie_break=tie_break, columns={"town": "category"})
+    grouped = imputer.fit_transform(X)
+    assert entries() < 100 * len(X)
+    monkeypatch.setattr(donors, "MANY_LEVELS", np.inf)
+    pd.testing.assert_frame_equal(grouped, imputer.fit_transform(X), rtol=1e-9)
+
+
+def test_levels_at_one_distance_keep_their_own_adjustments():
+    X, y = table(2500, n_levels=600)
+    model = nearkin.AutoKNNRegressor(columns={"town": "category"}).fit(X, y)
+    recipe, random = model._lesson.recipe, np.random.default_rng(0)
+    space = Space.straight(recipe.space.grid, recipe.space.mass, np.ones(2))
+    recipe = replace(recipe, space=space, curves=random.normal(size=recipe.curves.shape))
+    placed, queries = (
+        space.place(model.encoder_.points(rows)) for rows in (X, X[:9].assign(size=np.nan))
+    )
+    hood = Index(placed, space.distance(placed)).search(queries, 20, beyond=True)
+    assert hood.counts.max() > 100
+    appraiser, settings = Appraiser(recipe, placed, model.voter_), Settings(20, "uniform", 1.0)
+    grouped, single = (
+        Comparison(appraiser, queries, one).judge(settings).answers for one in (hood, hood.expand())
+    )
+    np.testing.assert_allclose(grouped, single, 1e-9)

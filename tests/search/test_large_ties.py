@@ -10,11 +10,11 @@ from nearkin.search import Index, Rule
 from nearkin.search.equidistant import patterns
 
 
-def tied_case(rng, n, n_queries):
-    """Return rows, queries and scales: a continuous column, a whole one, a category, a place."""
+def tied_case(rng, n, n_queries, n_levels):
+    """Return rows, queries and scales: a continuous column, a whole one, categories, a place."""
     total = n + n_queries
     numbers = np.column_stack([rng.normal(size=total), rng.integers(0, 3, total)])
-    codes = rng.integers(0, 3, (total, 1))
+    codes = (rng.random((total, rng.integers(1, 3))) ** 2 * n_levels).astype(int)
     places = rng.integers(0, 2, (total, 2 * rng.integers(2))) * 10.0
     rate = rng.choice([0, 0.1])
     numbers[rng.random(numbers.shape) < rate] = np.nan
@@ -22,20 +22,22 @@ def tied_case(rng, n, n_queries):
     places[rng.random(total) < rate] = np.nan
     numbers[n:, 0] = rng.choice([np.nan, np.nan, np.inf, 0.3], n_queries)
     codes[n:, 0] = rng.choice([0, 1, -1, -2], n_queries)
-    g = places.shape[1] // 2
-    weights = np.append(rng.choice([0, 1.0]), np.ones(2 + g))
-    scales = Scales(np.ones(2), (np.ones(3),), np.full(g, 1e-3), weights, np.full(2, 2**0.5))
+    g, heights = places.shape[1] // 2, tuple(rng.choice([1.0, 2], (codes.shape[1], n_levels)))
+    weights = np.append(rng.choice([0, 1.0]), np.ones(1 + len(heights) + g))
+    scales = Scales(np.ones(2), heights, np.full(g, 1e-3), weights, np.full(2, 2**0.5))
     return Points.of(numbers, codes, places), scales
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "hamming", "gower"])
-def test_grouped_rows_give_what_the_naive_search_finds(metric, monkeypatch):
+@pytest.mark.parametrize("n_levels", [3, 30])
+def test_grouped_rows_give_what_the_naive_search_finds(metric, n_levels, monkeypatch):
+    monkeypatch.setattr(patterns, "MANY_LEVELS", 5)
     monkeypatch.setattr(patterns, "LARGE_TIE", 0)
     monkeypatch.setattr(patterns, "_ROWS_PER_ENTRY", 1e9)
     p = {"euclidean": 2, "chebyshev": np.inf}.get(metric, 1)
     for seed in range(25):
         rng, n, n_queries = np.random.default_rng([seed, len(metric)]), 120, 6
-        points, scales = tied_case(rng, n, n_queries)
+        points, scales = tied_case(rng, n, n_queries, n_levels)
         rules = [rule for rule in [*RULES[:5], Rule("different")] if rng.random() < 0.3]
         spans = [2 if rule.kind == "same" else rng.choice([4, 12, 60]) for rule in rules]
         keys = np.floor(rng.random((points.n_rows, len(rules))) ** 2 * spans) - 2
@@ -94,3 +96,18 @@ def test_a_tie_of_thousands_of_rows_takes_a_few_entries(cause, rules):
     copies = index.search(queries.take(own[:5]), 10, identical=True)
     for first, count in zip(copies.firsts, copies.counts, strict=True):
         assert np.ptp(numbers[copies.members[first : first + count]]) == 0
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "direct", "kd_tree"])
+def test_a_rare_level_ties_with_thousands_of_levels_in_a_few_entries(algorithm):
+    rng, n = np.random.default_rng(0), 12_000
+    train = Points.of(rng.normal(size=(n, 1)), (rng.random((n, 1)) ** 2 * 4000).astype(int))
+    own = np.arange(300)
+    queries = train.take(own)
+    queries.numbers[:] = np.nan
+    index = Index(train, fit_distance("euclidean", train), algorithm=algorithm)
+    hood = index.search(queries, 10, leave_out=own, beyond=True)
+    assert np.median(hood.found()) == n - 1
+    assert len(hood.counts) / len(hood) < 30
+    single = index.search(queries.take(own[:20]), 10, leave_out=own[:20], identical=True)
+    assert held_groups(hood.take(own[:20])) == held_groups(single)

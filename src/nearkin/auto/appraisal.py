@@ -22,6 +22,7 @@ from nearkin.models.kernels import weigh
 from nearkin.models.votes import ClassVoter, MeanVoter, divide
 from nearkin.search import Neighbourhood
 from nearkin.search.equidistant import entry_means
+from nearkin.search.equidistant.levels import MANY_LEVELS
 
 AnyVoter = ClassVoter | MeanVoter
 
@@ -92,6 +93,23 @@ class Recipe:
     def curved(self) -> Ints:
         """The columns that have a curve."""
         return np.flatnonzero(self.space.grid.total(abs(self.curves[:-1]).sum(1)))
+
+    @cached_property
+    def curves_split_entries(self) -> bool:
+        """Whether the search may put in one entry levels that the curves tell apart.
+
+        It groups the levels of a large category that have one cost and one coordinate. A learned
+        coordinate follows the curve, so these nearly always have one adjustment too.
+        """
+        space, grid = self.space, self.space.grid
+        for column, slots in enumerate(grid.levels, len(grid.knots)):
+            if len(slots) > MANY_LEVELS:
+                span = grid.span(column)
+                placing = np.column_stack([space.costs[span], space.coordinates[span]])
+                adjusting = np.hstack([placing, self.curves[span]])
+                if len(np.unique(adjusting, axis=0)) > len(np.unique(placing, axis=0)):
+                    return True
+        return False
 
     def state(self) -> dict[str, Any]:
         """Return the recipe as nested dicts of plain values and arrays."""
@@ -234,6 +252,8 @@ class Comparison:
         hood: Neighbourhood,
         scores: Floats | None = None,
     ) -> None:
+        if appraiser.recipe.curves_split_entries:
+            hood = hood.expand()
         self.appraiser, self.queries, self.hood = appraiser, queries, hood
         self.scores = appraiser.recipe.scores(queries) if scores is None else scores
         self.owners, self.rows = hood.owners(), hood.rows()

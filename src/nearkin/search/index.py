@@ -13,11 +13,12 @@ from nearkin.errors import unknown
 from nearkin.search.constraints import Rule, with_wrapped_keys
 from nearkin.search.direct import Direct, pair_seconds
 from nearkin.search.duplicates import Copies
-from nearkin.search.equidistant import Patterns, RowGroups
+from nearkin.search.equidistant import Patterns, RowGroups, levels
 from nearkin.search.groups import TIE
 from nearkin.search.job import Job, Progress, Visit
 from nearkin.search.neighbourhood import Neighbourhood
 from nearkin.search.searcher import Corpus, Mask, Searcher
+from nearkin.threads import run_tasks, spans
 
 ALGORITHMS = "auto", "scan", "kd_tree", "cover_tree", "direct", "brute", "ball_tree"
 MOST_ROWS = 2**31 - 128
@@ -25,6 +26,7 @@ MOST_ROWS = 2**31 - 128
 _QUICKLY_BUILT = 2048  # rows whose index is not worth storing
 _ENDLESS = 2**40  # queries
 _GROUPINGS_KEPT = 8
+_MERGED_PLACES = 2**16  # queries times k, in a block that is searched in two parts
 
 
 class _Built(NamedTuple):
@@ -103,6 +105,13 @@ def _subset(
     return queries.take(positions).frozen(), lambda at, hood: visit(positions[at], hood), own
 
 
+def _in_order(parts: Sequence[tuple[Ints, Neighbourhood]]) -> Neighbourhood:
+    """Join the blocks that a search has visited, in the order of its queries."""
+    positions, hoods = zip(*parts, strict=True)
+    whole = Neighbourhood.concatenate(hoods)
+    return whole.take(np.argsort(np.concatenate(positions))) if len(whole) > 1 else whole
+
+
 class Index:
     """Training rows and their distance, with whatever makes searching them fast.
 
@@ -133,6 +142,7 @@ class Index:
         self._asked = 0
         self._patterns = Patterns.of(self.corpus)
         self._groupings: tuple[_Grouping, ...] = ()
+        self._splits: dict[int, list[Index]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, (self._state(), *self.corpus[:2])
@@ -244,7 +254,26 @@ class Index:
             return
         bound = np.inf if radius is None else np.float64(radius * TIE) ** distance.power
         request = _Request(k and int(k), bound, bool(beyond), bool(loose), n_jobs, progress)
-        patterns = None if identical else self._patterns
+        search = self._search_rows if identical else self._search
+        search(queries, visit, leave_out, allowed, request)
+
+    def _search(
+        self,
+        queries: Points,
+        visit: Visit,
+        leave_out: Ints | None,
+        allowed: Mask | None,
+        request: _Request,
+    ) -> None:
+        """Search for each of some arranged queries in the way that keeps its ties small."""
+        patterns, count = self._patterns, queries.n_rows
+        if patterns and request.k and (rare := patterns.with_rare_levels(queries, request.k)):
+            column, positions = rare
+            some = _subset(queries, visit, leave_out, positions)
+            self._search_by_level(column, *some, allowed, request)
+            if len(rest := np.delete(np.arange(count), positions)):
+                self._search(*_subset(queries, visit, leave_out, rest), allowed, request)
+            return
         if patterns is None or not (tied := patterns.with_large_ties(queries)):
             self._search_rows(queries, visit, leave_out, allowed, request)
             return
@@ -294,6 +323,38 @@ class Index:
         own = None if leave_out is None else groups.among_representatives(leave_out)
         self._search_rows(queries, visit_groups, own, None, request)
 
+    def _search_by_level(
+        self,
+        column: int,
+        queries: Points,
+        visit: Visit,
+        leave_out: Ints | None,
+        allowed: Mask | None,
+        request: _Request,
+    ) -> None:
+        """Search the queries' own levels of a column apart from the others, and merge the two."""
+        if column not in self._splits:
+            self._splits[column] = [Index(*part) for part in levels.split(self.corpus, column)]
+        (own_level, other_levels), queries = (
+            self._splits[column],
+            levels.with_level_key(queries, column),
+        )
+        assert request.k is not None
+        inner = request._replace(loose=True, n_jobs=1, progress=None)
+
+        def search_block(span: slice) -> None:
+            positions = np.arange(span.start, span.stop)
+            block, _, own = _subset(queries, visit, leave_out, positions)
+            halves: list[list[tuple[Ints, Neighbourhood]]] = [[], []]
+            own_level._search_rows(block, lambda *part: halves[0].append(part), own, allowed, inner)
+            other_levels._search(block, lambda *part: halves[1].append(part), own, allowed, inner)
+            visit(positions, Neighbourhood.merge(list(map(_in_order, halves)), request.loose))
+            if request.progress is not None:
+                request.progress(len(positions))
+
+        blocks = spans(queries.n_rows, max(_MERGED_PLACES // request.k, 1))
+        run_tasks(search_block, blocks, request.n_jobs)
+
     def _grouping(self, patterns: Patterns, pattern: Mask, allowed: Mask | None) -> _Grouping:
         """Return the rows grouped for the queries of one pattern. The last few are kept."""
         key = pattern.tobytes(), None if allowed is None or allowed.all() else allowed.tobytes()
@@ -313,11 +374,7 @@ class Index:
         """Return the neighbourhoods of all the queries, in order. The options are `each`'s."""
         parts: list[tuple[Ints, Neighbourhood]] = []
         self.each(queries, lambda *part: parts.append(part), k, **options)
-        if not parts:
-            return Neighbourhood.empty(k or 0)
-        positions, hoods = zip(*parts, strict=True)
-        whole = Neighbourhood.concatenate(hoods)
-        return whole.take(np.argsort(np.concatenate(positions))) if len(whole) > 1 else whole
+        return _in_order(parts) if parts else Neighbourhood.empty(k or 0)
 
     def _check(self, queries: Points, leave_out: Ints | None, allowed: Mask | None) -> None:
         """Refuse what would make a kernel read out of bounds."""

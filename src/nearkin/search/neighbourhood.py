@@ -50,7 +50,8 @@ class Neighbourhood:
     An *entry* is a run of rows, ``members[first : first + count]`` in rising order, that agree in
     every column that the query compares, so that twenty thousand of them cost one entry. They may
     differ where the query has a missing value or an unseen level, in a column of weight 0, and in
-    their keys, unless the search was asked for ``identical`` rows.
+    their keys. In a column of many levels they may hold different ones that cost the same to
+    mismatch. A search that is asked for ``identical`` rows gives none of these differences.
 
     Attributes
     ----------

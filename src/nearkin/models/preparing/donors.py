@@ -12,6 +12,7 @@ from nearkin.models.kernels import Kernel, needs_beyond, weigh
 from nearkin.models.preparing.pools import Pools
 from nearkin.search import Neighbourhood
 from nearkin.search.duplicates import Copies
+from nearkin.search.equidistant.levels import MANY_LEVELS
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Column, Field
 from nearkin.table.specs import CATEGORIES
@@ -20,6 +21,8 @@ SOURCES = ("neighbours", "class", "column", "none")
 """Where a value came from: near donors, all those of its class, all there are, or nowhere."""
 
 NEIGHBOURS, CLASS, COLUMN, NONE = range(4)
+
+_MOST_TALLIED = 64  # levels, for each of which an entry's donors are counted
 
 
 class Settings(NamedTuple):
@@ -115,6 +118,7 @@ class Donors:
         else:
             starts = members = np.arange(queries.n_rows + 1)
         k = min(settings.n_neighbors, base.n_rows)
+        identical = chances is not None or not self._gains_from_groups()
 
         def visit(positions: Ints, hood: Neighbourhood) -> None:
             if progress is not None:
@@ -124,13 +128,13 @@ class Donors:
                 return
             if len(held) < len(hood):
                 positions, hood = positions[held], hood.take(held)
-            if not self.field.used:  # so rows that the search takes for copies may differ in it
+            if identical and not self.field.used:  # the search's copies may differ in it
                 hood = hood.expand()
             sizes = starts[positions + 1] - starts[positions]
             cells, pools = members[ranges(starts[positions], sizes)], np.arange(len(hood))
             pools = np.repeat(pools, sizes)
             weights = weigh(hood, settings.weights, max(1, len(base.sources) - self.field.used))
-            self._choose(filling, Pools.of(hood, weights, self.values), cells, pools, chances)
+            self._choose(filling, self._pools(hood, weights, identical), cells, pools, chances)
             filling.sources[cells] = NEIGHBOURS
             if filling.donors is not None and filling.distances is not None:
                 distances, donors = hood.nearest(-1)
@@ -138,7 +142,28 @@ class Donors:
 
         beyond = needs_beyond(settings.weights)
         options = {"allowed": self.allowed, "beyond": beyond, "n_jobs": settings.n_jobs}
-        base.each(queries, visit, k=k, identical=True, **options)  # so an entry has one value
+        base.each(queries, visit, k=k, identical=identical, **options)
+
+    def _gains_from_groups(self) -> bool:
+        """Say whether the search should group donors of different values.
+
+        Asking once for equal queries keeps other ties cheap, but a category of many levels makes
+        many different queries. Only a mean, or the mode of a few levels, can be summed by group.
+        """
+        if self.settings.strategy == "median" and (
+            self.field.kind == "ordered" or not self.is_level
+        ):
+            return False
+        summable = not self.is_level or len(self.field.levels) <= _MOST_TALLIED
+        return summable and self.base.points.codes.max(initial=0) >= MANY_LEVELS
+
+    def _pools(self, hood: Neighbourhood, weights: Floats, identical: bool) -> Pools:
+        """Gather a neighbourhood's donors; with ``identical``, an entry's rows have one value."""
+        if identical:
+            return Pools.of(hood, weights, self.values)
+        if self.is_level:
+            return Pools.for_mode(hood, weights, self.values, len(self.field.levels))
+        return Pools.for_mean(hood, weights, np.asarray(self.values, float))
 
     def _comparable(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Ints:
         """Return the places in ``hood`` of queries that share an observed column with a donor.

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from nearkin.distances.points import Floats, Ints
 from nearkin.search import Neighbourhood
+from nearkin.search.equidistant import entry_means
+from nearkin.table.levels import Codes
 
 _ROUNDING = 1e-9
 
@@ -30,6 +32,24 @@ class Pools(NamedTuple):
     def of(cls, hood: Neighbourhood, weights: Floats, values: NDArray[Any]) -> Self:
         """Gather the pools from the weight of each row of an entry and every training value."""
         return cls(hood, hood.owners(), weights * hood.counts, values[hood.rows()])
+
+    @classmethod
+    def for_mean(cls, hood: Neighbourhood, weights: Floats, values: Floats) -> Self:
+        """Gather pools that serve `mean` from entries whose rows differ: each gives its mean."""
+        unused = np.zeros((len(weights), 1))
+        means = entry_means(hood.apart(), lambda _, own: own, unused, values[:, None])[:, 0]
+        return cls(hood, hood.owners(), weights * hood.counts, means)
+
+    @classmethod
+    def for_mode(cls, hood: Neighbourhood, weights: Floats, codes: Codes, n_levels: int) -> Self:
+        """Gather pools that serve `mode` from entries whose rows differ, split by their level."""
+        tallies = hood.entry_votes(codes, n_levels)
+        entries, levels = np.nonzero(tallies)
+        counts = tallies[entries, levels].astype(np.int64)
+        parts = hood.distances[entries], hood.firsts[entries], counts
+        starts = entries.searchsorted(hood.starts)
+        split = Neighbourhood(hood.k, starts, *parts, hood.members, hood.beyond)
+        return cls(split, split.owners(), weights[entries] * counts, levels)
 
     def mean(self) -> Floats:
         """Return each pool's weighted mean."""

@@ -4,8 +4,8 @@ A query does not compare a column in which it has a missing value or an unseen l
 weight is 0. Rows that agree in all the other columns are equally far from it. `patterns` finds the
 queries for which such groups are large. `row_groups` then searches a few representatives of each
 group, and returns the group's eligible rows as a few runs, however many they are. `keys` lets a
-group hold rows that the constraints treat differently. `entry_means` serves a caller whose
-value for a row is not a plain sum.
+group hold rows that the constraints treat differently, and `levels` rows of different levels
+that all mismatch the query's. `entry_means` serves a caller that needs more than a sum of rows.
 """
 
 from nearkin.search.equidistant.entry_means import entry_means

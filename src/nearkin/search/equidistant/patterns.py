@@ -10,6 +10,7 @@ from nearkin.distances.points import Floats, Ints
 from nearkin.distances.terms import GOWER
 from nearkin.search.duplicates import number_rows, random_sample
 from nearkin.search.equidistant.keys import VaryingKeys
+from nearkin.search.equidistant.levels import MANY_LEVELS, first_of_equal_cost, relabelled
 from nearkin.search.searcher import Corpus, Mask
 
 LARGE_TIE = 32
@@ -18,6 +19,8 @@ LARGE_TIE = 32
 _ROWS_PER_ENTRY = 32  # grouping this many training rows costs about as much as one tied entry
 _ALWAYS_SAMPLED = 16  # the commonest patterns of a batch
 _REMEMBERED = 1024  # patterns
+_RARE = 8  # a level with more than this times k rows seldom leaves places to other levels
+_SPLIT_COST = 4  # two searches and their merge, over the cost of one search
 
 
 class Patterns:
@@ -32,7 +35,7 @@ class Patterns:
         self._concerns_all = bool(self._weightless.any()) or any(
             rule.kind not in ("same", "within_km") for rule in corpus.rules
         )
-        self._tie_sizes: dict[bytes, float] = {}
+        self._tie_sizes: dict[tuple[bytes, bool], float] = {}
 
     @classmethod
     def of(cls, corpus: Corpus) -> "Patterns | None":
@@ -44,26 +47,41 @@ class Patterns:
 
     def with_large_ties(self, queries: Points) -> list[tuple[Mask, Ints]]:
         """Return the patterns that repay grouping the rows, each with its queries' positions."""
+        if self._concerns_all or (self.distance.takes_gaps and _has_unknown(queries)):
+            return self._repaying(queries, across_levels=False)
+        return []
+
+    def with_rare_levels(self, queries: Points, k: int) -> tuple[int, Ints] | None:
+        """Return a column of codes, and the queries that would tie with many of its levels."""
+        for column, (_, sizes) in self._many_levels.items():
+            codes = queries.codes[:, column]
+            rare = np.flatnonzero((codes >= 0) & (sizes[codes.clip(0)] <= _RARE * k))
+            if len(rare) and (tied := self._repaying(queries.take(rare), across_levels=True)):
+                return column, rare[np.concatenate([positions for _, positions in tied])]
+        return None
+
+    def _repaying(self, queries: Points, across_levels: bool) -> list[tuple[Mask, Ints]]:
+        """Return the patterns whose ties are large enough, each with its queries' positions."""
+        flags = self._weightless[None]
         if self.distance.takes_gaps and _has_unknown(queries):
-            flags = _unknown(queries) | self._weightless
-        elif self._concerns_all:
-            flags = self._weightless[None]
-        else:
-            return []
+            flags = flags | _unknown(queries)
         if len(flags) == 1:
-            repays = self._repays(self._tie_size(flags[0]), queries.n_rows)
+            repays = self._repays(self._tie_size(flags[0], across_levels), queries.n_rows)
             return [(flags[0], np.arange(queries.n_rows))] if repays else []
         labels, firsts = number_rows(Points.of(np.packbits(flags, axis=1)))
         patterns, counts = flags[firsts], np.bincount(labels)
         worth_sampling = np.ones(len(patterns), bool)
         if len(patterns) > _ALWAYS_SAMPLED:  # guess the others as if columns were independent
-            agreement = np.exp(np.einsum("pc,c->p", ~patterns, self._log_agreement))
+            compared = ~patterns
+            if across_levels:
+                compared[:, np.add(list(self._many_levels), queries.numbers.shape[1])] = False
+            agreement = np.exp(np.einsum("pc,c->p", compared, self._log_agreement))
             worth_sampling = self._repays(self.corpus.points.n_rows * agreement, counts)
             worth_sampling[np.argsort(-counts)[:_ALWAYS_SAMPLED]] = True
         return [
             (patterns[label], np.flatnonzero(labels == label))
             for label in np.flatnonzero(worth_sampling)
-            if self._repays(self._tie_size(patterns[label]), counts[label])
+            if self._repays(self._tie_size(patterns[label], across_levels), counts[label])
         ]
 
     def flatten(self, points: Points, pattern: Mask) -> Points:
@@ -96,27 +114,49 @@ class Patterns:
         saved = np.multiply(tie_sizes, n_queries) * _ROWS_PER_ENTRY
         return np.asarray((tie_sizes >= LARGE_TIE) & (saved >= self.corpus.points.n_rows))
 
-    def _tie_size(self, pattern: Mask) -> float:
-        """Estimate how many entries the ordinary search would list for a typical query's group."""
-        size = self._tie_sizes.get(pattern.tobytes())
+    def _tie_size(self, pattern: Mask, across_levels: bool) -> float:
+        """Estimate how many entries of a typical tie would be saved, and remember it."""
+        size = self._tie_sizes.get(key := (pattern.tobytes(), across_levels))
         if size is None:
             flat, varying = self.flatten(self._sample, pattern), self.varying_keys.columns
-            size = self._distinct_in_group(flat._replace(keys=np.delete(flat.keys, varying, 1)))
+            estimate = self._across_levels if across_levels else self._within_group
+            size = estimate(flat._replace(keys=np.delete(flat.keys, varying, 1)))
             if varying and size >= LARGE_TIE:  # only now is a pass over all the keys worth making
-                size = self._distinct_in_group(flat._replace(keys=self.shared_keys[self._sampled]))
+                size = estimate(flat._replace(keys=self.shared_keys[self._sampled]))
             if len(self._tie_sizes) >= _REMEMBERED:
                 self._tie_sizes = {}
-            self._tie_sizes[pattern.tobytes()] = size
+            self._tie_sizes[key] = size
         return size
 
-    def _distinct_in_group(self, flat: Points) -> float:
+    def _within_group(self, flat: Points) -> float:
+        return self._distinct_in_group(flat, self._copies_in_sample)
+
+    def _across_levels(self, flat: Points) -> float:
+        merged = flat
+        for column, (labels, _) in self._many_levels.items():
+            merged = relabelled(merged, column, labels)
+        return self._distinct_in_group(merged, _copies(flat)) / _SPLIT_COST
+
+    def _distinct_in_group(self, grouped: Points, copies: Ints) -> float:
         """Return the mean number of distinct training rows in the group of a sampled row.
 
-        A row seen once in the sample stands for many distinct ones, and a repeated row for one.
+        ``grouped`` is the sample with each group's rows made equal, and ``copies`` counted each row
+        before that. A row seen once stands for many distinct ones, and a repeated row for one.
         """
-        groups, copies = number_rows(flat)[0], self._copies_in_sample
-        stands_for = np.where(copies == 1, self.corpus.points.n_rows / flat.n_rows, 1 / copies)
+        groups = number_rows(grouped)[0]
+        stands_for = np.where(copies == 1, self.corpus.points.n_rows / len(groups), 1 / copies)
         return float((np.bincount(groups, stands_for)[groups] - stands_for).mean())
+
+    @cached_property
+    def _many_levels(self) -> dict[int, tuple[Ints, Ints]]:
+        """The columns of codes that may be split: `first_of_equal_cost`, and each level's rows."""
+        terms, found = self.distance.terms, {}
+        for column in np.flatnonzero(np.diff(terms.level_starts) > MANY_LEVELS).tolist():
+            labels, codes = first_of_equal_cost(terms, column), self.corpus.points.codes[:, column]
+            sizes = np.bincount(codes[codes >= 0], minlength=len(labels))
+            if np.count_nonzero(sizes) - len(np.unique(labels[sizes > 0])) >= MANY_LEVELS:
+                found[column] = labels, sizes
+        return found
 
     @cached_property
     def _sampled(self) -> Ints:
@@ -128,8 +168,7 @@ class Patterns:
 
     @cached_property
     def _copies_in_sample(self) -> Ints:
-        labels = number_rows(self._sample)[0]
-        return np.bincount(labels)[labels]
+        return _copies(self._sample)
 
     @cached_property
     def _log_agreement(self) -> Floats:
@@ -138,6 +177,12 @@ class Patterns:
         columns = [*numbers.T, *codes.T, *places.T[::2]]
         counts = [np.unique(column, return_counts=True)[1] for column in columns]
         return np.log([count @ count / len(numbers) ** 2 for count in counts])
+
+
+def _copies(points: Points) -> Ints:
+    """Return how often each row occurs."""
+    labels = number_rows(points)[0]
+    return np.bincount(labels)[labels]
 
 
 def _has_unknown(queries: Points) -> bool:

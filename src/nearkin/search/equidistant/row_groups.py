@@ -14,6 +14,8 @@ from nearkin.search.equidistant.keys import VaryingKeys
 from nearkin.search.neighbourhood import Neighbourhood, ranges
 from nearkin.search.searcher import Mask
 
+_ROUNDS = 3
+
 
 class _Entities(NamedTuple):
     """The rows that one entity key can ban from inside a group, sorted by that key."""
@@ -64,17 +66,14 @@ class RowGroups:
         self._positions = _inverse(rows, points.n_rows)
 
         self._entities: list[_Entities] = []
-        needed = np.full(len(heads), 2)  # one row may be left out by its number
         for column in varying.entities:
             inside = np.flatnonzero(np.isnan(shared_keys[rows, column]))
             inside = inside[np.argsort(points.keys[rows[inside], column], kind="stable")]
             self._entities.append(_Entities(column, points.keys[rows[inside], column], inside))
-            needed += _most_of_one_entity(self._entities[-1].keys, groups[inside], len(heads))
-        offsets = np.arange(len(rows)) - self._starts[groups]
-        from_an_end = offsets
+        from_an_end = offsets = np.arange(len(rows)) - self._starts[groups]
         if varying.rule is not None and varying.rule.kind != "before":
             from_an_end = np.minimum(offsets, np.diff(self._starts)[groups] - 1 - offsets)
-        chosen = np.flatnonzero(from_an_end < needed[groups])
+        chosen = self._enough_to_represent(groups, from_an_end)
         self.representatives, self._represented = rows[chosen], groups[chosen]
         self._as_representative = _inverse(self.representatives, points.n_rows)
 
@@ -84,6 +83,21 @@ class RowGroups:
             self._ranks = groups * (len(self._values) + 1) + ranks
             if ((np.diff(rows) < 0) & (offsets[1:] > 0)).any():
                 self._members = _sorted_blocks(rows, offsets)
+
+    def _enough_to_represent(self, groups: Ints, from_an_end: Ints) -> Ints:
+        """Return the positions, at the ends of each group, of more rows than a query can ban.
+
+        A query bans one row by its number, and one entity for each entity key. An entity has no
+        more rows among fewer candidates, so each round may shorten the ends further.
+        """
+        chosen = np.ones(len(groups), bool)
+        for _ in range(_ROUNDS if self._entities else 1):
+            needed = np.full(len(self._starts), 2)
+            for _, keys, positions in self._entities:
+                kept = chosen[positions]
+                needed += _most_of_one_entity(keys[kept], groups[positions[kept]], len(needed))
+            chosen = from_an_end < needed[groups]
+        return np.flatnonzero(chosen)
 
     def among_representatives(self, rows: Ints) -> Ints:
         """Return where training rows are in `representatives`; -1 for the others, and for -1."""
