@@ -137,6 +137,7 @@ class Stretcher:
                 gradient = self.gradient(lists, batch, np.flatnonzero(kept))
                 remaining = 1 - (round_ * _STEPS + step) / (rounds * _STEPS)
                 self._descend(gradient + self._pull() / n_rows, _RATE * remaining**0.5)
+            del lists  # so that the next round's are not held beside them
 
     def _shortlist(
         self,
@@ -148,14 +149,20 @@ class Stretcher:
     ) -> Shortlists:
         placed = space.place(self.points)
         index = Index(placed, space.distance(placed), self.rules)
-        parts = []
+        parts, filled = [], 0
+        errors = np.empty((_QUERIES, _SHORTLIST, residuals[0].shape[1]))  # large for many classes
         for fold, left in zip(folds, residuals, strict=True):
             queries = random.permutation(fold.test)[: _QUERIES // len(folds)]
             hood = fold.search(index, placed, queries, _SHORTLIST, n_jobs)
             rows = hood.nearest(placed.n_rows)[1].astype(np.int64)
             rows[rows == placed.n_rows] = -1
-            parts.append((queries, rows, left[rows] - left[queries, None]))
-        return Shortlists(*map(np.concatenate, zip(*parts, strict=True)))
+            block = errors[filled : filled + len(queries)]
+            left.take(rows, 0, out=block, mode="wrap")
+            block -= left[queries, None]
+            parts.append((queries, rows))
+            filled += len(queries)
+        queries, rows = map(np.concatenate, zip(*parts, strict=True))
+        return Shortlists(queries, rows, errors[:filled])
 
     def gradient(self, lists: Shortlists, batch: Ints, columns: Ints) -> Floats:
         """Return the gradient of the batch's mean loss, over a running mean of that loss."""

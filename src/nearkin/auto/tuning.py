@@ -71,12 +71,12 @@ class Trial:
         self.freak = np.inf
 
     def verdict(self, settings: Settings, spreads: bool = False) -> Verdict:
-        """Return the verdict on `rows`, without the slopes, which only explanations need."""
+        """Return the verdict on `rows`, without the parts that only explanations need."""
         if settings not in self._verdicts:
             judged = (
                 comparison.judge(settings, spreads) for comparison in self._compare(settings.k)
             )
-            parts = [part._replace(slopes=part.slopes[:, :0].copy()) for part in judged]
+            parts = [part._replace(slopes=np.empty(0), limits=np.empty(0)) for part in judged]
             self._verdicts[settings] = Verdict(*map(np.concatenate, zip(*parts, strict=True)))
         return self._verdicts[settings]
 
