@@ -222,6 +222,13 @@ def test_the_compiled_gram_matrix_equals_the_dense_one(study):
     assert half + half.T == pytest.approx((hats.toarray().T * weights) @ hats.toarray())
 
 
+def test_the_gram_matrix_changes_basis_by_blocks_as_by_the_whole_matrix(study):
+    blocks = curves._basis(study.grid, study.mass)[0]
+    basis = curves._block_diagonal(blocks).toarray()
+    upper = np.triu(normal(len(basis), len(basis)))
+    assert curves._change_basis(upper, blocks) == pytest.approx(basis.T @ upper @ basis)
+
+
 def test_the_gradient_equals_differences_of_the_loss_on_searched_distances(study):
     everyone = np.ones(150, bool)
     fold = Fold(everyone, np.arange(150), everyone)

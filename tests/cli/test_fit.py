@@ -73,6 +73,7 @@ def test_a_range_of_k_chooses_as_the_library_does(run, homes):
 @pytest.mark.parametrize("model", ["", "-k 1..3"])
 def test_holding_out_groups_finds_that_repeats_taught_nothing(run, model):
     x, y = np.random.default_rng(0).normal(size=(2, 60)).repeat(5, axis=1)
+    x = x + 1e-6 * np.arange(300)  # so that the rows are not copies
     pl.DataFrame({"person": np.arange(60).repeat(5), "x": x, "y": y}).write_csv("t.csv")
 
     def r2(more):
@@ -81,6 +82,9 @@ def test_holding_out_groups_finds_that_repeats_taught_nothing(run, model):
         ]
 
     assert r2("--group person") < 0.2 < r2("--folds 4")
+    pl.read_csv("t.csv").rename({"person": "person_id"}).write_csv("t.csv")
+    assert max(r2(""), r2("--folds 4 --seed 1")) < 0.2
+    assert "together by 'person_id'" in run(f"fit t.csv -t y {model}").out
 
 
 def test_holding_out_by_time_scores_no_early_row(run, homes):

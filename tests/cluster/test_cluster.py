@@ -240,7 +240,7 @@ def test_the_client_holds_no_training_rows_or_targets(client):
     rows = da.random.default_rng(0).random((200_000, 3), chunks=(50_000, 3))
     table = dd.from_dask_array(rows, columns=["a", "b", "c"])
     table["id"] = (table["c"] * 2**50).astype(int)
-    model = KNNRegressor().fit(table, table["a"])
+    model = KNNRegressor().fit(table, table["a"].rename("y"))
     assert model.encoder_.identifiers_ == ["id"]
     assert len(pickle.dumps(model.state())) + len(pickle.dumps(model.voter_)) < 20_000
     held = client.nbytes(summary=False)
@@ -257,13 +257,27 @@ def test_tuning_equals_leave_one_out_on_one_machine(client):
         "p": [1, 2],
     }
     one = KNNSearchCV(KNNClassifier(), grid, cv="loo").fit(X, KIND)
-    shards = KNNSearchCV(KNNClassifier(), grid).fit(*(cut(part, [0, 9, 240]) for part in (X, KIND)))
+    shards = KNNSearchCV(KNNClassifier(), grid, cv="loo").fit(
+        *(cut(part, [0, 9, 240]) for part in (X, KIND))
+    )
     same(one.cv_results_["mean_test_score"], shards.cv_results_["mean_test_score"])
     assert shards.best_params_ == one.best_params_
     same(one.predict_proba(QUERIES), shards.predict_proba(QUERIES))
     same(one.out_of_fold_.probabilities, shards.out_of_fold_.probabilities)
     with pytest.raises(ValueError, match="leave-one-out"):
         KNNSearchCV(KNNClassifier(), cv=5).fit(cut(X), cut(KIND))
+
+
+@pytest.mark.parametrize(
+    "model", [KNNSearchCV(KNNRegressor(columns={"note": "ignore"})), AutoKNNRegressor()]
+)
+def test_copies_in_different_shards_do_not_vouch_for_each_other(client, model):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 3)), columns=["a", "b", "y"])
+    table = pd.concat([rows, rows], ignore_index=True).assign(note="none")
+    y = table.pop("y")
+    result = nearkin.evaluate(model.fit(cut(table), cut(y)).held_out_)
+    assert result.scores["r2"] < 0.1
+    assert "120 of the 240 rows are copies" in result.notes[0]
 
 
 @pytest.mark.parametrize(

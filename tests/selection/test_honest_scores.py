@@ -160,7 +160,21 @@ def test_margins_are_those_of_the_textbook_and_count_a_group_once(random):
 def test_training_rows_that_were_never_held_out_are_accounted_for(random):
     X = noise(random, 300).assign(day=range(300))
     result = evaluate(AutoKNNRegressor(before="day").fit(X, X.x0.to_numpy()), X, X.x0)
-    assert f"other {300 - len(result.predictions.rows)} were never held out" in str(result)
+    assert f"other {300 - len(result.predictions.rows)} were never held out" in result.notes[0]
+
+
+def test_a_few_copies_of_training_rows_among_new_ones_are_left_out_and_counted(random):
+    X, y = noise(random, 300), random.normal(size=300)
+    result = evaluate(AutoKNNRegressor().fit(X[:200], y[:200]), X[170:], y[170:])
+    assert result.predictions.rows.tolist() == list(range(30, 130))
+    assert "30 training rows or copies of them are left out" in result.summary
+
+
+def test_new_rows_of_known_entities_are_counted(random):
+    X, y = repeated_noise(random, "visits")
+    result = evaluate(AutoKNNRegressor().fit(X[:400], y[:400]), X[400:], y[400:])
+    known = X.patient_id[400:].isin(X.patient_id[:400]).sum()
+    assert f"{known} of the new rows have the 'patient_id'" in result.notes[0]
 
 
 def test_each_target_gets_its_own_error(random):
@@ -178,7 +192,10 @@ def test_each_target_gets_its_own_error(random):
 
 def test_a_number_of_folds_is_shuffled_except_in_a_search(random):
     X = noise(random, 200).sort_values("x0")
-    for told in AutoKNNRegressor(cv=5).fit(X, X.x0.to_numpy()).held_out_, out_of_fold(Ridge(), X, X.x0, cv=5):
+    for told in (
+        AutoKNNRegressor(cv=5).fit(X, X.x0.to_numpy()).held_out_,
+        out_of_fold(Ridge(), X, X.x0, cv=5),
+    ):
         assert len(set(told.folds[:40])) == 5
     search = KNNSearchCV(KNNRegressor(), cv=5).fit(X, X.x0.to_numpy())
     assert search.folds_[0][1].tolist() == list(range(40))

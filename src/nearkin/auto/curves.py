@@ -18,7 +18,7 @@ from nearkin.auto.grid import Grid, Mask, standardise
 from nearkin.compiling import kernel
 from nearkin.distances.points import Floats, Ints
 
-_ROUNDS = 9
+_ROUNDS, _QUICK_ROUNDS = (9, 5), (4, 2)  # how many, and which drops the useless columns
 _DOUBT = 1.1  # a column must earn its variance by this factor
 _TAIL = 0.005  # lines are level in the tails, so that a freak value earns no freak adjustment
 _FAINT = 12.0  # a curve's sum of squares, over the noise
@@ -28,16 +28,25 @@ _MOST_LOGIT_VARIANCE = 10.0
 
 
 def fit_curves(
-    grid: Grid, hats: Any, targets: Floats, rows: Ints, parts: Sequence[Ints] = ()
+    grid: Grid,
+    hats: Any,
+    targets: Floats,
+    rows: Ints,
+    parts: Sequence[Ints] = (),
+    quick: bool = False,
 ) -> Floats:
     """Fit the curves on ``rows``, then on each of the ``parts`` with the same penalties.
 
     ``targets`` is (n, 1) values or (n, classes) one-hot labels. The result is
-    (1 + parts, slots + 1, t): each fit's table, with the intercept last.
+    (1 + parts, slots + 1, t): each fit's table, with the intercept last. A ``quick`` fit, which
+    is enough for a score, stops before the penalties have settled.
     """
     fit = _Fit(grid, hats, targets, rows)
-    for round_ in range(_ROUNDS):
-        fit.improve(rows, learn=True, reweigh=fit.classes or round_ % 3 == 0, prune=round_ == 5)
+    rounds, pruning = _QUICK_ROUNDS if quick else _ROUNDS
+    for round_ in range(rounds):
+        fit.improve(
+            rows, learn=True, reweigh=fit.classes or round_ % 3 == 0, prune=round_ == pruning
+        )
     whole, tables = fit.coefficients.copy(), [fit.table()]
     for part in parts:
         fit.move(whole.copy())
@@ -59,7 +68,8 @@ class _Fit:
         self.unit = 1.0 if self.classes else targets[rows].std() or 1.0
         self.targets = (targets - self.centre) / self.unit
         self.grid, self.mass = grid, hats[rows].sum(0) / len(rows)
-        self.basis, self.parts, self.owners = _basis(grid, self.mass)
+        self.blocks, self.parts, self.owners = _basis(grid, self.mass)
+        self.basis = _block_diagonal(self.blocks)
         self.transposed = self.basis.T.tocsr()
         start = (1.0 if self.classes else 0.1) / len(grid)
         self.sizes = np.full((width, self.parts.shape[0]), start)
@@ -135,7 +145,7 @@ class _Fit:
         weights = weights * np.bincount(rows, minlength=len(weights))
         hats, upper = self.hats, np.zeros((self.hats.shape[1],) * 2)
         _add_products(hats.indptr, hats.indices, hats.data, weights, upper)
-        half = self.transposed @ (self.transposed @ upper).T
+        half = _change_basis(upper, self.blocks)
         right = self.transposed @ (hats.T @ (weights * working))
         return half + half.T, right, float(weights @ working**2)
 
@@ -172,11 +182,11 @@ def _odds(scores: Floats) -> Floats:
     return np.asarray(np.exp(scores.clip(-600, 600), order="C"))
 
 
-def _basis(grid: Grid, mass: Floats) -> tuple[Any, Any, Ints]:
-    """Return the shapes (slots, coefficients), the prior's parts (parts, coefficients), and owners.
+def _basis(grid: Grid, mass: Floats) -> tuple[list[Floats], Any, Ints]:
+    """Return each column's shapes (slots, coefficients), the prior's parts, and the owners.
 
-    The first coefficient is the intercept, with owner 0; columns count from 1. The last part is the
-    shared one, in which lines and levels count 1.
+    The first coefficient is the intercept, with owner 0; columns count from 1. The parts are
+    (parts, coefficients). The last is the shared one, in which lines and levels count 1.
     """
     shapes, parts, shared = [], [np.zeros((0, 1))], [np.zeros(1)]
     for column in range(len(grid)):
@@ -197,12 +207,30 @@ def _basis(grid: Grid, mass: Floats) -> tuple[Any, Any, Ints]:
         block[:-1, :-1], block[-1, -1] = shape - share @ shape, 1
         shapes.append(block)
         parts.append(np.vstack([part, block[-1] * (mass[span.stop] > 0)]))
-    intercept = grid.owners == 0
-    return (
-        sparse.csr_array(np.column_stack([intercept, linalg.block_diag(*shapes)])),
-        sparse.csr_array(np.vstack([linalg.block_diag(*parts), np.concatenate(shared)])),
-        np.repeat(np.arange(len(shared)), list(map(len, shared))),
-    )
+    shapes[0] = np.column_stack([np.ones(len(shapes[0])), shapes[0]])
+    rows = [_block_diagonal(parts), sparse.csr_array(np.concatenate(shared)[None])]
+    owners = np.repeat(np.arange(len(shared)), list(map(len, shared)))
+    return shapes, sparse.vstack(rows, "csr"), owners
+
+
+def _block_diagonal(blocks: Sequence[Floats]) -> Any:
+    matrix = sparse.csr_array(sparse.block_diag(blocks, "csr"))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _change_basis(upper: Floats, blocks: Sequence[Floats]) -> Floats:
+    """Return ``B.T @ upper @ B`` for an upper triangular matrix and a block diagonal ``B``.
+
+    Dense products of the blocks are several times as fast as sparse ones of the whole.
+    """
+    rows, columns = np.cumsum([(0, 0), *(block.shape for block in blocks)], 0).T
+    left, result = np.zeros((columns[-1], rows[-1])), np.zeros((columns[-1], columns[-1]))
+    for at, block in enumerate(blocks):
+        (top, bottom), (start, stop) = rows[at : at + 2], columns[at : at + 2]
+        left[start:stop, top:] = block.T @ upper[top:bottom, top:]
+        result[:stop, start:stop] = left[:stop, top:bottom] @ block
+    return result
 
 
 def _line(knots: Floats, share: Floats) -> Floats:

@@ -213,7 +213,7 @@ def _fold_recipe(curves: Curves, fold: Fold, stretch: Floats | None) -> Recipe:
     which flatters a small, wide table by a tenth.
     """
     curves = copy(curves)
-    curves.fit(fold.train, [])
+    curves.fit(fold.train, [], quick=True)
     stretcher = curves.stretcher()
     if stretch is None:
         return curves.option(stretcher.start).recipe

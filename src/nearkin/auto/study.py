@@ -133,14 +133,14 @@ class Curves:
             if self._error(folds) > error:
                 self.link, self.targets, self.tables = study.link, study.targets, straight
 
-    def fit(self, rows: Mask, folds: Sequence[Fold]) -> None:
-        """Fit the curves afresh."""
+    def fit(self, rows: Mask, folds: Sequence[Fold], quick: bool = False) -> None:
+        """Fit the curves afresh; ``quick`` is as in `fit_curves`."""
         width = self.targets.shape[1]
         enough = max(1000, int(_CURVE_WORK / (width * (len(self.grid) ** 2 + 10 * width))))
         chosen = np.flatnonzero(rows)[:enough]
         self.rows = chosen
         parts = [chosen[fold.train[chosen]] for fold in folds]
-        self.tables = fit_curves(self.grid, self.hats, self.targets, chosen, parts)
+        self.tables = fit_curves(self.grid, self.hats, self.targets, chosen, parts, quick)
         if self.link != "softmax":
             straighten_tails(self.grid, self.positions[chosen], self.targets[chosen], self.tables)
 

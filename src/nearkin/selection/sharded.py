@@ -61,7 +61,8 @@ class Whole:
         self.target_names: tuple[str, ...] = model.target_names_
         table = _with_ignored(sample.table, model.encoder_)
         study = Study.of(model, table, y, voter.row_weights)
-        return study if _needs_folds(model, sample.table, study) else replace(study, whole=self)
+        local = cv is None and _needs_folds(model, sample.table, study)
+        return study if local else replace(study, whole=self)
 
     def fit(self, estimator: Any) -> Any:
         """Return the estimator fitted on all the rows: on the last one's shards, if they suit."""

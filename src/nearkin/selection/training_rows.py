@@ -2,14 +2,15 @@
 
 from copy import copy
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.distances.points import Ints
-from nearkin.models.copies import many_ties, repeats
+from nearkin.distances.points import Ints, Points
+from nearkin.models.copies import find_copies, many_ties, repeats
 from nearkin.models.folds import FOLDS, shuffled_folds
 from nearkin.models.grouping import group_rows
 from nearkin.models.predictors import Predictor
@@ -17,6 +18,7 @@ from nearkin.models.votes import ClassVoter, MeanVoter
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.selection.scores import Answers
 from nearkin.selection.study import Study
+from nearkin.table import Table
 
 
 def fitted_model(model: Any) -> Any:
@@ -36,6 +38,10 @@ def predict_fairly(model: Any, X: Any, y: Any) -> Predictions:
     if not isinstance(model, Predictor):
         return Predictions.of(study, rows, study.ask(model, X, rows), model, "rows")
     own, source = model.own_rows(study.table), "rows that it has not seen"
+    notes: tuple[str, ...] = ()
+    if model._excludes_entities and (own < 0).any():
+        own = np.where(own < 0, _originals(model, study), own)
+        notes = _known_entities(model, study.table.take(np.flatnonzero(own < 0)))
     seen = int((own >= 0).sum())
     if not seen:
         told = Predictions.of(study, rows, study.ask(model, study.table, rows, own), model, source)
@@ -45,19 +51,50 @@ def predict_fairly(model: Any, X: Any, y: Any) -> Predictions:
             return _held_out(chooser, study, own) or out_of_fold(chooser, X, y)
         rows = np.flatnonzero(own < 0)
         answers = study.ask(model, study.table.take(rows), rows, own[rows])
-        source += f" ({seen:,} training rows are left out)"
+        source += f" ({seen:,} training rows or copies of them are left out)"
         told = Predictions.of(study, rows, answers, model, source)
     else:
         source = "training rows, each predicted without itself"
         if seen < len(rows):
             source = f"rows ({seen:,} are training rows, each predicted without itself)"
         told = _without_themselves(model, study, own, source)
-    voter = model.voter_
+    voter, told = model.voter_, replace(told, notes=told.notes + notes)
     if isinstance(voter, ClassVoter):
         counts = np.bincount(voter.labels, voter.row_weights, study.width)
         return replace(told, baseline=counts / counts.sum())
     assert isinstance(voter, MeanVoter)
     return replace(told, baseline=np.average(voter.targets, 0, voter.row_weights))
+
+
+def _originals(model: Predictor, study: Study) -> Ints:
+    """Return the training row of which each row is a copy, target included, or -1."""
+    base, voter, originals = model.casebase_, model.voter_, np.full(len(study.actual), -1)
+    if base.sharded:
+        return originals
+    assert isinstance(voter, ClassVoter | MeanVoter)
+    known = voter.labels if isinstance(voter, ClassVoter) else voter.targets
+    if known.shape[1:] != study.actual.shape[1:]:
+        return originals
+    parts = [base.encoder.points(table, notify=False) for table in (base.table, study.table)]
+    targets = np.concatenate([known, study.actual])
+    codes = find_copies(Points.stack(parts), targets)
+    firsts = np.unique(codes, return_index=True)[1][codes[base.n_rows :]]
+    same = (targets[firsts] == study.actual).reshape(len(firsts), -1).all(1)
+    return np.where(same & (firsts < base.n_rows), firsts, originals)
+
+
+def _known_entities(model: Predictor, table: Table) -> tuple[str, ...]:
+    """Return a note if some of these new rows belong to an entity of the training rows."""
+    encoder = model.encoder_
+    if not encoder.entities_ or not len(table):
+        return ()
+    shared = model.casebase_.entity_rows(encoder.entity_keys(table)) > 0
+    names = " or ".join(map(repr, compress(encoder.entities_, shared.any(0))))
+    note = (
+        f"{shared.any(1).sum():,} of the new rows have the {names} of training rows, which were "
+        "left out of their neighbours."
+    )
+    return (note,) if names else ()
 
 
 def _without_themselves(model: Predictor, study: Study, own: Ints, source: str) -> Predictions:
