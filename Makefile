@@ -22,7 +22,7 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 benchmarks: .venv/with-benchmarks
-	for name in $(or $(ONLY),search models tuning accuracy calibration images preparing commands cluster width); do \
+	for name in $(or $(ONLY),search models tuning accuracy calibration images preparing ties commands cluster width); do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -72,7 +72,7 @@ def other_causes():
     X, y = complete()
     rng = np.random.default_rng(2)
     wide = X.assign(rooms=rng.integers(1, 7, ROWS), floors=rng.integers(1, 4, ROWS))
-    zones = X.assign(town=rng.integers(ROWS // 4, size=ROWS).astype(str))
+    zones = X.assign(town=[f"zone {at}" for at in rng.integers(ROWS // 4, size=ROWS)])
     copies = X.assign(size=X["size"].where(rng.random(ROWS) < 0.5, 0))
     for name, tied, untied in [
         ("several patterns", with_missing(wide, wide.columns, 0.2), wide),

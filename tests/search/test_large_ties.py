@@ -33,6 +33,7 @@ def tied_case(rng, n, n_queries, n_levels):
 def test_grouped_rows_give_what_the_naive_search_finds(metric, n_levels, monkeypatch):
     monkeypatch.setattr(patterns, "MANY_LEVELS", 5)
     monkeypatch.setattr(patterns, "LARGE_TIE", 0)
+    monkeypatch.setattr(patterns, "_FEWEST_PAIRS", 0)
     monkeypatch.setattr(patterns, "_ROWS_PER_ENTRY", 1e9)
     p = {"euclidean": 2, "chebyshev": np.inf}.get(metric, 1)
     for seed in range(25):

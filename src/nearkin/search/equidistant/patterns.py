@@ -17,6 +17,8 @@ LARGE_TIE = 32
 """With fewer entries than this in a typical tie, the ordinary search is as quick."""
 
 _ROWS_PER_ENTRY = 32  # grouping this many training rows costs about as much as one tied entry
+_FEWEST_PAIRS = 2**17  # of a query and a row; with fewer, listing ties is quicker than sampling
+_QUERIES_TO_COME = 128  # a small batch counts as this many, since the sample serves later ones
 _ALWAYS_SAMPLED = 16  # the commonest patterns of a batch
 _REMEMBERED = 1024  # patterns
 _RARE = 8  # a level with more than this times k rows seldom leaves places to other levels
@@ -62,11 +64,15 @@ class Patterns:
 
     def _repaying(self, queries: Points, across_levels: bool) -> list[tuple[Mask, Ints]]:
         """Return the patterns whose ties are large enough, each with its queries' positions."""
+        n_rows = self.corpus.points.n_rows
+        if n_rows * max(queries.n_rows, _QUERIES_TO_COME) < _FEWEST_PAIRS:
+            return []
         flags = self._weightless[None]
         if self.distance.takes_gaps and _has_unknown(queries):
             flags = flags | _unknown(queries)
         if len(flags) == 1:
-            repays = self._repays(self._tie_size(flags[0], across_levels), queries.n_rows)
+            size = self._tie_size(flags[0], across_levels)
+            repays = size >= LARGE_TIE and self._repays(size, queries.n_rows)
             return [(flags[0], np.arange(queries.n_rows))] if repays else []
         labels, firsts = number_rows(Points.of(np.packbits(flags, axis=1)))
         patterns, counts = flags[firsts], np.bincount(labels)
@@ -76,7 +82,7 @@ class Patterns:
             if across_levels:
                 compared[:, np.add(list(self._many_levels), queries.numbers.shape[1])] = False
             agreement = np.exp(np.einsum("pc,c->p", compared, self._log_agreement))
-            worth_sampling = self._repays(self.corpus.points.n_rows * agreement, counts)
+            worth_sampling = self._repays(n_rows * agreement, counts)
             worth_sampling[np.argsort(-counts)[:_ALWAYS_SAMPLED]] = True
         return [
             (patterns[label], np.flatnonzero(labels == label))
