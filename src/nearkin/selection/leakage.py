@@ -62,8 +62,8 @@ def find_giveaways(
         return found
     most = int(np.clip(_RANKED_CELLS // len(names), _FORMULA_ROWS, 20_000))
     sample = np.random.default_rng(0).choice(len(targets), min(most, len(targets)), replace=False)
-    points, targets = points.take(sample), targets[sample].astype(float)
-    ranking = _ranks_targets([*points.numbers.T, *points.codes.T], targets, classes)
+    points, values = points.take(sample), targets[sample].astype(np.float64)
+    ranking = _ranks_targets([*points.numbers.T, *points.codes.T], values, classes)
     found.alone.extend(name for name, ranks in zip(names, ranking, strict=False) if ranks)
     found.ignore.extend(found.alone)
 
@@ -71,7 +71,7 @@ def find_giveaways(
     measured = [] if classes else range(numbers.shape[1])
     left = [at for at in measured if encoder.field(names[at]).kind in ("number", "date")]
     while len(left := [at for at in left if names[at] not in found.ignore]) > 1:
-        terms = find_formula(numbers[:, left], targets[:_FORMULA_ROWS])
+        terms = find_formula(numbers[:, left], values[:_FORMULA_ROWS])
         if terms is None:
             break
         found.together.append([names[left[at]] for at in terms])
