@@ -149,6 +149,20 @@ def test_distances_constraints_and_weights_equal_one_machines(client, settings):
     same(one.answer(QUERIES), shards.answer(QUERIES))
 
 
+@pytest.mark.parametrize("model", [KNNClassifier(20, before="sold"), AutoKNNClassifier()])
+def test_large_ties_grouped_on_shards_equal_one_machines(client, model):
+    from sklearn.base import clone
+
+    random, n = np.random.default_rng(0), 3000
+    town, size = random.integers(500, size=n), random.normal(size=n)
+    rows = pd.DataFrame({"town": town, "size": size, "sold": random.permutation(n)})
+    y, queries = pd.Series(town % 3 + size > 1, name="y"), rows[:40].assign(size=np.nan)
+    model = clone(model).set_params(columns={"town": "category", "sold": "ignore"})
+    one, shards = clone(model).fit(rows, y), model.fit(*(cut(x, [0, 1400, n]) for x in (rows, y)))
+    same(one.predict_proba(queries), shards.predict_proba(queries))
+    same(one.explain(queries).rows, shards.explain(queries).rows)
+
+
 def test_near_ties_that_chain_across_shards_group_as_on_one_machine(client):
     rows = 1 + np.random.default_rng(0).permutation(60)[:, None] * 4e-10
     y = np.arange(60.0)
