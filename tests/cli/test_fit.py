@@ -117,6 +117,17 @@ def test_a_whole_number_target_says_what_it_was_taken_for(run, homes, distinct, 
     assert note in result.err if note else "--task" not in result.err
 
 
+@pytest.mark.parametrize("model", ["", "-k 5"])
+def test_the_score_says_how_later_rows_fare_if_a_date_matters(run, model):
+    area, noise = np.random.default_rng(0).normal(size=(2, 300))
+    sold = np.datetime64("2020-01-01") + np.arange(300)
+    for rise in 0, 0.01:
+        price = area + 0.1 * noise + rise * np.arange(300)
+        pl.DataFrame({"sold": sold, "area": area, "price": price}).write_csv("t.csv")
+        scored = json.loads(run(f"fit t.csv -t price {model} --json").out)["evaluation"]
+        assert scored.get("later", {}).get("rows") == (60 if rise else None)
+
+
 def test_gaps_and_spellings_in_the_target(run, folder):
     (folder / "t.csv").write_text("x,y\n" + "1,yes\n2,no\n" * 9 + "3, YES\n4,NA\n5,\n")
     result = run("fit t.csv -t y -k 1 -o m.nk")

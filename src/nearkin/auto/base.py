@@ -29,6 +29,7 @@ from nearkin.models.targets import read_groups, target_names
 from nearkin.models.votes import ClassVoter, leaders
 from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
+from nearkin.selection.later import later_source
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.resampling import is_loo, make_folds
@@ -155,9 +156,7 @@ class AutoPredictor(Predictor):
         lesson, later = self._lesson, None
         folds, groups, notes, latest = lesson.details
         if latest is not None:
-            source = (
-                f"latest rows by {self.encoder_.names_[latest.date]!r}, from earlier ones alone"
-            )
+            source = later_source(self.encoder_.names_[latest.date])
             later = replace(self._beside_targets(latest.rows, latest.answers), source=source)
         return replace(
             self._beside_targets(lesson.rows, lesson.answers),

@@ -13,9 +13,8 @@ from nearkin.auto.extrapolation import extend_trends
 from nearkin.auto.folds import Fold
 from nearkin.auto.scoring import Scored, score_fold
 from nearkin.auto.study import Curves, Study, Task
+from nearkin.selection.later import split_by_date
 
-_LATER = 0.2  # of the rows
-_FEWEST_ROWS = 50
 _MOST_ROWS = 10_000  # to fit curves on
 _CURVE_SHARE = 0.002  # of the variance of all the curves
 _DISTANCE_SHARE = 2.0  # times the mean column's weight
@@ -40,12 +39,9 @@ def score_later_rows(task: Task, recipe: Recipe, date: int) -> Scored | None:
     The curves, their trends and the distance that they suggest come from the earlier rows alone.
     The ``recipe`` lends its link and settings.
     """
-    times = task.points.numbers[:, date]
-    cutoff = np.nanquantile(times, 1 - _LATER, method="lower")
-    later = times > cutoff if (times > cutoff).any() else times == cutoff
-    earlier = ~later & ~np.isnan(times)
-    if earlier.sum() < max(_FEWEST_ROWS, later.sum()) or later.sum() < _LATER * _FEWEST_ROWS:
+    if not (split := split_by_date(task.points.numbers[:, date])):
         return None
+    earlier, later = split
     past = Study(task.take(np.flatnonzero(earlier)[:_MOST_ROWS]))
     if not past.targets.std(0).any():
         return None

@@ -121,6 +121,7 @@ def command(
     from nearkin.cli.common.caveats import caveats, gives_advice
     from nearkin.cli.common.tables import read_source, resolve, resolve_targets
     from nearkin.cli.common.unlisted import unlisted_groups
+    from nearkin.selection.later import predict_later_rows
     from nearkin.selection.resampling import ShuffledFolds
 
     if "-" in (output, report):
@@ -183,11 +184,13 @@ def command(
     model.metadata_ = source.metadata
 
     tested = training.read_labelled(model, test, reading)[0] if test else None
-    evaluation = (
-        nearkin.evaluate(model.excluding_entities(), *tested)
-        if tested
-        else nearkin.evaluate(fitted.held_out_)
-    )
+    if tested:
+        evaluation = nearkin.evaluate(model.excluding_entities(), *tested)
+    else:
+        held_out = fitted.held_out_
+        if isinstance(cv, ShuffledFolds) and not model.before:  # a plain model on default folds
+            held_out = replace(held_out, later=predict_later_rows(model, X, y, held_out.groups))
+        evaluation = nearkin.evaluate(held_out)
     advice = list(map(console.for_the_shell, caveats(model, groups is not None)))
     others = tuple(note for note in evaluation.predictions.notes if not gives_advice(note))
     predictions = replace(evaluation.predictions, notes=(*advice, *others))

@@ -131,7 +131,7 @@ def second_opinion(
         The rows to compare on. Without them, both predict training rows that they did not
         learn from.
     cv, groups : optional
-        The folds, as in `KNNSearchCV`.
+        The folds, as in `out_of_fold`.
     predictions : Predictions, optional
         The neighbours' predictions of those rows, if they are already known.
     max_rows : int, optional

@@ -156,7 +156,7 @@ def read_cv(
     n_rows, classes = len(study.actual), study.classes is not None
     groups = None if groups is None else read_groups(groups, n_rows)
     if cv is None or (shuffle and isinstance(cv, Integral)):
-        cv = ShuffledFolds(cv)
+        cv = ShuffledFolds(None if cv is None else int(cv))
     if not isinstance(cv, ShuffledFolds):
         return Splits(make_folds(cv, study.X, study.actual, groups, classes), Grouping(groups))
     n_folds = count_folds(cv.n_splits, n_rows) or FOLDS

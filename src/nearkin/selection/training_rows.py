@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.distances.points import Ints, Points
 from nearkin.models.copies import find_copies, many_ties, repeats
 from nearkin.models.folds import FOLDS, shuffled_folds
-from nearkin.models.grouping import group_rows
+from nearkin.models.grouping import Grouping, group_rows
 from nearkin.models.predictors import Predictor
 from nearkin.models.votes import ClassVoter, MeanVoter
 from nearkin.selection.predictions import Predictions, out_of_fold
@@ -89,7 +89,7 @@ def _known_entities(model: Predictor, table: Table) -> tuple[str, ...]:
     if not encoder.entities_ or not len(table):
         return ()
     shared = model.casebase_.entity_rows(encoder.entity_keys(table)) > 0
-    names = " or ".join(map(repr, compress(encoder.entities_, shared.any(0))))
+    names = " or ".join(map(repr, compress(encoder.entities_, shared.sum(0))))
     note = (
         f"{shared.any(1).sum():,} of the new rows have the {names} of training rows, which were "
         "left out of their neighbours."
@@ -106,7 +106,7 @@ def _without_themselves(model: Predictor, study: Study, own: Ints, source: str) 
     base, voter, rows = model.casebase_, model.voter_, np.arange(len(own))
     assert isinstance(voter, ClassVoter | MeanVoter)
     labels = voter.labels if isinstance(voter, ClassVoter) else None
-    groups, notes, tied = None, (), False
+    (groups, notes), tied = Grouping(), False
     if not base.sharded:
         targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets
         groups, notes = group_rows(base.encoder, base.table, base.points, targets)
