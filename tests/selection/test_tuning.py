@@ -145,7 +145,7 @@ def test_out_of_fold_predictions_equal_cross_val_predict_and_ignore_later_edits(
     )
     for told in (
         search.out_of_fold_,
-        out_of_fold(search.best_estimator_, MIXED, TWO, cv=StratifiedKFold(3)),
+        out_of_fold(search.best_estimator_, MIXED, TWO, cv=ms.StratifiedKFold(3)),
     ):
         np.testing.assert_array_equal(told.probabilities, expected)
     assert told.to_frame().columns[:4] == ["row", "actual", "prediction", "probability_no"]
