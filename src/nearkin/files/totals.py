@@ -78,14 +78,14 @@ class _Comparison(NamedTuple):
     ----------
     values, rounding : (columns,) ndarray
         The row's numbers, with NaN for none, and how far each may have been rounded.
-    total, count, nonzero : (spans, columns) ndarray
+    total, present, nonzero : (spans, columns) ndarray
         Each span's sum, its number of values, and its number of values other than 0.
     """
 
     values: Floats
     rounding: Floats
     total: Floats
-    count: Floats
+    present: Floats
     nonzero: Floats
 
     @property
@@ -96,7 +96,7 @@ class _Comparison(NamedTuple):
     @property
     def means(self) -> NDArray[np.bool_]:
         """Where the row's number is the span's mean."""
-        means = self.total / np.where(self.count > 1, self.count, np.nan)
+        means = self.total / np.where(self.present > 1, self.present, np.nan)
         return np.less_equal(np.abs(self.values - means), self.rounding)
 
     @property
@@ -243,7 +243,8 @@ class _SummaryFinder:
         return _Comparison(values, self._rounding(row, values), *spans)
 
     def _rounding(self, row: list[str], values: Floats) -> Floats:
-        return np.array([_rounding(row[at]) for at in self._numeric]) + 1e-9 * np.abs(values)
+        printed: Floats = np.array([_rounding(row[at]) for at in self._numeric])
+        return printed + 1e-9 * np.abs(values)
 
     def _heads_the_table(self, row: list[str], column: int | None, numbers: Floats) -> bool:
         """Say whether the first row is the total of the ``numbers`` below it."""
