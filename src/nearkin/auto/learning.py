@@ -23,8 +23,8 @@ from nearkin.auto.folds import Fold, default_folds, given_folds, in_time_order, 
 from nearkin.auto.later import date_that_matters, score_later_rows
 from nearkin.auto.probabilities import apply_floor
 from nearkin.auto.scoring import LaterRows, Scored, ScoreDetails, folds_to_score, gather, score_fold
-from nearkin.auto.study import Curves, Study, Task
-from nearkin.auto.tuning import Trial, choose
+from nearkin.auto.study import Curves, Option, Study, Task
+from nearkin.auto.tuning import CHOICE_DOUBT, Trial, beats, choose
 from nearkin.auto.uncertainty import Calibration
 from nearkin.distances.points import Floats, Ints, Points
 from nearkin.models.folds import FOLDS
@@ -41,6 +41,7 @@ _MOST_CLASSES = 64  # for curves and stretching
 _FEWEST_ROWS = 25
 _CHOOSING_ROWS, _TUNING_ROWS = 1500, 3000
 _ROUNDS, _LAST_ROUNDS = 6, 3
+_SMALL_FOLD = 500  # one fold of fewer rows often picks the worse distance
 _ROWS_TO_SPARE = 10_000  # with more, the distance gains nothing from those first kept back
 
 
@@ -198,12 +199,28 @@ def _choose(
         others = []
     stretch = stretcher.logs - initial if best == 1 else None
     recipes = [_fold_recipe(curves, fold, stretch) for fold in others]
+    if len(folds[-1].test) < _SMALL_FOLD:
+        # The final model is not scored, so the held-out rows may help to choose its distance.
+        best = int(_stretching_helps(task, options[:2], [inner[-1], folds[-1]], settings))
     further = folds if best == 1 and len(rows) < _ROWS_TO_SPARE else []
     curves.fit(np.ones_like(rows), further)
     stretcher.learn(further, curves.residuals(), _LAST_ROUNDS, random, task.n_jobs)
     final = curves.option(stretcher.space if best == 1 else curves.stretcher().start).recipe
     final, *recipes = (replace(recipe, settings=settings) for recipe in (final, *recipes))
     return _Choice([checked, *recipes], final, tuning)
+
+
+def _stretching_helps(
+    task: Task, options: Sequence[Option], folds: Sequence[Fold], settings: Settings
+) -> bool:
+    """Compare a distance's start with its stretched form, on the last inner and held-out folds."""
+    pair = [option._replace(curves=[option.curves[-1], option.recipe.curves]) for option in options]
+    start, stretched = (Trial(task, option, folds, settings.k, _CHOOSING_ROWS) for option in pair)
+    if not len(start.rows) or not np.array_equal(start.rows, stretched.rows):
+        return False
+    risks = start.risks(settings)
+    stretched.freak = start.freak
+    return beats(stretched.risks(settings), risks, CHOICE_DOUBT)
 
 
 def _fold_recipe(curves: Curves, fold: Fold, stretch: Floats | None) -> Recipe:

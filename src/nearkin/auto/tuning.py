@@ -21,7 +21,7 @@ _AS_WELL = 1.003  # in squared error
 _DOUBT = 0.5  # standard errors by which a rival must win
 _SLOPE_DOUBT = 1.0
 _UNSEEN_MISTAKES = 5.0
-_CHOICE_DOUBT = 0.4
+CHOICE_DOUBT = 0.4
 _FREAK = 0.99
 _BLOCK_CELLS = 250_000  # neighbours times classes that are compared at once
 _CACHED_CELLS = 1_000_000  # with more in all, comparisons are made afresh for each setting
@@ -168,7 +168,7 @@ def choose(trials: Iterable[Trial]) -> tuple[int, Settings] | None:
         if choice and leader:
             mine, theirs = np.intersect1d(trial.rows, leader.rows, return_indices=True)[1:]
             risks = trial.risks(settings)[mine], leader.risks(choice[1])[theirs]
-            if not len(mine) or not beats(*risks, _CHOICE_DOUBT):
+            if not len(mine) or not beats(*risks, CHOICE_DOUBT):
                 continue
         choice, leader = (at, settings), trial
     return choice

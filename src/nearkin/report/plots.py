@@ -102,7 +102,8 @@ def plot_roc(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         false, true, _ = roc_curve(actual == code, told.probabilities[:, code])
         kept = np.linspace(0, len(false) - 1, min(len(false), _MOST_CORNERS)).round().astype(int)
         lines += ax.plot(false[kept], true[kept], color=BLUE if len(codes) == 1 else None)
-        names.append(f"{label(told.classes[code], 16)}: AUC {auc(false, true):.3f}")
+        area = evaluation.scores["roc_auc"] if len(sizes) == 2 else auc(false, true)
+        names.append(f"{label(told.classes[code], 16)}: AUC {area:.3f}")
     ax.legend(lines, names, frameon=False, loc="lower right", fontsize="small")
     ax.set(xlabel="false alarms (1 - specificity)", ylabel="found (sensitivity)")
     return ax
