@@ -106,6 +106,14 @@ def test_columns_that_go_together_make_no_copies(random):
     assert copies_in(X, town + random.normal(size=1000)) == 0
 
 
+@pytest.mark.parametrize(("spread", "expected"), [(0.01, 300), (1, 20)])
+def test_equal_rows_are_copies_only_if_their_targets_nearly_agree(random, spread, expected):
+    rows = np.tile(np.arange(300), 2)
+    y = random.normal(size=300)[rows] + spread * random.normal(size=600)
+    y[300:320] = y[:20]
+    assert copies_in(noise(random, 300).iloc[rows], y) == expected
+
+
 def test_copies_are_found_in_coarse_and_in_sparse_tables(random):
     X, y = random.integers(3, size=(200, 2)) * 1.0, random.normal(size=200)
     assert copies_in(np.tile(X, (2, 1)), np.tile(y, 2)) == 200

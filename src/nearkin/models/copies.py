@@ -20,6 +20,7 @@ _EXPECTED_REPEATS = (1.0, 0.1, 0.01, 0.001)
 
 _EXCESS = 4.0  # how many times more of them must repeat than chance explains
 _AGREEMENT = 0.9  # the share of repeats that must have one target
+_UNEXPLAINED = 0.01  # of the variance of targets that nearly agree
 _MOST_VISITS = 10  # equal rows with different targets are a category if there are more
 _FEWEST_ROWS = 30  # with fewer, a fold is too much to leave out
 _MANY_TIES = 0.1  # of the rows
@@ -66,6 +67,9 @@ def find_copies(points: Points, targets: NDArray[Any]) -> Ints:
     else:
         if suspects.any() and np.median(sizes[suspects]) <= _MOST_VISITS:
             copies = suspects
+            # Two sellers' prices for one product are separate cases; a price listed twice is not.
+            if targets.dtype.kind == "f" and not _nearly_agree(patterns, targets, suspects):
+                patterns = exact
     codes = np.where(copies, len(alone) + patterns, alone)
 
     # Where the columns repeat by chance, a finely measured target can still show a copy.
@@ -76,6 +80,13 @@ def find_copies(points: Points, targets: NDArray[Any]) -> Ints:
         if 2 * suspects.sum() > mixed.sum() and np.median(exact_sizes[suspects]) <= _MOST_VISITS:
             codes = np.where(suspects, 2 * len(alone) + exact, codes)
     return np.unique(codes, return_inverse=True)[1]
+
+
+def _nearly_agree(patterns: Ints, targets: Floats, rows: NDArray[np.bool_]) -> bool:
+    """Say whether these rows' targets hardly vary among equal rows."""
+    values = targets.reshape(len(patterns), -1)[:, 0]
+    means = np.bincount(patterns, values) / np.bincount(patterns)
+    return bool(np.square(values - means[patterns])[rows].mean() < _UNEXPLAINED * values.var())
 
 
 def _excess(repeated: NDArray[np.bool_], expected: Floats, limit: float) -> NDArray[np.bool_]:
