@@ -206,5 +206,5 @@ def test_held_out_rows_with_no_eligible_neighbour_are_counted(estimator):
     X = {"street": np.where(x < 100, -1, x), "x": x}  # half the homes are alone in their street
     model = getattr(nearkin, estimator)(match="street").fit(X, x % 2)
     result = nearkin.evaluate(model.held_out_)
-    assert len(model.held_out_.rows) == 40
+    assert len(model.held_out_.rows) == 200
     assert result.unanswered == (model.held_out_.rows >= 100).sum() > 0
