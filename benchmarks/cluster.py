@@ -45,7 +45,7 @@ def spent(client):
 
 def unit_costs(client, model, queries):
     """Return the seconds to merge one neighbour, and those that Dask spends on one task."""
-    base = model.casebase_
+    base = model.training_set_
     errand = base.errand(base.digest, k=K, carry=base.carried)
     _, haul = next(base.hauls(shards.Block(base.encode(queries[:1000])), errand))
     merging = min(timed(lambda: shards._merge(*[haul] * FAN_IN))[0] for _ in range(5))
@@ -55,7 +55,7 @@ def unit_costs(client, model, queries):
 
 def check_costs(name, client, model, queries, pair):
     """Predict from shards, and print the cost model's time and bytes beside those measured."""
-    base, workers, count = model.casebase_, len(client.nthreads()), len(queries)
+    base, workers, count = model.training_set_, len(client.nthreads()), len(queries)
     merge, overhead = unit_costs(client, model, queries)
     before = spent(client)
     seconds, predictions = timed(lambda: model.predict(queries))
@@ -93,9 +93,9 @@ def memory():
             return (time.thread_time() - start) / (len(queries) * len(shard.table))
 
         model.predict(queries[:100])  # load the kernels
-        pair = client.submit(pair_seconds, model.casebase_.shards.futures[0]).result()
+        pair = client.submit(pair_seconds, model.training_set_.shards.futures[0]).result()
         _, predictions = check_costs("memory", client, model, queries, pair)
-        found = np.vstack(model.casebase_.shards.map(partial(naive_nearest, queries[0])))
+        found = np.vstack(model.training_set_.shards.map(partial(naive_nearest, queries[0])))
         np.testing.assert_allclose(predictions[0], found[np.argsort(found[:, 0])[:K], 1].mean())
         largest = max(client.run(peak_bytes).values())
     report("memory", "fullest worker", f"{largest / 1e9:.2f} GB")

@@ -18,7 +18,7 @@ print(NearestNeighbors(2).fit([[0], [3], [10]]).kneighbors([[4]])[1].tolist())
 
 
 def start(**environment):
-    kept = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_CACHE")}
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen([sys.executable, "-c", SCRIPT], env=kept | environment, **output)
 
@@ -45,7 +45,7 @@ def test_a_damaged_cache_file_is_compiled_again_once(suffix, damage, tmp_path, m
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("numba.config.CACHE_LOCATOR_CLASSES", "")
     monkeypatch.syspath_prepend(tmp_path)
-    source = "from nearkin.compiling import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
+    source = "from nearkin._utils.jit import jit\n@kernel\ndef double(x):\n    return 2 * x\n"
     (tmp_path / "doubling.py").write_text(source)
 
     def found_in_cache():

@@ -11,7 +11,7 @@ import pytest
 from matplotlib import pyplot
 from sklearn import datasets
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 
 
 @pytest.fixture(autouse=True)

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import nearkin
-from nearkin.auto.appraisal import Appraiser, Comparison, Settings
-from nearkin.auto.space import Space
-from nearkin.models.preparing import donors
-from nearkin.models.preparing.odd_rows import outlier_scores
+from nearkin.auto.adjustment import Appraiser, Comparison, Settings
+from nearkin.auto.embedding import Space
+from nearkin.models.impute import donors
+from nearkin.models.outliers import outlier_scores
 from nearkin.search import Index, Neighbourhood
 from nearkin.search.equidistant import patterns
 from nearkin.selection import KNNSearchCV
@@ -139,10 +139,11 @@ def test_levels_at_one_distance_keep_their_own_adjustments():
     placed, queries = (
         space.place(model.encoder_.points(rows)) for rows in (X, X[:9].assign(size=np.nan))
     )
-    hood = Index(placed, space.distance(placed)).search(queries, 20, beyond=True)
-    assert hood.counts.max() > 100
-    appraiser, settings = Appraiser(recipe, placed, model.voter_), Settings(20, "uniform", 1.0)
+    neighbours = Index(placed, space.distance(placed)).search(queries, 20, beyond=True)
+    assert neighbours.counts.max() > 100
+    appraiser, settings = Appraiser(recipe, placed, model.aggregator_), Settings(20, "uniform", 1.0)
     grouped, single = (
-        Comparison(appraiser, queries, one).judge(settings).answers for one in (hood, hood.expand())
+        Comparison(appraiser, queries, one).judge(settings).answers
+        for one in (neighbours, neighbours.expand())
     )
     np.testing.assert_allclose(grouped, single, 1e-9)

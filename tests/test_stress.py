@@ -14,7 +14,7 @@ import pytest
 
 import nearkin
 from nearkin import KNNClassifier, KNNImputer, KNNRegressor, NearestNeighbors, NearkinWarning
-from nearkin.models import room
+from nearkin._utils import memory as room
 
 BIG = 2**60
 LONG = [BIG + step for step in range(4)]

@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 from nearkin import KNNClassifier, NearestNeighbors, TableEncoder
-from nearkin.models.targets import read_labels
+from nearkin.core.targets import read_labels
 from nearkin.table import Table
-from nearkin.table.levels import Levels
-from nearkin.table.spelling import is_gap, tidy
+from nearkin.table.categories import Levels
+from nearkin.table.parsing import is_gap, tidy
 from nearkin.table.summaries import Moments
 
 
@@ -27,8 +27,8 @@ def test_winners_among_many_classes(random, weights, tie_break, class_weight):
     model.fit(X, random.integers(0, 150, 900), random.integers(0, 3, 900))
     expected, found = model.answer(queries).predictions, np.empty(900, int)
 
-    def visit(positions, hood):
-        found[positions] = model.voter_.winners(hood)
+    def visit(positions, neighbours):
+        found[positions] = model.aggregator_.winners(neighbours)
 
     model.each(queries, visit, beyond=True)
     np.testing.assert_array_equal(model.classes_[found], expected)

@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin._utils.errors import NearkinWarning as NearkinWarning
     from nearkin.auto import AutoKNNClassifier as AutoKNNClassifier
     from nearkin.auto import AutoKNNRegressor as AutoKNNRegressor
     from nearkin.data import sample_path as sample_path
-    from nearkin.errors import NearkinWarning as NearkinWarning
     from nearkin.loading import load as load
     from nearkin.models import KNNClassifier as KNNClassifier
     from nearkin.models import KNNFeatures as KNNFeatures
@@ -32,7 +32,7 @@ _HOMES = {
     "KNNRegressor": "models",
     "KNNSearchCV": "selection",
     "NearestNeighbors": "models",
-    "NearkinWarning": "errors",
+    "NearkinWarning": "_utils.errors",
     "TableEncoder": "table",
     "evaluate": "selection",
     "load": "loading",

@@ -5,7 +5,7 @@ from typing import Any
 
 import nearkin
 from nearkin.files.archive import ModelFileError, read_archive
-from nearkin.models.saving import Saved
+from nearkin.models.persistence.saving import Saved
 
 
 def load(path: str | os.PathLike[str], client: Any = None, *, mmap: bool = False) -> Any:
@@ -53,7 +53,7 @@ def load(path: str | os.PathLike[str], client: Any = None, *, mmap: bool = False
             f"({error!r}). Copy it again, or fit the model again."
         ) from error
     if "shards" in state:
-        from nearkin.models.sharded.saving import attach
+        from nearkin.cluster.saving import attach
 
         attach(model, state["shards"], path, client, mmap)
     return model

@@ -10,8 +10,8 @@ from scipy.special import softmax
 
 import nearkin
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, NearkinWarning
-from nearkin.auto.appraisal import Comparison, Settings
-from nearkin.auto.slopes import fit_slopes
+from nearkin.auto.adjustment import Comparison, Settings
+from nearkin.auto.local_linear import fit_slopes
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
@@ -74,7 +74,7 @@ def queries():
 
 def test_listed_rows_add_up_to_the_prediction(model, queries):
     told = model.explain(queries, top=None)
-    assert np.array_equal(told.targets, model.voter_.outcomes(told.rows))
+    assert np.array_equal(told.targets, model.aggregator_.outcomes(told.rows))
     totals = np.add.reduceat(told.contributions, told.starts[:-1])
     weights = np.add.reduceat(told.weights, told.starts[:-1])
     if told.base_weights is not None:
@@ -116,7 +116,7 @@ def test_answers_stay_in_range(model, queries):
         assert ((values > 0) & (values < 1)).all()
         assert values.sum(1) == pytest.approx(1)
     else:
-        targets, mistyped, values = model.voter_.targets, values[5, 0], np.delete(values, 5)
+        targets, mistyped, values = model.aggregator_.targets, values[5, 0], np.delete(values, 5)
         assert targets.min() - 1e-9 <= values.min() <= values.max() <= targets.max() + 1e-9
         assert targets.min() <= mistyped <= targets.max() + np.ptp(targets)
 
@@ -159,12 +159,12 @@ def test_bundles_of_identical_rows_answer_as_the_rows_one_by_one(name):
     random = np.random.default_rng(0)
     X = random.integers(0, 9, (900, 2)) / 4
     model = kind(**settings).fit(X, target(X.sum(1) + random.normal(0, 0.3, 900)))
-    queries = model.casebase_.encode(X[:20] + 0.05)
-    hood = model.casebase_.index.search(queries, k=60, beyond=True)
-    assert hood.counts.max() > 1
+    queries = model.training_set_.encode(X[:20] + 0.05)
+    neighbours = model.training_set_.index.search(queries, k=60, beyond=True)
+    assert neighbours.counts.max() > 1
     bundled, single = (
         Comparison(model._appraiser, queries, one).judge(Settings(60, "steep", 0.5, 0.4))
-        for one in (hood, hood.expand())
+        for one in (neighbours, neighbours.expand())
     )
     for ours, theirs in zip(bundled, single, strict=True):
         assert ours == pytest.approx(theirs, rel=1e-7, abs=1e-9)
@@ -174,13 +174,13 @@ def test_curve_adjustments_equal_a_direct_reading_of_the_curves():
     X = np.random.default_rng(0).normal(size=(400, 3))
     y = np.digitize(X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2], [-1, 1])
     model = AutoKNNClassifier().fit(X[:300], y[:300])
-    recipe = model.casebase_.lesson.recipe
+    recipe = model.training_set_.lesson.recipe
     grid = recipe.space.grid
     expected = recipe.curves[-1] + sum(
         np.column_stack([np.interp(X[:300, at], knots, c) for c in recipe.curves[grid.span(j)].T])
         for j, (at, knots) in enumerate(zip(grid.sources, grid.knots, strict=True))
     )
-    assert model.casebase_.scores == pytest.approx(expected)
+    assert model.training_set_.scores == pytest.approx(expected)
     assert (softmax(expected, 1).argmax(1) == y[:300]).mean() > 0.9
 
 

@@ -7,7 +7,7 @@ import pytest
 import nearkin
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, KNNClassifier, KNNRegressor
 from nearkin.auto.probabilities import apply_floor
-from nearkin.models import conformal
+from nearkin.core import conformal
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 

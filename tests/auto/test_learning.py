@@ -13,12 +13,14 @@ from sklearn.model_selection import (
 
 import nearkin
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, KNNRegressor, NearkinWarning
-from nearkin.auto import curves, learning, stretching
+from nearkin.auto import fit as learning
+from nearkin.auto import gam as curves
+from nearkin.auto import metric_learning as stretching
 from nearkin.auto.folds import Fold
 from nearkin.auto.study import Curves, Study, Task
-from nearkin.models.casebase import read_rows
-from nearkin.models.votes import MeanVoter
-from nearkin.selection.resampling import TimeOrder
+from nearkin.core.aggregation import MeanAggregator
+from nearkin.core.splitters import TimeOrder
+from nearkin.core.training_set import read_rows
 
 
 def normal(n_rows, width, seed=0):
@@ -212,7 +214,9 @@ def study():
     X = pd.DataFrame(normal(150, 2)).assign(kind=np.arange(150).astype("U1"))
     y = X[0] * X[1] + X[0] + (X.kind == "1")
     encoder, _, points, rules = read_rows(X)
-    return Study(Task(points, encoder.scales_, rules, MeanVoter(targets=y.to_numpy()[:, None])))
+    return Study(
+        Task(points, encoder.scales_, rules, MeanAggregator(targets=y.to_numpy()[:, None]))
+    )
 
 
 def test_the_compiled_gram_matrix_equals_the_dense_one(study):

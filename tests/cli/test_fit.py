@@ -25,7 +25,7 @@ def test_an_ignored_column_is_neither_read_nor_stored(run, homes, folder):
     notes = pl.Series("notes", [*map(str, range(987_650, 987_799)), "secret"])
     homes.with_columns(notes).write_csv("t.csv")
     run("fit t.csv -t price --use area,town -k 3 -o m.nk")
-    assert nearkin.load("m.nk").casebase_.table.names == ("town", "area", "file_row_id")
+    assert nearkin.load("m.nk").training_set_.table.names == ("town", "area", "file_row_id")
     assert b"secret" not in (folder / "m.nk").read_bytes()
 
 

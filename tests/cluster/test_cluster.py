@@ -182,7 +182,7 @@ def test_partitions_with_categories_of_their_own_equal_one_machine(client):
 
 def test_a_shard_made_again_from_a_changed_source_is_refused(client):
     model, other = (KNNRegressor().fit(cut(X, [0, 240]), PRICE + more) for more in (0, 1))
-    model.casebase_.shards.futures = other.casebase_.shards.futures
+    model.training_set_.shards.futures = other.training_set_.shards.futures
     with pytest.raises(ValueError, match="no longer holds the rows"):
         model.predict(QUERIES)
 
@@ -256,11 +256,11 @@ def test_the_client_holds_no_training_rows_or_targets(client):
     table["id"] = (table["c"] * 2**50).astype(int)
     model = KNNRegressor().fit(table, table["a"].rename("y"))
     assert model.encoder_.identifiers_ == ["id"]
-    assert len(pickle.dumps(model.state())) + len(pickle.dumps(model.voter_)) < 20_000
+    assert len(pickle.dumps(model.state())) + len(pickle.dumps(model.aggregator_)) < 20_000
     held = client.nbytes(summary=False)
-    assert sum(held[shard.key] for shard in model.casebase_.shards.futures) > rows.nbytes
+    assert sum(held[shard.key] for shard in model.training_set_.shards.futures) > rows.nbytes
     with pytest.raises(TypeError, match="in shards"):
-        model.each(table.head(), lambda _, hood: model.voter_.answer(hood))
+        model.each(table.head(), lambda _, neighbours: model.aggregator_.answer(neighbours))
 
 
 def test_tuning_equals_leave_one_out_on_one_machine(client):
@@ -312,7 +312,7 @@ def test_auto_models_equal_one_machines_and_are_saved(client, tmp_path, model, y
 def test_an_auto_model_learns_on_a_sample_and_searches_every_row(client, monkeypatch):
     monkeypatch.setattr("nearkin.auto.sharded.sample_size", lambda *_: 100)
     few, many = (AutoKNNRegressor().fit(cut(X, e), cut(PRICE, e)) for e in ([0, 240], UNEVEN))
-    assert len(many.voter_.targets) == 100
+    assert len(many.aggregator_.targets) == 100
     same(few.assess(QUERIES), many.assess(QUERIES))
     assert set(many.kneighbors(QUERIES[:1], 240)[1][0]) == set(range(240))
 
@@ -444,7 +444,7 @@ def test_a_worker_killed_during_a_query_changes_nothing(client):
     queries = random.integers(0, 9, (6000, 3)) + 0.5
     expected = KNNRegressor(150).fit(rows, y).answer(queries)
     model = KNNRegressor(150).fit(da.from_array(rows, chunks=500), y)
-    [holder, *_] = client.who_has()[model.casebase_.shards.futures[0].key]
+    [holder, *_] = client.who_has()[model.training_set_.shards.futures[0].key]
     victims = [client.run(os.getpid)[holder]]
 
     def progress(count):

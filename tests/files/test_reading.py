@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from nearkin import sample_path
-from nearkin.errors import NearkinWarning
+from nearkin._utils.errors import NearkinWarning
 from nearkin.files import delimited, options, reading, sources, xlsx
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import open_table, read_table
 
-pytestmark = pytest.mark.filterwarnings("error::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("error::nearkin._utils.errors.NearkinWarning")
 
 HEADER = "zip,city,price,rooms,sold\n"
 BODY = (

@@ -4,11 +4,11 @@ import io
 import pytest
 import xlsxwriter
 
-from nearkin.errors import NearkinWarning
+from nearkin._utils.errors import NearkinWarning
 from nearkin.files import delimited
 from nearkin.files.reading import read_table
 
-pytestmark = pytest.mark.filterwarnings("error::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("error::nearkin._utils.errors.NearkinWarning")
 
 HEADER = ["town", "kind", "area", "price"]
 ROWS = [

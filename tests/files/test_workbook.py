@@ -4,11 +4,11 @@ from datetime import datetime
 import pytest
 import xlsxwriter
 
-from nearkin.errors import NearkinWarning
+from nearkin._utils.errors import NearkinWarning
 from nearkin.files import xlsx
 from nearkin.files.reading import read_table
 
-pytestmark = pytest.mark.filterwarnings("error::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("error::nearkin._utils.errors.NearkinWarning")
 
 
 @pytest.fixture

@@ -217,10 +217,10 @@ def test_one_search_serves_smaller_k_and_other_settings():
     X, y = rng.integers(0, 5, (80, 3)), rng.integers(0, 3, 80)
     settings = {"weights": "gaussian", "class_weight": "balanced"}
     model, shares = KNNClassifier().fit(X, y), np.empty((80, 3))
-    voter = model.voter_.using(**settings)
+    aggregator = model.aggregator_.using(**settings)
 
-    def visit(positions, hood):
-        shares[positions] = voter.answer(hood.cut(4))
+    def visit(positions, neighbours):
+        shares[positions] = aggregator.answer(neighbours.cut(4))
 
     model.each(None, visit, k=20, beyond=True)
     assert_allclose(shares, KNNClassifier(4, **settings).fit(X, y).predict_proba(None))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from nearkin import KNNClassifier, KNNRegressor, NearestNeighbors, NearkinWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 
 
 def sales(n, seed):

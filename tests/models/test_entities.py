@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 
 import nearkin
-from nearkin import AutoKNNRegressor, KNNRegressor, NearestNeighbors, exclusion
-from nearkin.errors import NearkinWarning
+from nearkin import AutoKNNRegressor, KNNRegressor, NearestNeighbors
+from nearkin._utils.errors import NearkinWarning
+from nearkin.core import exclusion
 
 
 def visits(seed, n_rows, levels):
@@ -52,7 +53,9 @@ def test_the_next_distance_is_never_that_of_an_excluded_row():
     model = NearestNeighbors(2, scale=None).fit(X).excluding_entities()
     beyond = []
     query = {"patient_id": [7], "x": [0.0]}
-    model.each(query, lambda _, hood: beyond.extend(hood.beyond), beyond=True, leave_out=[-1])
+    model.each(
+        query, lambda _, neighbours: beyond.extend(neighbours.beyond), beyond=True, leave_out=[-1]
+    )
     assert beyond == [9.0]
 
 

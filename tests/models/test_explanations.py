@@ -13,7 +13,7 @@ from scipy import sparse
 
 from nearkin import KNNClassifier, KNNRegressor, NearestNeighbors
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 
 HOMES = {
     "PID": [11, 12, 13, 14],

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from nearkin import AutoKNNRegressor, KNNFeatures, NearestNeighbors, load
 from nearkin.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 
 STEPS = np.arange(100)
 DAYS = np.datetime64("2024-01-01", "us") + STEPS * np.timedelta64(1, "D")

@@ -11,7 +11,7 @@ from scipy import sparse
 from nearkin import KNNClassifier, KNNRegressor, NearestNeighbors, load, sample_path
 from nearkin.files import archive
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(300, 4)), RNG.integers(0, 3, 300)

@@ -21,7 +21,7 @@ def expected_failures(estimator):
     }
 
 
-@pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+@pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 @parametrize_with_checks(
     [NearestNeighbors(), KNNClassifier(), KNNRegressor()], expected_failed_checks=expected_failures
 )
@@ -29,7 +29,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+@pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 def test_a_raw_frame_in_a_pipeline_with_cross_validation_and_pickle():
     penguins = pd.read_csv(sample_path("penguins"))
     X, y = penguins.drop(columns="species"), penguins["species"]

@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from nearkin.models.room import check_room
+from nearkin._utils.memory import check_memory
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")
 @pytest.mark.parametrize("name", ["memory/memory.limit_in_bytes", "memory.max"], ids=["v1", "v2"])
 def test_a_containers_limit_is_found(name, monkeypatch):
-    check_room(600_000_000, 1, "bytes")
+    check_memory(600_000_000, 1, "bytes")
     real_open = open
 
     def limited(path, *arguments, **options):
@@ -22,4 +22,4 @@ def test_a_containers_limit_is_found(name, monkeypatch):
 
     monkeypatch.setattr(builtins, "open", limited)
     with pytest.raises(ValueError, match=r"this machine has 0\.5 GB"):
-        check_room(600_000_000, 1, "bytes")
+        check_memory(600_000_000, 1, "bytes")

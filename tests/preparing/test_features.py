@@ -61,7 +61,7 @@ def test_out_of_fold_equals_cross_val_predict_for_each_k(rows, weights):
         assert_allclose(shares[:, 3 * at : 3 * at + 3], expected, atol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+@pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 @pytest.mark.parametrize("settings", [{}, {"before": "day"}, {"exclude_same": "day"}])
 @pytest.mark.parametrize(("y", "other"), [(VALUES, 1e6), (LABELS, None)])
 def test_changing_a_rows_target_leaves_its_features(y, other, settings):

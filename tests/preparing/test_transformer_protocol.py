@@ -5,7 +5,7 @@ from sklearn.utils import estimator_checks as checks
 
 from nearkin import KNNFeatures, KNNImputer
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 
 
 def expected_failures(estimator):

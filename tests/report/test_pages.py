@@ -22,7 +22,7 @@ from nearkin import (
 )
 from nearkin.report import write_explanations, write_report
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 
 SECTIONS = ["columns", "tuning", "errors", "importance", "opinion", "odd", "cases"]
 MARKUP = '<img src=x>$\\oops$"日本'

@@ -46,7 +46,7 @@ def test_distances_equal_the_naive_ones(metric, shape, blur, step, dtype):
 def test_straightening_equals_the_naive_one(shape):
     images = np.random.default_rng(0).random((6, np.prod(shape))) ** 9 + 1
     images[0] = 3
-    found = search("tangent", shape=shape).fit(images).casebase_.points.numbers
+    found = search("tangent", shape=shape).fit(images).training_set_.points.numbers
     np.testing.assert_allclose(found, [naive.straightened(image, shape) for image in images], 1e-6)
 
 
@@ -55,7 +55,7 @@ def test_only_the_euclidean_shortlist_is_reranked(metric):
     images = load_digits().data[:300]
     queries, images = images[:20], images[20:]
     model = search(metric, 6, shape=(8, 8), shortlist=6).fit(images)
-    measure = model.casebase_.measure
+    measure = model.training_set_.measure
     asked, held = (measure.sketch(measure.prepare(rows, 1), 1) for rows in (queries, images))
     apart = asked[:, None].astype(float) - held
     listed = np.argsort((apart**2).sum(2))[:, :6]
@@ -134,7 +134,7 @@ def test_bad_settings_are_refused(metric, params, message):
 
 
 def test_huge_images_are_refused():
-    from nearkin.distances.adaptive.images import ImageDistance
+    from nearkin.distances.images.distances import ImageDistance
 
     with pytest.raises(ValueError, match="Scale them down"):
         ImageDistance.of("tangent", {"shape": (2000, 2000)}, 2000**2)

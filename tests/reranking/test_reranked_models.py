@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 
 from nearkin import KNNClassifier, KNNRegressor, KNNSearchCV, load
-from nearkin.errors import NearkinWarning
+from nearkin._utils.errors import NearkinWarning
 
 DIGITS = load_digits()
 X, Y, QUERIES = DIGITS.data[:150], DIGITS.target[:150], DIGITS.data[900:940]

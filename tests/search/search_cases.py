@@ -107,10 +107,10 @@ def random_case(seed, metric, as_sparse=False, most_rows=1800):
     return train, queries, scales if takes_columns(metric) else None, rules
 
 
-def held_groups(hood):
+def held_groups(neighbours):
     """Return each query's tie groups as the naive search gives them."""
-    rows = hood.expand()
-    ties, found = rows.ties(), [{} for _ in range(len(hood))]
+    rows = neighbours.expand()
+    ties, found = rows.ties(), [{} for _ in range(len(neighbours))]
     for q, distance, row in zip(rows.owners(), ties.distance, rows.rows(), strict=True):
         found[q].setdefault(distance, []).append(int(row))
     return [[(distance, sorted(rows)) for distance, rows in groups.items()] for groups in found]
@@ -146,12 +146,12 @@ def check_case(seed, metric, p, algorithms, as_sparse=False, dtype=None):
         if algorithm == "cover_tree" and not distance.is_metric:
             continue
         options = {"radius": radius, "leave_out": leave_out, "allowed": allowed, "beyond": beyond}
-        hood = Index(train, distance, rules, algorithm).search(queries, k, **options)
+        neighbours = Index(train, distance, rules, algorithm).search(queries, k, **options)
         for q, (held, (groups, next_one)) in enumerate(
-            zip(held_groups(hood), expected, strict=True)
+            zip(held_groups(neighbours), expected, strict=True)
         ):
             where = f"seed {seed}, {algorithm}, query {q}"
             assert [rows for _, rows in held] == [rows for _, rows in groups], where
-            found = [d for d, _ in held] + [hood.beyond[q]]
+            found = [d for d, _ in held] + [neighbours.beyond[q]]
             wanted = [d for d, _ in groups] + [next_one if beyond else np.inf]
             np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-13, err_msg=where)

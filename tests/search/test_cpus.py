@@ -12,11 +12,11 @@ import pytest
 from llvmlite import ir
 
 from nearkin.distances.terms import ABSOLUTE, SQUARES
-from nearkin.search import tiles
+from nearkin.search.scan import int8_kernel as tiles
 
 SCRIPT = """
 import sys
-from nearkin.search.tiles import FORM_NAME
+from nearkin.search.scan.int8_kernel import FORM_NAME
 from search.search_cases import METRICS, check_case
 
 assert FORM_NAME == sys.argv[1], FORM_NAME

@@ -53,9 +53,9 @@ def test_large_k_matches_scipy(k):
 def test_a_large_k_keeps_its_ties_and_the_distance_beyond(algorithm, digits):
     rows, queries = np.split(normal(6020, 6).round(digits), [6000])
     rows = rows[np.argsort(-np.abs(rows).sum(axis=1))]  # nearer rows keep coming
-    hood = index_of(rows, algorithm=algorithm).search(Points.of(queries), 150, beyond=True)
+    neighbours = index_of(rows, algorithm=algorithm).search(Points.of(queries), 150, beyond=True)
     for every, held, beyond in zip(
-        cdist(queries, rows), held_groups(hood), hood.beyond, strict=True
+        cdist(queries, rows), held_groups(neighbours), neighbours.beyond, strict=True
     ):
         groups, next_one = naive.tie_groups(every, 150)
         assert [rows for _, rows in held] == [rows for _, rows in groups]
@@ -100,8 +100,8 @@ def test_constraints_across_many_leaves_match_the_naive_search():
     points = Points.of(normal(20_050, 4), keys=keys)
     train, queries = points.take(slice(20_000)), points.take(slice(20_000, None))
     rules = [Rule("same"), Rule("before"), Rule("within", 5)]
-    hood = Index(train, fit_distance("euclidean", train), rules, "kd_tree").search(queries, 5)
-    for q, held in enumerate(held_groups(hood)):
+    neighbours = Index(train, fit_distance("euclidean", train), rules, "kd_tree").search(queries, 5)
+    for q, held in enumerate(held_groups(neighbours)):
         every = np.linalg.norm(train.numbers - queries.numbers[q], axis=1)
         every[~naive.eligible(rules, train.keys, queries.keys[q])] = np.nan
         assert [rows for _, rows in held] == [rows for _, rows in naive.tie_groups(every, 5)[0]]
@@ -124,7 +124,7 @@ def test_sums_over_tied_rows_are_the_same_floats_from_every_index(k):
         index_of(rows, algorithm=algorithm).search(Points.of(rows[:200]), k)
         for algorithm in ("direct", "kd_tree", "scan", "cover_tree")
     ]
-    first, *others = (hood.sum(hood.shares(), values) for hood in hoods)
+    first, *others = (neighbours.sum(neighbours.shares(), values) for neighbours in hoods)
     np.testing.assert_array_equal(others, [first] * 3)
 
 
@@ -169,13 +169,13 @@ def test_ctrl_c_stops_a_search_and_its_threads():
 def test_repeated_rows_cost_an_entry_a_pattern():
     patterns = np.random.default_rng(0).integers(50, size=300_000)
     rows = normal(50, 4)[patterns]
-    hood = index_of(rows).search(Points.of(rows[:1000]), 5, leave_out=np.arange(1000))
-    assert len(hood.distances) <= 2000
-    np.testing.assert_array_equal(hood.found(), np.bincount(patterns)[patterns[:1000]] - 1)
+    neighbours = index_of(rows).search(Points.of(rows[:1000]), 5, leave_out=np.arange(1000))
+    assert len(neighbours.distances) <= 2000
+    np.testing.assert_array_equal(neighbours.found(), np.bincount(patterns)[patterns[:1000]] - 1)
     values = np.arange(300_000.0)
     expected = np.bincount(patterns, values)[patterns[:1000]] - values[:1000]
     np.testing.assert_array_equal(
-        hood.sum(np.ones(len(hood.counts)), values[:, None])[:, 0], expected
+        neighbours.sum(np.ones(len(neighbours.counts)), values[:, None])[:, 0], expected
     )
 
 

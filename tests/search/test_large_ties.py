@@ -50,9 +50,9 @@ def test_grouped_rows_give_what_the_naive_search_finds(metric, n_levels, monkeyp
         allowed = rng.random(n) < rng.choice([0.5, 1])
         k = int(rng.choice([1, 2, 5, 40, n]))
         index = Index(train, fit_distance(metric, train, scales, p), rules)
-        hood = index.search(queries, k, leave_out=leave_out, allowed=allowed, beyond=True)
+        neighbours = index.search(queries, k, leave_out=leave_out, allowed=allowed, beyond=True)
         for q, (held, nearest) in enumerate(
-            zip(held_groups(hood), hood.nearest(-1)[1], strict=True)
+            zip(held_groups(neighbours), neighbours.nearest(-1)[1], strict=True)
         ):
             every = naive.distances(metric, p, train, queries.take([q]), scales)
             eligible = naive.eligible(rules, train.keys, queries.keys[q])
@@ -62,7 +62,9 @@ def test_grouped_rows_give_what_the_naive_search_finds(metric, n_levels, monkeyp
             lowest = [row for _, rows in groups for row in rows][:k]
             assert nearest[nearest >= 0].tolist() == lowest, (seed, q)
             found, wanted = ([d for d, _ in some] for some in (held, groups))
-            np.testing.assert_allclose([*found, hood.beyond[q]], [*wanted, next_one], rtol=1e-9)
+            np.testing.assert_allclose(
+                [*found, neighbours.beyond[q]], [*wanted, next_one], rtol=1e-9
+            )
 
 
 @pytest.mark.parametrize(
@@ -91,9 +93,9 @@ def test_a_tie_of_thousands_of_rows_takes_a_few_entries(cause, rules):
     if cause in ("missing", "unseen"):
         queries.numbers[:] = np.nan if cause == "missing" else np.inf
     index = Index(train, fit_distance("euclidean", train, scales), rules)
-    hood = index.search(queries, 10, leave_out=own, allowed=rng.random(n) < 0.9)
-    assert hood.found().mean() > 700
-    assert len(hood.counts) / len(hood) < 30
+    neighbours = index.search(queries, 10, leave_out=own, allowed=rng.random(n) < 0.9)
+    assert neighbours.found().mean() > 700
+    assert len(neighbours.counts) / len(neighbours) < 30
     copies = index.search(queries.take(own[:5]), 10, identical=True)
     for first, count in zip(copies.firsts, copies.counts, strict=True):
         assert np.ptp(numbers[copies.members[first : first + count]]) == 0
@@ -107,8 +109,8 @@ def test_a_rare_level_ties_with_thousands_of_levels_in_a_few_entries(algorithm):
     queries = train.take(own)
     queries.numbers[:] = np.nan
     index = Index(train, fit_distance("euclidean", train), algorithm=algorithm)
-    hood = index.search(queries, 10, leave_out=own, beyond=True)
-    assert np.median(hood.found()) == n - 1
-    assert len(hood.counts) / len(hood) < 30
+    neighbours = index.search(queries, 10, leave_out=own, beyond=True)
+    assert np.median(neighbours.found()) == n - 1
+    assert len(neighbours.counts) / len(neighbours) < 30
     single = index.search(queries.take(own[:20]), 10, leave_out=own[:20], identical=True)
-    assert held_groups(hood.take(own[:20])) == held_groups(single)
+    assert held_groups(neighbours.take(own[:20])) == held_groups(single)

@@ -17,8 +17,8 @@ from nearkin import (
     KNNSearchCV,
     evaluate,
 )
-from nearkin.models.casebase import read_rows
-from nearkin.models.copies import find_copies
+from nearkin.core.copies import find_copies
+from nearkin.core.training_set import read_rows
 from nearkin.selection import Predictions, out_of_fold, second_opinion
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")

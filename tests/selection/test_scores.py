@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from nearkin.selection.scores import Answers, class_scores, roc_area, value_scores
-from nearkin.selection.scoring import Ledger, _replayed, as_scorer
+from nearkin.selection.metrics import Answers, class_scores, roc_area, value_scores
+from nearkin.selection.scorers import Ledger, _replayed, as_scorer
 from nearkin.selection.study import Study
 
 

@@ -13,7 +13,7 @@ from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.pipeline import make_pipeline
 
 from nearkin import KNNClassifier, KNNRegressor, KNNSearchCV, NearkinWarning, evaluate
-from nearkin.models.casebase import Casebase
+from nearkin.core.training_set import TrainingSet
 from nearkin.selection import Bootstrap, TimeOrder, out_of_fold
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best k|Not seen in training")
@@ -110,8 +110,10 @@ def test_pipelines_and_plain_scoring_functions_equal_refitting():
 
 
 def test_k_kernel_and_class_weights_cost_no_further_search(monkeypatch):
-    searched, each = [], Casebase.each
-    monkeypatch.setattr(Casebase, "each", lambda *a, **o: searched.append(o["k"]) or each(*a, **o))
+    searched, each = [], TrainingSet.each
+    monkeypatch.setattr(
+        TrainingSet, "each", lambda *a, **o: searched.append(o["k"]) or each(*a, **o)
+    )
     grid = KS | {"weights": ["rank", "cosine"], "class_weight": [None, "balanced"], "p": [1, 2]}
     KNNSearchCV(KNNClassifier(), grid, cv=3).fit(MIXED, TWO)
     assert searched == [9] * 6

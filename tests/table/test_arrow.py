@@ -37,7 +37,7 @@ def test_arrow_types_give_the_distances_of_plain_ones(frame):
         np.testing.assert_array_equal(model.kneighbors(frame[rows]), plain.kneighbors(PLAIN[rows]))
 
 
-@pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+@pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 def test_arrow_types_are_imputed_like_plain_ones(frame):
     filled, plain = (pa.table(KNNImputer(2).fit_transform(rows)) for rows in (frame, PLAIN))
     assert filled.to_pydict() == plain.to_pydict()

@@ -6,7 +6,7 @@ import pytest
 
 from nearkin import KNNImputer, NearkinWarning
 from nearkin.table.formatting import spelled_dates, spelled_numbers
-from nearkin.table.spelling import read_dates, read_numbers
+from nearkin.table.parsing import read_dates, read_numbers
 
 
 @pytest.mark.parametrize(

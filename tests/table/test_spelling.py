@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.errors import NearkinWarning
-from nearkin.table.spelling import (
+from nearkin._utils.errors import NearkinWarning
+from nearkin.table.parsing import (
     AmbiguousSpellingError,
     fold,
     is_gap,
@@ -139,7 +139,7 @@ def test_times_and_short_forms(text, moment):
 
 
 @given(st.lists(st.text("0123456789.,-/ $%eE():TJan", max_size=12), max_size=4), st.booleans())
-@pytest.mark.filterwarnings("ignore::nearkin.errors.NearkinWarning")
+@pytest.mark.filterwarnings("ignore::nearkin._utils.errors.NearkinWarning")
 def test_any_text_is_read_or_refused_by_name(texts, required):
     for read in (read_numbers, read_dates):
         try:

@@ -11,31 +11,32 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from nearkin.auto.appraisal import AnyVoter, Appraiser, Comparison, Verdict
-from nearkin.auto.casebase import LearnedCasebase
-from nearkin.auto.learning import Lesson, keep_together, learn
+from nearkin._utils.errors import NearkinWarning, check_count
+from nearkin._utils.parallel import count_threads
+from nearkin._utils.typing import Floats, Ints
+from nearkin.auto.adjustment import AnyAggregator, Appraiser, Comparison, Verdict
+from nearkin.auto.calibration import check_coverage
+from nearkin.auto.fit import Lesson, keep_together, learn
 from nearkin.auto.probabilities import apply_floor
 from nearkin.auto.study import Task
-from nearkin.auto.uncertainty import check_coverage
-from nearkin.distances.points import Floats, Ints, Points
-from nearkin.errors import NearkinWarning, check_count
-from nearkin.models.casebase import Progress, Rows, read_rows
-from nearkin.models.conformal import COVERAGE
-from nearkin.models.constraints import Constraints
-from nearkin.models.explanation import Explanation
-from nearkin.models.folds import FOLDS, count_folds
+from nearkin.auto.training_set import EmbeddedTrainingSet
+from nearkin.core.aggregation import VoteAggregator, leaders
+from nearkin.core.conformal import COVERAGE
+from nearkin.core.constraints import Constraints
+from nearkin.core.default_folds import FOLDS, count_folds
+from nearkin.core.splitters import is_loo, make_folds
+from nearkin.core.targets import read_groups, target_names
+from nearkin.core.training_set import Progress, Rows, read_rows
+from nearkin.distances.points import Points
+from nearkin.explain import Explanation
 from nearkin.models.predictors import Predictor, check_lengths, refuse_target
-from nearkin.models.targets import read_groups, target_names
-from nearkin.models.votes import ClassVoter, leaders
 from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
 from nearkin.selection.later import later_source
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.selection.predictions import Predictions
-from nearkin.selection.resampling import is_loo, make_folds
 from nearkin.table import Table
 from nearkin.table.frames import is_dask
-from nearkin.threads import count_threads
 
 
 class Assessment(NamedTuple):
@@ -61,7 +62,7 @@ class Assessment(NamedTuple):
 class AutoPredictor(Predictor):
     """A predictor that learns its own settings."""
 
-    casebase_: LearnedCasebase
+    training_set_: EmbeddedTrainingSet
     max_neighbors: int
     columns: Mapping[Any, Any] | None
     cv: Any
@@ -78,10 +79,10 @@ class AutoPredictor(Predictor):
         fit_auto(self, X, y, groups, client)
         return self
 
-    def _among(self, voter: Any, points: Points, whole: Any) -> Self:
-        model, recipe = super()._among(voter, points, whole), self._lesson.recipe
-        model._appraiser = Appraiser(recipe, points, voter)
-        overall = "base_rate" if isinstance(voter, ClassVoter) else "bounds"
+    def _among(self, aggregator: Any, points: Points, whole: Any) -> Self:
+        model, recipe = super()._among(aggregator, points, whole), self._lesson.recipe
+        model._appraiser = Appraiser(recipe, points, aggregator)
+        overall = "base_rate" if isinstance(aggregator, VoteAggregator) else "bounds"
         totals = Appraiser(recipe, points, whole, model._appraiser.scores)
         setattr(model._appraiser, overall, getattr(totals, overall))
         return model
@@ -95,35 +96,41 @@ class AutoPredictor(Predictor):
             )
         return read_rows(table, columns=self.columns, constraints=Constraints.of(self))
 
-    def _learn(self, X: Any, y: Any, groups: Any, rows: Rows, voter: AnyVoter) -> Self:
-        targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets[:, 0]
+    def _learn(self, X: Any, y: Any, groups: Any, rows: Rows, aggregator: AnyAggregator) -> Self:
+        targets = (
+            aggregator.labels
+            if isinstance(aggregator, VoteAggregator)
+            else aggregator.targets[:, 0]
+        )
         check_lengths(len(rows.table), len(targets))
         refuse_target(rows.encoder, rows.table, y)
         groups = None if groups is None else read_groups(groups, len(targets))
         splits, n_folds = None, count_folds(None if is_loo(self.cv) else self.cv, len(targets))
         if n_folds is None:
-            splits = make_folds(self.cv, X, targets, groups, isinstance(voter, ClassVoter))
+            splits = make_folds(self.cv, X, targets, groups, isinstance(aggregator, VoteAggregator))
         encoded = rows.points, rows.encoder.scales_, rows.rules
         dated = {one.name for one in rows.encoder.layout_.fields.values() if one.kind == "date"}
         dates = [at for at, name in enumerate(rows.encoder.names_) if name in dated]
-        task = Task(*encoded, voter, int(self.max_neighbors), splits, groups, self.n_jobs, dates)
+        task = Task(
+            *encoded, aggregator, int(self.max_neighbors), splits, groups, self.n_jobs, dates
+        )
         seed = check_random_state(self.random_state).randint(2**31)
         task, notes = keep_together(task, rows.encoder, rows.table, targets)
         self.target_names_, names = target_names(y), rows.encoder.names_
-        classes = isinstance(voter, ClassVoter)
+        classes = isinstance(aggregator, VoteAggregator)
         leaks = find_giveaways(rows.encoder, rows.points, targets, classes, *self.target_names_)
         notes = (*leaks.notes, *known_entity_notes(rows.encoder, groups is not None), *notes)
         lesson = learn(task, np.random.default_rng(seed), n_folds or FOLDS, notes)
         lesson = lesson._replace(giveaways=np.array([*map(names.index, leaks.alone)], np.int64))
-        self._adopt(LearnedCasebase(rows, lesson), voter)
+        self._adopt(EmbeddedTrainingSet(rows, lesson), aggregator)
         for note in leaks.notes:
             warnings.warn(note, NearkinWarning, stacklevel=3)
         return self
 
-    def _adopt(self, base: LearnedCasebase, voter: AnyVoter) -> None:
-        recipe, self.casebase_ = base.lesson.recipe, base
-        self.voter_ = voter = voter.using(weights=recipe.settings.kernel)
-        self._appraiser = Appraiser(recipe, base.points, voter, base.scores)
+    def _adopt(self, base: EmbeddedTrainingSet, aggregator: AnyAggregator) -> None:
+        recipe, self.training_set_ = base.lesson.recipe, base
+        self.aggregator_ = aggregator = aggregator.using(weights=recipe.settings.kernel)
+        self._appraiser = Appraiser(recipe, base.points, aggregator, base.scores)
         base.usual_reach = np.inf  # `_amend` has its own test for a far query
 
     @property
@@ -137,7 +144,7 @@ class AutoPredictor(Predictor):
 
     @property
     def _lesson(self) -> Lesson:
-        return cast(LearnedCasebase, self._base).lesson
+        return cast(EmbeddedTrainingSet, self._base).lesson
 
     @property
     def settings_(self) -> dict[str, Any]:
@@ -180,7 +187,7 @@ class AutoPredictor(Predictor):
     def column_weights_(self) -> dict[str, float]:
         """Each column's share of the squared distance between two random rows, largest first."""
         names, space = self.encoder_.names_, self._lesson.recipe.space
-        weights = np.bincount(self.casebase_.homes, space.weights + 1e-300, len(names))
+        weights = np.bincount(self.training_set_.homes, space.weights + 1e-300, len(names))
         order = np.argsort(-weights, kind="stable")
         return {names[at]: float(weights[at] / weights.sum()) for at in order}
 
@@ -250,9 +257,9 @@ class AutoPredictor(Predictor):
         """Return the verdict on all the queries, and how many rows each has."""
         settings, blocks = self._lesson.recipe.settings, []
 
-        def visit(positions: Ints, hood: Neighbourhood) -> None:
-            comparison = Comparison(self._appraiser, queries.take(positions), hood)
-            blocks.append((positions, hood.found(), *comparison.judge(settings)))
+        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
+            comparison = Comparison(self._appraiser, queries.take(positions), neighbours)
+            blocks.append((positions, neighbours.found(), *comparison.judge(settings)))
 
         visit(np.empty(0, np.int64), Neighbourhood.empty(1))  # the shapes, if there is no query
         self._each(queries, visit, k=settings.k, beyond=True, **options)
@@ -260,13 +267,15 @@ class AutoPredictor(Predictor):
         order = np.argsort(positions)
         return Verdict(*(part[order] for part in parts[1:])), parts[0][order]
 
-    def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
+    def _answer(self, queries: Points, positions: Ints, neighbours: Neighbourhood) -> Floats:
         settings = self._lesson.recipe.settings
-        verdict = Comparison(self._appraiser, queries.take(positions), hood).judge(settings, False)
+        verdict = Comparison(self._appraiser, queries.take(positions), neighbours).judge(
+            settings, False
+        )
         return self._final(verdict)[0]
 
     def _amend(self, explanation: Explanation, queries: Points) -> Explanation:
-        base, appraiser, request = self.casebase_, self._appraiser, explanation.request
+        base, appraiser, request = self.training_set_, self._appraiser, explanation.request
         allowed = request.allowed(self)
         verdict, found = self._judge(queries, leave_out=request.leave_out, allowed=allowed)
         assessment = self._assess(queries, verdict, found, COVERAGE)
@@ -303,7 +312,7 @@ class AutoPredictor(Predictor):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._adopt(self.casebase_, cast(AnyVoter, self.voter_))
+        self._adopt(self.training_set_, cast(AnyAggregator, self.aggregator_))
 
-    def _restore_casebase(self, state: dict[str, Any]) -> LearnedCasebase:
-        return LearnedCasebase.from_state(state)
+    def _restore_training_set(self, state: dict[str, Any]) -> EmbeddedTrainingSet:
+        return EmbeddedTrainingSet.from_state(state)

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
+from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.base import AutoPredictor
-from nearkin.distances.points import Floats, Ints
-from nearkin.models.conformal import COVERAGE
+from nearkin.core.aggregation import MeanAggregator, VoteAggregator, leaders
+from nearkin.core.conformal import COVERAGE
+from nearkin.core.targets import read_labels, read_values
 from nearkin.models.predictors import Classifier, Regressor
-from nearkin.models.targets import read_labels, read_values
-from nearkin.models.votes import ClassVoter, MeanVoter, leaders
 from nearkin.selection.predictions import Predictions
 from nearkin.table.frames import is_dask
 
@@ -80,7 +80,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         if values.ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(f"{message} Its one column is used.", DataConversionWarning, stacklevel=2)
-        return self._learn(X, y, groups, rows, MeanVoter(targets=values.reshape(-1, 1)))
+        return self._learn(X, y, groups, rows, MeanAggregator(targets=values.reshape(-1, 1)))
 
     def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Floats:
         """Return (queries, 2), bounds that hold the truth in a share ``coverage`` of cases.
@@ -91,7 +91,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         return self.assess(X, coverage).intervals  # type: ignore[return-value]
 
     def _beside_targets(self, rows: Ints, answers: Floats) -> Predictions:
-        targets = self.voter_.targets
+        targets = self.aggregator_.targets
         return Predictions(targets[rows, 0], answers[:, 0], rows=rows, baseline=targets.mean(0))
 
 
@@ -143,10 +143,10 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         if client or is_dask(X):
             return self._fit_shards(X, y, groups, client)
         rows, (labels, classes) = self._read(X), read_labels(y, self.classes)
-        voter = ClassVoter.of(self, labels, classes)
-        if voter.allowed is not None and not voter.allowed.any():
+        aggregator = VoteAggregator.of(self, labels, classes)
+        if aggregator.allowed is not None and not aggregator.allowed.any():
             raise ValueError("class_weight gives every row a weight of zero, so none can vote.")
-        return self._learn(X, y, groups, rows, voter)
+        return self._learn(X, y, groups, rows, aggregator)
 
     def predict_sets(self, X: Any, coverage: float = COVERAGE) -> NDArray[np.bool_]:
         """Return (queries, classes), sets that hold the truth in a share ``coverage`` of cases.
@@ -157,8 +157,8 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         return self.assess(X, coverage).class_sets  # type: ignore[return-value]
 
     def _beside_targets(self, rows: Ints, answers: Floats) -> Predictions:
-        voter = self.voter_
+        aggregator = self.aggregator_
         codes = np.where(np.isnan(answers[:, 0]), -1, leaders(answers).argmax(1))
-        labels = voter.classes[voter.labels[rows]], voter.name(codes)
-        shares = np.bincount(voter.labels, minlength=voter.width) / len(voter.labels)
-        return Predictions(*labels, answers, voter.classes, rows, shares, self.positive_)
+        labels = aggregator.classes[aggregator.labels[rows]], aggregator.name(codes)
+        shares = np.bincount(aggregator.labels, minlength=aggregator.width) / len(aggregator.labels)
+        return Predictions(*labels, answers, aggregator.classes, rows, shares, self.positive_)

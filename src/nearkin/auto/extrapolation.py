@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.auto.appraisal import Recipe
-from nearkin.auto.grid import Grid, read
-from nearkin.auto.space import Space
+from nearkin._utils.typing import Floats
+from nearkin.auto.adjustment import Recipe
+from nearkin.auto.basis import Grid, read
+from nearkin.auto.embedding import Space
 from nearkin.auto.study import Task
-from nearkin.distances.points import Floats
-from nearkin.models.conformal import heaped_ends, target_limits
+from nearkin.core.conformal import heaped_ends, target_limits
 
 _CUTOFFS = (0.5, 0.65, 0.8)  # as shares of the column's range
 _WINDOWS = (1.0, 0.5, 0.25)  # how much of that range before a cutoff a line is fitted to
@@ -70,7 +70,7 @@ def extend_trends(recipe: Recipe, task: Task) -> Recipe:
     trends = {(column, 1): Trend(float(np.ptp(grid.knots[column])), 0, 0) for column in years}
     if recipe.link == "softmax":
         return _with_knots(recipe, trends, years)
-    targets = task.voter.outcomes(np.arange(task.points.n_rows))[:, 0]
+    targets = task.aggregator.outcomes(np.arange(task.points.n_rows))[:, 0]
     low, high = target_limits(targets.min(), targets.max(), np.empty(0))
     if recipe.link == "log":
         targets, low, high = np.log(targets), -np.inf, np.log(high)

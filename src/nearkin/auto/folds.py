@@ -5,14 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin.auto.grid import Mask
-from nearkin.distances.points import Floats, Ints, Points
-from nearkin.models.copies import repeats
-from nearkin.models.folds import FOLDS, deal_folds
-from nearkin.models.grouping import connect
-from nearkin.models.targets import read_groups
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.core.copies import repeats
+from nearkin.core.default_folds import FOLDS, deal_folds
+from nearkin.core.grouping import connect
+from nearkin.core.splitters import TimeOrder
+from nearkin.core.targets import read_groups
+from nearkin.distances.points import Points
 from nearkin.search import Index, Neighbourhood, Rule
-from nearkin.selection.resampling import TimeOrder
 
 
 class Fold(NamedTuple):

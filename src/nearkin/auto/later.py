@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.auto.appraisal import Recipe
+from nearkin.auto.adjustment import Recipe
 from nearkin.auto.extrapolation import extend_trends
 from nearkin.auto.folds import Fold
 from nearkin.auto.scoring import Scored, score_fold

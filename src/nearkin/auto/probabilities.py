@@ -7,7 +7,7 @@ the cases, and keeps the explanation a weighted sum.
 
 import numpy as np
 
-from nearkin.distances.points import Floats, Ints
+from nearkin._utils.typing import Floats, Ints
 
 _FLOORS = (0.0, *np.geomspace(1e-4, 0.1, 25))
 _MOST_OF_BASE_RATE = 0.5

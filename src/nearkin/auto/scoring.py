@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.auto.appraisal import Recipe
+from nearkin._utils.typing import Floats, Ints
+from nearkin.auto.adjustment import Recipe
+from nearkin.auto.calibration import HeldOut
 from nearkin.auto.folds import Fold
 from nearkin.auto.study import Option, Task
 from nearkin.auto.tuning import Trial
-from nearkin.auto.uncertainty import HeldOut
-from nearkin.distances.points import Floats, Ints
 
 ENOUGH_ROWS = 4000
 """Folds are scored until they hold so many rows."""

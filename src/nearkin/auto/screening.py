@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.auto.grid import Grid, Mask
-from nearkin.distances.points import Floats
+from nearkin._utils.typing import Floats, Mask
+from nearkin.auto.basis import Grid
 
 
 def strongest(grid: Grid, positions: Floats, targets: Floats, count: int) -> Mask:

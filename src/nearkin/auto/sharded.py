@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from nearkin.auto.casebase import LearnedCasebase
-from nearkin.auto.learning import sample_size
-from nearkin.models.casebase import Rows
-from nearkin.models.sharded.casebase import voter_of
-from nearkin.models.sharded.fitting import spread, survey
-from nearkin.models.votes import ClassVoter
+from nearkin.auto.fit import sample_size
+from nearkin.auto.training_set import EmbeddedTrainingSet
+from nearkin.cluster.fitting import spread, survey
+from nearkin.cluster.training_set import aggregator_of
+from nearkin.core.aggregation import VoteAggregator
+from nearkin.core.training_set import Rows
 
 
 def fit_auto(model: Any, X: Any, y: Any, groups: Any, client: Any) -> None:
-    """Fit an Auto estimator. Its ``voter_`` and ``held_out_`` are those of the sample."""
+    """Fit an Auto estimator. Its ``aggregator_`` and ``held_out_`` are those of the sample."""
     model._check()
     if hasattr(model.cv, "__iter__"):
         raise ValueError(
@@ -24,7 +24,7 @@ def fit_auto(model: Any, X: Any, y: Any, groups: Any, client: Any) -> None:
     found = survey(model, X, y, client, "auto", groups=groups)
     encoder, digest = found.encoder, found.digest
     assert digest is not None
-    if not isinstance(digest, ClassVoter) and digest.width > 1:
+    if not isinstance(digest, VoteAggregator) and digest.width > 1:
         raise ValueError(
             f"y has {digest.width} columns, but a distance is learned for one target. "
             "Fit a model for each."
@@ -32,17 +32,22 @@ def fit_auto(model: Any, X: Any, y: Any, groups: Any, client: Any) -> None:
     most = sample_size(encoder.points(found.shards.take([0]).table, notify=False), digest)
     sample = found.shards.sample(most, check_random_state(model.random_state).randint(2**31))[1]
     rows = Rows(encoder, sample.table, encoder.points(sample.table, notify=False), found.rules)
-    voter = voter_of(digest, sample.cargo)
-    if isinstance(digest, ClassVoter) and digest.class_weights is not None:
-        voter = voter.using(
+    aggregator = aggregator_of(digest, sample.cargo)
+    if isinstance(digest, VoteAggregator) and digest.class_weights is not None:
+        aggregator = aggregator.using(
             class_weight=dict(zip(digest.classes, digest.class_weights, strict=True))
         )
-    model._learn(rows.table, None, sample.cargo.get("groups"), rows, voter)
+    model._learn(rows.table, None, sample.cargo.get("groups"), rows, aggregator)
 
-    learned, first = vars(model).pop("casebase_"), np.arange(1)  # unfitted, should the rest fail
+    learned, first = (
+        vars(model).pop("training_set_"),
+        np.arange(1),
+    )  # unfitted, should the rest fail
     row = rows._replace(table=rows.table.take(first).copy(), points=rows.points.take(first))
-    template, recipe = LearnedCasebase(row, learned.lesson), learned.lesson.recipe
+    template, recipe = EmbeddedTrainingSet(row, learned.lesson), learned.lesson.recipe
     template.usual_reach = learned.usual_reach
     digest = digest.using(weights=recipe.settings.kernel)
-    model.casebase_ = spread(found, template, recipe.space.distance, digest, ("numbers", "codes"))
+    model.training_set_ = spread(
+        found, template, recipe.space.distance, digest, ("numbers", "codes")
+    )
     model.target_names_ = found.target_names

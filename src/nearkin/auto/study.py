@@ -6,16 +6,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from nearkin.auto.appraisal import AnyVoter, Recipe, Settings
-from nearkin.auto.curves import fit_curves
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.auto.adjustment import AnyAggregator, Recipe, Settings
+from nearkin.auto.basis import Grid, standardise
+from nearkin.auto.embedding import Space
 from nearkin.auto.folds import Fold
-from nearkin.auto.grid import Grid, Mask, standardise
+from nearkin.auto.gam import fit_curves
+from nearkin.auto.metric_learning import Stretcher, worthwhile
 from nearkin.auto.screening import explained, strongest
-from nearkin.auto.space import Space
-from nearkin.auto.stretching import Stretcher, worthwhile
 from nearkin.auto.tails import straighten_tails
-from nearkin.distances.points import Floats, Ints, Points, Scales
-from nearkin.models.votes import ClassVoter
+from nearkin.core.aggregation import VoteAggregator
+from nearkin.distances.points import Points, Scales
 from nearkin.search import Rule
 
 _MOST_COLUMNS = 128  # for curves and stretching; the plain distances take every column
@@ -27,12 +28,12 @@ _UNCHOSEN = Settings(1, "uniform")
 
 
 class Task(NamedTuple):
-    """What to learn from: the encoder's ``points`` and ``scales``, and the targets in ``voter``."""
+    """What to learn from: the encoder's ``points`` and ``scales``, and the targets in ``aggregator``."""
 
     points: Points
     scales: Scales
     rules: Sequence[Rule]
-    voter: AnyVoter
+    aggregator: AnyAggregator
     max_neighbors: int = 100
     splits: Sequence[tuple[Ints, Ints]] | None = None
     groups: Ints | None = None
@@ -41,15 +42,21 @@ class Task(NamedTuple):
 
     def take(self, rows: Ints) -> Self:
         """Return the task of some rows. Class weights stay those of the whole table."""
-        voter = self.voter
-        if isinstance(voter, ClassVoter):
-            weights = None if voter.class_weights is None else dict(enumerate(voter.class_weights))
-            classes = np.arange(voter.width)
-            voter = voter.using(labels=voter.labels[rows], classes=classes, class_weight=weights)
+        aggregator = self.aggregator
+        if isinstance(aggregator, VoteAggregator):
+            weights = (
+                None
+                if aggregator.class_weights is None
+                else dict(enumerate(aggregator.class_weights))
+            )
+            classes = np.arange(aggregator.width)
+            aggregator = aggregator.using(
+                labels=aggregator.labels[rows], classes=classes, class_weight=weights
+            )
         else:
-            voter = voter.using(targets=voter.targets[rows])
+            aggregator = aggregator.using(targets=aggregator.targets[rows])
         groups = None if self.groups is None else self.groups[rows]
-        return self._replace(points=self.points.take(rows), voter=voter, groups=groups)
+        return self._replace(points=self.points.take(rows), aggregator=aggregator, groups=groups)
 
     def separating(self, groups: Ints | None) -> Self:
         """Return the task with a rule that no row is a neighbour of one in its own group."""
@@ -78,10 +85,10 @@ class Study:
     """
 
     def __init__(self, task: Task) -> None:
-        self.task, points, scales, voter = task, task.points, task.scales, task.voter
-        self.link = "softmax" if isinstance(voter, ClassVoter) else "identity"
-        self.targets = voter.outcomes(np.arange(points.n_rows))
-        budget = np.clip(points.n_rows / 3, 500, 1100) / max(voter.width - 2, 1) ** 0.25
+        self.task, points, scales, aggregator = task, task.points, task.scales, task.aggregator
+        self.link = "softmax" if isinstance(aggregator, VoteAggregator) else "identity"
+        self.targets = aggregator.outcomes(np.arange(points.n_rows))
+        budget = np.clip(points.n_rows / 3, 500, 1100) / max(aggregator.width - 2, 1) ** 0.25
         self.grid = Grid.fit(points, [len(heights) for heights in scales.levels], budget)
         self.homes = self.grid.homes(len(scales.numbers), len(scales.levels))
         self.favour, self.filled = scales.weights[self.homes], _filled(points)
@@ -194,9 +201,9 @@ class Curves:
         if kept.sum() <= _FEW_COLUMNS and not kept.all():
             kept |= explained(self.grid, self.hats[self.rows], self.targets[self.rows]) > _PROXY
         tables = self.tables[:, np.append(kept[self.grid.owners], True)]
-        voter = self.study.task.voter
-        if isinstance(voter, ClassVoter):  # the odds are those of the weighted rows
-            weights = 1.0 if voter.class_weights is None else voter.class_weights
+        aggregator = self.study.task.aggregator
+        if isinstance(aggregator, VoteAggregator):  # the odds are those of the weighted rows
+            weights = 1.0 if aggregator.class_weights is None else aggregator.class_weights
             tables[:, -1] += np.log(np.maximum(weights * self.targets.any(0), 1e-30))
         return Option(Recipe(space.take(kept), tables[0], self.link, _UNCHOSEN), list(tables[1:]))
 

@@ -6,8 +6,8 @@ wrong where a straight line holds to the end, as between a flight's delays on le
 
 import numpy as np
 
-from nearkin.auto.grid import Grid, read
-from nearkin.distances.points import Floats
+from nearkin._utils.typing import Floats
+from nearkin.auto.basis import Grid, read
 
 _TAIL = 0.01  # of the rows
 _LONG = 0.25  # of the range between the tails

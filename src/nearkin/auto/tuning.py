@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.auto.appraisal import Appraiser, Comparison, Settings, Verdict
+from nearkin._utils.typing import Floats
+from nearkin.auto.adjustment import Appraiser, Comparison, Settings, Verdict
 from nearkin.auto.folds import Fold
 from nearkin.auto.study import Option, Task
-from nearkin.distances.points import Floats
 from nearkin.search import Index
 from nearkin.selection.curve import Curve
 
@@ -41,7 +41,7 @@ class Trial:
     def __init__(
         self, task: Task, option: Option, folds: Sequence[Fold], most: int, n_rows: int
     ) -> None:
-        recipe, voter = option.recipe, task.voter
+        recipe, aggregator = option.recipe, task.aggregator
         placed = recipe.space.place(task.points)
         index = Index(placed, recipe.space.distance(placed), task.rules)
         hats = recipe.space.grid.hats(recipe.space.positions(placed))
@@ -49,23 +49,23 @@ class Trial:
         self.classes = recipe.link == "softmax"
         self.parts, asked, answered = [], [], []
         for fold, table in zip(folds, option.curves, strict=True):
-            if voter.allowed is not None:
-                fold = fold._replace(pool=fold.pool & voter.allowed)
+            if aggregator.allowed is not None:
+                fold = fold._replace(pool=fold.pool & aggregator.allowed)
             asked.append(rows := fold.test[: n_rows // len(folds)])
-            hood = fold.search(index, placed, rows, most, task.n_jobs)
-            found = np.flatnonzero(hood.found())
+            neighbours = fold.search(index, placed, rows, most, task.n_jobs)
+            found = np.flatnonzero(neighbours.found())
             rows, scores = rows[found], hats @ table[:-1] + table[-1]
-            self.appraiser = Appraiser(replace(recipe, curves=table), placed, voter, scores)
-            n_blocks = 1 + len(rows) * most * voter.width // _BLOCK_CELLS
+            self.appraiser = Appraiser(replace(recipe, curves=table), placed, aggregator, scores)
+            n_blocks = 1 + len(rows) * most * aggregator.width // _BLOCK_CELLS
             for block in np.array_split(np.arange(len(rows)), n_blocks):
-                queries, neighbours = placed.take(rows[block]), hood.take(found[block])
-                self.parts.append((self.appraiser, queries, neighbours, scores[rows[block]]))
+                queries, part = placed.take(rows[block]), neighbours.take(found[block])
+                self.parts.append((self.appraiser, queries, part, scores[rows[block]]))
             answered.append(rows)
         self.asked, self.rows = np.concatenate(asked), np.concatenate(answered)
-        self.actual = voter.outcomes(self.rows)
+        self.actual = aggregator.outcomes(self.rows)
         self.weights = np.ones(len(self.rows))
-        if voter.row_factors is not None:
-            self.weights = voter.row_factors[self.rows]
+        if aggregator.row_factors is not None:
+            self.weights = aggregator.row_factors[self.rows]
         self._comparisons: dict[int, list[Comparison]] = {}
         self._verdicts: dict[Settings, Verdict] = {}
         self.freak = np.inf
@@ -85,8 +85,8 @@ class Trial:
         if k in self._comparisons:
             return self._comparisons[k]
         comparisons = (
-            Comparison(appraiser, queries, hood.cut(k), scores)
-            for appraiser, queries, hood, scores in self.parts
+            Comparison(appraiser, queries, neighbours.cut(k), scores)
+            for appraiser, queries, neighbours, scores in self.parts
         )
         if self.actual.size * k > _CACHED_CELLS:
             return comparisons

@@ -6,11 +6,11 @@ from typing import Any, cast
 import click
 
 import nearkin
+from nearkin._utils.text_tables import Grid
 from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import clustered, on_cluster
 from nearkin.cli.common.command import Command, check_outputs, examples, group
 from nearkin.files.options import ReadOptions
-from nearkin.grids import Grid
 
 _MOST_WEIGHTS = 10
 _MOST_COLUMNS = 200
@@ -121,8 +121,8 @@ def command(
     from nearkin.cli.common.caveats import caveats, gives_advice
     from nearkin.cli.common.tables import read_source, resolve, resolve_targets
     from nearkin.cli.common.unlisted import unlisted_groups
+    from nearkin.core.splitters import ShuffledFolds
     from nearkin.selection.later import predict_later_rows
-    from nearkin.selection.resampling import ShuffledFolds
 
     if "-" in (output, report):
         raise click.UsageError("A model or a report needs a file's name, not -.")

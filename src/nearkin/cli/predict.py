@@ -81,7 +81,7 @@ def command(
         console.progress("Predicting", not to_screen) as advance,
     ):
         kept = cases.names if keep_all else [*cases.identifiers, *resolve(keep, cases.names)]
-        blocks = cases.blocks(_BLOCK_ANSWERS // model.voter_.width + 1)
+        blocks = cases.blocks(_BLOCK_ANSWERS // model.aggregator_.width + 1)
         frames = _predict(model, blocks, list(dict.fromkeys(kept)), coverage, advance)
         write_table(frames, output, as_json)
 
@@ -94,8 +94,8 @@ def _predict(
     advance: Callable[[float, float], None],
 ) -> Iterator["pl.DataFrame"]:
     """Yield the output block by block, and then count the rows that were short of neighbours."""
+    from nearkin.core.constraints import Constraints
     from nearkin.files.values import pick
-    from nearkin.models.constraints import Constraints
 
     warnings.filterwarnings("ignore", r"\d+ of \d+ queries")  # those count one block only
     k = getattr(model, "n_neighbors_", None) or model.n_neighbors
@@ -123,7 +123,7 @@ def _predict(
         )
     if short["none"]:
         reason = "no column has a value that a training row can be compared on"
-        if model.casebase_.rules:
+        if model.training_set_.rules:
             reason = (
                 "no training row meets the constraints, or no column has a value. "
                 "`nearkin explain` says which"
@@ -142,7 +142,7 @@ def _predict(
 def _answered(model: Any, blocks: Iterator["Block"], ask: Any) -> Iterator[tuple["Block", Any]]:
     if not clustered():
         return ((block, ask(model, block)) for block in blocks)
-    from nearkin.models.sharded.queries import stream
+    from nearkin.cluster.queries import stream
 
     return stream(model, ask, blocks)
 

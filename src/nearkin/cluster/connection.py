@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import nearkin
-from nearkin.errors import NearkinWarning
+from nearkin._utils.errors import NearkinWarning
 
 try:
     import cloudpickle  # type: ignore[import-untyped]

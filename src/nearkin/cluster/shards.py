@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.typing import Ints
 from nearkin.cluster.connection import homes, task_at, tree
+from nearkin.core.exclusion import EntitySearch
 from nearkin.distances import Distance
-from nearkin.distances.points import Ints, Points
-from nearkin.exclusion import EntitySearch
+from nearkin.distances.points import Points
 from nearkin.search import Index, Neighbourhood
 from nearkin.table import Table
 from nearkin.table.entities import EntityIndex
@@ -135,23 +136,25 @@ class Block(NamedTuple):
 class Haul(NamedTuple):
     """A compact neighbourhood, and the cargo of each of its members."""
 
-    hood: Neighbourhood
+    neighbours: Neighbourhood
     cargo: Cargo
 
     def renumbered(self, first: int = 0) -> Neighbourhood:
         """Return the neighbourhood with each row's position in the cargo for its number."""
-        return _with_members(self.hood, first + np.arange(len(self.hood.members)))
+        return _with_members(self.neighbours, first + np.arange(len(self.neighbours.members)))
 
     def by_rank(self) -> tuple[Ints, Neighbourhood, Cargo]:
         """Return the distinct rows, the neighbourhood numbered in their order, and their cargo."""
-        rows, firsts, ranks = np.unique(self.hood.members, return_index=True, return_inverse=True)
+        rows, firsts, ranks = np.unique(
+            self.neighbours.members, return_index=True, return_inverse=True
+        )
         cargo = {name: part[firsts] for name, part in self.cargo.items()}
-        return rows, _with_members(self.hood, ranks), cargo
+        return rows, _with_members(self.neighbours, ranks), cargo
 
 
-def _with_members(hood: Neighbourhood, members: Ints) -> Neighbourhood:
-    entries = hood.distances, hood.firsts, hood.counts
-    return Neighbourhood(hood.k, hood.starts, *entries, members, hood.beyond)
+def _with_members(neighbours: Neighbourhood, members: Ints) -> Neighbourhood:
+    entries = neighbours.distances, neighbours.firsts, neighbours.counts
+    return Neighbourhood(neighbours.k, neighbours.starts, *entries, members, neighbours.beyond)
 
 
 def _search(errand: Errand, first: int, total: int, stamp: int, shard: Shard, block: Block) -> Haul:
@@ -173,20 +176,20 @@ def _search(errand: Errand, first: int, total: int, stamp: int, shard: Shard, bl
     if block.queries.keys.shape[1] > shard.points.keys.shape[1]:
         searcher = EntitySearch(shard.index.each, shard.entities(errand.entities))
     # Dask has given this task one thread.
-    hood = searcher.search(
+    neighbours = searcher.search(
         block.queries, errand.k, allowed=allowed, loose=True, n_jobs=1, **options
     ).compact(first)
-    hood.k = errand.k or total
-    rows, held = hood.members - first, shard.points._asdict() | shard.cargo
-    return Haul(hood, {name: held[name][rows] for name in errand.carry})
+    neighbours.k = errand.k or total
+    rows, held = neighbours.members - first, shard.points._asdict() | shard.cargo
+    return Haul(neighbours, {name: held[name][rows] for name in errand.carry})
 
 
 def _merge(*hauls: Haul, loose: bool = True) -> Haul:
-    rows = [haul.hood.members for haul in hauls]
+    rows = [haul.neighbours.members for haul in hauls]
     firsts = accumulate(map(len, rows), initial=0)
-    hood = Neighbourhood.merge(list(map(Haul.renumbered, hauls, firsts)), loose).compact()
-    cargo = _take(_stack([haul.cargo for haul in hauls]), hood.members)
-    return Haul(_with_members(hood, np.concatenate(rows)[hood.members]), cargo)
+    neighbours = Neighbourhood.merge(list(map(Haul.renumbered, hauls, firsts)), loose).compact()
+    cargo = _take(_stack([haul.cargo for haul in hauls]), neighbours.members)
+    return Haul(_with_members(neighbours, np.concatenate(rows)[neighbours.members]), cargo)
 
 
 class Shards:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nearkin.errors import unknown
+from nearkin._utils.errors import unknown
 
 
 def sample_path(name: str) -> Path:

@@ -4,7 +4,6 @@
 gives the lower bound that lets an index skip rows. Nothing here searches.
 """
 
-from nearkin.distances.distance import Distance
 from nearkin.distances.fitting import (
     METRICS,
     fit_distance,
@@ -12,6 +11,7 @@ from nearkin.distances.fitting import (
     metric_name,
     takes_columns,
 )
+from nearkin.distances.metrics import Distance
 from nearkin.distances.points import Points, Scales
 
 __all__ = [

@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.compiling import aligned, frozen_record
+from nearkin._utils.errors import unknown
+from nearkin._utils.jit import aligned, frozen_record
+from nearkin._utils.parallel import one_blas_thread
+from nearkin._utils.simd import WIDTH, padded
+from nearkin._utils.typing import Floats
 from nearkin.distances import statistics
 from nearkin.distances import terms as kinds
-from nearkin.distances.adaptive import SHORTLISTS
-from nearkin.distances.distance import (
+from nearkin.distances.function import SCIPY_IS_METRIC, FunctionDistance
+from nearkin.distances.metrics import (
     ON_THE_GLOBE,
     BuiltinDistance,
     Distance,
@@ -20,13 +24,10 @@ from nearkin.distances.distance import (
     needs_dense,
     refuse_gaps,
 )
-from nearkin.distances.function import SCIPY_IS_METRIC, FunctionDistance
-from nearkin.distances.gaps import Gaps
-from nearkin.distances.lanes import WIDTH, padded
-from nearkin.distances.points import Floats, Points, Scales
+from nearkin.distances.missing import Gaps
+from nearkin.distances.points import Points, Scales
+from nearkin.distances.shortlist import SHORTLISTS
 from nearkin.distances.terms import DEGREE, EARTH_KM, Terms
-from nearkin.errors import unknown
-from nearkin.threads import one_blas_thread
 
 Metric = str | Callable[..., float]
 

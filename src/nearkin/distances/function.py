@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.distances.distance import Distance, arranged, needs_dense, refuse_gaps
-from nearkin.distances.points import Floats, Ints, Points
+from nearkin._utils.typing import Floats, Ints
+from nearkin.distances.metrics import Distance, arranged, needs_dense, refuse_gaps
+from nearkin.distances.points import Points
 
 SCIPY_IS_METRIC = {
     "braycurtis": False,

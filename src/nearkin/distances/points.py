@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin.compiling import frozen
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from nearkin._utils.jit import frozen
+from nearkin._utils.typing import Floats
 
 GAP = -1
 """The code of a missing level."""

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.compiling import frozen, inlined, kernel
-from nearkin.distances.lanes import first, spread
-from nearkin.distances.points import Floats, Ints
+from nearkin._utils.jit import frozen, inlined, jit
+from nearkin._utils.simd import first, spread
+from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.terms import (
     COSINE,
     JACCARD,
@@ -73,7 +73,7 @@ def sparse_total(terms: Terms, total: float, sizes: tuple[Any, Any], weight: flo
     return total / weight if terms.kind == UNEQUAL else total
 
 
-@kernel
+@jit
 def measure_sparse(
     terms: Terms,
     weight: float,

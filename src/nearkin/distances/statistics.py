@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import GAP, Floats, Ints, Points
+from nearkin._utils.parallel import spans
+from nearkin._utils.typing import Floats, Ints
+from nearkin.distances.points import GAP, Points
 from nearkin.distances.terms import DEGREE
-from nearkin.threads import spans
 
 Over = Callable[[Callable[[Points], Any]], Iterable[Any]]
 """Applies a function to each part of the training rows, and yields the results."""

@@ -24,10 +24,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.compiling import inlined, kernel
-from nearkin.distances import lanes
-from nearkin.distances.lanes import WIDTH, Lanes, load, read, spread, where
-from nearkin.distances.points import GAP, Floats, Ints, Points
+from nearkin._utils import simd as lanes
+from nearkin._utils.jit import inlined, jit
+from nearkin._utils.simd import WIDTH, Lanes, load, read, spread, where
+from nearkin._utils.typing import Floats, Ints
+from nearkin.distances.points import GAP, Points
 
 SQUARES, ABSOLUTE, POWER, LARGEST, UNEQUAL, GOWER, COSINE, JACCARD, WHITENED = range(9)
 
@@ -70,7 +71,7 @@ class Probes(NamedTuple):
     partial: NDArray[np.bool_]  # (queries,) whether it has a gap or an unseen level
 
 
-@kernel
+@jit
 def note_gaps(
     weights: Floats, numbers: Floats, codes: Any, places: Floats, held: Floats, partial: Any
 ) -> bool:
@@ -193,7 +194,7 @@ def inverse_length(terms: Terms, values: Any) -> float:
     return inverse_root(squares if boost == 1.0 else _squares(terms, values, boost), boost)
 
 
-@kernel
+@jit
 def to_unit_length(terms: Terms, numbers: Floats) -> None:
     """Weigh and normalise padded rows in place, as COSINE wants its queries."""
     for q in range(len(numbers)):
@@ -370,7 +371,7 @@ def measure_plain(terms: Terms, query: Floats, numbers: Any, rows: Any, totals: 
         totals[i] = _whole_numbers(SQUARES, terms, query, numbers[rows[i]])
 
 
-@kernel
+@jit
 def measure(
     terms: Terms, probes: Probes, q: int, points: Points, rows: Any, totals: Floats
 ) -> None:
@@ -384,7 +385,7 @@ def measure(
         totals[i] = _total(terms, probes, q, points, rows[i])
 
 
-@kernel
+@jit
 def measure_pairs(
     terms: Terms, probes: Probes, queries: Ints, points: Points, rows: Any, totals: Floats
 ) -> None:
@@ -393,7 +394,7 @@ def measure_pairs(
         measure(terms, probes, queries[i], points, rows[i : i + 1], totals[i:])
 
 
-@kernel
+@jit
 def itemise(
     terms: Terms, probes: Probes, queries: Ints, points: Points, rows: Ints, out: Floats
 ) -> None:

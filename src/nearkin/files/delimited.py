@@ -15,7 +15,7 @@ from typing import IO
 import polars as pl
 
 from nearkin.files import sources
-from nearkin.files.layout import (
+from nearkin.files.header_detection import (
     TOP_ROWS,
     Layout,
     Row,

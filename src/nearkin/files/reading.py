@@ -13,14 +13,14 @@ import polars as pl
 from nearkin.files import parquet, sources
 from nearkin.files.copying import as_clock, as_shown_in_sheet
 from nearkin.files.delimited import Delimited
-from nearkin.files.layout import unnamed
+from nearkin.files.header_detection import unnamed
 from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.files.remembering import TrainingFile
 from nearkin.files.values import Form, ValueReader, clean
-from nearkin.table.spelling import fold
+from nearkin.table.parsing import fold
 
 if TYPE_CHECKING:
-    from nearkin.files.workbook import Workbook
+    from nearkin.files.excel import Workbook
 
 BLOCK_CELLS = 2**20
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -56,7 +56,7 @@ class TableFile:
             self.names, self.named, separator = self._source.collect_schema().names(), True, ","
         else:
             if sources.opening(source).startswith(_WORKBOOKS):
-                from nearkin.files import workbook
+                from nearkin.files import excel as workbook
 
                 self._source = workbook.Workbook(source, options)
             else:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nearkin.errors import quietly
-from nearkin.files.layout import notice
+from nearkin._utils.errors import quietly
+from nearkin.files.header_detection import notice
 from nearkin.files.options import ReadOptions
-from nearkin.table.spelling import fold
+from nearkin.table.parsing import fold
 
 if TYPE_CHECKING:
     from nearkin.files.reading import TableFile

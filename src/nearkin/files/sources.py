@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
-from nearkin.files.layout import notice
+from nearkin.files.header_detection import notice
 from nearkin.files.options import TableFileError, check_unpacked
 
 _CHUNK = 2**20

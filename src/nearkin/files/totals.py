@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.errors import listing
-from nearkin.files.layout import Layout, is_note, notice
+from nearkin._utils.errors import listing
+from nearkin.files.header_detection import Layout, is_note, notice
 from nearkin.files.values import without_blank_rows
-from nearkin.table.spelling import is_gap, is_value
+from nearkin.table.parsing import is_gap, is_value
 
 Floats = NDArray[np.float64]
 Block = tuple[pl.DataFrame, float]

@@ -9,9 +9,9 @@ from typing import Literal
 
 import polars as pl
 
-from nearkin.files.layout import notice
+from nearkin.files.header_detection import notice
 from nearkin.files.options import ReadOptions
-from nearkin.table import spelling
+from nearkin.table import parsing as spelling
 
 Form = Literal["number", "date", "text", "label"]
 """What a column is to be read as. A label is a number if it is plainly one, and otherwise text."""

@@ -16,28 +16,29 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from nearkin.distances.points import Floats, Ints, Points
-from nearkin.errors import NearkinWarning, check_count, unknown
-from nearkin.exclusion import with_entities
-from nearkin.models.casebase import Casebase, Progress, Visit
-from nearkin.models.room import NEIGHBOUR_BYTES, check_room
-from nearkin.models.saving import Saved, pack, unpack
+from nearkin._utils.errors import NearkinWarning, check_count, unknown
+from nearkin._utils.memory import NEIGHBOUR_BYTES, check_memory
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.exclusion import with_entities
+from nearkin.core.training_set import Progress, TrainingSet, Visit
+from nearkin.distances.points import Points
+from nearkin.models.persistence.saving import Saved, pack, unpack
 from nearkin.search import Neighbourhood
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table, TableEncoder
 from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
-    from nearkin.models.explanation import Explanation
+    from nearkin.explain import Explanation
 
 
 class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
-    """The searches of an estimator whose `fit` has set ``casebase_``.
+    """The searches of an estimator whose `fit` has set ``training_set_``.
 
     Wherever ``X`` may be None, that means the training rows, each without itself.
     """
 
-    casebase_: Casebase
+    training_set_: TrainingSet
     n_jobs: int | None
     _excludes_entities = False
 
@@ -57,15 +58,15 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         return None
 
     @property
-    def _base(self) -> Casebase:
+    def _base(self) -> TrainingSet:
         try:
-            return self.casebase_
+            return self.training_set_
         except AttributeError:
             name = type(self).__name__
             raise NotFittedError(f"This {name} is not fitted yet. Call `fit` first.") from None
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "casebase_" in vars(self)
+        return "training_set_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -144,7 +145,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         leave_out: Any = None,
         progress: Progress = None,
     ) -> None:
-        """Call ``visit(positions, hood)`` on blocks of rows of ``X``, from several threads."""
+        """Call ``visit(positions, neighbours)`` on blocks of rows of ``X``, from several threads."""
         queries, leave_out = self._queries(X, leave_out)
         k = self._checked_k(k, X is None)
         self._each(queries, visit, k=k, beyond=beyond, leave_out=leave_out, progress=progress)
@@ -179,12 +180,12 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             ask = partial(ask, return_distance=return_distance)
             return self._on_cluster(ask, X, leave_out, k=self._checked_k(n_neighbors))
         queries, leave_out = self._queries(X, leave_out)
-        k, n_rows = self._checked_k(n_neighbors, X is None), self.casebase_.n_rows
-        check_room(queries.n_rows * k, NEIGHBOUR_BYTES, "neighbours (queries x k)")
+        k, n_rows = self._checked_k(n_neighbors, X is None), self.training_set_.n_rows
+        check_memory(queries.n_rows * k, NEIGHBOUR_BYTES, "neighbours (queries x k)")
         distances, rows = np.empty((queries.n_rows, k)), np.empty((queries.n_rows, k), np.int64)
 
-        def visit(positions: Ints, hood: Neighbourhood) -> None:
-            hood.write_nearest(n_rows, positions, distances, rows)
+        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
+            neighbours.write_nearest(n_rows, positions, distances, rows)
 
         self._each(queries, visit, k=k, leave_out=leave_out)
         if np.count_nonzero(rows[:, -1] == n_rows):
@@ -200,7 +201,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         """
         _check_mode(mode)
         distances, rows = self.kneighbors(X, n_neighbors)
-        filled = rows < self.casebase_.n_rows
+        filled = rows < self.training_set_.n_rows
         return self._graph(distances[filled], rows[filled], filled.sum(1), mode)
 
     def radius_neighbors(
@@ -234,16 +235,16 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"radius must be a number, zero or more; got {radius!r}.")
         counts, parts, held = np.zeros(queries.n_rows, np.int64), [], 0
 
-        def visit(positions: Ints, hood: Neighbourhood) -> None:
+        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
             nonlocal held
-            held += int(hood.counts.sum())
-            check_room(held, 2 * NEIGHBOUR_BYTES, "neighbours within the radius")
-            hood = hood.expand()
-            apart, found, owners = hood.distances, hood.rows(), hood.owners()
+            held += int(neighbours.counts.sum())
+            check_memory(held, 2 * NEIGHBOUR_BYTES, "neighbours within the radius")
+            neighbours = neighbours.expand()
+            apart, found, owners = neighbours.distances, neighbours.rows(), neighbours.owners()
             if ((apart[1:] <= apart[:-1]) & (owners[1:] == owners[:-1])).any():  # rows tie
                 order = np.lexsort((found, apart, owners))
                 apart, found = apart[order], found[order]
-            counts[positions] = hood.starts[1:] - hood.starts[:-1]
+            counts[positions] = neighbours.starts[1:] - neighbours.starts[:-1]
             parts.append((positions, apart, found))
 
         self._each(queries, visit, radius=float(radius), leave_out=leave_out)
@@ -289,25 +290,25 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         -------
         Explanation
         """
-        from nearkin.models.explanation.building import Request, explain
+        from nearkin.explain.builder import Request, explain
 
         cases = self._base.encoder.read(X).copy()
         queries, leave_out = self._queries(cases, leave_out)
         request = Request(cases, queries, top, leave_out, type(X).__module__.partition(".")[0])
         if self._excludes_entities:
             request = request._replace(entity_rows=self.entity_rows(cases))
-        return explain(self, request.striking(self.casebase_, without))
+        return explain(self, request.striking(self.training_set_, without))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         if not self._base.sharded:
             return super().save(path)
-        from nearkin.models.sharded.saving import save
+        from nearkin.cluster.saving import save
 
         return save(self, path)
 
     def _on_cluster(self, question: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Put ``question(model, rows)`` to workers, for Dask's queries or a model in shards."""
-        from nearkin.models.sharded.queries import answer
+        from nearkin.cluster.queries import answer
 
         return answer(self, question, *arguments, **options)
 
@@ -364,11 +365,11 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         return with_entities(queries, keys), leave_out
 
     def _checked_k(self, k: Any = None, without_self: bool = False) -> int:
-        return check_k(self._k if k is None else k, self.casebase_.n_rows, without_self)
+        return check_k(self._k if k is None else k, self.training_set_.n_rows, without_self)
 
     def _each(self, queries: Points, visit: Visit, **options: Any) -> None:
         options.setdefault("allowed", self._allowed)
-        self.casebase_.each(queries, visit, n_jobs=self.n_jobs, **options)
+        self.training_set_.each(queries, visit, n_jobs=self.n_jobs, **options)
 
     def _graph(self, distances: Floats, rows: Ints, counts: Ints, mode: str) -> Any:
         starts = np.concatenate([[0], np.cumsum(counts)])
@@ -376,7 +377,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             distances = np.ones(len(rows))
         arrays = get_config().get("sparse_interface") == "sparray"
         matrix = sparse.csr_array if arrays else sparse.csr_matrix
-        return matrix((distances, rows, starts), shape=(len(counts), self.casebase_.n_rows))
+        return matrix((distances, rows, starts), shape=(len(counts), self.training_set_.n_rows))
 
     def _report_shortage(self, found: Ints, k: int, outcome: str) -> None:
         """Say how many queries had too few eligible rows, or none, and why."""
@@ -388,7 +389,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             )
         if (none := found == 0).any():
             reason = "they have no value in any column that a training row can be compared on"
-            if self.casebase_.rules:
+            if self.training_set_.rules:
                 reason = f"no training row meets the constraints, or {reason}"
             warn(
                 f"{none.sum()} of {len(found)} queries, first row {none.argmax()}, have no "
@@ -399,15 +400,15 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         return {"casebase": self._base.state(), "metadata": pack(self.metadata_, "metadata_")}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.casebase_ = self._restore_casebase(state["casebase"])
+        self.training_set_ = self._restore_training_set(state["casebase"])
         self.metadata_ = unpack(state["metadata"])
 
-    def _restore_casebase(self, state: dict[str, Any]) -> Casebase:
+    def _restore_training_set(self, state: dict[str, Any]) -> TrainingSet:
         if "reranking" in state:
-            from nearkin.models.reranking import Reranked
+            from nearkin.core.reranking import Reranked
 
             return Reranked.from_state(state)
-        return Casebase.from_state(state)
+        return TrainingSet.from_state(state)
 
 
 def check_k(k: Any, n_rows: float = np.inf, without_self: bool = False) -> int:

@@ -8,26 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from nearkin.distances.points import Floats, Ints, Points
-from nearkin.models.base import NeighbourModel
-from nearkin.models.casebase import Casebase, Progress
-from nearkin.models.kernels import needs_beyond
-from nearkin.models.room import check_room
-from nearkin.models.saving import pack, unpack
-from nearkin.models.targets import (
+from nearkin._utils.memory import check_memory
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.aggregation import Aggregator, MeanAggregator, VoteAggregator
+from nearkin.core.targets import (
     positive_code,
     read_labels,
     read_values,
     read_weights,
     target_names,
 )
-from nearkin.models.votes import ClassVoter, MeanVoter, Voter
+from nearkin.core.training_set import Progress, TrainingSet
+from nearkin.core.weighting import needs_beyond
+from nearkin.distances.points import Points
+from nearkin.models.base import NeighbourModel
+from nearkin.models.persistence.saving import pack, unpack
 from nearkin.search import Neighbourhood
 from nearkin.table import Column, Table, TableEncoder
 from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
-    from nearkin.models.explanation import Explanation
+    from nearkin.explain import Explanation
 
 _NO_VALUES = np.empty((0, 0))
 _COMPARED = 1000
@@ -52,18 +53,18 @@ class Answers(NamedTuple):
 
 
 class Predictor(NeighbourModel):
-    """An estimator whose `fit` has set ``casebase_`` and ``voter_``."""
+    """An estimator whose `fit` has set ``training_set_`` and ``aggregator_``."""
 
-    voter_: Voter
+    aggregator_: Aggregator
     target_names_: tuple[str, ...] = ()
 
     @property
-    def _voter(self) -> Voter:
-        return self.voter_
+    def _aggregator(self) -> Aggregator:
+        return self.aggregator_
 
     @property
     def _allowed(self) -> NDArray[np.bool_] | None:
-        return self.voter_.allowed
+        return self.aggregator_.allowed
 
     def answer(self, X: Any, *, leave_out: Any = None, progress: Progress = None) -> Answers:
         """Return predictions, probabilities and neighbour counts from one search.
@@ -86,23 +87,29 @@ class Predictor(NeighbourModel):
             ask = partial(ask, probabilities=probabilities)
             return self._on_cluster(ask, X, leave_out, progress)  # type: ignore[no-any-return]
         queries, leave_out = self._queries(X, leave_out)
-        k, voter, n_queries = self._checked_k(None, X is None), self._voter, queries.n_rows
-        decide = voter.decide if isinstance(voter, ClassVoter) else None
+        k, aggregator, n_queries = (
+            self._checked_k(None, X is None),
+            self._aggregator,
+            queries.n_rows,
+        )
+        decide = aggregator.decide if isinstance(aggregator, VoteAggregator) else None
         kept = probabilities or decide is None
-        check_room(n_queries * voter.width * kept, 8, "answers (queries x classes or outputs)")
-        values = np.empty((n_queries, voter.width)) if kept else _NO_VALUES
+        check_memory(
+            n_queries * aggregator.width * kept, 8, "answers (queries x classes or outputs)"
+        )
+        values = np.empty((n_queries, aggregator.width)) if kept else _NO_VALUES
         found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
 
-        def visit(positions: Ints, hood: Neighbourhood) -> None:
-            found[positions] = hood.found()
+        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
+            found[positions] = neighbours.found()
             if not kept:
-                codes[positions] = self._winners(queries, positions, hood)
+                codes[positions] = self._winners(queries, positions, neighbours)
                 return
-            answers = values[positions] = self._answer(queries, positions, hood)
+            answers = values[positions] = self._answer(queries, positions, neighbours)
             if decide:
-                codes[positions] = decide(answers, hood)
+                codes[positions] = decide(answers, neighbours)
 
-        beyond = needs_beyond(voter.weights)
+        beyond = needs_beyond(aggregator.weights)
         self._each(queries, visit, k=k, beyond=beyond, leave_out=leave_out, progress=progress)
         if n_queries and found[found.argmin()] < k:  # argmin costs a fraction of min
             self._report_shortage(found, k, "Their predictions are missing")
@@ -113,18 +120,20 @@ class Predictor(NeighbourModel):
         """Put a column for each class in the order of ``classes_``. Outputs stay as they are."""
         return columns
 
-    def _answer(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Floats:
+    def _answer(self, queries: Points, positions: Ints, neighbours: Neighbourhood) -> Floats:
         """Return (block, outputs or classes) for the queries at ``positions``."""
-        return self._voter.answer(hood)
+        return self._aggregator.answer(neighbours)
 
-    def _winners(self, queries: Points, positions: Ints, hood: Neighbourhood) -> Ints:
+    def _winners(self, queries: Points, positions: Ints, neighbours: Neighbourhood) -> Ints:
         """Return the code of the class that `_answer` favours for each query."""
-        return cast(ClassVoter, self._voter).decide(self._answer(queries, positions, hood), hood)
+        return cast(VoteAggregator, self._aggregator).decide(
+            self._answer(queries, positions, neighbours), neighbours
+        )
 
-    def _among(self, voter: Voter, points: Points, whole: Voter) -> Self:
+    def _among(self, aggregator: Aggregator, points: Points, whole: Aggregator) -> Self:
         """Return a copy that votes among some rows; ``whole`` has the totals of all the targets."""
         model = copy(self)
-        model.voter_ = voter
+        model.aggregator_ = aggregator
         return model
 
     def _amend(self, explanation: "Explanation", queries: Points) -> "Explanation":
@@ -149,32 +158,32 @@ class Predictor(NeighbourModel):
         return answers.predictions[kept], kept, None if weights is None else weights[kept]
 
     def _state(self) -> dict[str, Any]:
-        voter = pack_voter(self._voter)
-        return {**super()._state(), "voter": voter, "target_names": self.target_names_}
+        aggregator = pack_aggregator(self._aggregator)
+        return {**super()._state(), "voter": aggregator, "target_names": self.target_names_}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self.voter_ = unpack_voter(state["voter"])
+        self.aggregator_ = unpack_aggregator(state["voter"])
         self.target_names_ = tuple(state["target_names"])
 
 
 class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
     """A predictor of classes."""
 
-    voter_: ClassVoter
+    aggregator_: VoteAggregator
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The classes, sorted. The columns of `predict_proba` are in this order."""
-        return self.voter_.classes[self.voter_.sorting]
+        return self.aggregator_.classes[self.aggregator_.sorting]
 
     @property
     def class_order_(self) -> NDArray[Any]:
         """The classes in the order given by ``classes``, which settles ties and is displayed."""
-        return self.voter_.classes
+        return self.aggregator_.classes
 
     def _sort_classes(self, columns: NDArray[Any]) -> NDArray[Any]:
-        return columns[:, self.voter_.sorting]
+        return columns[:, self.aggregator_.sorting]
 
     @property
     def positive_(self) -> Any:
@@ -195,13 +204,13 @@ class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
         return float(np.average(predictions == classes[codes[kept]], weights=weights))
 
     def _predictions(self, values: Floats, codes: Ints) -> NDArray[Any]:
-        return self.voter_.name(codes)
+        return self.aggregator_.name(codes)
 
 
 class Regressor(RegressorMixin, Predictor):  # type: ignore[misc]
     """A predictor of values. With ``_flat``, one output comes as a 1-D array."""
 
-    voter_: MeanVoter
+    aggregator_: MeanAggregator
     _flat = True
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -223,18 +232,18 @@ class Regressor(RegressorMixin, Predictor):  # type: ignore[misc]
         self._flat = state["flat"]
 
 
-def pack_voter(voter: Voter) -> dict[str, Any]:
+def pack_aggregator(aggregator: Aggregator) -> dict[str, Any]:
     """Return a voter as a model file holds it."""
-    return {name: pack(getattr(voter, name), name) for name in voter.__dataclass_fields__}
+    return {name: pack(getattr(aggregator, name), name) for name in aggregator.__dataclass_fields__}
 
 
-def unpack_voter(state: dict[str, Any]) -> ClassVoter | MeanVoter:
+def unpack_aggregator(state: dict[str, Any]) -> VoteAggregator | MeanAggregator:
     """Return the voter that `pack_voter` was given."""
     fields = {name: unpack(value) for name, value in state.items()}
-    return (ClassVoter if "labels" in fields else MeanVoter)(**fields)
+    return (VoteAggregator if "labels" in fields else MeanAggregator)(**fields)
 
 
-def check_target_apart(base: Casebase, y: Any) -> None:
+def check_target_apart(base: TrainingSet, y: Any) -> None:
     """Refuse a fitted table whose distance would look at the target; see `refuse_target`."""
     refuse_target(base.encoder, base.table, y)
 

@@ -4,9 +4,9 @@
 ``selection`` for everything that a report says, and ``pages`` fills the ``templates`` with it.
 """
 
+from nearkin.report.html import write_explanations, write_report
 from nearkin.report.images import plot_gallery, plot_image
 from nearkin.report.maps import plot_map
-from nearkin.report.pages import write_explanations, write_report
 from nearkin.report.plots import (
     plot_confusion,
     plot_importance,

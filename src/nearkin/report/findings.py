@@ -7,26 +7,26 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nearkin.distances.points import Ints
-from nearkin.models.explanation import Explanation
-from nearkin.models.predictors import Predictor
-from nearkin.models.preparing.odd_rows import (
+from nearkin._utils.typing import Ints
+from nearkin.core.reranking import most_neighbours
+from nearkin.core.splitters import ShuffledFolds
+from nearkin.explain import Explanation
+from nearkin.models.outliers import (
     Contradictions,
     OutlierScores,
     contradicted_labels,
     outlier_scores,
 )
-from nearkin.models.reranking import most_neighbours
+from nearkin.models.predictors import Predictor
+from nearkin.selection.candidates import is_plain
 from nearkin.selection.curve import Curve
 from nearkin.selection.evaluating import evaluate
 from nearkin.selection.importance import Importance, filter_importance, permutation_importance
-from nearkin.selection.opinion import Opinion, second_opinion
 from nearkin.selection.predictions import Predictions, out_of_fold
-from nearkin.selection.resampling import ShuffledFolds
+from nearkin.selection.search_cv import KNNSearchCV
+from nearkin.selection.second_opinions import Opinion, second_opinion
 from nearkin.selection.study import Study, recode
 from nearkin.selection.training_rows import fitted_model, predict_fairly
-from nearkin.selection.trials import is_plain
-from nearkin.selection.tuning import KNNSearchCV
 from nearkin.table import Table
 
 Result = TypeVar("Result")
@@ -120,7 +120,7 @@ class Findings:
         alone = self.groups is None and self.told.groups is None and self.told.folds is None
         cv = "loo" if cv is None and alone and self.test is None else cv
         search = KNNSearchCV(self.model, grid, scoring=scoring, cv=cv, refit=False, progress=False)
-        search.fit(self.table, self.y, self.groups, self.model.voter_.row_weights)
+        search.fit(self.table, self.y, self.groups, self.model.aggregator_.row_weights)
         assert search.curve_ is not None
         return replace(search.curve_, chosen=k)
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nearkin.report.style import INK, ORANGE, axes, label
-from nearkin.selection.evaluation import Evaluation
 from nearkin.selection.importance import Importance
+from nearkin.selection.results import Evaluation
 
 Shape = tuple[int, ...]
 

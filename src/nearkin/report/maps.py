@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from nearkin.distances.points import Floats
-from nearkin.models.explanation import Explanation
+from nearkin._utils.typing import Floats
+from nearkin.explain import Explanation
 from nearkin.report.style import BLUE, INK, ORANGE, axes, label
 from nearkin.table import Table
 

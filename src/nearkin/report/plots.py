@@ -9,9 +9,9 @@ from sklearn.metrics import auc, roc_curve
 
 from nearkin.report.style import BLUE, GREY, INK, ORANGE, axes, label, plain_numbers
 from nearkin.selection.curve import Curve
-from nearkin.selection.evaluation import Evaluation, title
 from nearkin.selection.importance import Importance, column_spread
-from nearkin.selection.scores import ratio
+from nearkin.selection.metrics import ratio
+from nearkin.selection.results import Evaluation, title
 from nearkin.selection.study import recode
 
 _MOST_POINTS = 1500

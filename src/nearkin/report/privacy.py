@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.models.explanation.records import Record
+from nearkin.explain.export import Record
 from nearkin.table import Table
 
 _ADDRESS = re.compile(r"(?<![\w.%+'-])[\w.%+'-]+@[\w-]+(?:\.[\w-]*)+")
@@ -36,7 +36,7 @@ class Privacy(NamedTuple):
         Addresses count as asked for if their column was listed by name on the command line.
         """
         count = model.n_samples_fit_
-        rows = model.casebase_.take(np.arange(0, count, count // _SAMPLED_ROWS + 1))
+        rows = model.training_set_.take(np.arange(0, count, count // _SAMPLED_ROWS + 1))
         listed, identifiers = model.metadata_.get("listed", ()), model.encoder_.identifiers_
         with_addresses = {name for name in (*identifiers, *listed) if _has_addresses(rows, name)}
         asked = with_addresses.intersection(listed)

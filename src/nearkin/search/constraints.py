@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.compiling import frozen, frozen_record, inlined
-from nearkin.distances.points import Floats, Points
+from nearkin._utils.errors import unknown
+from nearkin._utils.jit import frozen, frozen_record, inlined
+from nearkin._utils.typing import Floats
+from nearkin.distances.points import Points
 from nearkin.distances.terms import DEGREE, EARTH_KM, arc
-from nearkin.errors import unknown
-from nearkin.search.groups import TIE
+from nearkin.search.ties import TIE
 
 _KINDS = "same", "different", "before", "within", "within_share", "within_km"
 

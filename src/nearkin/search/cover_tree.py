@@ -13,11 +13,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
-from nearkin.distances.points import Floats, Ints
 from nearkin.search.neighbourhood import ranges
-from nearkin.search.pool import Pool, offer_pairs
-from nearkin.search.searcher import Corpus, Mask, Plan, Searcher
+from nearkin.search.searcher import Corpus, Plan, Searcher
+from nearkin.search.top_k import Pool, offer_pairs
 
 _LEAF = 8  # rows that are listed under a node and not covered further
 _MOST_CHILDREN = 16  # in many dimensions a true cover would be nearly all the rows

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.compiling import frozen, frozen_record, inlined, kernel
-from nearkin.distances.points import Ints, Points
+from nearkin._utils.jit import frozen, frozen_record, inlined, jit
+from nearkin._utils.typing import Ints
+from nearkin.distances.points import Points
 
 _SAMPLE = 2048
 _WORTHWHILE = 1.5  # the number of copies of itself that a typical row must have
@@ -92,7 +93,7 @@ def _identical(blocks: Any, row: int, other: int) -> bool:
     return differences == 0
 
 
-@kernel
+@jit
 def _hash_rows(blocks: Any, salts: Any, table: Any, bundles: Any, heads: Any) -> int:
     """Number the distinct rows through a hash table of their bytes, and return how many."""
     count = 0

@@ -5,20 +5,20 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.compiling import frozen_record
+from nearkin._utils.errors import unknown
+from nearkin._utils.jit import frozen_record
+from nearkin._utils.parallel import run_tasks, spans
+from nearkin._utils.typing import Ints, Mask
 from nearkin.distances import Distance, Points
-from nearkin.distances.distance import BuiltinDistance
-from nearkin.distances.points import Ints
-from nearkin.errors import unknown
+from nearkin.distances.metrics import BuiltinDistance
+from nearkin.search.brute import Direct, pair_seconds
 from nearkin.search.constraints import Rule, with_wrapped_keys
-from nearkin.search.direct import Direct, pair_seconds
 from nearkin.search.duplicates import Copies
 from nearkin.search.equidistant import Patterns, RowGroups, levels
-from nearkin.search.groups import TIE
 from nearkin.search.job import Job, Progress, Visit
 from nearkin.search.neighbourhood import Neighbourhood
-from nearkin.search.searcher import Corpus, Mask, Searcher
-from nearkin.threads import run_tasks, spans
+from nearkin.search.searcher import Corpus, Searcher
+from nearkin.search.ties import TIE
 
 ALGORITHMS = "auto", "scan", "kd_tree", "cover_tree", "direct", "brute", "ball_tree"
 MOST_ROWS = 2**31 - 128
@@ -58,7 +58,7 @@ class _Request(NamedTuple):
 def _searcher_type(name: str) -> Any:
     """Import a way of searching, which a small job never needs to."""
     if name == "scan":
-        from nearkin.search.scan import Scan
+        from nearkin.search.scan.index import Scan
 
         return Scan
     if name == "inverted":
@@ -102,7 +102,11 @@ def _subset(
 ) -> tuple[Points, Visit, Ints | None]:
     """Return a search's arguments for some of its queries, which keep their positions."""
     own = None if leave_out is None else leave_out[positions]
-    return queries.take(positions).frozen(), lambda at, hood: visit(positions[at], hood), own
+    return (
+        queries.take(positions).frozen(),
+        lambda at, neighbours: visit(positions[at], neighbours),
+        own,
+    )
 
 
 def _in_order(parts: Sequence[tuple[Ints, Neighbourhood]]) -> Neighbourhood:
@@ -181,7 +185,7 @@ class Index:
             "as asked" if self.algorithm == name else "the distance and the input allow no other"
         )
         if name == "scan":
-            from nearkin.search.scan import describe
+            from nearkin.search.scan.index import describe
 
             name, reason = describe(parts)
         elif name != self._name:
@@ -210,7 +214,7 @@ class Index:
             until = (5e-4 / count + 4 * pair + 3e-8) / pair if count > 64 else np.inf
             name = name if self._asked > until else "direct"
         if name == "scan":
-            from nearkin.search.scan import queries_to_project
+            from nearkin.search.scan.index import queries_to_project
 
             until = queries_to_project(corpus, count)
             settings = [self.algorithm, self._asked > until, n_jobs]

@@ -10,17 +10,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearkin.compiling import frozen, inlined, kernel
-from nearkin.distances import Points, lanes
-from nearkin.distances.distance import BuiltinDistance, refuse_gaps
-from nearkin.distances.lanes import WIDTH
-from nearkin.distances.points import Floats, Ints
+from nearkin._utils import simd as lanes
+from nearkin._utils.jit import frozen, inlined, jit
+from nearkin._utils.parallel import spans
+from nearkin._utils.simd import WIDTH
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.distances import Points
+from nearkin.distances.metrics import BuiltinDistance, refuse_gaps
 from nearkin.distances.sparse import SparseRows, measure_sparse, row_size, sparse_term
 from nearkin.distances.terms import COSINE, JACCARD, LARGEST, SQUARES, UNEQUAL, Terms
 from nearkin.search.constraints import Limits, eligible
-from nearkin.search.pool import Pool, offer
-from nearkin.search.searcher import Corpus, Mask, Plan, Searcher
-from nearkin.threads import spans
+from nearkin.search.searcher import Corpus, Plan, Searcher
+from nearkin.search.top_k import Pool, offer
 
 _ROUNDING = 1e-10
 _BATCH = 64  # rows tested together, without a branch
@@ -70,7 +71,7 @@ def _alone(terms: Terms, rows: SparseRows, row: int, size: float) -> float:
     return total
 
 
-@kernel
+@jit
 def _describe(terms: Terms, rows: SparseRows, sizes: Floats, alone: Floats) -> None:
     for row in range(len(sizes)):
         sizes[row] = row_size(terms, rows, row)
@@ -122,7 +123,7 @@ def _promising(sums: Floats, count: int) -> float:
     return worst
 
 
-@kernel
+@jit
 def _search(
     terms: Terms,
     weight: float,

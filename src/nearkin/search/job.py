@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.compiling import frozen
+from nearkin._utils.jit import frozen
+from nearkin._utils.parallel import run_tasks, shares, spans
+from nearkin._utils.typing import Floats, Ints
 from nearkin.distances import Points
-from nearkin.distances.points import Floats, Ints
 from nearkin.search.duplicates import Copies
 from nearkin.search.neighbourhood import Neighbourhood
-from nearkin.search.pool import MOST_ORDERED, Pool
 from nearkin.search.searcher import Plan
-from nearkin.threads import run_tasks, shares, spans
+from nearkin.search.top_k import MOST_ORDERED, Pool
 
 Visit = Callable[[Ints, Neighbourhood], object]
 Progress = Callable[[int], object] | None
@@ -69,13 +69,13 @@ class Job:
         block = self.queries if self.queries.n_rows == 1 else self.queries.take(positions).frozen()
         self.plan.fill(block, turns, pool)
         own = _NOBODY if self.leave_out is None else frozen(self.leave_out[positions], np.int64)
-        hood, whole = pool.neighbourhood(self.k or self.n_rows, self.loose, self.copies, own)
+        neighbours, whole = pool.neighbourhood(self.k or self.n_rows, self.loose, self.copies, own)
         if whole:
-            self.visit(positions, hood)
+            self.visit(positions, neighbours)
             return
         done, spilled = np.flatnonzero(pool.spills == 0), np.flatnonzero(pool.spills)
         if len(done):
-            self.visit(positions[done], hood.take(done))
+            self.visit(positions[done], neighbours.take(done))
         room, spills = pool.totals.shape[1], np.sort(pool.spills)
         # Later blocks start with the room that nine queries in ten needed here.
         self.room = max(self.room, min(room + int(spills[len(spills) * 9 // 10]), 512))

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.compiling import frozen
-from nearkin.distances.points import Floats, Ints
-from nearkin.search import groups
+from nearkin._utils.jit import frozen
+from nearkin._utils.typing import Floats, Ints
+from nearkin.search import ties as groups
 
 _NO_LABELS, _NO_VALUES = frozen(np.empty(0, np.int32)), frozen(np.empty((0, 1)))
 

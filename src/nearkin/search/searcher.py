@@ -7,13 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.compiling import kernel
+from nearkin._utils.jit import jit
+from nearkin._utils.typing import Ints, Mask
 from nearkin.distances import Distance, Points
-from nearkin.distances.points import Ints
 from nearkin.search.constraints import Limits, Rule, eligible
-from nearkin.search.pool import Pool, offer_pairs
-
-Mask = NDArray[np.bool_]
+from nearkin.search.top_k import Pool, offer_pairs
 
 
 class Corpus(NamedTuple):
@@ -61,7 +59,7 @@ class Searcher(ABC):
         """Prepare to search among the ``allowed`` rows."""
 
 
-@kernel
+@jit
 def _test_pairs(limits: Limits, asked: Ints, keys: Any, rows: Any, kept: Mask) -> None:
     for i in range(len(rows)):
         kept[i] = eligible(limits, asked[i], keys[rows[i]])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.distances.points import Floats, Ints
+from nearkin._utils.typing import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

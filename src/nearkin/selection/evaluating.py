@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.models.targets import label_array, read_labels, read_values, target_names
-from nearkin.models.votes import MeanVoter, read_target
-from nearkin.selection.evaluation import Evaluation
+from nearkin.core.aggregation import MeanAggregator, read_target
+from nearkin.core.targets import label_array, read_labels, read_values, target_names
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.selection.ratios import ratio_study
+from nearkin.selection.results import Evaluation
 from nearkin.selection.study import recode, with_classes
 from nearkin.selection.summaries import describe_later, score_classes, score_values
 from nearkin.selection.training_rows import predict_fairly
@@ -148,7 +148,7 @@ def _are_values(actual: NDArray[Any], guesses: NDArray[Any], known: list[Any]) -
     often_exact = np.mean(actual.ravel() == guesses.ravel()) >= 0.5
     if often_exact and all(isinstance(cell, Integral) for cell in known):
         return False
-    return isinstance(read_target(both, "auto"), MeanVoter)
+    return isinstance(read_target(both, "auto"), MeanAggregator)
 
 
 def _groups(by: Any, table: Table | None, told: Predictions) -> Column | None:

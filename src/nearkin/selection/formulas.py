@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearkin.distances.points import Floats, Ints
+from nearkin._utils.typing import Floats, Ints
 
 _TOLERANCE = 0.04  # of a typical difference between two targets
 _LEAST_SHARE = 0.75  # of the differences, which a formula must give

@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from nearkin.distances.points import Floats, Ints
-from nearkin.errors import check_count, quietly
-from nearkin.grids import Grid
+from nearkin._utils.errors import check_count, quietly
+from nearkin._utils.parallel import spans
+from nearkin._utils.progress import reporter, tracker
+from nearkin._utils.text_tables import Grid
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.aggregation import VoteAggregator, read_target
 from nearkin.models.predictors import Predictor, check_lengths
-from nearkin.models.votes import ClassVoter, read_target
-from nearkin.progress import reporter, tracker
-from nearkin.selection.evaluation import title
-from nearkin.selection.scores import ratio
-from nearkin.selection.scoring import Ledger, name_scorers, read_score
+from nearkin.selection.metrics import ratio
+from nearkin.selection.results import title
+from nearkin.selection.scorers import Ledger, name_scorers, read_score
 from nearkin.selection.study import Study
 from nearkin.selection.training_rows import fitted_model
 from nearkin.table import Table, TableEncoder
-from nearkin.threads import spans
 
 _MOST_SHOWN = 20
 _MOST_CLASSES = 1000
@@ -111,9 +111,9 @@ def filter_importance(X: Any, y: Any, *, task: str = "auto", columns: Any = None
     size          1
     noise       0.5
     """
-    table, voter = Table.of(X), read_target(y, task)
-    classes = getattr(voter, "classes", None)
-    target = voter.labels if isinstance(voter, ClassVoter) else voter.targets
+    table, aggregator = Table.of(X), read_target(y, task)
+    classes = getattr(aggregator, "classes", None)
+    target = aggregator.labels if isinstance(aggregator, VoteAggregator) else aggregator.targets
     check_lengths(len(table), len(target))
     if target.size != len(target):
         raise ValueError(f"Filter importance takes one target; got {target.shape[1]}.")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import Floats, Ints
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.aggregation import MeanAggregator, VoteAggregator
 from nearkin.models.predictors import Predictor
-from nearkin.models.votes import ClassVoter, MeanVoter
 from nearkin.selection.predictions import Predictions, out_of_fold
 
 _LATER = 0.2  # of the rows
@@ -39,14 +39,14 @@ def predict_later_rows(
     The result is None unless the model has one target, which rises or falls with a date in its
     distance. Earlier rows in one of the later rows' ``groups`` are not used.
     """
-    encoder, voter = model.encoder_, model.voter_
-    assert isinstance(voter, ClassVoter | MeanVoter)
+    encoder, aggregator = model.encoder_, model.aggregator_
+    assert isinstance(aggregator, VoteAggregator | MeanAggregator)
     names = [field.name for field in encoder.layout_.fields.values() if field.kind == "date"]
     names = [name for name in names if name in encoder.names_]
-    if not names or (isinstance(voter, MeanVoter) and voter.width > 1):
+    if not names or (isinstance(aggregator, MeanAggregator) and aggregator.width > 1):
         return None
-    numbers = encoder.points(model.casebase_.table, notify=False).numbers
-    outcomes = voter.outcomes(np.arange(len(numbers)))
+    numbers = encoder.points(model.training_set_.table, notify=False).numbers
+    outcomes = aggregator.outcomes(np.arange(len(numbers)))
     dates = {name: numbers[:, encoder.names_.index(name)] for name in names}
     drifting = [name for name, times in dates.items() if _drifts(times, outcomes)]
     date = max(drifting, key=lambda name: np.nanmedian(dates[name]), default=None)
@@ -58,7 +58,7 @@ def predict_later_rows(
     if earlier.sum() < max(_FEWEST_EARLIER, model.n_neighbors):
         return None
     folds = [(np.flatnonzero(earlier), np.flatnonzero(later))]
-    predictions = out_of_fold(model, X, y, cv=folds, sample_weight=voter.row_weights)
+    predictions = out_of_fold(model, X, y, cv=folds, sample_weight=aggregator.row_weights)
     return replace(predictions, source=later_source(date))
 
 

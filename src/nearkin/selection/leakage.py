@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import Floats, Ints, Points
+from nearkin._utils.typing import Floats, Ints
+from nearkin.distances.points import Points
 from nearkin.selection.formulas import find_formula
 from nearkin.table import TableEncoder
 from nearkin.table.identifiers import name_words

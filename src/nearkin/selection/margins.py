@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin.distances.points import Ints
+from nearkin._utils.typing import Ints
 
 _Z = 1.96  # standard errors in a 95% margin
 _FEWEST_GROUPS = 5

@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import Floats, Ints
-from nearkin.errors import quietly
-from nearkin.models.grouping import Grouping
-from nearkin.models.targets import target_names
-from nearkin.models.votes import ClassVoter
-from nearkin.progress import reporter, tracker
-from nearkin.selection.resampling import read_cv
-from nearkin.selection.scores import Answers
+from nearkin._utils.errors import quietly
+from nearkin._utils.progress import reporter, tracker
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.aggregation import VoteAggregator
+from nearkin.core.grouping import Grouping
+from nearkin.core.splitters import read_cv
+from nearkin.core.targets import target_names
+from nearkin.selection.candidates import Trial, check_folds, families
+from nearkin.selection.metrics import Answers
 from nearkin.selection.study import Study
-from nearkin.selection.trials import Trial, check_folds, families
 from nearkin.table import Table
 
 
@@ -73,10 +73,12 @@ class Predictions:
         if study.classes is None:
             return cls(actual, study.spell(outputs), rows=rows, source=source)
         codes = np.where(np.isnan(outputs[:, 0]), -1, answers.decided[0])
-        voter = ClassVoter(labels=study.actual, classes=study.classes)
+        aggregator = VoteAggregator(labels=study.actual, classes=study.classes)
         shares = outputs if hasattr(model, "predict_proba") else None
         positive = study.classes[study.positive]
-        return cls(actual, voter.name(codes), shares, study.classes, rows, None, positive, source)
+        return cls(
+            actual, aggregator.name(codes), shares, study.classes, rows, None, positive, source
+        )
 
     @property
     def row_numbers(self) -> Ints:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.distances.points import Floats
-from nearkin.selection.scores import ratio
+from nearkin._utils.typing import Floats
+from nearkin.selection.metrics import ratio
 from nearkin.table import Column
 
 

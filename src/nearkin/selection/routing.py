@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from nearkin.selection.scoring import ScorerCall
+from nearkin.selection.scorers import ScorerCall
 
 
 class Routed(NamedTuple):

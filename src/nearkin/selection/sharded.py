@@ -13,19 +13,19 @@ import numpy as np
 from dask.tokenize import tokenize
 from sklearn.base import clone
 
+from nearkin._utils.typing import Ints
 from nearkin.cluster.shards import Block
-from nearkin.distances.points import Ints
+from nearkin.cluster.training_set import aggregator_of
+from nearkin.core.aggregation import Aggregator, VoteAggregator
+from nearkin.core.copies import many_ties, repeats
+from nearkin.core.grouping import group_rows
+from nearkin.core.splitters import is_loo
+from nearkin.core.weighting import needs_beyond
 from nearkin.models.base import check_k
-from nearkin.models.copies import many_ties, repeats
-from nearkin.models.grouping import group_rows
-from nearkin.models.kernels import needs_beyond
 from nearkin.models.predictors import Predictor
-from nearkin.models.sharded.casebase import voter_of
-from nearkin.models.votes import ClassVoter, Voter
 from nearkin.search import Neighbourhood
-from nearkin.selection.resampling import is_loo
+from nearkin.selection.candidates import FREE, is_plain
 from nearkin.selection.study import Study
-from nearkin.selection.trials import FREE, is_plain
 from nearkin.table import Table, TableEncoder
 
 MOST_ROWS = 20_000
@@ -52,15 +52,15 @@ class Whole:
                 "and groups: exclude_same= and before= keep a row's group and future from it."
             )
         model = self.fit(clone(estimator).set_params(n_neighbors=1))
-        self._rows, sample = model.casebase_.shards.sample(MOST_ROWS)
-        voter: Any = voter_of(model.voter_, sample.cargo)
-        if isinstance(voter, ClassVoter):
-            y = voter.classes[voter.labels]
+        self._rows, sample = model.training_set_.shards.sample(MOST_ROWS)
+        aggregator: Any = aggregator_of(model.aggregator_, sample.cargo)
+        if isinstance(aggregator, VoteAggregator):
+            y = aggregator.classes[aggregator.labels]
         else:
-            y = voter.targets[:, 0] if model._flat else voter.targets
+            y = aggregator.targets[:, 0] if model._flat else aggregator.targets
         self.target_names: tuple[str, ...] = model.target_names_
         table = _with_ignored(sample.table, model.encoder_)
-        study = Study.of(model, table, y, voter.row_weights)
+        study = Study.of(model, table, y, aggregator.row_weights)
         local = cv is None and _needs_folds(model, sample.table, study)
         return study if local else replace(study, whole=self)
 
@@ -73,23 +73,25 @@ class Whole:
             self._model = clone(estimator).fit(*self._data, client=self._client)
             self._settings = tokenize(settings)
             return self._model
-        model, base = copy(self._model).set_params(**free), copy(self._model.casebase_)
+        model, base = copy(self._model).set_params(**free), copy(self._model.training_set_)
         check_k(free.pop("n_neighbors"), base.n_rows)
-        model.casebase_ = base
-        model.voter_ = base.digest = base.digest.using(**free)
+        model.training_set_ = base
+        model.aggregator_ = base.digest = base.digest.using(**free)
         return model
 
     def searched(
-        self, model: Any, digests: dict[int, Voter], rows: Ints, own: bool
-    ) -> Iterator[tuple[dict[int, Voter], Ints, Neighbourhood]]:
+        self, model: Any, digests: dict[int, Aggregator], rows: Ints, own: bool
+    ) -> Iterator[tuple[dict[int, Aggregator], Ints, Neighbourhood]]:
         """Yield ordinary voters, a block of the sampled rows, and their neighbourhood."""
-        base, numbers = model.casebase_, self._rows[rows]
+        base, numbers = model.training_set_, self._rows[rows]
         whole = Block(base.points.take(numbers), numbers if own else None)
         beyond = any(needs_beyond(digest.weights) for digest in digests.values())
         options = {"k": model.n_neighbors, "beyond": beyond, "carry": base.carried}
         errand = base.errand(next(iter(digests.values())), **options)
         for span, haul in base.hauls(whole, errand):
-            voters = {number: voter_of(digest, haul.cargo) for number, digest in digests.items()}
+            voters = {
+                number: aggregator_of(digest, haul.cargo) for number, digest in digests.items()
+            }
             yield voters, rows[span], haul.renumbered()
 
 

@@ -11,10 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import _check_method_params
 
-from nearkin.distances.points import Floats, Ints
-from nearkin.models.base import NeighbourModel
-from nearkin.models.predictors import check_lengths
-from nearkin.models.targets import (
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.targets import (
     label_array,
     label_encoded,
     positive_code,
@@ -22,7 +20,9 @@ from nearkin.models.targets import (
     read_values,
     read_weights,
 )
-from nearkin.selection.scores import Answers
+from nearkin.models.base import NeighbourModel
+from nearkin.models.predictors import check_lengths
+from nearkin.selection.metrics import Answers
 from nearkin.table import Table, TableEncoder
 
 

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import Floats, Ints
-from nearkin.errors import listing
-from nearkin.grids import show
-from nearkin.models.targets import class_code
-from nearkin.selection.evaluation import Evaluation, with_margin
+from nearkin._utils.errors import listing
+from nearkin._utils.text_tables import show
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.targets import class_code
 from nearkin.selection.margins import bootstrap_margins
-from nearkin.selection.predictions import Predictions
-from nearkin.selection.scores import (
+from nearkin.selection.metrics import (
     Answers,
     class_area,
     class_scores,
@@ -22,6 +20,8 @@ from nearkin.selection.scores import (
     roc_area,
     value_scores,
 )
+from nearkin.selection.predictions import Predictions
+from nearkin.selection.results import Evaluation, with_margin
 from nearkin.selection.study import recode
 
 _MOST_CLASSES = 5000

@@ -9,14 +9,15 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.distances.points import Ints, Points
-from nearkin.models.copies import find_copies, many_ties, repeats
-from nearkin.models.folds import FOLDS, shuffled_folds
-from nearkin.models.grouping import Grouping, group_rows
+from nearkin._utils.typing import Ints
+from nearkin.core.aggregation import MeanAggregator, VoteAggregator
+from nearkin.core.copies import find_copies, many_ties, repeats
+from nearkin.core.default_folds import FOLDS, shuffled_folds
+from nearkin.core.grouping import Grouping, group_rows
+from nearkin.distances.points import Points
 from nearkin.models.predictors import Predictor
-from nearkin.models.votes import ClassVoter, MeanVoter
+from nearkin.selection.metrics import Answers
 from nearkin.selection.predictions import Predictions, out_of_fold
-from nearkin.selection.scores import Answers
 from nearkin.selection.study import Study
 from nearkin.table import Table
 
@@ -58,21 +59,25 @@ def predict_fairly(model: Any, X: Any, y: Any) -> Predictions:
         if seen < len(rows):
             source = f"rows ({seen:,} are training rows, each predicted without itself)"
         told = _without_themselves(model, study, own, source)
-    voter, told = model.voter_, replace(told, notes=told.notes + notes)
-    if isinstance(voter, ClassVoter):
-        counts = np.bincount(voter.labels, voter.row_weights, study.width)
+    aggregator, told = model.aggregator_, replace(told, notes=told.notes + notes)
+    if isinstance(aggregator, VoteAggregator):
+        counts = np.bincount(aggregator.labels, aggregator.row_weights, study.width)
         return replace(told, baseline=counts / counts.sum())
-    assert isinstance(voter, MeanVoter)
-    return replace(told, baseline=np.average(voter.targets, 0, voter.row_weights))
+    assert isinstance(aggregator, MeanAggregator)
+    return replace(told, baseline=np.average(aggregator.targets, 0, aggregator.row_weights))
 
 
 def _originals(model: Predictor, study: Study) -> Ints:
     """Return the training row of which each row is a copy, target included, or -1."""
-    base, voter, originals = model.casebase_, model.voter_, np.full(len(study.actual), -1)
+    base, aggregator, originals = (
+        model.training_set_,
+        model.aggregator_,
+        np.full(len(study.actual), -1),
+    )
     if base.sharded:
         return originals
-    assert isinstance(voter, ClassVoter | MeanVoter)
-    known = voter.labels if isinstance(voter, ClassVoter) else voter.targets
+    assert isinstance(aggregator, VoteAggregator | MeanAggregator)
+    known = aggregator.labels if isinstance(aggregator, VoteAggregator) else aggregator.targets
     if known.shape[1:] != study.actual.shape[1:]:
         return originals
     parts = [base.encoder.points(table, notify=False) for table in (base.table, study.table)]
@@ -88,7 +93,7 @@ def _known_entities(model: Predictor, table: Table) -> tuple[str, ...]:
     encoder = model.encoder_
     if not encoder.entities_ or not len(table):
         return ()
-    shared = model.casebase_.entity_rows(encoder.entity_keys(table)) > 0
+    shared = model.training_set_.entity_rows(encoder.entity_keys(table)) > 0
     names = " or ".join(map(repr, compress(encoder.entities_, shared.sum(0))))
     note = (
         f"{shared.any(1).sum():,} of the new rows have the {names} of training rows, which were "
@@ -103,12 +108,14 @@ def _without_themselves(model: Predictor, study: Study, own: Ints, source: str) 
     Among tied rows, leaving one out would move its probability away from its own class. So where
     many rows tie, a classifier leaves out a whole fold at a time.
     """
-    base, voter, rows = model.casebase_, model.voter_, np.arange(len(own))
-    assert isinstance(voter, ClassVoter | MeanVoter)
-    labels = voter.labels if isinstance(voter, ClassVoter) else None
+    base, aggregator, rows = model.training_set_, model.aggregator_, np.arange(len(own))
+    assert isinstance(aggregator, VoteAggregator | MeanAggregator)
+    labels = aggregator.labels if isinstance(aggregator, VoteAggregator) else None
     (groups, notes), tied = Grouping(), False
     if not base.sharded:
-        targets = voter.labels if isinstance(voter, ClassVoter) else voter.targets
+        targets = (
+            aggregator.labels if isinstance(aggregator, VoteAggregator) else aggregator.targets
+        )
         groups, notes = group_rows(base.encoder, base.table, base.points, targets)
         tied = labels is not None and many_ties(base.points)
     if groups is None and not tied:
@@ -122,8 +129,8 @@ def _without_themselves(model: Predictor, study: Study, own: Ints, source: str) 
     for number in np.unique(folds):
         asked, others = rows[folds == number], copy(model)
         if number >= 0:
-            weights = 1.0 if voter.row_weights is None else voter.row_weights
-            others.voter_ = voter.using(row_weights=weights * (homes[:-1] != number))
+            weights = 1.0 if aggregator.row_weights is None else aggregator.row_weights
+            others.aggregator_ = aggregator.using(row_weights=weights * (homes[:-1] != number))
         parts.append(study.ask(others, study.table.take(asked), asked, own[asked]))
     answers = Answers.join(parts).take(np.argsort(np.argsort(folds, kind="stable")))
     return replace(

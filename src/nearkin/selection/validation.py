@@ -9,14 +9,14 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.utils import get_tags
 
-from nearkin.distances.points import Floats, Ints
-from nearkin.errors import NearkinWarning, quietly
-from nearkin.progress import reporter, tracker
-from nearkin.selection.resampling import Fold
-from nearkin.selection.scores import Answers, Score, ratio
-from nearkin.selection.scoring import Ledger, ScorerCall, read_score
+from nearkin._utils.errors import NearkinWarning, quietly
+from nearkin._utils.progress import reporter, tracker
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.splitters import Fold
+from nearkin.selection.candidates import Batch, Family, Trial, check_folds, families
+from nearkin.selection.metrics import Answers, Score, ratio
+from nearkin.selection.scorers import Ledger, ScorerCall, read_score
 from nearkin.selection.study import Study
-from nearkin.selection.trials import Batch, Family, Trial, check_folds, families
 
 _PARTS = 10
 """Leave-one-out is scored as a whole, and its spread is that among so many parts of the rows."""

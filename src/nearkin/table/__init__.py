@@ -6,10 +6,10 @@ reads the user's wishes (``specs``), summarises the columns (``summaries``), set
 table into points (``fields``), a plain matrix (``expanding``) or a description (``describing``).
 """
 
+from nearkin.table.categories import Levels
 from nearkin.table.column import Column
 from nearkin.table.encoder import TableEncoder
 from nearkin.table.fields import Field
-from nearkin.table.levels import Levels
 from nearkin.table.specs import unscaled
 from nearkin.table.summaries import Summary
 from nearkin.table.table import Table

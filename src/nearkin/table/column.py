@@ -11,9 +11,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import GAP, Floats
-from nearkin.errors import NearkinWarning
-from nearkin.table.levels import Levels, label
+from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.typing import Floats
+from nearkin.distances.points import GAP
+from nearkin.table.categories import Levels, label
 
 LARGEST_EXACT = 2**53
 _DAY = np.timedelta64(1, "D")

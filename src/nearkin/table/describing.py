@@ -6,9 +6,9 @@ from html import escape
 from textwrap import shorten
 from typing import Any
 
-from nearkin.grids import Grid
+from nearkin._utils.text_tables import Grid
 from nearkin.table.fields import Field
-from nearkin.table.layout import Layout
+from nearkin.table.schema import Layout
 from nearkin.table.table import Table
 
 _POSTAL = re.compile(r"zip|post(?:al)?[\W_]?code|postal|\bplz\b", re.I)

@@ -10,14 +10,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from nearkin.distances.points import Floats, Ints, Points, Scales
+from nearkin._utils.typing import Floats, Ints
+from nearkin.distances.points import Points, Scales
 from nearkin.table import expanding
 from nearkin.table.describing import Description, describe
 from nearkin.table.entities import EntityGroups, entity_groups, entity_keys
 from nearkin.table.fields import Field
-from nearkin.table.kinds import summarise
-from nearkin.table.layout import Layout
+from nearkin.table.inference import summarise
 from nearkin.table.scaling import add_levels, fit_layout
+from nearkin.table.schema import Layout
 from nearkin.table.specs import Keys, Plan, make_plan, unscaled
 from nearkin.table.summaries import Summary
 from nearkin.table.table import Header, Table

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin.distances.points import Floats, Ints
+from nearkin._utils.typing import Floats, Ints
 from nearkin.table.column import LARGEST_EXACT, Column
-from nearkin.table.spelling import fold
+from nearkin.table.parsing import fold
 from nearkin.table.table import Table
 
 _WHOLE = re.compile(r"(\d{1,30})(?:\.0)?")

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin.distances.points import GAP, Ints, Points
+from nearkin._utils.typing import Ints
+from nearkin.distances.points import GAP, Points
 from nearkin.table.fields import in_space
-from nearkin.table.layout import Layout
+from nearkin.table.schema import Layout
 
 MOST_DENSE_LEVELS = 1000
 

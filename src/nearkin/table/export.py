@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.errors import unknown
 from nearkin.distances.points import GAP
-from nearkin.errors import unknown
 from nearkin.table.column import Column, for_json, to_dates
 
 if TYPE_CHECKING:

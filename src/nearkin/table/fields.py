@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import GAP, UNSEEN, Floats
+from nearkin._utils.typing import Floats
+from nearkin.distances.points import GAP, UNSEEN
 from nearkin.distances.statistics import on_sphere
 from nearkin.distances.terms import EARTH_KM
-from nearkin.table import spelling
+from nearkin.table import parsing as spelling
+from nearkin.table.categories import TRUTH, Codes, Levels, label
 from nearkin.table.column import Column, to_days
-from nearkin.table.levels import TRUTH, Codes, Levels, label
 from nearkin.table.specs import CATEGORIES, ONE_HOT, Method
 
 _NO_LEVELS = Levels([])

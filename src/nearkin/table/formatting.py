@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin.table.spelling import is_value, match_date
+from nearkin.table.parsing import is_value, match_date
 
 _MOST_EXAMPLES = 2000
 ANY_DECIMALS = 400  # more than any float has

@@ -12,8 +12,8 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 
+from nearkin.table.categories import Levels
 from nearkin.table.column import LARGEST_EXACT, Column
-from nearkin.table.levels import Levels
 
 if TYPE_CHECKING:
     import pyarrow as pa

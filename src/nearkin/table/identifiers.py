@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from nearkin.table.levels import Levels
+from nearkin.table.categories import Levels
 from nearkin.table.summaries import Tally
 
 _MOST_LEVELS = 1000  # of an identifier that serves as a category

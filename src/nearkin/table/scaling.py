@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.distances.points import UNSEEN, Floats, Scales
+from nearkin._utils.typing import Floats
+from nearkin.distances.points import UNSEEN, Scales
+from nearkin.table.categories import Levels
 from nearkin.table.fields import Field, infinity_error
-from nearkin.table.kinds import decide, tidied
-from nearkin.table.layout import Layout
-from nearkin.table.levels import Levels
+from nearkin.table.inference import decide, tidied
+from nearkin.table.schema import Layout
 from nearkin.table.specs import CATEGORIES, Method, Plan
 from nearkin.table.summaries import Moments, Summary, Tally
 from nearkin.table.table import Table

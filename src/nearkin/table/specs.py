@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-from nearkin.errors import unknown
+from nearkin._utils.errors import unknown
+from nearkin.table.categories import Levels
 from nearkin.table.column import Column
-from nearkin.table.levels import Levels
 from nearkin.table.table import Header
 
 CATEGORIES = ("two_level", "ordered", "unordered")

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.compiling import frozen, kernel
-from nearkin.distances import lanes
-from nearkin.distances.lanes import WIDTH, load, read, write
-from nearkin.distances.points import Floats, Ints
+from nearkin._utils import simd as lanes
+from nearkin._utils.jit import frozen, jit
+from nearkin._utils.simd import WIDTH, load, read, write
+from nearkin._utils.typing import Floats, Ints
+from nearkin.table.categories import Levels
 from nearkin.table.column import Column
-from nearkin.table.levels import Levels
 from nearkin.table.table import Header
 
 _BLOCK_CELLS = 1 << 17
@@ -146,7 +146,7 @@ def _measure_matrix(matrix: NDArray[Any]) -> Moments | None:
     return Moments(np.full(width, float(n_rows)), mean, np.sqrt(squares / n_rows), low, high)
 
 
-@kernel
+@jit
 def _add_up(matrix: NDArray[Any], step: int, found: Floats) -> None:
     """Update each column's mean, squared deviations and extremes, ``step`` rows at a time."""
     means, deviations, lows, highs = found[0], found[1], found[2], found[3]

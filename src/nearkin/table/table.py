@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin.compiling import aligned
-from nearkin.errors import unknown
+from nearkin._utils.errors import unknown
+from nearkin._utils.jit import aligned
+from nearkin._utils.parallel import run_tasks, shares
 from nearkin.table.column import LARGEST_EXACT, Column
 from nearkin.table.export import Cells, build_frame
 from nearkin.table.frames import Frame, is_dask, open_frame, read_column
-from nearkin.table.spelling import fold
-from nearkin.threads import run_tasks, shares
+from nearkin.table.parsing import fold
 
 _PIECE_BYTES = 2**19
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})

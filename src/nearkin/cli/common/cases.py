@@ -9,20 +9,20 @@ import click
 import numpy as np
 import polars as pl
 
+from nearkin._utils.typing import Ints
 from nearkin.cli.common import console
 from nearkin.cli.common.missing import MissingWords
 from nearkin.cli.common.options import CaseOptions
 from nearkin.cli.common.tables import FILE_ROW, resolve
 from nearkin.cli.common.training_file import open_like, training_file
-from nearkin.distances.points import Ints
-from nearkin.files.layout import unnamed
+from nearkin.core.constraints import Constraints
+from nearkin.files.header_detection import unnamed
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile
 from nearkin.files.values import Form, ValueReader, clean
 from nearkin.loading import load
-from nearkin.models.constraints import Constraints
 from nearkin.table.identifiers import named_like_identifier
-from nearkin.table.spelling import read_dates
+from nearkin.table.parsing import read_dates
 from nearkin.table.table import Header
 
 _YEARS = frozenset(range(1800, 2200))
@@ -283,7 +283,7 @@ def _dated(model: Any, as_of: str, reading: ReadOptions) -> dict[str, str]:
         having = f"the dates {', '.join(dates)}" if dates else "no date column"
         raise ValueError(f"--as-of dates a case, but the model has {having}. Use --set COL=VALUE.")
     cells: dict[str, Any] = {}
-    some = model.casebase_.take(np.arange(min(_SAMPLED, model.n_samples_fit_)))
+    some = model.training_set_.take(np.arange(min(_SAMPLED, model.n_samples_fit_)))
     for column in map(field, timed or dates):
         if column.sources:
             cells |= dict(zip(column.sources, moment.timetuple(), strict=False))

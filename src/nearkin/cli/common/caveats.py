@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.models.votes import ClassVoter
+from nearkin.core.aggregation import VoteAggregator
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
 
 _SAMPLED_ROWS = 5000
@@ -19,12 +19,12 @@ def caveats(model: Any, grouped: bool) -> list[str]:
     """Return the notes on giveaways and on known entities. An Auto model has made its own."""
     if hasattr(model, "held_out_"):
         return list(filter(gives_advice, model.held_out_.notes))
-    base, encoder = model.casebase_, model.encoder_
+    base, encoder = model.training_set_, model.encoder_
     rows = np.arange(0, base.n_rows, base.n_rows // _SAMPLED_ROWS + 1)
     points = encoder.points(base.take(rows), notify=False)
-    voter, rows = base.voter_for(model.voter_, rows)
-    classes = isinstance(voter, ClassVoter)
-    targets = [voter.labels[rows]] if classes else voter.targets[rows].T
+    aggregator, rows = base.aggregator_for(model.aggregator_, rows)
+    classes = isinstance(aggregator, VoteAggregator)
+    targets = [aggregator.labels[rows]] if classes else aggregator.targets[rows].T
     notes = [
         note
         for values, name in zip(targets, model.target_names_, strict=False)

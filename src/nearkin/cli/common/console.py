@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
-from nearkin.errors import NearkinWarning
-from nearkin.grids import show
+from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.text_tables import show
 
 _IN_PYTHON = re.compile(r" \(in Python, columns=\{.*?\}\)")
 _COLUMNS = re.compile(r"columns=(\{.*\})")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from nearkin._utils.errors import listing
 from nearkin.cli.common import console
-from nearkin.errors import listing
 
 
 class MissingWords:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import IO
 
-from nearkin.errors import quietly
+from nearkin._utils.errors import quietly
 
 _REPORT_FOOTER = b"<footer>Made with nearkin "
 _JSON_HEAD = 2**24

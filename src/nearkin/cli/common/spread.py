@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin._utils.parallel import spans
+from nearkin._utils.typing import Ints
 from nearkin.cli.common.tables import FILE_ROW, resolve
 from nearkin.cli.common.training import has_targets, note_unlabelled
 from nearkin.cluster.connection import ready, task
 from nearkin.cluster.partitions import Partitions
-from nearkin.distances.points import Ints
 from nearkin.files.options import ReadOptions
 from nearkin.files.parquet import Dataset
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, ValueReader, clean, pick
-from nearkin.threads import spans
 
 _SHARD_CELLS = 2**24
 _SAMPLED_ROWS = 20_000

@@ -15,7 +15,7 @@ from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import to_remember
 from nearkin.files.values import Form, pick
 from nearkin.table.identifiers import may_be_identifier, named_like_identifier
-from nearkin.table.spelling import fold
+from nearkin.table.parsing import fold
 from nearkin.table.table import Header
 
 FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it

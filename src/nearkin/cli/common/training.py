@@ -11,13 +11,13 @@ from nearkin.cli.common.cases import align, fitted_forms
 from nearkin.cli.common.options import Validation, listed, number
 from nearkin.cli.common.tables import resolve
 from nearkin.cli.common.training_file import open_like
+from nearkin.core.splitters import TimeOrder
+from nearkin.core.targets import holds_classes
 from nearkin.files.options import ReadOptions
 from nearkin.files.values import Form, pick
-from nearkin.models.targets import holds_classes
-from nearkin.selection.resampling import TimeOrder
 from nearkin.table import TableEncoder
-from nearkin.table.levels import Levels
-from nearkin.table.spelling import fold
+from nearkin.table.categories import Levels
+from nearkin.table.parsing import fold
 
 _MOST_IN_DOUBT = 50
 

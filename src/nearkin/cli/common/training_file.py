@@ -6,7 +6,7 @@ from typing import Any
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import TrainingFile
-from nearkin.table.spelling import GAP_WORDS
+from nearkin.table.parsing import GAP_WORDS
 
 
 def training_file(model: Any) -> TrainingFile:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from nearkin._utils.errors import listing, quietly
+from nearkin._utils.typing import Ints
 from nearkin.cli.common import console
 from nearkin.cli.common.tables import Source
 from nearkin.cli.common.training import has_targets
-from nearkin.distances.points import Ints
-from nearkin.errors import listing, quietly
 from nearkin.table import Table, TableEncoder
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin.compiling import frozen
+from nearkin._utils.jit import frozen
+from nearkin._utils.typing import Floats, Ints
 from nearkin.distances import Points
-from nearkin.distances.points import Floats, Ints
 from nearkin.search.duplicates import number_rows
 from nearkin.search.neighbourhood import Neighbourhood, covered
 

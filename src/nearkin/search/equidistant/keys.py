@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin.distances.points import Floats
+from nearkin._utils.typing import Floats
 from nearkin.search.constraints import Rule, key_columns
 
 _NARROWEST = 1e-9  # a smaller share is within the rounding of a logarithm

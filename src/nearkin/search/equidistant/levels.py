@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.compiling import frozen_record
+from nearkin._utils.jit import frozen_record
+from nearkin._utils.typing import Ints
 from nearkin.distances import Points
-from nearkin.distances.distance import BuiltinDistance
-from nearkin.distances.points import Ints
+from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.terms import Terms
 from nearkin.search.constraints import Rule
 from nearkin.search.searcher import Corpus

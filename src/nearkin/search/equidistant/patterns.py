@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
-from nearkin.distances.distance import BuiltinDistance
-from nearkin.distances.points import Floats, Ints
+from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.terms import GOWER
 from nearkin.search.duplicates import number_rows, random_sample
 from nearkin.search.equidistant.keys import VaryingKeys
 from nearkin.search.equidistant.levels import MANY_LEVELS, first_of_equal_cost, relabelled
-from nearkin.search.searcher import Corpus, Mask
+from nearkin.search.searcher import Corpus
 
 LARGE_TIE = 32
 """With fewer entries than this in a typical tie, the ordinary search is as quick."""

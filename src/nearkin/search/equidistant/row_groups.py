@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.compiling import frozen
+from nearkin._utils.jit import frozen
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
-from nearkin.distances.points import Floats, Ints
 from nearkin.search.constraints import Limits, Rule
 from nearkin.search.duplicates import number_rows
 from nearkin.search.equidistant.keys import VaryingKeys
 from nearkin.search.neighbourhood import Neighbourhood, ranges
-from nearkin.search.searcher import Mask
 
 _ROUNDS = 3
 
@@ -125,8 +124,8 @@ class RowGroups:
         starts = np.searchsorted(owners[entries], np.arange(len(found) + 1))
         runs = found.distances[entries], firsts, ends - firsts
         k = k or self._n_rows
-        hood = Neighbourhood(k, starts, *runs, self.rows, found.beyond).cut(k, loose)
-        return hood if self._members is self.rows else self._in_rising_runs(hood)
+        neighbours = Neighbourhood(k, starts, *runs, self.rows, found.beyond).cut(k, loose)
+        return neighbours if self._members is self.rows else self._in_rising_runs(neighbours)
 
     def _slices(self, groups: Ints, owners: Ints, keys: Floats) -> tuple[Ints, Ints]:
         """Return the first and end positions of the rows that the ordered key admits."""
@@ -149,11 +148,11 @@ class RowGroups:
             pairs.append(np.repeat(bases, counts) + positions[ranges(firsts, counts)])
         return np.sort(np.concatenate(pairs))
 
-    def _in_rising_runs(self, hood: Neighbourhood) -> Neighbourhood:
+    def _in_rising_runs(self, neighbours: Neighbourhood) -> Neighbourhood:
         """Cut each slice of positions into the fewest of `_sorted_blocks`."""
-        origins = self._starts[self._starts.searchsorted(hood.firsts, "right") - 1]
-        entries, low = np.arange(len(origins)), hood.firsts - origins
-        high, level, blocks = low + hood.counts, 0, []
+        origins = self._starts[self._starts.searchsorted(neighbours.firsts, "right") - 1]
+        entries, low = np.arange(len(origins)), neighbours.firsts - origins
+        high, level, blocks = low + neighbours.counts, 0, []
         while len(entries):  # low and high count blocks of this level
             left, right = low % 2 == 1, high % 2 == 1
             for taken, block in ((left, low), (right, high - 1)):
@@ -162,12 +161,12 @@ class RowGroups:
             low, high, level = (low + 1) // 2, high // 2, level + 1
             entries, low, high = entries[low < high], low[low < high], high[low < high]
         if not blocks:
-            return hood
+            return neighbours
         sources, firsts, counts = map(np.concatenate, zip(*blocks, strict=True))
         order = np.argsort(sources, kind="stable")
-        starts = sources[order].searchsorted(hood.starts)
-        runs = hood.distances[sources[order]], firsts[order], counts[order]
-        return Neighbourhood(hood.k, starts, *runs, self._members, hood.beyond)
+        starts = sources[order].searchsorted(neighbours.starts)
+        runs = neighbours.distances[sources[order]], firsts[order], counts[order]
+        return Neighbourhood(neighbours.k, starts, *runs, self._members, neighbours.beyond)
 
 
 def _inverse(rows: Ints, n_rows: int) -> Ints:

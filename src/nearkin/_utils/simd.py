@@ -1,0 +1,233 @@
+"""Eight float64 values as one Numba type, so that kernels spell out their SIMD in plain Python.
+
+``+ - * /`` and ``abs`` work lane by lane, and a float operand stands for eight copies of itself.
+A comparison gives a bit a lane. LLVM splits the vector to suit the CPU, and nothing is reordered
+or fused (but for `fused`), so every CPU computes the same floats.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from nearkin._utils.jit import inlined, intrinsic
+
+WIDTH = 8
+Lanes = Any
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_BITS = ir.VectorType(ir.IntType(1), WIDTH)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    """The Numba type of eight float64 values."""
+
+
+LANES = _LanesType("lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    """Emit a call of an LLVM intrinsic."""
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+
+
+def repeated(builder: Any, value: Any, count: int) -> Any:
+    """Emit a vector of ``count`` copies of a value."""
+    vector = ir.VectorType(value.type, count)
+    one = builder.insert_element(vector(None), value, I32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(I32, count)(None))
+
+
+def shuffled(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+    """Emit some lanes of two vectors laid end to end."""
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
+    """Emit a pointer to a ``target`` at an element of a contiguous array."""
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
+
+
+def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn ``emit(builder, *operands)`` into a lowering that widens float operands to lanes."""
+
+    def lowering(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [
+            repeated(builder, value, WIDTH) if kind == types.float64 else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        return emit(builder, *operands)
+
+    return lowering
+
+
+def _define(function: Any, result: Any, emit: Callable[..., Any]) -> None:
+    """Give a binary operator its meaning on lanes."""
+
+    def typer(left: Any, right: Any) -> Any:
+        return result if (left, right) in pairs else None
+
+    pairs = [(LANES, LANES), (LANES, types.float64), (types.float64, LANES)]
+    type_callable(function)(lambda _: typer)
+    for pair in pairs:
+        lower_builtin(function, *pair)(_lower(emit))
+
+
+def _compare(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        test = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        return builder.zext(builder.bitcast(test(symbol, left, right), ir.IntType(WIDTH)), I64)
+
+    return emit
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    return lambda builder, *operands: call(builder, f"llvm.{name}.v8f64", _VECTOR, *operands)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), LANES, getattr(ir.IRBuilder, _instruction))
+for _name, _symbol in {"eq": "==", "ne": "!=", "le": "<=", "ge": ">=", "gt": ">"}.items():
+    _define(getattr(operator, _name), types.int64, _compare(_symbol))
+_define(operator.pow, LANES, _llvm("pow"))
+type_callable(abs)(lambda _: lambda value: LANES if value == LANES else None)
+lower_builtin(abs, LANES)(_lower(_llvm("fabs")))
+
+
+def _operation(result: Any, emit: Callable[..., Any], count: int = 1) -> Any:
+    """Make a function of one, two or three operands that kernels can call."""
+
+    def typed(*kinds: Any) -> Any:
+        return result(*map(types.unliteral, kinds)), _lower(emit)
+
+    typers: dict[int, Callable[..., Any]] = {
+        1: lambda _, a: typed(a),
+        2: lambda _, a, b: typed(a, b),
+        3: lambda _, a, b, c: typed(a, b, c),
+    }
+    return intrinsic(typers[count])
+
+
+def _pick(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
+
+
+def _folded(step: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        for half in (4, 2, 1):
+            low = shuffled(builder, vector, vector, range(half))
+            vector = step(builder, low, shuffled(builder, vector, vector, range(half, 2 * half)))
+        return builder.extract_element(vector, I32(0))
+
+    return emit
+
+
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), _BITS)
+
+
+spread = _operation(LANES, lambda _, value: value)
+first = _operation(types.float64, lambda builder, lanes: builder.extract_element(lanes, I32(0)))
+total = _operation(types.float64, _folded(ir.IRBuilder.fadd))
+largest = _operation(types.float64, _folded(_pick(">")))
+smallest = _operation(types.float64, _folded(_pick("<")))
+sqrt, floor, rounded = (_operation(LANES, _llvm(name)) for name in ("sqrt", "floor", "rint"))
+count_bits = _operation(types.int64, lambda builder, mask: builder.ctpop(mask))
+fused = _operation(LANES, _llvm("fmuladd"), 3)
+where = _operation(LANES, lambda builder, m, a, b: builder.select(_bits(builder, m), a, b), 3)
+# Where either operand is NaN, these two give the second.
+larger, smaller = _operation(LANES, _pick(">"), 2), _operation(LANES, _pick("<"), 2)
+
+
+@intrinsic
+def load(_: Any, values: Any, start: Any) -> Any:
+    """Read ``values[start : start + 8]`` of uint8, float32 or float64; past the end is zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(values.dtype), WIDTH)
+        pointer = address(context, builder, values, arguments[0], arguments[1], stored)
+        size = context.make_array(values)(context, builder, arguments[0]).shape
+        left = builder.sub(builder.extract_value(size, 0), arguments[1])
+        result = cgutils.alloca_once(builder, stored)
+        with builder.if_else(builder.icmp_signed(">=", left, I64(WIDTH))) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=1), result)
+            with part:
+                mask = _bits(builder, builder.sub(builder.shl(I64(1), left), I64(1)))
+                name = f"llvm.masked.load.v8{stored.element.intrinsic_name}.p0"
+                tail = call(builder, name, stored, pointer, I32(1), mask, stored(None))
+                builder.store(tail, result)
+        widen = builder.uitofp if values.dtype == types.uint8 else builder.fpext
+        return widen(builder.load(result), _VECTOR)
+
+    return LANES(values, types.int64), emit
+
+
+@intrinsic
+def read(_: Any, values: Any, start: Any) -> Any:
+    """Read eight of float64 or int32, counting through the whole array. All must be there."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(values.dtype), WIDTH)
+        found = builder.load(
+            address(context, builder, values, arguments[0], arguments[1], stored), align=4
+        )
+        return builder.sitofp(found, _VECTOR) if values.dtype == types.int32 else found
+
+    return LANES(values, types.int64), emit
+
+
+@intrinsic
+def write(_: Any, values: Any, start: Any, lanes: Any) -> Any:
+    """Write eight values as `read` reads them; into a uint8 array, modulo 256."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, offset, vector = arguments
+        if values.dtype != types.float64:
+            vector = builder.fptosi(vector, ir.VectorType(I32, WIDTH))
+        if values.dtype == types.uint8:
+            vector = builder.trunc(vector, ir.VectorType(ir.IntType(8), WIDTH))
+        builder.store(vector, address(context, builder, values, array, offset, vector.type), 1)
+
+    return types.void(values, types.int64, LANES), emit
+
+
+@intrinsic
+def _prefetch(_: Any, values: Any, start: Any) -> Any:
+    """Start fetching the cache line that holds an element, counting through the whole array."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = address(context, builder, values, arguments[0], arguments[1], ir.IntType(8))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+    return types.void(values, types.int64), emit
+
+
+@inlined
+def prefetch_row(values: Any, row: int) -> None:
+    """Start fetching a row of a matrix, or the first kilobyte of a long one."""
+    width, step = values.shape[1], 64 // values.itemsize
+    _prefetch(values, row * width)
+    if width > step:
+        for j in range(step, min(width, 16 * step), step):
+            _prefetch(values, row * width + j)
+    _prefetch(values, row * width + width - 1)
+
+
+@inlined
+def clipped(lanes: Lanes, low: Any, high: Any) -> Lanes:
+    """Clip to ``[low, high]``; NaN stays NaN."""
+    return smaller(high, larger(low, lanes))
+
+
+def padded(count: int) -> int:
+    """Round a number of columns up to whole lanes."""
+    return -(-count // WIDTH) * WIDTH

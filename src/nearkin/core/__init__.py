@@ -1,0 +1,1 @@
+"""What every estimator is made of: training rows, targets, weighting, aggregation and folds."""

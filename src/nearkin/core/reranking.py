@@ -1,0 +1,203 @@
+"""A casebase for the distances that re-rank a shortlist: tangent, distortion and dann.
+
+The ordinary exact search finds each query's Euclidean shortlist, with all that tie for its last
+place. Constraints and left-out rows act there, so an ineligible row neither takes a place nor
+shapes a distance. The shortlist's size never depends on k, so one search serves every smaller k.
+"""
+
+import math
+import warnings
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+
+from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.aggregation import Aggregator
+from nearkin.core.constraints import Constraints
+from nearkin.core.training_set import Rows, TrainingSet, Visit, read_rows
+from nearkin.distances import fit_distance
+from nearkin.distances.dann import DiscriminantDistance
+from nearkin.distances.images.distances import ImageDistance
+from nearkin.distances.metrics import arranged, needs_dense, refuse_gaps
+from nearkin.distances.points import Points
+from nearkin.distances.shortlist import Settings, reranks
+from nearkin.search import Neighbourhood
+from nearkin.search.ties import TIE
+from nearkin.table import Table, TableEncoder, unscaled
+
+Measure = ImageDistance | DiscriminantDistance
+
+
+def most_neighbours(model: Any) -> float:
+    """Return the largest k that an estimator's shortlist allows; infinity if it has none."""
+    if not reranks(getattr(model, "metric", None)):
+        return math.inf
+    return Settings(model.metric.lower(), model.metric_params).shortlist
+
+
+class Reranked(TrainingSet):
+    """Training rows whose Euclidean shortlist is put in order by a dearer distance.
+
+    ``index`` and ``distance`` are those of the shortlist, which sees each row's sketch.
+
+    Attributes
+    ----------
+    measure : the distance that re-ranks
+    sketches : Points
+    labels : (rows,) int32
+        The rows' classes, if the measure needs them.
+    """
+
+    measure: Measure
+    sketches: Points
+    labels: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, model: Any, X: Any) -> Self:
+        """Learn the table ``X`` as a plain estimator's parameters say."""
+        name = model.metric.lower()
+        if name == "dann" and not is_classifier(model):
+            raise ValueError(
+                f"The dann distance is shaped by the classes, so it needs a KNNClassifier, not a "
+                f"{type(model).__name__}. AutoKNNRegressor learns a distance from values."
+            )
+        scale = model.scale if name == "dann" else unscaled(model.scale)
+        rows = read_rows(X, scale=scale, columns=model.columns, constraints=Constraints.of(model))
+        if rows.points.is_sparse:
+            raise needs_dense(name)
+        points = _plain(name, rows.encoder, rows.points)
+        n_rows, width = points.numbers.shape
+        measure: Measure = (
+            DiscriminantDistance.of(model.metric_params, n_rows, width)
+            if name == "dann"
+            else ImageDistance.of(name, model.metric_params, width)
+        )
+        _check_places(measure, model.n_neighbors)
+        rows = rows._replace(points=_prepared(measure, points, model.n_jobs))
+        return cls._indexed(rows, measure, model.algorithm, model.n_jobs)
+
+    @classmethod
+    def _indexed(cls, rows: Rows, measure: Measure, algorithm: str, n_jobs: int | None) -> Self:
+        sketches = _sketch(measure, rows.points, n_jobs)
+        distance = fit_distance("euclidean", sketches)
+        base = cls(rows.encoder, rows.table, sketches, distance, rows.rules, algorithm, True)
+        base.measure, base.points, base.sketches = measure, rows.points, sketches
+        return base
+
+    @property
+    def metric(self) -> str:
+        return self.measure.name
+
+    @property
+    def choice(self) -> str:
+        size, name = self.measure.shortlist, self.metric
+        return f"{super().choice}; the {name} distance re-ranks a Euclidean shortlist of {size:,}"
+
+    def learn(self, aggregator: Aggregator) -> None:
+        if isinstance(self.measure, DiscriminantDistance):
+            self.labels = aggregator.labels  # type: ignore[attr-defined]
+
+    def encode(self, X: Any, notify: bool = True) -> Points:
+        points = _plain(self.metric, self.encoder, self.encoder.points(X, notify, "nearkin"))
+        return _prepared(self.measure, points, None)
+
+    def each(self, queries: Points, visit: Visit, **options: Any) -> None:
+        k, radius = options.pop("k", None), options.pop("radius", None)
+        beyond, measure = options.pop("beyond", False), self.measure
+        _check_places(measure, k or 1)
+        reach = max(measure.shortlist, getattr(measure, "neighborhood", 0))
+        full: list[int] = []
+
+        def rerank(positions: Ints, nearby: Neighbourhood) -> None:
+            neighbours = self._rerank(queries.numbers[positions], nearby, radius)
+            if k is None:
+                found = neighbours.found()
+                full.extend(positions[(found >= measure.shortlist) & (found < self.n_rows)])
+            neighbours = neighbours.cut(k or self.n_rows)
+            if not beyond:
+                neighbours.beyond[:] = np.inf
+            visit(positions, neighbours)
+
+        sketches = _sketch(measure, queries, options.get("n_jobs", -1))
+        super().each(sketches, rerank, k=min(reach, self.n_rows), **options)
+        if full:
+            warnings.warn(
+                f"For {len(full)} of {queries.n_rows} queries, first row {min(full)}, the whole "
+                f"shortlist of {measure.shortlist} rows is within the radius, and other rows may "
+                "be. Raise metric_params['shortlist'] to look farther.",
+                NearkinWarning,
+                stacklevel=4,
+            )
+
+    def _rerank(self, queries: Any, nearby: Neighbourhood, radius: float | None) -> Neighbourhood:
+        """Return the shortlists in their new order. A run of identical rows is measured once."""
+        measure, neighbours = self.measure, nearby.cut(min(self.measure.shortlist, nearby.k))
+        pairs = queries, neighbours.starts, self.points.numbers, neighbours.rows()
+        if isinstance(measure, DiscriminantDistance):
+            nearest = nearby.cut(min(measure.neighborhood, nearby.k)).nearest(0)
+            distances = measure.measure(*pairs, self.labels, nearest)
+        else:
+            distances = measure.measure(*pairs)
+        owners = neighbours.owners()
+        order = np.argsort(distances)
+        order = order[np.argsort(owners[order], kind="stable")]
+        if radius is not None:
+            order = order[distances[order] <= radius * TIE]
+        starts = np.searchsorted(owners[order], np.arange(len(neighbours) + 1))
+        entries = distances[order], neighbours.firsts[order], neighbours.counts[order]
+        return Neighbourhood(
+            neighbours.k, starts, *entries, neighbours.members, np.full(len(neighbours), np.inf)
+        )
+
+    def shares(self, queries: Points, query_rows: Ints, rows: Ints) -> Floats | None:
+        return None
+
+    def extended(self, X: Any) -> Self:
+        encoder = self.encoder
+        table = Table.stack([self.table, encoder.read(X)])
+        rows = Rows(encoder, table, self.encode(table, notify=False), self.rules)
+        grown = self._indexed(rows, self.measure, self.algorithm, None)
+        grown.metadata = self.metadata
+        return grown
+
+    def state(self) -> dict[str, Any]:
+        """Return the state of the shortlist's casebase, and what re-ranks it."""
+        reranking = {"measure": asdict(self.measure), "labels": getattr(self, "labels", None)}
+        return super().state() | {"points": list(self.sketches), "reranking": reranking}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        base, saved = super().from_state(state), state["reranking"]
+        if saved["measure"]["name"] == "dann":
+            base.measure, base.labels = DiscriminantDistance(**saved["measure"]), saved["labels"]
+        else:
+            base.measure = ImageDistance(**saved["measure"])
+        base.sketches, base.points = base.points, base.encode(base.table, notify=False)
+        return base
+
+
+def _plain(name: str, encoder: TableEncoder, points: Points) -> Points:
+    """Return the rows as one block of numbers."""
+    refuse_gaps(name, points)
+    return Points.of(encoder.expand(points), keys=points.keys)
+
+
+def _prepared(measure: Measure, points: Points, n_jobs: int | None) -> Points:
+    points = arranged(measure.name, points, False)
+    return points._replace(numbers=measure.prepare(points.numbers, n_jobs)).frozen()
+
+
+def _sketch(measure: Measure, points: Points, n_jobs: int | None) -> Points:
+    return Points.of(measure.sketch(points.numbers, n_jobs), keys=points.keys)
+
+
+def _check_places(measure: Measure, k: int) -> None:
+    if k > measure.shortlist:
+        raise ValueError(
+            f"n_neighbors={k} is more than the {measure.shortlist} rows that the {measure.name} "
+            "distance re-ranks. Ask for fewer, or raise metric_params['shortlist']."
+        )

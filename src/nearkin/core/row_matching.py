@@ -1,0 +1,116 @@
+"""Recognise a query that is one of the training rows, so that it is not its own evidence.
+
+With an identifier, a query is the training row that has the same identifier and values. Without
+one, equal values may be chance, so more is asked: at least half of the queries must be training
+rows, and a row that repeats must do so as often among the queries as in training.
+"""
+
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from nearkin._utils.parallel import spans
+from nearkin._utils.typing import Ints
+from nearkin.distances.points import Points
+from nearkin.table import Column, Table, TableEncoder
+from nearkin.table.categories import unpadded
+
+Hashes = NDArray[np.uint64]
+
+_BLOCK_CELLS = 2**18
+
+
+class Fingerprints:
+    """The training rows as sorted 64-bit hashes, made when first needed."""
+
+    def __init__(self, encoder: TableEncoder, table: Table) -> None:
+        self._encoder, self._table = encoder, table
+        self._sorted: dict[tuple[str, ...], tuple[Hashes, Ints]] = {}
+
+    def find(self, queries: Table) -> Ints:
+        """Return the training row that each query is, or -1. Repeats pair off in order."""
+        identifiers = tuple(
+            name
+            for name in self._encoder.identifiers_
+            if name in queries.names and not queries[name].gaps().all()
+        )
+        if identifiers not in self._sorted:
+            self._sorted[identifiers] = self._sort(self._table, identifiers)
+        known, rows = self._sorted[identifiers]
+        asked, positions = self._sort(queries, identifiers)
+        first, copies = _runs(known, asked)
+        own_first, own_copies = _runs(asked, asked)
+        found = copies > 0
+        if not identifiers:
+            found = (copies == own_copies) & (2 * found.sum() >= len(asked))
+        repeat = np.minimum(np.arange(len(asked)) - own_first, copies - 1)
+        own = np.full(len(asked), -1)
+        own[positions[found]] = rows[(first + repeat)[found]]
+        return own
+
+    def _sort(self, table: Table, identifiers: tuple[str, ...]) -> tuple[Hashes, Ints]:
+        hashes = hash_points(self._encoder.points(table, notify=False))
+        for name in identifiers:
+            hashes = _mix(hashes) + _hash_labels(table[name])
+        order = np.argsort(hashes, kind="stable")
+        return hashes[order], order
+
+
+def hash_points(points: Points) -> Hashes:
+    """Return a 64-bit hash of each row."""
+    hashes = np.zeros(points.n_rows, np.uint64)
+    for block in points:
+        hashes = _mix(hashes) + _hash_rows(block)
+    return hashes
+
+
+def _runs(ordered: Hashes, wanted: Hashes) -> tuple[Ints, Ints]:
+    first = np.searchsorted(ordered, wanted)
+    return first, np.searchsorted(ordered, wanted, "right") - first
+
+
+def _mix(bits: Hashes) -> Hashes:
+    """The finaliser of SplitMix64, which keeps 0 as 0."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return np.asarray(bits ^ (bits >> 31), np.uint64)
+
+
+def _hash_cells(values: NDArray[Any], columns: NDArray[Any]) -> Hashes:
+    """Hash each cell with its column. A zero gives 0, so that sparse and dense rows agree."""
+    values = values.astype(float) + 0.0  # no negative zero
+    values[np.isnan(values)] = np.nan
+    return _mix(_mix(values.view(np.uint64)) * (2 * columns.astype(np.uint64) + 1))
+
+
+def _hash_rows(block: Any) -> Hashes:
+    n_rows, width = block.shape
+    hashes = np.zeros(n_rows, np.uint64)
+    if sparse.issparse(block):
+        rows = np.repeat(np.arange(n_rows), np.diff(block.indptr))
+        np.add.at(hashes, rows, _hash_cells(block.data, block.indices))
+        return hashes
+    for span in spans(n_rows, _BLOCK_CELLS // (width + 1) + 1):
+        hashes[span] = _hash_cells(block[span], np.arange(width)).sum(1)
+    return hashes
+
+
+def _hash_labels(column: Column) -> Hashes:
+    labels = map(unpadded, map(spelling, column.display()))
+    digests = (blake2b(label.encode(), digest_size=8) for label in labels)
+    return np.frombuffer(b"".join(digest.digest() for digest in digests), np.uint64)
+
+
+def labelled(table: Table, name: str, labels: set[str]) -> dict[int, str]:
+    """Return the rows whose identifier, as `spelling` has it, is among the labels, and which."""
+    spelled = enumerate(map(spelling, table[name].display()))
+    return {row: label for row, label in spelled if label in labels}
+
+
+def spelling(identifier: Any) -> str:
+    """Spell an identifier so that 7, 7.0 and "7" are one."""
+    whole = isinstance(identifier, float) and identifier.is_integer()
+    return str(int(identifier) if whole else identifier).strip()

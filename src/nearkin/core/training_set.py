@@ -1,0 +1,309 @@
+"""A table of past cases, ready to be searched. It knows nothing of targets."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.aggregation import Aggregator
+from nearkin.core.constraints import Constraints
+from nearkin.core.counters import CounterMatcher
+from nearkin.core.exclusion import EntitySearch, with_entities
+from nearkin.core.row_matching import Fingerprints, labelled
+from nearkin.distances import Distance, fit_distance, is_minkowski, takes_columns
+from nearkin.distances.points import Points
+from nearkin.search import Index, Neighbourhood, Rule
+from nearkin.table import Table, TableEncoder, unscaled
+from nearkin.table.column import LARGEST_EXACT
+from nearkin.table.entities import EntityIndex
+
+Visit = Callable[[Ints, Neighbourhood], object]
+Progress = Callable[[int], object] | None
+
+UNCONSTRAINED = Constraints()
+
+_LONG = (np.dtype(np.int64), np.dtype(np.uint64))
+_FEWEST_STEPS = 2**20  # of a float64, across a column's range
+_NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
+
+
+class Rows(NamedTuple):
+    """A table as read in `fit`, before there is a distance."""
+
+    encoder: TableEncoder
+    table: Table
+    points: Points
+    rules: tuple[Rule, ...]
+
+
+def read_rows(
+    X: Any,
+    *,
+    scale: Any = "auto",
+    columns: Any = None,
+    constraints: Constraints = UNCONSTRAINED,
+    n_jobs: int | None = 1,
+) -> Rows:
+    """Learn a table's encoding, and take a copy of its rows that later edits cannot reach."""
+    given = Table.of(X)
+    if given.matrix is not None:
+        given = given.copy(n_jobs)
+    encoder = TableEncoder(columns=columns, scale=scale)
+    encoder.fit(given, keys=constraints.keys())
+    table = encoder.read(given)
+    if table.matrix is None:
+        table = table.copy()
+    _refuse_merged(encoder, table, [name for name, form in constraints.keys() if form == "number"])  # noqa: SIM118
+    return Rows(encoder, table, encoder.points(table, notify=False), constraints.rules(encoder))
+
+
+def _refuse_merged(encoder: TableEncoder, table: Table, keys: list[Any]) -> None:
+    """Refuse whole numbers so large and so close that float64 would blur their differences."""
+    matrix = table.matrix
+    if matrix is not None and (matrix.dtype not in _LONG or abs(matrix[0]).max() < LARGEST_EXACT):
+        return
+    for at in range(table.shape[1]):
+        values = table.column(at).values
+        if values.dtype not in _LONG or abs(float(values[0])) < LARGEST_EXACT:
+            continue
+        field, spread = encoder.field(table.names[at]), int(values.max()) - int(values.min())
+        compared = field.used or any(encoder.field(key).name == field.name for key in keys)
+        step = abs(np.spacing(float(values[0])))
+        if field.kind == "number" and compared and 0 < spread < _FEWEST_STEPS * step:
+            raise ValueError(
+                f"Column {field.name!r} holds whole numbers such as {values[0]}, which a float64 "
+                "cannot tell apart. Subtract a constant from them or, if they are labels, pass "
+                f"columns={{{field.name!r}: 'identifier'}}."
+            )
+
+
+class TrainingSet:
+    """Training rows with their encoding, distance, constraints and index.
+
+    Attributes
+    ----------
+    encoder : TableEncoder
+    table : Table
+        The rows as the user gave them, without ignored columns.
+    points : Points
+        The same rows, as the distance sees them.
+    distance : Distance
+    rules : tuple of Rule
+    index : Index
+    expanded : bool
+        Whether the distance takes one plain block of numbers, with categories one-hot.
+    """
+
+    sharded = False
+
+    def __init__(
+        self,
+        encoder: TableEncoder,
+        table: Table,
+        points: Points,
+        distance: Distance,
+        rules: tuple[Rule, ...] = (),
+        algorithm: str = "auto",
+        expanded: bool = False,
+    ) -> None:
+        self.encoder, self.table, self.points = encoder, table, points
+        self.distance, self.rules = distance, rules
+        self.algorithm, self.expanded = algorithm, expanded
+        self.index = Index(points, distance, rules, algorithm)
+        self.n_rows = points.n_rows
+        self.metadata: dict[str, Any] = {}
+        self.usual_reach: float | None = None  # found when an explanation first needs it
+        self.usual_miss: tuple[Any, Floats, Floats] | None = None  # likewise, by k and kernel
+
+    @classmethod
+    def fit(cls, model: Any, X: Any, metric: Any = None) -> Self:
+        """Learn the table ``X`` as an estimator's parameters say; ``metric`` overrules its own."""
+        metric = model.metric if metric is None else metric
+        scale = model.scale if is_minkowski(metric) else unscaled(model.scale)
+        encoder, table, points, rules = read_rows(
+            X,
+            scale=scale,
+            columns=model.columns,
+            constraints=Constraints.of(model),
+            n_jobs=model.n_jobs,
+        )
+        expanded = not takes_columns(metric)
+        if expanded:
+            points = _expand(encoder, points)
+        scales = None if expanded else encoder.scales_
+        distance = fit_distance(
+            metric, points, scales, model.p, model.metric_params, complete=table.finite
+        )
+        return cls(encoder, table, points, distance, rules, model.algorithm, expanded)
+
+    def encode(self, X: Any, notify: bool = True) -> Points:
+        """Return rows as queries. With ``notify``, unseen levels are reported."""
+        points = self.encoder.points(X, notify, "nearkin")
+        return _expand(self.encoder, points) if self.expanded else points
+
+    def each(self, queries: Points, visit: Visit, **options: Any) -> None:
+        """Call ``visit(positions, neighbours)`` on blocks of queries; the options are `Index.each`'s.
+
+        Every neighbourhood that an estimator sees comes through here.
+        """
+        if queries.keys.shape[1] > self.points.keys.shape[1]:  # they carry their entities' keys
+            EntitySearch(self.index.each, self._entities).each(queries, visit, **options)
+        else:
+            self.index.each(queries, visit, **options)
+
+    def learn(self, aggregator: Aggregator) -> None:
+        """Take from the targets what the distance needs: nothing, unless it adapts to them."""
+
+    @property
+    def metric(self) -> str:
+        """The name of the distance that orders the neighbours."""
+        return self.distance.name
+
+    @property
+    def choice(self) -> str:
+        """What searches these rows, and why."""
+        return self.index.choice
+
+    def take(self, rows: Ints) -> Table:
+        """Return training rows as the user gave them."""
+        return self.table.take(rows)
+
+    def aggregator_for(self, aggregator: Aggregator, rows: Ints) -> tuple[Aggregator, Ints]:
+        """Return a voter that holds some training rows' targets, and their numbers in it."""
+        return aggregator, rows
+
+    @property
+    def sources(self) -> list[str]:
+        """The user's column behind each column of the distance."""
+        names = self.encoder.names_
+        return [names[at] for at in self.encoder.expanded_from_] if self.expanded else names
+
+    @property
+    def columns(self) -> list[str]:
+        """The user's columns that the distance is made of."""
+        return list(dict.fromkeys(self.sources))
+
+    def shares(self, queries: Points, query_rows: Ints, rows: Ints) -> Floats | None:
+        """Return (pairs, `columns`), the share of each pair's distance; None if it has no parts."""
+        shares: Floats | None = self.distance.shares(queries, self.points, query_rows, rows)
+        position = {name: at for at, name in enumerate(self.columns)}
+        homes = [position[name] for name in self.sources]
+        if shares is None or len(position) == len(homes):
+            return shares
+        gather = sparse.csr_array((np.ones(len(homes)), homes, np.arange(len(homes) + 1)))
+        return np.asarray(shares @ gather)
+
+    def notes(self, cases: Table) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Return which cells are gaps and which unseen levels, by the encoder's ``names_``."""
+        if self.points.is_sparse and cases.is_sparse:  # it can hold neither, and may be very wide
+            return np.zeros((len(cases), 0), bool), np.zeros((len(cases), 0), bool)
+        return self.encoder.notes(self.encoder.points(cases, notify=False))
+
+    def gap_allowance(self, gaps: NDArray[np.bool_]) -> Floats:
+        """Return what scales each query's distances up from the columns that it has to all."""
+        if self.distance.name in _NOT_SUMS or not gaps.any():
+            return np.ones(len(gaps))
+        known = np.maximum((~gaps).sum(1), 1)
+        return np.asarray((gaps.shape[1] / known) ** (1 / self.distance.power))
+
+    @cached_property
+    def _fingerprints(self) -> Fingerprints:
+        return Fingerprints(self.encoder, self.table)
+
+    def own_rows(self, X: Any) -> Ints:
+        """Return, for each row of ``X``, the training row that it is, or -1."""
+        return self._fingerprints.find(self.encoder.read(X))
+
+    @cached_property
+    def _counters(self) -> CounterMatcher:
+        return CounterMatcher(self.encoder, self.table)
+
+    def recounted(self, X: Any) -> Ints:
+        """Return the training row that has each row's counter and most of its values, or -1."""
+        return self._counters.find(self.encoder.read(X))
+
+    @cached_property
+    def _entities(self) -> EntityIndex:
+        return EntityIndex(self.table, self.encoder.entities_)
+
+    def entity_rows(self, keys: Floats) -> Ints:
+        """Return how many training rows have each of (queries, entities) keys."""
+        if np.isnan(keys).all():
+            return np.zeros(keys.shape, np.int64)
+        return self._entities.find(keys)[1]
+
+    def identified_points(self) -> Points:
+        """Return the training rows as queries that carry the keys of their entities."""
+        return with_entities(self.points, self.encoder.entity_keys(self.table))
+
+    def labelled(self, name: str, labels: set[str]) -> dict[int, str]:
+        """Return the training rows that have one of these identifiers, and which."""
+        return labelled(self.table, name, labels)
+
+    def extended(self, X: Any) -> Self:
+        """Return a casebase with the rows of ``X`` after these, on the same scales."""
+        if self.distance.name == "precomputed":
+            raise ValueError(
+                "Rows cannot be added to precomputed distances. Fit on the new matrix."
+            )
+        # A plain block cannot grow wider: there, a new level sets none of the one-hot columns.
+        encoder = self.encoder if self.expanded else self.encoder.with_levels(X)
+        table = Table.stack([self.table, encoder.read(X)])
+        points = encoder.points(table, notify=False)
+        if self.expanded:
+            points = _expand(encoder, points)
+        distance = self.distance.extended(points, None if self.expanded else encoder.scales_)
+        settings = self.rules, self.algorithm, self.expanded
+        grown = type(self)(encoder, table, points, distance, *settings)
+        grown.metadata = self.metadata
+        return grown
+
+    def state(self) -> dict[str, Any]:
+        """Return everything, the built index included, as plain values and arrays."""
+        return {
+            "encoder": self.encoder.state(),
+            "table": self.table.state(),
+            "points": [_block_state(block) for block in self.points],
+            "distance": self.distance.state(),
+            "rules": [list(rule) for rule in self.rules],
+            "algorithm": self.algorithm,
+            "expanded": self.expanded,
+            "index": self.index.state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Return the casebase that `state` described, without building its index again."""
+        base = cls.__new__(cls)
+        TrainingSet.__init__(
+            base,
+            TableEncoder.from_state(state["encoder"]),
+            Table.from_state(state["table"]),
+            Points(*map(_block, state["points"])),
+            Distance.from_state(state["distance"]),
+            tuple(Rule(*rule) for rule in state["rules"]),
+            state["algorithm"],
+            state["expanded"],
+        )
+        base.index = Index.from_state(state["index"], base.points, base.distance)
+        return base
+
+
+def _expand(encoder: TableEncoder, points: Points) -> Points:
+    return Points.of(encoder.expand(points), keys=points.keys)
+
+
+def _block_state(block: Any) -> Any:
+    if isinstance(block, np.ndarray):
+        return block
+    return {"parts": [block.data, block.indices, block.indptr], "shape": block.shape}
+
+
+def _block(state: Any) -> Any:
+    if isinstance(state, np.ndarray):
+        return state
+    return sparse.csr_array(tuple(state["parts"]), tuple(state["shape"]))

@@ -1,0 +1,1 @@
+"""Distances between images that forgive small deformations."""

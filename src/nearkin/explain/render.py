@@ -1,0 +1,252 @@
+"""An explanation for people: per query a headline, the lines that add up to it, and the grid.
+
+The terminal and the notebook show the same `Page`, made from the query's plain record.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from html import escape
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nearkin._utils.text_tables import Grid, show
+from nearkin.explain.export import Record
+
+if TYPE_CHECKING:
+    from nearkin.explain.explanation import Explanation
+
+_MOST_OUTPUTS = 6
+
+
+class Page(NamedTuple):
+    """One query: ``lines`` has a row per comparable, ``grid`` a column per comparable."""
+
+    headline: str
+    notes: list[str]
+    lines: Grid | None
+    grid: Grid | None
+    legend: str
+
+
+def pages(told: "Explanation", columns: int | None = 12) -> list[Page]:
+    """Return a page for each query, its grid cut to the ``columns`` that matter most."""
+    identifiers = told.model.encoder_.identifiers_
+    title = identifiers[0] if identifiers else ""
+    return [page_of(record, title, told.outputs, columns, identifiers) for record in told.to_dict()]
+
+
+def as_text(told: "Explanation", queries: int | None, columns: int | None, width: int) -> str:
+    """Lay the first ``queries`` out for a terminal."""
+    parts = []
+    for page in pages(told[:queries], columns):
+        said = [
+            fill(show(line), width, subsequent_indent="  ") for line in (page.headline, *page.notes)
+        ]
+        parts.append("\n".join(said))
+        if page.lines and page.grid:
+            parts += [page.lines.text(width), page.grid.text(width, kept=2), page.legend]
+    return "\n\n".join(filter(None, [*parts, _more(told, queries)]))
+
+
+def as_html(told: "Explanation", queries: int | None, columns: int | None) -> str:
+    """Lay the first ``queries`` out for a notebook."""
+    parts = []
+    for page in pages(told[:queries], columns):
+        parts.append(f"<p><strong>{escape(show(page.headline))}</strong></p>")
+        parts += [f"<p>{escape(show(note))}</p>" for note in page.notes]
+        if page.lines and page.grid:
+            parts += [page.lines.html(), page.grid.html(), f"<p>{escape(page.legend)}</p>"]
+    body = "".join([*parts, _more(told, queries)])
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{body}</div>'
+
+
+def _more(told: "Explanation", shown: int | None) -> str:
+    if shown is None or len(told) <= shown:
+        return "" if len(told) else "No queries."
+    return f"And {len(told) - shown:,} more: pick one with [i], or use to_frame()."
+
+
+def page_of(
+    record: Record,
+    title: str,
+    outputs: list[str],
+    columns: int | None,
+    identifiers: Sequence[str] = (),
+) -> Page:
+    """Return one query's page. ``title`` labels its comparables.
+
+    The case itself is named by that column too or, if it lacks it, by another of ``identifiers``.
+    """
+    names = [title, *identifiers]
+    notes = [f"* {note}" for note in record["notes"]]
+    if not record["neighbours"]:
+        return Page(_headline(record, names), notes, None, None, "")
+    line = record["neighbours"][0]
+    legend = "In brackets: the column's share of the distance." if "shares" in line else ""
+    if signed := record.get("signed_class"):
+        notes.insert(0, _vote_in_steps(record, signed))
+        legend += f"\nSigned: what the difference adds to the probability of {show(signed)}."
+    elif line.get("adjustments"):
+        legend += " Signed: the adjustment for the difference."
+    # Of many classes, show those with the most votes.
+    if "probabilities" in record:
+        votes = record["probabilities"]
+        outputs = sorted(
+            votes, key=lambda name: (name != str(record["prediction"]), -(votes[name] or 0))
+        )
+        outputs = [name for name in outputs if votes[name]][:_MOST_OUTPUTS]
+    lines, grid = (
+        _lines(record, title, outputs),
+        _grid(record, title, [signed] if signed else outputs, columns),
+    )
+    return Page(_headline(record, names), notes, lines, grid, legend)
+
+
+def _vote_in_steps(record: Record, name: str) -> str:
+    """Say how a class's share of the neighbours' vote became its probability."""
+    raw, final = record["unadjusted_votes"][name], record["probabilities"][name]
+    base, counts = record["base_rate"], record["class_counts"]
+    adjusted = final
+    if base and base["weight"] < 1:
+        adjusted = (final - base["contribution"][name]) / (1 - base["weight"])
+    text = (
+        f"{name} is the class of {counts[name]:,} of the {sum(counts.values()):,} neighbours, with "
+        f"{_percent(raw)} of their weighted vote. Adjusting for how they differ from this case "
+        f"adds {100 * (adjusted - raw):+.1f} points"
+    )
+    if abs(final - adjusted) >= 0.0005:
+        text += f", and smoothing towards the base rate {100 * (final - adjusted):+.1f}"
+    return f"{text}, which gives a probability of {_percent(final)}."
+
+
+def _headline(record: Record, identifiers: Sequence[str]) -> str:
+    values = record["values"]
+    names = (f" ({name} {values[name]})" for name in identifiers if values.get(name) is not None)
+    text = f"Case {record['query']}{next(names, '')}"
+    if "prediction" not in record:
+        return text
+    answer = record["prediction"]
+    if answer is None or not record["neighbours"]:
+        return f"{text}: no prediction"
+    if isinstance(answer, dict):
+        return f"{text}: " + ", ".join(f"{key} {show(value)}" for key, value in answer.items())
+    if "probabilities" in record:
+        share = _percent(record["probabilities"].get(str(answer)))
+        adjusted = "unadjusted_votes" in record
+        text += f": {answer}, with {f'probability {share}' if adjusted else f'{share} of the vote'}"
+    else:
+        text += f": {show(answer)}"
+    level = f"{100 * record.get('coverage', 0):g}%"
+    if record.get("interval") == [None, None]:
+        text += f"; no {level} interval can be given"
+    elif "interval" in record:
+        low, high = ("no limit" if end is None else show(end) for end in record["interval"])
+        text += f"; {level} interval {low} to {high}"
+    if "class_set" in record:
+        text += f"; {level} set: {', '.join(map(str, record['class_set']))}"
+    return text
+
+
+def _lines(record: Record, title: str, outputs: list[str]) -> Grid:
+    """Return the sum: a row per comparable, then the rest, the base rate and the total."""
+    votes = "probabilities" in record
+
+    def cells(label: str, line: Record) -> dict[str, Any]:
+        row = {"": label, "distance": line.get("distance"), "weight": _percent(line["weight"])}
+        if votes:
+            target = line.get("target")
+            row["class"] = None if isinstance(target, dict | None) else str(target)
+            return row | {
+                f"to {name}": _percent(line["contribution"][name] or None) for name in outputs
+            }
+        for output in outputs:
+            suffix = f" {output}" if len(outputs) > 1 else ""
+            for heading, field in _FIELDS.items():
+                if field in line:
+                    value = _of(line[field], output)
+                    percent = field.endswith("percent") and value is not None
+                    row[heading + suffix] = f"{value:.1f}%" if percent else value
+        return row
+
+    rows = [cells(_label(line), line) for line in record["neighbours"]]
+    if rest := record["rest"]:
+        rows.append(cells(f"{rest['rows']:,} more", rest))
+    if record["base_rate"]:
+        rows.append(cells("base rate", record["base_rate"]))
+    if "prediction" in record:
+        total = record["probabilities" if votes else "prediction"]
+        rows.append(cells("total", {"weight": 1.0, "contribution": total}))
+    header = list(rows[0])
+    return Grid([title, *header[1:]], [[row.get(name) for name in header] for row in rows])
+
+
+_FIELDS = {
+    "target": "target",
+    "net": "net_adjustment_percent",
+    "gross": "gross_adjustment_percent",
+    "adjusted": "adjusted_target",
+    "adds": "contribution",
+}
+
+
+def _grid(record: Record, title: str, outputs: list[str], most: int | None) -> Grid:
+    """Return the appraiser's grid: a row per column, the case beside its comparables."""
+    lines, output = record["neighbours"], outputs[0] if outputs else ""
+    shares = [line.get("shares", {}) for line in lines]
+    changes = [
+        {name: _of(change, output) or 0.0 for name, change in line.get("adjustments", {}).items()}
+        for line in lines
+    ]
+    matters: Counter[str] = Counter()
+    for parts in (*shares, *changes):
+        whole = sum(abs(part or 0) for part in parts.values()) or 1
+        matters.update({name: abs(part or 0) / whole for name, part in parts.items()})
+    names = [name for name in {**lines[0]["values"], **matters} if name != title]
+    names.sort(key=lambda name: -matters[name])
+
+    def cell(at: int, text: str, group: list[str]) -> str:
+        share = sum(shares[at].get(name) or 0 for name in group)
+        change = sum(changes[at].get(name, 0.0) for name in group)
+        signed = (
+            f"{100 * change:+.1f}%"
+            if "probabilities" in record
+            else f"{'+' * (change > 0)}{show(change)}"
+        )
+        parts = [text, f"({share:.0%})" if share >= 0.005 else "", signed if change else ""]
+        return " ".join(filter(None, parts))
+
+    rows = [
+        [
+            name,
+            _value(record, name),
+            *(cell(at, _value(line, name), [name]) for at, line in enumerate(lines)),
+        ]
+        for name in names[:most]
+    ]
+    if others := names[len(rows) :]:
+        rows.append(
+            [f"{len(others)} more", "", *(cell(at, "", others) for at in range(len(lines)))]
+        )
+    header = [title, "this case", *map(_label, lines)]
+    return Grid(header, rows, left=range(len(header)))
+
+
+def _value(holder: Record, name: str) -> str:
+    """Spell an original value: in full, and with no separators, as it may be a year."""
+    if name not in holder["values"]:
+        return ""
+    value = holder["values"][name]
+    text = "?" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= 24 else f"{text[:22]}.."
+
+
+def _label(line: Record) -> str:
+    return f"row {line['row']}" if line["identifier"] is None else str(line["identifier"])
+
+
+def _of(value: Any, output: str) -> Any:
+    return value[output] if isinstance(value, dict) else value
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"

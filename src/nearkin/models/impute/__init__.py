@@ -1,0 +1,1 @@
+"""Fill missing values from the most similar rows."""

@@ -1,0 +1,29 @@
+"""What the parts of this folder share: measures of a neighbourhood."""
+
+import numpy as np
+
+from nearkin._utils.typing import Floats
+from nearkin.core.aggregation import MeanAggregator
+from nearkin.core.training_set import TrainingSet
+from nearkin.distances.points import Points
+
+
+def with_powers(aggregator: MeanAggregator) -> MeanAggregator:
+    """Return a voter whose answers `moments` can read."""
+    targets = aggregator.targets
+    centred = targets - np.median(targets, axis=0)  # or a large offset would drown the spread
+    return aggregator.using(targets=np.hstack([targets, centred, centred**2]))
+
+
+def moments(answers: Floats) -> tuple[Floats, Floats]:
+    """Return the neighbours' mean and standard deviation, with outputs in the last axis."""
+    means, centred, squares = np.split(answers, 3, axis=-1)
+    variances = squares - centred**2
+    return means, np.sqrt(np.where(variances < 1e-14 * squares, 0, variances))
+
+
+def gap_allowance(base: TrainingSet, queries: Points) -> Floats:
+    """Return what scales each query's distances up from the columns that it has to all of them."""
+    if base.expanded or queries.is_sparse:  # neither can hold a gap
+        return np.ones(queries.n_rows)
+    return base.gap_allowance(base.encoder.notes(queries)[0])

@@ -1,0 +1,1 @@
+"""Save estimators to model files, and open them again."""

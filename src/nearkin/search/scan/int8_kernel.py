@@ -1,0 +1,298 @@
+"""The 8-bit inner loop: six queries against a panel of 64 rows, scored in registers.
+
+A panel holds its rows' bytes four coordinates at a time, as ``[depth][64]`` words, so that one
+instruction adds four products to each row's lane. A byte is its code plus 128; 0 is a coordinate
+that adds nothing. A higher score is nearer:
+
+* `PRODUCT`: the dot product, less half the row's squared length (Euclidean, at one instruction).
+* `SHRUNK`: the same for queries divided by a power of two, because they lie far off the grid.
+* the four norms: minus the norm of the difference. These also honour the bytes that are 0.
+
+One emitter serves every CPU. A `Form` names the instruction and the tile that fits the registers.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import reduce
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+
+from nearkin._utils.jit import intrinsic, jit
+from nearkin._utils.simd import I32, I64, LANES, WIDTH, address, call, repeated
+from nearkin.distances.terms import ABSOLUTE, LARGEST, SQUARES, UNEQUAL
+
+QUERIES, ROWS = 6, 64
+PRODUCT, SHRUNK = -1, -2
+
+Dot = Callable[[Any, Any, Any, Any], Any]
+
+
+def _view(builder: Any, words: Any, bits: int) -> Any:
+    size = words.type.count * words.type.element.width
+    return builder.bitcast(words, ir.VectorType(ir.IntType(bits), size // bits))
+
+
+def _fill(like: Any, value: int) -> Any:
+    return like.type([value] * like.type.count)
+
+
+def _halves(builder: Any, values: Any, signed: bool) -> tuple[Any, Any]:
+    """Split each lane into its low and its high half, each as wide as the lane."""
+    shift = _fill(values, values.type.element.width // 2)
+    down = builder.ashr if signed else builder.lshr
+    return down(builder.shl(values, shift), shift), down(values, shift)
+
+
+def _vnni(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    # LLVM upgrades this spelling, on words, to whatever its version expects.
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
+    return call(builder, name, sums.type, sums, unsigned, signed)
+
+
+def _avx2(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    rows = _halves(builder, _view(builder, unsigned, 16), signed=False)
+    for pair in zip(rows, _halves(builder, _view(builder, signed, 16), signed=True), strict=True):
+        sums = builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, *pair))
+    return sums
+
+
+def _avx2_saturating(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """Add at most the products, which is all that a lower bound needs."""
+    operands = _view(builder, unsigned, 8), _view(builder, signed, 8)
+    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", _view(builder, sums, 16).type, *operands)
+    added = call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, _fill(pairs, 1))
+    return builder.add(sums, added)
+
+
+def _arm(signed: bool) -> Dot:
+    name = f"llvm.aarch64.neon.{'s' if signed else 'u'}dot.v4i32.v16i8"
+    return lambda b, sums, x, y: call(b, name, sums.type, sums, _view(b, x, 8), _view(b, y, 8))
+
+
+def _generic(signed: bool) -> Dot:
+    def dot(builder: Any, sums: Any, left: Any, right: Any) -> Any:
+        sides = (_halves(builder, _view(builder, side, 16), signed) for side in (left, right))
+        for pair in zip(*sides, strict=True):
+            for products in _halves(builder, _view(builder, builder.mul(*pair), 32), signed=True):
+                sums = builder.add(sums, products)
+        return sums
+
+    return dot
+
+
+class Form(NamedTuple):
+    """How one family of CPUs scores a tile. A shape is (queries, vectors of rows)."""
+
+    features: tuple[str, ...]
+    lanes: int
+    product: Dot  # the rows' bytes times the query's signed bytes
+    row_offset: int  # what `product` sees added to a row's codes: 128, or 0 if it takes them signed
+    product_shape: tuple[int, int]
+    small: Dot  # bytes times bytes up to 127
+    norm_shape: tuple[int, int]
+
+
+FORMS = {
+    "avx512-vnni": Form(("+avx512vnni", "+avx512bw"), 16, _vnni, 128, (6, 4), _vnni, (6, 2)),
+    "avx-vnni": Form(("+avxvnni",), 8, _vnni, 128, (6, 2), _vnni, (3, 2)),
+    "avx2": Form(("+avx2",), 8, _avx2, 128, (3, 2), _avx2_saturating, (3, 2)),
+    "arm": Form(("+dotprod",), 4, _arm(True), 0, (6, 4), _arm(False), (6, 2)),
+    "generic": Form((), 4, _generic(True), 0, (3, 2), _generic(False), (3, 1)),
+}
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FORM_NAME = next(name for name, f in FORMS.items() if set(f.features) <= set(_FEATURES.split(",")))
+ROW_OFFSET = FORMS[FORM_NAME].row_offset
+
+
+def _on_bytes(builder: Any, name: str, left: Any, right: Any) -> Any:
+    left, right = _view(builder, left, 8), _view(builder, right, 8)
+    result = call(builder, f"llvm.{name}.v{left.type.count}i8", left.type, left, right)
+    return _view(builder, result, 32)
+
+
+def _row_operands(builder: Any, form: Form, mode: int, words: Any) -> tuple[Any, ...]:
+    if mode < 0:
+        return (words if form.row_offset else builder.xor(words, _fill(words, -0x7F7F7F80)),)
+    low = _view(builder, words, 8)  # as an interval, which a 0 widens to every code
+    high = builder.select(builder.icmp_unsigned("==", low, _fill(low, 0)), _fill(low, -1), low)
+    return words, high
+
+
+def _step(builder: Any, form: Form, mode: int, sums: Any, row: Any, query: Any) -> Any:
+    """Add four coordinates of a vector of rows."""
+    if mode < 0:
+        return form.product(builder, sums, row[0], query[0])
+    above = _on_bytes(builder, "usub.sat", row[0], query[1])
+    apart = builder.or_(above, _on_bytes(builder, "usub.sat", query[0], row[1]))
+    ones = _fill(sums, 0x01010101)
+    if mode == LARGEST:
+        return _on_bytes(builder, "umax", sums, apart)
+    if mode == SQUARES:
+        capped = _on_bytes(builder, "umin", apart, _fill(sums, 0x7F7F7F7F))
+        return form.small(builder, sums, apart, capped)
+    counted = _on_bytes(builder, "umin", apart, ones) if mode == UNEQUAL else apart
+    return form.small(builder, sums, counted, ones)
+
+
+def _score(builder: Any, mode: int, sums: Any) -> Any:
+    if mode == LARGEST:
+        for shift in (16, 8):
+            sums = _on_bytes(builder, "umax", sums, builder.lshr(sums, _fill(sums, shift)))
+        sums = builder.and_(sums, _fill(sums, 255))
+    return sums if mode < 0 else builder.sub(_fill(sums, 0), sums)
+
+
+def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -> None:
+    """Emit the loop of `sweep`, given pointers to its int32 arrays and its sizes."""
+    codes, bias, words, shifts, floors, hits, hit_panels, scores = pointers
+    panels, depth, word_stride, hit_stride = sizes
+    queries, vectors = form.product_shape if mode < 0 else form.norm_shape
+    vector, strip = ir.VectorType(I32, form.lanes), vectors * form.lanes
+    whole = strip == ROWS and queries == QUERIES  # only then is a miss final for the panel
+
+    def at(pointer: Any, index: Any, stride: Any, offset: Any = 0) -> Any:
+        index, stride, offset = (
+            I64(n) if isinstance(n, int) else n for n in (index, stride, offset)
+        )
+        return builder.gep(pointer, [builder.add(builder.mul(index, stride), offset)])
+
+    def wide(pointer: Any, v: int) -> Any:
+        return builder.bitcast(at(pointer, v, form.lanes), vector.as_pointer())
+
+    def copies(pointer: Any) -> Any:
+        return repeated(builder, builder.load(pointer), form.lanes)
+
+    def tile(panel: Any, lane: Any, group: range) -> None:
+        sums = {}
+        for i in group:
+            for v in span:
+                first = _fill(vector(None), 0)
+                if mode < 0:
+                    first = builder.load(wide(at(bias, panel, ROWS, lane), v), align=4)
+                if mode == SHRUNK:
+                    first = builder.ashr(first, copies(at(shifts, i, 1)))
+                sums[i, v] = cgutils.alloca_once_value(builder, first)
+        start = at(codes, panel, builder.mul(depth, I64(ROWS)), lane)
+        with cgutils.for_range(builder, depth) as step:
+            loaded = [builder.load(wide(at(start, step.index, ROWS), v), align=4) for v in span]
+            rows = [_row_operands(builder, form, mode, row) for row in loaded]
+            for i in group:
+                query = [copies(at(words, 2 * i + j, word_stride, step.index)) for j in (0, 1)]
+                for v in span:
+                    added = _step(builder, form, mode, builder.load(sums[i, v]), rows[v], query)
+                    builder.store(added, sums[i, v])
+        scored = {key: _score(builder, mode, builder.load(held)) for key, held in sums.items()}
+        passed = {}
+        for i in group:
+            best = reduce(larger, (scored[i, v] for v in span))
+            passed[i] = builder.icmp_signed(">=", best, copies(at(floors, i, 1)))
+        any_hit = any_of(reduce(builder.or_, passed.values()))
+        with builder.if_then(any_hit) if whole else nullcontext():
+            for i in group:  # every query's scores are stored, and kept by moving on
+                slot = builder.add(builder.mul(I64(i), hit_stride), builder.load(counts[i]))
+                for v in span:
+                    builder.store(scored[i, v], wide(at(scores, slot, ROWS, lane), v), align=4)
+                hit = builder.zext(any_of(passed[i]), I64)
+                builder.store(builder.or_(builder.load(found[i]), hit), found[i])
+            if whole:
+                move_on(panel)
+
+    def any_of(flags: Any) -> Any:
+        bits = builder.bitcast(flags, ir.IntType(form.lanes))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    def larger(left: Any, right: Any) -> Any:
+        return call(builder, f"llvm.smax.v{form.lanes}i32", vector, left, right)
+
+    def move_on(panel: Any) -> None:
+        for i in range(QUERIES):
+            count = builder.load(counts[i])
+            builder.store(builder.trunc(panel, I32), at(hit_panels, i, hit_stride, count))
+            builder.store(builder.add(count, builder.load(found[i])), counts[i])
+
+    span = range(vectors)
+    counts = [cgutils.alloca_once_value(builder, I64(0)) for _ in range(QUERIES)]
+    with cgutils.for_range(builder, panels) as panel:
+        found = [cgutils.alloca_once_value(builder, I64(0)) for _ in range(QUERIES)]
+        with cgutils.for_range(builder, I64(ROWS // strip)) as part:
+            for i in range(0, QUERIES, queries):
+                tile(panel.index, builder.mul(part.index, I64(strip)), range(i, i + queries))
+        if not whole:
+            move_on(panel.index)
+    for i in range(QUERIES):
+        builder.store(builder.trunc(builder.load(counts[i]), I32), at(hits, i, 1))
+
+
+def _sweep_in_mode(_: Any, mode: Any, arrays: Any, sizes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pairs = zip(arrays, cgutils.unpack_tuple(builder, arguments[1]), strict=True)
+        pointers = [address(context, builder, *pair, I64(0), I32) for pair in pairs]
+        numbers = cgutils.unpack_tuple(builder, arguments[2])
+        emit_sweep(builder, FORMS[FORM_NAME], mode.literal_value, pointers, numbers)
+
+    return types.void(mode, arrays, sizes), emit
+
+
+_sweep = intrinsic(_sweep_in_mode, prefer_literal=True)
+
+
+@jit
+def sweep(mode: int, arrays: tuple[Any, ...], sizes: tuple[int, int, int, int]) -> None:
+    """Score a tile of queries against a run of panels, keeping those where a score reaches a floor.
+
+    Parameters
+    ----------
+    arrays : all int32
+        In: ``codes`` (panels, depth, 64), ``bias`` (panels, 64), ``words`` (6, 2, word stride) with
+        each query's signed codes (the products) or its lowest and highest bytes, ``shifts`` (6,)
+        with its power of two, and ``floors`` (6,).
+        Out: ``hits`` (6,), ``hit_panels`` (6, hit stride), ``scores`` (6, hit stride, 64).
+    sizes : panels, depth, word stride, hit stride
+    """
+    if mode == PRODUCT:
+        _sweep(PRODUCT, arrays, sizes)
+    elif mode == SHRUNK:
+        _sweep(SHRUNK, arrays, sizes)
+    elif mode == SQUARES:
+        _sweep(SQUARES, arrays, sizes)
+    elif mode == ABSOLUTE:
+        _sweep(ABSOLUTE, arrays, sizes)
+    elif mode == LARGEST:
+        _sweep(LARGEST, arrays, sizes)
+    else:
+        _sweep(UNEQUAL, arrays, sizes)
+
+
+@intrinsic
+def at_least(_: Any, scores: Any, start: Any, floor: Any) -> Any:
+    """Return a bit for each of the 64 scores from ``start`` that reaches ``floor``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = address(
+            context, builder, scores, arguments[0], arguments[1], ir.VectorType(I32, ROWS)
+        )
+        floors = repeated(builder, builder.trunc(arguments[2], I32), ROWS)
+        return builder.bitcast(
+            builder.icmp_signed(">=", builder.load(pointer, align=4), floors), I64
+        )
+
+    return types.int64(scores, types.int64, types.int64), emit
+
+
+@intrinsic
+def read_byte(_: Any, words: Any, start: Any, byte: Any) -> Any:
+    """Read one of the four bytes of each of eight words."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = address(
+            context, builder, words, arguments[0], arguments[1], ir.VectorType(I32, WIDTH)
+        )
+        shift = repeated(builder, builder.trunc(builder.mul(arguments[2], I64(8)), I32), WIDTH)
+        moved = builder.lshr(builder.load(pointer, align=4), shift)
+        return builder.sitofp(builder.and_(moved, _fill(moved, 255)), context.get_value_type(LANES))
+
+    return LANES(words, types.int64, types.int64), emit

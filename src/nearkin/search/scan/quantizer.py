@@ -1,0 +1,298 @@
+"""The rows of each leaf in 8 bits, on a grid of the leaf's own.
+
+A leaf's coordinates are clipped to a cube and rounded with one step. Clipping never lengthens a
+distance, so in any of the sketch's norms
+
+    distance >= step * (distance between codes - the query's rounding - the row's rounding).
+
+Because the grid is local, tight clusters get fine steps. The cube is sized from typical rows, so
+outliers do not coarsen it, and coordinates that barely vary within the leaf are left out.
+"""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin._utils import simd as lanes
+from nearkin._utils.jit import aligned, inlined, jit
+from nearkin._utils.parallel import run_tasks, shares
+from nearkin._utils.simd import WIDTH, padded, read, spread, where, write
+from nearkin._utils.typing import Floats, Ints
+from nearkin.distances.lower_bounds import Sketch, locate
+from nearkin.distances.points import Points
+from nearkin.distances.terms import SQUARES, UNEQUAL, Terms, combine_lanes, fold
+from nearkin.search.scan.int8_kernel import ROWS
+from nearkin.search.scan.tree import Tree, close_boxes, norm_term, spread_along
+
+_SAMPLE = 128  # rows from which a leaf's grid is chosen
+_MOST_COORDINATES = 32768  # more could overflow a 32-bit score
+_WORTH_NARROWING = 2**17  # bytes in a leaf; below this, leaving coordinates out saves nothing
+ROUNDING, STRAY, LENGTH = range(3)  # STRAY is the rounding plus what clipping took off
+Words = NDArray[np.int32]
+
+
+class Leaves(NamedTuple):
+    """Rows in panels of 64 slots, leaf after leaf."""
+
+    panels: Ints  # (leaves + 1,) each leaf's first
+    rows: Words  # (slots,) the row in each, or -1
+    live: Ints  # (panels,) a bit for each slot that holds a row which may be a neighbour
+    codes: Words  # a leaf's start at its first panel times 64 times the greatest depth
+    bias: Words  # (slots,) minus half the squared length of each row's codes
+    keys: Floats  # (panels, keys, 64)
+    depths: Ints  # (leaves,) words a row; below the greatest, `columns` lists the coordinates
+    columns: Words  # (leaves, 4 * greatest depth)
+    centres: Floats  # (leaves, coordinates) of the cube...
+    halves: Floats  # ...and half its side, or 0 where a coordinate is left out
+    steps: Floats  # (leaves,)
+    errors: Floats  # (leaves, 3) in steps, the most of any row's ROUNDING, STRAY and LENGTH
+
+    @classmethod
+    def pack(
+        cls,
+        tree: Tree,
+        terms: Terms,
+        sketch: Sketch,
+        points: Points,
+        rows: Words,
+        spare: float,
+        n_jobs: Any,
+    ) -> Self:
+        """Route ``rows`` to their leaves, encode them, and fill in the tree's boxes.
+
+        A leaf may leave out coordinates that together hold a ``spare`` share of its variance.
+        """
+        count, width, depth = len(tree.leaf_nodes), padded(sketch.width), -(-sketch.width // 4)
+        slots, starts = tree.gather(tree.route(terms, sketch, points, rows, False, n_jobs), ROWS)
+        panels = starts // ROWS
+        if len(rows) < points.n_rows:
+            slots = np.where(slots < 0, slots, rows[slots])
+        leaves = cls(
+            panels,
+            slots,
+            live_bits(slots >= 0),
+            aligned((len(slots) * depth,), np.int32),
+            aligned((len(slots) * (sketch.norm == SQUARES),), np.int32),
+            aligned((int(panels[-1]), points.keys.shape[1], ROWS)),
+            np.empty(count, np.int64),
+            np.zeros((count, 4 * depth), np.int32),
+            aligned((count, width)),
+            aligned((count, width)),
+            np.empty(count),
+            np.empty((count, 3)),
+        )
+
+        def work(span: slice) -> None:
+            floats = aligned((_SAMPLE, width)), np.empty((2, width))
+            scratch = *floats, np.arange(_SAMPLE, dtype=np.int32), np.empty(_SAMPLE, np.int32)
+            encoded = np.empty((2, width), np.uint8)
+            _pack(
+                leaves, tree, terms, sketch, points, span.start, span.stop, spare, *scratch, encoded
+            )
+
+        run_tasks(work, shares(count, len(slots) / count * (width + 16) * 1e-9, n_jobs), n_jobs)
+        close_boxes(tree)
+        return leaves
+
+
+def live_bits(live: NDArray[np.bool_]) -> Ints:
+    """Pack a flag a slot into a word a panel."""
+    return np.packbits(live, bitorder="little").view(np.int64)
+
+
+@inlined
+def encode(
+    norm: int,
+    leaves: Leaves,
+    leaf: int,
+    at: Floats,
+    shrink: float,
+    offset: float,
+    spare: Any,
+    out: Any,
+) -> tuple[float, float, float, float]:
+    """Write a point's codes on a leaf's grid as bytes, adding ``offset``; NaN as 0.
+
+    The point is first drawn towards the centre by the factor ``shrink``. Returns, in steps: the
+    norm of the rounding, the squared length clipped off, and the codes' sum and sum of squares.
+    """
+    centre, half = leaves.centres[leaf], leaves.halves[leaf]
+    inverse = shrink / leaves.steps[leaf]
+    picked = 4 * leaves.depths[leaf] < leaves.columns.shape[1]
+    target = spare if picked else out
+    errors = cut_off = sums = squares = spread(0.0)
+    for j in range(0, len(at), WIDTH):
+        whole = where(read(half, j) > 0.0, (read(at, j) - read(centre, j)) * inverse, 0.0)
+        known = whole == whole
+        whole = where(known, whole, 0.0)
+        exact = lanes.clipped(whole, -127.0, 127.0)
+        code = lanes.rounded(exact)
+        errors = combine_lanes(norm, errors, norm_term(norm, exact - code))
+        cut_off = lanes.fused(whole - exact, whole - exact, cut_off)
+        sums, squares = sums + code, lanes.fused(code, code, squares)
+        write(target, j, where(known, code + offset, 0.0))
+    if picked:
+        columns = leaves.columns[leaf]
+        for j in range(4 * leaves.depths[leaf]):
+            out[j] = spare[np.uint32(columns[j])]
+    error = math.sqrt(fold(norm, errors)) if norm == SQUARES else fold(norm, errors)
+    return error, lanes.total(cut_off), lanes.total(sums), lanes.total(squares)
+
+
+@inlined
+def _typical_difference(sample: Floats) -> float:
+    """Return the geometric mean of two rows' largest difference, which sees rare ones too."""
+    logs, pairs = 0.0, 0
+    for i in range(1, min(len(sample), 32)):
+        apart = spread(0.0)
+        for j in range(0, sample.shape[1], WIDTH):
+            apart = lanes.larger(abs(read(sample[i], j) - read(sample[i - 1], j)), apart)
+        if lanes.largest(apart) > 0:
+            logs, pairs = logs + math.log(lanes.largest(apart)), pairs + 1
+    return math.exp(logs / pairs) if pairs else np.inf
+
+
+@inlined
+def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> float:
+    """Write each coordinate's extremes and mean, and return a side that fits typical rows."""
+    widest = deviation = spread(0.0)
+    typical = _typical_difference(sample)
+    for j in range(0, len(means), WIDTH):
+        low, high, count, sums = spread(np.inf), spread(-np.inf), spread(0.0), spread(0.0)
+        for i in range(len(sample)):
+            values = read(sample[i], j)
+            low, high = lanes.smaller(values, low), lanes.larger(values, high)
+            count = count + where(values == values, 1.0, 0.0)
+            sums = sums + where(values == values, values, 0.0)
+        mean, sums = sums / count, spread(0.0)
+        for i in range(len(sample)):  # from row to row and capped, or one outlier would decide it
+            apart = abs(read(sample[i], j) - read(sample[(i + len(sample) // 2) % len(sample)], j))
+            sums = sums + lanes.smaller(lanes.larger(apart, 0.0), 3 * typical)
+        widest, deviation = lanes.larger(high - low, widest), lanes.larger(sums / count, deviation)
+        write(lows, j, low)
+        write(highs, j, high)
+        write(means, j, mean)
+    side = max(6.5 * lanes.largest(deviation), 1.8 * typical)
+    side *= 1.5 if len(means) <= 16 else 1.0  # few coordinates round little, so clip less
+    return float(min(1.3 * lanes.largest(widest), side))
+
+
+@inlined
+def _least_kept(variances: Floats, spare: float) -> float:
+    """Return a variance such that the coordinates at or below it hold a ``spare`` share of all."""
+    budget = least = most = 0.0
+    for variance in variances:
+        budget, most = budget + spare * variance, max(most, variance)
+    for _ in range(16):
+        trial, lost = (least + most) / 2, 0.0
+        for variance in variances:
+            lost += variance if variance <= trial else 0.0
+        least, most = (trial, most) if lost <= budget else (least, trial)
+    return least
+
+
+@inlined
+def _choose_grid(norm: int, leaves: Leaves, leaf: int, sample: Floats, notes: Floats) -> None:
+    centres, halves, lows, highs = leaves.centres[leaf], leaves.halves[leaf], notes[0], notes[1]
+    side = _cube_side(sample, lows, highs, centres)
+    step = leaves.steps[leaf] = 1.0 if norm == UNEQUAL or side < 1e-290 else side / 254
+    half = 127 * step
+    for j in range(0, len(centres), WIDTH):
+        low, high, mean = read(lows, j), read(highs, j), read(centres, j)
+        ends = low + half, high - half  # near the mean, covering all of the sample that it can
+        centre = lanes.clipped(
+            mean, lanes.smaller(ends[0], ends[1]), lanes.larger(ends[0], ends[1])
+        )
+        write(centres, j, spread(127.0) if norm == UNEQUAL else where(high >= low, centre, 0.0))
+        write(halves, j, where(high >= low, half, 0.0))
+
+
+@inlined
+def _choose_columns(
+    leaves: Leaves, leaf: int, sample: Floats, rows: Words, spare: float, variances: Floats
+) -> None:
+    """Leave out the coordinates that vary least in a sample, where that saves enough."""
+    columns, halves = leaves.columns[leaf], leaves.halves[leaf]
+    slots, count = (leaves.panels[leaf + 1] - leaves.panels[leaf]) * ROWS, len(columns)
+    leaves.depths[leaf] = count // 4
+    if slots * count < _WORTH_NARROWING:
+        return
+    for j in range(0, len(halves), WIDTH):
+        centre, half = read(leaves.centres[leaf], j), read(halves, j)
+        for row in rows:  # or one outlier would make all the other coordinates look idle
+            write(sample[row], j, lanes.clipped(read(sample[row], j), centre - half, centre + half))
+        write(variances, j, spread_along(sample, rows, j))
+    least, kept, listed = _least_kept(variances, spare), 0, 0
+    for j in range(count):
+        kept += variances[j] > least
+    if kept > 0.8 * count and count <= _MOST_COORDINATES:
+        return
+    kept = min(-(-kept // 4) * 4, _MOST_COORDINATES)
+    leaves.depths[leaf] = kept // 4
+    for j in range(count):
+        if listed < kept and (variances[j] > least or kept - listed >= count - j):
+            columns[listed], listed = j, listed + 1
+        else:
+            halves[j] = 0.0
+
+
+@jit
+def _pack(
+    leaves: Leaves,
+    tree: Tree,
+    terms: Terms,
+    sketch: Sketch,
+    points: Points,
+    first_leaf: int,
+    last_leaf: int,
+    spare: float,
+    at: Floats,
+    notes: Floats,
+    counting: Words,
+    picks: Words,
+    encoded: Any,
+) -> None:
+    width, words = at.shape[1], encoded[0].view(np.int32)
+    for leaf in range(first_leaf, last_leaf):
+        first, stop = leaves.panels[leaf] * ROWS, leaves.panels[leaf + 1] * ROWS
+        while leaves.rows[stop - 1] < 0:
+            stop -= 1
+        size = min(stop - first, max(32, min((stop - first) // 8, _SAMPLE)))
+        for i in range(size):
+            picks[i] = leaves.rows[first + i * (stop - first) // size]
+        locate(terms, sketch, points, picks[:size], False, at)
+        _choose_grid(sketch.norm, leaves, leaf, at[:size], notes)
+        _choose_columns(leaves, leaf, at, counting[:size], spare, notes[0])
+        low, high = tree.lows[tree.leaf_nodes[leaf]], tree.highs[tree.leaf_nodes[leaf]]
+        depth, worst, stray, longest = leaves.depths[leaf], 0.0, 0.0, 0.0
+        for start in range(first, stop, ROWS):
+            rows = leaves.rows[start : min(start + ROWS, stop)]
+            locate(terms, sketch, points, rows, False, at)
+            codes = leaves.codes[first * leaves.columns.shape[1] // 4 + (start - first) * depth :]
+            for i in range(len(rows)):
+                for j in range(0, width, WIDTH):  # a box with a gap in it bounds nothing
+                    values = read(at[i], j)
+                    gaps = values != values
+                    write(low, j, where(gaps, -np.inf, lanes.smaller(values, read(low, j))))
+                    write(high, j, where(gaps, np.inf, lanes.larger(values, read(high, j))))
+                error, cut_off, _, squares = encode(
+                    sketch.norm, leaves, leaf, at[i], 1.0, 128.0, encoded[1], encoded[0]
+                )
+                worst, stray, longest = (
+                    max(worst, error),
+                    max(stray, cut_off),
+                    max(longest, squares),
+                )
+                for j in range(depth):
+                    codes[j * ROWS + i] = words[j]
+                if len(leaves.bias):
+                    leaves.bias[start + i] = -(int(squares) // 2)
+                for j in range(points.keys.shape[1]):
+                    key = leaves.keys[start // ROWS, j, i] = points.keys[rows[i], j]
+                    low[width + j] = key if key < low[width + j] else low[width + j]
+                    high[width + j] = key if key > high[width + j] else high[width + j]
+        errors = leaves.errors[leaf]
+        errors[ROUNDING], errors[LENGTH] = worst, math.sqrt(longest)
+        errors[STRAY] = worst + math.sqrt(stray)

@@ -1,0 +1,402 @@
+"""`GridSearchCV` at one search per fold."""
+
+import time
+import warnings
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin._utils.errors import NearkinWarning, unknown
+from nearkin._utils.typing import Floats
+from nearkin.core.grouping import Grouping
+from nearkin.core.reranking import most_neighbours
+from nearkin.core.splitters import Fold, read_cv
+from nearkin.core.targets import target_names
+from nearkin.models.base import NeighbourModel
+from nearkin.selection.candidates import configured, prefix, routing_enabled, weight_params
+from nearkin.selection.curve import Curve
+from nearkin.selection.predictions import Predictions, predict_folds
+from nearkin.selection.routing import Routed, make_router, route
+from nearkin.selection.scorers import (
+    BINARY_SCORES,
+    Ledger,
+    ScorerCall,
+    as_scorer,
+    name_scorers,
+    read_score,
+)
+from nearkin.selection.study import Study, last_step
+from nearkin.selection.validation import Validation, cv_results, mean_and_spread
+from nearkin.table.frames import is_dask
+
+_LARGEST_DEFAULT_K = 301
+
+
+@dataclass(frozen=True, eq=False)
+class _Replay:
+    """What it takes to run a candidate on the folds again, so that `fit` keeps no predictions."""
+
+    estimator: Any
+    candidates: list[dict[str, Any]]
+    study: Study
+    splits: list[Fold]
+    samples: Floats
+    grouping: Grouping
+    target_names: tuple[str, ...]
+    known: dict[tuple[int, ...], Predictions] = field(default_factory=dict)
+
+    def apart_from(self, number: int) -> list[int]:
+        """Return the folds that validate on none of this one's rows, or else all the others."""
+        own = np.zeros(len(self.study.actual), bool)
+        own[self.splits[number][1]] = True
+        apart = [at for at, (_, test) in enumerate(self.splits) if not own[test].any()]
+        return apart or [at for at in range(len(self.splits)) if at != number]
+
+
+class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
+    """Tune a nearest-neighbour model by cross-validation, searching once per fold and distance.
+
+    The scores are those of fitting each candidate on each fold, encoder included. But candidates
+    that differ only in ``n_neighbors``, ``weights``, ``class_weight`` or ``tie_break`` share a
+    search.
+
+    Parameters
+    ----------
+    estimator : KNNClassifier or KNNRegressor, or a pipeline that ends in one
+        Any other estimator works too, at one fit per candidate.
+    param_grid : dict or list of dicts, optional
+        By default a range of k that suits the number of rows, odd for two classes.
+    scoring : str, scorer, list or dict, optional
+        scikit-learn's, or ``"kappa"``. By default accuracy or R².
+    n_jobs : int, optional
+        Threads. By default, the estimator's own.
+    refit : bool, str or callable, default=True
+        As in `GridSearchCV`. ``"one_se"`` takes the largest k within one standard error of the
+        best, by the first score.
+    cv : int, splitter, list of folds or "loo", optional
+        By default five shuffled folds, stratified for classes, which keep together the rows of
+        one entity, and copies. A number means unshuffled folds, as
+        in scikit-learn. Both keep the ``groups`` given to `fit` whole. ``"loo"`` and
+        ``LeaveOneOut()`` fit once and leave each row out of its own search: the rows share their
+        scales, levels and balanced class weights, and are scored together as one split.
+    return_train_score : bool, default=False
+    progress : bool or callable, optional
+        By default a long run shows a bar in a terminal or a notebook. A callable is given
+        ``(done, total)``.
+    error_score : "raise" or float, default="raise"
+        A number is the score of a candidate that fails on a fold, as in `GridSearchCV`.
+    verbose, pre_dispatch
+        Accepted so that scikit-learn's scripts run. ``verbose`` turns the bar on.
+
+    Attributes
+    ----------
+    cv_results_, best_estimator_, best_params_, best_score_, best_index_, n_splits_, scorer_
+        As in `GridSearchCV`.
+    curve_ : Curve or None
+        The score against k, with the other settings at their best; None if k is not in the grid.
+    folds_ : list of (training rows, validation rows), or None for leave-one-out
+    out_of_fold_, held_out_ : Predictions
+        Of each fold's validation rows, by the chosen candidate and by the one that the other folds
+        would choose. They are found on first use.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearkin import KNNClassifier
+    >>> grid = {"n_neighbors": [1, 11, 71], "weights": ["uniform", "triangular"]}
+    >>> search = KNNSearchCV(KNNClassifier(), grid, cv=5).fit(*load_iris(return_X_y=True))
+    >>> search.best_params_["n_neighbors"]
+    11
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: Any = "2*n_jobs",
+        error_score: Any = "raise",
+        return_train_score: bool = False,
+        progress: Any = None,
+    ) -> None:
+        arguments = locals()
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags, tags.target_tags = deepcopy((inner.input_tags, inner.target_tags))
+        return tags
+
+    def get_metadata_routing(self) -> Any:
+        """Return how `fit` and `score` pass on their keyword arguments, if routing is on."""
+        return make_router(self, self._sklearn_scorers())
+
+    def _sklearn_scorers(self) -> dict[str, Any]:
+        if self.scoring is None:
+            return {"score": check_scoring(self.estimator)}
+        named = name_scorers(self.scoring, is_classifier(self.estimator))
+        return {name: as_scorer(scorer) for name, scorer in named.items()}
+
+    def _route(self, method: str, **params: Any) -> Routed:
+        """Divide the keyword arguments of `fit` or `score` among their destinations."""
+        for name in "groups", "sample_weight":
+            if name in params and params[name] is None:
+                del params[name]
+        if params and routing_enabled():
+            return route(self, method, self._sklearn_scorers(), params)
+        groups, weights = params.pop("groups", None), params.pop("sample_weight", None)
+        if params and method == "score":
+            raise TypeError(f"score takes {', '.join(params)} only with metadata routing on.")
+        for_fit = weight_params(self.estimator, weights) | params
+        return Routed(for_fit, {"groups": groups}, weights, {})
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        sample_weight: Any = None,
+        *,
+        client: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Score every candidate, then fit the chosen one on all the rows.
+
+        ``sample_weight`` weighs each row's vote, and its part in the scores. ``params`` go to the
+        estimator's ``fit``. With scikit-learn's metadata routing on, each argument goes where it is
+        requested. A Dask table is put in shards, and a sample of its rows is scored by
+        leave-one-out against all of them.
+        """
+        if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
+            raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
+        estimator = clone(self.estimator)
+        if self.n_jobs is not None and hasattr(last_step(estimator), "n_jobs"):
+            last_step(estimator).set_params(n_jobs=self.n_jobs)
+        routed = self._route("fit", groups=groups, sample_weight=sample_weight, **params)
+        groups, cv, whole = routed.splitter.get("groups"), self.cv, None
+        if client or is_dask(X):
+            from nearkin.selection.sharded import Whole
+
+            if params:
+                raise TypeError(f"On a cluster, fit does not take {', '.join(params)}.")
+            whole = Whole(X, y, sample_weight, client)
+            study = whole.study(estimator, cv, groups)
+            cv = "loo" if study.whole else None
+        else:
+            study = replace(Study.of(estimator, X, y, routed.weights), fit_params=routed.estimator)
+        scorers = name_scorers(self.scoring, study.classes is not None)
+        scored = _with_scored_class(study, estimator, scorers)
+        several = not (isinstance(self.scoring, str | None) or callable(self.scoring))
+        if not callable(self.scoring):  # a function's scores are known once it has been called
+            self._lead(list(scorers), several)
+        if routed.splitter.keys() - {"groups"}:
+            cv, groups = list(cv.split(X, y, **routed.splitter)), None
+        folds, grouping = read_cv(cv, estimator, study, groups, shuffle=False)
+        grid = (
+            _default_grid(estimator, study, folds) if self.param_grid is None else self.param_grid
+        )
+        candidates = list(ParameterGrid(grid))
+        if not candidates:
+            raise ValueError("param_grid holds no candidate. Leave it out for a range of k.")
+        progress = True if self.verbose and self.progress is None else self.progress
+        options = self.return_train_score, progress, self.error_score
+        done = Validation(estimator, candidates, scored, folds, scorers | routed.scorers, *options)
+        several = several or done.names != ["score"]
+        lead, results = self._lead(done.names, several), cv_results(done, candidates)
+        samples = np.where(done.failed, np.nan, done.samples[:, done.names.index(lead)])
+
+        best, key = int(results[f"rank_test_{lead}"].argmin()), prefix(estimator) + "n_neighbors"
+        if callable(self.refit):
+            best = range(len(candidates))[self.refit(results)]
+        along = {k: at for k, at in _along_k(candidates, best, key).items() if not done.failed[at]}
+        curve = None
+        if along:
+            errors = mean_and_spread(samples)[2]
+            at, train = list(along.values()), results.get(f"mean_train_{lead}")
+            curve = Curve(
+                np.array(list(along)),
+                results[f"mean_test_{lead}"][at],
+                errors[at],
+                scorers[lead] if isinstance(scorers.get(lead), str) else lead,
+                int(candidates[best][key]),
+                None if train is None else train[at],
+            )
+            _check_edge(curve)
+            if self.refit == "one_se":
+                best, curve = along[curve.one_se], replace(curve, chosen=curve.one_se)
+
+        chosen = configured(estimator, candidates[best])
+        fitted: dict[str, Any] = {}
+        if self.refit:
+            start = time.perf_counter()
+            model = whole.fit(chosen) if whole else chosen.fit(X, y, **routed.estimator)
+            fitted["best_estimator_"] = model
+            fitted["refit_time_"] = time.perf_counter() - start
+            if hasattr(model, "feature_names_in_"):
+                fitted["feature_names_in_"] = model.feature_names_in_
+        for name in "best_estimator_", "refit_time_", "feature_names_in_":
+            self.__dict__.pop(name, None)
+        self.__dict__.update(fitted)
+        self.cv_results_, self.curve_, self.n_splits_ = results, curve, len(done.test)
+        self.best_index_, self.best_params_ = best, candidates[best]
+        self.best_score_ = float(results[f"mean_test_{lead}"][best])
+        named = {name: as_scorer(scorer, scored) for name, scorer in scorers.items()}
+        single = callable(self.scoring) or not several
+        self.multimetric_, self.scorer_ = several, named["score"] if single else named
+        self._lead_name = lead
+        rows = study.table.copy() if isinstance(chosen, NeighbourModel) else deepcopy(X)
+        self.folds_, everything = folds, np.arange(len(study.actual))
+        splits = folds or [(everything, part) for part in done.parts]
+        study = replace(study, X=rows, fit_params=deepcopy(study.fit_params))
+        names = whole.target_names if whole else target_names(y)
+        self._replay = _Replay(estimator, candidates, study, splits, samples, grouping, names)
+        return self
+
+    @property
+    def out_of_fold_(self) -> Predictions:
+        """The chosen candidate's predictions for each fold's validation rows."""
+        check_is_fitted(self)
+        return self._predict_folds([self.best_index_] * len(self._replay.splits))
+
+    @property
+    def held_out_(self) -> Predictions:
+        """Each fold's predictions by the candidate that scores best on the other folds.
+
+        The winner's own score flatters it, as it was chosen for that score. This one does not,
+        unless there is only one fold.
+        """
+        check_is_fitted(self)
+        replay = self._replay
+        if len(replay.splits) == 1:
+            return replace(self.out_of_fold_, source="rows that also chose the settings")
+        chosen = []
+        for number in range(len(replay.splits)):
+            mean, _, errors = mean_and_spread(replay.samples[replay.apart_from(number)])
+            best = int(np.nan_to_num(mean, nan=-np.inf).argmax())
+            along = _along_k(replay.candidates, best, prefix(replay.estimator) + "n_neighbors")
+            along = {k: at for k, at in along.items() if not np.isnan(mean[at])}
+            if self.refit == "one_se" and along:
+                at = list(along.values())
+                best = along[Curve(np.array(list(along)), mean[at], errors[at], "", 0).one_se]
+            chosen.append(best)
+        return self._predict_folds(chosen)
+
+    def _predict_folds(self, chosen: list[int]) -> Predictions:
+        """Predict each fold by the candidate at that position, the first time that is asked."""
+        replay, loo = self._replay, self.folds_ is None
+        if tuple(chosen) not in replay.known:
+            models = {at: configured(replay.estimator, replay.candidates[at]) for at in set(chosen)}
+            tasks = [(models[at], *fold) for at, fold in zip(chosen, replay.splits, strict=True)]
+            found = predict_folds(tasks, replay.study, loo, self.progress).grouped(replay.grouping)
+            replay.known[tuple(chosen)] = replace(found, target_names=replay.target_names)
+        return replay.known[tuple(chosen)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
+        """Return the refitted model's score on other rows, by the score that chose it."""
+        check_is_fitted(self)
+        if not self.refit:
+            raise AttributeError("There is no model to score, as refit=False.")
+        model, lead = self.best_estimator_, self._lead_name
+        routed = self._route("score", sample_weight=sample_weight, **params)
+        scorers = name_scorers(self.scoring, is_classifier(model))
+        study = _with_scored_class(Study.of(model, X, y, routed.weights), model, scorers)
+        name = lead if lead in scorers else "score"
+        score = None if routed.scorers else read_score(scorers[name], study)
+        if score is None:
+            call = routed.scorers.get(name) or ScorerCall.of(scorers[name], study.weights)
+            result = call.function(model, X, y, **call.params)
+            return float(result[lead] if isinstance(result, Mapping) else result)
+        ledger = Ledger({"score": score}, 1)
+        ledger.add(study.ask(model, X, np.arange(len(study.actual))))
+        if np.isnan(value := ledger.scores().item()):
+            raise ValueError(
+                f"The score is undefined on the {ledger.scored} rows that have a prediction: "
+                "they are too few, or lack a class."
+            )
+        return float(value)
+
+    def _lead(self, names: list[str], several: bool) -> str:
+        """Return the name of the score that chooses."""
+        if several and isinstance(self.refit, str) and self.refit != "one_se":
+            if self.refit not in names:
+                raise unknown("refit", self.refit, [*names, "one_se"])
+            return self.refit
+        if isinstance(self.refit, str) and self.refit not in ("one_se", self.scoring):
+            raise unknown("refit", self.refit, ["one_se"])
+        return names[0]
+
+
+def _with_scored_class(study: Study, estimator: Any, scorers: dict[str, Any]) -> Study:
+    """Return the study with the positive class that scikit-learn's scores would take: label 1.
+
+    A ``positive`` class named in the estimator comes first.
+    """
+    last = last_step(estimator)
+    named = getattr(last, "positive", None)
+    if study.classes is None or 1 not in (classes := study.classes.tolist()):
+        return study
+    if named is None:
+        return replace(study, positive=classes.index(1))
+    binary = any(isinstance(scorer, str) and scorer in BINARY_SCORES for scorer in scorers.values())
+    if binary and named not in classes and getattr(last, "classes", None) is None:
+        warnings.warn(
+            f"positive={named!r} is not among the labels {classes}, which a meta-estimator may "
+            f"have numbered, so class {classes[study.positive]} is scored. List the labels in "
+            "`classes`.",
+            NearkinWarning,
+            stacklevel=3,
+        )
+    return study
+
+
+def _default_grid(estimator: Any, study: Study, folds: list[Fold] | None) -> dict[str, list[int]]:
+    """Return about 25 values of k, evenly spaced in their logarithm."""
+    rows = min(len(train) for train, _ in folds) if folds else len(study.actual) - 1
+    limits = rows // 2, 10 * rows**0.5, _LARGEST_DEFAULT_K, most_neighbours(last_step(estimator))
+    largest = max(1, int(min(limits)))
+    ks = np.geomspace(1, largest, 30).round().astype(int)
+    if study.classes is not None and study.width == 2:
+        ks -= 1 - ks % 2
+    return {prefix(estimator) + "n_neighbors": np.unique(ks).tolist()}
+
+
+def _along_k(candidates: list[dict[str, Any]], best: int, key: str) -> dict[int, int]:
+    """Return, by ascending k, the position of each candidate that differs from the best in k."""
+    others = {name: value for name, value in candidates[best].items() if name != key}
+
+    def same(one: Any, other: Any) -> bool:
+        return one is other or (np.isscalar(one) and np.isscalar(other) and one == other)
+
+    found = {
+        int(candidate[key]): at
+        for at, candidate in enumerate(candidates)
+        if key in candidate
+        and candidate.keys() == candidates[best].keys()
+        and all(same(candidate[name], value) for name, value in others.items())
+    }
+    return dict(sorted(found.items()))
+
+
+def _check_edge(curve: Curve) -> None:
+    if len(curve.ks) > 2 and curve.best > 1 and curve.best in curve.ks[[0, -1]]:
+        side = "smaller" if curve.best == curve.ks[0] else "larger"
+        warnings.warn(
+            f"The best k, {curve.best}, lies at the edge of those tried ({curve.ks[0]} to "
+            f"{curve.ks[-1]}). A {side} k may do better.",
+            NearkinWarning,
+            stacklevel=3,
+        )

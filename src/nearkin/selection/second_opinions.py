@@ -1,0 +1,201 @@
+"""A second opinion: another kind of model on the same columns, and where the two disagree."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from nearkin._utils.errors import quietly
+from nearkin._utils.text_tables import Grid, page_html, page_text, show
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.splitters import is_loo, read_cv
+from nearkin.models.base import NeighbourModel
+from nearkin.models.predictors import Predictor
+from nearkin.selection.candidates import fit
+from nearkin.selection.evaluating import evaluate
+from nearkin.selection.predictions import Predictions, by_output, out_of_fold
+from nearkin.selection.results import Evaluation, title, with_margin
+from nearkin.selection.study import Study, recode
+from nearkin.selection.training_rows import fitted_model, predict_fairly
+from nearkin.table import Table, TableEncoder
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Opinion:
+    """The neighbours and another model on the same rows. It prints where they disagree most.
+
+    Attributes
+    ----------
+    name : str
+        What the other model is.
+    neighbours, other : Evaluation
+        Their ``predictions`` are of the same rows, in the same order.
+    disagreement : (rows,)
+        The absolute difference of the values, or the share of probability that would have to move.
+    """
+
+    name: str
+    neighbours: Evaluation
+    other: Evaluation
+    disagreement: Floats
+
+    def order(self) -> Ints:
+        """Return the predictions' positions: other classes first, then by disagreement."""
+        return np.lexsort((-self.disagreement, ~self._differ))
+
+    @property
+    def _differ(self) -> Any:
+        ours, theirs = self.neighbours.predictions, self.other.predictions
+        if ours.classes is None:
+            return np.zeros(len(ours.actual), bool)
+        return np.asarray(ours.predicted != theirs.predicted)
+
+    @property
+    def summary(self) -> str:
+        """The comparison in plain words."""
+        ours, theirs, count = self.neighbours.scores, self.other.scores, len(self.disagreement)
+        if "accuracy" in ours:
+            return (
+                f"On the same {count:,} rows, {self.name} is right {theirs['accuracy']:.1%} of the "
+                f"time and the neighbours {ours['accuracy']:.1%}. They name different classes for "
+                f"{self._differ.sum():,}."
+            )
+        return (
+            f"On the same {count:,} rows, {self.name} is off by {show(theirs['mae'])} on average "
+            f"and the neighbours by {show(ours['mae'])}. For half of the rows, their answers are "
+            f"within {show(float(np.median(self.disagreement)))} of each other."
+        )
+
+    def table(self, count: int | None = None) -> Table:
+        """Return the rows that they disagree on most, with the truth and both answers."""
+        ours = self.neighbours.predictions
+        columns = by_output(
+            row=ours.row_numbers,
+            actual=ours.actual,
+            neighbours=ours.predicted,
+            other=self.other.predictions.predicted,
+            disagreement=self.disagreement,
+        )
+        return Table.of(columns).take(self.order()[:count])
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """Return every row, the largest disagreement first."""
+        return self.table().to_frame(library)
+
+    def grids(self, count: int = 10) -> dict[str, Grid]:
+        """Return the tables for people to read, by heading."""
+        both = self.neighbours, self.other
+        scores = [
+            [title(name), *(with_margin(e.scores[name], e.margins[name], name) for e in both)]
+            for name in self.other.scores
+        ]
+        rows = self.table(count).to_dict()
+        return {
+            "Scores": Grid(["", "neighbours", "other"], scores),
+            "Largest disagreements": Grid(list(rows), list(zip(*rows.values(), strict=True))),
+        }
+
+    def __repr__(self) -> str:
+        return page_text([self.summary], self.grids())
+
+    def _repr_html_(self) -> str:
+        return page_html([self.summary], self.grids())
+
+
+def second_opinion(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    other: Any = None,
+    test: tuple[Any, Any] | None = None,
+    cv: Any = None,
+    groups: Any = None,
+    predictions: Predictions | None = None,
+    max_rows: int | None = None,
+) -> Opinion:
+    """Fit another kind of model on the same columns, and find where it and the neighbours differ.
+
+    Parameters
+    ----------
+    model : a fitted nearkin classifier or regressor, or a `KNNSearchCV` of one
+    X, y : the training table and its targets
+    other : estimator, optional
+        By default a logistic or a ridge regression. It is given the columns z-scored and one-hot,
+        with means in the gaps; a pipeline or a nearkin estimator is given the raw table.
+    test : (X, y), optional
+        The rows to compare on. Without them, both predict training rows that they did not
+        learn from.
+    cv, groups : optional
+        The folds, as in `out_of_fold`.
+    predictions : Predictions, optional
+        The neighbours' predictions of those rows, if they are already known.
+    max_rows : int, optional
+        The other model learns from a random sample of at most so many rows.
+
+    Examples
+    --------
+    >>> from nearkin import KNNRegressor
+    >>> X, y = [[x] for x in range(20)], [10.0 * x for x in range(20)]
+    >>> opinion = second_opinion(KNNRegressor(2).fit(X, y), X, y, test=([[9], [40]], [90, 400]))
+    >>> opinion.table(1).to_dict()["row"]  # neighbours cannot follow a trend beyond the data
+    [1]
+    """
+    model = fitted_model(model)
+    if not isinstance(model, Predictor):
+        raise TypeError(f"A nearkin classifier or regressor is needed; got {type(model).__name__}.")
+    name, other = _other(model, other)
+    study, random = Study.of(model, X, y), np.random.default_rng(0)
+    everything = np.arange(len(study.actual))
+
+    def some(rows: Ints) -> Ints:
+        return np.sort(random.permutation(rows)[:max_rows])
+
+    if test is not None:
+        ours = predictions or predict_fairly(model, *test)
+        with quietly():
+            theirs = predict_fairly(fit(other, study, some(everything)), *test)
+    else:
+        # The other model has no quick leave-one-out.
+        folds = read_cv(None if is_loo(cv) else cv, model, study, groups).folds or []
+        if predictions is None and (cv is not None or groups is not None):
+            predictions = out_of_fold(model, X, y, cv=cv if is_loo(cv) else folds)
+        ours = predictions or predict_fairly(model, X, y)
+        rest = np.setdiff1d(everything, ours.row_numbers)
+        if len(rest) >= len(ours.actual) and cv is None:  # hold the same rows out from both
+            folds = [(rest, np.unique(ours.row_numbers))]
+        theirs = out_of_fold(other, X, y, cv=[(some(train), held) for train, held in folds])
+
+    ours, theirs = evaluate(ours).predictions, evaluate(theirs).predictions
+    _, here, there = np.intersect1d(ours.row_numbers, theirs.row_numbers, return_indices=True)
+    ours = replace(ours.take(here), later=None)
+    theirs = replace(theirs.take(there), groups=ours.groups)
+    if ours.classes is None or theirs.classes is None:
+        apart = np.column_stack([np.abs(ours.predicted - theirs.predicted)]).mean(1)
+    elif ours.probabilities is None or theirs.probabilities is None:
+        apart = np.asarray(ours.predicted != theirs.predicted, float)
+    else:
+        codes = recode(theirs.classes, ours.classes)
+        shared = np.minimum(ours.probabilities[:, codes], theirs.probabilities)
+        apart = 1 - shared[:, codes >= 0].sum(1)
+    return Opinion(name, evaluate(ours), evaluate(theirs), apart)
+
+
+def _other(model: Predictor, other: Any) -> tuple[str, Any]:
+    """Return what to call the other model, and the model ready for a raw table."""
+    name = type(other).__name__
+    if other is None and is_classifier(model):
+        name, other = "a logistic regression", LogisticRegression(max_iter=1000)
+    elif other is None:
+        name, other = "a linear regression", Ridge()
+    elif is_classifier(other) != is_classifier(model):
+        kind = "classifier" if is_classifier(model) else "regressor"
+        raise TypeError(f"The second opinion must be a {kind}, as the model is; got {name}.")
+    if isinstance(other, Pipeline | NeighbourModel):
+        return name, other
+    encoder = TableEncoder(model.encoder_.columns)
+    return name, make_pipeline(encoder, SimpleImputer(keep_empty_features=True), other)

@@ -1,0 +1,218 @@
+"""The distinct values of a column, and how another column's values are found among them."""
+
+import re
+from collections.abc import Callable, Sequence
+from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.distances.points import GAP, UNSEEN
+from nearkin.table.parsing import GAP_WORDS, are_two_letter_codes, fold, is_gap, tidy
+
+Codes = NDArray[np.int32]
+
+TRUTH = {"false": 0, "true": 1}
+_DIGIT = re.compile(r"\d")
+
+
+def label(value: object) -> str:
+    """Return a value as text, the same for 3 and 3.0.
+
+    >>> label(3.0), label(2.5), label(True)
+    ('3', '2.5', 'True')
+    """
+    if isinstance(value, float | np.floating) and abs(float(value)) < 1e18 and value == int(value):
+        return str(int(value))
+    return str(value)
+
+
+def unpadded(text: str) -> str:
+    """Return a code of digits without its leading zeros, as a spreadsheet would save it.
+
+    >>> unpadded("007"), unpadded("00"), unpadded("07a")
+    ('7', '0', '07a')
+    """
+    text = text.strip()
+    return text.lstrip("0") or "0" if text.isdecimal() else text
+
+
+def _by_value(text: str) -> object:
+    """Return the key under which ``007`` equals 7, and ``TRUE`` equals 1."""
+    text = fold(text)
+    try:
+        number = Decimal(TRUTH.get(text, text))
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() else text
+
+
+class Levels:
+    """Distinct values: strings, booleans or numbers. Never changed, so slices of a table share it.
+
+    Attributes
+    ----------
+    values : ndarray
+        Of dtype object for strings.
+    ordered : bool
+        Whether their order means something.
+    """
+
+    def __init__(self, values: NDArray[Any] | Sequence[str], ordered: bool = False) -> None:
+        self.values = values if isinstance(values, np.ndarray) else np.array(values, object)
+        self.ordered = ordered
+        self.is_text = self.values.dtype.kind == "O"
+        self.readings: dict[tuple[str, str | None], NDArray[np.float64]] = {}
+        self._indexes: dict[Callable[[str], object], dict[object, int]] = {}
+        self._found: tuple[NDArray[Any], bool, Codes] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"Levels({self.values!r}, ordered={self.ordered})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.values, self.ordered)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The values as text."""
+        return self.values.tolist() if self.is_text else [label(value) for value in self.values]
+
+    @cached_property
+    def gaps(self) -> NDArray[np.bool_]:
+        """Which of the values are words for a gap. Among two-letter codes, ``NA`` is not."""
+        if not self.is_text or GAP_WORDS.isdisjoint(map(str.strip, self.labels)):
+            return np.zeros(len(self), bool)
+        gaps = np.fromiter(map(is_gap, self.labels), bool, len(self))
+        doubtful = [at for at in np.flatnonzero(gaps) if self.labels[at].strip() == "NA"]
+        if doubtful and are_two_letter_codes(self.labels):
+            gaps[doubtful] = False
+        return gaps
+
+    @cached_property
+    def has_digits(self) -> bool:
+        """Whether some of the values could spell a number or a date."""
+        return self.is_text and any(map(_DIGIT.search, self.labels))
+
+    @cached_property
+    def is_boolean(self) -> bool:
+        """Whether the values are true and false, however spelled."""
+        return 0 < len(self) <= 2 and all(fold(text) in TRUTH for text in self.labels)
+
+    @cached_property
+    def is_clean(self) -> bool:
+        """Whether no value is a gap word, has stray spaces or differs from another only in case."""
+        if not self.is_text:
+            return True
+        whole = "\0".join(self.labels)  # one long text is checked sooner than many short ones
+        return (
+            not self.gaps.any()
+            and tidy(whole) == whole
+            and not (" \0" in whole or "\0 " in whole)
+            and (
+                (whole.isascii() and (whole.isupper() or whole.islower()))
+                or len(set(map(str.casefold, self.labels))) == len(self)
+            )
+        )
+
+    @cached_property
+    def sorting(self) -> tuple["Levels", NDArray[np.intp]]:
+        """The levels in their own order if they have one, else sorted; and where each was."""
+        if self.ordered:
+            return self, np.arange(len(self))
+        if self.is_text:
+            order = np.array(sorted(range(len(self)), key=self.labels.__getitem__), np.intp)
+        else:
+            order = np.argsort(self.values)
+        return Levels(self.values[order]), order
+
+    def take(self, kept: NDArray[Any]) -> "Levels":
+        """Return some of the levels."""
+        return Levels(self.values[kept], self.ordered)
+
+    def find(self, other: "Levels", match_case: bool = False) -> Codes:
+        """Return the number here of each of the other's values, followed by `GAP`.
+
+        So the result, indexed by the other's codes, gives codes of these levels. Spaces, letter
+        case and the spelling of a number are forgiven where only one level can be meant.
+
+        >>> Levels(["blue", "red"]).find(Levels([" Red", "green", "NA"])).tolist()
+        [1, -2, -1, -1]
+        """
+        last = other._found
+        if last and last[0] is self.values and last[1] == match_case:
+            return last[2]
+        found: Any
+        if "sorting" in vars(other) and other.sorting[0] is self:  # the training rows' own
+            found = np.empty(len(self), np.int32)
+            found[other.sorting[1]] = np.arange(len(self))
+        elif len(self) and self.values.dtype.kind == other.values.dtype.kind != "O":
+            levels, order = Levels(self.values).sorting if self.ordered else self.sorting
+            order = order[np.searchsorted(levels.values, other.values).clip(max=len(self) - 1)]
+            found = np.where(self.values[order] == other.values, order, UNSEEN)
+        else:
+            found = self._find_labels(other, match_case)
+        codes = np.empty(len(found) + 1, np.int32)
+        codes[:-1], codes[-1] = found, GAP
+        other._found = self.values, match_case, codes
+        return codes
+
+    def _find_labels(self, other: "Levels", match_case: bool) -> list[int]:
+        found = list(map(self._index(str).get, other.labels, repeat(UNSEEN)))
+        if UNSEEN not in found:
+            return found
+        keys: list[Callable[[str], object]] = [tidy] if match_case else [tidy, fold]
+        keys.append(unpadded if self.is_text and other.is_text else _by_value)
+
+        def guess(text: str) -> int:
+            if is_gap(text):
+                return self._index(tidy).get(tidy(text), GAP)
+            guesses = (self._index(key).get(key(text), UNSEEN) for key in keys)
+            return next((code for code in guesses if code != UNSEEN), UNSEEN)
+
+        pairs = zip(found, other.labels, strict=True)
+        return [guess(text) if code == UNSEEN else code for code, text in pairs]
+
+    def _index(self, key: Callable[[str], object]) -> dict[object, int]:
+        """Map each key to the one level that has it, or to `UNSEEN` if several do."""
+        key = str if key is tidy and self.is_clean else key
+        if key not in self._indexes:
+            spellings = self.labels if key is str else list(map(key, self.labels))
+            index: dict[object, int] = dict(zip(spellings, range(len(self)), strict=True))
+            if len(index) < len(self):
+                shared = [text for code, text in enumerate(spellings) if index[text] != code]
+                index.update(dict.fromkeys(shared, UNSEEN))
+            self._indexes[key] = index
+        return self._indexes[key]
+
+    @classmethod
+    def union(cls, parts: Sequence["Levels"]) -> tuple["Levels", list[Codes]]:
+        """Return the levels of all the parts, and for each part what `find` would give."""
+        first = parts[0]
+        if all(part is first for part in parts):
+            union, found = first, [np.arange(len(first))] * len(parts)
+        elif not first.ordered and all(part.values.dtype.kind in "fiu" for part in parts):
+            union = cls(np.unique(np.concatenate([part.values for part in parts])))
+            found = [np.searchsorted(union.values, part.values) for part in parts]
+        else:
+            index: dict[str, int] = {}
+            found = [
+                np.array([index.setdefault(text, len(index)) for text in part.labels], int)
+                for part in parts
+            ]
+            union = first if len(index) == len(first) else cls(list(index))
+        return union, [np.append(codes, GAP).astype(np.int32) for codes in found]
+
+    def state(self) -> dict[str, Any]:
+        """Return the levels as JSON values and arrays."""
+        return {"values": self.labels if self.is_text else self.values, "ordered": self.ordered}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Rebuild what `state` described."""
+        return cls(state["values"], state["ordered"])

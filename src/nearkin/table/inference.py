@@ -1,0 +1,330 @@
+"""Summarising a table, and settling from the summary what kind of thing each column is."""
+
+import warnings
+
+import numpy as np
+
+from nearkin._utils.errors import NearkinWarning
+from nearkin.distances.points import UNSEEN
+from nearkin.table.categories import Levels
+from nearkin.table.column import Column, to_dates
+from nearkin.table.fields import Field, build, in_space, nested_error, spell
+from nearkin.table.identifiers import (
+    has_few_values,
+    identifier_role,
+    is_identifier,
+    is_whole,
+    lowest_values,
+    may_be_identifier,
+)
+from nearkin.table.parsing import fold, tidy
+from nearkin.table.specs import CATEGORIES, Plan, Spec
+from nearkin.table.summaries import Moments, Summary, Tally
+from nearkin.table.table import Table
+
+_NOTHING_ASKED = Spec()
+_AS_LEVELS = (*CATEGORIES, "category")
+
+
+def _suspects(plan: Plan) -> set[int]:
+    return {at for at, name in enumerate(plan.header.given or ()) if may_be_identifier(name)}
+
+
+def summarise(table: Table, plan: Plan) -> Summary:
+    """Gather what is needed to fit by the plan, and no more."""
+    width = table.shape[1]
+    moments = Moments.empty(width + len(plan.built))
+    summary = Summary(table.header, len(table), table.is_sparse, {}, moments, {}, {})
+    skipped = {at for at, spec in plan.specs.items() if spec.kind in ("ignore", "identifier")}
+    skipped = {at for at in skipped if not plan.needs(at)}
+    wanted = [] if table.is_sparse else range(width)
+    matrix, scheme = table.matrix, plan.scheme
+    scaled = scheme.method != "none" or any(spec.scale for spec in plan.specs.values())
+    if matrix is None or (matrix.dtype == bool and scaled):
+        numeric = {}
+        for at in set(wanted) - skipped:
+            column = table.column(at)
+            if column.type != "number":
+                summary.types[at] = column.type
+            if column.type == "text":
+                summary.tallies[at] = Tally.of(column)
+            else:
+                numeric[at] = column.values
+        moments.put(list(numeric), Moments.of(list(numeric.values())))
+    elif not scaled and not table.named and _all_finite(table):
+        moments.size[:width] = len(table)
+    else:
+        measured = Moments.of_sparse(matrix) if table.is_sparse else Moments.of(matrix.T)
+        moments.put(slice(width), measured)
+
+    counted = _suspects(plan) | {at for at, form in plan.keys if form == "level"}
+    counted |= {
+        at
+        for at, spec in plan.specs.items()
+        if spec.kind in _AS_LEVELS
+        or spec.scale == "robust"
+        or (spec.kind == "date" and at not in summary.types)
+    }
+    if scheme.method == "robust" or scheme.drop_near_zero_variance is True:
+        counted.update(wanted)
+    if table.named:  # they may be postal codes
+        five_digits = np.flatnonzero((moments.low >= 10_000) & (moments.high < 100_000))
+        counted.update(set(five_digits.tolist()) - summary.types.keys())
+    for at in counted - skipped - summary.tallies.keys() - plan.built.keys():
+        summary.tallies[at] = Tally.of(table.column(at))
+
+    for at in skipped - plan.built.keys():
+        if plan.specs[at].kind == "identifier" and table.column(at).type in ("number", "text"):
+            summary.tallies[at] = lowest_values(Tally.of(table.column(at)))
+
+    for at, name in plan.built.items():
+        spec = plan.specs[at]
+        parts = [
+            (Field(plan.name(part), style=plan.specs.get(part, spec).style), table.column(part))
+            for part in spec.sources
+        ]
+        values = build(Field(name, str(spec.kind)), parts)
+        if spec.kind == "place":
+            summary.places[at] = Moments.of(in_space(values).T)
+            moments.size[at] = summary.places[at].size[0]
+        else:
+            moments.put([at], Moments.of([values]))
+            summary.tallies[at] = Tally.of(Column("date", values))
+    return summary
+
+
+def _all_finite(table: Table) -> bool:
+    if table.finite:
+        return True
+    values = table.matrix.data if table.is_sparse else table.matrix
+    with np.errstate(all="ignore"):
+        return values.dtype.kind != "f" or bool(np.isfinite(values.sum()))
+
+
+def decide(summary: Summary, plan: Plan) -> tuple[dict[int, Field], Summary]:
+    """Return every column that is not a plain number, and the summary of the columns as read."""
+    moments = Moments(*(field.copy() for field in summary.moments))
+    summary = summary._replace(moments=moments, tallies=dict(summary.tallies))
+    special = {*plan.specs, *plan.parts, *summary.types, *_suspects(plan)}
+    special.update(at for at, _ in plan.keys)
+    special.update(np.flatnonzero(moments.size == 0).tolist())
+    if plan.header.given:
+        special.update(summary.tallies)
+    return {at: _decide(at, summary, plan) for at in sorted(special)}, summary
+
+
+def _decide(at: int, summary: Summary, plan: Plan) -> Field:
+    spec, forms = plan.specs.get(at, _NOTHING_ASKED), plan.forms(at)
+    name = plan.name(at)
+    if spec.kind in ("ignore", "identifier") and not plan.needs(at):
+        field = Field(name, spec.kind, False, "as asked")
+        return field if spec.kind == "ignore" else _with_role(field, spec, summary.tallies.get(at))
+    if summary.types.get(at) == "nested":
+        raise nested_error(name)
+    field = Field(
+        name,
+        sources=tuple(map(plan.name, spec.sources)),
+        scale=spec.scale or plan.scheme.method,
+        weight=spec.weight,
+        match_case=spec.match_case,
+        style=spec.style,
+    )
+    if spec.sources:
+        field = field._replace(kind=str(spec.kind))
+    else:
+        asked = spec if spec.kind != "ignore" else spec._replace(kind=None)
+        field = _find_kind(field, at, asked, summary, plan)
+    tally = summary.tallies.get(at)
+    why = None
+    if field.kind == "identifier":
+        why = field.why or "as asked"
+        if not forms:  # a constraint on the column already says how its rows are to be used
+            field = _with_role(field, spec, tally)
+    elif spec.kind == "ignore" or "level" in forms:
+        why = "used by a constraint" if forms else "as asked"
+    elif at in plan.parts and at not in plan.specs:
+        why = f"part of {plan.name(plan.parts[at])!r}"
+    elif not summary.moments.size[at] and not (tally and np.count_nonzero(tally.counts)):
+        why = "no values"
+        if not (forms or spec.kind):
+            field = field._replace(kind="empty")
+    elif not spec.weight:
+        why = "its weight is 0"
+    if why:
+        return field._replace(used=False, why=why)
+    if spec.kind:
+        return field._replace(why="as asked")
+    if field.kind == "number" and tally and _like_codes(tally):
+        return field._replace(like_codes=True)
+    return field
+
+
+def _with_role(field: Field, spec: Spec, tally: Tally | None) -> Field:
+    """Return an identifier's field, marked as naming entities or as counting rows."""
+    if spec.entity is not None or tally is None:
+        return field._replace(entity=bool(spec.entity))
+    role = identifier_role(field.name, tally)
+    return field._replace(entity=role == "entity", counter=role == "counter")
+
+
+def _like_codes(tally: Tally) -> bool:
+    """Prices have five digits too, but those that repeat are round."""
+    values = tally.levels.values
+    if not 10_000 <= values[0] <= values[-1] < 100_000 or 3 * len(values) > tally.counts.sum():
+        return False
+    return bool(is_whole(tally.levels) and np.mean(values % 10 == 0) < 0.5)
+
+
+def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) -> Field:
+    kind, tally, forms = spec.kind, summary.tallies.get(at), plan.forms(at)
+    stored = summary.types.get(at, "number")
+    if stored == "date" and kind == "number":
+        raise ValueError(f"Column {field.name!r} holds dates, so its kind cannot be 'number'.")
+    if stored == "date" and kind in (None, "date"):
+        return field._replace(kind="date")
+    if tally is None:
+        return field._replace(kind=kind) if kind == "identifier" else field
+    guessing = kind is None and at not in plan.parts
+    free = guessing and plan.header.given and spec.weight == 1 and not spec.scale
+    identifies = free and is_identifier(field.name, tally)
+    if identifies and not forms and has_few_values(field.name, tally):
+        field = field._replace(why="an identifier with few values", entity=True)
+    elif identifies:
+        kind, field = "identifier", field._replace(why="named like one")
+    elif kind == "date" or (stored == "text" and kind in (None, "number")):
+        tries = [kind] if kind else ["date"] if forms == {"level"} else ["number", "date"]
+        read = _read_text(field, at, summary, tries, required=kind is not None)
+        if read:
+            return read
+        if free and _nearly_all_distinct(tally):
+            kind, field = "identifier", field._replace(why="nearly all distinct")
+    elif stored == "number" and (kind == "number" or (kind is None and forms != {"level"})):
+        return field
+    if stored == "date":
+        dates = np.datetime_as_string(to_dates(tally.levels.values), "auto")
+        tally = Tally(Levels(dates.astype(object)), tally.counts)
+    if kind == "identifier":
+        field = field._replace(kind=kind, match_case=True)
+        return field._replace(levels=tidied(field, tally).levels) if "level" in forms else field
+    counted = _recounted(field, tally, spec.levels) if spec.levels else tidied(field, tally)
+    if kind == "ordered" and counted.levels.has_digits and not counted.levels.ordered:
+        counted = _in_spelled_order(field, counted)
+    elif kind == "unordered" and counted.levels.ordered and not spec.levels:
+        counted = counted.take(counted.counts > 0)
+    summary.tallies[at] = counted
+    return _category(field._replace(levels=counted.levels), spec, tally.levels, plan)
+
+
+def _nearly_all_distinct(tally: Tally) -> bool:
+    if len(tally.levels) < 19 or tally.levels.ordered or not tally.levels.is_text:
+        return False
+    if len(tally.levels) > 10_000 and 25 * len(tally.levels) >= 24 * tally.counts.sum():
+        return True  # the few words for a gap cannot tip it
+    counts = tally.counts[~tally.levels.gaps]
+    return bool(counts.sum() >= 20 and 20 * len(counts) >= 19 * counts.sum())
+
+
+def _read_text(
+    field: Field, at: int, summary: Summary, kinds: list[str], required: bool
+) -> Field | None:
+    """Return the field if the text spells one of the kinds, and put its values in the summary."""
+    tally = summary.tallies[at]
+    levels = tally.levels
+    if not required and (levels.ordered or not levels.has_digits):
+        return None
+    for kind in kinds:
+        if kind == "number" and (levels.is_boolean or not levels.is_text):
+            values, style = field.numbers(Column("text", np.arange(len(levels)), levels)), None
+        elif found := spell(
+            levels, field.name, kind, field.style, None if required else tally.counts
+        ):
+            values, style = found
+        else:
+            continue
+        summary.tallies[at] = tally.renumbered(values)
+        summary.moments.put([at], summary.tallies[at].moments())
+        return field._replace(kind=kind, style=style, why="read from text" * levels.is_text)
+    return None
+
+
+def tidied(field: Field, tally: Tally) -> Tally:
+    """Return the levels in order, without gap words, each under its commonest spelling."""
+    levels = tally.levels
+    if not levels.is_clean:
+        groups: dict[str, dict[str, int]] = {}
+        for text, count, gap in zip(levels.labels, tally.counts.tolist(), levels.gaps, strict=True):
+            if not gap:
+                text = tidy(text)
+                group = groups.setdefault(text if field.match_case else fold(text), {})
+                group[text] = group.get(text, 0) + count
+        if merged := next((sorted(group) for group in groups.values() if len(group) > 1), None):
+            warnings.warn(
+                f"Column {field.name!r} has levels that differ only in letter case, such as "
+                f"{merged[0]!r} and {merged[1]!r}, and they count as one. To keep them apart, "
+                f"pass columns={{{field.name!r}: {{'match_case': True}}}}.",
+                NearkinWarning,
+                stacklevel=2,
+            )
+        names = [max(sorted(group), key=group.__getitem__) for group in groups.values()]
+        counts = np.array([sum(group.values()) for group in groups.values()], np.int64)
+        tally = Tally(Levels(names, levels.ordered), counts)
+    in_order, order = tally.levels.sorting
+    return Tally(in_order, tally.counts[order])
+
+
+def _in_spelled_order(field: Field, tally: Tally) -> Tally:
+    """Order levels by the numbers or dates that they spell, if they do."""
+    for kind in ("number", "date"):
+        if reading := spell(tally.levels, field.name, kind, field.style, tally.counts):
+            order = np.argsort(reading.values, kind="stable")
+            return Tally(Levels(tally.levels.values[order], ordered=True), tally.counts[order])
+    return tally
+
+
+def _recounted(field: Field, tally: Tally, levels: Levels) -> Tally:
+    """Return the counts of the levels that the user listed."""
+    found = levels.find(tally.levels, field.match_case)[:-1]
+    unlisted = np.flatnonzero((found == UNSEEN) & (tally.counts > 0))
+    if len(unlisted):
+        raise ValueError(
+            f"Column {field.name!r} holds {tally.levels.labels[unlisted[0]]!r}, which is not among "
+            f"its levels {levels.labels!s:.200}. Add it to them, or correct the value."
+        )
+    counts = np.bincount(found[found >= 0], tally.counts[found >= 0], len(levels))
+    return Tally(levels, counts.astype(np.int64))
+
+
+def _category(field: Field, spec: Spec, stored: Levels, plan: Plan) -> Field:
+    name, levels, kind = field.name, field.levels, spec.kind
+    if kind not in CATEGORIES:
+        in_order = stored.ordered or spec.encoding in ("integer", "equal_interval")
+        kind = "two_level" if len(levels) == 2 or levels.is_boolean else "unordered"
+        kind = "ordered" if in_order and (stored.ordered or len(levels) > 2) else kind
+    if kind == "ordered" and levels.is_text and not levels.ordered and len(levels) > 2:
+        raise ValueError(
+            f"Column {name!r} is ordered, but text does not show the order. List it, lowest first: "
+            f"columns={{{name!r}: {{'kind': 'ordered', 'levels': {levels.labels!s:.200}}}}}."
+        )
+    encoding = spec.encoding or getattr(plan.scheme, kind)
+    if not spec.encoding and encoding == "one_hot":
+        if spec.scale == "zscore":
+            encoding = "zscored_one_hot"
+        elif levels.is_boolean and field.scale == "none":
+            encoding = "integer"
+    if len(levels) > 2 and (kind == "two_level" or encoding in ("half", "thirds")):
+        what = "kind 'two_level'" if kind == "two_level" else f"encoding {encoding!r}"
+        raise ValueError(
+            f"Column {name!r} has {len(levels)} levels, too many for the {what}: "
+            f"{levels.labels!s:.200}. Make it 'ordered' or 'unordered', or correct the values."
+        )
+    if encoding == "integer":
+        scale = "none" if field.scale == "power_of_ten" and not spec.scale else field.scale
+    else:
+        scale = spec.scale if spec.scale and encoding != "zscored_one_hot" else "none"
+    field = field._replace(kind=kind, levels=levels, encoding=encoding, scale=scale)
+    if field.block == "codes" and scale not in ("none", "auto") and isinstance(scale, str):
+        raise ValueError(
+            f"Column {name!r} is one-hot encoded, so its scale can be 'zscore', a number or None, "
+            f"not {scale!r}."
+        )
+    return field

@@ -1,0 +1,338 @@
+"""All that an encoder has learned, and how it turns any table into points."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from nearkin._utils.errors import NearkinWarning, listing
+from nearkin._utils.typing import Floats, Ints
+from nearkin.distances.points import GAP, UNSEEN, Points, Scales
+from nearkin.table.column import Column
+from nearkin.table.fields import Field, build, in_months, infinity_error
+from nearkin.table.specs import CATEGORIES, Method
+from nearkin.table.table import Header, Table
+
+_BLOCK_ROWS = 8192
+
+_KEPT_DTYPES = {np.dtype(dtype) for dtype in (np.uint8, np.float32, np.float64)}
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The fitted columns. They go by position in the training table, built ones after its last.
+
+    Attributes
+    ----------
+    header : Header
+    fields : dict of Field
+        Every column but the plain numbers, so that a wide array costs no object per column.
+    order : (d + c + g,) int64
+        The position of each column of `Points`.
+    scales : Scales
+    centres : (d,) float64
+    shares : c arrays
+        What `expand` subtracts from the numbers, and from each level's one-hot column.
+    keys : list of (position, form)
+    method : str or float
+        How the plain numbers are scaled.
+    is_sparse : bool
+    """
+
+    header: Header
+    fields: dict[int, Field]
+    order: Ints
+    scales: Scales
+    centres: Floats
+    shares: tuple[Floats, ...]
+    keys: list[tuple[int, str]]
+    method: Method
+    is_sparse: bool
+
+    def field(self, position: int) -> Field:
+        """Return what was decided about a column."""
+        return self.fields.get(position) or Field(self.header.names[position], scale=self.method)
+
+    @cached_property
+    def blocks(self) -> tuple[list[int], ...]:
+        """The positions of the numbers, of the codes and of the places."""
+        order, d, c = self.order.tolist(), len(self.centres), len(self.shares)
+        return order[:d], order[d : d + c], order[d + c :]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The user's name for each column of `Points`."""
+        names, fields = self.header.names, self.fields
+        return [fields[at].name if at in fields else names[at] for at in self.order.tolist()]
+
+    @cached_property
+    def _sources(self) -> dict[int, list[int]]:
+        built = {at: field.sources for at, field in self.fields.items() if field.sources}
+        return {at: [self.header.exact[name] for name in names] for at, names in built.items()}
+
+    @cached_property
+    def _needed(self) -> list[int]:
+        """The columns that every query must have."""
+        direct = {*self.order.tolist(), *(at for at, _ in self.keys)}
+        return sorted({part for at in direct for part in self._sources.get(at, [at])})
+
+    @cached_property
+    def _kept(self) -> list[int]:
+        """The columns worth keeping and showing."""
+        ignored = {at for at, field in self.fields.items() if field.kind == "ignore"}
+        return [at for at in range(self.header.width) if at not in ignored]
+
+    @cached_property
+    def _converted(self) -> frozenset[int]:
+        """The columns whose numbers are not their cells."""
+        special = self.fields.items()
+        return frozenset(at for at, field in special if field.used and field.kind != "number")
+
+    @cached_property
+    def _numbers_as_given(self) -> bool:
+        return self._converted.isdisjoint(self.blocks[0])
+
+    @cached_property
+    def _takes_arrays_whole(self) -> bool:
+        whole = len(self.centres) == len(self.order) == self.header.width
+        return whole and not (self._converted or self.keys or self.is_sparse)
+
+    def locate(self, table: Table, owner: str) -> Sequence[int]:
+        """Return where each fitted column is in the table, or -1 if it is absent and may be."""
+        width, header = self.header.width, table.header
+        if header.given is not None:
+            if header.given == self.header.names:
+                return range(width)
+            # What `read` makes of an array is named x0, x1 and so on.
+            if self.header.given or all(name in self.header.exact for name in header.given):
+                return self._locate_by_name(header)
+        if header.width != width:
+            raise ValueError(
+                f"X has {header.width} features, but {owner} is expecting {width} features as "
+                "input. Where columns have no names, they go by position."
+            )
+        return range(width)
+
+    def _locate_by_name(self, header: Header) -> list[int]:
+        where = [header.exact.get(name, -1) for name in self.header.names]
+        taken = set(where)
+        for at in self._kept:
+            found = where[at] if where[at] >= 0 else header.find(self.header.names[at])
+            if found is not None and found not in taken:
+                where[at] = found
+                taken.add(found)
+        missing = [self.header.names[at] for at in self._needed if where[at] < 0]
+        if missing:
+            spare = [name for at, name in enumerate(header.names) if at not in taken]
+            close = "".join(f" Is it {name!r}?" for name in get_close_matches(missing[0], spare, 1))
+            raise ValueError(
+                f"The table lacks {_listed('column', missing)}, seen in training.{close} "
+                "If the values are unknown, add an empty column of that name."
+            )
+        return where
+
+    def array_points(self, array: NDArray[Any]) -> Points | None:
+        """Return the points of an array that needs nothing done to it, else None."""
+        if not (
+            self._takes_arrays_whole
+            and array.shape[1:] == (self.header.width,)
+            and array.dtype in _KEPT_DTYPES
+            and array.flags.c_contiguous
+        ):
+            return None
+        self._refuse_infinity(array)
+        nothing = np.empty((len(array), 0))
+        return Points(array, np.empty((len(array), 0), np.int32), nothing, nothing)
+
+    def points(self, table: Table, owner: str, notify: bool) -> Points:
+        """Return the table's rows as the search takes them."""
+        where = self.locate(table, owner)
+        table = table.by_cells()
+        n_rows, fields = len(table), self.fields
+        number_columns, code_columns, place_columns = self.blocks
+
+        def column(at: int) -> Column:
+            return table.column(where[at])
+
+        def values(at: int) -> NDArray[Any]:
+            if at in self._sources:
+                return build(
+                    fields[at], [(self.field(part), column(part)) for part in self._sources[at]]
+                )
+            found = column(at)
+            if found.type == "number" and at not in fields:
+                return found.values
+            return self.field(at).numbers(found)
+
+        numbers: Any = None
+        if table.matrix is not None and self._numbers_as_given:
+            same = isinstance(where, range)
+            positions = (
+                self.order[: len(self.centres)] if same else [where[at] for at in number_columns]
+            )
+            numbers = table.pick(positions, self.header).matrix
+            if table.is_sparse and not self.is_sparse:
+                numbers = numbers.toarray()
+            if isinstance(numbers, np.ndarray):
+                numbers = np.ascontiguousarray(numbers, _dtype({numbers.dtype}))
+        elif self._numbers_as_given:
+            numbers = table.row_of_numbers(map(where.__getitem__, number_columns))
+        if numbers is None:
+            columns = [values(at) for at in number_columns]
+            numbers = _side_by_side(columns, n_rows, _dtype({part.dtype for part in columns}))
+        if not table.finite:
+            self._refuse_infinity(numbers)
+        if self.is_sparse:
+            numbers = sparse.csr_array(numbers, dtype=np.result_type(numbers.dtype, np.float32))
+        codes = [fields[at].codes(column(at)) for at in code_columns]
+        places = [part for at in place_columns for part in values(at).T]
+        keys = [part for at, form in self.keys for part in self._keys(at, form, column, values)]
+        points = Points(
+            numbers,
+            _side_by_side(codes, n_rows, np.int32),
+            _side_by_side(places, n_rows, float),
+            _side_by_side(keys, n_rows, float),
+        )
+        if notify and self._converted:
+            self._report_unseen(points, column)
+        return points
+
+    def _keys(
+        self, at: int, form: str, column: Callable[[int], Column], values: Callable[[int], Any]
+    ) -> list[Floats]:
+        field = self.fields[at]
+        if form == "level" and not field.sources:
+            return [field.level_keys(column(at))]
+        keys = values(at).astype(float)
+        if np.isinf(keys).any():
+            if field.kind != "ordered":
+                raise infinity_error(field.name, keys[np.isinf(keys)][0])
+            keys[np.isinf(keys)] = np.nan
+        if form == "place":
+            return list(keys.T)
+        return [in_months(keys) if form == "month" else keys]
+
+    def _refuse_infinity(self, numbers: Any) -> None:
+        cells = numbers if isinstance(numbers, np.ndarray) else numbers.data
+        if cells.dtype.kind != "f":
+            return
+        if cells.size < 1 << 16:
+            if not np.count_nonzero(np.isinf(cells)):
+                return
+        elif not any(np.isinf(part).any() for part in np.array_split(cells, cells.size >> 16)):
+            return
+        infinite = np.nonzero(np.isinf(cells))
+        slots = infinite[1] if cells is numbers else numbers.indices[infinite]
+        for slot, first in zip(*np.unique(slots, return_index=True), strict=True):
+            field = self.field(int(self.order[slot]))
+            if field.kind not in CATEGORIES:
+                raise infinity_error(field.name, cells[infinite][first])
+
+    def notes(self, points: Points) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Return which cells are gaps and which are unseen levels, each (rows, d + c + g)."""
+        numbers, nowhere = points.numbers, np.isnan(points.places[:, ::2])
+        if points.is_sparse:
+            gaps, stored = np.zeros(numbers.shape, bool), numbers.tocoo()
+            missing = np.isnan(stored.data)
+            gaps[stored.row[missing], stored.col[missing]] = True
+            return gaps, np.zeros(numbers.shape, bool)
+        gaps = np.hstack([np.isnan(numbers), points.codes == GAP, nowhere])
+        return gaps, np.hstack([np.isinf(numbers), points.codes == UNSEEN, np.zeros_like(nowhere)])
+
+    def _report_unseen(self, points: Points, column: Callable[[int], Column]) -> None:
+        if not np.count_nonzero(points.codes == UNSEEN) and (
+            self._numbers_as_given or not np.count_nonzero(np.isinf(points.numbers))
+        ):
+            return
+        unseen, told = self.notes(points)[1], []
+        for slot in np.flatnonzero(unseen.any(axis=0)).tolist():
+            text = column(int(self.order[slot])).take(unseen[:, slot]).as_text()
+            labels = sorted(text.levels.take(np.unique(text.values)).labels)
+            told.append(f"column {self.names[slot]!r} has {_listed('level', labels)}")
+        warnings.warn(
+            f"Not seen in training: {'; '.join(told)}. "
+            "An unseen level counts as a mismatch with every training row.",
+            NearkinWarning,
+            stacklevel=4,
+        )
+
+    def read(self, table: Table, owner: str) -> Table:
+        """Return the columns worth keeping, under their fitted names and read as their kinds."""
+        where, header = self.locate(table, owner), self.header
+        if table.matrix is not None and isinstance(where, range) and not self.fields:
+            return Table(header, len(table), matrix=table.matrix, finite=table.finite)
+        kept = [at for at in self._kept if where[at] >= 0]
+        if len(kept) < header.width:
+            header = Header(len(kept), (header.names[at] for at in kept))
+        positions = [where[at] for at in kept]
+        dates = any(field.kind == "date" and not field.sources for field in self.fields.values())
+        if table.matrix is not None and not dates:
+            return table.pick(positions, header)
+        table = table.by_cells()
+        columns = [self.field(at).read(table.column(where[at])) for at in kept]
+        return Table(header, len(table), columns)
+
+    def state(self) -> dict[str, Any]:
+        """Return the layout as nested dicts of JSON values and arrays."""
+        scales = self.scales
+        return {
+            "width": self.header.width,
+            "names": self.header.given and list(self.header.given),
+            "fields": {str(at): field.state() for at, field in self.fields.items()},
+            "order": self.order,
+            "scales": vars(scales) | {"levels": np.concatenate([[], *scales.levels])},
+            "centres": self.centres,
+            "shares": np.concatenate([[], *self.shares]),
+            "level_counts": [len(heights) for heights in scales.levels],
+            "keys": [list(key) for key in self.keys],
+            "method": self.method,
+            "is_sparse": self.is_sparse,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Layout":
+        """Rebuild what `state` described."""
+
+        def split(values: Floats) -> tuple[Floats, ...]:
+            return tuple(np.split(values, np.cumsum(state["level_counts"], dtype=int))[:-1])
+
+        return cls(
+            Header(state["width"], state["names"]),
+            {int(at): Field.from_state(field) for at, field in state["fields"].items()},
+            state["order"],
+            Scales(**state["scales"] | {"levels": split(state["scales"]["levels"])}),
+            state["centres"],
+            split(state["shares"]),
+            [(at, form) for at, form in state["keys"]],
+            state["method"],
+            state["is_sparse"],
+        )
+
+
+def _dtype(dtypes: set[np.dtype[Any]]) -> type:
+    """Return the smallest of the search's three dtypes that holds these exactly."""
+    for dtype in (np.uint8, np.float32):
+        if dtypes and all(np.can_cast(given, dtype) for given in dtypes):
+            return dtype
+    return np.float64
+
+
+def _side_by_side(columns: list[NDArray[Any]], n_rows: int, dtype: type) -> NDArray[Any]:
+    """Return the columns as a row-major block, filled a cache-sized piece at a time."""
+    if columns and n_rows <= _BLOCK_ROWS:
+        return np.ascontiguousarray(np.array(columns, dtype).T)
+    block: NDArray[Any] = np.empty((n_rows, len(columns)), dtype)
+    for start in range(0, n_rows if columns else 0, _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        block[rows] = np.array([column[rows] for column in columns], dtype).T
+    return block
+
+
+def _listed(what: str, names: list[str]) -> str:
+    return f"the {what}{'s' * (len(names) > 1)} {listing(map(repr, names))}"
