@@ -5,7 +5,7 @@ explaining all go through it.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -53,6 +53,7 @@ class Aggregator:
     weights: Kernel = "uniform"
     dimensions: int = 1
     row_weights: Floats | None = None
+    classes: NDArray[Any] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         kernel_name(self.weights)
@@ -60,6 +61,41 @@ class Aggregator:
     def using(self, **settings: Any) -> Self:
         """Return a voter on the same rows with other settings."""
         return replace(self, **settings)
+
+    def take(self, rows: Ints) -> Self:
+        """Return the aggregator of some of the rows. Balanced class weights are worked out anew."""
+        return self.using(row_weights=None if self.row_weights is None else self.row_weights[rows])
+
+    @property
+    def y(self) -> NDArray[Any]:
+        """The training targets: (n,) class codes, or (n, outputs) values."""
+        raise NotImplementedError
+
+    @property
+    def is_classifier(self) -> bool:
+        """Whether the targets are classes."""
+        return self.classes is not None
+
+    @cached_property
+    def class_weights(self) -> Floats | None:
+        """One weight per class, or None."""
+        return None
+
+    def baseline(self) -> Floats:
+        """Return (width,), the class frequencies or mean targets of all the training rows."""
+        raise NotImplementedError
+
+    def entry_sums(self, neighbours: Neighbourhood) -> Floats:
+        """Return (entries, terms), the totals of each entry's rows before any kernel weight."""
+        raise NotImplementedError
+
+    def from_sums(self, sums: Floats) -> Floats:
+        """Turn weighted totals of `entry_sums`, with the terms in the last axis, into answers."""
+        raise NotImplementedError
+
+    def decide(self, answers: Floats, neighbours: Neighbourhood) -> Ints:
+        """Return the winning class's code for each query, or -1 if there is none."""
+        return np.full(len(answers), -1)
 
     @cached_property
     def row_factors(self) -> Floats | None:
@@ -107,8 +143,23 @@ class MeanAggregator(Aggregator):
         return terms if self.row_weights is None else terms * self.row_weights[:, None]
 
     def answer(self, neighbours: Neighbourhood) -> Floats:
-        sums = neighbours.sum(self.weigh(neighbours), self._terms)
-        return divide(sums[:, :-1], sums[:, -1:])
+        return self.from_sums(neighbours.sum(self.weigh(neighbours), self._terms))
+
+    @property
+    def y(self) -> Floats:
+        return self.targets
+
+    def take(self, rows: Ints) -> Self:
+        return super().take(rows).using(targets=self.targets[rows])
+
+    def baseline(self) -> Floats:
+        return np.asarray(np.average(self.targets, 0, self.row_weights))
+
+    def entry_sums(self, neighbours: Neighbourhood) -> Floats:
+        return neighbours.entry_sums(self._terms)
+
+    def from_sums(self, sums: Floats) -> Floats:
+        return divide(sums[..., :-1], sums[..., -1:])
 
     def outcomes(self, rows: Ints) -> Floats:
         return self.targets[rows]
@@ -122,7 +173,7 @@ class VoteAggregator(Aggregator):
     """
 
     labels: Codes
-    classes: NDArray[Any]
+    classes: NDArray[Any] = field()
     class_weight: Any = None
     tie_break: str = "lowest"
 
@@ -149,6 +200,23 @@ class VoteAggregator(Aggregator):
     def width(self) -> int:
         return len(self.classes)
 
+    @property
+    def y(self) -> Codes:
+        return self.labels
+
+    def take(self, rows: Ints) -> Self:
+        return super().take(rows).using(labels=self.labels[rows])
+
+    def baseline(self) -> Floats:
+        counts = np.bincount(self.labels, self.row_weights, self.width)
+        return np.asarray(counts / counts.sum())
+
+    def entry_sums(self, neighbours: Neighbourhood) -> Floats:
+        return neighbours.entry_votes(self.labels, self.width, self.row_weights)
+
+    def from_sums(self, sums: Floats) -> Floats:
+        return self.balance(divide(sums, sums.sum(-1, keepdims=True)))
+
     @cached_property
     def sorting(self) -> Ints | slice:
         """The index that puts the classes in sorted order; a whole slice if they are in it."""
@@ -157,7 +225,6 @@ class VoteAggregator(Aggregator):
 
     @cached_property
     def class_weights(self) -> Floats | None:
-        """One weight per class, or None."""
         return read_class_weights(self.class_weight, self.labels, self.classes, self.row_weights)
 
     @cached_property
@@ -183,7 +250,6 @@ class VoteAggregator(Aggregator):
         return divide(shares, shares.sum(-1, keepdims=True))
 
     def decide(self, answers: Floats, neighbours: Neighbourhood) -> Ints:
-        """Return the winning class's code for each query, or -1 if there is no vote."""
         codes = np.empty(len(answers), np.int64)
         if _first_leaders(answers, codes) and self.tie_break == "nearest":
             leading = leaders(answers)
@@ -226,9 +292,7 @@ class VoteAggregator(Aggregator):
 
     def name(self, codes: Ints) -> NDArray[Any]:
         """Return the classes that codes stand for, with None for -1."""
-        if len(codes) and codes[codes.argmin()] < 0:
-            return np.fromiter([*self.classes, None], object)[codes]
-        return self.classes[codes]
+        return decode_classes(codes, self.classes)
 
     def outcomes(self, rows: Ints) -> Floats:
         return np.asarray(self.labels[rows, None] == np.arange(self.width), float)
@@ -242,6 +306,24 @@ def read_target(y: Any, task: str) -> VoteAggregator | MeanAggregator:
         return MeanAggregator(targets=np.column_stack([read_values(y)]))
     labels, classes = read_labels(y, strict=False)
     return VoteAggregator(labels=labels, classes=classes)
+
+
+def winning_class(probabilities: Floats) -> Ints:
+    """Return the code of the most probable class, which is the last axis; -1 where all are NaN.
+
+    Of classes that tie, the first wins. `VoteAggregator.decide` adds the rule "nearest".
+    """
+    flat = np.ascontiguousarray(probabilities, float).reshape(-1, probabilities.shape[-1])
+    codes = np.empty(len(flat), np.int64)
+    _first_leaders(flat, codes)
+    return codes.reshape(probabilities.shape[:-1])
+
+
+def decode_classes(codes: Ints, classes: NDArray[Any]) -> NDArray[Any]:
+    """Return the classes that codes stand for, with None for -1."""
+    if len(codes) and codes[codes.argmin()] < 0:
+        return np.fromiter([*classes, None], object)[codes]
+    return classes[codes]
 
 
 def leaders(answers: Floats) -> NDArray[np.bool_]:
