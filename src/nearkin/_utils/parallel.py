@@ -6,6 +6,7 @@ call, so there is no shared state to inherit, and Ctrl-C is seen between tasks.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from numbers import Integral
 from threading import Lock, Thread
@@ -69,7 +70,9 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int
             errors.append(error)
 
     count = min(count_threads(n_jobs), len(tasks))
-    helpers = [Thread(target=drain, daemon=True) for _ in range(count - 1)]
+    helpers = [
+        Thread(target=copy_context().run, args=[drain], daemon=True) for _ in range(count - 1)
+    ]
     try:  # Ctrl-C may also come while a helper is started or awaited
         for helper in helpers:
             helper.start()

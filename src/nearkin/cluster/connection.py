@@ -7,18 +7,16 @@ that it can be made again when the worker dies.
 import logging
 import pickle
 import pkgutil
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from threading import RLock
 from typing import Any
 
 import numpy as np
 
 import nearkin
-from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.errors import NearkinWarning, collecting_notices, notify
 
 try:
     import cloudpickle  # type: ignore[import-untyped]
@@ -34,8 +32,6 @@ FAN_IN = 8
 
 QUIET_WAIT = 10
 """Seconds to wait for a cluster's first worker before saying so."""
-
-_RECORDING = RLock()  # the warning filters belong to the whole process
 
 
 @contextmanager
@@ -115,11 +111,9 @@ def _wait_for_worker(client: Any) -> None:
     try:
         distributed.wait(first, timeout=QUIET_WAIT)
     except TimeoutError:
-        warnings.warn(
+        notify(
             f"Waiting for a worker to join the scheduler at {client.scheduler.address}. If the "
-            "cluster does not start its own, start some with `dask worker`.",
-            NearkinWarning,
-            stacklevel=4,
+            "cluster does not start its own, start some with `dask worker`."
         )
     if isinstance(error := first.exception(), distributed.scheduler.NoWorkerError):
         raise ConnectionError(
@@ -210,9 +204,8 @@ def in_order(client: Any, jobs: Iterable[Any], tasks_each: int = 1) -> Iterator[
 
 def relayed(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Call a quick function on a worker, and have the client show its warnings."""
-    with _RECORDING:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            result = function(*arguments, **options)
-        for warning in caught:
-            distributed.warn(str(warning.message), warning.category)
+    with collecting_notices() as notices:
+        result = function(*arguments, **options)
+    for notice in notices:
+        distributed.warn(notice, NearkinWarning)
     return result

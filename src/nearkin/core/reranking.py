@@ -6,7 +6,6 @@ shapes a distance. The shortlist's size never depends on k, so one search serves
 """
 
 import math
-import warnings
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.errors import notify
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
@@ -125,12 +124,10 @@ class Reranked(TrainingSet):
         sketches = _sketch(measure, queries, options.get("n_jobs", -1))
         super().each(sketches, rerank, k=min(reach, self.n_rows), **options)
         if full:
-            warnings.warn(
+            notify(
                 f"For {len(full)} of {queries.n_rows} queries, first row {min(full)}, the whole "
                 f"shortlist of {measure.shortlist} rows is within the radius, and other rows may "
-                "be. Raise metric_params['shortlist'] to look farther.",
-                NearkinWarning,
-                stacklevel=4,
+                "be. Raise metric_params['shortlist'] to look farther."
             )
 
     def _rerank(self, queries: Any, nearby: Neighbourhood, radius: float | None) -> Neighbourhood:

@@ -4,7 +4,6 @@ Leaving out a row that could have been data, or guessing that there is no header
 """
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, pairwise
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.errors import notify
 from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.table.parsing import is_gap, is_value, tidy
 
@@ -144,7 +143,7 @@ def without_comments(
 
 def notice(message: str) -> None:
     """Tell the user what was done with a part of the file."""
-    warnings.warn(message, NearkinWarning, stacklevel=2)
+    notify(message)
 
 
 def _is_preamble(cells: Sequence[str], width: int) -> bool:

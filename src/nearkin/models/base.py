@@ -1,7 +1,6 @@
 """What every fitted estimator can do: find neighbours, list them as a graph, be saved."""
 
 import os
-import warnings
 from collections.abc import Callable
 from copy import copy
 from functools import partial
@@ -16,7 +15,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from nearkin._utils.errors import NearkinWarning, check_count, unknown
+from nearkin._utils.errors import Message, Setting, check_count, notify, unknown
 from nearkin._utils.memory import NEIGHBOUR_BYTES, check_memory
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.exclusion import with_entities
@@ -354,13 +353,15 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
                 leave_out, names, known = own, names + encoder.counters_, known | (own >= 0)
             if names:
                 named = " or ".join(map(repr, names))
-                warnings.warn(
-                    f"{known.sum()} of {len(known)} queries have the {named} of training rows. "
-                    "Those rows are left out of their answers, as a case is not its own evidence. "
-                    "To use an entity's history, fit with "
-                    f"columns={{{names[0]!r}: 'category'}}.",
-                    NearkinWarning,
-                    stacklevel=5,
+                notify(
+                    Message(
+                        f"{known.sum()} of {len(known)} queries have the {named} of training rows. "
+                        "Those rows are left out of their answers, as a case is not its own evidence. "
+                        "To use an entity's history, fit with ",
+                        Setting("columns", {names[0]: "category"}),
+                        ".",
+                    ),
+                    "known entity",
                 )
         return with_entities(queries, keys), leave_out
 
@@ -381,19 +382,20 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
 
     def _report_shortage(self, found: Ints, k: int, outcome: str) -> None:
         """Say how many queries had too few eligible rows, or none, and why."""
-        warn = partial(warnings.warn, category=NearkinWarning, stacklevel=4)
         if (few := (found > 0) & (found < k)).any():
-            warn(
+            notify(
                 f"{few.sum()} of {len(found)} queries, first row {few.argmax()}, have fewer than "
-                f"{k} eligible training rows. Those there are were used."
+                f"{k} eligible training rows. Those there are were used.",
+                "shortage",
             )
         if (none := found == 0).any():
             reason = "they have no value in any column that a training row can be compared on"
             if self.training_set_.rules:
                 reason = f"no training row meets the constraints, or {reason}"
-            warn(
+            notify(
                 f"{none.sum()} of {len(found)} queries, first row {none.argmax()}, have no "
-                f"neighbour: {reason}. {outcome}; `explain` gives each one's reason."
+                f"neighbour: {reason}. {outcome}; `explain` gives each one's reason.",
+                "shortage",
             )
 
     def _state(self) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Describe each row by its neighbours' targets and distances, for another model to learn from."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from nearkin._utils.errors import NearkinWarning, quietly, unknown
+from nearkin._utils.errors import notify, quietly, unknown
 from nearkin._utils.progress import Report, tracker
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import MeanAggregator, VoteAggregator, read_target
@@ -298,14 +297,14 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
                 f"{few.sum()} of {len(found)} rows, first row {few.argmax()}, have fewer than {k} "
                 "eligible neighbours. Those there are were used."
             )
-            warnings.warn(message, NearkinWarning, stacklevel=4)
+            notify(message)
         if (none := found == 0).any():
             message = (
                 f"{none.sum()} of {len(found)} rows, first row {none.argmax()}, have no neighbour, "
                 "so their features are NaN: the constraints or the folds leave them none, or they "
                 "have no value to be compared on."
             )
-            warnings.warn(message, NearkinWarning, stacklevel=4)
+            notify(message)
         return features
 
     def _saved_params(self) -> dict[str, Any]:

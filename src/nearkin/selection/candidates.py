@@ -4,7 +4,6 @@ Candidates that differ only in `FREE` settings share a fit and a search. Any oth
 fitted once for each candidate.
 """
 
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.errors import notify
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints
 from nearkin.core.aggregation import Aggregator, VoteAggregator
@@ -261,9 +260,7 @@ def check_folds(
     lacking &= np.bincount(study.actual, minlength=study.width) > 0
     if lacking.any():
         number, code = np.argwhere(lacking)[0]
-        warnings.warn(
+        notify(
             f"{lacking.any(1).sum()} of {len(folds)} folds lack a class among their training rows, "
-            f"as fold {number} lacks {study.classes.item(code)!r}. It has probability 0 there.",
-            NearkinWarning,
-            stacklevel=3,
+            f"as fold {number} lacks {study.classes.item(code)!r}. It has probability 0 there."
         )

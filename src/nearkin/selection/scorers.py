@@ -1,6 +1,5 @@
 """Read ``scoring``, and gather the scores of a batch of candidates block by block."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import signature
@@ -21,7 +20,7 @@ from sklearn.metrics import (
     recall_score,
 )
 
-from nearkin._utils.errors import NearkinWarning, unknown
+from nearkin._utils.errors import notify, unknown
 from nearkin._utils.typing import Floats
 from nearkin.selection.metrics import Answers, Score, class_scores, value_scores
 from nearkin.selection.study import Study
@@ -53,7 +52,7 @@ class ScorerCall(NamedTuple):
             weighted = "sample_weight" in signature(function).parameters
         if not weighted:
             message = f"The scorer {function!r} takes no sample_weight, so it weighs rows equally."
-            warnings.warn(message, NearkinWarning, stacklevel=2)
+            notify(message)
         return cls(function, {"sample_weight": weights} if weighted else {})
 
 

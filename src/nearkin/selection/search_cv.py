@@ -1,7 +1,6 @@
 """`GridSearchCV` at one search per fold."""
 
 import time
-import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._utils.errors import NearkinWarning, unknown
+from nearkin._utils.errors import notify, unknown
 from nearkin._utils.typing import Floats
 from nearkin.core.grouping import Grouping
 from nearkin.core.reranking import most_neighbours
@@ -353,12 +352,10 @@ def _with_scored_class(study: Study, estimator: Any, scorers: dict[str, Any]) ->
         return replace(study, positive=classes.index(1))
     binary = any(isinstance(scorer, str) and scorer in BINARY_SCORES for scorer in scorers.values())
     if binary and named not in classes and getattr(last, "classes", None) is None:
-        warnings.warn(
+        notify(
             f"positive={named!r} is not among the labels {classes}, which a meta-estimator may "
             f"have numbered, so class {classes[study.positive]} is scored. List the labels in "
-            "`classes`.",
-            NearkinWarning,
-            stacklevel=3,
+            "`classes`."
         )
     return study
 
@@ -394,9 +391,7 @@ def _along_k(candidates: list[dict[str, Any]], best: int, key: str) -> dict[int,
 def _check_edge(curve: Curve) -> None:
     if len(curve.ks) > 2 and curve.best > 1 and curve.best in curve.ks[[0, -1]]:
         side = "smaller" if curve.best == curve.ks[0] else "larger"
-        warnings.warn(
+        notify(
             f"The best k, {curve.best}, lies at the edge of those tried ({curve.ks[0]} to "
-            f"{curve.ks[-1]}). A {side} k may do better.",
-            NearkinWarning,
-            stacklevel=3,
+            f"{curve.ks[-1]}). A {side} k may do better."
         )

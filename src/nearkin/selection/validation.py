@@ -1,7 +1,6 @@
 """Score every candidate on every fold."""
 
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.utils import get_tags
 
-from nearkin._utils.errors import NearkinWarning, quietly
+from nearkin._utils.errors import notify, quietly
 from nearkin._utils.progress import reporter, tracker
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.splitters import Fold
@@ -203,7 +202,7 @@ class Validation:
                     raise ValueError(f"{told} Use stratified or larger folds, or another score.")
                 notices.append(f"{told} Its mean is over the other folds.")
         for notice in notices:
-            warnings.warn(notice, NearkinWarning, stacklevel=4)
+            notify(notice)
 
     def _why(self, number: int, rows: Ints) -> str:
         study = self._study

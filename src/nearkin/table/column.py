@@ -1,6 +1,5 @@
 """One column of a table, whichever library it came from."""
 
-import warnings
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.errors import notify
 from nearkin._utils.typing import Floats
 from nearkin.distances.points import GAP
 from nearkin.table.categories import Levels, label
@@ -205,7 +204,7 @@ def _from_cells(cells: list[Any], name: object) -> Column:
         return Column("nested", np.full(len(cells), np.nan))
     if nested:
         message = f"Column {name!r} has cells such as {nested[0]!r:.40}, which are read as gaps."
-        warnings.warn(message, NearkinWarning, stacklevel=2)
+        notify(message)
 
     def all_are(*kinds: type) -> bool:
         return all(issubclass(kind, kinds) for kind in types)

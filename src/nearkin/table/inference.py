@@ -1,10 +1,8 @@
 """Summarising a table, and settling from the summary what kind of thing each column is."""
 
-import warnings
-
 import numpy as np
 
-from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.errors import Message, Setting, notify
 from nearkin.distances.points import UNSEEN
 from nearkin.table.categories import Levels
 from nearkin.table.column import Column, to_dates
@@ -258,12 +256,14 @@ def tidied(field: Field, tally: Tally) -> Tally:
                 group = groups.setdefault(text if field.match_case else fold(text), {})
                 group[text] = group.get(text, 0) + count
         if merged := next((sorted(group) for group in groups.values() if len(group) > 1), None):
-            warnings.warn(
-                f"Column {field.name!r} has levels that differ only in letter case, such as "
-                f"{merged[0]!r} and {merged[1]!r}, and they count as one. To keep them apart, "
-                f"pass columns={{{field.name!r}: {{'match_case': True}}}}.",
-                NearkinWarning,
-                stacklevel=2,
+            notify(
+                Message(
+                    f"Column {field.name!r} has levels that differ only in letter case, such as "
+                    f"{merged[0]!r} and {merged[1]!r}, and they count as one. "
+                    "To keep them apart, pass ",
+                    Setting("columns", {field.name: {"match_case": True}}),
+                    ".",
+                )
             )
         names = [max(sorted(group), key=group.__getitem__) for group in groups.values()]
         counts = np.array([sum(group.values()) for group in groups.values()], np.int64)

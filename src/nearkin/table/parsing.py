@@ -7,7 +7,6 @@ wins; the ``decimal`` and ``date_order`` arguments settle only what the values l
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin._utils.errors import NearkinWarning
+from nearkin._utils.errors import notify
 
 GAP_WORDS = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null"}
@@ -176,7 +175,7 @@ def read_numbers(
         problem = f"Column {column!r} mixes units, as in {mixed[0]!r} and {mixed[1]!r}"
         if required or not any(part.worded for part in present.values()):
             raise ValueError(f"{problem}. Write them alike, or {_as_category(column)}.")
-        warnings.warn(f"{problem}, so it is read as text.", NearkinWarning, stacklevel=2)
+        notify(f"{problem}, so it is read as text.")
         return None
     decimal = _decimal_mark(present, column, decimal)
     numbers = np.full(len(values), np.nan)
@@ -274,7 +273,7 @@ def _split_all(
     rows = np.ones(len(values)) if counts is None else np.asarray(counts)
     if rows[strays].sum() <= _RARE * rows[list(parts)].sum() or (good >= 8 and len(strays) <= 2):
         raise ValueError(f"{remedy}, or {_as_category(column)}.")
-    warnings.warn(f"{problem}, so the column is read as text.", NearkinWarning, stacklevel=3)
+    notify(f"{problem}, so the column is read as text.")
     return None
 
 

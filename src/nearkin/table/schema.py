@@ -1,6 +1,5 @@
 """All that an encoder has learned, and how it turns any table into points."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin._utils.errors import NearkinWarning, listing
+from nearkin._utils.errors import listing, notify
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import GAP, UNSEEN, Points, Scales
 from nearkin.table.column import Column
@@ -255,11 +254,9 @@ class Layout:
             text = column(int(self.order[slot])).take(unseen[:, slot]).as_text()
             labels = sorted(text.levels.take(np.unique(text.values)).labels)
             told.append(f"column {self.names[slot]!r} has {_listed('level', labels)}")
-        warnings.warn(
+        notify(
             f"Not seen in training: {'; '.join(told)}. "
-            "An unseen level counts as a mismatch with every training row.",
-            NearkinWarning,
-            stacklevel=4,
+            "An unseen level counts as a mismatch with every training row."
         )
 
     def read(self, table: Table, owner: str) -> Table:

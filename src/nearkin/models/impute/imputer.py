@@ -1,6 +1,5 @@
 """Fill a table's gaps from its most similar rows."""
 
-import warnings
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -13,7 +12,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_feature_names_in
 
-from nearkin._utils.errors import NearkinWarning, listing, unknown
+from nearkin._utils.errors import listing, notify, unknown
 from nearkin._utils.progress import Report, tracker
 from nearkin._utils.typing import Ints
 from nearkin.core.aggregation import TIE_BREAKS
@@ -254,7 +253,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """Return the filled table as `transform` does: with notices, and any indicators."""
         if imputation.notices:
             advice = "`impute(X).audit` lists each cell."
-            warnings.warn(" ".join([*imputation.notices, advice]), NearkinWarning, stacklevel=4)
+            notify(" ".join([*imputation.notices, advice]))
         result, encoder = imputation.table, self.encoder_
         if not hasattr(encoder, "feature_names_in_") and Table.of(X).named:
             result = _as_array(Table.of(result))  # its names are not those of the output
