@@ -5,7 +5,7 @@ from scipy import sparse
 from search import naive_search as naive
 
 from nearkin.distances import Points, Scales, fit_distance, takes_columns
-from nearkin.search import Index, Rule
+from nearkin.search import Index, Rule, SearchRequest
 
 METRICS = [
     ("euclidean", 2),
@@ -111,7 +111,7 @@ def held_groups(neighbours):
     """Return each query's tie groups as the naive search gives them."""
     rows = neighbours.expand()
     ties, found = rows.ties(), [{} for _ in range(len(neighbours))]
-    for q, distance, row in zip(rows.owners(), ties.distance, rows.rows(), strict=True):
+    for q, distance, row in zip(rows.query_indices(), ties.distance, rows.rows(), strict=True):
         found[q].setdefault(distance, []).append(int(row))
     return [[(distance, sorted(rows)) for distance, rows in groups.items()] for groups in found]
 
@@ -145,13 +145,20 @@ def check_case(seed, metric, p, algorithms, as_sparse=False, dtype=None):
     for algorithm in algorithms:
         if algorithm == "cover_tree" and not distance.is_metric:
             continue
-        options = {"radius": radius, "leave_out": leave_out, "allowed": allowed, "beyond": beyond}
-        neighbours = Index(train, distance, rules, algorithm).search(queries, k, **options)
+        options = {
+            "radius": radius,
+            "leave_out": leave_out,
+            "allowed": allowed,
+            "next_distance": beyond,
+        }
+        neighbours = Index(train, distance, rules, algorithm).search(
+            SearchRequest(queries, k, **options)
+        )
         for q, (held, (groups, next_one)) in enumerate(
             zip(held_groups(neighbours), expected, strict=True)
         ):
             where = f"seed {seed}, {algorithm}, query {q}"
             assert [rows for _, rows in held] == [rows for _, rows in groups], where
-            found = [d for d, _ in held] + [neighbours.beyond[q]]
+            found = [d for d, _ in held] + [neighbours.next_distances[q]]
             wanted = [d for d, _ in groups] + [next_one if beyond else np.inf]
             np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-13, err_msg=where)

@@ -13,7 +13,7 @@ from search import naive_search as naive
 from search.search_cases import held_groups
 
 from nearkin.distances import Points, fit_distance
-from nearkin.search import Index, Neighbourhood, Rule
+from nearkin.search import Index, Neighbourhood, Rule, SearchRequest
 
 
 def index_of(rows, metric="euclidean", algorithm="auto", p=2):
@@ -26,7 +26,7 @@ def normal(n, d, seed=0):
 
 
 def assert_nearest(index, rows, queries, k, metric="euclidean", **options):
-    distances, found = index.search(Points.of(queries), k, **options).nearest(-1)
+    distances, found = index.search(SearchRequest(Points.of(queries), k, **options)).nearest(-1)
     every = cdist(queries, rows, metric)
     np.testing.assert_allclose(distances, np.sort(every)[:, :k], rtol=1e-9)
     np.testing.assert_allclose(np.take_along_axis(every, found, 1), distances, rtol=1e-9)
@@ -53,9 +53,11 @@ def test_large_k_matches_scipy(k):
 def test_a_large_k_keeps_its_ties_and_the_distance_beyond(algorithm, digits):
     rows, queries = np.split(normal(6020, 6).round(digits), [6000])
     rows = rows[np.argsort(-np.abs(rows).sum(axis=1))]  # nearer rows keep coming
-    neighbours = index_of(rows, algorithm=algorithm).search(Points.of(queries), 150, beyond=True)
+    neighbours = index_of(rows, algorithm=algorithm).search(
+        SearchRequest(Points.of(queries), 150, next_distance=True)
+    )
     for every, held, beyond in zip(
-        cdist(queries, rows), held_groups(neighbours), neighbours.beyond, strict=True
+        cdist(queries, rows), held_groups(neighbours), neighbours.next_distances, strict=True
     ):
         groups, next_one = naive.tie_groups(every, 150)
         assert [rows for _, rows in held] == [rows for _, rows in groups]
@@ -89,9 +91,9 @@ def test_values_near_the_float_limits_match_scipy(size):
 @pytest.mark.parametrize("algorithm", ["direct", "scan"])
 def test_a_distance_that_overflows_is_refused_unless_nearer_rows_fill_the_places(algorithm):
     index = index_of(np.array([[0.0], [1.0], [1e308], [-1e308]]), algorithm=algorithm)
-    assert index.search(Points.of([[0.25]]), 2).nearest(-1)[1].tolist() == [[0, 1]]
+    assert index.search(SearchRequest(Points.of([[0.25]]), 2)).nearest(-1)[1].tolist() == [[0, 1]]
     with pytest.raises(ValueError, match="too large for a float64"):
-        index.search(Points.of([[0.25]]), 3)
+        index.search(SearchRequest(Points.of([[0.25]]), 3))
 
 
 def test_constraints_across_many_leaves_match_the_naive_search():
@@ -100,7 +102,9 @@ def test_constraints_across_many_leaves_match_the_naive_search():
     points = Points.of(normal(20_050, 4), keys=keys)
     train, queries = points.take(slice(20_000)), points.take(slice(20_000, None))
     rules = [Rule("same"), Rule("before"), Rule("within", 5)]
-    neighbours = Index(train, fit_distance("euclidean", train), rules, "kd_tree").search(queries, 5)
+    neighbours = Index(train, fit_distance("euclidean", train), rules, "kd_tree").search(
+        SearchRequest(queries, 5)
+    )
     for q, held in enumerate(held_groups(neighbours)):
         every = np.linalg.norm(train.numbers - queries.numbers[q], axis=1)
         every[~naive.eligible(rules, train.keys, queries.keys[q])] = np.nan
@@ -110,10 +114,12 @@ def test_constraints_across_many_leaves_match_the_naive_search():
 def test_threads_and_batch_size_leave_answers_unchanged():
     rows = normal(20_000, 3).round(1)
     index, queries = index_of(rows, algorithm="kd_tree"), Points.of(rows[:3000])
-    expected = index.search(queries, 5, n_jobs=1).nearest(-1)
-    np.testing.assert_array_equal(index.search(queries, 5, n_jobs=3).nearest(-1), expected)
+    expected = index.search(SearchRequest(queries, 5, n_jobs=1)).nearest(-1)
+    np.testing.assert_array_equal(
+        index.search(SearchRequest(queries, 5, n_jobs=3)).nearest(-1), expected
+    )
     for q in range(20):
-        alone = index.search(queries.take([q]), 5).nearest(-1)
+        alone = index.search(SearchRequest(queries.take([q]), 5)).nearest(-1)
         np.testing.assert_array_equal(alone, [part[q : q + 1] for part in expected])
 
 
@@ -121,10 +127,10 @@ def test_threads_and_batch_size_leave_answers_unchanged():
 def test_sums_over_tied_rows_are_the_same_floats_from_every_index(k):
     rows, values = normal(6000, 6).round(), normal(6000, 1, 1)
     hoods = [
-        index_of(rows, algorithm=algorithm).search(Points.of(rows[:200]), k)
+        index_of(rows, algorithm=algorithm).search(SearchRequest(Points.of(rows[:200]), k))
         for algorithm in ("direct", "kd_tree", "scan", "cover_tree")
     ]
-    first, *others = (neighbours.sum(neighbours.shares(), values) for neighbours in hoods)
+    first, *others = (neighbours.sum(neighbours.tie_fractions(), values) for neighbours in hoods)
     np.testing.assert_array_equal(others, [first] * 3)
 
 
@@ -160,7 +166,7 @@ def test_ctrl_c_stops_a_search_and_its_threads():
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        index.each(Points.of(rows), visit, 5, n_jobs=2)
+        index.search_blocks(SearchRequest(Points.of(rows), 5, n_jobs=2), visit)
     assert sum(visited) < len(rows)
     assert threading.active_count() <= threads
     assert_nearest(index, rows, rows[:5] + 0.1, 3)
@@ -169,9 +175,13 @@ def test_ctrl_c_stops_a_search_and_its_threads():
 def test_repeated_rows_cost_an_entry_a_pattern():
     patterns = np.random.default_rng(0).integers(50, size=300_000)
     rows = normal(50, 4)[patterns]
-    neighbours = index_of(rows).search(Points.of(rows[:1000]), 5, leave_out=np.arange(1000))
+    neighbours = index_of(rows).search(
+        SearchRequest(Points.of(rows[:1000]), 5, leave_out=np.arange(1000))
+    )
     assert len(neighbours.distances) <= 2000
-    np.testing.assert_array_equal(neighbours.found(), np.bincount(patterns)[patterns[:1000]] - 1)
+    np.testing.assert_array_equal(
+        neighbours.row_counts(), np.bincount(patterns)[patterns[:1000]] - 1
+    )
     values = np.arange(300_000.0)
     expected = np.bincount(patterns, values)[patterns[:1000]] - values[:1000]
     np.testing.assert_array_equal(
@@ -181,9 +191,11 @@ def test_repeated_rows_cost_an_entry_a_pattern():
 
 def test_bytes_are_searched_without_a_float_copy():
     rows = np.random.default_rng(0).integers(256, size=(100_000, 200), dtype=np.uint8)
-    index_of(rows, algorithm="scan").search(Points.of(rows[:9]), 3)  # compiling allocates too
+    index_of(rows, algorithm="scan").search(
+        SearchRequest(Points.of(rows[:9]), 3)
+    )  # compiling allocates too
     tracemalloc.start()
-    index_of(rows, algorithm="scan").search(Points.of(rows[:9]), 3, n_jobs=2)
+    index_of(rows, algorithm="scan").search(SearchRequest(Points.of(rows[:9]), 3, n_jobs=2))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * rows.nbytes
@@ -193,26 +205,28 @@ def test_bytes_are_searched_without_a_float_copy():
 def test_merged_shards_equal_one_search_on_chains_of_near_ties(shards):
     rng = np.random.default_rng(0)
     rows = 1 + rng.integers(40, size=(300, 1)) * 3.1e-10
-    queries, options = Points.of([[0.0], [2.0], [-1.0]]), {"beyond": True}
+    queries, options = Points.of([[0.0], [2.0], [-1.0]]), {"next_distance": True}
     for k in (1, 5, 40, 200):
         parts = [
-            index_of(rows[part]).search(queries, k, loose=True, **options).compact(part[0])
+            index_of(rows[part])
+            .search(SearchRequest(queries, k, mergeable=True, **options))
+            .compact(part[0])
             for part in np.array_split(np.arange(300), shards)
         ]
         merged = Neighbourhood.merge([Neighbourhood.merge(parts[:-1], loose=True), parts[-1]])
-        whole = index_of(rows).search(queries, k, **options)
+        whole = index_of(rows).search(SearchRequest(queries, k, **options))
         assert held_groups(merged) == held_groups(whole)
-        np.testing.assert_array_equal(merged.beyond, whole.beyond)
+        np.testing.assert_array_equal(merged.next_distances, whole.next_distances)
 
 
 def test_a_cut_equals_a_search_for_fewer():
     rows = normal(3000, 2).round(1)
     index, queries = index_of(rows), Points.of(rows[:40])
-    wide = index.search(queries, 60, beyond=True)
+    wide = index.search(SearchRequest(queries, 60, next_distance=True))
     for k in (1, 7, 60):
-        narrow = index.search(queries, k, beyond=True)
+        narrow = index.search(SearchRequest(queries, k, next_distance=True))
         assert held_groups(wide.cut(k)) == held_groups(narrow)
-        np.testing.assert_array_equal(wide.cut(k).beyond, narrow.beyond)
+        np.testing.assert_array_equal(wide.cut(k).next_distances, narrow.next_distances)
 
 
 @pytest.mark.parametrize("algorithm", ["scan", "cover_tree", "direct"])
@@ -231,9 +245,9 @@ def test_auto_follows_the_intrinsic_dimension_and_the_batch_size():
     assert index_of(normal(20_000, 40)).choice.startswith("scan")
     assert index_of(sparse.csr_array(flat)).choice.startswith("inverted")
     index = index_of(flat)
-    index.search(Points.of(flat[:1]), 3)
+    index.search(SearchRequest(Points.of(flat[:1]), 3))
     assert index.choice.startswith("direct: too few")
-    index.search(Points.of(flat[:500]), 3)
+    index.search(SearchRequest(Points.of(flat[:500]), 3))
     assert index.choice.startswith("kd_tree")
 
 

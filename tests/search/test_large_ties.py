@@ -6,7 +6,7 @@ from search import naive_search as naive
 from search.search_cases import RULES, held_groups
 
 from nearkin.distances import Points, Scales, fit_distance
-from nearkin.search import Index, Rule
+from nearkin.search import Index, Rule, SearchRequest
 from nearkin.search.equidistant import patterns
 
 
@@ -50,7 +50,9 @@ def test_grouped_rows_give_what_the_naive_search_finds(metric, n_levels, monkeyp
         allowed = rng.random(n) < rng.choice([0.5, 1])
         k = int(rng.choice([1, 2, 5, 40, n]))
         index = Index(train, fit_distance(metric, train, scales, p), rules)
-        neighbours = index.search(queries, k, leave_out=leave_out, allowed=allowed, beyond=True)
+        neighbours = index.search(
+            SearchRequest(queries, k, leave_out=leave_out, allowed=allowed, next_distance=True)
+        )
         for q, (held, nearest) in enumerate(
             zip(held_groups(neighbours), neighbours.nearest(-1)[1], strict=True)
         ):
@@ -63,7 +65,7 @@ def test_grouped_rows_give_what_the_naive_search_finds(metric, n_levels, monkeyp
             assert nearest[nearest >= 0].tolist() == lowest, (seed, q)
             found, wanted = ([d for d, _ in some] for some in (held, groups))
             np.testing.assert_allclose(
-                [*found, neighbours.beyond[q]], [*wanted, next_one], rtol=1e-9
+                [*found, neighbours.next_distances[q]], [*wanted, next_one], rtol=1e-9
             )
 
 
@@ -93,10 +95,12 @@ def test_a_tie_of_thousands_of_rows_takes_a_few_entries(cause, rules):
     if cause in ("missing", "unseen"):
         queries.numbers[:] = np.nan if cause == "missing" else np.inf
     index = Index(train, fit_distance("euclidean", train, scales), rules)
-    neighbours = index.search(queries, 10, leave_out=own, allowed=rng.random(n) < 0.9)
-    assert neighbours.found().mean() > 700
+    neighbours = index.search(
+        SearchRequest(queries, 10, leave_out=own, allowed=rng.random(n) < 0.9)
+    )
+    assert neighbours.row_counts().mean() > 700
     assert len(neighbours.counts) / len(neighbours) < 30
-    copies = index.search(queries.take(own[:5]), 10, identical=True)
+    copies = index.search(SearchRequest(queries.take(own[:5]), 10, identical=True))
     for first, count in zip(copies.firsts, copies.counts, strict=True):
         assert np.ptp(numbers[copies.members[first : first + count]]) == 0
 
@@ -109,8 +113,10 @@ def test_a_rare_level_ties_with_thousands_of_levels_in_a_few_entries(algorithm):
     queries = train.take(own)
     queries.numbers[:] = np.nan
     index = Index(train, fit_distance("euclidean", train), algorithm=algorithm)
-    neighbours = index.search(queries, 10, leave_out=own, beyond=True)
-    assert np.median(neighbours.found()) == n - 1
+    neighbours = index.search(SearchRequest(queries, 10, leave_out=own, next_distance=True))
+    assert np.median(neighbours.row_counts()) == n - 1
     assert len(neighbours.counts) / len(neighbours) < 30
-    single = index.search(queries.take(own[:20]), 10, leave_out=own[:20], identical=True)
+    single = index.search(
+        SearchRequest(queries.take(own[:20]), 10, leave_out=own[:20], identical=True)
+    )
     assert held_groups(neighbours.take(own[:20])) == held_groups(single)

@@ -17,5 +17,16 @@ groups the rows that differ only in columns that a query does not compare.
 from nearkin.search.constraints import Rule
 from nearkin.search.index import Index
 from nearkin.search.neighbourhood import Neighbourhood, Ties
+from nearkin.search.request import BlockSearch, Progress, SearchRequest, Visit, collect
 
-__all__ = ["Index", "Neighbourhood", "Rule", "Ties"]
+__all__ = [
+    "BlockSearch",
+    "Index",
+    "Neighbourhood",
+    "Progress",
+    "Rule",
+    "SearchRequest",
+    "Ties",
+    "Visit",
+    "collect",
+]

@@ -1,6 +1,7 @@
 """The training rows, ready to search: choose an index, build it when it pays, run it in blocks."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,10 +16,11 @@ from nearkin.search.brute import Direct, pair_seconds
 from nearkin.search.constraints import Rule, with_wrapped_keys
 from nearkin.search.duplicates import Copies
 from nearkin.search.equidistant import Patterns, RowGroups, levels
-from nearkin.search.job import Job, Progress, Visit
+from nearkin.search.job import Job
+from nearkin.search.leave_out import search_leaving_out
 from nearkin.search.neighbourhood import Neighbourhood
+from nearkin.search.request import SearchRequest, Visit, collect, search_subset
 from nearkin.search.searcher import Corpus, Searcher
-from nearkin.search.ties import TIE
 
 ALGORITHMS = "auto", "scan", "kd_tree", "cover_tree", "direct", "brute", "ball_tree"
 MOST_ROWS = 2**31 - 128
@@ -42,17 +44,6 @@ class _Grouping(NamedTuple):
     allowed: bytes | None
     groups: RowGroups
     searched: "Index | None"  # None if no row is allowed
-
-
-class _Request(NamedTuple):
-    """What is asked about every query of a batch; see `Index.each`."""
-
-    k: int | None
-    bound: float  # on the total
-    beyond: bool
-    loose: bool
-    n_jobs: int | None
-    progress: Progress
 
 
 def _searcher_type(name: str) -> Any:
@@ -95,25 +86,6 @@ def _searcher_name(algorithm: str, distance: Distance) -> str:
             f"here. These would work: {', '.join(map(repr, sorted(suited)))}."
         )
     return suited[algorithm]
-
-
-def _subset(
-    queries: Points, visit: Visit, leave_out: Ints | None, positions: Ints
-) -> tuple[Points, Visit, Ints | None]:
-    """Return a search's arguments for some of its queries, which keep their positions."""
-    own = None if leave_out is None else leave_out[positions]
-    return (
-        queries.take(positions).frozen(),
-        lambda at, neighbours: visit(positions[at], neighbours),
-        own,
-    )
-
-
-def _in_order(parts: Sequence[tuple[Ints, Neighbourhood]]) -> Neighbourhood:
-    """Join the blocks that a search has visited, in the order of its queries."""
-    positions, hoods = zip(*parts, strict=True)
-    whole = Neighbourhood.concatenate(hoods)
-    return whole.take(np.argsort(np.concatenate(positions))) if len(whole) > 1 else whole
 
 
 class Index:
@@ -225,137 +197,91 @@ class Index:
             self._built = built
         return built
 
-    def each(
-        self,
-        queries: Points,
-        visit: Visit,
-        k: int | None = None,
-        radius: float | None = None,
-        leave_out: Ints | None = None,
-        allowed: Mask | None = None,
-        beyond: bool = False,
-        n_jobs: int | None = -1,
-        progress: Progress = None,
-        loose: bool = False,
-        identical: bool = False,
-    ) -> None:
-        """Search block by block, calling ``visit(positions, neighbourhood)`` from any thread.
+    def search(self, request: SearchRequest, k: Any = None, **options: Any) -> Neighbourhood:
+        """Return the neighbours of all a request's queries, in their order."""
+        if isinstance(request, Points):  # TRANSITION
+            request = self.old_request(request, k, options)  # TRANSITION
+        return collect(self.search_blocks, request)
 
-        Parameters
-        ----------
-        k, radius : the number of places, the greatest distance, or both
-        leave_out : (queries,) the training row that is not each query's neighbour, or -1
-        allowed : (rows,) which rows may be neighbours at all
-        beyond : whether to find the next distance after the last tie group
-        progress : called with the number of queries that have just been finished
-        loose : cut as `Neighbourhood.merge` needs it
-        identical : whether an entry's rows must also agree in columns that are not compared
+    def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
+        """Search block by block, calling ``visit(positions, neighbours)`` from any thread.
+
+        Each query is in exactly one block. The blocks come in no particular order.
         """
-        (_, distance, rules), count = self.corpus, queries.n_rows
-        queries = with_wrapped_keys(distance.arrange(queries), rules)
-        self._check(queries, leave_out, allowed)
-        if not count:
+        _, distance, rules = self.corpus
+        queries = with_wrapped_keys(distance.arrange(request.queries), rules)
+        request = SearchRequest(queries, request.k and int(request.k), *request[2:])
+        self._check(request)
+        if not queries.n_rows:
             return
-        bound = np.inf if radius is None else np.float64(radius * TIE) ** distance.power
-        request = _Request(k and int(k), bound, bool(beyond), bool(loose), n_jobs, progress)
-        search = self._search_rows if identical else self._search
-        search(queries, visit, leave_out, allowed, request)
+        search = self._search_rows if request.identical else self._search_grouping_ties
+        if request.leave_out is not None and request.leave_out.ndim == 2:
+            search_leaving_out(search, self.corpus.points.n_rows, request, visit)
+        else:
+            search(request, visit)
 
-    def _search(
-        self,
-        queries: Points,
-        visit: Visit,
-        leave_out: Ints | None,
-        allowed: Mask | None,
-        request: _Request,
-    ) -> None:
-        """Search for each of some arranged queries in the way that keeps its ties small."""
-        patterns, count = self._patterns, queries.n_rows
+    def _search_grouping_ties(self, request: SearchRequest, visit: Visit) -> None:
+        """Send each query to the search that keeps its ties small; see `equidistant`."""
+        patterns, queries = self._patterns, request.queries
         if patterns and request.k and (rare := patterns.with_rare_levels(queries, request.k)):
             column, positions = rare
-            some = _subset(queries, visit, leave_out, positions)
-            self._search_by_level(column, *some, allowed, request)
-            if len(rest := np.delete(np.arange(count), positions)):
-                self._search(*_subset(queries, visit, leave_out, rest), allowed, request)
+            search_subset(partial(self._search_by_level, column), request, positions, visit)
+            if len(rest := np.delete(np.arange(queries.n_rows), positions)):
+                search_subset(self._search_grouping_ties, request, rest, visit)
             return
         if patterns is None or not (tied := patterns.with_large_ties(queries)):
-            self._search_rows(queries, visit, leave_out, allowed, request)
+            self._search_rows(request, visit)
             return
-        ordinary = np.ones(count, bool)
+        ordinary = np.ones(queries.n_rows, bool)
         for pattern, positions in tied:
-            grouping = self._grouping(patterns, pattern, allowed)
+            grouping = self._grouping(patterns, pattern, request.allowed)
             if grouping.searched is not None:
                 ordinary[positions] = False
-                some = _subset(queries, visit, leave_out, positions)
-                grouping.searched._search_groups(grouping.groups, *some, request)
+                search = partial(grouping.searched._search_groups, grouping.groups)
+                search_subset(search, request, positions, visit)
         if ordinary.any():
-            some = _subset(queries, visit, leave_out, np.flatnonzero(ordinary))
-            self._search_rows(*some, allowed, request)
+            search_subset(self._search_rows, request, np.flatnonzero(ordinary), visit)
 
-    def _search_rows(
-        self,
-        queries: Points,
-        visit: Visit,
-        leave_out: Ints | None,
-        allowed: Mask | None,
-        request: _Request,
-    ) -> None:
-        """Search for arranged queries among the distinct rows."""
-        (points, distance, _), (k, bound, beyond, loose, n_jobs, progress) = self.corpus, request
-        copies, searcher, _ = self._build(queries.n_rows, n_jobs)
+    def _search_rows(self, request: SearchRequest, visit: Visit) -> None:
+        """Search the distinct rows with the index."""
+        (points, distance, _), allowed = self.corpus, request.allowed
+        copies, searcher, _ = self._build(request.queries.n_rows, request.n_jobs)
         if allowed is not None:
             copies, allowed = copies.among(allowed)
-        plan = searcher.plan(queries, allowed, n_jobs)
-        asked = k, bound, leave_out, beyond, loose, visit, progress
-        Job(queries, plan, copies, points.n_rows, distance.power, *asked).run(n_jobs)
+        plan = searcher.plan(request.queries, allowed, request.n_jobs)
+        Job(request, visit, plan, copies, points.n_rows, distance.power).run()
 
-    def _search_groups(
-        self,
-        groups: RowGroups,
-        queries: Points,
-        visit: Visit,
-        leave_out: Ints | None,
-        request: _Request,
-    ) -> None:
+    def _search_groups(self, groups: RowGroups, request: SearchRequest, visit: Visit) -> None:
         """Search these rows, which represent ``groups``, and visit the groups' rows."""
+        leave_out = request.leave_out
 
-        def visit_groups(positions: Ints, found: Neighbourhood) -> None:
+        def visit_groups(positions: Ints, representatives: Neighbourhood) -> None:
             own = None if leave_out is None else leave_out[positions]
-            keys = queries.keys[positions]
-            visit(positions, groups.all_rows(found, keys, own, request.k, request.loose))
+            keys = request.queries.keys[positions]
+            neighbours = groups.all_rows(representatives, keys, own, request.k, request.mergeable)
+            visit(positions, neighbours)
 
         own = None if leave_out is None else groups.among_representatives(leave_out)
-        self._search_rows(queries, visit_groups, own, None, request)
+        self._search_rows(request._replace(leave_out=own, allowed=None), visit_groups)
 
-    def _search_by_level(
-        self,
-        column: int,
-        queries: Points,
-        visit: Visit,
-        leave_out: Ints | None,
-        allowed: Mask | None,
-        request: _Request,
-    ) -> None:
-        """Search the queries' own levels of a column apart from the others, and merge the two."""
+    def _search_by_level(self, column: int, request: SearchRequest, visit: Visit) -> None:
+        """Search the queries' own categories apart from all the others, and merge the two."""
         if column not in self._splits:
             self._splits[column] = [Index(*part) for part in levels.split(self.corpus, column)]
-        (own_level, other_levels), queries = (
-            self._splits[column],
-            levels.with_level_key(queries, column),
-        )
-        assert request.k is not None
-        inner = request._replace(loose=True, n_jobs=1, progress=None)
+        own_level, other_levels = self._splits[column]
+        searches = own_level._search_rows, other_levels._search_grouping_ties
+        queries = levels.with_level_key(request.queries, column)
+        inner = request._replace(queries=queries, mergeable=True, n_jobs=1, progress=None)
 
         def search_block(span: slice) -> None:
             positions = np.arange(span.start, span.stop)
-            block, _, own = _subset(queries, visit, leave_out, positions)
-            halves: list[list[tuple[Ints, Neighbourhood]]] = [[], []]
-            own_level._search_rows(block, lambda *part: halves[0].append(part), own, allowed, inner)
-            other_levels._search(block, lambda *part: halves[1].append(part), own, allowed, inner)
-            visit(positions, Neighbourhood.merge(list(map(_in_order, halves)), request.loose))
+            block = inner.take(positions)
+            halves = [collect(search, block) for search in searches]
+            visit(positions, Neighbourhood.merge(halves, request.mergeable))
             if request.progress is not None:
                 request.progress(len(positions))
 
+        assert request.k is not None
         blocks = spans(queries.n_rows, max(_MERGED_PLACES // request.k, 1))
         run_tasks(search_block, blocks, request.n_jobs)
 
@@ -374,15 +300,18 @@ class Index:
         self._groupings = (grouping, *self._groupings)[:_GROUPINGS_KEPT]
         return grouping
 
-    def search(self, queries: Points, k: int | None = None, **options: Any) -> Neighbourhood:
-        """Return the neighbourhoods of all the queries, in order. The options are `each`'s."""
-        parts: list[tuple[Ints, Neighbourhood]] = []
-        self.each(queries, lambda *part: parts.append(part), k, **options)
-        return _in_order(parts) if parts else Neighbourhood.empty(k or 0)
+    @staticmethod
+    def old_request(queries: Points, k: Any, options: Any) -> SearchRequest:  # TRANSITION
+        names = {"beyond": "next_distance", "loose": "mergeable"}
+        return SearchRequest(queries, k, **{names.get(n, n): v for n, v in options.items()})
 
-    def _check(self, queries: Points, leave_out: Ints | None, allowed: Mask | None) -> None:
+    def each(self, queries: Points, visit: Visit, k: Any = None, **options: Any) -> None:
+        self.search_blocks(self.old_request(queries, k, options), visit)
+
+    def _check(self, request: SearchRequest) -> None:
         """Refuse what would make a kernel read out of bounds."""
-        points = self.corpus.points
+        points, queries = self.corpus.points, request.queries
+        leave_out, allowed = request.leave_out, request.allowed
         for name in Points._fields:
             asked, held = getattr(queries, name), getattr(points, name)
             if asked.shape[1] != held.shape[1]:

@@ -59,10 +59,10 @@ class Neighbourhood:
     starts : (queries + 1,) where each query's entries start
     distances, firsts, counts : (entries,)
     members : training row numbers
-    beyond : (queries,) the next distance after the last group, if it was asked for; else infinity
+    next_distances : (queries,) the next distance after the last group, if it was asked for; else infinity
     """
 
-    __slots__ = "beyond", "counts", "distances", "firsts", "k", "members", "starts"
+    __slots__ = "counts", "distances", "firsts", "k", "members", "next_distances", "starts"
 
     def __init__(
         self,
@@ -72,9 +72,14 @@ class Neighbourhood:
         firsts: Ints,
         counts: Ints,
         members: Ints,
-        beyond: Floats,
+        next_distances: Floats,
     ) -> None:
-        self.k, self.starts, self.distances, self.beyond = k, starts, distances, beyond
+        self.k, self.starts, self.distances, self.next_distances = (
+            k,
+            starts,
+            distances,
+            next_distances,
+        )
         self.firsts, self.counts, self.members = firsts, counts, frozen(members)
 
     @classmethod
@@ -84,13 +89,13 @@ class Neighbourhood:
         return cls(k, np.zeros(1, np.int64), floats, ints, ints, ints, floats)
 
     def __len__(self) -> int:
-        return len(self.beyond)
+        return len(self.next_distances)
 
     def __reduce__(self) -> tuple[Any, ...]:
         entries = self.distances, self.firsts, self.counts
-        return type(self), (self.k, self.starts, *entries, self.members, self.beyond)
+        return type(self), (self.k, self.starts, *entries, self.members, self.next_distances)
 
-    def owners(self) -> Ints:
+    def query_indices(self) -> Ints:
         """Return the query of each entry."""
         return np.repeat(np.arange(len(self)), self.starts[1:] - self.starts[:-1])
 
@@ -98,7 +103,7 @@ class Neighbourhood:
         """Return the lowest row number of each entry: after `expand`, its only one."""
         return self.members.take(self.firsts)
 
-    def found(self) -> Ints:
+    def row_counts(self) -> Ints:
         """Return the number of rows that each query holds."""
         found = np.zeros(len(self), np.int64)
         groups.count_rows(self.starts, self.counts, found)
@@ -111,22 +116,22 @@ class Neighbourhood:
         groups.describe(self.starts, self.distances, self.counts, *ties)
         return ties
 
-    def shares(self) -> Floats:
+    def tie_fractions(self) -> Floats:
         """Return the part of a place that each row of each entry holds."""
         before, size, _ = self.ties()
         return np.minimum(size, self.k - before) / size
 
-    def cut(self, k: int, loose: bool = False) -> Self:
+    def cut(self, k: int, mergeable: bool = False) -> Self:
         """Return the neighbourhood of a smaller ``k``.
 
-        A ``loose`` cut also keeps the rows that could join the last group in a later `merge`.
+        A ``mergeable`` cut also keeps the rows that could join the last group in a later `merge`.
         """
-        starts, beyond = np.empty_like(self.starts), self.beyond.copy()
+        starts, next_distances = np.empty_like(self.starts), self.next_distances.copy()
         entries = self.distances, self.firsts, self.counts
         kept = np.empty_like(entries[0]), np.empty_like(entries[1]), np.empty_like(entries[2])
-        end = groups.cut(self.starts, *entries, k, loose, starts, *kept, beyond)
+        end = groups.cut(self.starts, *entries, k, mergeable, starts, *kept, next_distances)
         distances, firsts, counts = kept[0][:end], kept[1][:end], kept[2][:end]
-        return type(self)(k, starts, distances, firsts, counts, self.members, beyond)
+        return type(self)(k, starts, distances, firsts, counts, self.members, next_distances)
 
     def take(self, queries: Any) -> Self:
         """Return the neighbourhoods of some of the queries."""
@@ -135,9 +140,9 @@ class Neighbourhood:
 
     def _pick(self, starts: Ints, entries: Ints, queries: Any) -> Self:
         picked = self.distances[entries], self.firsts[entries], self.counts[entries]
-        return type(self)(self.k, starts, *picked, self.members, self.beyond[queries])
+        return type(self)(self.k, starts, *picked, self.members, self.next_distances[queries])
 
-    def apart(self, entries: Any = slice(None)) -> Self:
+    def by_entry(self, entries: Any = slice(None)) -> Self:
         """Return each entry as a query of its own, so that `sum` and `tally` go by entry."""
         picked = self.distances[entries], self.firsts[entries], self.counts[entries]
         count = len(picked[0])
@@ -146,7 +151,7 @@ class Neighbourhood:
     def entry_sums(self, values: Floats) -> Floats:
         """Return what each entry's rows of (n, t) ``values`` add up to."""
         sums, runs = values.take(self.rows(), 0), np.flatnonzero(self.counts > 1)
-        sums[runs] = self.apart(runs).sum(np.ones(len(runs)), values)
+        sums[runs] = self.by_entry(runs).sum(np.ones(len(runs)), values)
         return sums
 
     def entry_votes(
@@ -157,7 +162,7 @@ class Neighbourhood:
         votes = np.eye(n_classes).take(labels.take(rows), 0)
         if row_weights is not None:
             votes *= row_weights.take(rows)[:, None]
-        votes[runs] = self.apart(runs).tally(np.ones(len(runs)), labels, n_classes, row_weights)
+        votes[runs] = self.by_entry(runs).tally(np.ones(len(runs)), labels, n_classes, row_weights)
         return votes
 
     def expand(self) -> Self:
@@ -166,14 +171,16 @@ class Neighbourhood:
             return self
         firsts, starts = ranges(self.firsts, self.counts), _starts(self.counts)[self.starts]
         distances, ones = np.repeat(self.distances, self.counts), np.ones_like(firsts)
-        return type(self)(self.k, starts, distances, firsts, ones, self.members, self.beyond)
+        return type(self)(
+            self.k, starts, distances, firsts, ones, self.members, self.next_distances
+        )
 
     def compact(self, offset: int = 0) -> Self:
         """Return a copy that holds only the members it needs, with ``offset`` added to them."""
         needed = covered(self.firsts, self.counts)
         moved, members = np.searchsorted(needed, self.firsts), self.members[needed] + offset
         entries = self.distances, moved, self.counts
-        return type(self)(self.k, self.starts, *entries, members, self.beyond)
+        return type(self)(self.k, self.starts, *entries, members, self.next_distances)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -189,21 +196,21 @@ class Neighbourhood:
             np.concatenate([p.firsts + shift for p, shift in zip(parts, shifts, strict=False)]),
             np.concatenate([part.counts for part in parts]),
             np.concatenate([part.members for part in parts]),
-            np.concatenate([part.beyond for part in parts]),
+            np.concatenate([part.next_distances for part in parts]),
         )
 
     @classmethod
-    def merge(cls, shards: Sequence[Self], loose: bool = False) -> Self:
+    def merge(cls, shards: Sequence[Self], mergeable: bool = False) -> Self:
         """Return the neighbourhood of the same queries among all the rows of disjoint shards.
 
-        Search each shard, and merge on all but the last level of a tree, with ``loose=True``.
+        Search each shard, and merge on all but the last level of a tree, with ``mergeable=True``.
         """
         count, whole = len(shards[0]), cls.concatenate(shards)
-        owners = whole.owners() % max(count, 1)
-        starts = _starts(np.bincount(owners, minlength=count))
-        merged = whole._pick(starts, np.lexsort((whole.distances, owners)), slice(count))
-        merged.beyond = whole.beyond.reshape(len(shards), count).min(axis=0)
-        return merged.cut(whole.k, loose)
+        query_indices = whole.query_indices() % max(count, 1)
+        starts = _starts(np.bincount(query_indices, minlength=count))
+        merged = whole._pick(starts, np.lexsort((whole.distances, query_indices)), slice(count))
+        merged.next_distances = whole.next_distances.reshape(len(shards), count).min(axis=0)
+        return merged.cut(whole.k, mergeable)
 
     def nearest(self, pad_row: int) -> tuple[Floats, Ints]:
         """Return (queries, k) distances and rows, the lowest row number first among ties.
@@ -241,3 +248,6 @@ class Neighbourhood:
         entries = self.firsts, self.counts, frozen(weights, float)
         groups.add_up(self.starts, *entries, self.members, labels, values, *cache, sums)
         return sums
+
+    owners, shares, found, apart = query_indices, tie_fractions, row_counts, by_entry  # TRANSITION
+    beyond = property(lambda self: self.next_distances)  # TRANSITION

@@ -22,7 +22,7 @@ def entry_means(
 ) -> Floats:
     """Return (entries, t), the mean of ``function(parameters[entry], inputs[row])`` over its rows.
 
-    ``runs`` comes from `Neighbourhood.apart`, and ``function`` maps two 2-D arrays of equal length
+    ``runs`` comes from `Neighbourhood.by_entry`, and ``function`` maps two 2-D arrays of equal length
     to a third. A row is evaluated once for each distinct parameter, however many entries hold it,
     and an entry whose rows have equal inputs is evaluated once.
     """
@@ -43,7 +43,7 @@ def entry_means(
         rows = runs.members[needed % scale]
         weights = np.ones(len(rows)) if row_weights is None else row_weights[rows]
         values = function(distinct[needed // scale], inputs[rows]) * weights[:, None]
-        some = runs.apart(mixed[part])
+        some = runs.by_entry(mixed[part])
         some.firsts, some.members = needed.searchsorted(firsts[part]), frozen(np.arange(len(rows)))
         sums = some.sum(np.ones(len(part)), np.column_stack([values, weights]))
         means[mixed[part]] = sums[:, :-1] / sums[:, -1:]
@@ -53,7 +53,7 @@ def entry_means(
 def _with_unequal_inputs(runs: Neighbourhood, inputs: Floats) -> Ints:
     """Return the entries whose rows do not all have the same inputs."""
     several = np.flatnonzero(runs.counts > 1)
-    some = runs.apart(several).compact()
+    some = runs.by_entry(several).compact()
     held = inputs[some.members]
     changes = np.append(0, np.cumsum((held[1:] != held[:-1]).any(axis=1)))
     return several[changes[some.firsts + some.counts - 1] > changes[some.firsts]]

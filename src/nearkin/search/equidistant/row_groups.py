@@ -103,37 +103,44 @@ class RowGroups:
         return self._as_representative[np.maximum(rows, -1)]
 
     def all_rows(
-        self, found: Neighbourhood, keys: Floats, leave_out: Ints | None, k: int | None, loose: bool
+        self,
+        found: Neighbourhood,
+        keys: Floats,
+        leave_out: Ints | None,
+        k: int | None,
+        mergeable: bool,
     ) -> Neighbourhood:
         """Turn some queries' neighbourhood among the representatives into that among all rows.
 
-        ``keys`` and ``leave_out`` are those queries'; ``k`` and ``loose`` are as in `Index.each`.
+        ``keys`` and ``leave_out`` are those queries'; ``k`` and ``mergeable`` are as in `SearchRequest`.
         """
-        owners, groups = found.owners(), self._represented[found.rows()]
+        query_indices, groups = found.query_indices(), self._represented[found.rows()]
         # A group's representatives are consecutive and equally far, so they are listed together.
-        entries = np.flatnonzero(np.diff(owners * len(self._starts) + groups, prepend=-1))
-        firsts, ends = self._slices(groups[entries], owners[entries], keys)
+        entries = np.flatnonzero(np.diff(query_indices * len(self._starts) + groups, prepend=-1))
+        firsts, ends = self._slices(groups[entries], query_indices[entries], keys)
         if len(banned := self._banned(keys, leave_out)):
-            shifts = owners[entries] * len(self.rows)
+            shifts = query_indices[entries] * len(self.rows)
             sources, firsts, ends = _without(banned, firsts + shifts, ends + shifts)
             entries, firsts, ends = (
                 entries[sources],
                 firsts - shifts[sources],
                 ends - shifts[sources],
             )
-        starts = np.searchsorted(owners[entries], np.arange(len(found) + 1))
+        starts = np.searchsorted(query_indices[entries], np.arange(len(found) + 1))
         runs = found.distances[entries], firsts, ends - firsts
         k = k or self._n_rows
-        neighbours = Neighbourhood(k, starts, *runs, self.rows, found.beyond).cut(k, loose)
+        neighbours = Neighbourhood(k, starts, *runs, self.rows, found.next_distances).cut(
+            k, mergeable
+        )
         return neighbours if self._members is self.rows else self._in_rising_runs(neighbours)
 
-    def _slices(self, groups: Ints, owners: Ints, keys: Floats) -> tuple[Ints, Ints]:
+    def _slices(self, groups: Ints, query_indices: Ints, keys: Floats) -> tuple[Ints, Ints]:
         """Return the first and end positions of the rows that the ordered key admits."""
         if self._ordered is None:
             return self._starts[groups], self._starts[groups + 1]
         limits, bases = Limits.of(self._rules, keys), groups * (len(self._values) + 1)
-        low = self._values.searchsorted(limits.low[:, self._ordered], "left")[owners]
-        high = self._values.searchsorted(limits.high[:, self._ordered], "right")[owners]
+        low = self._values.searchsorted(limits.low[:, self._ordered], "left")[query_indices]
+        high = self._values.searchsorted(limits.high[:, self._ordered], "right")[query_indices]
         return self._ranks.searchsorted(bases + low), self._ranks.searchsorted(bases + high)
 
     def _banned(self, keys: Floats, leave_out: Ints | None) -> Ints:
@@ -166,7 +173,7 @@ class RowGroups:
         order = np.argsort(sources, kind="stable")
         starts = sources[order].searchsorted(neighbours.starts)
         runs = neighbours.distances[sources[order]], firsts[order], counts[order]
-        return Neighbourhood(neighbours.k, starts, *runs, self._members, neighbours.beyond)
+        return Neighbourhood(neighbours.k, starts, *runs, self._members, neighbours.next_distances)
 
 
 def _inverse(rows: Ints, n_rows: int) -> Ints:
