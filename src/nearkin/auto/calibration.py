@@ -22,6 +22,7 @@ from nearkin.distances.points import Points
 _LEAST_FAR_DISTANCE = 0.05  # for tables full of repeated rows
 _VARIANCE_PRIOR = 0.15  # of the usual variance, added so that few agreeing neighbours prove little
 _MOST_REMOTE = 3.0  # in far distances; beyond it the held-out rows say nothing, and the flag speaks
+_PRIOR_ROWS = 10.0  # how many neighbours the targets' variance counts as, for a far query
 _NOTHING_KNOWN = 0.01  # of the weight of the columns
 
 
@@ -122,6 +123,14 @@ class Calibration(NamedTuple):
         case, z = (recipe, queries, verdict), ndtri((1 + coverage) / 2)
         # Being far from the rows widens a margin, but not past that of knowing nothing at all.
         near, far = (self._difficulty(*case, most) * quantile for most in (1, _MOST_REMOTE))
+        if quantile < np.inf:
+            # Past the far distance the held-out scores vouch for less and less, so the margin
+            # fades to a normal one: for the neighbours' variance, shrunk towards the targets'.
+            share = verdict.voices / (verdict.voices + _PRIOR_ROWS)
+            variance = share * verdict.spreads + (1 - share) * self.target_deviation**2
+            normal = np.minimum(near, z * np.sqrt(variance))
+            remoteness = np.maximum(_nearest(*case)[0] / self.far_distance, 1)
+            near = normal + (near - normal) / remoteness**2
         usual = np.minimum(far, np.maximum(near, z * self.target_deviation))
         extrapolated = recipe.extrapolation_error(queries) * z
         margins = np.hypot(usual, extrapolated)[:, None] * [-1, 1]
