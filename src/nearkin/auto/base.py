@@ -1,6 +1,5 @@
 """What the two Auto estimators share: fitting, assessing, explaining and saving."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from nearkin._utils.errors import NearkinWarning, check_count
-from nearkin._utils.parallel import count_threads
+from nearkin._utils.errors import check_count, notify
+from nearkin._utils.parallel import count_threads, one_blas_thread
 from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.adjustment import AnyAggregator, Appraiser, Comparison, Verdict
 from nearkin.auto.calibration import check_coverage
@@ -120,11 +119,12 @@ class AutoPredictor(Predictor):
         classes = isinstance(aggregator, VoteAggregator)
         leaks = find_giveaways(rows.encoder, rows.points, targets, classes, *self.target_names_)
         notes = (*leaks.notes, *known_entity_notes(rows.encoder, groups is not None), *notes)
-        lesson = learn(task, np.random.default_rng(seed), n_folds or FOLDS, notes)
+        with one_blas_thread():
+            lesson = learn(task, np.random.default_rng(seed), n_folds or FOLDS, notes)
         lesson = lesson._replace(giveaways=np.array([*map(names.index, leaks.alone)], np.int64))
         self._adopt(EmbeddedTrainingSet(rows, lesson), aggregator)
         for note in leaks.notes:
-            warnings.warn(note, NearkinWarning, stacklevel=3)
+            notify(note)
         return self
 
     def _adopt(self, base: EmbeddedTrainingSet, aggregator: AnyAggregator) -> None:
