@@ -6,7 +6,7 @@ from typing import Any, cast
 import click
 
 import nearkin
-from nearkin._utils.text_tables import Grid
+from nearkin._utils.display import DisplayTable
 from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import clustered, on_cluster
 from nearkin.cli.common.command import Command, check_outputs, examples, group
@@ -278,7 +278,7 @@ def _show(model: Any, evaluation: Any, advice: list[str], as_json: bool) -> None
     console.put(f"\n{type(model).__name__}: k = {k}, {kernel} kernel, {distance} distance")
     if weights:
         heaviest = [[name, f"{share:.1%}"] for name, share in weights.items()][:_MOST_WEIGHTS]
-        console.put(Grid(["column", "share of the distance"], heaviest).text())
+        console.put(DisplayTable(["column", "share of the distance"], heaviest).text())
     for note in advice:  # on one line, so that its option can be copied
         console.put(f"\nBeware: {note}")
     console.put(f"\n{evaluation}")

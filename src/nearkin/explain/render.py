@@ -9,7 +9,7 @@ from html import escape
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nearkin._utils.text_tables import Grid, show
+from nearkin._utils.display import DisplayTable, printable
 from nearkin.explain.export import Record
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ class Page(NamedTuple):
 
     headline: str
     notes: list[str]
-    lines: Grid | None
-    grid: Grid | None
+    lines: DisplayTable | None
+    grid: DisplayTable | None
     legend: str
 
 
@@ -40,11 +40,12 @@ def as_text(told: "Explanation", queries: int | None, columns: int | None, width
     parts = []
     for page in pages(told[:queries], columns):
         said = [
-            fill(show(line), width, subsequent_indent="  ") for line in (page.headline, *page.notes)
+            fill(printable(line), width, subsequent_indent="  ")
+            for line in (page.headline, *page.notes)
         ]
         parts.append("\n".join(said))
         if page.lines and page.grid:
-            parts += [page.lines.text(width), page.grid.text(width, kept=2), page.legend]
+            parts += [page.lines.text(width), page.grid.text(width, repeated=2), page.legend]
     return "\n\n".join(filter(None, [*parts, _more(told, queries)]))
 
 
@@ -52,8 +53,8 @@ def as_html(told: "Explanation", queries: int | None, columns: int | None) -> st
     """Lay the first ``queries`` out for a notebook."""
     parts = []
     for page in pages(told[:queries], columns):
-        parts.append(f"<p><strong>{escape(show(page.headline))}</strong></p>")
-        parts += [f"<p>{escape(show(note))}</p>" for note in page.notes]
+        parts.append(f"<p><strong>{escape(printable(page.headline))}</strong></p>")
+        parts += [f"<p>{escape(printable(note))}</p>" for note in page.notes]
         if page.lines and page.grid:
             parts += [page.lines.html(), page.grid.html(), f"<p>{escape(page.legend)}</p>"]
     body = "".join([*parts, _more(told, queries)])
@@ -85,7 +86,7 @@ def page_of(
     legend = "In brackets: the column's share of the distance." if "shares" in line else ""
     if signed := record.get("signed_class"):
         notes.insert(0, _vote_in_steps(record, signed))
-        legend += f"\nSigned: what the difference adds to the probability of {show(signed)}."
+        legend += f"\nSigned: what the difference adds to the probability of {printable(signed)}."
     elif line.get("adjustments"):
         legend += " Signed: the adjustment for the difference."
     # Of many classes, show those with the most votes.
@@ -129,25 +130,25 @@ def _headline(record: Record, identifiers: Sequence[str]) -> str:
     if answer is None or not record["neighbours"]:
         return f"{text}: no prediction"
     if isinstance(answer, dict):
-        return f"{text}: " + ", ".join(f"{key} {show(value)}" for key, value in answer.items())
+        return f"{text}: " + ", ".join(f"{key} {printable(value)}" for key, value in answer.items())
     if "probabilities" in record:
         share = _percent(record["probabilities"].get(str(answer)))
         adjusted = "unadjusted_votes" in record
         text += f": {answer}, with {f'probability {share}' if adjusted else f'{share} of the vote'}"
     else:
-        text += f": {show(answer)}"
+        text += f": {printable(answer)}"
     level = f"{100 * record.get('coverage', 0):g}%"
     if record.get("interval") == [None, None]:
         text += f"; no {level} interval can be given"
     elif "interval" in record:
-        low, high = ("no limit" if end is None else show(end) for end in record["interval"])
+        low, high = ("no limit" if end is None else printable(end) for end in record["interval"])
         text += f"; {level} interval {low} to {high}"
     if "class_set" in record:
         text += f"; {level} set: {', '.join(map(str, record['class_set']))}"
     return text
 
 
-def _lines(record: Record, title: str, outputs: list[str]) -> Grid:
+def _lines(record: Record, title: str, outputs: list[str]) -> DisplayTable:
     """Return the sum: a row per comparable, then the rest, the base rate and the total."""
     votes = "probabilities" in record
 
@@ -177,7 +178,7 @@ def _lines(record: Record, title: str, outputs: list[str]) -> Grid:
         total = record["probabilities" if votes else "prediction"]
         rows.append(cells("total", {"weight": 1.0, "contribution": total}))
     header = list(rows[0])
-    return Grid([title, *header[1:]], [[row.get(name) for name in header] for row in rows])
+    return DisplayTable([title, *header[1:]], [[row.get(name) for name in header] for row in rows])
 
 
 _FIELDS = {
@@ -189,7 +190,7 @@ _FIELDS = {
 }
 
 
-def _grid(record: Record, title: str, outputs: list[str], most: int | None) -> Grid:
+def _grid(record: Record, title: str, outputs: list[str], most: int | None) -> DisplayTable:
     """Return the appraiser's grid: a row per column, the case beside its comparables."""
     lines, output = record["neighbours"], outputs[0] if outputs else ""
     shares = [line.get("shares", {}) for line in lines]
@@ -210,7 +211,7 @@ def _grid(record: Record, title: str, outputs: list[str], most: int | None) -> G
         signed = (
             f"{100 * change:+.1f}%"
             if "probabilities" in record
-            else f"{'+' * (change > 0)}{show(change)}"
+            else f"{'+' * (change > 0)}{printable(change)}"
         )
         parts = [text, f"({share:.0%})" if share >= 0.005 else "", signed if change else ""]
         return " ".join(filter(None, parts))
@@ -228,7 +229,7 @@ def _grid(record: Record, title: str, outputs: list[str], most: int | None) -> G
             [f"{len(others)} more", "", *(cell(at, "", others) for at in range(len(lines)))]
         )
     header = [title, "this case", *map(_label, lines)]
-    return Grid(header, rows, left=range(len(header)))
+    return DisplayTable(header, rows, left=range(len(header)))
 
 
 def _value(holder: Record, name: str) -> str:

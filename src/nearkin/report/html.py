@@ -18,8 +18,8 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from nearkin import __version__
+from nearkin._utils.display import DisplayTable, printable
 from nearkin._utils.errors import quietly
-from nearkin._utils.text_tables import Grid, show
 from nearkin._utils.typing import Ints
 from nearkin.core.row_matching import spelling
 from nearkin.explain import Explanation
@@ -170,7 +170,7 @@ def _templates() -> Environment:
 @pass_context
 def _text(context: Context, value: Any, longest: int = 600) -> str:
     """Return a value as a page shows it. Addresses are hidden before a cut can disguise them."""
-    return shorten(context["privacy"].text(show(value)), longest)
+    return shorten(context["privacy"].text(printable(value)), longest)
 
 
 def _svg(
@@ -197,16 +197,16 @@ def _query(told: Explanation, columns: int, privacy: Privacy) -> dict[str, Any]:
     for start in range(2, len(header), width):
         names = (f"{start + at - 1}. {name}" for at, name in enumerate(header[start:][:width]))
         cells = [[*row[:2], *row[start : start + width]] for row in rows]
-        panels.append(Grid([*header[:2], *names], cells, range(width + 2)))
+        panels.append(DisplayTable([*header[:2], *names], cells, range(width + 2)))
     return {
         "page": page,
-        "lines": Grid(["", *page.lines.header], numbered, (0, 1)),
+        "lines": DisplayTable(["", *page.lines.header], numbered, (0, 1)),
         "panels": panels,
         "map": None if locate(told) is None else partial(plot_map, told),
     }
 
 
-def _settings(model: Any) -> Grid:
+def _settings(model: Any) -> DisplayTable:
     kernel = model.aggregator_.weights
     learned = hasattr(model, "column_weights_")
     rows = [
@@ -218,28 +218,28 @@ def _settings(model: Any) -> Grid:
     for name in "class_weight", "match", "before", "exclude_same", "within":
         if (value := getattr(model, name, None)) is not None and value != {}:
             rows.append([name.replace("_", " "), value])
-    return Grid(["setting", "value"], rows, (0, 1))
+    return DisplayTable(["setting", "value"], rows, (0, 1))
 
 
-def _columns(model: Any, grid: Grid) -> Grid:
+def _columns(model: Any, grid: DisplayTable) -> DisplayTable:
     """Add to the columns' treatments how much each counts, where the model has learned that."""
     if (shares := getattr(model, "column_weights_", None)) is None:
         return grid
     rows = sorted(grid.rows, key=lambda row: -shares.get(row[0], 2))  # those left out come first
     rows = [[name, f"{shares.get(name, 0):.1%}", *rest] for name, *rest in rows]
-    return Grid([grid.header[0], "share of distance", *grid.header[1:]], rows, (0, 2, 3, 4))
+    return DisplayTable([grid.header[0], "share of distance", *grid.header[1:]], rows, (0, 2, 3, 4))
 
 
-def _listing(name: str | None, table: Table, rows: Ints, columns: dict[str, Any]) -> Grid:
+def _listing(name: str | None, table: Table, rows: Ints, columns: dict[str, Any]) -> DisplayTable:
     """Return some columns about these rows, after each one's identifier ``name`` or number."""
     name = name if name is not None and name in table else None
     labels = rows.tolist() if name is None else table[name].take(rows).display()
     cells = ["" if label is None else spelling(label) for label in labels]
     figures = (np.asarray(held).tolist() for held in columns.values())
-    return Grid([name or "row", *columns], list(zip(cells, *figures, strict=True)))
+    return DisplayTable([name or "row", *columns], list(zip(cells, *figures, strict=True)))
 
 
-def _misses(found: Findings, identifier: str | None) -> Grid:
+def _misses(found: Findings, identifier: str | None) -> DisplayTable:
     told = found.told.take(found.worst[:_LISTED])
     if told.classes is not None:
         told = told.take(told.actual != told.predicted)
@@ -249,7 +249,7 @@ def _misses(found: Findings, identifier: str | None) -> Grid:
     return _listing(identifier, found.scored.table, told.row_numbers, columns)
 
 
-def _odd_rows(found: Findings, identifier: str | None) -> dict[str, Grid]:
+def _odd_rows(found: Findings, identifier: str | None) -> dict[str, DisplayTable]:
     if found.odd is None:
         return {}
     (scores, against), listing = (
@@ -262,7 +262,7 @@ def _odd_rows(found: Findings, identifier: str | None) -> dict[str, Grid]:
     return {"outliers": listing(far, apart), "contradicted": listing(against.rows[:_LISTED], said)}
 
 
-def _disputes(found: Findings, identifier: str | None) -> Grid | None:
+def _disputes(found: Findings, identifier: str | None) -> DisplayTable | None:
     if found.opinion is None:
         return None
     columns = found.opinion.table(_LISTED).to_dict()

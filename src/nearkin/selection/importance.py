@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
+from nearkin._utils.display import DisplayTable
 from nearkin._utils.errors import check_count, quietly
 from nearkin._utils.parallel import spans
 from nearkin._utils.progress import reporter, tracker
-from nearkin._utils.text_tables import Grid
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import VoteAggregator, read_target
 from nearkin.models.predictors import Predictor, check_lengths
@@ -75,11 +75,11 @@ class Importance:
             columns |= {f"class_{name}": values for name, values in pairs}
         return Table.of(columns).take(self.order()).to_frame(library)
 
-    def _grid(self) -> Grid:
+    def _grid(self) -> DisplayTable:
         rows = [[self.names[at], float(self.values[at])] for at in self.order()[:_MOST_SHOWN]]
         if more := len(self.names) - len(rows):
             rows.append([f"and {more:,} more", None])
-        return Grid(["column", self.measure], rows)
+        return DisplayTable(["column", self.measure], rows)
 
     def __repr__(self) -> str:
         return self._grid().text()

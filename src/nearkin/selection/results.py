@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._utils.display import DisplayTable, page_html, page_text, printable
 from nearkin._utils.errors import unknown
-from nearkin._utils.text_tables import Grid, page_html, page_text, show
 from nearkin._utils.typing import Floats, Ints
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.ratios import Ratios
@@ -152,7 +152,7 @@ class Evaluation:
                 whole[name] = [dict(zip(columns, map(for_json, row), strict=True)) for row in rows]
         return whole
 
-    def grids(self) -> dict[str, Grid]:
+    def grids(self) -> dict[str, DisplayTable]:
         """Return the tables for people to read, by heading."""
         each = {f"Scores for {name}": result for name, result in self.per_target.items()}
         each = each or {"Scores": self}
@@ -163,18 +163,18 @@ class Evaluation:
             names, right = list(map(str, self.classes)), self.per_class["sensitivity"]
             if len(names) <= _MOST_CLASSES:
                 rows = zip(names, self.confusion.tolist(), right, strict=True)
-                grids["Confusion matrix"] = Grid(
+                grids["Confusion matrix"] = DisplayTable(
                     ["actual \\ predicted", *names, "accuracy"],
                     [[name, *row, "-" if np.isnan(s) else f"{s:.1%}"] for name, row, s in rows],
                 )
             shown = np.sort(np.argsort(right, kind="stable")[:_MOST_CLASSES])
             worst = f"The {len(shown)} hardest of {len(names):,} classes"
-            grids["By class" if len(shown) == len(names) else worst] = Grid(
+            grids["By class" if len(shown) == len(names) else worst] = DisplayTable(
                 ["class", *map(title, self.per_class)],
                 [[names[at], *(figure(c[at]) for c in self.per_class.values())] for at in shown],
             )
         if self.ratios:
-            grids["Ratio study"] = Grid(
+            grids["Ratio study"] = DisplayTable(
                 list(map(title, Ratios._fields)),
                 [
                     ["(none)" if group is None else str(group), *map(figure, figures)]
@@ -183,7 +183,7 @@ class Evaluation:
             )
         return grids
 
-    def _score_grid(self) -> Grid:
+    def _score_grid(self) -> DisplayTable:
         rows = [
             [
                 title(name),
@@ -191,7 +191,7 @@ class Evaluation:
             ]
             for name in self.scores
         ]
-        return Grid(["", "model", "± (95%)", "baseline"], rows)
+        return DisplayTable(["", "model", "± (95%)", "baseline"], rows)
 
     def __repr__(self) -> str:
         return page_text([self.summary, *(f"* {note}" for note in self.notes)], self.grids())
@@ -211,4 +211,4 @@ def figure(value: Any, name: str = "") -> str:
         return f"{value:,}"
     if np.isnan(value):
         return "-"
-    return show(value) if name in ("rmse", "mae") else f"{round(value, 3) + 0.0:,.3f}"
+    return printable(value) if name in ("rmse", "mae") else f"{round(value, 3) + 0.0:,.3f}"

@@ -9,8 +9,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from nearkin._utils.display import DisplayTable, page_html, page_text, printable
 from nearkin._utils.errors import quietly
-from nearkin._utils.text_tables import Grid, page_html, page_text, show
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.splitters import is_loo, read_cv
 from nearkin.models.base import NeighbourModel
@@ -65,9 +65,9 @@ class Opinion:
                 f"{self._differ.sum():,}."
             )
         return (
-            f"On the same {count:,} rows, {self.name} is off by {show(theirs['mae'])} on average "
-            f"and the neighbours by {show(ours['mae'])}. For half of the rows, their answers are "
-            f"within {show(float(np.median(self.disagreement)))} of each other."
+            f"On the same {count:,} rows, {self.name} is off by {printable(theirs['mae'])} on average "
+            f"and the neighbours by {printable(ours['mae'])}. For half of the rows, their answers are "
+            f"within {printable(float(np.median(self.disagreement)))} of each other."
         )
 
     def table(self, count: int | None = None) -> Table:
@@ -86,7 +86,7 @@ class Opinion:
         """Return every row, the largest disagreement first."""
         return self.table().to_frame(library)
 
-    def grids(self, count: int = 10) -> dict[str, Grid]:
+    def grids(self, count: int = 10) -> dict[str, DisplayTable]:
         """Return the tables for people to read, by heading."""
         both = self.neighbours, self.other
         scores = [
@@ -95,8 +95,10 @@ class Opinion:
         ]
         rows = self.table(count).to_dict()
         return {
-            "Scores": Grid(["", "neighbours", "other"], scores),
-            "Largest disagreements": Grid(list(rows), list(zip(*rows.values(), strict=True))),
+            "Scores": DisplayTable(["", "neighbours", "other"], scores),
+            "Largest disagreements": DisplayTable(
+                list(rows), list(zip(*rows.values(), strict=True))
+            ),
         }
 
     def __repr__(self) -> str:

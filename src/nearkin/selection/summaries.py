@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.display import printable
 from nearkin._utils.errors import listing
-from nearkin._utils.text_tables import show
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.targets import class_code
 from nearkin.selection.margins import bootstrap_margins
@@ -149,7 +149,7 @@ def describe_later(later: Evaluation) -> str:
         return f"{start} right {_accuracy(scores, later.margins)}."
     error = with_margin(scores["mae"], later.margins["mae"], "mae")
     bias = float(np.mean(told.predicted - told.actual))
-    leaning = f", and {show(abs(bias))} too {'high' if bias > 0 else 'low'} overall"
+    leaning = f", and {printable(abs(bias))} too {'high' if bias > 0 else 'low'} overall"
     return f"{start} off by {error} on average{leaning * (abs(bias) > scores['mae'] / 3)}."
 
 
@@ -229,7 +229,7 @@ def _error(scores: dict[str, float], margins: dict[str, float], baseline: dict[s
         return f"{text} Always answering the mean is never off."
     return (
         f"{text} That is {abs(gain):.0%} {'less' if gain >= 0 else 'more'} than always answering "
-        f"the mean, which is off by {show(baseline['mae'])}."
+        f"the mean, which is off by {printable(baseline['mae'])}."
     )
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
+from nearkin._utils.display import printable
 from nearkin._utils.errors import NearkinWarning
-from nearkin._utils.text_tables import show
 
 _IN_PYTHON = re.compile(r" \(in Python, columns=\{.*?\}\)")
 _COLUMNS = re.compile(r"columns=(\{.*\})")
@@ -35,7 +35,7 @@ def for_the_shell(message: str) -> str:
     message = _COLUMNS.sub(_as_option, _IN_PYTHON.sub("", message))
     for word, option in _WORDS.items():
         message = message.replace(word, option)
-    return show(" ".join(message.splitlines()))
+    return printable(" ".join(message.splitlines()))
 
 
 def _as_option(advice: re.Match[str]) -> str:
