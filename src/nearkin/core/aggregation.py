@@ -7,7 +7,7 @@ explaining all go through it.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,7 +53,9 @@ class Aggregator:
     weights: Kernel = "uniform"
     dimensions: int = 1
     row_weights: Floats | None = None
-    classes: NDArray[Any] | None = field(default=None, init=False)
+    # Not fields: only a vote takes these as arguments.
+    classes = cast(NDArray[Any] | None, None)
+    tie_break = "lowest"
 
     def __post_init__(self) -> None:
         kernel_name(self.weights)
