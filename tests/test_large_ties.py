@@ -12,7 +12,7 @@ from nearkin.auto.adjustment import Appraiser, Comparison, Settings
 from nearkin.auto.embedding import Space
 from nearkin.models.impute import donors
 from nearkin.models.outliers import outlier_scores
-from nearkin.search import Index, Neighbourhood
+from nearkin.search import Index, Neighbourhood, SearchRequest
 from nearkin.search.equidistant import patterns
 from nearkin.selection import KNNSearchCV
 
@@ -139,7 +139,9 @@ def test_levels_at_one_distance_keep_their_own_adjustments():
     placed, queries = (
         space.place(model.encoder_.points(rows)) for rows in (X, X[:9].assign(size=np.nan))
     )
-    neighbours = Index(placed, space.distance(placed)).search(queries, 20, beyond=True)
+    neighbours = Index(placed, space.distance(placed)).search(
+        SearchRequest(queries, 20, next_distance=True)
+    )
     assert neighbours.counts.max() > 100
     appraiser, settings = Appraiser(recipe, placed, model.aggregator_), Settings(20, "uniform", 1.0)
     grouped, single = (

@@ -12,6 +12,7 @@ import nearkin
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, NearkinWarning
 from nearkin.auto.adjustment import Comparison, Settings
 from nearkin.auto.local_linear import fit_slopes
+from nearkin.search import SearchRequest
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
@@ -160,7 +161,7 @@ def test_bundles_of_identical_rows_answer_as_the_rows_one_by_one(name):
     X = random.integers(0, 9, (900, 2)) / 4
     model = kind(**settings).fit(X, target(X.sum(1) + random.normal(0, 0.3, 900)))
     queries = model.training_set_.encode(X[:20] + 0.05)
-    neighbours = model.training_set_.index.search(queries, k=60, beyond=True)
+    neighbours = model.training_set_.index.search(SearchRequest(queries, k=60, next_distance=True))
     assert neighbours.counts.max() > 1
     bundled, single = (
         Comparison(model._appraiser, queries, one).judge(Settings(60, "steep", 0.5, 0.4))

@@ -54,7 +54,10 @@ def test_the_next_distance_is_never_that_of_an_excluded_row():
     beyond = []
     query = {"patient_id": [7], "x": [0.0]}
     model.each(
-        query, lambda _, neighbours: beyond.extend(neighbours.beyond), beyond=True, leave_out=[-1]
+        query,
+        lambda _, neighbours: beyond.extend(neighbours.next_distances),
+        beyond=True,
+        leave_out=[-1],
     )
     assert beyond == [9.0]
 

@@ -263,14 +263,14 @@ class Comparison:
             neighbours = neighbours.expand()
         self.appraiser, self.queries, self.neighbours = appraiser, queries, neighbours
         self.scores = appraiser.recipe.scores(queries) if scores is None else scores
-        self.owners, self.rows = neighbours.owners(), neighbours.rows()
+        self.owners, self.rows = neighbours.query_indices(), neighbours.rows()
         self._weights: dict[str, Floats] = {}
 
     @cached_property
     def _entries(self) -> _Entries:
         aggregator, each, counts = (
             self.appraiser.aggregator,
-            self.neighbours.apart(),
+            self.neighbours.by_entry(),
             self.neighbours.counts.astype(float),
         )
         if isinstance(aggregator, MeanAggregator):
@@ -325,7 +325,10 @@ class Comparison:
 
         gains, moved = np.zeros(shifts.shape), np.flatnonzero(shifts.any(1))
         if len(moved):
-            runs, weights = self.neighbours.apart(entries[moved]), appraiser.aggregator.row_factors
+            runs, weights = (
+                self.neighbours.by_entry(entries[moved]),
+                appraiser.aggregator.row_factors,
+            )
             gains[moved] = entry_means(runs, gain, shifts[moved], appraiser.scores, weights)
         return gains
 

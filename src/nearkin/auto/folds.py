@@ -12,7 +12,7 @@ from nearkin.core.grouping import connect
 from nearkin.core.splitters import TimeOrder
 from nearkin.core.targets import read_groups
 from nearkin.distances.points import Points
-from nearkin.search import Index, Neighbourhood, Rule
+from nearkin.search import Index, Neighbourhood, Rule, SearchRequest
 
 
 class Fold(NamedTuple):
@@ -39,8 +39,15 @@ class Fold(NamedTuple):
         self, index: Index, placed: Points, rows: Ints, k: int, n_jobs: int | None
     ) -> Neighbourhood:
         """Return the neighbours of some test rows."""
-        options = {"leave_out": rows, "allowed": self.pool, "beyond": True, "n_jobs": n_jobs}
-        return index.search(placed.take(rows), k=k, **options)
+        request = SearchRequest(
+            placed.take(rows),
+            k,
+            leave_out=rows,
+            allowed=self.pool,
+            next_distance=True,
+            n_jobs=n_jobs,
+        )
+        return index.search(request)
 
 
 def shuffle(points: Points, targets: Floats, random: np.random.Generator) -> Ints:

@@ -53,7 +53,7 @@ class Trial:
                 fold = fold._replace(pool=fold.pool & aggregator.allowed)
             asked.append(rows := fold.test[: n_rows // len(folds)])
             neighbours = fold.search(index, placed, rows, most, task.n_jobs)
-            found = np.flatnonzero(neighbours.found())
+            found = np.flatnonzero(neighbours.row_counts())
             rows, scores = rows[found], hats @ table[:-1] + table[-1]
             self.appraiser = Appraiser(replace(recipe, curves=table), placed, aggregator, scores)
             n_blocks = 1 + len(rows) * most * aggregator.width // _BLOCK_CELLS

@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 
 from nearkin._utils.typing import Ints
 from nearkin.cluster.connection import homes, task_at, tree
-from nearkin.core.exclusion import EntitySearch
+from nearkin.core.exclusion import search_without_entities
 from nearkin.distances import Distance
 from nearkin.distances.points import Points
-from nearkin.search import Index, Neighbourhood
+from nearkin.search import BlockSearch, Index, Neighbourhood, SearchRequest, collect
 from nearkin.table import Table
 from nearkin.table.entities import EntityIndex
 
@@ -105,7 +105,7 @@ class Errand(NamedTuple):
 
     Attributes
     ----------
-    k, radius, beyond : as in `Index.each`
+    k, radius, beyond : as in `SearchRequest`
     carry : the cargo, and the blocks of the points, to bring for the rows found
     allowed : gives, from a shard's cargo, the rows that may be neighbours, or None for all
     struck : rows that may not
@@ -154,7 +154,9 @@ class Haul(NamedTuple):
 
 def _with_members(neighbours: Neighbourhood, members: Ints) -> Neighbourhood:
     entries = neighbours.distances, neighbours.firsts, neighbours.counts
-    return Neighbourhood(neighbours.k, neighbours.starts, *entries, members, neighbours.beyond)
+    return Neighbourhood(
+        neighbours.k, neighbours.starts, *entries, members, neighbours.next_distances
+    )
 
 
 def _search(errand: Errand, first: int, total: int, stamp: int, shard: Shard, block: Block) -> Haul:
@@ -171,14 +173,21 @@ def _search(errand: Errand, first: int, total: int, stamp: int, shard: Shard, bl
     if struck := [row - first for row in errand.struck if first <= row < first + size]:
         allowed = np.ones(size, bool) if allowed is None else allowed.copy()
         allowed[struck] = False
-    options = {"radius": errand.radius, "beyond": errand.beyond, "leave_out": own}
-    searcher: Index | EntitySearch = shard.index
+    search: BlockSearch = shard.index.search_blocks
     if block.queries.keys.shape[1] > shard.points.keys.shape[1]:
-        searcher = EntitySearch(shard.index.each, shard.entities(errand.entities))
+        search = partial(search_without_entities, shard.index, shard.entities(errand.entities))
     # Dask has given this task one thread.
-    neighbours = searcher.search(
-        block.queries, errand.k, allowed=allowed, loose=True, n_jobs=1, **options
-    ).compact(first)
+    request = SearchRequest(
+        block.queries,
+        errand.k,
+        errand.radius,
+        own,
+        allowed,
+        errand.beyond,
+        mergeable=True,
+        n_jobs=1,
+    )
+    neighbours = collect(search, request).compact(first)
     neighbours.k = errand.k or total
     rows, held = neighbours.members - first, shard.points._asdict() | shard.cargo
     return Haul(neighbours, {name: held[name][rows] for name in errand.carry})

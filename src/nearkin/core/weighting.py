@@ -76,13 +76,13 @@ def weigh(neighbours: Neighbourhood, weights: Kernel, dimensions: int) -> Floats
         _share_places(neighbours.starts, neighbours.distances, neighbours.counts, k, whole)
         return whole
     before, size, distance = neighbours.ties()
-    places, owners = np.minimum(size, k - before), neighbours.owners()
+    places, owners = np.minimum(size, k - before), neighbours.query_indices()
     if name in RUNNING:
         running = RUNNING[name]
         total = running(before + places, k, dimensions) - running(before, k, dimensions)
         return np.asarray(total / size)
     if name in SHAPES:
-        bandwidth = neighbours.beyond[owners]
+        bandwidth = neighbours.next_distances[owners]
         usable = (bandwidth > 0) & (bandwidth < np.inf)
         u = np.clip(distance / np.where(usable, bandwidth, 1), CLIP, 1 - CLIP)
         return np.asarray(np.where(usable, SHAPES[name](u, k), 1) * (places / size))
@@ -117,10 +117,10 @@ def _from_function(neighbours: Neighbourhood, function: Callable[[Floats], Any])
     if not len(before):
         return np.empty(0)
     _, heads, groups = np.unique(
-        neighbours.owners() * neighbours.k + before, return_index=True, return_inverse=True
+        neighbours.query_indices() * neighbours.k + before, return_index=True, return_inverse=True
     )
     places = np.minimum(size, neighbours.k - before)[heads]
-    filled = np.arange(neighbours.k) < neighbours.found()[:, None]
+    filled = np.arange(neighbours.k) < neighbours.row_counts()[:, None]
     distances = np.full(filled.shape, np.inf)
     distances[filled] = np.repeat(distance[heads], places)
     with np.errstate(invalid="ignore"):
