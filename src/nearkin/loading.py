@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 import nearkin
-from nearkin.files.archive import ModelFileError, read_archive
+from nearkin.files.archive import ModelFileError
+from nearkin.models.persistence.migration import read_state
 from nearkin.models.persistence.saving import Saved
 
 
@@ -37,7 +38,7 @@ def load(path: str | os.PathLike[str], client: Any = None, *, mmap: bool = False
     ...     load(f"{folder}/m.nearkin").predict([[8]])
     array([20.])
     """
-    state = read_archive(path, mmap)
+    state = read_state(path, mmap)
     name = str(state.get("class"))
     kind = getattr(nearkin, name) if name in nearkin.__all__ else None
     if not (isinstance(kind, type) and issubclass(kind, Saved)):

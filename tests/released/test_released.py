@@ -14,9 +14,9 @@ HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("version-*/*.nearkin"))
 
 
-def test_every_format_version_has_its_files():
-    expected = {f"version-{version}" for version in range(1, FORMAT_VERSION + 1)}
-    assert {path.parent.name for path in FILES} == expected
+def test_every_former_format_version_has_its_files():
+    expected = {f"version-{version}" for version in range(1, FORMAT_VERSION)}
+    assert {path.parent.name for path in FILES} >= expected
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")

@@ -25,8 +25,8 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 
 @cache
-def _shared_source() -> str:
-    """Digest the files whose code is compiled into the kernels of other files."""
+def search_code_digest() -> str:
+    """Return a digest of the search and distance code, which keys every cache of its output."""
     root = Path(__file__).parents[1]
     files = sorted(
         [root / "_utils/simd.py", *root.glob("distances/*.py"), *root.glob("search/**/*.py")]
@@ -74,7 +74,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _shared_source()
+        return super()._index_key(signature, codegen), search_code_digest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Load machine code without importing Numba's compiler, which is slow to import."""

@@ -15,8 +15,9 @@ from nearkin.cluster.connection import ready, task
 from nearkin.cluster.shards import Shard, Shards
 from nearkin.cluster.training_set import ShardedTrainingSet
 from nearkin.core.training_set import TrainingSet
-from nearkin.files.archive import ModelFileError, read_archive, write_archive
-from nearkin.models.predictors import pack_aggregator, unpack_aggregator
+from nearkin.files.archive import ModelFileError, write_archive
+from nearkin.models.persistence.migration import read_state
+from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
 
 _SHARD_FILE = re.compile(r"[0-9a-f]{32}-\d+\.shard")
 _UNSHARED = "The workers and this machine must share that folder, at the same path."
@@ -34,9 +35,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     state["shards"] = {
         "token": base.token,
         "sizes": shards.sizes,
-        "stamps": shards.stamps,
-        "carried": base.carried,
-        "digest": base.digest and pack_aggregator(base.digest),
+        "checksums": shards.stamps,
+        "payload_names": base.carried,
+        "aggregator": base.digest and pack_aggregator(base.digest),
     }
     files = _files(path, base.token, len(shards))
     files[0].parent.mkdir(exist_ok=True)
@@ -55,7 +56,7 @@ def _write(template: TrainingSet, file: Path, shard: Shard) -> None:
     assert shard.index is not None
     base = copy(template)
     base.table, base.points, base.index = shard.table, shard.points, shard.index
-    write_archive(file, {"casebase": TrainingSet.state(base), "cargo": shard.cargo})
+    write_archive(file, {"training_set": TrainingSet.state(base), "payload": shard.cargo})
 
 
 def _read(file: Path, mapped: bool) -> Shard:
@@ -64,9 +65,9 @@ def _read(file: Path, mapped: bool) -> Shard:
             f"A worker cannot find the shard {str(file)!r}. Keep a model file and its .shards "
             f"folder together. {_UNSHARED}"
         )
-    state = read_archive(file, mapped)
-    base = TrainingSet.from_state(state["casebase"])
-    return Shard(base.table, state["cargo"], base.points, base.index)
+    state = read_state(file, mapped)
+    base = TrainingSet.from_state(state["training_set"])
+    return Shard(base.table, state["payload"], base.points, base.index)
 
 
 def attach(
@@ -76,11 +77,11 @@ def attach(
     files = _files(path, state["token"], len(state["sizes"]))
     reads = [task(partial(_read, file, mapped)) for file in files]
     shards = Shards(ready(client), reads, state["sizes"])
-    if shards.stamps != state["stamps"]:
+    if shards.stamps != state["checksums"]:
         raise ModelFileError(
             f"The shards in {str(files[0].parent)!r} are not those that were saved."
         )
-    digest = state["digest"] and unpack_aggregator(state["digest"])
+    digest = state["aggregator"] and unpack_aggregator(state["aggregator"])
     model.training_set_ = ShardedTrainingSet(
-        model._base, shards, digest, state["carried"], state["token"]
+        model._base, shards, digest, state["payload_names"], state["token"]
     )

@@ -6,7 +6,6 @@ shapes a distance. The shortlist's size never depends on k, so one search serves
 """
 
 import math
-from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +13,11 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from nearkin._utils.errors import notify
+from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
-from nearkin.core.training_set import Rows, TrainingSet, Visit, read_rows
+from nearkin.core.training_set import Rows, TrainingSet, Visit, points_state, read_rows
 from nearkin.distances import fit_distance
 from nearkin.distances.dann import DiscriminantDistance
 from nearkin.distances.images.distances import ImageDistance
@@ -27,6 +27,24 @@ from nearkin.distances.shortlist import Settings, reranks
 from nearkin.search import Neighbourhood
 from nearkin.search.ties import TIE
 from nearkin.table import Table, TableEncoder, unscaled
+
+_STORED_DANN = StoredFields(
+    name="name",
+    shortlist="shortlist",
+    neighborhood="neighborhood",
+    epsilon="epsilon",
+    ridge="ridge",
+)
+_STORED_IMAGE_DISTANCE = StoredFields(
+    name="name",
+    shape="shape",
+    shortlist="shortlist",
+    deskew="straighten",
+    blur="blur",
+    step="step",
+    warp="warp",
+    stiffness="stiffness",
+)
 
 Measure = ImageDistance | DiscriminantDistance
 
@@ -163,16 +181,18 @@ class Reranked(TrainingSet):
 
     def state(self) -> dict[str, Any]:
         """Return the state of the shortlist's casebase, and what re-ranks it."""
-        reranking = {"measure": asdict(self.measure), "labels": getattr(self, "labels", None)}
-        return super().state() | {"points": list(self.sketches), "reranking": reranking}
+        stored = _STORED_DANN if self.measure.name == "dann" else _STORED_IMAGE_DISTANCE
+        reranking = {"distance": stored.of(self.measure), "labels": getattr(self, "labels", None)}
+        return super().state() | {"points": points_state(self.sketches), "reranking": reranking}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         base, saved = super().from_state(state), state["reranking"]
-        if saved["measure"]["name"] == "dann":
-            base.measure, base.labels = DiscriminantDistance(**saved["measure"]), saved["labels"]
+        if saved["distance"]["name"] == "dann":
+            base.measure = DiscriminantDistance(**_STORED_DANN.arguments(saved["distance"]))
+            base.labels = saved["labels"]
         else:
-            base.measure = ImageDistance(**saved["measure"])
+            base.measure = ImageDistance(**_STORED_IMAGE_DISTANCE.arguments(saved["distance"]))
         base.sketches, base.points = base.points, base.encode(base.table, notify=False)
         return base
 

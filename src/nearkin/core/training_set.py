@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin._utils.jit import search_code_digest
+from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
@@ -26,6 +28,10 @@ Progress = Callable[[int], object] | None
 
 UNCONSTRAINED = Constraints()
 
+_STORED_POINTS = StoredFields(
+    numbers="numbers", codes="codes", places="places", constraint_keys="keys"
+)
+_STORED_RULE = StoredFields(kind="kind", amount="amount")
 _LONG = (np.dtype(np.int64), np.dtype(np.uint64))
 _FEWEST_STEPS = 2**20  # of a float64, across a column's range
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
@@ -267,29 +273,31 @@ class TrainingSet:
         return {
             "encoder": self.encoder.state(),
             "table": self.table.state(),
-            "points": [_block_state(block) for block in self.points],
+            "points": points_state(self.points),
             "distance": self.distance.state(),
-            "rules": [list(rule) for rule in self.rules],
+            "constraints": [_STORED_RULE.of(rule) for rule in self.rules],
             "algorithm": self.algorithm,
-            "expanded": self.expanded,
-            "index": self.index.state(),
+            "one_hot": self.expanded,
+            "index_cache": {"code_digest": search_code_digest(), "index": self.index.state()},
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        """Return the casebase that `state` described, without building its index again."""
+        """Return what `state` described. A cached index is used only if this very code built it."""
         base = cls.__new__(cls)
         TrainingSet.__init__(
             base,
             TableEncoder.from_state(state["encoder"]),
             Table.from_state(state["table"]),
-            Points(*map(_block, state["points"])),
+            _points_from_state(state["points"]),
             Distance.from_state(state["distance"]),
-            tuple(Rule(*rule) for rule in state["rules"]),
+            tuple(Rule(**_STORED_RULE.arguments(rule)) for rule in state["constraints"]),
             state["algorithm"],
-            state["expanded"],
+            state["one_hot"],
         )
-        base.index = Index.from_state(state["index"], base.points, base.distance)
+        cache = state["index_cache"]
+        if cache and cache["code_digest"] == search_code_digest():
+            base.index = Index.from_state(cache["index"], base.points, base.distance)
         return base
 
 
@@ -297,13 +305,29 @@ def _expand(encoder: TableEncoder, points: Points) -> Points:
     return Points.of(encoder.expand(points), keys=points.keys)
 
 
+def points_state(points: Points) -> State:
+    """Return encoded rows as a model file holds them."""
+    return {name: _block_state(block) for name, block in _STORED_POINTS.of(points).items()}
+
+
+def _points_from_state(state: State) -> Points:
+    return Points(**_STORED_POINTS.arguments({name: _block(one) for name, one in state.items()}))
+
+
 def _block_state(block: Any) -> Any:
     if isinstance(block, np.ndarray):
         return block
-    return {"parts": [block.data, block.indices, block.indptr], "shape": block.shape}
+    return {
+        "data": block.data,
+        "indices": block.indices,
+        "indptr": block.indptr,
+        "shape": block.shape,
+    }
 
 
 def _block(state: Any) -> Any:
     if isinstance(state, np.ndarray):
         return state
-    return sparse.csr_array(tuple(state["parts"]), tuple(state["shape"]))
+    return sparse.csr_array(
+        (state["data"], state["indices"], state["indptr"]), tuple(state["shape"])
+    )

@@ -44,7 +44,12 @@ class FunctionDistance(Distance):
                 "A model whose metric is a function cannot be saved: a model file holds no code. "
                 "Use a built-in distance, or pickle the model."
             )
-        return dict(vars(self))
+        return {
+            "kind": "function",
+            "metric": self.metric,
+            "keywords": self.keywords,
+            "is_metric": self.is_metric,
+        }
 
     def arrange(self, points: Points) -> Points:
         if points.is_sparse:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nearkin._utils.jit import aligned, frozen, frozen_record
 from nearkin._utils.simd import WIDTH, padded
+from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.missing import Gaps
 from nearkin.distances.points import Points, Scales
@@ -26,6 +27,33 @@ from nearkin.distances.terms import (
     measure_pairs,
     note_gaps,
     to_unit_length,
+)
+
+_FORMULAS = (  # the stored names of `Terms.kind`, in its order
+    *("squares", "absolute", "power", "largest", "unequal"),
+    *("gower", "cosine", "jaccard", "whitened"),
+)
+_STORED_DISTANCE = StoredFields(
+    name="name", is_metric="is_metric", is_sparse="is_sparse", origin="origin"
+)
+_STORED_TERMS = StoredFields(
+    power="power",
+    has_missing="gaps",
+    scales="scales",
+    weights="weights",
+    unseen_terms="unseen",
+    level_starts="level_starts",
+    level_terms="level_terms",
+    place_scales="place_scales",
+    place_unit="place_unit",
+    whitening="whitening",
+)
+_STORED_MISSING = StoredFields(
+    columns="columns",
+    moments="moments",
+    listed_columns="listed",
+    values="values",
+    frequencies="shares",
 )
 
 ON_THE_GLOBE = ("haversine", "geographic")
@@ -136,13 +164,14 @@ class Distance(ABC):
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Distance":
         """Rebuild a distance from its `state`."""
-        if "terms" not in state:
+        if state["kind"] == "function":
             from nearkin.distances.function import FunctionDistance
 
-            return FunctionDistance(**state)
-        terms, gaps = frozen_record(Terms(**state["terms"])), Gaps(**state["gaps"])
-        named = {key: state[key] for key in ("name", "is_metric", "is_sparse", "origin")}
-        return BuiltinDistance(terms=terms, gaps=gaps, **named)
+            return FunctionDistance(state["metric"], state["keywords"], state["is_metric"])
+        formula = _FORMULAS.index(state["terms"]["formula"])
+        terms = frozen_record(Terms(kind=formula, **_STORED_TERMS.arguments(state["terms"])))
+        gaps = Gaps(**_STORED_MISSING.arguments(state["missing"]))
+        return BuiltinDistance(terms=terms, gaps=gaps, **_STORED_DISTANCE.arguments(state))
 
 
 @dataclass(frozen=True)
@@ -169,7 +198,11 @@ class BuiltinDistance(Distance):
         return not (self.terms.kind >= COSINE or self.is_sparse or self.name in ON_THE_GLOBE)
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"terms": self.terms._asdict(), "gaps": self.gaps._asdict()}
+        return _STORED_DISTANCE.of(self) | {
+            "kind": "builtin",
+            "terms": _STORED_TERMS.of(self.terms) | {"formula": _FORMULAS[self.terms.kind]},
+            "missing": _STORED_MISSING.of(self.gaps),
+        }
 
     def arrange(self, points: Points) -> Points:
         return arranged(self.name, points, self.is_sparse)

@@ -14,6 +14,7 @@ import struct
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -21,9 +22,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from nearkin import __version__
+from nearkin._utils.stored import State
 from nearkin.files.atomic import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_MANIFEST_BYTES = 2**30
 
 _MARKER = "nearkin model"
@@ -37,7 +39,7 @@ _PADDING_TAG = 0xD935  # the one that Android's zipalign uses
 _MOST_NPY_HEADER = 2**16
 _DAMAGE = (
     *(zipfile.BadZipFile, NotImplementedError, struct.error, tokenize.TokenError),
-    *(ValueError, LookupError, TypeError, OverflowError, RecursionError),
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError),
 )
 
 
@@ -99,11 +101,16 @@ def write_archive(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
                 npy.write_array(stream, array, version=(2, 0), allow_pickle=False)
 
 
-def read_archive(path: str | os.PathLike[str], mapped: bool = False) -> dict[str, Any]:
+def read_archive(
+    path: str | os.PathLike[str],
+    mapped: bool = False,
+    upgrades: Mapping[int, Callable[[State], State]] | None = None,
+) -> State:
     """Return the state that :func:`write_archive` wrote, or raise ``ModelFileError``.
 
     The arrays are writable, and independent of the file. With ``mapped`` they are read-only views
     of it, which processes share, and the file must not be changed while they are in use.
+    ``upgrades`` gives, for each older format version, the function that converts it to the next.
     """
     try:
         with open(path, "rb") as opened:
@@ -117,7 +124,10 @@ def read_archive(path: str | os.PathLike[str], mapped: bool = False) -> dict[str
             with zipfile.ZipFile(file) as archive:
                 members = {info.filename: info for info in archive.infolist()}
             content = _map(file) if mapped else _read(file)
-        return _state(content, members, path)
+        version, state = _contents(content, members, path)
+        for older in range(version, FORMAT_VERSION):
+            state = (upgrades or {})[older](state)
+        return state
     except ModelFileError:
         raise
     except _DAMAGE as error:
@@ -152,9 +162,10 @@ def _read(file: io.BufferedIOBase) -> NDArray[np.uint8]:
     return content[: file.readinto(content.data)]
 
 
-def _state(
+def _contents(
     content: NDArray[np.uint8], members: dict[str, zipfile.ZipInfo], path: str | os.PathLike[str]
-) -> dict[str, Any]:
+) -> tuple[int, State]:
+    """Return the format version, and the state with its arrays in their places."""
     _check_manifest_size(members[_MANIFEST].file_size, path)
     if sum(info.file_size for info in members.values()) > len(content):
         raise ValueError("its members claim more bytes than it has")
@@ -176,7 +187,7 @@ def _state(
             holder[key] = arrays[place["member"]]
         else:
             holder[key] = np.fromiter(holder[key], object).reshape(place["shape"])
-    return dict(manifest["state"])
+    return manifest["version"], dict(manifest["state"])
 
 
 def _member(content: NDArray[np.uint8], info: zipfile.ZipInfo) -> NDArray[np.uint8]:

@@ -399,10 +399,10 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             )
 
     def _state(self) -> dict[str, Any]:
-        return {"casebase": self._base.state(), "metadata": pack(self.metadata_, "metadata_")}
+        return {"training_set": self._base.state(), "metadata": pack(self.metadata_, "metadata_")}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.training_set_ = self._restore_training_set(state["casebase"])
+        self.training_set_ = self._restore_training_set(state["training_set"])
         self.metadata_ = unpack(state["metadata"])
 
     def _restore_training_set(self, state: dict[str, Any]) -> TrainingSet:

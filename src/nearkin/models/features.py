@@ -25,11 +25,10 @@ from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.feature_folds import blind_folds
 from nearkin.models.feature_sweep import answers, mean_distances
 from nearkin.models.neighbour_statistics import gap_allowance, moments, with_powers
+from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
 from nearkin.models.predictors import (
     check_lengths,
-    pack_aggregator,
     target_in_table,
-    unpack_aggregator,
 )
 from nearkin.search import Index, Neighbourhood
 from nearkin.table import Table
@@ -313,14 +312,18 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         return params | {"cv": None} if hasattr(self.cv, "split") else params
 
     def _state(self) -> dict[str, Any]:
-        made = [self.n_neighbors_, self.features_, list(self.target_names_)]
-        return {**super()._state(), "voter": pack_aggregator(self.aggregator_), "made": made}
+        return super()._state() | {
+            "aggregator": pack_aggregator(self.aggregator_),
+            "n_neighbors": self.n_neighbors_,
+            "features": self.features_,
+            "target_names": self.target_names_,
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self.aggregator_ = unpack_aggregator(state["voter"])
-        self.n_neighbors_, self.features_, names = state["made"]
-        self.target_names_ = tuple(names)
+        self.aggregator_ = unpack_aggregator(state["aggregator"])
+        self.n_neighbors_, self.features_ = state["n_neighbors"], state["features"]
+        self.target_names_ = tuple(state["target_names"])
 
 
 def _class_distances(neighbours: Neighbourhood, labels: Codes, codes: Ints, width: int) -> Floats:

@@ -22,7 +22,7 @@ from nearkin.core.training_set import Progress, TrainingSet
 from nearkin.core.weighting import needs_beyond
 from nearkin.distances.points import Points
 from nearkin.models.base import NeighbourModel
-from nearkin.models.persistence.saving import pack, unpack
+from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
 from nearkin.search import Neighbourhood
 from nearkin.table import Column, Table, TableEncoder
 from nearkin.table.frames import is_dask
@@ -159,11 +159,11 @@ class Predictor(NeighbourModel):
 
     def _state(self) -> dict[str, Any]:
         aggregator = pack_aggregator(self._aggregator)
-        return {**super()._state(), "voter": aggregator, "target_names": self.target_names_}
+        return {**super()._state(), "aggregator": aggregator, "target_names": self.target_names_}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self.aggregator_ = unpack_aggregator(state["voter"])
+        self.aggregator_ = unpack_aggregator(state["aggregator"])
         self.target_names_ = tuple(state["target_names"])
 
 
@@ -225,22 +225,11 @@ class Regressor(RegressorMixin, Predictor):  # type: ignore[misc]
         return values[:, 0] if self._flat else values
 
     def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "flat": self._flat}
+        return {**super()._state(), "single_output": self._flat}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._flat = state["flat"]
-
-
-def pack_aggregator(aggregator: Aggregator) -> dict[str, Any]:
-    """Return a voter as a model file holds it."""
-    return {name: pack(getattr(aggregator, name), name) for name in aggregator.__dataclass_fields__}
-
-
-def unpack_aggregator(state: dict[str, Any]) -> VoteAggregator | MeanAggregator:
-    """Return the voter that `pack_voter` was given."""
-    fields = {name: unpack(value) for name, value in state.items()}
-    return (VoteAggregator if "labels" in fields else MeanAggregator)(**fields)
+        self._flat = state["single_output"]
 
 
 def check_target_apart(base: TrainingSet, y: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats
 from nearkin.distances.points import GAP, UNSEEN
 from nearkin.distances.statistics import on_sphere
@@ -16,6 +17,20 @@ from nearkin.table.categories import TRUTH, Codes, Levels, label
 from nearkin.table.column import Column, to_days
 from nearkin.table.specs import CATEGORIES, ONE_HOT, Method
 
+_STORED = StoredFields(
+    name="name",
+    kind="kind",
+    used="used",
+    reason="why",
+    encoding="encoding",
+    scale="scale",
+    weight="weight",
+    match_case="match_case",
+    text_format="style",
+    like_postal_codes="like_codes",
+    names_entities="entity",
+    counts_rows="counter",
+)
 _NO_LEVELS = Levels([])
 
 
@@ -149,13 +164,13 @@ class Field(NamedTuple):
 
     def state(self) -> dict[str, Any]:
         """Return the field as JSON values and arrays."""
-        return self._asdict() | {"sources": list(self.sources), "levels": self.levels.state()}
+        return _STORED.of(self) | {"sources": list(self.sources), "levels": self.levels.state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Field":
         """Rebuild what `state` described."""
         levels = Levels.from_state(state["levels"])
-        return cls(**state)._replace(sources=tuple(state["sources"]), levels=levels)
+        return cls(sources=tuple(state["sources"]), levels=levels, **_STORED.arguments(state))
 
 
 def nested_error(name: str) -> TypeError:

@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin._utils.errors import listing, notify
+from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import GAP, UNSEEN, Points, Scales
 from nearkin.table.column import Column
 from nearkin.table.fields import Field, build, in_months, infinity_error
 from nearkin.table.specs import CATEGORIES, Method
 from nearkin.table.table import Header, Table
+
+_STORED_SCALES = StoredFields(
+    numbers="numbers", places="places", weights="weights", unseen="unseen"
+)
 
 _BLOCK_ROWS = 8192
 
@@ -279,16 +284,16 @@ class Layout:
         """Return the layout as nested dicts of JSON values and arrays."""
         scales = self.scales
         return {
-            "width": self.header.width,
+            "n_columns": self.header.width,
             "names": self.header.given and list(self.header.given),
-            "fields": {str(at): field.state() for at, field in self.fields.items()},
+            "columns": {str(at): field.state() for at, field in self.fields.items()},
             "order": self.order,
-            "scales": vars(scales) | {"levels": np.concatenate([[], *scales.levels])},
+            "scales": _STORED_SCALES.of(scales) | {"levels": np.concatenate([[], *scales.levels])},
             "centres": self.centres,
-            "shares": np.concatenate([[], *self.shares]),
+            "level_centres": np.concatenate([[], *self.shares]),
             "level_counts": [len(heights) for heights in scales.levels],
-            "keys": [list(key) for key in self.keys],
-            "method": self.method,
+            "constraint_keys": [{"column": at, "form": form} for at, form in self.keys],
+            "scale": self.method,
             "is_sparse": self.is_sparse,
         }
 
@@ -300,14 +305,16 @@ class Layout:
             return tuple(np.split(values, np.cumsum(state["level_counts"], dtype=int))[:-1])
 
         return cls(
-            Header(state["width"], state["names"]),
-            {int(at): Field.from_state(field) for at, field in state["fields"].items()},
+            Header(state["n_columns"], state["names"]),
+            {int(at): Field.from_state(field) for at, field in state["columns"].items()},
             state["order"],
-            Scales(**state["scales"] | {"levels": split(state["scales"]["levels"])}),
+            Scales(
+                levels=split(state["scales"]["levels"]), **_STORED_SCALES.arguments(state["scales"])
+            ),
             state["centres"],
-            split(state["shares"]),
-            [(at, form) for at, form in state["keys"]],
-            state["method"],
+            split(state["level_centres"]),
+            [(key["column"], key["form"]) for key in state["constraint_keys"]],
+            state["scale"],
             state["is_sparse"],
         )
 

@@ -12,7 +12,8 @@ from uuid import UUID
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-import nearkin
+from nearkin._utils.stored import State, StoredFields
+from nearkin.core.aggregation import Aggregator, MeanAggregator, VoteAggregator
 
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "datetime": (dt.datetime, dt.datetime.fromisoformat),  # before date, which it is a kind of
@@ -31,6 +32,16 @@ _REBUILD: dict[str, Callable[[Any], Any]] = {
     "bytes": bytes.fromhex,
     "interval": lambda parts: import_module("pandas").Interval(*map(unpack, parts)),
 }
+
+_SHARED = {"kernel": "weights", "n_dimensions": "dimensions", "sample_weight": "row_weights"}
+_STORED_MEAN = StoredFields(**_SHARED, targets="targets")
+_STORED_VOTE = StoredFields(
+    **_SHARED,
+    labels="labels",
+    classes="classes",
+    class_weight="class_weight",
+    tie_break="tie_break",
+)
 
 
 class Saved:
@@ -52,7 +63,7 @@ class Saved:
     def state(self) -> dict[str, Any]:
         """Return the fitted model as nested dicts of plain values and arrays."""
         name = type(self).__name__
-        if getattr(nearkin, name, None) is not type(self):
+        if not type(self).__module__.startswith("nearkin."):
             raise TypeError(
                 f"A model file holds no code, so it cannot hold the class {name}. Use pickle."
             )
@@ -74,6 +85,24 @@ class Saved:
 
     def _restore(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
+
+
+def pack_aggregator(aggregator: Aggregator) -> State:
+    """Return an aggregator as a model file holds it."""
+    is_vote = isinstance(aggregator, VoteAggregator)
+    stored = _STORED_VOTE if is_vote else _STORED_MEAN
+    values = stored.of(aggregator)
+    # An error names the estimator's parameter, which for the kernel is `weights`.
+    packed = {name: pack(values[name], "weights" if name == "kernel" else name) for name in values}
+    return packed | {"kind": "vote" if is_vote else "mean"}
+
+
+def unpack_aggregator(state: State) -> VoteAggregator | MeanAggregator:
+    """Return what `pack_aggregator` was given."""
+    values = {name: unpack(value) for name, value in state.items()}
+    if state["kind"] == "vote":
+        return VoteAggregator(**_STORED_VOTE.arguments(values))
+    return MeanAggregator(**_STORED_MEAN.arguments(values))
 
 
 def pack(value: Any, name: str) -> Any:
