@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from nearkin.selection.metrics import Answers, class_scores, roc_area, value_scores
-from nearkin.selection.scorers import Ledger, _replayed, as_scorer
-from nearkin.selection.study import Study
+from nearkin.selection.labelled_data import LabelledData
+from nearkin.selection.metrics import CandidateOutputs, class_scores, roc_area, value_scores
+from nearkin.selection.scorers import ScoreAccumulator, _score_precomputed, as_scorer
 
 
 def votes(classes, weighted, seed=0):
@@ -12,26 +12,26 @@ def votes(classes, weighted, seed=0):
     outputs = random.multinomial(4, np.full(classes, 1 / classes), (3, 80)) / 4  # many ties
     actual = random.integers(classes, size=80)
     weights = random.uniform(0, 2, 80) if weighted else np.ones(80)
-    decided = outputs.argmax(2)
-    decided[0] = 0  # a class that is never predicted
-    study = Study(None, actual, np.arange(classes), weights=weights)
-    return study, Answers(actual, outputs, decided, weights)
+    predicted_codes = outputs.argmax(2)
+    predicted_codes[0] = 0  # a class that is never predicted
+    data = LabelledData(None, actual, np.arange(classes), weights=weights)
+    return data, CandidateOutputs(actual, outputs, predicted_codes, weights)
 
 
 def in_blocks(score, answers):
-    ledger = Ledger({"score": score}, len(answers.outputs))
+    accumulator = ScoreAccumulator({"score": score}, len(answers.outputs))
     for block in np.array_split(np.arange(len(answers.actual)), 3):
-        ledger.add(answers.take(block))
-    return ledger.scores()[0]
+        accumulator.add(answers.take(block))
+    return accumulator.scores()[0]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("classes", [2, 4])
 def test_class_scores_equal_scikit_learns(classes, weighted):
-    study, answers = votes(classes, weighted)
+    data, answers = votes(classes, weighted)
     for name, score in class_scores(classes, 1).items():
-        expected = _replayed(as_scorer(name), study, answers)
+        expected = _score_precomputed(as_scorer(name), data, answers)
         np.testing.assert_allclose(in_blocks(score, answers), expected, atol=1e-12, err_msg=name)
 
 
@@ -41,16 +41,16 @@ def test_value_scores_equal_scikit_learns(outputs, offset):
     random = np.random.default_rng(1)
     actual, weights = offset + random.normal(size=(50, outputs)), random.uniform(0, 2, 50)
     predicted = actual + random.normal(size=(3, 50, outputs))
-    answers = Answers(actual, predicted, np.empty((3, 0), int), weights)
-    study = Study(None, actual, flat=False, weights=weights)
+    answers = CandidateOutputs(actual, predicted, np.empty((3, 0), int), weights)
+    data = LabelledData(None, actual, flat=False, weights=weights)
     for name, score in value_scores(actual.mean(0)).items():
-        expected = _replayed(as_scorer(name), study, answers)
+        expected = _score_precomputed(as_scorer(name), data, answers)
         np.testing.assert_allclose(in_blocks(score, answers), expected, rtol=1e-9, err_msg=name)
 
 
 def test_r2_of_a_constant_target_equals_scikit_learns():
     actual, predicted = np.full((5, 1), 0.3), np.stack([np.full((5, 1), 0.3), np.zeros((5, 1))])
-    answers = Answers(actual, predicted, np.empty((2, 0), int), np.ones(5))
+    answers = CandidateOutputs(actual, predicted, np.empty((2, 0), int), np.ones(5))
     expected = [metrics.r2_score(actual, one) for one in predicted]
     assert value_scores(np.array([7.1]))["r2"](answers).tolist() == expected
 

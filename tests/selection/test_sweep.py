@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nearkin import KNNClassifier, KNNRegressor
-from nearkin.core.multi_k import Places, decide
+from nearkin.core.multi_k import answers_by_k, mean_distances, winners_by_k
 from nearkin.core.weighting import KERNELS
 
 KS = [7, 1, 2, 12, 30]
@@ -30,9 +30,9 @@ def test_runs_of_identical_rows_count_as_their_rows_do(model):
     model.fit(X, random.integers(3, size=len(X)), random.uniform(0.5, 2, len(X)))
     neighbours, aggregator = neighbourhood(model, X[-20:]), model.aggregator_
     assert neighbours.counts.min() == 1 < neighbours.counts.max()
-    voters, ks = [aggregator, aggregator.using(weights="biweight")], [KS, [3, 1]]
+    aggregators, ks = [aggregator, aggregator.using(weights="biweight")], [KS, [3, 1]]
     for one, some, answers in zip(
-        voters, ks, Places(neighbours, aggregator).answers(voters, ks), strict=True
+        aggregators, ks, answers_by_k(neighbours, aggregators, ks), strict=True
     ):
         np.testing.assert_allclose(answers, [one.answer(neighbours.expand().cut(k)) for k in some])
 
@@ -49,7 +49,7 @@ def test_means_at_every_k_equal_those_of_a_cut_neighbourhood(kernel, weighted):
     expected = np.stack([aggregator.answer(neighbours.cut(k)) for k in KS])
     assert np.isnan(expected).any()
     np.testing.assert_allclose(
-        next(Places(neighbours, aggregator).answers([aggregator], [KS])), expected, 1e-7, 1e-9
+        next(answers_by_k(neighbours, [aggregator], [KS])), expected, 1e-7, 1e-9
     )
 
 
@@ -62,12 +62,22 @@ def test_votes_at_every_k_equal_those_of_a_cut_neighbourhood(kernel, class_weigh
     model = KNNClassifier(match="group", **settings).fit(X, random.integers(4, size=120))
     neighbours, aggregator = neighbourhood(model, queries), model.aggregator_
     answers, some = (
-        next(Places(neighbours, aggregator).answers([aggregator], [KS])),
+        next(answers_by_k(neighbours, [aggregator], [KS])),
         neighbours.found() > 0,
     )
-    for k, shares, codes in zip(KS, answers, decide(aggregator, answers, neighbours), strict=True):
+    for k, shares, codes in zip(
+        KS, answers, winners_by_k(aggregator, answers, neighbours), strict=True
+    ):
         expected = aggregator.answer(neighbours.cut(k))
         np.testing.assert_allclose(shares, expected, rtol=0 if kernel == "uniform" else 1e-9)
         np.testing.assert_array_equal(
             codes[some], aggregator.decide(expected, neighbours.cut(k))[some]
         )
+
+
+def test_mean_distances_at_every_k_equal_those_of_the_nearest_rows():
+    random, X, queries = awkward(3)
+    neighbours = neighbourhood(KNNRegressor(match="group").fit(X, random.random(120)), queries)
+    distances = np.ma.masked_invalid(neighbours.nearest(-1)[0])
+    expected = [distances[:, :k].mean(1).filled(np.nan) for k in sorted(KS)]
+    np.testing.assert_allclose(mean_distances(neighbours, sorted(KS)), expected)

@@ -150,7 +150,7 @@ def test_out_of_fold_predictions_equal_cross_val_predict_and_ignore_later_edits(
         out_of_fold(search.best_estimator_, MIXED, TWO, cv=ms.StratifiedKFold(3)),
     ):
         np.testing.assert_array_equal(told.probabilities, expected)
-    assert told.to_frame().columns[:4] == ["row", "actual", "prediction", "probability_no"]
+    assert list(told.to_frame().columns[:4]) == ["row", "actual", "prediction", "probability_no"]
 
 
 @pytest.mark.parametrize("cv", [5, "loo"])

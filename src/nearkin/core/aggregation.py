@@ -280,7 +280,7 @@ class VoteAggregator(Aggregator):
         self, leading: NDArray[np.bool_], neighbours: Neighbourhood
     ) -> NDArray[np.bool_]:
         """Keep the leaders that have a voter in the nearest tie group where any has one."""
-        before, owners = neighbours.ties().before, neighbours.owners()
+        before, owners = neighbours.ties().before, neighbours.query_indices()
         pending = np.ones(len(leading), bool)
         for place in np.unique(before):
             group = (before == place) & pending[owners]

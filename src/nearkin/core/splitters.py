@@ -1,30 +1,160 @@
-"""Splitters that scikit-learn lacks, and the reading of ``cv``."""
+"""Cross-validation folds: the one reader of ``cv``, the default folds, and two more splitters.
 
-from collections.abc import Iterator
+The default folds are shuffled, since files are often sorted, and keep every group whole. A ``cv``
+that is None or a number stands for them everywhere, except that `KNNSearchCV` takes a number as
+scikit-learn does.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Literal, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.model_selection import GroupKFold, LeaveOneOut, check_cv
-from sklearn.pipeline import Pipeline
+from numpy.typing import ArrayLike, NDArray
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 
-from nearkin._utils.errors import quietly, unknown
-from nearkin._utils.typing import Ints
-from nearkin.core.constraints import Constraints
-from nearkin.core.default_folds import FOLDS, count_folds, shuffled_folds
-from nearkin.core.grouping import Grouping, group_rows
+from nearkin._utils.errors import unknown
+from nearkin._utils.typing import Floats, Ints, Seed
 from nearkin.core.targets import read_groups
-from nearkin.core.training_set import read_rows
-from nearkin.models.base import NeighbourModel
-from nearkin.selection.study import Study
-from nearkin.table import Column, Table, TableEncoder
+from nearkin.table import Column, Table
 from nearkin.table.fields import spell
+
+FOLDS = 5
+"""The default number of folds."""
+
+_SMALL_GROUP = 0.02  # of the rows; such groups can be dealt out without regard to their size
 
 Fold = tuple[Ints, Ints]
 """The training rows and the validation rows."""
+
+
+class Splitter(Protocol):
+    """Anything with scikit-learn's ``split`` method."""
+
+    def split(self, X: object, y: object = None, groups: Any = None) -> Iterator[Fold]:
+        """Yield training and validation rows."""
+
+
+@dataclass(frozen=True)
+class ShuffledFolds:
+    """The default folds, as a value for ``cv`` that can carry a count and a seed."""
+
+    n_splits: int | None = None
+    random_state: Seed = 0
+
+
+CV = int | Literal["loo"] | Splitter | ShuffledFolds | Iterable[tuple[ArrayLike, ArrayLike]] | None
+"""What a user may give as ``cv``."""
+
+
+def is_loo(cv: CV) -> bool:
+    """Say whether ``cv`` asks for leave-one-out."""
+    return isinstance(cv, LeaveOneOut) or (isinstance(cv, str) and cv == "loo")
+
+
+def read_cv(cv: CV, n_rows: int, random_state: Seed = 0) -> Splitter | ShuffledFolds:
+    """Check ``cv``, and return the splitter or the default folds that it stands for."""
+    if cv is None or isinstance(cv, int | Integral):
+        cv = ShuffledFolds(None if cv is None else int(cv), random_state)
+    if isinstance(cv, ShuffledFolds):
+        if cv.n_splits is not None and not 2 <= cv.n_splits <= n_rows:
+            raise ValueError(
+                "cv must be a splitter, a list of folds, or a number of folds from 2 to the "
+                f"number of rows, n_samples={n_rows}; got {cv.n_splits!r}."
+            )
+        return cv
+    if isinstance(cv, str) and not is_loo(cv):
+        raise unknown("cv", cv, ["loo"])
+    if not (hasattr(cv, "split") or np.iterable(cv)):
+        raise ValueError(
+            f"cv must be a splitter, a list of folds or a number of folds; got {cv!r}."
+        )
+    splitter: Splitter = LeaveOneOut() if isinstance(cv, str) else check_cv(cv)
+    return splitter
+
+
+def count_folds(cv: CV, n_rows: int) -> int | None:
+    """Return how many default folds ``cv`` asks for; None if it brings folds of its own."""
+    if np.iterable(cv):  # reading a generator would use it up
+        return None
+    splitter = read_cv(cv, n_rows)
+    return (splitter.n_splits or FOLDS) if isinstance(splitter, ShuffledFolds) else None
+
+
+def iter_folds(
+    cv: CV,
+    X: object,
+    n_rows: int,
+    *,
+    y: NDArray[Any] | None = None,
+    groups: Ints | None = None,
+    stratify: bool = False,
+    random_state: Seed = 0,
+) -> Iterator[Fold]:
+    """Yield the folds of ``cv`` as row numbers. With ``stratify``, ``y`` holds class codes."""
+    splitter = read_cv(cv, n_rows, random_state)
+    if isinstance(splitter, ShuffledFolds):
+        n_folds, labels = splitter.n_splits or FOLDS, y if stratify else None
+        yield from shuffled_folds(n_rows, n_folds, groups, labels, splitter.random_state)
+        return
+    rows, empty = np.arange(n_rows), True
+    for fold in splitter.split(X, y, groups):
+        train, test = (rows[np.asarray(part)] if len(part) else rows[:0] for part in fold)
+        empty = False
+        yield train, test
+    if empty:
+        raise ValueError("cv gave no folds. If it is a generator, it has been used up.")
+
+
+def make_folds(
+    cv: CV, X: object, y: NDArray[Any], groups: Ints | None, stratify: bool
+) -> list[Fold] | None:
+    """Return the list of `iter_folds`, or None for leave-one-out, which needs only one search."""
+    if not is_loo(cv):
+        return list(iter_folds(cv, X, len(y), y=y, groups=groups, stratify=stratify))
+    if groups is not None:
+        raise ValueError(
+            "Leave-one-out would predict a row from its own group. Use cv=LeaveOneGroupOut(), "
+            "or give the estimator exclude_same= and no groups."
+        )
+    return None
+
+
+def deal_folds(strata: NDArray[Any], groups: Ints, n_folds: int) -> Ints:
+    """Return the fold of each of some shuffled rows, keeping groups whole and strata even."""
+    firsts, codes = np.unique(groups, return_index=True, return_inverse=True)[1:]
+    order = np.lexsort((firsts, strata[firsts]))
+    return np.asarray((np.argsort(order) % n_folds)[codes])
+
+
+def shuffled_folds(
+    n_rows: int,
+    n_folds: int,
+    groups: Ints | None = None,
+    labels: NDArray[Any] | None = None,
+    random_state: Seed = 0,
+) -> list[Fold]:
+    """Return each fold's training and validation rows, stratified by class codes if given.
+
+    There are fewer folds if there are fewer rows or groups.
+    """
+    rows = np.arange(n_rows)
+    n_folds = max(2, min(n_folds, n_rows if groups is None else len(np.unique(groups))))
+    if groups is None:
+        stratify = labels is not None and np.bincount(labels).max() >= n_folds
+        splitter = StratifiedKFold if stratify else KFold
+        return list(splitter(n_folds, shuffle=True, random_state=random_state).split(rows, labels))
+    if np.bincount(groups).max() > max(2, _SMALL_GROUP * n_rows):
+        return list(GroupKFold(n_folds).split(rows, None, groups))
+    order, fold_of = (
+        check_random_state(random_state).permutation(n_rows),
+        np.empty(n_rows, np.int64),
+    )
+    strata = np.zeros(n_rows) if labels is None else labels[order]
+    fold_of[order] = deal_folds(strata, groups[order], n_folds)
+    return [(rows[fold_of != at], rows[fold_of == at]) for at in range(n_folds)]
 
 
 @dataclass
@@ -33,8 +163,15 @@ class Bootstrap:
 
     Parameters
     ----------
-    n_splits : int, default 25
-    random_state : int, RandomState or None, default 0
+    n_splits : int, default=25
+        How many samples to draw.
+    random_state : int, RandomState or None, default=0
+        Seeds the draws.
+
+    See Also
+    --------
+    TimeOrder : Folds that validate on later rows.
+    nearkin.KNNSearchCV : Takes a splitter as ``cv``.
 
     Examples
     --------
@@ -44,14 +181,37 @@ class Bootstrap:
     """
 
     n_splits: int = 25
-    random_state: Any = 0
+    random_state: Seed = 0
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Return the number of folds."""
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        """Return the number of folds.
+
+        Parameters
+        ----------
+        X, y, groups : ignored
+
+        Returns
+        -------
+        int
+        """
         return self.n_splits
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
-        """Yield training and validation rows. With ``groups``, whole groups are drawn."""
+    def split(self, X: object, y: object = None, groups: ArrayLike | None = None) -> Iterator[Fold]:
+        """Yield the training and validation rows of each draw.
+
+        Parameters
+        ----------
+        X : table
+            Only its number of rows is used.
+        y : ignored
+        groups : array-like of shape (rows,), optional
+            With these, whole groups are drawn.
+
+        Yields
+        ------
+        train, test : ndarray of int
+            The row numbers of one fold.
+        """
         units = np.arange(len(Table.of(X))) if groups is None else read_groups(groups)
         count = int(units.max()) + 1
         if count < 2:
@@ -75,8 +235,13 @@ class TimeOrder:
     ----------
     times : str or array-like of shape (rows,)
         Dates or numbers, or the name of the column that holds them.
-    n_splits : int, default 5
+    n_splits : int, default=5
         There are fewer folds if there are too few distinct times.
+
+    See Also
+    --------
+    Bootstrap : Folds drawn with replacement.
+    nearkin.KNNSearchCV : Takes a splitter as ``cv``.
 
     Examples
     --------
@@ -86,17 +251,42 @@ class TimeOrder:
     [1 2 3] [0]
     """
 
-    times: Any
+    times: str | ArrayLike
     n_splits: int = 5
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Return the number of folds."""
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        """Return the number of folds.
+
+        Parameters
+        ----------
+        X : table
+            It holds the column of times, if that was given by name.
+        y : ignored
+        groups : ignored
+
+        Returns
+        -------
+        int
+        """
         return sum(1 for _ in self.split(X))
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
-        """Yield training and validation rows."""
-        named = isinstance(self.times, str)
-        times = read_times(Table.of(X)[self.times] if named else Column.of(self.times))
+    def split(self, X: object, y: object = None, groups: ArrayLike | None = None) -> Iterator[Fold]:
+        """Yield the training and validation rows of each period, earliest first.
+
+        Parameters
+        ----------
+        X : table
+            It holds the column of times, if that was given by name.
+        y : ignored
+        groups : ignored
+
+        Yields
+        ------
+        train, test : ndarray of int
+            The row numbers of one fold.
+        """
+        given = self.times
+        times = read_times(Table.of(X)[given] if isinstance(given, str) else Column.of(given))
         if X is not None and len(times) != len(Table.of(X)):
             raise ValueError(f"There are {len(times)} times for {len(Table.of(X))} rows.")
         known = np.sort(times[~np.isnan(times)])
@@ -111,7 +301,7 @@ class TimeOrder:
             yield np.flatnonzero(times < start), np.flatnonzero((times >= start) & (times < end))
 
 
-def read_times(column: Column) -> NDArray[Any]:
+def read_times(column: Column) -> Floats:
     """Return dates or numbers, which may be spelt as text, as floats."""
     if column.type == "text" and column.levels.ordered:
         return np.where(column.gaps(), np.nan, column.values)
@@ -123,93 +313,3 @@ def read_times(column: Column) -> NDArray[Any]:
             f"Validating by time needs dates or numbers; got {column.levels.labels[0]!r}."
         )
     return column.values.astype(float)
-
-
-def is_loo(cv: Any) -> bool:
-    """Say whether ``cv`` asks for leave-one-out."""
-    return isinstance(cv, LeaveOneOut) or (isinstance(cv, str) and cv == "loo")
-
-
-@dataclass(frozen=True)
-class ShuffledFolds:
-    """A ``cv`` that stands for the default folds, with another count or seed than usual."""
-
-    n_splits: int | None = None
-    random_state: int = 0
-
-
-class Splits(NamedTuple):
-    """The folds that a ``cv`` stands for, None for leave-one-out, and the groups kept whole."""
-
-    folds: list[Fold] | None
-    grouping: Grouping
-
-
-def read_cv(
-    cv: Any, estimator: Any, study: Study, groups: Any = None, shuffle: bool = True
-) -> Splits:
-    """Return the folds of a study's rows.
-
-    None and a number are the default folds, which keep together the rows of one entity, copies
-    and ``groups``. Without ``shuffle``, a number means what it does in scikit-learn.
-    """
-    n_rows, classes = len(study.actual), study.classes is not None
-    groups = None if groups is None else read_groups(groups, n_rows)
-    if cv is None or (shuffle and isinstance(cv, Integral)):
-        cv = ShuffledFolds(None if cv is None else int(cv))
-    if not isinstance(cv, ShuffledFolds):
-        return Splits(make_folds(cv, study.X, study.actual, groups, classes), Grouping(groups))
-    n_folds = count_folds(cv.n_splits, n_rows) or FOLDS
-    grouping, labels = _group_study(estimator, study, groups), study.actual if classes else None
-    return Splits(
-        shuffled_folds(n_rows, n_folds, grouping.codes, labels, cv.random_state), grouping
-    )
-
-
-def _group_study(estimator: Any, study: Study, groups: Ints | None) -> Grouping:
-    """Find entities and copies, reading the columns as the estimator would if it is nearkin's."""
-    first = estimator[0] if isinstance(estimator, Pipeline) else estimator
-    ours = isinstance(first, NeighbourModel | TableEncoder)
-    try:
-        with quietly():
-            rows = read_rows(
-                study.table,
-                columns=first.columns if ours else None,
-                constraints=Constraints.of(first if ours else None),
-            )
-    except (TypeError, ValueError):
-        if ours:
-            raise
-        return Grouping(groups)  # another estimator may take input that is no table of ours
-    return group_rows(rows.encoder, rows.table, rows.points, study.actual, groups)
-
-
-def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: Any, stratify: bool) -> list[Fold] | None:
-    """Return a splitter's or a list's folds, or None for leave-one-out.
-
-    A number means what it does in scikit-learn, but keeps ``groups`` whole.
-    """
-    groups = None if groups is None else read_groups(groups, len(y))
-    if isinstance(cv, str) and cv != "loo":
-        raise unknown("cv", cv, ["loo"])
-    if is_loo(cv):
-        if groups is not None:
-            raise ValueError(
-                "Leave-one-out would predict a row from its own group. Use cv=LeaveOneGroupOut(), "
-                "or give the estimator exclude_same= and no groups."
-            )
-        return None
-    if cv is None:
-        return shuffled_folds(len(y), FOLDS, groups, y if stratify else None)
-    if groups is not None and isinstance(cv, Integral):
-        cv = GroupKFold(cv)
-    rows = np.arange(len(y))
-    splits = check_cv(cv, y, classifier=stratify).split(X, y, groups)
-
-    def numbered(part: Any) -> Ints:
-        return rows[np.asarray(part)] if len(part) else rows[:0]
-
-    folds = [(numbered(train), numbered(test)) for train, test in splits]
-    if not folds:
-        raise ValueError("cv gave no folds. If it is a generator, it has been used up.")
-    return folds

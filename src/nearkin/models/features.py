@@ -1,7 +1,6 @@
 """Describe each row by its neighbours' targets and distances, for another model to learn from."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,20 +9,20 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from nearkin._utils.errors import notify, quietly, unknown
-from nearkin._utils.progress import Report, tracker
+from nearkin._utils.progress import ProgressCallback, tracker
 from nearkin._utils.typing import Floats, Ints
-from nearkin.core.aggregation import MeanAggregator, VoteAggregator, read_target
+from nearkin.core.aggregation import Aggregator, read_target
 from nearkin.core.constraints import Constraints
-from nearkin.core.default_folds import count_folds
 from nearkin.core.grouping import group_rows
+from nearkin.core.multi_k import answers_by_k, mean_distances
+from nearkin.core.splitters import count_folds
 from nearkin.core.targets import read_groups, target_names
 from nearkin.core.training_set import Progress, TrainingSet
 from nearkin.core.weighting import Kernel, needs_beyond
 from nearkin.distances import metric_name
 from nearkin.distances.points import Points
 from nearkin.models.base import NeighbourModel, check_k
-from nearkin.models.feature_folds import blind_folds
-from nearkin.models.feature_sweep import answers, mean_distances
+from nearkin.models.feature_folds import feature_folds
 from nearkin.models.neighbour_statistics import gap_allowance, moments, with_powers
 from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
 from nearkin.models.predictors import (
@@ -85,7 +84,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     ['knn2_mean', 'knn2_distance', 'knn_nearest']
     """
 
-    aggregator_: VoteAggregator | MeanAggregator
+    aggregator_: Aggregator
 
     def __init__(
         self,
@@ -115,11 +114,8 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         if metric_name(self.metric) == "precomputed":
             raise ValueError("Features are made fold by fold from rows, not precomputed distances.")
         base, aggregator = TrainingSet.fit(self, X), read_target(y, self.task)
-        targets = (
-            aggregator.labels if isinstance(aggregator, VoteAggregator) else aggregator.targets
-        )
-        check_lengths(base.n_rows, len(targets))
-        if isinstance(aggregator, VoteAggregator) and aggregator.width > _MOST_CLASSES:
+        check_lengths(base.n_rows, len(aggregator.y))
+        if aggregator.is_classifier and aggregator.width > _MOST_CLASSES:
             raise ValueError(
                 f"The target has {aggregator.width:,} classes, and each would get features of its own; "
                 f"the limit is {_MOST_CLASSES:,}. Merge the rare ones, or use task='regression'."
@@ -131,7 +127,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         if asked is None:
             asked = [k for k in _USUAL_KS if 2 * k <= base.n_rows] or 1
         ks = sorted({check_k(k, base.n_rows) for k in (asked if np.iterable(asked) else [asked])})
-        made = _chosen(self.features, isinstance(aggregator, VoteAggregator))
+        made = _chosen(self.features, aggregator.is_classifier)
         if not ks:
             raise ValueError("n_neighbors is empty. Give at least one k, such as [5].")
         self.aggregator_ = aggregator.using(weights=self.weights, dimensions=len(base.sources))
@@ -146,7 +142,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         y: Any = None,
         groups: Any = None,
         *,
-        progress: Report | None = None,
+        progress: ProgressCallback | None = None,
     ) -> Any:
         """Fit, and return each row's features from the rows of the other folds.
 
@@ -161,26 +157,19 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             return self._reported(*self._describe(base, aggregator, base.points, advance))
         if count_folds(self.cv, base.n_rows):
             given = None if groups is None else read_groups(groups, base.n_rows)
-            targets = (
-                aggregator.labels if isinstance(aggregator, VoteAggregator) else aggregator.targets
-            )
             groups, self.fold_notes_ = group_rows(
-                base.encoder, base.table, base.points, targets, given
+                base.encoder, base.table, base.points, aggregator.y, given
             )
         features = np.full((base.n_rows, len(self._names())), np.nan)
         found = np.zeros(base.n_rows, np.int64)
         rows = table.to_frame() if isinstance(X, Mapping) else X  # a splitter counts with len
-        for train, test in blind_folds(self.cv, rows, base.n_rows, groups, self.random_state):
+        for train, test in feature_folds(self.cv, rows, base.n_rows, groups, self.random_state):
             with quietly():  # the whole table has given its notices
                 fold = TrainingSet.fit(self, table.take(train))
-            if isinstance(aggregator, VoteAggregator):
-                lent: VoteAggregator | MeanAggregator = replace(
-                    aggregator, labels=aggregator.labels[train]
-                )
-            else:
-                lent = replace(aggregator, targets=aggregator.targets[train])
             queries = fold.encode(table.take(test), notify=False)
-            features[test], found[test] = self._describe(fold, lent, queries, advance)
+            features[test], found[test] = self._describe(
+                fold, aggregator.take(train), queries, advance
+            )
         return self._reported(features, found)
 
     def transform(self, X: Any) -> Any:
@@ -197,7 +186,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     @property
     def classes_(self) -> NDArray[Any] | None:
         """The classes in the order of their features; None for a numeric target."""
-        return self.aggregator_.classes if isinstance(self.aggregator_, VoteAggregator) else None
+        return self.aggregator_.classes
 
     @property
     def _k(self) -> int:
@@ -227,7 +216,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     def _describe(
         self,
         base: TrainingSet,
-        aggregator: VoteAggregator | MeanAggregator,
+        aggregator: Aggregator,
         queries: Points,
         progress: Progress,
     ) -> tuple[Floats, Ints]:
@@ -235,29 +224,23 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         ks, made, count = self.n_neighbors_, self.features_, queries.n_rows
         features, found = np.empty((count, len(self._names()))), np.empty(count, np.int64)
         allowance = gap_allowance(base, queries)
-        aggregator = (
-            aggregator if isinstance(aggregator, VoteAggregator) else with_powers(aggregator)
-        )
-        labels = (
-            aggregator.labels
-            if isinstance(aggregator, VoteAggregator) and FEATURES[-1] in made
-            else None
-        )
+        aggregator = aggregator if aggregator.is_classifier else with_powers(aggregator)
+        labels = aggregator.y if aggregator.is_classifier and FEATURES[-1] in made else None
         if labels is not None:  # for these classes, the one search mostly finds enough rows
             common = np.flatnonzero(np.bincount(labels) * ks[-1] >= _PER_CLASS * len(labels))
 
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-            found[positions], scale = neighbours.found(), allowance[positions, None]
-            target = answers(neighbours, aggregator, ks)
-            if isinstance(aggregator, VoteAggregator):
+            found[positions], scale = neighbours.row_counts(), allowance[positions, None]
+            target = next(answers_by_k(neighbours, [aggregator], [ks]))
+            if aggregator.is_classifier:
                 spread = 1 - (target**2).sum(2, keepdims=True)
             else:
                 target, spread = moments(target)
-            distances = mean_distances(neighbours, [1, *ks]) * scale[:, None]
-            each = {"target": target, "spread": spread, "distance": distances[:, 1:]}
-            parts = [each[name][:, at] for at in range(len(ks)) for name in made if name in each]
+            distances = mean_distances(neighbours, [1, *ks])[:, :, None] * scale
+            each = {"target": target, "spread": spread, "distance": distances[1:]}
+            parts = [each[name][at] for at in range(len(ks)) for name in made if name in each]
             if "distance" in made:
-                parts.append(distances[:, 0])
+                parts.append(distances[0])
             if labels is not None:
                 parts.append(_class_distances(neighbours, labels, common, aggregator.width) * scale)
             features[positions] = np.hstack(parts)

@@ -3,14 +3,14 @@
 import numpy as np
 
 from nearkin._utils.typing import Floats
-from nearkin.core.aggregation import MeanAggregator
+from nearkin.core.aggregation import Aggregator
 from nearkin.core.training_set import TrainingSet
 from nearkin.distances.points import Points
 
 
-def with_powers(aggregator: MeanAggregator) -> MeanAggregator:
+def with_powers(aggregator: Aggregator) -> Aggregator:
     """Return a voter whose answers `moments` can read."""
-    targets = aggregator.targets
+    targets = aggregator.y
     centred = targets - np.median(targets, axis=0)  # or a large offset would drown the spread
     return aggregator.using(targets=np.hstack([targets, centred, centred**2]))
 

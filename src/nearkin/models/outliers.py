@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.typing import Floats, Ints
-from nearkin.core.aggregation import MeanAggregator, VoteAggregator, divide, read_target
+from nearkin.core.aggregation import (
+    MeanAggregator,
+    VoteAggregator,
+    divide,
+    read_target,
+    winning_class,
+)
 from nearkin.core.training_set import Progress
 from nearkin.models.base import NeighbourModel
 from nearkin.models.knn import NearestNeighbors
@@ -15,6 +21,7 @@ from nearkin.models.neighbour_statistics import gap_allowance, moments, with_pow
 from nearkin.models.predictors import Predictor, check_lengths
 from nearkin.search import Neighbourhood
 from nearkin.search.equidistant import entry_means
+from nearkin.table.categories import Codes
 
 _AGREEMENT = 0.8
 _SPREADS = 4.0
@@ -95,12 +102,12 @@ def outlier_scores(
     blocks = []
 
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-        owners, held = neighbours.owners(), np.diff(neighbours.starts) > 0
+        owners, held = neighbours.query_indices(), np.diff(neighbours.starts) > 0
         apart = neighbours.distances * allowance[positions][owners]
         distance[positions[held]] = apart[neighbours.starts[1:][held] - 1]
-        beyond[positions] = neighbours.beyond * allowance[positions]
+        beyond[positions] = neighbours.next_distances * allowance[positions]
         blocks.append(
-            (positions, owners, neighbours, neighbours.shares() * neighbours.counts, apart)
+            (positions, owners, neighbours, neighbours.tie_fractions() * neighbours.counts, apart)
         )
 
     model.each(None, visit, k, beyond=True, progress=progress)
@@ -111,7 +118,9 @@ def outlier_scores(
         radius[heaped] = np.minimum(beyond[heaped], np.median(spacing) if len(spacing) else 1)
     reach, factor = np.empty(base.n_rows), np.empty(base.n_rows)
     for positions, owners, neighbours, places, apart in blocks:
-        reaches = entry_means(neighbours.apart(), np.maximum, apart[:, None], radius[:, None])[:, 0]
+        reaches = entry_means(neighbours.by_entry(), np.maximum, apart[:, None], radius[:, None])[
+            :, 0
+        ]
         reach[positions] = _mean(len(positions), owners, places, reaches)
     density = divide(np.ones(base.n_rows), reach)
     for positions, owners, neighbours, places, _ in blocks:
@@ -161,14 +170,12 @@ def contradicted_labels(
     aggregator = (
         model.aggregator_ if y is None and isinstance(model, Predictor) else read_target(y, task)
     )
-    if isinstance(aggregator, VoteAggregator):
-        check_lengths(n_rows, len(aggregator.labels))
-        actual, least = aggregator.classes[aggregator.labels], _AGREEMENT
-        suggested, strength = _against_labels(model, aggregator, k, progress)
+    check_lengths(n_rows, len(aggregator.y))
+    if (classes := aggregator.classes) is not None:
+        actual, least = classes[aggregator.y], _AGREEMENT
+        suggested, strength = _against_labels(model, aggregator.y, classes, k, progress)
     else:
-        assert isinstance(aggregator, MeanAggregator)
-        check_lengths(n_rows, len(aggregator.targets))
-        actual, least = aggregator.targets[:, 0], _SPREADS
+        actual, least = aggregator.y[:, 0], _SPREADS
         suggested, strength = _against_values(model, actual, k, progress)
     rows = np.flatnonzero(strength >= (threshold or least))
     rows = rows[np.argsort(-strength[rows], kind="stable")]
@@ -176,22 +183,21 @@ def contradicted_labels(
 
 
 def _against_labels(
-    model: NeighbourModel, aggregator: VoteAggregator, k: int, progress: Progress
+    model: NeighbourModel, labels: Codes, classes: NDArray[Any], k: int, progress: Progress
 ) -> tuple[NDArray[Any], Floats]:
-    labels = aggregator.labels
-    plain, rates = VoteAggregator(labels=labels, classes=aggregator.classes), np.bincount(labels)
+    plain, rates = VoteAggregator(labels=labels, classes=classes), np.bincount(labels)
     rivals, strength = np.empty(len(labels), np.int64), np.empty(len(labels))
 
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
         shares, own = plain.answer(neighbours), labels[positions]
-        rivals[positions] = leading = shares.argmax(1)
+        rivals[positions] = leading = winning_class(shares)
         scarce = shares[np.arange(len(own)), own] < rates[own] / len(labels)
         strength[positions] = shares.max(1) * (
-            scarce & (leading != own) & (neighbours.found() >= k)
+            scarce & (leading != own) & (neighbours.row_counts() >= k)
         )
 
     model.each(None, visit, k, progress=progress)
-    return aggregator.classes[rivals], strength
+    return classes[rivals], strength
 
 
 def _against_values(
@@ -202,7 +208,7 @@ def _against_values(
 
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
         means[positions], spreads[positions] = moments(aggregator.answer(neighbours))
-        spreads[positions[neighbours.found() < k]] = np.nan
+        spreads[positions[neighbours.row_counts() < k]] = np.nan
 
     model.each(None, visit, k, progress=progress)
     misses, known = np.abs(values - means[:, 0]), ~np.isnan(spreads[:, 0])

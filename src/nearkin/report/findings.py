@@ -20,13 +20,13 @@ from nearkin.models.outliers import (
 from nearkin.models.predictors import Predictor
 from nearkin.selection.candidates import is_plain
 from nearkin.selection.curve import Curve
-from nearkin.selection.evaluating import evaluate
+from nearkin.selection.evaluation import evaluate
+from nearkin.selection.held_out import fitted_model, predict_held_out
 from nearkin.selection.importance import Importance, filter_importance, permutation_importance
+from nearkin.selection.labelled_data import LabelledData, recode
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.selection.search_cv import KNNSearchCV
 from nearkin.selection.second_opinions import Opinion, second_opinion
-from nearkin.selection.study import Study, recode
-from nearkin.selection.training_rows import fitted_model, predict_fairly
 from nearkin.table import Table
 
 Result = TypeVar("Result")
@@ -79,16 +79,16 @@ class Findings:
         self.X, self.y, self.test, self.groups, self.other = X, y, test, groups, other
         self.cv = cv if isinstance(cv, str) or not np.iterable(cv) else list(cv)
         self.table = Table.of(X)
-        self.scored = Study.of(self.model, *(test or (self.table, y)))
+        self.scored = LabelledData.of(self.model, *(test or (self.table, y)))
         self.missing: dict[str, str] = {}
         if predictions is None and test is not None:
-            predictions = predict_fairly(model, *test)
+            predictions = predict_held_out(model, *test)
         elif predictions is None and self.search is not None:
             predictions = self.search.held_out_
         elif predictions is None and (cv is not None or groups is not None):
             predictions = out_of_fold(model, X, y, cv=self.cv, groups=groups)
         self.evaluation = evaluate(
-            predictions or predict_fairly(model, self.table, y),
+            predictions or predict_held_out(model, self.table, y),
             ratios=ratios,
             by=self.scored.table[by] if isinstance(by, str) else by,
         )

@@ -10,9 +10,9 @@ from sklearn.metrics import auc, roc_curve
 from nearkin.report.style import BLUE, GREY, INK, ORANGE, axes, label, plain_numbers
 from nearkin.selection.curve import Curve
 from nearkin.selection.importance import Importance, column_spread
-from nearkin.selection.metrics import ratio
+from nearkin.selection.labelled_data import recode
+from nearkin.selection.metrics import safe_divide
 from nearkin.selection.results import Evaluation, title
-from nearkin.selection.study import recode
 
 _MOST_POINTS = 1500
 _MOST_CURVES = 10
@@ -64,7 +64,7 @@ def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     ax, sizes = axes(ax), evaluation.per_class["rows"]
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
     counts = evaluation.confusion[np.ix_(shown, shown)]
-    shares, ticks = ratio(counts, sizes[shown, None], 0), np.arange(len(shown))
+    shares, ticks = safe_divide(counts, sizes[shown, None], 0), np.arange(len(shown))
     ax.pcolormesh(ticks, ticks, shares, cmap="Blues", vmin=0, vmax=1, shading="nearest")
     style: dict[str, Any] = {"ha": "center", "va": "center", "size": min(11, 85 / len(shown))}
     for (row, column), count in np.ndenumerate(counts):

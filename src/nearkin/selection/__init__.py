@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from nearkin.core.splitters import Bootstrap as Bootstrap
     from nearkin.core.splitters import TimeOrder as TimeOrder
     from nearkin.selection.curve import Curve as Curve
-    from nearkin.selection.evaluating import evaluate as evaluate
+    from nearkin.selection.evaluation import evaluate as evaluate
     from nearkin.selection.importance import Importance as Importance
     from nearkin.selection.importance import column_spread as column_spread
     from nearkin.selection.importance import filter_importance as filter_importance
@@ -37,7 +37,7 @@ _HOMES = {
     "Predictions": "nearkin.selection.predictions",
     "TimeOrder": "nearkin.core.splitters",
     "column_spread": "nearkin.selection.importance",
-    "evaluate": "nearkin.selection.evaluating",
+    "evaluate": "nearkin.selection.evaluation",
     "filter_importance": "nearkin.selection.importance",
     "out_of_fold": "nearkin.selection.predictions",
     "permutation_importance": "nearkin.selection.importance",

@@ -1,6 +1,6 @@
 """Put candidates to the rows of one fold, with as few searches as can be.
 
-Candidates that differ only in `FREE` settings share a fit and a search. Any other estimator is
+Candidates that differ only in `VOTE_PARAMETERS` settings share a fit and a search. Any other estimator is
 fitted once for each candidate.
 """
 
@@ -12,28 +12,28 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from nearkin._utils.errors import notify
+from nearkin._utils.errors import Message, Setting, notify
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints
-from nearkin.core.aggregation import Aggregator, VoteAggregator
-from nearkin.core.multi_k import WIDEST, Places, decide, part
-from nearkin.core.weighting import kernel_name, needs_beyond
+from nearkin.core.aggregation import Aggregator
+from nearkin.core.multi_k import answers_by_k, slice_queries, winners_by_k
+from nearkin.core.weighting import needs_beyond
 from nearkin.models.base import check_k
 from nearkin.models.knn import KNNClassifier, KNNRegressor
 from nearkin.search import Neighbourhood
-from nearkin.selection.metrics import Answers
-from nearkin.selection.study import Study, last_step
+from nearkin.selection.labelled_data import LabelledData, last_step
+from nearkin.selection.metrics import CandidateOutputs
 
-FREE = ("n_neighbors", "weights", "class_weight", "tie_break")
+VOTE_PARAMETERS = ("n_neighbors", "weights", "class_weight", "tie_break")
 
 _CELLS = 1 << 17
 """The size of a sweep's arrays, chosen so that they stay in the cache."""
 
-Visit = Callable[[int, Ints, Answers], object]
-"""Takes the number of a batch, some validation rows, and the batch's answers for them."""
+OutputsCallback = Callable[[int, Ints, CandidateOutputs], object]
+"""Takes the number of a sweep, some validation rows, and the sweep's answers for them."""
 
 
-class Batch(NamedTuple):
+class KSweep(NamedTuple):
     """Candidates that differ only in k: their positions in the grid, each k, the other settings."""
 
     positions: list[int]
@@ -41,17 +41,17 @@ class Batch(NamedTuple):
     settings: dict[str, Any]
 
 
-class Family(NamedTuple):
-    """Candidates that share a fit of ``estimator``. If ``swept``, they share its search too."""
+class CandidateGroup(NamedTuple):
+    """Candidates that share a fit of ``estimator``. If ``shares_search``, they share its search too."""
 
     estimator: Any
-    batches: list[Batch]
-    swept: bool
+    sweeps: list[KSweep]
+    shares_search: bool
 
     @property
     def largest_k(self) -> int:
         """The k of the one search; 0 if there is none."""
-        return max((k for batch in self.batches for k in batch.ks), default=0)
+        return max((k for sweep in self.sweeps for k in sweep.ks), default=0)
 
 
 def is_plain(estimator: Any) -> bool:
@@ -69,43 +69,47 @@ def configured(estimator: Any, settings: dict[str, Any]) -> Any:
     return clone(estimator).set_params(**clone(settings, safe=False))
 
 
-def families(
-    estimator: Any, candidates: Sequence[dict[str, Any]], sweep: bool = True
-) -> list[Family]:
+def group_candidates(
+    estimator: Any, candidates: Sequence[dict[str, Any]], share_search: bool = True
+) -> list[CandidateGroup]:
     """Sort the candidates by the fit, and then the voter, that they need."""
-    found: dict[Hashable, tuple[Any, dict[Hashable, Batch]]] = {}
+    by_fit: dict[Hashable, tuple[Any, dict[Hashable, KSweep]]] = {}
     alone = []
     start = prefix(estimator)
     for position, candidate in enumerate(candidates):
-        fixed = {name: value for name, value in candidate.items() if not _is_free(name, start)}
+        fixed = {
+            name: value for name, value in candidate.items() if not _is_vote_parameter(name, start)
+        }
         key = _key(fixed)
-        if key not in found:
-            found[key] = configured(estimator, fixed), {}
-        last, batches = last_step(found[key][0]), found[key][1]
-        if not (sweep and is_plain(last) and all(map(_takes(last, start), candidate))):
-            whole = configured(estimator, candidate)
-            alone.append(Family(whole, [Batch([position], [], {})], swept=False))
+        if key not in by_fit:
+            by_fit[key] = configured(estimator, fixed), {}
+        last, sweeps = last_step(by_fit[key][0]), by_fit[key][1]
+        if not (share_search and is_plain(last) and all(map(_takes(last, start), candidate))):
+            own = configured(estimator, candidate)
+            alone.append(CandidateGroup(own, [KSweep([position], [], {})], shares_search=False))
             continue
         settings = {
             name: candidate.get(start + name, getattr(last, name))
-            for name in FREE
+            for name in VOTE_PARAMETERS
             if hasattr(last, name)
         }
         k = check_k(settings.pop("n_neighbors"))
         # A function may give no row a vote at one k only, so its candidates are scored apart.
         apart = position if callable(settings["weights"]) else None
-        batch = batches.setdefault((_key(settings), apart), Batch([], [], settings))
-        batch.positions.append(position)
-        batch.ks.append(k)
-    return [Family(one, list(b.values()), True) for one, b in found.values() if b] + alone
+        sweep = sweeps.setdefault((_key(settings), apart), KSweep([], [], settings))
+        sweep.positions.append(position)
+        sweep.ks.append(k)
+    return [CandidateGroup(one, list(b.values()), True) for one, b in by_fit.values() if b] + alone
 
 
-def _is_free(name: str, start: str) -> bool:
-    return name.startswith(start) and name.removeprefix(start) in FREE
+def _is_vote_parameter(name: str, start: str) -> bool:
+    return name.startswith(start) and name.removeprefix(start) in VOTE_PARAMETERS
 
 
 def _takes(last: Any, start: str) -> Callable[[str], bool]:
-    return lambda name: not _is_free(name, start) or hasattr(last, name.removeprefix(start))
+    return lambda name: (
+        not _is_vote_parameter(name, start) or hasattr(last, name.removeprefix(start))
+    )
 
 
 def _key(settings: dict[str, Any]) -> Hashable:
@@ -115,15 +119,15 @@ def _key(settings: dict[str, Any]) -> Hashable:
     return tuple((name, same(value)) for name, value in settings.items())
 
 
-def fit(estimator: Any, study: Study, rows: Ints) -> Any:
+def fit(estimator: Any, data: LabelledData, rows: Ints) -> Any:
     """Return a fresh copy of the estimator, fitted on some rows."""
-    if study.whole:
-        return study.whole.fit(estimator)
-    model, params = clone(estimator), study.fit_params
+    if data.sharded:
+        return data.sharded.fit(estimator)
+    model, params = clone(estimator), data.fit_params
     if params is None:
-        params = weight_params(estimator, study.weights)
+        params = weight_params(estimator, data.weights)
     return model.fit(
-        study.rows_for(model, rows, rows), study.targets(rows), **study.params_for(params, rows)
+        data.rows_for(model, rows, rows), data.targets(rows), **data.params_for(params, rows)
     )
 
 
@@ -150,93 +154,83 @@ def _transformed(pipeline: Pipeline, queries: Any) -> Any:
     return queries
 
 
-class Trial:
-    """A family, fitted on the training rows of one fold."""
+class FoldFit:
+    """A group, fitted on the training rows of one fold."""
 
-    def __init__(self, family: Family, study: Study, train: Ints) -> None:
-        self.family, self.study, self.train = family, study, train
-        estimator = family.estimator
-        if family.swept:  # its own free settings need not be any candidate's
-            first = {**family.batches[0].settings, "n_neighbors": family.largest_k}
+    def __init__(self, group: CandidateGroup, data: LabelledData, train: Ints) -> None:
+        self.group, self.data, self.train = group, data, train
+        estimator = group.estimator
+        if group.shares_search:  # its own free settings need not be any candidate's
+            first = {**group.sweeps[0].settings, "n_neighbors": group.largest_k}
             vars(last_step(estimator)).update(first)
-        self.model = fit(estimator, study, train)
+        self.model = fit(estimator, data, train)
 
-    def run(self, rows: Ints, visit: Visit, leave_out: Ints | None = None) -> None:
-        """Answer the rows for every batch, block by block and from several threads."""
-        queries = self.study.rows_for(self.model, rows, self.train)
-        if not self.family.swept:
-            visit(0, rows, self.study.ask(self.model, queries, rows))
+    def run(self, rows: Ints, visit: OutputsCallback, leave_out: Ints | None = None) -> None:
+        """Answer the rows for every sweep, block by block and from several threads."""
+        queries = self.data.rows_for(self.model, rows, self.train)
+        if not self.group.shares_search:
+            visit(0, rows, self.data.predict(self.model, queries, rows))
             return
         last = last_step(self.model)
         if last is not self.model:
             queries = _transformed(self.model, queries)
-        whole = self.study.whole
-        points = None if whole else last.training_set_.encode(queries, notify=False)
+        sharded = self.data.sharded
+        points = None if sharded else last.training_set_.encode(queries, notify=False)
         # A class of weight 0 is no neighbour, so it changes the search.
         searches: dict[bytes | None, dict[int, Aggregator]] = {}
-        for number, batch in enumerate(self.family.batches):
-            aggregator = last.aggregator_.using(**batch.settings) if number else last.aggregator_
+        for number, sweep in enumerate(self.group.sweeps):
+            aggregator = last.aggregator_.using(**sweep.settings) if number else last.aggregator_
             allowed = None if aggregator.allowed is None else aggregator.allowed.tobytes()
             searches.setdefault(allowed, {})[number] = aggregator
-        for voters in searches.values():
-            if whole:
-                for near, block, neighbours in whole.searched(
-                    last, voters, rows, leave_out is not None
+        for aggregators in searches.values():
+            if sharded:
+                for near, block, neighbours in sharded.searched(
+                    last, aggregators, rows, leave_out is not None
                 ):
                     self._sweep(near, block, neighbours, visit)
                 continue
             last.training_set_.each(
                 points,
-                lambda at, neighbours, voters=voters: self._sweep(
-                    voters, rows[at], neighbours, visit
+                lambda at, neighbours, aggregators=aggregators: self._sweep(
+                    aggregators, rows[at], neighbours, visit
                 ),
-                k=self.family.largest_k,
-                beyond=any(needs_beyond(aggregator.weights) for aggregator in voters.values()),
-                allowed=next(iter(voters.values())).allowed,
+                k=self.group.largest_k,
+                beyond=any(needs_beyond(aggregator.weights) for aggregator in aggregators.values()),
+                allowed=next(iter(aggregators.values())).allowed,
                 leave_out=leave_out,
                 n_jobs=last.n_jobs,
             )
 
     def _sweep(
-        self, voters: dict[int, Aggregator], rows: Ints, block: Neighbourhood, visit: Visit
+        self,
+        aggregators: dict[int, Aggregator],
+        rows: Ints,
+        block: Neighbourhood,
+        visit: OutputsCallback,
     ) -> None:
-        ks = {number: self.family.batches[number].ks for number in voters}
-        quick = [
-            number
-            for number, aggregator in voters.items()
-            if len(ks[number]) > 1
-            and aggregator.width <= WIDEST
-            and kernel_name(aggregator.weights) != "function"
-        ]
-        for piece in spans(len(rows), max(64, _CELLS // (block.k * (self.study.width + 1)))):
-            neighbours = part(block, piece)
-            if quick:
-                places = Places(neighbours, voters[quick[0]])
-                swept = places.answers([voters[n] for n in quick], [ks[n] for n in quick])
-            for number, aggregator in voters.items():
-                if number in quick:
-                    outputs = next(swept)
-                else:
-                    outputs = np.stack([aggregator.answer(neighbours.cut(k)) for k in ks[number]])
-                classes = aggregator.classes if isinstance(aggregator, VoteAggregator) else None
-                decided = decide(aggregator, outputs, neighbours)
-                answers = self.study.answers(rows[piece], outputs, decided, classes)
-                visit(number, rows[piece], answers)
+        ks = [self.group.sweeps[number].ks for number in aggregators]
+        for span in spans(len(rows), max(64, _CELLS // (block.k * (self.data.width + 1)))):
+            neighbours = slice_queries(block, span)
+            by_sweep = answers_by_k(neighbours, list(aggregators.values()), ks)
+            for (number, aggregator), outputs in zip(aggregators.items(), by_sweep, strict=True):
+                codes = winners_by_k(aggregator, outputs, neighbours)
+                answers = self.data.answers(rows[span], outputs, codes, aggregator.classes)
+                visit(number, rows[span], answers)
 
 
 def check_folds(
-    study: Study,
+    data: LabelledData,
     folds: Sequence[tuple[Ints, Ints]] | None,
-    tried: Sequence[Family],
+    groups: Sequence[CandidateGroup],
     may_fail: bool = False,
 ) -> None:
     """Refuse folds that cannot be run, and point out those that lack a class to learn from.
 
     With ``may_fail``, a k that is too large is left to fail in its own fit.
     """
-    k, n_rows = 1 if may_fail else max(family.largest_k for family in tried), len(study.actual)
+    k, n_rows = 1 if may_fail else max(group.largest_k for group in groups), len(data.actual)
     if folds is None:
-        if not all(family.swept and is_plain(family.estimator) for family in tried):
+        if not all(group.shares_search and is_plain(group.estimator) for group in groups):
             raise ValueError(
                 "Leave-one-out from a single search needs a KNNClassifier or KNNRegressor outside "
                 "a pipeline, and scores given by name or by make_scorer. Use cv=5, say."
@@ -248,19 +242,23 @@ def check_folds(
             side = "validation" if len(train) else "training"
             raise ValueError(f"Fold {number} has no {side} rows. Use fewer folds.")
     smallest = min(range(len(folds)), key=lambda number: len(folds[number][0]))
-    resampled = any(_resamples(family.estimator) for family in tried)
+    resampled = any(_resamples(group.estimator) for group in groups)
     if not resampled and k > (size := len(folds[smallest][0])):
         raise ValueError(
-            f"n_neighbors={k} is more than the {size} training rows of fold {smallest} "
-            f"(n_samples={n_rows}). Keep k to {size} or less, or use folds that train on more rows."
+            Message(
+                Setting("n_neighbors", k),
+                f" is more than the {size} training rows of fold {smallest} (",
+                Setting("n_samples", n_rows),
+                f"). Keep k to {size} or less, or use folds that train on more rows.",
+            )
         )
-    if study.classes is None:
+    if data.classes is None:
         return
-    lacking = np.array([np.bincount(study.actual[t], None, study.width) == 0 for t, _ in folds])
-    lacking &= np.bincount(study.actual, minlength=study.width) > 0
+    lacking = np.array([np.bincount(data.actual[t], None, data.width) == 0 for t, _ in folds])
+    lacking &= np.bincount(data.actual, minlength=data.width) > 0
     if lacking.any():
         number, code = np.argwhere(lacking)[0]
         notify(
             f"{lacking.any(1).sum()} of {len(folds)} folds lack a class among their training rows, "
-            f"as fold {number} lacks {study.classes.item(code)!r}. It has probability 0 there."
+            f"as fold {number} lacks {data.classes.item(code)!r}. It has probability 0 there."
         )

@@ -11,15 +11,16 @@ from sklearn.utils import check_random_state
 from nearkin._utils.display import DisplayTable
 from nearkin._utils.errors import check_count, quietly
 from nearkin._utils.parallel import spans
-from nearkin._utils.progress import reporter, tracker
+from nearkin._utils.progress import ProgressCallback, tracking
 from nearkin._utils.typing import Floats, Ints
-from nearkin.core.aggregation import VoteAggregator, read_target
+from nearkin.core.aggregation import read_target
+from nearkin.core.output_columns import output_columns
 from nearkin.models.predictors import Predictor, check_lengths
-from nearkin.selection.metrics import ratio
+from nearkin.selection.held_out import fitted_model
+from nearkin.selection.labelled_data import LabelledData
+from nearkin.selection.metrics import safe_divide
 from nearkin.selection.results import title
-from nearkin.selection.scorers import Ledger, name_scorers, read_score
-from nearkin.selection.study import Study
-from nearkin.selection.training_rows import fitted_model
+from nearkin.selection.scorers import ScoreAccumulator, name_scorers, read_score
 from nearkin.table import Table, TableEncoder
 
 _MOST_SHOWN = 20
@@ -71,8 +72,7 @@ class Importance:
         if self.spread is not None:
             columns["spread"] = self.spread
         if self.per_class is not None and self.classes is not None:
-            pairs = zip(self.classes, self.per_class.T, strict=True)
-            columns |= {f"class_{name}": values for name, values in pairs}
+            columns |= output_columns("class", self.per_class, self.classes)
         return Table.of(columns).take(self.order()).to_frame(library)
 
     def _grid(self) -> DisplayTable:
@@ -112,25 +112,24 @@ def filter_importance(X: Any, y: Any, *, task: str = "auto", columns: Any = None
     noise       0.5
     """
     table, aggregator = Table.of(X), read_target(y, task)
-    classes = getattr(aggregator, "classes", None)
-    target = aggregator.labels if isinstance(aggregator, VoteAggregator) else aggregator.targets
+    classes, target = aggregator.classes, aggregator.y
     check_lengths(len(table), len(target))
     if target.size != len(target):
         raise ValueError(f"Filter importance takes one target; got {target.shape[1]}.")
     if classes is not None and not 2 <= len(classes) <= _MOST_CLASSES:
         raise ValueError(f"There must be 2 to {_MOST_CLASSES:,} classes; got {len(classes):,}.")
 
-    found: dict[str, Any] = {}
+    by_column: dict[str, Any] = {}
     for name, values, by_level in _columns(table, columns):
         known = values >= 0 if by_level else ~np.isnan(values)
-        values, held = values[known], target.ravel()[known]
+        values, known_target = values[known], target.ravel()[known]
         if classes is None:
-            figure: Any = _largest_t(values, held, by_level)
+            figure: Any = _largest_t(values, known_target, by_level)
         else:
-            figure = _largest_areas(values, held, len(classes), by_level)
-        found[name] = np.maximum(found.get(name, 0), figure)
-    names = sorted(found, key=lambda name: table.header.exact.get(name, table.shape[1]))
-    figures = np.array([found[name] for name in names])
+            figure = _largest_areas(values, known_target, len(classes), by_level)
+        by_column[name] = np.maximum(by_column.get(name, 0), figure)
+    names = sorted(by_column, key=lambda name: table.header.exact.get(name, table.shape[1]))
+    figures = np.array([by_column[name] for name in names])
     if classes is None:
         return Importance(names, figures, "|t|")
     return Importance(names, figures.max(1), "ROC AUC", 0.5, None, figures, classes)
@@ -181,7 +180,7 @@ def _largest_areas(
         cells = (ranks[inside] - start) * width + labels[inside]
         counts = np.bincount(cells, minlength=count * width).reshape(count, width)
         if by_level:  # of an indicator, AUC - 1/2 is half the difference of the classes' shares
-            shares = ratio(counts, sizes)
+            shares = safe_divide(counts, sizes)
             least, most = np.fmin.reduce(shares, 1)[:, None], np.fmax.reduce(shares, 1)[:, None]
             apart = np.fmax(shares - least, most - shares).max(0)
             largest = np.fmax(largest, 0.5 + apart / 2)
@@ -190,7 +189,7 @@ def _largest_areas(
             below += counts.sum(0)
     if by_level:
         return largest
-    return np.asarray(0.5 + np.abs(ratio(pairs, np.outer(sizes, sizes), 0.5) - 0.5).max(1))
+    return np.asarray(0.5 + np.abs(safe_divide(pairs, np.outer(sizes, sizes), 0.5) - 0.5).max(1))
 
 
 def _largest_t(values: NDArray[Any], target: NDArray[Any], by_level: bool) -> float:
@@ -204,8 +203,8 @@ def _largest_t(values: NDArray[Any], target: NDArray[Any], by_level: bool) -> fl
     else:
         values = values - values.mean()
         products, squares = values @ target, values @ values
-    explained = min(float(ratio(products**2, squares * (target @ target), 0).max()), 1.0)
-    return float(ratio((count - 2) * explained, 1 - explained, np.inf) ** 0.5)
+    explained = min(float(safe_divide(products**2, squares * (target @ target), 0).max()), 1.0)
+    return float(safe_divide((count - 2) * explained, 1 - explained, np.inf) ** 0.5)
 
 
 def permutation_importance(
@@ -218,7 +217,7 @@ def permutation_importance(
     max_rows: int | None = 2000,
     random_state: Any = 0,
     leave_out: Any = None,
-    progress: Any = None,
+    progress: ProgressCallback | bool | None = None,
 ) -> Importance:
     """Measure how far a fitted model's score falls when one column is shuffled among the rows.
 
@@ -256,16 +255,16 @@ def permutation_importance(
     check_count("n_repeats", n_repeats)
     if max_rows is not None:
         check_count("max_rows", max_rows)
-    study, random = Study.of(model, X, y), check_random_state(random_state)
-    if study.table.is_sparse:
+    data, random = LabelledData.of(model, X, y), check_random_state(random_state)
+    if data.table.is_sparse:
         raise ValueError("Permutation importance needs dense columns; pass X.toarray().")
-    scorer, *others = name_scorers(scoring, study.classes is not None).values()
-    score = None if others else read_score(scorer, study)
+    scorer, *others = name_scorers(scoring, data.classes is not None).values()
+    score = None if others else read_score(scorer, data)
     if score is None:
         raise ValueError("scoring must be one name, or one scorer from make_scorer.")
-    rows = np.sort(random.permutation(len(study.actual))[:max_rows])
-    own = (model.own_rows(study.table) if leave_out is None else np.asarray(leave_out))[rows]
-    table = model.encoder_.read(study.table.take(rows))
+    rows = np.sort(random.permutation(len(data.actual))[:max_rows])
+    own = (model.own_rows(data.table) if leave_out is None else np.asarray(leave_out))[rows]
+    table = model.encoder_.read(data.table.take(rows))
 
     names = [row["column"] for row in model.encoder_.summary().rows if row["used"]]
     orders = [random.permutation(len(rows)) for _ in range(n_repeats)]
@@ -274,23 +273,22 @@ def permutation_importance(
         moved = [table.position(part) for part in model.encoder_.field(name).sources or [name]]
         shuffles += [(moved, order) for order in orders]
 
-    scores, advance = [], tracker(reporter(progress), len(shuffles))
+    scores = []
     at_once = min(_QUERIES, _CELLS // table.shape[1]) // len(rows) + 1
-    for span in spans(len(shuffles), at_once):
-        count = len(shuffles[span])
-        with quietly():
-            queries = _shuffled(table, shuffles[span])
-            answers = study.ask(model, queries, np.tile(rows, count), np.tile(own, count))
-        for part in np.split(np.arange(len(queries)), count):
-            ledger = Ledger({"score": score}, 1)
-            ledger.add(answers.take(part))
-            scores.append(ledger.scores().item())
-        advance(count)
+    with quietly(), tracking(progress, len(shuffles)) as advance:
+        for span in spans(len(shuffles), at_once):
+            count, queries = len(shuffles[span]), _shuffled(table, shuffles[span])
+            answers = data.predict(model, queries, np.tile(rows, count), np.tile(own, count))
+            for part in np.split(np.arange(len(queries)), count):
+                accumulator = ScoreAccumulator({"score": score}, 1)
+                accumulator.add(answers.take(part))
+                scores.append(accumulator.scores().item())
+            advance(count)
     if np.isnan(scores).any():
         raise ValueError(f"The score {scorer!r} is undefined on these rows; choose another.")
     falls = scores[0] - np.reshape(scores[1:], (len(names), n_repeats))
-    spelt = scorer if isinstance(scorer, str) else "score"
-    measure = f"{'rise' if spelt.startswith('neg_') else 'fall'} in {title(spelt)}"
+    score_name = scorer if isinstance(scorer, str) else "score"
+    measure = f"{'rise' if score_name.startswith('neg_') else 'fall'} in {title(score_name)}"
     return Importance(names, falls.mean(1), measure, spread=falls.std(1))
 
 

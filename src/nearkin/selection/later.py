@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.typing import Floats, Ints
-from nearkin.core.aggregation import MeanAggregator, VoteAggregator
 from nearkin.models.predictors import Predictor
 from nearkin.selection.predictions import Predictions, out_of_fold
 
@@ -40,10 +39,9 @@ def predict_later_rows(
     distance. Earlier rows in one of the later rows' ``groups`` are not used.
     """
     encoder, aggregator = model.encoder_, model.aggregator_
-    assert isinstance(aggregator, VoteAggregator | MeanAggregator)
     names = [field.name for field in encoder.layout_.fields.values() if field.kind == "date"]
     names = [name for name in names if name in encoder.names_]
-    if not names or (isinstance(aggregator, MeanAggregator) and aggregator.width > 1):
+    if not names or (not aggregator.is_classifier and aggregator.width > 1):
         return None
     numbers = encoder.points(model.training_set_.table, notify=False).numbers
     outcomes = aggregator.outcomes(np.arange(len(numbers)))

@@ -20,20 +20,20 @@ _EPSILON = np.finfo(float).eps
 _SORTED_AT_ONCE = 1 << 18
 
 
-class Answers(NamedTuple):
+class CandidateOutputs(NamedTuple):
     """What c candidates said about q rows.
 
     Attributes
     ----------
     actual : (q,) class codes, or (q, t) values
     outputs : (c, q, t) class probabilities or predicted values
-    decided : (c, q) predicted class codes; (c, 0) for values
+    predicted_codes : (c, q) predicted class codes; (c, 0) for values
     weights : (q,) how much each row counts
     """
 
     actual: NDArray[Any]
     outputs: Floats
-    decided: NDArray[Any]
+    predicted_codes: NDArray[Any]
     weights: Floats
 
     @classmethod
@@ -46,69 +46,75 @@ class Answers(NamedTuple):
 
     def take(self, rows: NDArray[Any]) -> Self:
         """Return some of the rows."""
-        decided = self.decided[:, rows] if self.decided.size else self.decided
-        return type(self)(self.actual[rows], self.outputs[:, rows], decided, self.weights[rows])
+        predicted_codes = (
+            self.predicted_codes[:, rows] if self.predicted_codes.size else self.predicted_codes
+        )
+        return type(self)(
+            self.actual[rows], self.outputs[:, rows], predicted_codes, self.weights[rows]
+        )
 
 
 class Score(NamedTuple):
     """A score is ``finish`` of the sum of the blocks' ``totals``, or else of all the answers."""
 
     finish: Callable[[Any], Floats]
-    totals: Callable[[Answers], Floats] | None = None
+    totals: Callable[[CandidateOutputs], Floats] | None = None
 
-    def __call__(self, answers: Answers) -> Floats:
+    def __call__(self, answers: CandidateOutputs) -> Floats:
         """Return each candidate's score."""
         return self.finish(self.totals(answers) if self.totals else answers)
 
 
-def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Floats:
+def safe_divide(top: Any, bottom: Any, otherwise: float = np.nan) -> Floats:
     """Divide, giving ``otherwise`` where the divisor is zero."""
     result = np.full(np.broadcast(top, bottom).shape, otherwise, float)
     np.divide(top, bottom, out=result, where=np.not_equal(bottom, 0))
     return result
 
 
-def class_totals(answers: Answers) -> Floats:
+def class_totals(answers: CandidateOutputs) -> Floats:
     """Return (3, c, t): the weight of each class's actual rows, predicted rows and hits."""
     count, _, classes = answers.outputs.shape
     totals = np.zeros((3, count, classes))
     totals[0] = np.bincount(answers.actual, answers.weights, classes)
-    codes = frozen(answers.actual, np.int64), frozen(answers.decided, np.int64)
+    codes = frozen(answers.actual, np.int64), frozen(answers.predicted_codes, np.int64)
     _count(*codes, frozen(answers.weights, float), totals[1], totals[2])
     return totals
 
 
 @jit
-def _count(actual: Ints, decided: Ints, weights: Floats, predicted: Floats, hits: Floats) -> None:
+def _count(
+    actual: Ints, predicted_codes: Ints, weights: Floats, predicted: Floats, hits: Floats
+) -> None:
     for row in range(len(actual)):
-        for candidate in range(len(decided)):
-            code = decided[candidate, row]
+        for candidate in range(len(predicted_codes)):
+            code = predicted_codes[candidate, row]
             predicted[candidate, code] += weights[row]
             hits[candidate, code] += weights[row] * (code == actual[row])
 
 
 def _accuracy(totals: Floats) -> Floats:
-    return ratio(totals[2].sum(1), totals[0].sum(1))
+    return safe_divide(totals[2].sum(1), totals[0].sum(1))
 
 
 def _balanced_accuracy(totals: Floats) -> Floats:
-    return ratio(ratio(totals[2], totals[0], 0).sum(1), (totals[0] > 0).sum(1))
+    return safe_divide(safe_divide(totals[2], totals[0], 0).sum(1), (totals[0] > 0).sum(1))
 
 
 def _kappa(totals: Floats) -> Floats:
-    chance = ratio((totals[0] * totals[1]).sum(1), totals[0].sum(1) ** 2)
-    return ratio(_accuracy(totals) - chance, 1 - chance)
+    chance = safe_divide((totals[0] * totals[1]).sum(1), totals[0].sum(1) ** 2)
+    return safe_divide(_accuracy(totals) - chance, 1 - chance)
 
 
 def _averaged(name: str, average: str | int, totals: Floats) -> Floats:
     """Return precision, recall or F1: of one class, or the macro or weighted mean."""
     actual, predicted, hits = totals
     divisors = {"precision": predicted, "recall": actual, "f1": (actual + predicted) / 2}
-    each = ratio(hits, divisors[name], 0)
+    each = safe_divide(hits, divisors[name], 0)
     if not isinstance(average, str):
         return each[:, average]
     weights = actual if average == "weighted" else actual + predicted > 0
-    return ratio((each * weights).sum(1), weights.sum(1))
+    return safe_divide((each * weights).sum(1), weights.sum(1))
 
 
 def roc_area(scores: Floats, positives: Floats, negatives: Floats) -> Floats:
@@ -127,62 +133,64 @@ def roc_area(scores: Floats, positives: Floats, negatives: Floats) -> Floats:
         below = np.maximum.accumulate(passed * edges, 1)[:, :-1]
         through = np.minimum.accumulate(np.where(edges, passed, np.inf)[:, ::-1], 1)[:, -2::-1]
         pairs[span] = ((below + through) * positives[order]).sum(1) / 2
-    return ratio(pairs, positives.sum() * negatives.sum())
+    return safe_divide(pairs, positives.sum() * negatives.sum())
 
 
-def class_area(answers: Answers, code: int) -> Floats:
+def class_area(answers: CandidateOutputs, code: int) -> Floats:
     """Return the ROC AUC of one class against the rest."""
     own = answers.weights * (answers.actual == code)
     return roc_area(answers.outputs[:, :, code], own, answers.weights - own)
 
 
-def _mean_area(answers: Answers) -> Floats:
+def _mean_area(answers: CandidateOutputs) -> Floats:
     classes = range(answers.outputs.shape[2])
     return np.asarray(np.mean([class_area(answers, code) for code in classes], axis=0))
 
 
-def _mean_of(loss: Callable[[Answers], Floats], finish: Callable[[Floats], Floats]) -> Score:
+def _mean_of(
+    loss: Callable[[CandidateOutputs], Floats], finish: Callable[[Floats], Floats]
+) -> Score:
     """Make a score from each row's loss, (c, q, t), and what is done with the (c, t) means."""
 
-    def totals(answers: Answers) -> Floats:
+    def totals(answers: CandidateOutputs) -> Floats:
         sums = np.einsum("cqt,q->ct", loss(answers), answers.weights)
         return np.stack([sums, np.full_like(sums, answers.weights.sum())])
 
-    return Score(lambda totals: -finish(ratio(*totals)).mean(1), totals)
+    return Score(lambda totals: -finish(safe_divide(*totals)).mean(1), totals)
 
 
-def _own_probability(answers: Answers) -> Floats:
+def _own_probability(answers: CandidateOutputs) -> Floats:
     return answers.outputs[:, np.arange(len(answers.actual)), answers.actual, None]
 
 
-def _surprise(answers: Answers) -> Floats:
+def _log_loss(answers: CandidateOutputs) -> Floats:
     return np.asarray(-np.log(_own_probability(answers).clip(_EPSILON, 1 - _EPSILON)))
 
 
-def _brier(answers: Answers) -> Floats:
+def _brier(answers: CandidateOutputs) -> Floats:
     squares = np.einsum("cqt,cqt->cq", answers.outputs, answers.outputs)[:, :, None]
     loss = squares - 2 * _own_probability(answers) + 1
     return np.asarray(loss / 2 if answers.outputs.shape[2] == 2 else loss)
 
 
-def _squared(answers: Answers) -> Floats:
+def _squared(answers: CandidateOutputs) -> Floats:
     errors = answers.outputs - answers.actual
     return np.asarray(np.square(errors, out=errors))
 
 
-def _absolute(answers: Answers) -> Floats:
+def _absolute(answers: CandidateOutputs) -> Floats:
     errors = answers.outputs - answers.actual
     return np.asarray(np.abs(errors, out=errors))
 
 
-def _relative(answers: Answers) -> Floats:
+def _relative(answers: CandidateOutputs) -> Floats:
     return np.asarray(_absolute(answers) / np.maximum(np.abs(answers.actual), _EPSILON))
 
 
 def _r2(origin: Floats) -> Score:
     """Make R², with moments taken about ``origin`` so that a large offset costs no precision."""
 
-    def totals(answers: Answers) -> Floats:
+    def totals(answers: CandidateOutputs) -> Floats:
         errors = np.einsum("cqt,q->ct", _squared(answers), answers.weights)
         weights, values = answers.weights, answers.actual - origin
         moments = weights.sum(), weights @ values, weights @ values**2
@@ -190,9 +198,9 @@ def _r2(origin: Floats) -> Score:
 
     def finish(totals: Floats) -> Floats:
         errors, weight, first, second, rows = totals
-        spread = second - ratio(first**2, weight)
+        spread = second - safe_divide(first**2, weight)
         spread[spread <= 1e-13 * second] = 0
-        each = np.where(errors == 0, 1, 1 - ratio(errors, spread, 1))
+        each = np.where(errors == 0, 1, 1 - safe_divide(errors, spread, 1))
         return np.asarray(np.where(rows < 2, np.nan, each).mean(1))
 
     return Score(finish, totals)
@@ -204,7 +212,7 @@ def class_scores(n_classes: int, positive: int) -> dict[str, Score]:
         "accuracy": Score(_accuracy, class_totals),
         "balanced_accuracy": Score(_balanced_accuracy, class_totals),
         "kappa": Score(_kappa, class_totals),
-        "neg_log_loss": _mean_of(_surprise, np.asarray),
+        "neg_log_loss": _mean_of(_log_loss, np.asarray),
         "neg_brier_score": _mean_of(_brier, np.asarray),
         "roc_auc_ovr": Score(_mean_area),
     }

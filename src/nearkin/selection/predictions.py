@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.errors import quietly
-from nearkin._utils.progress import reporter, tracker
+from nearkin._utils.progress import ProgressCallback, tracking
 from nearkin._utils.typing import Floats, Ints
-from nearkin.core.aggregation import VoteAggregator
+from nearkin.core.aggregation import decode_classes
 from nearkin.core.grouping import Grouping
-from nearkin.core.splitters import read_cv
+from nearkin.core.output_columns import output_columns, prediction_columns
 from nearkin.core.targets import target_names
-from nearkin.selection.candidates import Trial, check_folds, families
-from nearkin.selection.metrics import Answers
-from nearkin.selection.study import Study
+from nearkin.selection.candidates import FoldFit, check_folds, group_candidates
+from nearkin.selection.labelled_data import LabelledData
+from nearkin.selection.metrics import CandidateOutputs
 from nearkin.table import Table
 
 
@@ -67,18 +67,18 @@ class Predictions:
     later: "Predictions | None" = None
 
     @classmethod
-    def of(cls, study: Study, rows: Ints, answers: Answers, model: Any, source: str) -> Self:
-        """Gather one candidate's answers about these rows of a study."""
-        actual, outputs = study.targets(rows), answers.outputs[0]
-        if study.classes is None:
-            return cls(actual, study.spell(outputs), rows=rows, source=source)
-        codes = np.where(np.isnan(outputs[:, 0]), -1, answers.decided[0])
-        aggregator = VoteAggregator(labels=study.actual, classes=study.classes)
+    def of(
+        cls, data: LabelledData, rows: Ints, answers: CandidateOutputs, model: Any, source: str
+    ) -> Self:
+        """Gather one candidate's answers about these rows of a data."""
+        actual, outputs = data.targets(rows), answers.outputs[0]
+        if data.classes is None:
+            return cls(actual, data.decode(outputs), rows=rows, source=source)
+        codes = np.where(np.isnan(outputs[:, 0]), -1, answers.predicted_codes[0])
+        predicted = decode_classes(codes, data.classes)
         shares = outputs if hasattr(model, "predict_proba") else None
-        positive = study.classes[study.positive]
-        return cls(
-            actual, aggregator.name(codes), shares, study.classes, rows, None, positive, source
-        )
+        positive = data.classes[data.positive]
+        return cls(actual, predicted, shares, data.classes, rows, None, positive, source)
 
     @property
     def row_numbers(self) -> Ints:
@@ -104,22 +104,9 @@ class Predictions:
 
     def to_frame(self, library: str | None = None) -> Any:
         """Return a frame of ``row``, ``actual``, ``prediction`` and ``probability_<class>``."""
-        columns = by_output(row=self.row_numbers, actual=self.actual, prediction=self.predicted)
-        if self.probabilities is not None and self.classes is not None:
-            shares = zip(self.classes, self.probabilities.T, strict=True)
-            columns |= {f"probability_{name}": column for name, column in shares}
+        columns = {"row": self.row_numbers, **output_columns("actual", self.actual)}
+        columns |= prediction_columns(self.predicted, self.probabilities, self.classes)
         return Table.of(columns).to_frame(library)
-
-
-def by_output(**arrays: NDArray[Any]) -> dict[str, Any]:
-    """Return arrays as columns; one with several outputs gives ``name_0``, ``name_1`` and so on."""
-    columns = {}
-    for name, values in arrays.items():
-        if values.ndim == 1:
-            columns[name] = values
-        else:
-            columns |= {f"{name}_{at}": column for at, column in enumerate(values.T)}
-    return columns
 
 
 def out_of_fold(
@@ -130,7 +117,7 @@ def out_of_fold(
     cv: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
-    progress: Any = None,
+    progress: ProgressCallback | bool | None = None,
 ) -> Predictions:
     """Predict each validation row by a copy of the estimator fitted on its fold's training rows.
 
@@ -151,37 +138,39 @@ def out_of_fold(
     >>> out_of_fold(KNNRegressor(1), [[0], [1], [5]], [10, 20, 30], cv="loo").predicted
     array([20., 10., 20.])
     """
-    study = Study.of(estimator, X, y, sample_weight)
-    folds, grouping = read_cv(cv, estimator, study, groups)
-    check_folds(study, folds, families(estimator, [{}]))
-    everything = np.arange(len(study.actual))
+    data = LabelledData.of(estimator, X, y, sample_weight)
+    folds, grouping = data.split(cv, estimator, groups)
+    check_folds(data, folds, group_candidates(estimator, [{}]))
+    everything = np.arange(len(data.actual))
     tasks = [(estimator, *fold) for fold in folds or [(everything, everything)]]
-    predictions = predict_folds(tasks, study, folds is None, progress).grouped(grouping)
+    predictions = predict_folds(tasks, data, folds is None, progress).grouped(grouping)
     return replace(predictions, target_names=target_names(y))
 
 
 def predict_folds(
-    tasks: Sequence[tuple[Any, Ints, Ints]], study: Study, loo: bool, progress: Any = None
+    tasks: Sequence[tuple[Any, Ints, Ints]],
+    data: LabelledData,
+    loo: bool,
+    progress: ProgressCallback | bool | None = None,
 ) -> Predictions:
     """Fit each estimator on its training rows, and gather its predictions of the others.
 
     With ``loo`` the training rows are all the rows, and each is left out of its own search.
     """
-    advance = tracker(reporter(progress), sum(len(test) for _, _, test in tasks))
-    blocks: list[tuple[Ints, Answers]] = []
+    blocks: list[tuple[Ints, CandidateOutputs]] = []
 
-    def visit(_: int, rows: Ints, answers: Answers) -> None:
+    def visit(_: int, rows: Ints, answers: CandidateOutputs) -> None:
         blocks.append((rows, answers))
         advance(len(rows))
 
-    with quietly():
+    with quietly(), tracking(progress, sum(len(test) for _, _, test in tasks)) as advance:
         for estimator, train, test in tasks:
-            trial = Trial(families(estimator, [{}])[0], study, train)
-            trial.run(test, visit, leave_out=test if loo else None)
+            fold_fit = FoldFit(group_candidates(estimator, [{}])[0], data, train)
+            fold_fit.run(test, visit, leave_out=test if loo else None)
     rows = np.concatenate([rows for rows, _ in blocks])
     order = np.argsort(rows, kind="stable")
-    answers = Answers.join([answers for _, answers in blocks]).take(order)
+    answers = CandidateOutputs.join([answers for _, answers in blocks]).take(order)
     source = "rows, each predicted without itself" if loo else "out-of-fold predictions"
-    predictions = Predictions.of(study, rows[order], answers, trial.model, source)
+    predictions = Predictions.of(data, rows[order], answers, fold_fit.model, source)
     folds = np.repeat(np.arange(len(tasks)), [len(test) for _, _, test in tasks])
     return predictions if loo else replace(predictions, folds=folds[order])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._utils.typing import Floats
-from nearkin.selection.metrics import ratio
+from nearkin.selection.metrics import safe_divide
 from nearkin.table import Column
 
 
@@ -68,5 +68,5 @@ def _study(group: Any, actual: Floats, predicted: Floats) -> Ratios:
         median,
         float(100 * np.abs(change).mean()),
         float(ratios.mean() / (predicted.sum() / actual.sum())),
-        float(ratio(doublings @ change, doublings @ doublings)),
+        float(safe_divide(doublings @ change, doublings @ doublings)),
     )

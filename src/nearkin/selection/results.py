@@ -171,13 +171,16 @@ class Evaluation:
             worst = f"The {len(shown)} hardest of {len(names):,} classes"
             grids["By class" if len(shown) == len(names) else worst] = DisplayTable(
                 ["class", *map(title, self.per_class)],
-                [[names[at], *(figure(c[at]) for c in self.per_class.values())] for at in shown],
+                [
+                    [names[at], *(format_score(c[at]) for c in self.per_class.values())]
+                    for at in shown
+                ],
             )
         if self.ratios:
             grids["Ratio study"] = DisplayTable(
                 list(map(title, Ratios._fields)),
                 [
-                    ["(none)" if group is None else str(group), *map(figure, figures)]
+                    ["(none)" if group is None else str(group), *map(format_score, figures)]
                     for group, *figures in self.ratios
                 ],
             )
@@ -187,7 +190,7 @@ class Evaluation:
         rows = [
             [
                 title(name),
-                *(figure(c[name], name) for c in (self.scores, self.margins, self.baseline)),
+                *(format_score(c[name], name) for c in (self.scores, self.margins, self.baseline)),
             ]
             for name in self.scores
         ]
@@ -201,12 +204,14 @@ class Evaluation:
 
 
 def with_margin(value: float, margin: float, name: str = "") -> str:
-    """Spell a score and, if it is known, its margin of error."""
-    return figure(value, name) + ("" if np.isnan(margin) else f" ± {figure(margin, name)}")
+    """Format a score and, if it is known, its margin of error."""
+    return format_score(value, name) + (
+        "" if np.isnan(margin) else f" ± {format_score(margin, name)}"
+    )
 
 
-def figure(value: Any, name: str = "") -> str:
-    """Spell a figure: to three decimals, unless the score so named is in the target's units."""
+def format_score(value: Any, name: str = "") -> str:
+    """Format a score: to three decimals, unless its name says that it is in the target's units."""
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if np.isnan(value):

@@ -1,4 +1,4 @@
-"""Read ``scoring``, and gather the scores of a batch of candidates block by block."""
+"""Read ``scoring``, and gather the scores of a sweep of candidates block by block."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -22,8 +22,8 @@ from sklearn.metrics import (
 
 from nearkin._utils.errors import notify, unknown
 from nearkin._utils.typing import Floats
-from nearkin.selection.metrics import Answers, Score, class_scores, value_scores
-from nearkin.selection.study import Study
+from nearkin.selection.labelled_data import LabelledData
+from nearkin.selection.metrics import CandidateOutputs, Score, class_scores, value_scores
 
 BINARY_SCORES = {
     "precision": precision_score,
@@ -71,71 +71,73 @@ def name_scorers(scoring: Any, classifier: bool) -> dict[str, Any]:
     )
 
 
-def as_scorer(scorer: Any, study: Study | None = None) -> Any:
-    """Return a name or a callable as a scikit-learn scorer, of the study's positive class."""
-    two_classes = study is not None and study.classes is not None and study.width == 2
-    if study and two_classes and isinstance(scorer, str) and scorer in BINARY_SCORES:
+def as_scorer(scorer: Any, data: LabelledData | None = None) -> Any:
+    """Return a name or a callable as a scikit-learn scorer, of the data's positive class."""
+    two_classes = data is not None and data.classes is not None and data.width == 2
+    if data and two_classes and isinstance(scorer, str) and scorer in BINARY_SCORES:
         ranks = scorer == "average_precision"
         return make_scorer(
             BINARY_SCORES[scorer],
             response_method=("decision_function", "predict_proba") if ranks else "predict",
-            pos_label=study.spell(np.array([study.positive])).item(),
+            pos_label=data.decode(np.array([data.positive])).item(),
         )
     return make_scorer(cohen_kappa_score) if scorer == "kappa" else get_scorer(scorer)
 
 
-def read_score(scorer: Any, study: Study) -> Score | None:
+def read_score(scorer: Any, data: LabelledData) -> Score | None:
     """Return a scorer as a function of answers; None if it needs the model and the rows."""
     if isinstance(scorer, str):
-        if study.classes is None:
-            fast = value_scores(study.actual.mean(0))
+        if data.classes is None:
+            fast = value_scores(data.actual.mean(0))
         else:
-            fast = class_scores(study.width, study.positive)
+            fast = class_scores(data.width, data.positive)
         if scorer in fast:
             return fast[scorer]
         if scorer not in (names := [*fast, *get_scorer_names()]):
             raise unknown("scoring", scorer, dict.fromkeys(names))
         if scorer in class_scores(2, 1):
-            held = "values" if study.classes is None else f"{study.width} classes"
+            target = "values" if data.classes is None else f"{data.width} classes"
             raise ValueError(
-                f"scoring={scorer!r} does not suit a target of {held}. "
+                f"scoring={scorer!r} does not suit a target of {target}. "
                 f"Choose from: {', '.join(fast)}."
             )
-    scorer = as_scorer(scorer, study)
-    return Score(partial(_replayed, scorer, study)) if hasattr(scorer, "_score_func") else None
+    scorer = as_scorer(scorer, data)
+    return (
+        Score(partial(_score_precomputed, scorer, data)) if hasattr(scorer, "_score_func") else None
+    )
 
 
-class _Replay(BaseEstimator):  # type: ignore[misc]
+class _PrecomputedModel(BaseEstimator):  # type: ignore[misc]
     """Stands in for a fitted model, so that a scorer gets answers that are already known."""
 
     def predict(self, X: Any) -> Any:
         return self.predicted
 
 
-class _ReplayValues(RegressorMixin, _Replay):  # type: ignore[misc]
+class _PrecomputedRegressor(RegressorMixin, _PrecomputedModel):  # type: ignore[misc]
     pass
 
 
-class _ReplayClasses(ClassifierMixin, _Replay):  # type: ignore[misc]
+class _PrecomputedClassifier(ClassifierMixin, _PrecomputedModel):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Any:
         return self.probabilities
 
 
-def _replayed(scorer: Any, study: Study, answers: Answers) -> Floats:
-    weights = {} if study.weights is None else ScorerCall.of(scorer, answers.weights).params
-    scores, actual = [], study.spell(answers.actual)
-    for outputs, decided in zip(answers.outputs, answers.decided, strict=True):
-        model = _ReplayValues() if study.classes is None else _ReplayClasses()
-        model.predicted = study.spell(outputs if study.classes is None else decided)
-        if study.classes is not None:  # scikit-learn's scores take the classes to be sorted
-            order = np.argsort(study.classes)
-            model.classes_, model.probabilities = study.classes[order], outputs[:, order]
+def _score_precomputed(scorer: Any, data: LabelledData, answers: CandidateOutputs) -> Floats:
+    weights = {} if data.weights is None else ScorerCall.of(scorer, answers.weights).params
+    scores, actual = [], data.decode(answers.actual)
+    for outputs, predicted_codes in zip(answers.outputs, answers.predicted_codes, strict=True):
+        model = _PrecomputedRegressor() if data.classes is None else _PrecomputedClassifier()
+        model.predicted = data.decode(outputs if data.classes is None else predicted_codes)
+        if data.classes is not None:  # scikit-learn's scores take the classes to be sorted
+            order = np.argsort(data.classes)
+            model.classes_, model.probabilities = data.classes[order], outputs[:, order]
         scores.append(scorer(model, None, actual, **weights))
     return np.array(scores, float)
 
 
-class Ledger:
-    """What the scores need to know of the rows seen so far, for one batch of candidates.
+class ScoreAccumulator:
+    """What the scores need to know of the rows seen so far, for one sweep of candidates.
 
     Attributes
     ----------
@@ -146,11 +148,11 @@ class Ledger:
     def __init__(self, scores: Mapping[str, Score], candidates: int) -> None:
         self._scores, self._candidates = scores, candidates
         self._totals: dict[Any, Floats] = {}
-        self._kept: list[Answers] = []
+        self._kept: list[CandidateOutputs] = []
         self._lock = Lock()
         self.scored = self.unanswered = 0
 
-    def add(self, answers: Answers) -> None:
+    def add(self, answers: CandidateOutputs) -> None:
         """Take in a block of rows. Several threads may call this."""
         missing = np.isnan(answers.outputs[0, :, 0])
         if missing.any():
@@ -162,14 +164,14 @@ class Ledger:
             self.scored += len(answers.actual)
             self.unanswered += int(missing.sum())
 
-    def _merge(self, totals: dict[Any, Floats], kept: list[Answers]) -> None:
+    def _merge(self, totals: dict[Any, Floats], kept: list[CandidateOutputs]) -> None:
         self._totals = {count: self._totals.get(count, 0) + part for count, part in totals.items()}
         self._kept += kept
 
     @staticmethod
-    def pooled(parts: Sequence["Ledger"]) -> "Ledger":
-        """Return the ledger of all the parts' rows."""
-        whole = Ledger(parts[0]._scores, parts[0]._candidates)
+    def pooled(parts: Sequence["ScoreAccumulator"]) -> "ScoreAccumulator":
+        """Return the accumulator of all the parts' rows."""
+        whole = ScoreAccumulator(parts[0]._scores, parts[0]._candidates)
         for part in parts:
             whole._merge(part._totals, part._kept)
             whole.scored += part.scored
@@ -180,7 +182,7 @@ class Ledger:
         """Return (scores, candidates); NaN where a score is undefined."""
         if not self.scored:
             return np.full((len(self._scores), self._candidates), np.nan)
-        rows = Answers.join(self._kept) if self._kept else None
+        rows = CandidateOutputs.join(self._kept) if self._kept else None
         return np.array(
             [
                 score.finish(self._totals[score.totals] if score.totals else rows)

@@ -4,49 +4,50 @@ import time
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.model_selection import GridSearchCV, GroupKFold, ParameterGrid, check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._utils.errors import notify, unknown
+from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.typing import Floats
 from nearkin.core.grouping import Grouping
 from nearkin.core.reranking import most_neighbours
-from nearkin.core.splitters import Fold, read_cv
+from nearkin.core.splitters import Fold
 from nearkin.core.targets import target_names
 from nearkin.models.base import NeighbourModel
 from nearkin.selection.candidates import configured, prefix, routing_enabled, weight_params
+from nearkin.selection.cross_validation import CrossValidation, cv_results, mean_and_deviation
 from nearkin.selection.curve import Curve
+from nearkin.selection.labelled_data import LabelledData, last_step
 from nearkin.selection.predictions import Predictions, predict_folds
 from nearkin.selection.routing import Routed, make_router, route
 from nearkin.selection.scorers import (
     BINARY_SCORES,
-    Ledger,
+    ScoreAccumulator,
     ScorerCall,
     as_scorer,
     name_scorers,
     read_score,
 )
-from nearkin.selection.study import Study, last_step
-from nearkin.selection.validation import Validation, cv_results, mean_and_spread
 from nearkin.table.frames import is_dask
 
 _LARGEST_DEFAULT_K = 301
 
 
 @dataclass(frozen=True, eq=False)
-class _Replay:
+class _SearchRecord:
     """What it takes to run a candidate on the folds again, so that `fit` keeps no predictions."""
 
     estimator: Any
     candidates: list[dict[str, Any]]
-    study: Study
+    data: LabelledData
     splits: list[Fold]
     samples: Floats
     grouping: Grouping
@@ -55,7 +56,7 @@ class _Replay:
 
     def apart_from(self, number: int) -> list[int]:
         """Return the folds that validate on none of this one's rows, or else all the others."""
-        own = np.zeros(len(self.study.actual), bool)
+        own = np.zeros(len(self.data.actual), bool)
         own[self.splits[number][1]] = True
         apart = [at for at, (_, test) in enumerate(self.splits) if not own[test].any()]
         return apart or [at for at in range(len(self.splits)) if at != number]
@@ -84,13 +85,13 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
     cv : int, splitter, list of folds or "loo", optional
         By default five shuffled folds, stratified for classes, which keep together the rows of
         one entity, and copies. A number means unshuffled folds, as
-        in scikit-learn. Both keep the ``groups`` given to `fit` whole. ``"loo"`` and
+        in scikit-learn. Both keep the ``groups`` given to `fit` sharded. ``"loo"`` and
         ``LeaveOneOut()`` fit once and leave each row out of its own search: the rows share their
         scales, levels and balanced class weights, and are scored together as one split.
     return_train_score : bool, default=False
     progress : bool or callable, optional
         By default a long run shows a bar in a terminal or a notebook. A callable is given
-        ``(done, total)``.
+        ``(validation, total)``.
     error_score : "raise" or float, default="raise"
         A number is the score of a candidate that fails on a fold, as in `GridSearchCV`.
     verbose, pre_dispatch
@@ -130,10 +131,19 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         pre_dispatch: Any = "2*n_jobs",
         error_score: Any = "raise",
         return_train_score: bool = False,
-        progress: Any = None,
+        progress: ProgressCallback | bool | None = None,
     ) -> None:
-        arguments = locals()
-        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.refit = refit
+        self.cv = cv
+        self.verbose = verbose
+        self.pre_dispatch = pre_dispatch
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+        self.progress = progress
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -186,51 +196,68 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if self.n_jobs is not None and hasattr(last_step(estimator), "n_jobs"):
             last_step(estimator).set_params(n_jobs=self.n_jobs)
         routed = self._route("fit", groups=groups, sample_weight=sample_weight, **params)
-        groups, cv, whole = routed.splitter.get("groups"), self.cv, None
+        groups, cv, sharded = routed.splitter.get("groups"), self.cv, None
         if client or is_dask(X):
-            from nearkin.selection.sharded import Whole
+            from nearkin.selection.sharded import ShardedTable
 
             if params:
                 raise TypeError(f"On a cluster, fit does not take {', '.join(params)}.")
-            whole = Whole(X, y, sample_weight, client)
-            study = whole.study(estimator, cv, groups)
-            cv = "loo" if study.whole else None
+            sharded = ShardedTable(X, y, sample_weight, client)
+            data = sharded.sample(estimator, cv, groups)
+            cv = "loo" if data.sharded else None
         else:
-            study = replace(Study.of(estimator, X, y, routed.weights), fit_params=routed.estimator)
-        scorers = name_scorers(self.scoring, study.classes is not None)
-        scored = _with_scored_class(study, estimator, scorers)
+            data = replace(
+                LabelledData.of(estimator, X, y, routed.weights), fit_params=routed.estimator
+            )
+        scorers = name_scorers(self.scoring, data.classes is not None)
+        scored = _with_positive_class(data, estimator, scorers)
         several = not (isinstance(self.scoring, str | None) or callable(self.scoring))
         if not callable(self.scoring):  # a function's scores are known once it has been called
-            self._lead(list(scorers), several)
+            self._refit_score(list(scorers), several)
         if routed.splitter.keys() - {"groups"}:
             cv, groups = list(cv.split(X, y, **routed.splitter)), None
-        folds, grouping = read_cv(cv, estimator, study, groups, shuffle=False)
-        grid = (
-            _default_grid(estimator, study, folds) if self.param_grid is None else self.param_grid
-        )
+        if isinstance(cv, Integral):  # unshuffled, as in scikit-learn
+            classifier = data.classes is not None
+            cv = check_cv(
+                cv if groups is None else GroupKFold(cv), data.actual, classifier=classifier
+            )
+        folds, grouping = data.split(cv, estimator, groups)
+        grid = _default_grid(estimator, data, folds) if self.param_grid is None else self.param_grid
         candidates = list(ParameterGrid(grid))
         if not candidates:
             raise ValueError("param_grid holds no candidate. Leave it out for a range of k.")
         progress = True if self.verbose and self.progress is None else self.progress
         options = self.return_train_score, progress, self.error_score
-        done = Validation(estimator, candidates, scored, folds, scorers | routed.scorers, *options)
-        several = several or done.names != ["score"]
-        lead, results = self._lead(done.names, several), cv_results(done, candidates)
-        samples = np.where(done.failed, np.nan, done.samples[:, done.names.index(lead)])
+        validation = CrossValidation(
+            estimator, candidates, scored, folds, scorers | routed.scorers, *options
+        )
+        several = several or validation.names != ["score"]
+        deciding, results = (
+            self._refit_score(validation.names, several),
+            cv_results(validation, candidates),
+        )
+        samples = np.where(
+            validation.failed, np.nan, validation.samples[:, validation.names.index(deciding)]
+        )
 
-        best, key = int(results[f"rank_test_{lead}"].argmin()), prefix(estimator) + "n_neighbors"
+        best, key = (
+            int(results[f"rank_test_{deciding}"].argmin()),
+            prefix(estimator) + "n_neighbors",
+        )
         if callable(self.refit):
             best = range(len(candidates))[self.refit(results)]
-        along = {k: at for k, at in _along_k(candidates, best, key).items() if not done.failed[at]}
+        along = {
+            k: at for k, at in _along_k(candidates, best, key).items() if not validation.failed[at]
+        }
         curve = None
         if along:
-            errors = mean_and_spread(samples)[2]
-            at, train = list(along.values()), results.get(f"mean_train_{lead}")
+            errors = mean_and_deviation(samples)[2]
+            at, train = list(along.values()), results.get(f"mean_train_{deciding}")
             curve = Curve(
                 np.array(list(along)),
-                results[f"mean_test_{lead}"][at],
+                results[f"mean_test_{deciding}"][at],
                 errors[at],
-                scorers[lead] if isinstance(scorers.get(lead), str) else lead,
+                scorers[deciding] if isinstance(scorers.get(deciding), str) else deciding,
                 int(candidates[best][key]),
                 None if train is None else train[at],
             )
@@ -242,7 +269,7 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         fitted: dict[str, Any] = {}
         if self.refit:
             start = time.perf_counter()
-            model = whole.fit(chosen) if whole else chosen.fit(X, y, **routed.estimator)
+            model = sharded.fit(chosen) if sharded else chosen.fit(X, y, **routed.estimator)
             fitted["best_estimator_"] = model
             fitted["refit_time_"] = time.perf_counter() - start
             if hasattr(model, "feature_names_in_"):
@@ -250,26 +277,26 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         for name in "best_estimator_", "refit_time_", "feature_names_in_":
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted)
-        self.cv_results_, self.curve_, self.n_splits_ = results, curve, len(done.test)
+        self.cv_results_, self.curve_, self.n_splits_ = results, curve, len(validation.test)
         self.best_index_, self.best_params_ = best, candidates[best]
-        self.best_score_ = float(results[f"mean_test_{lead}"][best])
+        self.best_score_ = float(results[f"mean_test_{deciding}"][best])
         named = {name: as_scorer(scorer, scored) for name, scorer in scorers.items()}
         single = callable(self.scoring) or not several
         self.multimetric_, self.scorer_ = several, named["score"] if single else named
-        self._lead_name = lead
-        rows = study.table.copy() if isinstance(chosen, NeighbourModel) else deepcopy(X)
-        self.folds_, everything = folds, np.arange(len(study.actual))
-        splits = folds or [(everything, part) for part in done.parts]
-        study = replace(study, X=rows, fit_params=deepcopy(study.fit_params))
-        names = whole.target_names if whole else target_names(y)
-        self._replay = _Replay(estimator, candidates, study, splits, samples, grouping, names)
+        self._refit_name = deciding
+        rows = data.table.copy() if isinstance(chosen, NeighbourModel) else deepcopy(X)
+        self.folds_, everything = folds, np.arange(len(data.actual))
+        splits = folds or [(everything, part) for part in validation.parts]
+        data = replace(data, X=rows, fit_params=deepcopy(data.fit_params))
+        names = sharded.target_names if sharded else target_names(y)
+        self._record = _SearchRecord(estimator, candidates, data, splits, samples, grouping, names)
         return self
 
     @property
     def out_of_fold_(self) -> Predictions:
         """The chosen candidate's predictions for each fold's validation rows."""
         check_is_fitted(self)
-        return self._predict_folds([self.best_index_] * len(self._replay.splits))
+        return self._predict_folds([self.best_index_] * len(self._record.splits))
 
     @property
     def held_out_(self) -> Predictions:
@@ -279,14 +306,14 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         unless there is only one fold.
         """
         check_is_fitted(self)
-        replay = self._replay
-        if len(replay.splits) == 1:
+        record = self._record
+        if len(record.splits) == 1:
             return replace(self.out_of_fold_, source="rows that also chose the settings")
         chosen = []
-        for number in range(len(replay.splits)):
-            mean, _, errors = mean_and_spread(replay.samples[replay.apart_from(number)])
+        for number in range(len(record.splits)):
+            mean, _, errors = mean_and_deviation(record.samples[record.apart_from(number)])
             best = int(np.nan_to_num(mean, nan=-np.inf).argmax())
-            along = _along_k(replay.candidates, best, prefix(replay.estimator) + "n_neighbors")
+            along = _along_k(record.candidates, best, prefix(record.estimator) + "n_neighbors")
             along = {k: at for k, at in along.items() if not np.isnan(mean[at])}
             if self.refit == "one_se" and along:
                 at = list(along.values())
@@ -296,39 +323,39 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
 
     def _predict_folds(self, chosen: list[int]) -> Predictions:
         """Predict each fold by the candidate at that position, the first time that is asked."""
-        replay, loo = self._replay, self.folds_ is None
-        if tuple(chosen) not in replay.known:
-            models = {at: configured(replay.estimator, replay.candidates[at]) for at in set(chosen)}
-            tasks = [(models[at], *fold) for at, fold in zip(chosen, replay.splits, strict=True)]
-            found = predict_folds(tasks, replay.study, loo, self.progress).grouped(replay.grouping)
-            replay.known[tuple(chosen)] = replace(found, target_names=replay.target_names)
-        return replay.known[tuple(chosen)]
+        record, loo = self._record, self.folds_ is None
+        if tuple(chosen) not in record.known:
+            models = {at: configured(record.estimator, record.candidates[at]) for at in set(chosen)}
+            tasks = [(models[at], *fold) for at, fold in zip(chosen, record.splits, strict=True)]
+            found = predict_folds(tasks, record.data, loo, self.progress).grouped(record.grouping)
+            record.known[tuple(chosen)] = replace(found, target_names=record.target_names)
+        return record.known[tuple(chosen)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """Return the refitted model's score on other rows, by the score that chose it."""
         check_is_fitted(self)
         if not self.refit:
             raise AttributeError("There is no model to score, as refit=False.")
-        model, lead = self.best_estimator_, self._lead_name
+        model, deciding = self.best_estimator_, self._refit_name
         routed = self._route("score", sample_weight=sample_weight, **params)
         scorers = name_scorers(self.scoring, is_classifier(model))
-        study = _with_scored_class(Study.of(model, X, y, routed.weights), model, scorers)
-        name = lead if lead in scorers else "score"
-        score = None if routed.scorers else read_score(scorers[name], study)
+        data = _with_positive_class(LabelledData.of(model, X, y, routed.weights), model, scorers)
+        name = deciding if deciding in scorers else "score"
+        score = None if routed.scorers else read_score(scorers[name], data)
         if score is None:
-            call = routed.scorers.get(name) or ScorerCall.of(scorers[name], study.weights)
+            call = routed.scorers.get(name) or ScorerCall.of(scorers[name], data.weights)
             result = call.function(model, X, y, **call.params)
-            return float(result[lead] if isinstance(result, Mapping) else result)
-        ledger = Ledger({"score": score}, 1)
-        ledger.add(study.ask(model, X, np.arange(len(study.actual))))
-        if np.isnan(value := ledger.scores().item()):
+            return float(result[deciding] if isinstance(result, Mapping) else result)
+        accumulator = ScoreAccumulator({"score": score}, 1)
+        accumulator.add(data.predict(model, X, np.arange(len(data.actual))))
+        if np.isnan(value := accumulator.scores().item()):
             raise ValueError(
-                f"The score is undefined on the {ledger.scored} rows that have a prediction: "
+                f"The score is undefined on the {accumulator.scored} rows that have a prediction: "
                 "they are too few, or lack a class."
             )
         return float(value)
 
-    def _lead(self, names: list[str], several: bool) -> str:
+    def _refit_score(self, names: list[str], several: bool) -> str:
         """Return the name of the score that chooses."""
         if several and isinstance(self.refit, str) and self.refit != "one_se":
             if self.refit not in names:
@@ -339,34 +366,38 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         return names[0]
 
 
-def _with_scored_class(study: Study, estimator: Any, scorers: dict[str, Any]) -> Study:
-    """Return the study with the positive class that scikit-learn's scores would take: label 1.
+def _with_positive_class(
+    data: LabelledData, estimator: Any, scorers: dict[str, Any]
+) -> LabelledData:
+    """Return the data with the positive class that scikit-learn's scores would take: label 1.
 
     A ``positive`` class named in the estimator comes first.
     """
     last = last_step(estimator)
     named = getattr(last, "positive", None)
-    if study.classes is None or 1 not in (classes := study.classes.tolist()):
-        return study
+    if data.classes is None or 1 not in (classes := data.classes.tolist()):
+        return data
     if named is None:
-        return replace(study, positive=classes.index(1))
+        return replace(data, positive=classes.index(1))
     binary = any(isinstance(scorer, str) and scorer in BINARY_SCORES for scorer in scorers.values())
     if binary and named not in classes and getattr(last, "classes", None) is None:
         notify(
             f"positive={named!r} is not among the labels {classes}, which a meta-estimator may "
-            f"have numbered, so class {classes[study.positive]} is scored. List the labels in "
+            f"have numbered, so class {classes[data.positive]} is scored. List the labels in "
             "`classes`."
         )
-    return study
+    return data
 
 
-def _default_grid(estimator: Any, study: Study, folds: list[Fold] | None) -> dict[str, list[int]]:
+def _default_grid(
+    estimator: Any, data: LabelledData, folds: list[Fold] | None
+) -> dict[str, list[int]]:
     """Return about 25 values of k, evenly spaced in their logarithm."""
-    rows = min(len(train) for train, _ in folds) if folds else len(study.actual) - 1
+    rows = min(len(train) for train, _ in folds) if folds else len(data.actual) - 1
     limits = rows // 2, 10 * rows**0.5, _LARGEST_DEFAULT_K, most_neighbours(last_step(estimator))
     largest = max(1, int(min(limits)))
     ks = np.geomspace(1, largest, 30).round().astype(int)
-    if study.classes is not None and study.width == 2:
+    if data.classes is not None and data.width == 2:
         ks -= 1 - ks % 2
     return {prefix(estimator) + "n_neighbors": np.unique(ks).tolist()}
 

@@ -12,15 +12,16 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
 from nearkin._utils.errors import quietly
 from nearkin._utils.typing import Floats, Ints
-from nearkin.core.splitters import is_loo, read_cv
+from nearkin.core.output_columns import output_columns
+from nearkin.core.splitters import is_loo
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import Predictor
 from nearkin.selection.candidates import fit
-from nearkin.selection.evaluating import evaluate
-from nearkin.selection.predictions import Predictions, by_output, out_of_fold
+from nearkin.selection.evaluation import evaluate
+from nearkin.selection.held_out import fitted_model, predict_held_out
+from nearkin.selection.labelled_data import LabelledData, recode
+from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.selection.results import Evaluation, title, with_margin
-from nearkin.selection.study import Study, recode
-from nearkin.selection.training_rows import fitted_model, predict_fairly
 from nearkin.table import Table, TableEncoder
 
 
@@ -73,13 +74,13 @@ class Opinion:
     def table(self, count: int | None = None) -> Table:
         """Return the rows that they disagree on most, with the truth and both answers."""
         ours = self.neighbours.predictions
-        columns = by_output(
-            row=ours.row_numbers,
-            actual=ours.actual,
-            neighbours=ours.predicted,
-            other=self.other.predictions.predicted,
-            disagreement=self.disagreement,
-        )
+        columns = {
+            "row": ours.row_numbers,
+            **output_columns("actual", ours.actual),
+            **output_columns("neighbours", ours.predicted),
+            **output_columns("other", self.other.predictions.predicted),
+            "disagreement": self.disagreement,
+        }
         return Table.of(columns).take(self.order()[:count])
 
     def to_frame(self, library: str | None = None) -> Any:
@@ -151,22 +152,22 @@ def second_opinion(
     if not isinstance(model, Predictor):
         raise TypeError(f"A nearkin classifier or regressor is needed; got {type(model).__name__}.")
     name, other = _other(model, other)
-    study, random = Study.of(model, X, y), np.random.default_rng(0)
-    everything = np.arange(len(study.actual))
+    data, random = LabelledData.of(model, X, y), np.random.default_rng(0)
+    everything = np.arange(len(data.actual))
 
     def some(rows: Ints) -> Ints:
         return np.sort(random.permutation(rows)[:max_rows])
 
     if test is not None:
-        ours = predictions or predict_fairly(model, *test)
+        ours = predictions or predict_held_out(model, *test)
         with quietly():
-            theirs = predict_fairly(fit(other, study, some(everything)), *test)
+            theirs = predict_held_out(fit(other, data, some(everything)), *test)
     else:
         # The other model has no quick leave-one-out.
-        folds = read_cv(None if is_loo(cv) else cv, model, study, groups).folds or []
+        folds = data.split(None if is_loo(cv) else cv, model, groups)[0] or []
         if predictions is None and (cv is not None or groups is not None):
             predictions = out_of_fold(model, X, y, cv=cv if is_loo(cv) else folds)
-        ours = predictions or predict_fairly(model, X, y)
+        ours = predictions or predict_held_out(model, X, y)
         rest = np.setdiff1d(everything, ours.row_numbers)
         if len(rest) >= len(ours.actual) and cv is None:  # hold the same rows out from both
             folds = [(rest, np.unique(ours.row_numbers))]

@@ -16,7 +16,7 @@ from sklearn.base import clone
 from nearkin._utils.typing import Ints
 from nearkin.cluster.shards import Block
 from nearkin.cluster.training_set import aggregator_of
-from nearkin.core.aggregation import Aggregator, VoteAggregator
+from nearkin.core.aggregation import Aggregator
 from nearkin.core.copies import many_ties, repeats
 from nearkin.core.grouping import group_rows
 from nearkin.core.splitters import is_loo
@@ -24,8 +24,8 @@ from nearkin.core.weighting import needs_beyond
 from nearkin.models.base import check_k
 from nearkin.models.predictors import Predictor
 from nearkin.search import Neighbourhood
-from nearkin.selection.candidates import FREE, is_plain
-from nearkin.selection.study import Study
+from nearkin.selection.candidates import VOTE_PARAMETERS, is_plain
+from nearkin.selection.labelled_data import LabelledData
 from nearkin.table import Table, TableEncoder
 
 MOST_ROWS = 20_000
@@ -34,15 +34,15 @@ MOST_ROWS = 20_000
 _MANY_GROUPED = 0.02  # of the rows
 
 
-class Whole:
-    """The Dask table of which a `Study` holds a sample, and its latest shards."""
+class ShardedTable:
+    """The Dask table of which a `LabelledData` holds a sample, and its latest shards."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, client: Any) -> None:
         self._data, self._client = (X, y, sample_weight), client
         self._model: Any = None
         self._settings = ""
 
-    def study(self, estimator: Any, cv: Any, groups: Any) -> Study:
+    def sample(self, estimator: Any, cv: Any, groups: Any) -> LabelledData:
         """Fit the estimator, and return the sample that is to be scored."""
         loo = cv is None or is_loo(cv)
         if not (is_plain(estimator) and loo and groups is None):
@@ -53,21 +53,21 @@ class Whole:
             )
         model = self.fit(clone(estimator).set_params(n_neighbors=1))
         self._rows, sample = model.training_set_.shards.sample(MOST_ROWS)
-        aggregator: Any = aggregator_of(model.aggregator_, sample.cargo)
-        if isinstance(aggregator, VoteAggregator):
-            y = aggregator.classes[aggregator.labels]
+        aggregator = aggregator_of(model.aggregator_, sample.cargo)
+        if aggregator.classes is not None:
+            y = aggregator.classes[aggregator.y]
         else:
-            y = aggregator.targets[:, 0] if model._flat else aggregator.targets
+            y = aggregator.y[:, 0] if model._flat else aggregator.y
         self.target_names: tuple[str, ...] = model.target_names_
         table = _with_ignored(sample.table, model.encoder_)
-        study = Study.of(model, table, y, aggregator.row_weights)
-        local = cv is None and _needs_folds(model, sample.table, study)
-        return study if local else replace(study, whole=self)
+        data = LabelledData.of(model, table, y, aggregator.row_weights)
+        local = cv is None and _needs_folds(model, sample.table, data)
+        return data if local else replace(data, sharded=self)
 
     def fit(self, estimator: Any) -> Any:
         """Return the estimator fitted on all the rows: on the last one's shards, if they suit."""
         settings = estimator.get_params()
-        free = {name: settings.pop(name) for name in FREE if name in settings}
+        free = {name: settings.pop(name) for name in VOTE_PARAMETERS if name in settings}
         if self._model is None or tokenize(settings) != self._settings:
             self._model = None  # let the workers free those shards first
             self._model = clone(estimator).fit(*self._data, client=self._client)
@@ -82,27 +82,27 @@ class Whole:
     def searched(
         self, model: Any, digests: dict[int, Aggregator], rows: Ints, own: bool
     ) -> Iterator[tuple[dict[int, Aggregator], Ints, Neighbourhood]]:
-        """Yield ordinary voters, a block of the sampled rows, and their neighbourhood."""
+        """Yield ordinary aggregators, a block of the sampled rows, and their neighbourhood."""
         base, numbers = model.training_set_, self._rows[rows]
         whole = Block(base.points.take(numbers), numbers if own else None)
         beyond = any(needs_beyond(digest.weights) for digest in digests.values())
         options = {"k": model.n_neighbors, "beyond": beyond, "carry": base.carried}
         errand = base.errand(next(iter(digests.values())), **options)
         for span, haul in base.hauls(whole, errand):
-            voters = {
+            aggregators = {
                 number: aggregator_of(digest, haul.cargo) for number, digest in digests.items()
             }
-            yield voters, rows[span], haul.renumbered()
+            yield aggregators, rows[span], haul.renumbered()
 
 
-def _needs_folds(model: Predictor, sample: Table, study: Study) -> bool:
+def _needs_folds(model: Predictor, sample: Table, data: LabelledData) -> bool:
     """Say whether a row's entity, its copies or its ties would spoil leave-one-out."""
     points = model.encoder_.points(sample, notify=False)
-    groups = group_rows(model.encoder_, sample, points, study.actual).codes
+    groups = group_rows(model.encoder_, sample, points, data.actual).codes
     sampled = len(sample) / model.n_samples_fit_  # the chance that a row's copy is sampled too
     if groups is not None and repeats(groups).mean() > _MANY_GROUPED * sampled:
         return True
-    return study.classes is not None and many_ties(points)
+    return data.classes is not None and many_ties(points)
 
 
 def _with_ignored(sample: Table, encoder: TableEncoder) -> Table:

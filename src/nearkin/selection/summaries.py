@@ -1,5 +1,6 @@
 """Turn predictions into an `Evaluation`: scores, margins, the baseline and a summary in words."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,47 +10,55 @@ from numpy.typing import NDArray
 from nearkin._utils.display import printable
 from nearkin._utils.errors import listing
 from nearkin._utils.typing import Floats, Ints
+from nearkin.core.aggregation import winning_class
 from nearkin.core.targets import class_code
-from nearkin.selection.margins import bootstrap_margins
+from nearkin.selection.labelled_data import recode
 from nearkin.selection.metrics import (
-    Answers,
+    CandidateOutputs,
     class_area,
     class_scores,
     class_totals,
-    ratio,
     roc_area,
+    safe_divide,
     value_scores,
 )
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.results import Evaluation, with_margin
-from nearkin.selection.study import recode
 
 _MOST_CLASSES = 5000
 _BOOTSTRAP_CELLS = 10_000  # probabilities in one draw
 _BOOTSTRAP_VALUES = 50_000
+_Z = 1.96  # standard errors in a 95% margin
+_FEWEST_GROUPS = 5
 
 
-def score_classes(told: Predictions, classes: NDArray[Any]) -> Evaluation:
+def score_classes(predictions: Predictions, classes: NDArray[Any]) -> Evaluation:
     """Score predicted classes, of which none is missing."""
-    n_rows, width = len(told.actual), len(classes)
+    n_rows, width = len(predictions.actual), len(classes)
     if width > _MOST_CLASSES:
         raise ValueError(
             f"There are {width:,} classes, and at most {_MOST_CLASSES:,} can be evaluated. "
             "If the targets are values, give the predictions as floats."
         )
-    positive = classes[-1 if told.positive is None else class_code(told.positive, classes)]
-    actual, decided = recode(told.actual, classes), recode(told.predicted, classes)
+    positive = classes[
+        -1 if predictions.positive is None else class_code(predictions.positive, classes)
+    ]
+    actual, predicted_codes = (
+        recode(predictions.actual, classes),
+        recode(predictions.predicted, classes),
+    )
     counts = np.bincount(actual, minlength=width)
-    shares = counts / n_rows if told.baseline is None else told.baseline
+    shares = counts / n_rows if predictions.baseline is None else predictions.baseline
+    commonest = int(winning_class(shares))
     trivial = np.broadcast_to(shares, (1, n_rows, width))
-    outputs = trivial if told.probabilities is None else told.probabilities[None]
-    answers = Answers(actual, outputs, decided[None], np.ones(n_rows))
+    outputs = trivial if predictions.probabilities is None else predictions.probabilities[None]
+    answers = CandidateOutputs(actual, outputs, predicted_codes[None], np.ones(n_rows))
     named = class_scores(width, width - 1)
 
-    def score(answers: Answers, rows: Ints | slice = slice(None)) -> dict[str, float]:
-        folds = None if told.folds is None else told.folds[rows]
+    def score(answers: CandidateOutputs, rows: Ints | slice = slice(None)) -> dict[str, float]:
+        folds = None if predictions.folds is None else predictions.folds[rows]
         scores = {name: named[name](answers) for name in ("accuracy", "balanced_accuracy", "kappa")}
-        if told.probabilities is not None:
+        if predictions.probabilities is not None:
             present = np.flatnonzero(counts)
             scored = present[-1:] if width == 2 else present
             scores["roc_auc"] = np.mean([_area(answers, code, folds) for code in scored], axis=0)
@@ -59,15 +68,17 @@ def score_classes(told: Predictions, classes: NDArray[Any]) -> Evaluation:
 
     scores = score(answers)
     draws = max(_BOOTSTRAP_CELLS // width, 20 * width), int(np.clip(600 // width, 10, 100))
-    margins = bootstrap_margins(lambda rows: score(answers.take(rows), rows), _cases(told), *draws)
+    margins = _bootstrap_margins(
+        lambda rows: score(answers.take(rows), rows), _cases(predictions), *draws
+    )
     if scores["accuracy"] in (0, 1):  # no draw differs, so the rule of three stands in
-        margins["accuracy"] += min(3 / len(np.unique(_cases(told))), 1)
+        margins["accuracy"] += min(3 / len(np.unique(_cases(predictions))), 1)
     baseline = score(
-        answers._replace(outputs=trivial, decided=np.full((1, n_rows), shares.argmax()))
+        answers._replace(outputs=trivial, predicted_codes=np.full((1, n_rows), commonest))
     )
     _, predicted, hits = class_totals(answers)[:, 0]
-    sensitivity = ratio(hits, counts)
-    specificity = 1 - ratio(predicted - hits, n_rows - counts)
+    sensitivity = safe_divide(hits, counts)
+    specificity = 1 - safe_divide(predicted - hits, n_rows - counts)
 
     notes = []
     if (never := (predicted == 0) & (counts > 0)).any():
@@ -85,8 +96,8 @@ def score_classes(told: Predictions, classes: NDArray[Any]) -> Evaluation:
     gain = scores["accuracy"] - baseline["accuracy"]
     verdict = "better than" if gain > 0 else "worse than" if gain < 0 else "no better than"
     summary = (
-        f"On {n_rows:,} {told.source}, the model is right {_accuracy(scores, margins)}. "
-        f"That is {verdict} always answering {classes.item(shares.argmax())!r}, which is right "
+        f"On {n_rows:,} {predictions.source}, the model is right {_accuracy(scores, margins)}. "
+        f"That is {verdict} always answering {classes.item(commonest)!r}, which is right "
         f"{baseline['accuracy']:.1%} of the time."
     )
     if width == 2 and not np.isnan(area := scores.get("roc_auc", np.nan)):
@@ -100,20 +111,22 @@ def score_classes(told: Predictions, classes: NDArray[Any]) -> Evaluation:
         margins=margins,
         baseline=baseline,
         notes=notes,
-        predictions=replace(told, positive=positive),
-        confusion=np.bincount(actual * width + decided, None, width**2).reshape(width, width),
+        predictions=replace(predictions, positive=positive),
+        confusion=np.bincount(actual * width + predicted_codes, None, width**2).reshape(
+            width, width
+        ),
         per_class={
             "rows": counts.astype(np.int64),
             "sensitivity": sensitivity,
             "specificity": specificity,
-            "precision": ratio(hits, predicted),
-            "f1": ratio(2 * hits, counts + predicted),
+            "precision": safe_divide(hits, predicted),
+            "f1": safe_divide(2 * hits, counts + predicted),
             "balanced_accuracy": (sensitivity + specificity) / 2,
         },
     )
 
 
-def _area(answers: Answers, code: int, folds: Ints | None) -> Floats:
+def _area(answers: CandidateOutputs, code: int, folds: Ints | None) -> Floats:
     """Return one class's ROC AUC over the pairs of rows that are in the same fold.
 
     A fold that holds more of a class leaves less of it to learn from, so pairs from different folds
@@ -131,9 +144,9 @@ def _area(answers: Answers, code: int, folds: Ints | None) -> Floats:
     return np.asarray((area * positives.sum() * negatives.sum() - across) / within)
 
 
-def _cases(told: Predictions) -> Ints:
+def _cases(predictions: Predictions) -> Ints:
     """Number the predictions so that those of one row, or one group, count as one case."""
-    return told.row_numbers if told.groups is None else told.groups
+    return predictions.row_numbers if predictions.groups is None else predictions.groups
 
 
 def _accuracy(scores: dict[str, float], margins: dict[str, float]) -> str:
@@ -143,24 +156,28 @@ def _accuracy(scores: dict[str, float], margins: dict[str, float]) -> str:
 
 def describe_later(later: Evaluation) -> str:
     """Say how the latest rows fare when only the earlier ones are known."""
-    told, scores = later.predictions, later.scores
-    start = f"On the {len(told.actual):,} {told.source}, it is"
-    if told.classes is not None:
+    predictions, scores = later.predictions, later.scores
+    start = f"On the {len(predictions.actual):,} {predictions.source}, it is"
+    if predictions.classes is not None:
         return f"{start} right {_accuracy(scores, later.margins)}."
     error = with_margin(scores["mae"], later.margins["mae"], "mae")
-    bias = float(np.mean(told.predicted - told.actual))
+    bias = float(np.mean(predictions.predicted - predictions.actual))
     leaning = f", and {printable(abs(bias))} too {'high' if bias > 0 else 'low'} overall"
     return f"{start} off by {error} on average{leaning * (abs(bias) > scores['mae'] / 3)}."
 
 
-def score_values(told: Predictions) -> Evaluation:
+def score_values(predictions: Predictions) -> Evaluation:
     """Score predicted values, of which none is missing."""
-    actual, predicted = (np.column_stack([a]).astype(float) for a in (told.actual, told.predicted))
-    mean = actual.mean(0) if told.baseline is None else told.baseline
+    actual, predicted = (
+        np.column_stack([a]).astype(float) for a in (predictions.actual, predictions.predicted)
+    )
+    mean = actual.mean(0) if predictions.baseline is None else predictions.baseline
     named, nonzero = value_scores(actual.mean(0)), actual != 0
 
     def score(actual: Floats, predicted: Floats) -> dict[str, float]:
-        answers = Answers(actual, predicted[None], np.empty((1, 0), int), np.ones(len(actual)))
+        answers = CandidateOutputs(
+            actual, predicted[None], np.empty((1, 0), int), np.ones(len(actual))
+        )
         shares = np.abs(predicted - actual)[actual != 0] / np.abs(actual[actual != 0])
         return {
             "rmse": -named["neg_root_mean_squared_error"](answers).item(),
@@ -171,8 +188,8 @@ def score_values(told: Predictions) -> Evaluation:
 
     scores = score(actual, predicted)
     most_rows = _BOOTSTRAP_VALUES // actual.shape[1]
-    margins = bootstrap_margins(
-        lambda at: score(actual[at], predicted[at]), _cases(told), most_rows
+    margins = _bootstrap_margins(
+        lambda at: score(actual[at], predicted[at]), _cases(predictions), most_rows
     )
     baseline = score(actual, np.broadcast_to(mean, actual.shape))
     notes = []
@@ -180,8 +197,8 @@ def score_values(told: Predictions) -> Evaluation:
         notes.append(f"The percentage error leaves out {zeros:,} actual values of 0.")
     if len(actual) < 2:
         notes.append("R² is undefined for one row.")
-    per_target = _by_target(told, mean) if actual.shape[1] > 1 else {}
-    start = f"On {len(actual):,} {told.source}"
+    per_target = _by_target(predictions, mean) if actual.shape[1] > 1 else {}
+    start = f"On {len(actual):,} {predictions.source}"
     if per_target:
         parts = [
             f"For {name!r}, {_error(each.scores, each.margins, each.baseline)}"
@@ -199,20 +216,20 @@ def score_values(told: Predictions) -> Evaluation:
         margins=margins,
         baseline=baseline,
         notes=notes,
-        predictions=told,
+        predictions=predictions,
         per_target=per_target,
     )
 
 
-def _by_target(told: Predictions, means: Floats) -> dict[str, Evaluation]:
+def _by_target(predictions: Predictions, means: Floats) -> dict[str, Evaluation]:
     """Evaluate each of several targets in its own units."""
-    names = told.target_names or [f"target {at}" for at in range(len(means))]
+    names = predictions.target_names or [f"target {at}" for at in range(len(means))]
     return {
         name: score_values(
             replace(
-                told,
-                actual=told.actual[:, at],
-                predicted=told.predicted[:, at],
+                predictions,
+                actual=predictions.actual[:, at],
+                predicted=predictions.predicted[:, at],
                 baseline=means[[at]],
                 target_names=(name,),
             )
@@ -224,7 +241,7 @@ def _by_target(told: Predictions, means: Floats) -> dict[str, Evaluation]:
 def _error(scores: dict[str, float], margins: dict[str, float], baseline: dict[str, float]) -> str:
     """Say how far off the predicted values are, beside the baseline."""
     text = f"the model is off by {with_margin(scores['mae'], margins['mae'], 'mae')} on average."
-    gain = 1 - float(ratio(scores["mae"], baseline["mae"]))
+    gain = 1 - float(safe_divide(scores["mae"], baseline["mae"]))
     if np.isnan(gain):
         return f"{text} Always answering the mean is never off."
     return (
@@ -235,3 +252,32 @@ def _error(scores: dict[str, float], margins: dict[str, float], baseline: dict[s
 
 def _some(classes: NDArray[Any]) -> str:
     return f"class{'es' * (len(classes) > 1)} {listing(map(repr, classes.tolist()))}"
+
+
+def _bootstrap_margins(
+    score: Callable[[Ints], dict[str, float]], groups: Ints, most_rows: int, repeats: int = 100
+) -> dict[str, float]:
+    """Return the 95% margin of each score that ``score`` gives for some positions.
+
+    Whole ``groups`` are drawn, as their rows tend to be right or wrong together. Past
+    ``most_rows`` the draws are smaller, and their spread is scaled to the whole. A margin is NaN if
+    the groups are too few, or its score is mostly undefined.
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    sizes, members = np.bincount(groups), np.argsort(groups, kind="stable")
+    if len(sizes) < _FEWEST_GROUPS:
+        return dict.fromkeys(score(members), np.nan)
+    drawn = int(np.clip(len(sizes) * most_rows // len(groups), _FEWEST_GROUPS, len(sizes)))
+    ends, random, samples = np.cumsum(sizes), np.random.default_rng(0), []
+    for _ in range(repeats):
+        picked = random.integers(len(sizes), size=drawn)
+        counts = sizes[picked]
+        positions = np.repeat(ends[picked] - np.cumsum(counts), counts) + np.arange(counts.sum())
+        samples.append(score(members[positions]))
+    margins = {}
+    for name in samples[0]:
+        values = np.array([sample[name] for sample in samples])
+        values = values[np.isfinite(values)]
+        spread = values.std(ddof=1) if 2 * len(values) > repeats else np.nan
+        margins[name] = float(_Z * spread * np.sqrt(drawn / len(sizes)))
+    return margins

@@ -228,4 +228,4 @@ class Donors:
             values = pools.mode(self.settings.tie_break)[which]
         else:
             values = (pools.median() if self.settings.strategy == "median" else pools.mean())[which]
-        filling.values[cells], filling.counts[cells] = values, pools.neighbours.found()[which]
+        filling.values[cells], filling.counts[cells] = values, pools.neighbours.row_counts()[which]

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_feature_names_in
 
 from nearkin._utils.errors import listing, notify, unknown
-from nearkin._utils.progress import Report, tracker
+from nearkin._utils.progress import ProgressCallback, tracker
 from nearkin._utils.typing import Ints
 from nearkin.core.aggregation import TIE_BREAKS
 from nearkin.core.training_set import TrainingSet
@@ -145,7 +145,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """Return a copy of ``X`` with its gaps filled from the training rows."""
         return self._output(X, self._impute(X, False))
 
-    def impute(self, X: Any, *, audit: bool = True, progress: Report | None = None) -> Imputation:
+    def impute(self, X: Any, *, audit: bool = True, progress: ProgressCallback | None = None) -> Imputation:
         """Return the filled table and its audit, from the same searches, and warn of nothing.
 
         ``progress(done, total)`` is called as gaps are filled.
@@ -200,7 +200,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         X: Any,
         as_fitted: bool,
         audit: bool = False,
-        progress: Report | None = None,
+        progress: ProgressCallback | None = None,
     ) -> Imputation:
         base, settings, owner = self._base, self._settings(), type(self).__name__
         table = self._with_gaps(X)

@@ -32,15 +32,15 @@ class Pools(NamedTuple):
     def of(cls, neighbours: Neighbourhood, weights: Floats, values: NDArray[Any]) -> Self:
         """Gather the pools from the weight of each row of an entry and every training value."""
         return cls(
-            neighbours, neighbours.owners(), weights * neighbours.counts, values[neighbours.rows()]
+            neighbours, neighbours.query_indices(), weights * neighbours.counts, values[neighbours.rows()]
         )
 
     @classmethod
     def for_mean(cls, neighbours: Neighbourhood, weights: Floats, values: Floats) -> Self:
         """Gather pools that serve `mean` from entries whose rows differ: each gives its mean."""
         unused = np.zeros((len(weights), 1))
-        means = entry_means(neighbours.apart(), lambda _, own: own, unused, values[:, None])[:, 0]
-        return cls(neighbours, neighbours.owners(), weights * neighbours.counts, means)
+        means = entry_means(neighbours.by_entry(), lambda _, own: own, unused, values[:, None])[:, 0]
+        return cls(neighbours, neighbours.query_indices(), weights * neighbours.counts, means)
 
     @classmethod
     def for_mode(
@@ -52,8 +52,8 @@ class Pools(NamedTuple):
         counts = tallies[entries, levels].astype(np.int64)
         parts = neighbours.distances[entries], neighbours.firsts[entries], counts
         starts = entries.searchsorted(neighbours.starts)
-        split = Neighbourhood(neighbours.k, starts, *parts, neighbours.members, neighbours.beyond)
-        return cls(split, split.owners(), weights[entries] * counts, levels)
+        split = Neighbourhood(neighbours.k, starts, *parts, neighbours.members, neighbours.next_distances)
+        return cls(split, split.query_indices(), weights[entries] * counts, levels)
 
     def mean(self) -> Floats:
         """Return each pool's weighted mean."""

@@ -9,19 +9,25 @@ from scipy.stats import rankdata
 from sklearn.utils import get_tags
 
 from nearkin._utils.errors import notify, quietly
-from nearkin._utils.progress import reporter, tracker
+from nearkin._utils.progress import ProgressCallback, tracking
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.splitters import Fold
-from nearkin.selection.candidates import Batch, Family, Trial, check_folds, families
-from nearkin.selection.metrics import Answers, Score, ratio
-from nearkin.selection.scorers import Ledger, ScorerCall, read_score
-from nearkin.selection.study import Study
+from nearkin.selection.candidates import (
+    CandidateGroup,
+    FoldFit,
+    KSweep,
+    check_folds,
+    group_candidates,
+)
+from nearkin.selection.labelled_data import LabelledData
+from nearkin.selection.metrics import CandidateOutputs, Score, safe_divide
+from nearkin.selection.scorers import ScoreAccumulator, ScorerCall, read_score
 
 _PARTS = 10
-"""Leave-one-out is scored as a whole, and its spread is that among so many parts of the rows."""
+"""Leave-one-out is scored as a whole, and its deviation is that among so many parts of the rows."""
 
 
-class _Record(NamedTuple):
+class _FoldScores(NamedTuple):
     """The scores, by name, of the candidates at ``positions`` on one fold or part."""
 
     side: str  # "test", "train" or "part"
@@ -30,7 +36,7 @@ class _Record(NamedTuple):
     scores: dict[str, Any]
 
 
-class Validation:
+class CrossValidation:
     """The scores of c candidates on f folds. Leave-one-out, ``folds=None``, counts as one fold.
 
     With a number for ``error_score``, that is the score of a candidate whose fit or scoring fails.
@@ -44,7 +50,7 @@ class Validation:
     failed : (c,) bool
         The candidates that failed on some fold, and were given NaN there.
     samples : (f or parts, scores, c)
-        What the spread of the validation scores is taken from.
+        What the deviation of the validation scores is taken from.
     parts : list of row numbers
         For leave-one-out, the rows of each sample.
     fit_time, score_time : (f, c)
@@ -55,11 +61,11 @@ class Validation:
         self,
         estimator: Any,
         candidates: Sequence[dict[str, Any]],
-        study: Study,
+        data: LabelledData,
         folds: list[Fold] | None,
         scorers: dict[str, Any],
         train: bool = False,
-        progress: Any = None,
+        progress: ProgressCallback | bool | None = None,
         error_score: float | str = "raise",
     ) -> None:
         self._scores: dict[str, Score] = {}
@@ -67,27 +73,26 @@ class Validation:
         for name, scorer in scorers.items():
             if isinstance(scorer, ScorerCall):
                 self._calls[name] = scorer
-            elif score := read_score(scorer, study):
+            elif score := read_score(scorer, data):
                 self._scores[name] = score
             else:
-                self._calls[name] = ScorerCall.of(scorer, study.weights)
-        self._study, self._pooled, self._unanswered = study, folds is None, 0
+                self._calls[name] = ScorerCall.of(scorer, data.weights)
+        self._data, self._pooled, self._unanswered = data, folds is None, 0
         self._with_train, self._may_fail = train, error_score != "raise"
-        tried = families(estimator, candidates, sweep=not self._calls)
-        check_folds(study, folds, tried, self._may_fail)
+        groups = group_candidates(estimator, candidates, share_search=not self._calls)
+        check_folds(data, folds, groups, self._may_fail)
 
-        everything = np.arange(len(study.actual))
+        everything = np.arange(len(data.actual))
         folds = folds or [(everything, everything)]
-        self.parts = _parts(study) if self._pooled else []
+        self.parts = _parts(data) if self._pooled else []
         self.fit_time, self.score_time = np.zeros((2, len(folds), len(candidates)))
-        self._records: list[_Record] = []
+        self._records: list[_FoldScores] = []
         self._errors: list[Exception] = []
-        rows = sum(len(test) + train * len(learnt) for learnt, test in folds)
-        self._advance = tracker(reporter(progress), rows * len(candidates))
-        with quietly():
+        rows = sum(len(test) + train * len(training) for training, test in folds)
+        with quietly(), tracking(progress, rows * len(candidates)) as self._advance:
             for number, fold in enumerate(folds):
-                for family in tried:
-                    self._attempt(family, number, fold)
+                for group in groups:
+                    self._attempt(group, number, fold)
         if not self._records:
             raise self._errors[0]
 
@@ -103,65 +108,81 @@ class Validation:
             raise self._errors[0]
         self._check(scorers, folds)
 
-    def _attempt(self, family: Family, number: int, fold: Fold) -> None:
-        """Score a family on a fold. If it fails and may, find which of its candidates do."""
+    def _attempt(self, group: CandidateGroup, number: int, fold: Fold) -> None:
+        """Score a group on a fold. If it fails and may, find which of its candidates do."""
         try:
-            self._records += self._run(family, number, *fold)
+            self._records += self._run(group, number, *fold)
         except Exception as error:
             if not self._may_fail:
                 raise
-            batches = [
-                Batch([position], [k], batch.settings)
-                for batch in family.batches
-                for position, k in zip(batch.positions, batch.ks, strict=False)
+            sweeps = [
+                KSweep([position], [k], sweep.settings)
+                for sweep in group.sweeps
+                for position, k in zip(sweep.positions, sweep.ks, strict=False)
             ]
-            if len(batches) < 2:
+            if len(sweeps) < 2:
                 self._errors.append(error)
                 return
-            for batch in batches:
-                self._attempt(family._replace(batches=[batch]), number, fold)
+            for sweep in sweeps:
+                self._attempt(group._replace(sweeps=[sweep]), number, fold)
 
-    def _run(self, family: Family, number: int, train: Ints, test: Ints) -> list[_Record]:
-        positions = [position for batch in family.batches for position in batch.positions]
+    def _run(
+        self, group: CandidateGroup, number: int, train: Ints, test: Ints
+    ) -> list[_FoldScores]:
+        positions = [position for sweep in group.sweeps for position in sweep.positions]
         start, records = time.perf_counter(), []
-        trial = Trial(family, self._study, train)
+        fold_fit = FoldFit(group, self._data, train)
         fitted = time.perf_counter()
         if self._pooled:
-            parts = [self._ledgers(trial, rows, leave_out=rows) for rows in self.parts]
-            for at, ledgers in enumerate(parts):
-                records.append(_Record("part", at, positions, self._read(trial, test, ledgers)))
-            ledgers = [Ledger.pooled(batch) for batch in zip(*parts, strict=True)]
+            parts = [self._accumulate(fold_fit, rows, leave_out=rows) for rows in self.parts]
+            for at, accumulators in enumerate(parts):
+                records.append(
+                    _FoldScores("part", at, positions, self._read(fold_fit, test, accumulators))
+                )
+            accumulators = [ScoreAccumulator.pooled(sweep) for sweep in zip(*parts, strict=True)]
         else:
-            ledgers = self._ledgers(trial, test)
-        records.append(_Record("test", number, positions, self._read(trial, test, ledgers)))
-        if (unanswered := max(ledger.unanswered for ledger in ledgers)) > self._unanswered:
+            accumulators = self._accumulate(fold_fit, test)
+        records.append(
+            _FoldScores("test", number, positions, self._read(fold_fit, test, accumulators))
+        )
+        if (
+            unanswered := max(accumulator.unanswered for accumulator in accumulators)
+        ) > self._unanswered:
             self._unanswered, self._worst = unanswered, number
         self.fit_time[number, positions] = (fitted - start) / len(positions)
         self.score_time[number, positions] = (time.perf_counter() - fitted) / len(positions)
         if self._with_train:
-            scores = self._read(trial, train, self._ledgers(trial, train))
-            records.append(_Record("train", number, positions, scores))
+            scores = self._read(fold_fit, train, self._accumulate(fold_fit, train))
+            records.append(_FoldScores("train", number, positions, scores))
         return records
 
-    def _ledgers(self, trial: Trial, rows: Ints, leave_out: Ints | None = None) -> list[Ledger]:
-        ledgers = [Ledger(self._scores, len(batch.positions)) for batch in trial.family.batches]
+    def _accumulate(
+        self, fold_fit: FoldFit, rows: Ints, leave_out: Ints | None = None
+    ) -> list[ScoreAccumulator]:
+        accumulators = [
+            ScoreAccumulator(self._scores, len(sweep.positions)) for sweep in fold_fit.group.sweeps
+        ]
 
-        def visit(batch: int, block: Ints, answers: Answers) -> None:
-            ledgers[batch].add(answers)
+        def visit(sweep: int, block: Ints, answers: CandidateOutputs) -> None:
+            accumulators[sweep].add(answers)
             self._advance(len(block) * len(answers.outputs))
 
-        trial.run(rows, visit, leave_out)
-        return ledgers
+        fold_fit.run(rows, visit, leave_out)
+        return accumulators
 
-    def _read(self, trial: Trial, rows: Ints, ledgers: list[Ledger]) -> dict[str, Any]:
-        """Return each score, by name, of the family's candidates."""
-        known = np.hstack([ledger.scores() for ledger in ledgers])
-        scores, study = dict(zip(self._scores, known, strict=True)), self._study
+    def _read(
+        self, fold_fit: FoldFit, rows: Ints, accumulators: list[ScoreAccumulator]
+    ) -> dict[str, Any]:
+        """Return each score, by name, of the group's candidates."""
+        known = np.hstack([accumulator.scores() for accumulator in accumulators])
+        scores, data = dict(zip(self._scores, known, strict=True)), self._data
         if self._calls:
-            asker = trial.model if get_tags(trial.model).input_tags.pairwise else None
-            X, y = study.rows_for(asker, rows, trial.train), study.targets(rows)
+            pairwise_model = (
+                fold_fit.model if get_tags(fold_fit.model).input_tags.pairwise else None
+            )
+            X, y = data.rows_for(pairwise_model, rows, fold_fit.train), data.targets(rows)
             for name, (function, params) in self._calls.items():
-                value = function(trial.model, X, y, **study.params_for(params, rows))
+                value = function(fold_fit.model, X, y, **data.params_for(params, rows))
                 scores |= value if isinstance(value, Mapping) else {name: value}
         return scores
 
@@ -186,32 +207,30 @@ class Validation:
                 f"Rows with no eligible neighbour are left out of the scores: at most "
                 f"{self._unanswered} of {len(folds[self._worst][1])}, in fold {self._worst}."
             )
-        for side, held, at in ("validation", self.test, 1), ("training", self.train, 0):
-            for index, name in enumerate(self.names if held is not None else ()):
-                assert held is not None
-                scorer, undefined = scorers.get(name), np.isnan(held[:, index, ~self.failed])
+        for side, scores, at in ("validation", self.test, 1), ("training", self.train, 0):
+            for index, name in enumerate(self.names if scores is not None else ()):
+                assert scores is not None
+                scorer, undefined = scorers.get(name), np.isnan(scores[:, index, ~self.failed])
                 if not undefined.any():
                     continue
                 first = int(undefined.any(1).argmax())
-                told = (
+                message = (
                     f"The score {scorer if isinstance(scorer, str) else name!r} is undefined "
                     f"on the {side} rows of {undefined.any(1).sum()} of {len(folds)} folds"
                     f"{self._why(first, folds[first][at])}."
                 )
                 if undefined.all(0).any():
-                    raise ValueError(f"{told} Use stratified or larger folds, or another score.")
-                notices.append(f"{told} Its mean is over the other folds.")
+                    raise ValueError(f"{message} Use stratified or larger folds, or another score.")
+                notices.append(f"{message} Its mean is over the other folds.")
         for notice in notices:
             notify(notice)
 
     def _why(self, number: int, rows: Ints) -> str:
-        study = self._study
-        if study.classes is not None:
-            counts = np.bincount(study.actual[rows], minlength=study.width)
+        data = self._data
+        if data.classes is not None:
+            counts = np.bincount(data.actual[rows], minlength=data.width)
             if not counts.all():
-                return (
-                    f": fold {number} has no row of class {study.classes.item(counts.argmin())!r}"
-                )
+                return f": fold {number} has no row of class {data.classes.item(counts.argmin())!r}"
         if len(rows) == 1:
             return f": fold {number} has one row"
         return f": too few rows of fold {number} have an eligible neighbour" * bool(
@@ -219,13 +238,13 @@ class Validation:
         )
 
 
-def cv_results(done: Validation, candidates: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def cv_results(validation: CrossValidation, candidates: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Return the scores in the form of `GridSearchCV`'s ``cv_results_``."""
     results: dict[str, Any] = {}
-    for name, seconds in ("fit_time", done.fit_time), ("score_time", done.score_time):
+    for name, seconds in ("fit_time", validation.fit_time), ("score_time", validation.score_time):
         results |= {f"mean_{name}": seconds.mean(0), f"std_{name}": seconds.std(0)}
     for name in dict.fromkeys(name for candidate in candidates for name in candidate):
-        values = {at: held[name] for at, held in enumerate(candidates) if name in held}
+        values = {at: params[name] for at, params in enumerate(candidates) if name in params}
         numeric = all(isinstance(value, int | float | np.number) for value in values.values())
         dtype = np.array(list(values.values())).dtype if numeric else object
         results[f"param_{name}"] = column = np.ma.MaskedArray(
@@ -234,34 +253,40 @@ def cv_results(done: Validation, candidates: Sequence[dict[str, Any]]) -> dict[s
         for at, value in values.items():
             column[at] = value
     results["params"] = candidates
-    sides = {"test": (done.test, done.samples), "train": (done.train, done.train)}
-    for at, name in enumerate(done.names):
+    sides = {
+        "test": (validation.test, validation.samples),
+        "train": (validation.train, validation.train),
+    }
+    for at, name in enumerate(validation.names):
         for side, (splits, samples) in sides.items():
             if splits is None or samples is None:
                 continue
             results |= {f"split{i}_{side}_{name}": split[at] for i, split in enumerate(splits)}
-            mean, spread = mean_and_spread(splits[:, at])[0], mean_and_spread(samples[:, at])[1]
-            mean[done.failed] = spread[done.failed] = np.nan
-            results |= {f"mean_{side}_{name}": mean, f"std_{side}_{name}": spread}
+            mean, deviation = (
+                mean_and_deviation(splits[:, at])[0],
+                mean_and_deviation(samples[:, at])[1],
+            )
+            mean[validation.failed] = deviation[validation.failed] = np.nan
+            results |= {f"mean_{side}_{name}": mean, f"std_{side}_{name}": deviation}
             if side == "test":
-                losses = np.where(done.failed, np.inf, -mean)
+                losses = np.where(validation.failed, np.inf, -mean)
                 results[f"rank_test_{name}"] = rankdata(losses, "min").astype(np.int32)
     return results
 
 
-def _parts(study: Study) -> list[Ints]:
+def _parts(data: LabelledData) -> list[Ints]:
     """Deal the rows into parts at random, each class evenly."""
-    rows = np.random.default_rng(0).permutation(len(study.actual))
-    if study.classes is not None:
-        rows = rows[np.argsort(study.actual[rows], kind="stable")]
+    rows = np.random.default_rng(0).permutation(len(data.actual))
+    if data.classes is not None:
+        rows = rows[np.argsort(data.actual[rows], kind="stable")]
     count = min(_PARTS, len(rows) // 2)
     return [np.sort(rows[part::count]) for part in range(count)]
 
 
-def mean_and_spread(samples: Floats) -> tuple[Floats, Floats, Floats]:
+def mean_and_deviation(samples: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the mean, standard deviation and standard error along the first axis, without NaN."""
     known = ~np.isnan(samples)
     count = known.sum(0)
-    mean = ratio(samples.sum(0, where=known), count)
-    variance = ratio(((samples - mean) ** 2).sum(0, where=known), count)
-    return mean, np.sqrt(variance), np.sqrt(ratio(variance, count - 1))
+    mean = safe_divide(samples.sum(0, where=known), count)
+    variance = safe_divide(((samples - mean) ** 2).sum(0, where=known), count)
+    return mean, np.sqrt(variance), np.sqrt(safe_divide(variance, count - 1))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,24 +11,33 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import _check_method_params
 
+from nearkin._utils.errors import quietly
 from nearkin._utils.typing import Floats, Ints
+from nearkin.core.constraints import Constraints
+from nearkin.core.grouping import Grouping, group_rows
+from nearkin.core.splitters import CV, Fold, count_folds, make_folds
 from nearkin.core.targets import (
     label_array,
     label_encoded,
     positive_code,
+    read_groups,
     read_labels,
     read_values,
     read_weights,
 )
+from nearkin.core.training_set import read_rows
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import check_lengths
-from nearkin.selection.metrics import Answers
+from nearkin.selection.metrics import CandidateOutputs
 from nearkin.table import Table, TableEncoder
+
+if TYPE_CHECKING:
+    from nearkin.selection.sharded import ShardedTable
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
-    """Rows, and the truth about them.
+class LabelledData:
+    """A table of n rows and its targets, of t classes or outputs.
 
     Attributes
     ----------
@@ -41,7 +50,7 @@ class Study:
         Whether the target came as one plain column.
     weights : (n,) or None
         The rows' weights in the scores.
-    whole : nearkin.selection.sharded.Whole or None
+    sharded : nearkin.selection.sharded.ShardedTable or None
         The Dask table of which these rows are a sample.
     fit_params : dict or None
         Keyword arguments for an estimator's ``fit`` on all the rows. By default, the weights.
@@ -53,7 +62,7 @@ class Study:
     positive: int = -1
     flat: bool = True
     weights: Floats | None = None
-    whole: Any = None
+    sharded: "ShardedTable | None" = None
     fit_params: dict[str, Any] | None = None
 
     @classmethod
@@ -62,7 +71,7 @@ class Study:
         if not is_classifier(estimator):
             values = read_values(y)
             weights = read_weights(sample_weight, len(values))
-            study = cls(X, np.column_stack([values]), flat=values.ndim == 1, weights=weights)
+            data = cls(X, np.column_stack([values]), flat=values.ndim == 1, weights=weights)
         else:
             last = last_step(estimator)
             fitted = getattr(last, "class_order_", getattr(last, "classes_", None))
@@ -75,9 +84,9 @@ class Study:
                 codes = recode(found, classes).astype(codes.dtype)[codes]
             named = getattr(last, "positive", None), getattr(last, "classes", None)
             positive = positive_code(*named, classes)
-            study = cls(X, codes, classes, positive, True, read_weights(sample_weight, len(codes)))
-        check_lengths(len(study.table), len(study.actual))
-        return study
+            data = cls(X, codes, classes, positive, True, read_weights(sample_weight, len(codes)))
+        check_lengths(len(data.table), len(data.actual))
+        return data
 
     @cached_property
     def table(self) -> Table:
@@ -88,6 +97,37 @@ class Study:
     def width(self) -> int:
         """The number of classes or outputs."""
         return int(self.actual.shape[1] if self.classes is None else len(self.classes))
+
+    def split(
+        self, cv: CV, estimator: Any, groups: Any = None
+    ) -> tuple[list[Fold] | None, Grouping]:
+        """Return the folds of ``cv``, None for leave-one-out, and the rows kept together.
+
+        The default folds keep together ``groups``, the rows of one entity, and copies.
+        """
+        n_rows = len(self.actual)
+        grouping = Grouping(None if groups is None else read_groups(groups, n_rows))
+        if count_folds(cv, n_rows):
+            grouping = self._find_groups(estimator, grouping.codes)
+        stratify = self.classes is not None
+        return make_folds(cv, self.X, self.actual, grouping.codes, stratify), grouping
+
+    def _find_groups(self, estimator: Any, groups: Ints | None) -> Grouping:
+        """Find entities and copies, reading the columns as a nearkin estimator would."""
+        first = estimator[0] if isinstance(estimator, Pipeline) else estimator
+        ours = isinstance(first, NeighbourModel | TableEncoder)
+        try:
+            with quietly():
+                rows = read_rows(
+                    self.table,
+                    columns=first.columns if ours else None,
+                    constraints=Constraints.of(first if ours else None),
+                )
+        except (TypeError, ValueError):
+            if ours:
+                raise
+            return Grouping(groups)  # another estimator may take input that is no table of ours
+        return group_rows(rows.encoder, rows.table, rows.points, self.actual, groups)
 
     def rows_for(self, estimator: Any, rows: Ints, train: Ints | None = None) -> Any:
         """Return some of the rows, in a form that the estimator takes.
@@ -110,28 +150,30 @@ class Study:
 
     def targets(self, rows: Ints | slice = slice(None)) -> NDArray[Any]:
         """Return some rows' targets as the user gave them."""
-        return self.spell(self.actual[rows])
+        return self.decode(self.actual[rows])
 
-    def spell(self, held: NDArray[Any]) -> NDArray[Any]:
+    def decode(self, encoded: NDArray[Any]) -> NDArray[Any]:
         """Turn class codes into labels, and a single column of values into a flat array."""
         if self.classes is not None:
-            return np.asarray(self.classes[held])
-        return held[:, 0] if self.flat else held
+            return np.asarray(self.classes[encoded])
+        return encoded[:, 0] if self.flat else encoded
 
     def answers(
-        self, rows: Ints, outputs: Floats, decided: NDArray[Any], classes: Any = None
-    ) -> Answers:
+        self, rows: Ints, outputs: Floats, predicted_codes: NDArray[Any], classes: Any = None
+    ) -> CandidateOutputs:
         """Set answers beside the truth. ``classes`` are those of the model that gave them."""
         if self.classes is not None and not np.array_equal(classes, self.classes):
             codes = recode(classes, self.classes)
             given, outputs = outputs, np.zeros((*outputs.shape[:2], self.width))
             outputs[:, :, codes] = given
             outputs[np.isnan(given[:, :, 0])] = np.nan
-            decided = codes[decided]
+            predicted_codes = codes[predicted_codes]
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        return Answers(self.actual[rows], outputs, decided, weights)
+        return CandidateOutputs(self.actual[rows], outputs, predicted_codes, weights)
 
-    def ask(self, model: Any, queries: Any, rows: Ints, leave_out: Ints | None = None) -> Answers:
+    def predict(
+        self, model: Any, queries: Any, rows: Ints, leave_out: Ints | None = None
+    ) -> CandidateOutputs:
         """Return what any fitted model says about ``queries``, which stand for these rows."""
         outputs = None
         if isinstance(model, NeighbourModel):
@@ -143,11 +185,13 @@ class Study:
             if values.shape[2] != self.width:
                 raise ValueError(f"y has {self.width} columns; the model has {values.shape[2]}.")
             return self.answers(rows, values, np.empty((1, 0), int))
-        decided = recode(predicted, model.classes_)
+        predicted_codes = recode(predicted, model.classes_)
         if outputs is None:
-            certain = decided[:, None] == np.arange(len(model.classes_))
+            certain = predicted_codes[:, None] == np.arange(len(model.classes_))
             outputs = model.predict_proba(queries) if hasattr(model, "predict_proba") else certain
-        return self.answers(rows, np.asarray(outputs, float)[None], decided[None], model.classes_)
+        return self.answers(
+            rows, np.asarray(outputs, float)[None], predicted_codes[None], model.classes_
+        )
 
 
 def last_step(estimator: Any) -> Any:

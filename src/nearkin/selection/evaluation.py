@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.core.aggregation import MeanAggregator, read_target
-from nearkin.core.targets import label_array, read_labels, read_values, target_names
+from nearkin.core.targets import holds_classes, label_array, read_labels, read_values, target_names
+from nearkin.selection.held_out import predict_held_out
+from nearkin.selection.labelled_data import recode, with_classes
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.selection.ratios import ratio_study
 from nearkin.selection.results import Evaluation
-from nearkin.selection.study import recode, with_classes
 from nearkin.selection.summaries import describe_later, score_classes, score_values
-from nearkin.selection.training_rows import predict_fairly
 from nearkin.table import Column, Table
 
 
@@ -69,54 +68,72 @@ def evaluate(
     """
     table = None
     if isinstance(model, Predictions):
-        told = model
+        predictions = model
     elif X is None:
         raise TypeError("Call evaluate(model, X, y), or evaluate(actual, predicted).")
     elif hasattr(model, "fit"):
         table = Table.of(X)
         if cv is None and groups is None:
-            told = replace(predict_fairly(model, X, y), target_names=target_names(y))
+            predictions = replace(predict_held_out(model, X, y), target_names=target_names(y))
         else:
-            told = out_of_fold(model, X, y, cv=cv, groups=groups)
+            predictions = out_of_fold(model, X, y, cv=cv, groups=groups)
     else:
-        told = replace(_given(model, X, probabilities, classes), target_names=target_names(model))
+        predictions = replace(
+            _given(model, X, probabilities, classes), target_names=target_names(model)
+        )
 
-    if told.classes is None:
-        answered = np.isfinite(np.column_stack([told.predicted]).astype(float)).all(1)
+    if predictions.classes is None:
+        answered = np.isfinite(np.column_stack([predictions.predicted]).astype(float)).all(1)
     else:
-        answered = recode(told.predicted, told.classes) >= 0
+        answered = recode(predictions.predicted, predictions.classes) >= 0
     if not answered.any():
         raise ValueError(f"None of the {len(answered)} rows has a prediction to score.")
-    members = _groups(by, table, told)
-    told = replace(told.take(answered), positive=told.positive if positive is None else positive)
-    result = score_values(told) if told.classes is None else score_classes(told, told.classes)
-    result.notes[:0] = told.notes
-    if told.later is not None:
-        later = evaluate(told.later, positive=told.positive)
+    members = _groups(by, table, predictions)
+    predictions = replace(
+        predictions.take(answered), positive=predictions.positive if positive is None else positive
+    )
+    result = (
+        score_values(predictions)
+        if predictions.classes is None
+        else score_classes(predictions, predictions.classes)
+    )
+    result.notes[:0] = predictions.notes
+    if predictions.later is not None:
+        later = evaluate(predictions.later, positive=predictions.positive)
         result = replace(result, summary=f"{result.summary} {describe_later(later)}", later=later)
     if unanswered := int((~answered).sum()):
         result.notes.append(
             f"{unanswered:,} of {len(answered):,} rows have no prediction and are left out."
         )
     if ratios or by is not None:
-        if told.classes is not None:
+        if predictions.classes is not None:
             raise ValueError("A ratio study needs predicted values, not classes.")
-        members = members and members.take(told.row_numbers)
-        result.ratios.extend(ratio_study(told.actual, told.predicted, members))
+        members = members and members.take(predictions.row_numbers)
+        result.ratios.extend(ratio_study(predictions.actual, predictions.predicted, members))
     return replace(result, unanswered=unanswered)
 
 
 def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predictions:
-    guesses = np.array(predicted, object) if isinstance(predicted, list) else np.asarray(predicted)
-    if len(guesses) != len(actual):
-        raise ValueError(f"There are {len(guesses)} predictions for {len(actual)} actual targets.")
-    cells = guesses.ravel().tolist()
+    predicted_values = (
+        np.array(predicted, object) if isinstance(predicted, list) else np.asarray(predicted)
+    )
+    if len(predicted_values) != len(actual):
+        raise ValueError(
+            f"There are {len(predicted_values)} predictions for {len(actual)} actual targets."
+        )
+    cells = predicted_values.ravel().tolist()
     known = [cell for cell in cells if cell is not None and cell == cell]
-    if order is None and probabilities is None and _are_values(np.asarray(actual), guesses, known):
+    if (
+        order is None
+        and probabilities is None
+        and _are_values(np.asarray(actual), predicted_values, known)
+    ):
         values = read_values(actual)
-        if np.isinf(guesses := guesses.astype(float)).any():
-            raise ValueError(f"Prediction {np.argwhere(np.isinf(guesses))[0, 0]} is infinite.")
-        return Predictions(values, guesses.reshape(values.shape))
+        if np.isinf(predicted_values := predicted_values.astype(float)).any():
+            raise ValueError(
+                f"Prediction {np.argwhere(np.isinf(predicted_values))[0, 0]} is infinite."
+            )
+        return Predictions(values, predicted_values.reshape(values.shape))
     codes, found = read_labels(actual, order)
     if order is None and known:
         with_classes(found, read_labels(label_array(known), strict=False)[1])
@@ -132,26 +149,26 @@ def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predi
                 f"probabilities has shape {probabilities.shape}, but there are {len(codes)} rows "
                 f"and {len(classes)} classes. List its columns' classes in `classes`."
             )
-        stated = probabilities[recode(guesses.ravel(), classes) >= 0]
+        stated = probabilities[recode(predicted_values.ravel(), classes) >= 0]
         if not ((stated >= 0) & (stated <= 1 + 1e-9)).all():
             raise ValueError("probabilities must lie between 0 and 1.")
-    return Predictions(found[codes], guesses.reshape(len(codes)), probabilities, classes)
+    return Predictions(found[codes], predicted_values.reshape(len(codes)), probabilities, classes)
 
 
-def _are_values(actual: NDArray[Any], guesses: NDArray[Any], known: list[Any]) -> bool:
+def _are_values(actual: NDArray[Any], predicted_values: NDArray[Any], known: list[Any]) -> bool:
     """Tell predicted values from predicted labels, which may be numbers too."""
     if actual.dtype.kind not in "fiu" or not all(isinstance(cell, Real) for cell in known):
         return any(isinstance(cell, float) for cell in known) and actual.dtype.kind == "O"
-    if actual.size != guesses.size or actual.size != len(actual) or np.isinf(known).any():
+    if actual.size != predicted_values.size or actual.size != len(actual) or np.isinf(known).any():
         return True
     both = np.concatenate([actual.ravel(), known])
-    often_exact = np.mean(actual.ravel() == guesses.ravel()) >= 0.5
+    often_exact = np.mean(actual.ravel() == predicted_values.ravel()) >= 0.5
     if often_exact and all(isinstance(cell, Integral) for cell in known):
         return False
-    return isinstance(read_target(both, "auto"), MeanAggregator)
+    return not holds_classes(both)
 
 
-def _groups(by: Any, table: Table | None, told: Predictions) -> Column | None:
+def _groups(by: Any, table: Table | None, predictions: Predictions) -> Column | None:
     if by is None:
         return None
     if isinstance(by, str):
@@ -159,8 +176,8 @@ def _groups(by: Any, table: Table | None, told: Predictions) -> Column | None:
             raise ValueError(f"There is no table to take {by!r} from. Pass the column's values.")
         return table[by]
     column = Column.of(by)
-    needed = int(told.row_numbers.max()) + 1 if table is None else len(table)
-    at_least = table is None and told.rows is not None
+    needed = int(predictions.row_numbers.max()) + 1 if table is None else len(table)
+    at_least = table is None and predictions.rows is not None
     if len(column.values) < needed or (len(column.values) > needed and not at_least):
         raise ValueError(f"`by` has {len(column.values)} values for {needed} rows.")
     return column
