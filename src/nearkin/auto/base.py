@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from nearkin._utils.errors import check_count, notify
 from nearkin._utils.parallel import count_threads, one_blas_thread
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.adjustment import AnyAggregator, Appraiser, Comparison, Verdict
 from nearkin.auto.calibration import check_coverage
 from nearkin.auto.fit import Lesson, keep_together, learn
@@ -25,11 +25,11 @@ from nearkin.core.constraints import Constraints
 from nearkin.core.default_folds import FOLDS, count_folds
 from nearkin.core.splitters import is_loo, make_folds
 from nearkin.core.targets import read_groups, target_names
-from nearkin.core.training_set import Progress, Rows, read_rows
+from nearkin.core.training_set import Rows, read_rows
 from nearkin.distances.points import Points
 from nearkin.explain import Explanation
 from nearkin.models.predictors import Predictor, check_lengths, refuse_target
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, Progress, SearchRequest
 from nearkin.selection.curve import Curve
 from nearkin.selection.later import later_source
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
@@ -253,16 +253,23 @@ class AutoPredictor(Predictor):
             weights = weights + more * (1 - weights)
         return answers, weights
 
-    def _judge(self, queries: Points, **options: Any) -> tuple[Verdict, Ints]:
+    def _judge(
+        self, queries: Points, leave_out: Ints | None = None, allowed: Mask | None = None
+    ) -> tuple[Verdict, Ints]:
         """Return the verdict on all the queries, and how many rows each has."""
         settings, blocks = self._lesson.recipe.settings, []
 
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
             comparison = Comparison(self._appraiser, queries.take(positions), neighbours)
-            blocks.append((positions, neighbours.found(), *comparison.judge(settings)))
+            blocks.append((positions, neighbours.row_counts(), *comparison.judge(settings)))
 
         visit(np.empty(0, np.int64), Neighbourhood.empty(1))  # the shapes, if there is no query
-        self._each(queries, visit, k=settings.k, beyond=True, **options)
+        self._search_blocks(
+            SearchRequest(
+                queries, k=settings.k, next_distance=True, leave_out=leave_out, allowed=allowed
+            ),
+            visit,
+        )
         positions, *parts = map(np.concatenate, zip(*blocks, strict=True))
         order = np.argsort(positions)
         return Verdict(*(part[order] for part in parts[1:])), parts[0][order]

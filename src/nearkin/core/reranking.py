@@ -17,14 +17,14 @@ from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
-from nearkin.core.training_set import Rows, TrainingSet, Visit, points_state, read_rows
+from nearkin.core.training_set import Rows, TrainingSet, points_state, read_rows
 from nearkin.distances import fit_distance
 from nearkin.distances.dann import DiscriminantDistance
 from nearkin.distances.images.distances import ImageDistance
 from nearkin.distances.metrics import arranged, needs_dense, refuse_gaps
 from nearkin.distances.points import Points
 from nearkin.distances.shortlist import Settings, reranks
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, SearchRequest, Visit
 from nearkin.search.ties import TIE
 from nearkin.table import Table, TableEncoder, unscaled
 
@@ -122,9 +122,8 @@ class Reranked(TrainingSet):
         points = _plain(self.metric, self.encoder, self.encoder.points(X, notify, "nearkin"))
         return _prepared(self.measure, points, None)
 
-    def each(self, queries: Points, visit: Visit, **options: Any) -> None:
-        k, radius = options.pop("k", None), options.pop("radius", None)
-        beyond, measure = options.pop("beyond", False), self.measure
+    def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
+        queries, k, radius, measure = request.queries, request.k, request.radius, self.measure
         _check_places(measure, k or 1)
         reach = max(measure.shortlist, getattr(measure, "neighborhood", 0))
         full: list[int] = []
@@ -132,15 +131,18 @@ class Reranked(TrainingSet):
         def rerank(positions: Ints, nearby: Neighbourhood) -> None:
             neighbours = self._rerank(queries.numbers[positions], nearby, radius)
             if k is None:
-                found = neighbours.found()
+                found = neighbours.row_counts()
                 full.extend(positions[(found >= measure.shortlist) & (found < self.n_rows)])
             neighbours = neighbours.cut(k or self.n_rows)
-            if not beyond:
-                neighbours.beyond[:] = np.inf
+            if not request.next_distance:
+                neighbours.next_distances[:] = np.inf
             visit(positions, neighbours)
 
-        sketches = _sketch(measure, queries, options.get("n_jobs", -1))
-        super().each(sketches, rerank, k=min(reach, self.n_rows), **options)
+        sketches = _sketch(measure, queries, request.n_jobs)
+        shortlist = request._replace(
+            queries=sketches, k=min(reach, self.n_rows), radius=None, next_distance=False
+        )
+        super().search_blocks(shortlist, rerank)
         if full:
             notify(
                 f"For {len(full)} of {queries.n_rows} queries, first row {min(full)}, the whole "
@@ -157,7 +159,7 @@ class Reranked(TrainingSet):
             distances = measure.measure(*pairs, self.labels, nearest)
         else:
             distances = measure.measure(*pairs)
-        owners = neighbours.owners()
+        owners = neighbours.query_indices()
         order = np.argsort(distances)
         order = order[np.argsort(owners[order], kind="stable")]
         if radius is not None:

@@ -14,18 +14,16 @@ from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
 from nearkin.core.counters import CounterMatcher
-from nearkin.core.exclusion import EntitySearch, with_entities
+from nearkin.core.exclusion import search_without_entities, with_entities
 from nearkin.core.row_matching import Fingerprints, labelled
 from nearkin.distances import Distance, fit_distance, is_minkowski, takes_columns
 from nearkin.distances.points import Points
-from nearkin.search import Index, Neighbourhood, Rule
+from nearkin.search import Index, Rule, SearchRequest, Visit
 from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.column import LARGEST_EXACT
 from nearkin.table.entities import EntityIndex
 
-Visit = Callable[[Ints, Neighbourhood], object]
-Progress = Callable[[int], object] | None
-
+Progress = Callable[[int], object] | None  # TRANSITION
 UNCONSTRAINED = Constraints()
 
 _STORED_POINTS = StoredFields(
@@ -151,15 +149,20 @@ class TrainingSet:
         points = self.encoder.points(X, notify, "nearkin")
         return _expand(self.encoder, points) if self.expanded else points
 
-    def each(self, queries: Points, visit: Visit, **options: Any) -> None:
-        """Call ``visit(positions, neighbours)`` on blocks of queries; the options are `Index.each`'s.
+    def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
+        """Call ``visit(positions, neighbours)`` on blocks of the queries, from any thread.
 
         Every neighbourhood that an estimator sees comes through here.
         """
-        if queries.keys.shape[1] > self.points.keys.shape[1]:  # they carry their entities' keys
-            EntitySearch(self.index.each, self._entities).each(queries, visit, **options)
+        if request.queries.keys.shape[1] > self.points.keys.shape[1]:  # entity keys follow
+            search_without_entities(self.index, self._entities, request, visit)
         else:
-            self.index.each(queries, visit, **options)
+            self.index.search_blocks(request, visit)
+
+    def each(
+        self, queries: Points, visit: Visit, k: Any = None, **options: Any
+    ) -> None:  # TRANSITION
+        self.search_blocks(Index.old_request(queries, k, options), visit)
 
     def learn(self, aggregator: Aggregator) -> None:
         """Take from the targets what the distance needs: nothing, unless it adapts to them."""

@@ -19,7 +19,7 @@ from nearkin.explain.explanation import Explanation
 from nearkin.explain.leave_one_out import far, with_intervals
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import Predictor
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
 
@@ -112,7 +112,7 @@ def itemise(model: NeighbourModel, request: Request) -> Explanation:
     listed: list[int] = []
 
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-        found[positions] = neighbours.found()
+        found[positions] = neighbours.row_counts()
         listed.append(int(found[positions].clip(0, top).sum()))  # ties may make it far above k
         check_memory(sum(listed), line_bytes, "comparables (queries x top)")
         if isinstance(model, Predictor):
@@ -125,7 +125,12 @@ def itemise(model: NeighbourModel, request: Request) -> Explanation:
         blocks.append((positions[owners], *lines))  # type: ignore[arg-type]
 
     beyond = aggregator is not None and needs_beyond(aggregator.weights)
-    model._each(queries, visit, k=k, beyond=beyond, leave_out=request.leave_out, allowed=allowed)
+    model._search_blocks(
+        SearchRequest(
+            queries, k=k, next_distance=beyond, leave_out=request.leave_out, allowed=allowed
+        ),
+        visit,
+    )
     owners, rows, distances, weights = map(np.concatenate, zip(*blocks, strict=True))
     order = np.argsort(owners, kind="stable")
     rows, distances, weights = rows[order], distances[order], weights[order]
@@ -168,7 +173,7 @@ def _list_rows(
     Among ties the lowest row comes first. An entry gives at most ``top`` rows to choose from,
     however many identical ones it stands for.
     """
-    owners, counts, ties = neighbours.owners(), neighbours.counts, neighbours.ties()
+    owners, counts, ties = neighbours.query_indices(), neighbours.counts, neighbours.ties()
     listed = np.clip(top - ties.before, 0, counts)
     entries = np.repeat(np.arange(len(counts)), listed)
     rows = neighbours.members[ranges(neighbours.firsts, listed)]
@@ -177,7 +182,7 @@ def _list_rows(
         places = np.arange(len(order)) - np.searchsorted(owners[entries], owners[entries])
         entries, rows = entries[order[places < top]], rows[order[places < top]]
 
-    weights = aggregator.weigh(neighbours) if aggregator else neighbours.shares()
+    weights = aggregator.weigh(neighbours) if aggregator else neighbours.tie_fractions()
     totals: Any
     if aggregator is None or aggregator.row_factors is None:
         totals, shares = np.bincount(owners, weights * counts, len(neighbours)), weights[entries]

@@ -19,7 +19,7 @@ from nearkin.core.copies import find_copies, repeats
 from nearkin.explain.explanation import Explanation
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import Classifier, Predictor
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, SearchRequest
 
 _SAMPLED = 500
 _CANDIDATES = 10_000  # among which copies and the rows of a rare class are looked for
@@ -66,7 +66,9 @@ def usual_reach(model: NeighbourModel) -> float:
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
             nearest[positions] = neighbours.nearest(base.n_rows)[0][:, 0]
 
-        model._each(base.identified_points().take(rows), visit, k=1, leave_out=rows)
+        model._search_blocks(
+            SearchRequest(base.identified_points().take(rows), k=1, leave_out=rows), visit
+        )
         base.usual_reach = conformal.far_distance(nearest)
     return base.usual_reach
 

@@ -19,10 +19,10 @@ from nearkin._utils.errors import Message, Setting, check_count, notify, unknown
 from nearkin._utils.memory import NEIGHBOUR_BYTES, check_memory
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.exclusion import with_entities
-from nearkin.core.training_set import Progress, TrainingSet, Visit
+from nearkin.core.training_set import TrainingSet
 from nearkin.distances.points import Points
 from nearkin.models.persistence.saving import Saved, pack, unpack
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, Progress, SearchRequest, Visit
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table, TableEncoder
 from nearkin.table.frames import is_dask
@@ -147,7 +147,12 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         """Call ``visit(positions, neighbours)`` on blocks of rows of ``X``, from several threads."""
         queries, leave_out = self._queries(X, leave_out)
         k = self._checked_k(k, X is None)
-        self._each(queries, visit, k=k, beyond=beyond, leave_out=leave_out, progress=progress)
+        self._search_blocks(
+            SearchRequest(
+                queries, k=k, next_distance=beyond, leave_out=leave_out, progress=progress
+            ),
+            visit,
+        )
 
     def kneighbors(
         self,
@@ -186,7 +191,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
             neighbours.write_nearest(n_rows, positions, distances, rows)
 
-        self._each(queries, visit, k=k, leave_out=leave_out)
+        self._search_blocks(SearchRequest(queries, k=k, leave_out=leave_out), visit)
         if np.count_nonzero(rows[:, -1] == n_rows):
             self._report_shortage((rows < n_rows).sum(1), k, "Their places are empty")
         return (distances, rows) if return_distance else rows
@@ -239,14 +244,20 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             held += int(neighbours.counts.sum())
             check_memory(held, 2 * NEIGHBOUR_BYTES, "neighbours within the radius")
             neighbours = neighbours.expand()
-            apart, found, owners = neighbours.distances, neighbours.rows(), neighbours.owners()
+            apart, found, owners = (
+                neighbours.distances,
+                neighbours.rows(),
+                neighbours.query_indices(),
+            )
             if ((apart[1:] <= apart[:-1]) & (owners[1:] == owners[:-1])).any():  # rows tie
                 order = np.lexsort((found, apart, owners))
                 apart, found = apart[order], found[order]
             counts[positions] = neighbours.starts[1:] - neighbours.starts[:-1]
             parts.append((positions, apart, found))
 
-        self._each(queries, visit, radius=float(radius), leave_out=leave_out)
+        self._search_blocks(
+            SearchRequest(queries, radius=float(radius), leave_out=leave_out), visit
+        )
         starts, total = np.cumsum(counts) - counts, counts.sum()
         distances, rows = np.empty(total), np.empty(total, np.int64)
         while parts:
@@ -368,9 +379,11 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
     def _checked_k(self, k: Any = None, without_self: bool = False) -> int:
         return check_k(self._k if k is None else k, self.training_set_.n_rows, without_self)
 
-    def _each(self, queries: Points, visit: Visit, **options: Any) -> None:
-        options.setdefault("allowed", self._allowed)
-        self.training_set_.each(queries, visit, n_jobs=self.n_jobs, **options)
+    def _search_blocks(self, request: SearchRequest, visit: Visit) -> None:
+        """Search with this model's threads and, unless the request names others, its rows."""
+        allowed = self._allowed if request.allowed is None else request.allowed
+        request = request._replace(allowed=allowed, n_jobs=self.n_jobs)
+        self.training_set_.search_blocks(request, visit)
 
     def _graph(self, distances: Floats, rows: Ints, counts: Ints, mode: str) -> Any:
         starts = np.concatenate([[0], np.cumsum(counts)])

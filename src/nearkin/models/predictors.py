@@ -18,12 +18,12 @@ from nearkin.core.targets import (
     read_weights,
     target_names,
 )
-from nearkin.core.training_set import Progress, TrainingSet
+from nearkin.core.training_set import TrainingSet
 from nearkin.core.weighting import needs_beyond
 from nearkin.distances.points import Points
 from nearkin.models.base import NeighbourModel
 from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, Progress, SearchRequest
 from nearkin.table import Column, Table, TableEncoder
 from nearkin.table.frames import is_dask
 
@@ -101,7 +101,7 @@ class Predictor(NeighbourModel):
         found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
 
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-            found[positions] = neighbours.found()
+            found[positions] = neighbours.row_counts()
             if not kept:
                 codes[positions] = self._winners(queries, positions, neighbours)
                 return
@@ -110,7 +110,12 @@ class Predictor(NeighbourModel):
                 codes[positions] = decide(answers, neighbours)
 
         beyond = needs_beyond(aggregator.weights)
-        self._each(queries, visit, k=k, beyond=beyond, leave_out=leave_out, progress=progress)
+        self._search_blocks(
+            SearchRequest(
+                queries, k=k, next_distance=beyond, leave_out=leave_out, progress=progress
+            ),
+            visit,
+        )
         if n_queries and found[found.argmin()] < k:  # argmin costs a fraction of min
             self._report_shortage(found, k, "Their predictions are missing")
         predictions = self._predictions(values, codes)
