@@ -13,18 +13,46 @@ from nearkin.files.archive import FORMAT_VERSION
 HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("version-*/*.nearkin"))
 
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
+
+
+@pytest.fixture(params=FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def path(request):
+    """A released model file, with a cluster at hand if the model is in shards."""
+    if request.param.with_suffix(".nearkin.shards").exists():
+        distributed = pytest.importorskip("distributed")
+        with distributed.Client(processes=False, dashboard_address=None):
+            yield request.param
+    else:
+        yield request.param
+
+
+def assert_answers_as_recorded(model, path):
+    record = json.loads(path.with_suffix(".json").read_text())
+    recorded, found = record["answers"], answers(model, record["queries"])
+    if classes := recorded.pop("classes", None):
+        assert model.class_order_.tolist() == classes
+        columns = [found["classes"].index(name) for name in classes]
+        found["predict_proba"] = np.asarray(found["predict_proba"])[:, columns]
+    # A query for which the release found no neighbour may be given an answer.
+    answered = np.isfinite(recorded["distances"]).any(1) if "distances" in recorded else ...
+    for name, expected in recorded.items():
+        actual, expected = np.asarray(found[name])[answered], np.asarray(expected)[answered]
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-12)
+        else:
+            assert actual.tolist() == expected.tolist()
+
 
 def test_every_former_format_version_has_its_files():
     expected = {f"version-{version}" for version in range(1, FORMAT_VERSION)}
     assert {path.parent.name for path in FILES} >= expected
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_released_model_answers_as_it_did(path):
-    record = json.loads(path.with_suffix(".json").read_text())
-    found = answers(nearkin.load(path), record["queries"])
-    for name, expected in record["answers"].items():
-        if np.asarray(expected).dtype.kind == "f":
-            np.testing.assert_allclose(found[name], expected, rtol=1e-5, atol=1e-12)
-        else:
-            assert found[name] == expected
+    assert_answers_as_recorded(nearkin.load(path), path)
+
+
+def test_a_released_model_answers_alike_when_saved_in_the_current_format(path, tmp_path):
+    nearkin.load(path).save(tmp_path / path.name)
+    assert_answers_as_recorded(nearkin.load(tmp_path / path.name), path)

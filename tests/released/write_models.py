@@ -1,10 +1,11 @@
-"""Save a small model of each kind, with its answers, into a folder named for the format version.
+"""Save a small model of each kind, with its answers: ``python write_models.py FOLDER [NAMES]``.
 
-Run this once, when a format version is first released. Never write a folder again: that its files
-still open is what `test_released.py` shows.
+Run this with a release, into a new folder named for its format version. Never write a folder
+again: that its files still open is what `test_released.py` shows.
 """
 
 import json
+import sys
 import warnings
 from pathlib import Path
 
@@ -13,17 +14,37 @@ import polars as pl
 from scipy import sparse
 
 import nearkin
-from nearkin.files.archive import FORMAT_VERSION
+
+METHODS = ("predict", "predict_proba", "predict_interval", "transform")
 
 
 def answers(model, queries):
     """Return everything that a model says about some queries, as plain values."""
-    distances, rows = model.kneighbors(queries)
-    found = {"distances": distances, "rows": rows}
-    for method in ("predict", "predict_proba", "predict_interval"):
-        if hasattr(model, method):
-            found[method] = getattr(model, method)(queries)
+    found = {name: getattr(model, name)(queries) for name in METHODS if hasattr(model, name)}
+    if isinstance(found.get("transform"), dict):
+        found["transform"] = list(found["transform"].values())
+    if not hasattr(model, "transform"):
+        found["distances"], found["rows"] = model.kneighbors(queries)
+    if hasattr(model, "classes_"):
+        found["classes"] = model.classes_
     return {name: np.asarray(values).tolist() for name, values in found.items()}
+
+
+def sales(rng, n=60):
+    """Return a table with a place, a date, an ordered category and missing values, and prices."""
+    area = rng.integers(50, 200, n).astype(float)
+    table = pl.DataFrame(
+        {
+            "id": [f"H{number // 2}" for number in range(n)],
+            "area": [None if number % 7 == 1 else value for number, value in enumerate(area)],
+            "state": rng.choice(["poor", "fair", "good"], n),
+            "town": rng.choice(["Ames", "Boone"], n),
+            "sold": (np.datetime64("2020-01-01") + rng.permutation(700)[:n][::-1]).astype(str),
+            "lat": 42 + rng.random(n) / 10,
+            "lon": -93 + rng.random(n) / 10,
+        }
+    )
+    return table, area * 1000 + rng.normal(0, 9000, n)
 
 
 def models():
@@ -47,16 +68,61 @@ def models():
     yield "auto_classifier", nearkin.AutoKNNClassifier(max_neighbors=10), *classes
     yield "auto_regressor", nearkin.AutoKNNRegressor(max_neighbors=10), *values
 
+    homes, price = sales(rng)
+    numbers, bands = rng.normal(size=(60, 3)), np.array(["low", "mid", "high"])[np.arange(60) % 3]
+    columns = {
+        "state": {"kind": "ordered", "levels": ["poor", "fair", "good"]},
+        "where": {"kind": "place", "from": ["lat", "lon"]},
+        "area": {"weight": 2},
+    }
+    limits = {
+        "before": "sold",
+        "exclude_same": "id",
+        "within": {"where": "50 km"},
+        "columns": columns,
+    }
+    yield "imputer", nearkin.KNNImputer(n_neighbors=3), homes.select("area", "lat", "lon"), None
+    yield "features", nearkin.KNNFeatures(), homes, price
+    yield "class_features", nearkin.KNNFeatures(), homes, bands
+    yield "table_neighbors", nearkin.NearestNeighbors(3, metric="manhattan"), homes, None
+    yield "class_order", nearkin.KNNClassifier(2, classes=["mid", "low", "high"]), numbers, bands
+    yield "places_and_dates", nearkin.KNNRegressor(3, columns=columns), homes, price
+    yield "constraints", nearkin.KNNRegressor(2, match="town", **limits), homes, price
+    yield "auto_places", nearkin.AutoKNNRegressor(max_neighbors=10, columns=columns), homes, price
+    yield "mahalanobis", nearkin.KNNRegressor(3, metric="mahalanobis"), numbers, numbers[:, :2]
+    yield "canberra", nearkin.KNNRegressor(3, metric="canberra"), numbers, price
+    yield "sharded", nearkin.KNNClassifier(3, weights="distance"), numbers, bands
+
+
+def queries_like(X):
+    """Return four rows near the training rows, as plain values."""
+    if not isinstance(X, pl.DataFrame):
+        return (X[:4] + np.full((4, X.shape[1]), 0.25)).tolist()
+    moved = pl.col("area" if "area" in X else "bill_depth_mm") + 0.25
+    new_sales = {"id": pl.lit("new"), "sold": pl.lit("2021-06-01")} if "id" in X else {}
+    return X[:4].with_columns(moved, **new_sales).to_dict(as_series=False)
+
+
+def write(path, model, X, y):
+    """Fit a model, and save it beside its answers."""
+    if path.stem == "sharded":
+        import dask.array as da
+        from distributed import Client
+
+        with Client(processes=False, dashboard_address=None):
+            model.fit(da.from_array(X, (30, -1)), da.from_array(y, 30)).save(path)
+            found = answers(model, queries_like(X))
+    else:
+        model.fit(X, y).save(path)
+        found = answers(model, queries_like(X))
+    record = {"queries": queries_like(X), "answers": found}
+    path.with_suffix(".json").write_text(json.dumps(record) + "\n")
+
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", nearkin.NearkinWarning)
-    folder = Path(__file__).with_name(f"version-{FORMAT_VERSION}")
+    folder, names = Path(sys.argv[1]), sys.argv[2:]
     folder.mkdir()
-    for name, model, X, y in models():
-        model.fit(X, y).save(folder / f"{name}.nearkin")
-        if isinstance(X, pl.DataFrame):
-            queries = X[:4].with_columns(pl.col("bill_depth_mm") + 0.25).to_dict(as_series=False)
-        else:
-            queries = (X[:4] + np.full((4, X.shape[1]), 0.25)).tolist()
-        record = {"queries": queries, "answers": answers(model, queries)}
-        (folder / f"{name}.json").write_text(json.dumps(record) + "\n")
+    for name, *fit in models():
+        if not names or name in names:
+            write(folder / f"{name}.nearkin", *fit)
