@@ -3,8 +3,9 @@
 Public names are imported on first use, so that ``nearkin --help`` loads no numerical library.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from nearkin._utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from nearkin._utils.errors import NearkinWarning as NearkinWarning
@@ -23,30 +24,21 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "AutoKNNClassifier": "auto",
-    "AutoKNNRegressor": "auto",
-    "KNNClassifier": "models",
-    "KNNFeatures": "models",
-    "KNNImputer": "models",
-    "KNNRegressor": "models",
-    "KNNSearchCV": "selection",
-    "NearestNeighbors": "models",
-    "NearkinWarning": "_utils.errors",
-    "TableEncoder": "table",
-    "evaluate": "selection",
-    "load": "loading",
-    "sample_path": "data",
-}
-
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
-    return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "AutoKNNClassifier": "nearkin.auto",
+        "AutoKNNRegressor": "nearkin.auto",
+        "KNNClassifier": "nearkin.models",
+        "KNNFeatures": "nearkin.models",
+        "KNNImputer": "nearkin.models",
+        "KNNRegressor": "nearkin.models",
+        "KNNSearchCV": "nearkin.selection",
+        "NearestNeighbors": "nearkin.models",
+        "NearkinWarning": "nearkin._utils.errors",
+        "TableEncoder": "nearkin.table",
+        "evaluate": "nearkin.selection",
+        "load": "nearkin.loading",
+        "sample_path": "nearkin.data",
+    },
+)

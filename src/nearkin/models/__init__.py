@@ -7,24 +7,18 @@ it finds into answers, and an estimator joins the two. Nothing here knows how a 
 runs the estimators on a cluster.
 """
 
-from importlib import import_module
-from typing import Any
+from nearkin._utils.lazy import lazy_exports
 
-_HOMES = {
-    "Explanation": "nearkin.explain",
-    "KNNClassifier": "nearkin.models.knn",
-    "KNNFeatures": "nearkin.models.features",
-    "KNNImputer": "nearkin.models.impute.imputer",
-    "KNNRegressor": "nearkin.models.knn",
-    "NearestNeighbors": "nearkin.models.knn",
-    "contradicted_labels": "nearkin.models.outliers",
-    "outlier_scores": "nearkin.models.outliers",
-}
-
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "Explanation": "nearkin.explain",
+        "KNNClassifier": "nearkin.models.knn",
+        "KNNFeatures": "nearkin.models.features",
+        "KNNImputer": "nearkin.models.impute.imputer",
+        "KNNRegressor": "nearkin.models.knn",
+        "NearestNeighbors": "nearkin.models.knn",
+        "contradicted_labels": "nearkin.models.outliers",
+        "outlier_scores": "nearkin.models.outliers",
+    },
+)
