@@ -188,8 +188,8 @@ class TrainingSet:
     @property
     def sources(self) -> list[str]:
         """The user's column behind each column of the distance."""
-        names = self.encoder.names_
-        return [names[at] for at in self.encoder.expanded_from_] if self.expanded else names
+        column_map = self.encoder.expanded_map_ if self.expanded else self.encoder.column_map_
+        return [column_map.names[at] for at in column_map.column_of.tolist()]
 
     @property
     def columns(self) -> list[str]:

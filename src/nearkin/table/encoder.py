@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +11,17 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Mask
 from nearkin.distances.points import Points, Scales
 from nearkin.table import expanding
+from nearkin.table.column_map import ColumnMap
 from nearkin.table.describing import Description, describe
 from nearkin.table.entities import EntityGroups, entity_groups, entity_keys
 from nearkin.table.fields import Field
 from nearkin.table.inference import summarise
-from nearkin.table.scaling import add_levels, fit_layout
-from nearkin.table.schema import Layout
-from nearkin.table.specs import Keys, Plan, make_plan, unscaled
+from nearkin.table.scaling import add_levels, fit_schema
+from nearkin.table.schema import Schema
+from nearkin.table.specs import ColumnsArgument, Keys, ScaleArgument, TableSpec, read_spec, unscaled
 from nearkin.table.summaries import Summary
 from nearkin.table.table import Header, Table
 
@@ -72,9 +74,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        columns: Mapping[Any, Any] | None = None,
+        columns: ColumnsArgument = None,
         *,
-        scale: Any = "auto",
+        scale: ScaleArgument = "auto",
         drop_near_zero_variance: bool | str = False,
         sparse_output: bool | str = "auto",
     ) -> None:
@@ -102,8 +104,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             latitude and longitude of a place, or of a pair of column names.
         """
         table = Table.of(X)
-        plan = self._plan(table.header, table.is_sparse, keys)
-        return self._adopt(fit_layout(summarise(table, plan), plan))
+        table_spec = self._plan(table.header, table.is_sparse, keys)
+        return self._adopt(fit_schema(summarise(table, table_spec), table_spec))
 
     def summarise(self, X: Any, keys: Keys = ()) -> Summary:
         """Return what `fit_summary` needs of some rows. `Summary.merge` joins several."""
@@ -112,7 +114,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit_summary(self, summary: Summary, keys: Keys = ()) -> Self:
         """Fit as `fit` would on the rows that were summarised."""
-        return self._adopt(fit_layout(summary, self._plan(summary.header, summary.is_sparse, keys)))
+        return self._adopt(fit_schema(summary, self._plan(summary.header, summary.is_sparse, keys)))
 
     def fit_points(self, X: Any, keys: Keys = ()) -> Points:
         """Fit, and return the training rows' points, converting the table only once."""
@@ -121,7 +123,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def with_levels(self, X: Any) -> Self:
         """Return an encoder that also knows the levels of these rows, all else unchanged."""
-        return copy(self)._adopt(add_levels(self._layout, Table.of(X)))
+        return copy(self)._adopt(add_levels(self._schema, Table.of(X)))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the training rows as `transform` would."""
@@ -141,36 +143,36 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         They may share memory with `X`. One warning lists any unseen levels, if `notify`; `owner`
         is the estimator to name in messages.
         """
-        layout = self._layout
-        points = layout.array_points(X) if type(X) is np.ndarray else None
-        return points or layout.points(Table.of(X), owner, notify)
+        schema = self._schema
+        points = schema.array_points(X) if type(X) is np.ndarray else None
+        return points or schema.points(Table.of(X), owner, notify)
 
     def read(self, X: Any, owner: str = "TableEncoder") -> Table:
         """Return the raw rows in the fitted names and kinds, without ignored or extra columns."""
-        return self._layout.read(Table.of(X), owner)
+        return self._schema.read(Table.of(X), owner)
 
     def expand(self, points: Points) -> Any:
         """Return points as `transform` would, but their own numbers where nothing is to be done."""
-        return expanding.expand(self._layout, points, self.sparse_output)
+        return expanding.expand(self._schema, points, self.sparse_output)
 
-    def notes(self, points: Points) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def notes(self, points: Points) -> tuple[Mask, Mask]:
         """Return which cells are gaps and which are unseen levels, in the columns of `names_`."""
-        return self._layout.notes(points)
+        return self._schema.notes(points)
 
     def summary(self) -> Description:
         """Return what was decided about each column, with hints at what a file cannot say."""
-        return describe(self._layout)
+        return describe(self._schema)
 
     def field(self, name: object) -> Field:
         """Return what was decided about one column."""
-        layout = self._layout
-        built = (field for field in layout.fields.values() if field.sources and field.name == name)
-        return next(built, None) or layout.field(layout.header.position(name))
+        schema = self._schema
+        built = (field for field in schema.fields.values() if field.sources and field.name == name)
+        return next(built, None) or schema.field(schema.header.position(name))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Return the name of each column that `transform` gives."""
-        layout = self._layout
-        header, names = layout.header, layout.names
+        schema = self._schema
+        header, renamed = schema.header, {}
         if input_features is not None:
             given = tuple(input_features)
             if header.given and given != header.given:
@@ -181,51 +183,64 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                     f"({header.width}), got {len(given)}."
                 )
             renamed = dict(zip(header.names, given, strict=True))
-            names = [renamed.get(name, name) for name in names]
-        return np.array(expanding.feature_names(layout, names), object)
+        return np.array(expanding.feature_names(schema, renamed), object)
 
     @property
     def scales_(self) -> Scales:
         """How much a difference counts in each column of the points."""
-        return self._layout.scales
+        return self._schema.scales
+
+    @property
+    def column_map_(self) -> ColumnMap:
+        """Which coordinates of the `points` belong to which column."""
+        return self._schema.column_map
+
+    @cached_property
+    def expanded_map_(self) -> ColumnMap:
+        """Which columns of the matrix from `transform` or `expand` belong to which column."""
+        return expanding.expanded_map(self._schema)
 
     @property
     def names_(self) -> list[str]:
-        """The user's name for each column of the points: numbers, then codes, then places."""
-        return self._layout.names
+        """The columns in the distance, in the order of `column_map_`."""
+        return self._schema.column_map.names
 
     @property
-    def expanded_from_(self) -> Ints:
-        """For each column that `expand` gives, its column's position in `names_`."""
-        return expanding.slots(self._layout)
+    def fields_(self) -> list[Field]:
+        """What was decided about each column, except for plain numbers."""
+        return list(self._schema.fields.values())
+
+    @property
+    def layout_(self) -> Schema:
+        """The same as `schema_`."""
+        return self._schema
 
     @property
     def identifiers_(self) -> list[str]:
         """The columns that label rows and stay out of the distance."""
-        return [field.name for field in self._layout.fields.values() if field.kind == "identifier"]
+        return [field.name for field in self.fields_ if field.kind == "identifier"]
 
     @property
     def entities_(self) -> list[str]:
         """The identifiers that name an entity, such as a patient, rather than count the rows."""
-        fields = self._layout.fields.values()
-        return [field.name for field in fields if field.entity and field.kind == "identifier"]
+        return [field.name for field in self.fields_ if field.entity and field.kind == "identifier"]
 
     @property
     def entity_categories_(self) -> list[str]:
         """The columns, such as ``store_id``, that are categories only as they have few values."""
-        return [field.name for field in self._layout.fields.values() if field.entity and field.used]
+        return [field.name for field in self.fields_ if field.entity and field.used]
 
     @property
     def counters_(self) -> list[str]:
         """The identifiers, such as ``Review #``, whose values count the training rows."""
-        return [field.name for field in self._layout.fields.values() if field.counter]
+        return [field.name for field in self.fields_ if field.counter]
 
     def entity_keys(self, table: Table, owner: str = "TableEncoder") -> Floats:
         """Return (rows, `entities_`) numbers that are equal for one entity; NaN where unknown."""
-        layout, names = self._layout, self.entities_
-        where, keys = layout.locate(table, owner), np.full((len(table), len(names)), np.nan)
+        schema, names = self._schema, self.entities_
+        where, keys = schema.locate(table, owner), np.full((len(table), len(names)), np.nan)
         for slot, name in enumerate(names):
-            if (at := where[layout.header.exact[name]]) >= 0:
+            if (at := where[schema.header.exact[name]]) >= 0:
                 keys[:, slot] = entity_keys(table.column(at))
         return keys
 
@@ -237,36 +252,37 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Return the fitted encoder as nested dicts of JSON values and arrays."""
         pairs = self.columns and list(self.columns.items())  # JSON's keys cannot be positions
         parameters = _plain(self.get_params() | {"columns": pairs})
-        return {"parameters": parameters, "layout": self._layout.state()}
+        return {"parameters": parameters, "layout": self._schema.state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild what `state` described."""
         encoder = cls(**state["parameters"])
         encoder.columns = encoder.columns and dict(encoder.columns)
-        return encoder._adopt(Layout.from_state(state["layout"]))
+        return encoder._adopt(Schema.from_state(state["layout"]))
 
     @property
-    def _layout(self) -> Layout:
+    def _schema(self) -> Schema:
         try:
-            return self.layout_
+            return self.schema_
         except AttributeError:
             raise NotFittedError("This TableEncoder is not fitted yet. Call fit first.") from None
 
-    def _plan(self, header: Header, is_sparse: bool, keys: Keys) -> Plan:
+    def _plan(self, header: Header, is_sparse: bool, keys: Keys) -> TableSpec:
         if self.sparse_output not in (True, False, "auto"):
             raise ValueError(
                 f"sparse_output must be True, False or 'auto', not {self.sparse_output!r}."
             )
         scale = unscaled(self.scale) if is_sparse else self.scale
-        return make_plan(header, self.columns, scale, self.drop_near_zero_variance, keys)
+        return read_spec(header, self.columns, scale, self.drop_near_zero_variance, keys)
 
-    def _adopt(self, layout: Layout) -> Self:
-        self.layout_ = layout
-        self.n_features_in_ = layout.header.width
-        self.__dict__.pop("feature_names_in_", None)
-        if layout.header.given:
-            self.feature_names_in_ = np.array(layout.header.given, object)
+    def _adopt(self, schema: Schema) -> Self:
+        self.schema_ = schema
+        self.n_features_in_ = schema.header.width
+        for outdated in ("feature_names_in_", "expanded_map_"):
+            self.__dict__.pop(outdated, None)
+        if schema.header.given:
+            self.feature_names_in_ = np.array(schema.header.given, object)
         return self
 
     def _own_matrix(self, points: Points) -> Any:

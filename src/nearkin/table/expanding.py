@@ -1,7 +1,8 @@
-"""Points as one plain matrix: scaled, centred, and with a column for each one-hot level.
+"""Points as one plain matrix: scaled, centred, and with a column for each one-one_hot category.
 
-The Euclidean distance between two of its rows is that between the points, gaps and unseen levels
-aside; for a place it is the chord instead of the arc.
+The matrix keeps the table's order of columns. The Euclidean distance between two of its rows is
+that between the points, missing values and unseen categories aside. A place becomes three
+Cartesian coordinates, so its distance is the chord instead of the arc.
 """
 
 from typing import Any
@@ -12,58 +13,67 @@ from scipy import sparse
 
 from nearkin._utils.typing import Ints
 from nearkin.distances.points import GAP, Points
-from nearkin.table.fields import in_space
-from nearkin.table.schema import Layout
+from nearkin.table.column_map import ColumnMap
+from nearkin.table.kinds import KINDS
+from nearkin.table.kinds.place import cartesian_km
+from nearkin.table.schema import Schema
+
+Matrix = NDArray[Any] | sparse.csr_array
 
 MOST_DENSE_LEVELS = 1000
+"""Above this many one-one_hot columns, ``sparse_output="auto"`` gives a sparse matrix."""
 
 
-def widths(layout: Layout) -> Ints:
-    """Return how many columns of the matrix each column of `Points` takes."""
-    numbers, _, places = layout.blocks
-    return np.array([1] * len(numbers) + list(map(len, layout.shares)) + [3] * len(places))
+def _widths(schema: Schema) -> Ints:
+    """Return how many columns of the matrix each coordinate of `Points` takes."""
+    scales = schema.scales
+    levels = np.array(list(map(len, scales.levels)), np.int64)
+    return np.r_[np.ones(len(scales.numbers), np.int64), levels, np.full(len(scales.places), 3)]
 
 
-def slots(layout: Layout) -> Ints:
-    """Return the column of `Points` that each column of the matrix comes from."""
-    in_table_order = np.argsort(layout.order)
-    return np.repeat(in_table_order, widths(layout)[in_table_order])
+def expanded_map(schema: Schema) -> ColumnMap:
+    """Return which columns of the matrix belong to which of the user's columns."""
+    columns = schema.column_map
+    in_table_order = np.argsort(columns.positions)
+    widths = np.add.reduceat(_widths(schema), columns.starts[:-1])[in_table_order]
+    starts = np.append(0, np.cumsum(widths))
+    names = [columns.names[index] for index in in_table_order.tolist()]
+    return ColumnMap(names, columns.positions[in_table_order], starts, int(starts[-1]), 0)
 
 
-def feature_names(layout: Layout, names: list[str]) -> list[str]:
-    """Return a name for each column of the matrix, given one for each column of `Points`."""
-    expanded = []
-    for slot in np.argsort(layout.order).tolist():
-        if slot < len(layout.centres):
-            expanded.append(names[slot])
-        else:
-            field = layout.fields[int(layout.order[slot])]
-            parts = "xyz" if field.kind == "place" else field.levels.labels
-            expanded += [f"{names[slot]}_{part}" for part in parts]
-    return expanded
+def feature_names(schema: Schema, renamed: dict[str, str]) -> list[str]:
+    """Name each column of the matrix. ``renamed`` gives other names to the table's columns."""
+    names = []
+    for span in expanded_map(schema):
+        field, name = schema.field(span.position), renamed.get(span.name, span.name)
+        names += KINDS[field.kind].feature_names(field, name, span.width)
+    return names
 
 
-def expand(layout: Layout, points: Points, sparse_output: bool | str) -> Any:
+def expand(schema: Schema, points: Points, sparse_output: bool | str) -> Matrix:
     """Return the matrix, which is the points' own block of numbers if that needs no change."""
-    scales, d, c = layout.scales, len(layout.centres), len(layout.shares)
+    scales = schema.scales
+    d, c = len(scales.numbers), len(scales.levels)
     roots = np.sqrt(scales.weights)
-    numbers = _scaled(points.numbers, layout.centres, scales.numbers * roots[:d])
+    numbers = _scaled(points.numbers, schema.centres, scales.numbers * roots[:d])
     if sparse_output == "auto":
-        sparse_output = points.is_sparse or sum(map(len, layout.shares)) > MOST_DENSE_LEVELS
+        sparse_output = points.is_sparse or sum(map(len, scales.levels)) > MOST_DENSE_LEVELS
     if (
-        any(field.encoding for field in layout.fields.values() if field.used)
+        any(field.encoding for field in schema.fields.values() if field.used)
         and np.isinf(numbers).any()
     ):
         numbers = np.where(np.isinf(numbers), np.nan, numbers)
-    if d == len(layout.order):
+    if d == len(schema.order):
         if sparse_output == points.is_sparse:
             return numbers
         return sparse.csr_array(numbers) if sparse_output else numbers.toarray()
 
-    starts = np.unique(slots(layout), return_index=True)[1]
+    widths, in_table_order = _widths(schema), np.argsort(schema.order, kind="stable")
+    starts = np.empty_like(widths)  # each coordinate's first column in the matrix
+    starts[in_table_order] = np.cumsum(widths[in_table_order]) - widths[in_table_order]
     pieces = [(starts[:d], numbers)]
     for at, scale in enumerate(scales.places * roots[d + c :]):
-        place = scale * in_space(points.places[:, 2 * at : 2 * at + 2])
+        place = scale * cartesian_km(points.places[:, 2 * at : 2 * at + 2])
         pieces.append((starts[d + c + at] + np.arange(3), place))
     for at, codes in enumerate(points.codes.T):
         heights = scales.levels[at] * roots[d + at]
@@ -71,7 +81,7 @@ def expand(layout: Layout, points: Points, sparse_output: bool | str) -> Any:
         pieces.append((starts[d + at] + codes.clip(0)[:, None], cells[:, None]))
     columns = np.hstack([np.broadcast_to(where, values.shape) for where, values in pieces])
     cells = np.hstack([values for _, values in pieces], dtype=float)
-    shape = len(cells), int(widths(layout).sum())
+    shape = len(cells), int(widths.sum())
     if sparse_output:
         ends = np.arange(len(cells) + 1) * cells.shape[1]
         matrix = sparse.csr_array((cells.ravel(), columns.ravel(), ends), shape)
@@ -80,15 +90,15 @@ def expand(layout: Layout, points: Points, sparse_output: bool | str) -> Any:
         return matrix
     dense = np.zeros(shape)
     np.put_along_axis(dense, columns, cells, axis=1)
-    for at, shares in enumerate(layout.shares):
-        hot = dense[:, starts[d + at] : starts[d + at] + len(shares)]
-        if shares.any():
-            hot -= shares * scales.levels[at] * roots[d + at]
-        hot[points.codes[:, at] == GAP] = np.nan
+    for at, centres in enumerate(schema.level_centres):
+        one_hot = dense[:, starts[d + at] : starts[d + at] + len(centres)]
+        if centres.any():
+            one_hot -= centres * scales.levels[at] * roots[d + at]
+        one_hot[points.codes[:, at] == GAP] = np.nan
     return dense
 
 
-def _scaled(numbers: Any, centres: NDArray[Any], factors: NDArray[Any]) -> Any:
+def _scaled(numbers: Matrix, centres: NDArray[Any], factors: NDArray[Any]) -> Matrix:
     if not centres.any() and (factors == 1).all():
         return numbers
     if sparse.issparse(numbers):

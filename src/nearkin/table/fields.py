@@ -1,21 +1,28 @@
-"""A column as fitting settled it, and how any later column is read in that way."""
+"""`Field`, the record of what fitting decided about one column, and the reading of its cells."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.errors import Message, Setting
 from nearkin._utils.stored import StoredFields
-from nearkin._utils.typing import Floats
+from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import GAP, UNSEEN
-from nearkin.distances.statistics import on_sphere
-from nearkin.distances.terms import EARTH_KM
-from nearkin.table import parsing as spelling
+from nearkin.table import parsing
 from nearkin.table.categories import TRUTH, Codes, Levels, label
 from nearkin.table.column import Column, to_days
-from nearkin.table.specs import CATEGORIES, ONE_HOT, Method
+
+CATEGORIES = ("two_level", "ordered", "unordered")
+"""The kinds of column that have levels."""
+
+ONE_HOT = ("one_hot", "one_over_n_hot", "zscored_one_hot")
+"""The encodings that give each level a column. The others give each level a number."""
+
+ScaleMethod = str | float
+"""The name of a scaling method, or a number to divide by."""
 
 _STORED = StoredFields(
     name="name",
@@ -30,6 +37,7 @@ _STORED = StoredFields(
     like_postal_codes="like_codes",
     names_entities="entity",
     counts_rows="counter",
+    parameters="parameters",
 )
 _NO_LEVELS = Levels([])
 
@@ -41,8 +49,8 @@ class Field(NamedTuple):
     ----------
     name : str
     kind : str
-        "number", "two_level", "ordered", "unordered", "date", "place", "identifier", "ignore",
-        or "empty" for a column with no values.
+        A key of `nearkin.table.kinds.KINDS`, such as "number", "unordered" or "identifier".
+        A column with no values is "empty".
     used : bool
         Whether it is in the distance.
     why : str
@@ -50,9 +58,13 @@ class Field(NamedTuple):
     sources : tuple of str
         The columns that a date or a place is built from.
     levels : Levels
+        A category's distinct values, in order.
     encoding : str or None
+        How a category's levels become numbers, such as "one_hot" or "integer".
     scale : str or float
+        The scaling method, or a number to divide by.
     weight : float
+        What the column's term in the distance is multiplied by.
     match_case : bool
         Whether levels that differ only in letter case are different.
     style : str or None
@@ -64,6 +76,9 @@ class Field(NamedTuple):
         than count the rows, and of one that became a category because it has few values.
     counter : bool
         Whether it is an identifier that counts the rows, so that another file may reuse its values.
+    parameters : mapping
+        What belongs to its kind alone: the kind's own settings, and what it learned in fitting.
+        The values are JSON values and arrays, which a model file stores as they are.
     """
 
     name: str
@@ -73,22 +88,16 @@ class Field(NamedTuple):
     sources: tuple[str, ...] = ()
     levels: Levels = _NO_LEVELS
     encoding: str | None = None
-    scale: Method = "none"
+    scale: ScaleMethod = "none"
     weight: float = 1.0
     match_case: bool = False
     style: str | None = None
     like_codes: bool = False
     entity: bool = False
     counter: bool = False
+    parameters: Mapping[str, Any] = {}
 
-    @property
-    def block(self) -> str:
-        """The block of `Points` that holds it: "numbers", "codes" or "places"."""
-        if self.kind == "place":
-            return "places"
-        return "codes" if self.encoding in ONE_HOT else "numbers"
-
-    def steps(self) -> Floats:
+    def level_numbers(self) -> Floats:
         """Return the number that stands for each level."""
         ranks = np.arange(1.0, len(self.levels) + 1)
         if self.encoding == "equal_interval":
@@ -103,59 +112,42 @@ class Field(NamedTuple):
 
     def codes(self, column: Column) -> Codes:
         """Return the number of each row's level, `GAP` or `UNSEEN`."""
-        text = self._text(column)
+        text = self.as_text(column)
         codes: Codes = self.levels.find(text.levels, self.match_case).take(text.values)
         return codes
 
     def numbers(self, column: Column) -> NDArray[Any]:
-        """Return the column as numbers or days: NaN for a gap, infinity for an unseen level."""
+        """Return the column as numbers or days: NaN if missing, infinity for an unseen level."""
         if column.type == self.kind:
             return column.values
         if self.kind in CATEGORIES:
-            steps: Floats = np.append(self.steps(), [np.inf, np.nan]).take(self.codes(column))
-            return steps
+            numbers: Floats = np.append(self.level_numbers(), [np.inf, np.nan]).take(
+                self.codes(column)
+            )
+            return numbers
         wanted = "date" if self.kind == "date" else "number"
         if column.type == wanted:
             return column.values
-        text = self._text(column).compact()
-        values: Floats = np.append(spelled(text.levels, self.name, wanted, self.style), np.nan)
+        text = self.as_text(column).compact()
+        values: Floats = np.append(_parsed(text.levels, self.name, wanted, self.style), np.nan)
         return values.take(text.values)
-
-    def read(self, column: Column) -> Column:
-        """Return the column with its text read as this kind, and its gap words as gaps."""
-        if self.kind in ("number", "date"):
-            return Column("date" if self.kind == "date" else "number", self.numbers(column))
-        if column.type != "text":
-            return column
-        column = self._text(column)
-        levels = column.levels
-        if not levels.is_text or not (self.kind in CATEGORIES or levels.gaps.any()):
-            return column
-        if self.kind not in CATEGORIES:
-            cells = np.where(levels.gaps, np.array(None), levels.values)
-        else:
-            found = self.levels.find(levels, self.match_case)[:-1]
-            cells = np.where((found == GAP) & levels.gaps, np.array(None), levels.values)
-            cells[found >= 0] = self.levels.values[found[found >= 0]]
-        if cells.tolist() == levels.labels:
-            return column
-        return Column.coded(column.values, Column.of(cells), levels.ordered)
 
     def level_keys(self, column: Column) -> Floats:
         """Return a number for each row that is equal only for equal values."""
         if self.kind in ("number", "date"):
             return self.numbers(column).astype(float)
-        text = self._text(column)
+        text = self.as_text(column)
         found = self.levels.find(text.levels, self.match_case)
         keys = np.where(found == GAP, np.nan, found)
         # Rows may join the training rows later, so unseen values must differ from each other too.
-        spell = spelling.tidy if self.match_case else spelling.fold
+        normalise = parsing.tidy if self.match_case else parsing.fold
         for at in np.flatnonzero(found == UNSEEN):
-            word = spell(label(text.levels.values[at])).encode(errors="replace")
+            word = normalise(label(text.levels.values[at])).encode(errors="replace")
             keys[at] = len(self.levels) + int.from_bytes(blake2b(word, digest_size=6).digest())
         return keys.take(text.values)
 
-    def _text(self, column: Column) -> Column:
+    def as_text(self, column: Column) -> Column:
+        """Return the column as codes and levels, refusing one whose cells are lists."""
         if column.type == "nested":
             raise nested_error(self.name)
         if column.type == "text" and len(column.levels) > 2 * len(column.values) + 64:
@@ -176,8 +168,12 @@ class Field(NamedTuple):
 def nested_error(name: str) -> TypeError:
     """Return the error for a column of lists or dicts."""
     return TypeError(
-        f"Column {name!r} holds lists or records, not single values. Spread it over several "
-        f"columns, or leave it out with columns={{{name!r}: 'ignore'}}."
+        Message(
+            f"Column {name!r} holds lists or records, not single values. Spread it over several "
+            "columns, or leave it out with ",
+            Setting("columns", {name: "ignore"}),
+            ".",
+        )
     )
 
 
@@ -189,94 +185,46 @@ def infinity_error(name: str, value: float) -> ValueError:
     )
 
 
-def spell(
-    levels: Levels, name: str, kind: str, style: str | None, counts: Any = None
-) -> spelling.Reading | None:
-    """Read text as numbers or days. With counts, the kind is only a guess and may give None."""
-    options = {"counts": counts, "required": counts is None}
+def parse_levels(
+    levels: Levels, name: str, kind: str, style: str | None, counts: Ints | None = None
+) -> parsing.Reading | None:
+    """Parse the levels as numbers or as days, as ``kind`` says.
+
+    Without ``counts``, text that does not parse is an error. With them (the number of rows that
+    hold each level) the kind is only a guess, and None says that it was wrong.
+    """
+    required = counts is None
     if kind == "date":
         order = style if style in ("dmy", "mdy") else None
-        reading = spelling.read_dates(levels.labels, name, date_order=order, **options)
+        reading = parsing.read_dates(
+            levels.labels, name, date_order=order, counts=counts, required=required
+        )
         reading = reading and reading._replace(values=to_days(reading.values))
     else:
         decimal = style if style in (".", ",") else None
-        reading = spelling.read_numbers(levels.labels, name, decimal=decimal, **options)
+        reading = parsing.read_numbers(
+            levels.labels, name, decimal=decimal, counts=counts, required=required
+        )
     if reading:
         levels.readings[kind, reading.style] = reading.values
     return reading
 
 
-def spelled(levels: Levels, name: str, kind: str, style: str | None) -> Floats:
-    """Return levels that are known to be numbers or dates as such."""
+def _parsed(levels: Levels, name: str, kind: str, style: str | None) -> Floats:
+    """Return the value of each level of a column that is known to hold numbers or dates."""
     if kind == "number" and not levels.is_text:
         return levels.values.astype(float)
     if kind == "number" and levels.is_boolean:
         return _truths(levels)
     if (kind, style) not in levels.readings:
-        reading = spell(levels, name, kind, style)
+        reading = parse_levels(levels, name, kind, style)
         assert reading is not None
         levels.readings[kind, style] = reading.values
     return levels.readings[kind, style]
 
 
 def _truths(levels: Levels) -> Floats:
-    return np.array([TRUTH[spelling.fold(text)] for text in levels.labels], float)
+    return np.array([TRUTH[parsing.fold(text)] for text in levels.labels], float)
 
 
-def build(field: Field, parts: Sequence[tuple[Field, Column]]) -> Floats:
-    """Return a built column: (rows,) days for a date, or (rows, 2) degrees for a place."""
-    if field.kind == "place":
-        latitude = _part(*parts[0], "latitude", -90, 90)
-        place = np.column_stack([latitude, _part(*parts[1], "longitude", -180, 360)])
-        place[np.isnan(place[:, 0] + place[:, 1])] = np.nan
-        return place
-    year = _part(*parts[0], "year", 1, 9999, whole=True)
-    month = _part(parts[1][0], _month_numbers(parts[1][1]), "month", 1, 12, whole=True)
-    months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
-    if len(parts) == 2:
-        return to_days(months)
-    day = _part(*parts[2], "day", 1, 31, whole=True)
-    days = to_days(months) + day - 1
-    late = np.flatnonzero(days >= to_days(months + np.timedelta64(1, "M")))
-    if len(late):
-        raise ValueError(
-            f"Column {parts[2][0].name!r} holds {day[late[0]]:g}, but {months[late[0]]} has no "
-            "such day. Correct it, or empty the cell."
-        )
-    return days
-
-
-def _part(
-    field: Field, column: Column, what: str, low: int, high: int, whole: bool = False
-) -> Floats:
-    values = field._replace(kind="number").numbers(column).astype(float)
-    wrong = (values < low) | (values > high) | (whole & (values > np.floor(values)))
-    if wrong.any():
-        order = "year, month, day" if whole else "latitude then longitude, in degrees"
-        raise ValueError(
-            f"Column {field.name!r} holds {label(values[wrong][0])}, which is no {what} ({low} to "
-            f"{high}). Correct it, or check the order of the columns: {order}."
-        )
-    return values
-
-
-def _month_numbers(column: Column) -> Column:
-    """Put numbers in the place of months' names."""
-    if not column.levels.is_text or column.type != "text":
-        return column
-    cells = [str(spelling.MONTHS.get(spelling.fold(text), text)) for text in column.levels.labels]
-    return Column.coded(column.values, Column.of(cells))
-
-
-def in_space(places: Floats) -> Floats:
-    """Return (rows, 2) degrees as (rows, 3) kilometres from the Earth's centre."""
-    return EARTH_KM * on_sphere(places)
-
-
-def in_months(days: Floats) -> Floats:
-    """Return dates on a scale where the same day and time of the next month is exactly 1 more."""
-    months = np.floor(days).astype("datetime64[D]").astype("datetime64[M]")
-    seconds = np.rint((days - to_days(months)) * 86_400)
-    # No month has 2 ** 22 seconds, and dividing by a power of two rounds nothing.
-    scale: Floats = months.astype(float) + seconds / 2**22
-    return scale
+spell = parse_levels

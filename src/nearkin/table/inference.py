@@ -1,4 +1,7 @@
-"""Summarising a table, and settling from the summary what kind of thing each column is."""
+"""Summarise a table, and infer from the summary the kind of each column.
+
+The two steps are apart so that the parts of a large table can be summarised separately.
+"""
 
 import numpy as np
 
@@ -6,7 +9,7 @@ from nearkin._utils.errors import Message, Setting, notify
 from nearkin.distances.points import UNSEEN
 from nearkin.table.categories import Levels
 from nearkin.table.column import Column, to_dates
-from nearkin.table.fields import Field, build, in_space, nested_error, spell
+from nearkin.table.fields import CATEGORIES, ONE_HOT, Field, nested_error, parse_levels
 from nearkin.table.identifiers import (
     has_few_values,
     identifier_role,
@@ -15,29 +18,36 @@ from nearkin.table.identifiers import (
     lowest_values,
     may_be_identifier,
 )
+from nearkin.table.kinds import KINDS, Source, SummarisingKind
 from nearkin.table.parsing import fold, tidy
-from nearkin.table.specs import CATEGORIES, Plan, Spec
+from nearkin.table.specs import ColumnSpec, TableSpec
 from nearkin.table.summaries import Moments, Summary, Tally
 from nearkin.table.table import Table
 
-_NOTHING_ASKED = Spec()
+_NOTHING_ASKED = ColumnSpec()
 _AS_LEVELS = (*CATEGORIES, "category")
 
 
-def _suspects(plan: Plan) -> set[int]:
-    return {at for at, name in enumerate(plan.header.given or ()) if may_be_identifier(name)}
+def _possible_identifiers(table_spec: TableSpec) -> set[int]:
+    return {at for at, name in enumerate(table_spec.header.given or ()) if may_be_identifier(name)}
 
 
-def summarise(table: Table, plan: Plan) -> Summary:
-    """Gather what is needed to fit by the plan, and no more."""
+def summarise(table: Table, table_spec: TableSpec) -> Summary:
+    """Gather the statistics that fitting needs for these arguments, and no others."""
     width = table.shape[1]
-    moments = Moments.empty(width + len(plan.built))
+    moments = Moments.empty(width + len(table_spec.built))
     summary = Summary(table.header, len(table), table.is_sparse, {}, moments, {}, {})
-    skipped = {at for at, spec in plan.specs.items() if spec.kind in ("ignore", "identifier")}
-    skipped = {at for at in skipped if not plan.needs(at)}
+    skipped = {at for at, spec in table_spec.specs.items() if spec.kind in ("ignore", "identifier")}
+    skipped = {at for at in skipped if not table_spec.needs(at)}
+    own_statistics = {
+        at: kind
+        for at, spec in table_spec.specs.items()
+        if isinstance(kind := KINDS.get(spec.kind or ""), SummarisingKind)
+    }
+    skipped |= own_statistics.keys()
     wanted = [] if table.is_sparse else range(width)
-    matrix, scheme = table.matrix, plan.scheme
-    scaled = scheme.method != "none" or any(spec.scale for spec in plan.specs.values())
+    matrix, defaults = table.matrix, table_spec.defaults
+    scaled = defaults.method != "none" or any(spec.scale for spec in table_spec.specs.values())
     if matrix is None or (matrix.dtype == bool and scaled):
         numeric = {}
         for at in set(wanted) - skipped:
@@ -55,40 +65,63 @@ def summarise(table: Table, plan: Plan) -> Summary:
         measured = Moments.of_sparse(matrix) if table.is_sparse else Moments.of(matrix.T)
         moments.put(slice(width), measured)
 
-    counted = _suspects(plan) | {at for at, form in plan.keys if form == "level"}
+    counted = _possible_identifiers(table_spec) | {
+        at for at, form in table_spec.keys if form == "level"
+    }
     counted |= {
         at
-        for at, spec in plan.specs.items()
+        for at, spec in table_spec.specs.items()
         if spec.kind in _AS_LEVELS
         or spec.scale == "robust"
         or (spec.kind == "date" and at not in summary.types)
     }
-    if scheme.method == "robust" or scheme.drop_near_zero_variance is True:
+    if defaults.method == "robust" or defaults.drop_near_zero_variance is True:
         counted.update(wanted)
     if table.named:  # they may be postal codes
         five_digits = np.flatnonzero((moments.low >= 10_000) & (moments.high < 100_000))
         counted.update(set(five_digits.tolist()) - summary.types.keys())
-    for at in counted - skipped - summary.tallies.keys() - plan.built.keys():
+    for at in counted - skipped - summary.tallies.keys() - table_spec.built.keys():
         summary.tallies[at] = Tally.of(table.column(at))
 
-    for at in skipped - plan.built.keys():
-        if plan.specs[at].kind == "identifier" and table.column(at).type in ("number", "text"):
+    for at in skipped - table_spec.built.keys():
+        if table_spec.specs[at].kind == "identifier" and table.column(at).type in (
+            "number",
+            "text",
+        ):
             summary.tallies[at] = lowest_values(Tally.of(table.column(at)))
 
-    for at, name in plan.built.items():
-        spec = plan.specs[at]
-        parts = [
-            (Field(plan.name(part), style=plan.specs.get(part, spec).style), table.column(part))
+    for at in own_statistics.keys() | table_spec.built.keys():
+        spec = table_spec.specs[at]
+        field = _requested_field(at, table_spec)._replace(kind=str(spec.kind))
+        sources = [
+            Source(
+                Field(table_spec.name(part), style=table_spec.specs.get(part, spec).style),
+                table.column(part),
+            )
             for part in spec.sources
-        ]
-        values = build(Field(name, str(spec.kind)), parts)
-        if spec.kind == "place":
-            summary.places[at] = Moments.of(in_space(values).T)
-            moments.size[at] = summary.places[at].size[0]
+        ] or [Source(field, table.column(at))]
+        if at in own_statistics:
+            summary.statistics[at] = own_statistics[at].summarise(field, sources)
+            moments.size[at] = summary.statistics[at].n_present
         else:
+            values = KINDS[field.kind].coordinates(field, sources)
             moments.put([at], Moments.of([values]))
-            summary.tallies[at] = Tally.of(Column("date", values))
+            summary.tallies[at] = Tally.of(Column("number", values))
     return summary
+
+
+def _requested_field(at: int, table_spec: TableSpec) -> Field:
+    """Return a column's field with what the user asked for, before its kind is settled."""
+    spec = table_spec.specs.get(at, _NOTHING_ASKED)
+    return Field(
+        table_spec.name(at),
+        sources=tuple(map(table_spec.name, spec.sources)),
+        scale=spec.scale or table_spec.defaults.method,
+        weight=spec.weight,
+        match_case=spec.match_case,
+        style=spec.style,
+        parameters=spec.parameters or {},
+    )
 
 
 def _all_finite(table: Table) -> bool:
@@ -99,39 +132,44 @@ def _all_finite(table: Table) -> bool:
         return values.dtype.kind != "f" or bool(np.isfinite(values.sum()))
 
 
-def decide(summary: Summary, plan: Plan) -> tuple[dict[int, Field], Summary]:
-    """Return every column that is not a plain number, and the summary of the columns as read."""
+def infer_fields(summary: Summary, table_spec: TableSpec) -> tuple[dict[int, Field], Summary]:
+    """Return a field for each column that is not a plain number, and an updated summary.
+
+    In the new summary, text that spells numbers or dates is summarised as such, and categories
+    are in their final order and spelling.
+    """
     moments = Moments(*(field.copy() for field in summary.moments))
-    summary = summary._replace(moments=moments, tallies=dict(summary.tallies))
-    special = {*plan.specs, *plan.parts, *summary.types, *_suspects(plan)}
-    special.update(at for at, _ in plan.keys)
+    summary = summary._replace(
+        moments=moments, tallies=dict(summary.tallies), statistics=dict(summary.statistics)
+    )
+    special = {
+        *table_spec.specs,
+        *table_spec.parts,
+        *summary.types,
+        *_possible_identifiers(table_spec),
+    }
+    special.update(at for at, _ in table_spec.keys)
     special.update(np.flatnonzero(moments.size == 0).tolist())
-    if plan.header.given:
+    if table_spec.header.given:
         special.update(summary.tallies)
-    return {at: _decide(at, summary, plan) for at in sorted(special)}, summary
+    return {at: _infer_field(at, summary, table_spec) for at in sorted(special)}, summary
 
 
-def _decide(at: int, summary: Summary, plan: Plan) -> Field:
-    spec, forms = plan.specs.get(at, _NOTHING_ASKED), plan.forms(at)
-    name = plan.name(at)
-    if spec.kind in ("ignore", "identifier") and not plan.needs(at):
+def _infer_field(at: int, summary: Summary, table_spec: TableSpec) -> Field:
+    """Settle one column's kind, and whether it is in the distance."""
+    spec, forms = table_spec.specs.get(at, _NOTHING_ASKED), table_spec.forms(at)
+    name = table_spec.name(at)
+    if spec.kind in ("ignore", "identifier") and not table_spec.needs(at):
         field = Field(name, spec.kind, False, "as asked")
         return field if spec.kind == "ignore" else _with_role(field, spec, summary.tallies.get(at))
     if summary.types.get(at) == "nested":
         raise nested_error(name)
-    field = Field(
-        name,
-        sources=tuple(map(plan.name, spec.sources)),
-        scale=spec.scale or plan.scheme.method,
-        weight=spec.weight,
-        match_case=spec.match_case,
-        style=spec.style,
-    )
-    if spec.sources:
+    field = _requested_field(at, table_spec)
+    if spec.sources or at in summary.statistics:
         field = field._replace(kind=str(spec.kind))
     else:
         asked = spec if spec.kind != "ignore" else spec._replace(kind=None)
-        field = _find_kind(field, at, asked, summary, plan)
+        field = _find_kind(field, at, asked, summary, table_spec)
     tally = summary.tallies.get(at)
     why = None
     if field.kind == "identifier":
@@ -140,8 +178,8 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
             field = _with_role(field, spec, tally)
     elif spec.kind == "ignore" or "level" in forms:
         why = "used by a constraint" if forms else "as asked"
-    elif at in plan.parts and at not in plan.specs:
-        why = f"part of {plan.name(plan.parts[at])!r}"
+    elif at in table_spec.parts and at not in table_spec.specs:
+        why = f"part of {table_spec.name(table_spec.parts[at])!r}"
     elif not summary.moments.size[at] and not (tally and np.count_nonzero(tally.counts)):
         why = "no values"
         if not (forms or spec.kind):
@@ -150,6 +188,8 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
         why = "its weight is 0"
     if why:
         return field._replace(used=False, why=why)
+    if isinstance(kind := KINDS[field.kind], SummarisingKind):
+        field = kind.fit(field, summary.statistics[at])
     if spec.kind:
         return field._replace(why="as asked")
     if field.kind == "number" and tally and _like_codes(tally):
@@ -157,7 +197,7 @@ def _decide(at: int, summary: Summary, plan: Plan) -> Field:
     return field
 
 
-def _with_role(field: Field, spec: Spec, tally: Tally | None) -> Field:
+def _with_role(field: Field, spec: ColumnSpec, tally: Tally | None) -> Field:
     """Return an identifier's field, marked as naming entities or as counting rows."""
     if spec.entity is not None or tally is None:
         return field._replace(entity=bool(spec.entity))
@@ -166,15 +206,18 @@ def _with_role(field: Field, spec: Spec, tally: Tally | None) -> Field:
 
 
 def _like_codes(tally: Tally) -> bool:
-    """Prices have five digits too, but those that repeat are round."""
+    """Say whether numbers look like postal codes: five digits, often repeated, seldom round."""
     values = tally.levels.values
     if not 10_000 <= values[0] <= values[-1] < 100_000 or 3 * len(values) > tally.counts.sum():
         return False
     return bool(is_whole(tally.levels) and np.mean(values % 10 == 0) < 0.5)
 
 
-def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) -> Field:
-    kind, tally, forms = spec.kind, summary.tallies.get(at), plan.forms(at)
+def _find_kind(
+    field: Field, at: int, spec: ColumnSpec, summary: Summary, table_spec: TableSpec
+) -> Field:
+    """Return the field with its kind: the one asked for, or the one that its values suggest."""
+    kind, tally, forms = spec.kind, summary.tallies.get(at), table_spec.forms(at)
     stored = summary.types.get(at, "number")
     if stored == "date" and kind == "number":
         raise ValueError(f"Column {field.name!r} holds dates, so its kind cannot be 'number'.")
@@ -182,9 +225,9 @@ def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) 
         return field._replace(kind="date")
     if tally is None:
         return field._replace(kind=kind) if kind == "identifier" else field
-    guessing = kind is None and at not in plan.parts
-    free = guessing and plan.header.given and spec.weight == 1 and not spec.scale
-    identifies = free and is_identifier(field.name, tally)
+    guessing = kind is None and at not in table_spec.parts
+    may_identify = guessing and table_spec.header.given and spec.weight == 1 and not spec.scale
+    identifies = may_identify and is_identifier(field.name, tally)
     if identifies and not forms and has_few_values(field.name, tally):
         field = field._replace(why="an identifier with few values", entity=True)
     elif identifies:
@@ -194,7 +237,9 @@ def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) 
         read = _read_text(field, at, summary, tries, required=kind is not None)
         if read:
             return read
-        if free and _nearly_all_distinct(tally):
+        if guessing and not forms and (inferred := _infer_other_kind(field, at, summary)):
+            return inferred
+        if may_identify and _nearly_all_distinct(tally):
             kind, field = "identifier", field._replace(why="nearly all distinct")
     elif stored == "number" and (kind == "number" or (kind is None and forms != {"level"})):
         return field
@@ -203,21 +248,34 @@ def _find_kind(field: Field, at: int, spec: Spec, summary: Summary, plan: Plan) 
         tally = Tally(Levels(dates.astype(object)), tally.counts)
     if kind == "identifier":
         field = field._replace(kind=kind, match_case=True)
-        return field._replace(levels=tidied(field, tally).levels) if "level" in forms else field
-    counted = _recounted(field, tally, spec.levels) if spec.levels else tidied(field, tally)
+        return (
+            field._replace(levels=tidy_levels(field, tally).levels) if "level" in forms else field
+        )
+    counted = _recounted(field, tally, spec.levels) if spec.levels else tidy_levels(field, tally)
     if kind == "ordered" and counted.levels.has_digits and not counted.levels.ordered:
         counted = _in_spelled_order(field, counted)
     elif kind == "unordered" and counted.levels.ordered and not spec.levels:
         counted = counted.take(counted.counts > 0)
     summary.tallies[at] = counted
-    return _category(field._replace(levels=counted.levels), spec, tally.levels, plan)
+    return _category(field._replace(levels=counted.levels), spec, tally.levels, table_spec)
+
+
+def _infer_other_kind(field: Field, at: int, summary: Summary) -> Field | None:
+    """Offer a column of strings to each `SummarisingKind`, and keep the taker's statistics."""
+    for name, kind in KINDS.items():
+        if isinstance(kind, SummarisingKind):
+            statistics = kind.infer(field, summary.tallies[at])
+            if statistics is not None:
+                summary.statistics[at] = statistics
+                return field._replace(kind=name, why="read from text")
+    return None
 
 
 def _nearly_all_distinct(tally: Tally) -> bool:
     if len(tally.levels) < 19 or tally.levels.ordered or not tally.levels.is_text:
         return False
     if len(tally.levels) > 10_000 and 25 * len(tally.levels) >= 24 * tally.counts.sum():
-        return True  # the few words for a gap cannot tip it
+        return True  # the few words for a missing value cannot change that
     counts = tally.counts[~tally.levels.gaps]
     return bool(counts.sum() >= 20 and 20 * len(counts) >= 19 * counts.sum())
 
@@ -233,7 +291,7 @@ def _read_text(
     for kind in kinds:
         if kind == "number" and (levels.is_boolean or not levels.is_text):
             values, style = field.numbers(Column("text", np.arange(len(levels)), levels)), None
-        elif found := spell(
+        elif found := parse_levels(
             levels, field.name, kind, field.style, None if required else tally.counts
         ):
             values, style = found
@@ -245,8 +303,8 @@ def _read_text(
     return None
 
 
-def tidied(field: Field, tally: Tally) -> Tally:
-    """Return the levels in order, without gap words, each under its commonest spelling."""
+def tidy_levels(field: Field, tally: Tally) -> Tally:
+    """Return the levels in order, each in its commonest spelling, without missing values."""
     levels = tally.levels
     if not levels.is_clean:
         groups: dict[str, dict[str, int]] = {}
@@ -275,7 +333,7 @@ def tidied(field: Field, tally: Tally) -> Tally:
 def _in_spelled_order(field: Field, tally: Tally) -> Tally:
     """Order levels by the numbers or dates that they spell, if they do."""
     for kind in ("number", "date"):
-        if reading := spell(tally.levels, field.name, kind, field.style, tally.counts):
+        if reading := parse_levels(tally.levels, field.name, kind, field.style, tally.counts):
             order = np.argsort(reading.values, kind="stable")
             return Tally(Levels(tally.levels.values[order], ordered=True), tally.counts[order])
     return tally
@@ -294,18 +352,18 @@ def _recounted(field: Field, tally: Tally, levels: Levels) -> Tally:
     return Tally(levels, counts.astype(np.int64))
 
 
-def _category(field: Field, spec: Spec, stored: Levels, plan: Plan) -> Field:
+def _category(field: Field, spec: ColumnSpec, stored: Levels, table_spec: TableSpec) -> Field:
+    """Settle a category's kind, encoding and scale. ``stored`` is its levels in the table."""
     name, levels, kind = field.name, field.levels, spec.kind
     if kind not in CATEGORIES:
         in_order = stored.ordered or spec.encoding in ("integer", "equal_interval")
         kind = "two_level" if len(levels) == 2 or levels.is_boolean else "unordered"
         kind = "ordered" if in_order and (stored.ordered or len(levels) > 2) else kind
     if kind == "ordered" and levels.is_text and not levels.ordered and len(levels) > 2:
-        raise ValueError(
-            f"Column {name!r} is ordered, but text does not show the order. List it, lowest first: "
-            f"columns={{{name!r}: {{'kind': 'ordered', 'levels': {levels.labels!s:.200}}}}}."
-        )
-    encoding = spec.encoding or getattr(plan.scheme, kind)
+        remedy = Setting("columns", {name: {"kind": "ordered", "levels": levels.labels[:20]}})
+        problem = f"Column {name!r} is ordered, but text does not show the order."
+        raise ValueError(Message(f"{problem} List it, lowest first: ", remedy, "."))
+    encoding = spec.encoding or getattr(table_spec.defaults, kind)
     if not spec.encoding and encoding == "one_hot":
         if spec.scale == "zscore":
             encoding = "zscored_one_hot"
@@ -322,7 +380,7 @@ def _category(field: Field, spec: Spec, stored: Levels, plan: Plan) -> Field:
     else:
         scale = spec.scale if spec.scale and encoding != "zscored_one_hot" else "none"
     field = field._replace(kind=kind, levels=levels, encoding=encoding, scale=scale)
-    if field.block == "codes" and scale not in ("none", "auto") and isinstance(scale, str):
+    if encoding in ONE_HOT and scale not in ("none", "auto") and isinstance(scale, str):
         raise ValueError(
             f"Column {name!r} is one-hot encoded, so its scale can be 'zscore', a number or None, "
             f"not {scale!r}."

@@ -1,4 +1,4 @@
-"""All that an encoder has learned, and how it turns any table into points."""
+"""`Schema`: all that an encoder has learned, and how it turns any table into `Points`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,8 +15,10 @@ from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import GAP, UNSEEN, Points, Scales
 from nearkin.table.column import Column
-from nearkin.table.fields import Field, build, in_months, infinity_error
-from nearkin.table.specs import CATEGORIES, Method
+from nearkin.table.column_map import ColumnMap, ColumnSpan
+from nearkin.table.fields import CATEGORIES, Field, ScaleMethod, infinity_error
+from nearkin.table.kinds import KINDS, Scaling, Source
+from nearkin.table.kinds.date import in_months
 from nearkin.table.table import Header, Table
 
 _STORED_SCALES = StoredFields(
@@ -29,24 +31,32 @@ _KEPT_DTYPES = {np.dtype(dtype) for dtype in (np.uint8, np.float32, np.float64)}
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """The fitted columns. They go by position in the training table, built ones after its last.
+class Schema:
+    """The fitted columns.
+
+    A column is known by its position in the training table. Columns that are built from others
+    take the positions after its last.
 
     Attributes
     ----------
     header : Header
+        The training table's.
     fields : dict of Field
         Every column but the plain numbers, so that a wide array costs no object per column.
-    order : (d + c + g,) int64
-        The position of each column of `Points`.
+    order : (coordinates,) int64
+        For each coordinate of `Points`, the position of its column. `column_map` is made from it.
     scales : Scales
-    centres : (d,) float64
-    shares : c arrays
-        What `expand` subtracts from the numbers, and from each level's one-hot column.
+        How much a difference counts in each coordinate.
+    centres : float64 array
+        What `TableEncoder.transform` subtracts from each coordinate of the block of numbers.
+    level_centres : tuple of float64 arrays
+        Likewise for each one-hot column of each coordinate of the block of codes.
     keys : list of (position, form)
+        The columns that constraints compare.
     method : str or float
         How the plain numbers are scaled.
     is_sparse : bool
+        Whether the block of numbers is a sparse matrix.
     """
 
     header: Header
@@ -54,9 +64,9 @@ class Layout:
     order: Ints
     scales: Scales
     centres: Floats
-    shares: tuple[Floats, ...]
+    level_centres: tuple[Floats, ...]
     keys: list[tuple[int, str]]
-    method: Method
+    method: ScaleMethod
     is_sparse: bool
 
     def field(self, position: int) -> Field:
@@ -64,19 +74,32 @@ class Layout:
         return self.fields.get(position) or Field(self.header.names[position], scale=self.method)
 
     @cached_property
-    def blocks(self) -> tuple[list[int], ...]:
-        """The positions of the numbers, of the codes and of the places."""
-        order, d, c = self.order.tolist(), len(self.centres), len(self.shares)
-        return order[:d], order[d : d + c], order[d + c :]
+    def column_map(self) -> ColumnMap:
+        """Which coordinates of `Points` each column in the distance fills."""
+        starts = np.flatnonzero(np.diff(self.order, prepend=-1, append=-1))
+        positions, given, fields = self.order[starts[:-1]], self.header.names, self.fields
+        names = [fields[at].name if at in fields else given[at] for at in positions.tolist()]
+        return ColumnMap(names, positions, starts, len(self.centres), len(self.level_centres))
+
+    def scaling(self, span: ColumnSpan) -> Scaling:
+        """Return how much a difference counts in one column, as its kind decided."""
+        scales, within = self.scales, span.in_block
+        if span.block == "codes":
+            return Scaling(scales.levels[within.start], self.level_centres[within.start])
+        if span.block == "places":
+            return Scaling(scales.places[within], np.zeros(span.width))
+        return Scaling(scales.numbers[within], self.centres[within], scales.unseen[within.start])
 
     @cached_property
-    def names(self) -> list[str]:
-        """The user's name for each column of `Points`."""
-        names, fields = self.header.names, self.fields
-        return [fields[at].name if at in fields else names[at] for at in self.order.tolist()]
+    def _positions_by_block(self) -> list[list[int]]:
+        """The positions of the columns in the blocks of numbers, of codes and of places."""
+        # Found without `column_map`, whose names would slow the first query of a wide matrix.
+        blocks = np.split(self.order, np.cumsum([len(self.centres), len(self.level_centres)]))
+        return [block[np.diff(block, prepend=-1) != 0].tolist() for block in blocks]
 
     @cached_property
     def _sources(self) -> dict[int, list[int]]:
+        """For each built column, the positions of those that it is built from."""
         built = {at: field.sources for at, field in self.fields.items() if field.sources}
         return {at: [self.header.exact[name] for name in names] for at, names in built.items()}
 
@@ -94,13 +117,13 @@ class Layout:
 
     @cached_property
     def _converted(self) -> frozenset[int]:
-        """The columns whose numbers are not their cells."""
+        """The columns in the distance whose cells are not simply their coordinates."""
         special = self.fields.items()
         return frozenset(at for at, field in special if field.used and field.kind != "number")
 
     @cached_property
     def _numbers_as_given(self) -> bool:
-        return self._converted.isdisjoint(self.blocks[0])
+        return self._converted.isdisjoint(self._positions_by_block[0])
 
     @cached_property
     def _takes_arrays_whole(self) -> bool:
@@ -108,7 +131,10 @@ class Layout:
         return whole and not (self._converted or self.keys or self.is_sparse)
 
     def locate(self, table: Table, owner: str) -> Sequence[int]:
-        """Return where each fitted column is in the table, or -1 if it is absent and may be."""
+        """Return where each fitted column is in the table, or -1 for an absent, optional one.
+
+        ``owner`` is the estimator to name in an error.
+        """
         width, header = self.header.width, table.header
         if header.given is not None:
             if header.given == self.header.names:
@@ -154,25 +180,25 @@ class Layout:
         nothing = np.empty((len(array), 0))
         return Points(array, np.empty((len(array), 0), np.int32), nothing, nothing)
 
-    def points(self, table: Table, owner: str, notify: bool) -> Points:
+    def points(self, table: Table, owner: str, report_unseen: bool) -> Points:
         """Return the table's rows as the search takes them."""
         where = self.locate(table, owner)
         table = table.by_cells()
         n_rows, fields = len(table), self.fields
-        number_columns, code_columns, place_columns = self.blocks
+        number_columns, code_columns, place_columns = self._positions_by_block
 
         def column(at: int) -> Column:
             return table.column(where[at])
 
         def values(at: int) -> NDArray[Any]:
             if at in self._sources:
-                return build(
-                    fields[at], [(self.field(part), column(part)) for part in self._sources[at]]
-                )
-            found = column(at)
-            if found.type == "number" and at not in fields:
-                return found.values
-            return self.field(at).numbers(found)
+                sources = [Source(self.field(part), column(part)) for part in self._sources[at]]
+                return KINDS[fields[at].kind].coordinates(fields[at], sources)
+            cells = column(at)
+            if cells.type == "number" and at not in fields:
+                return cells.values
+            field = self.field(at)
+            return KINDS[field.kind].coordinates(field, [Source(field, cells)])
 
         numbers: Any = None
         if table.matrix is not None and self._numbers_as_given:
@@ -189,7 +215,11 @@ class Layout:
             numbers = table.row_of_numbers(map(where.__getitem__, number_columns))
         if numbers is None:
             columns = [values(at) for at in number_columns]
-            numbers = _side_by_side(columns, n_rows, _dtype({part.dtype for part in columns}))
+            dtype = _dtype({part.dtype for part in columns})
+            if any(part.ndim > 1 for part in columns):
+                numbers = np.ascontiguousarray(np.column_stack(columns), dtype)
+            else:
+                numbers = _side_by_side(columns, n_rows, dtype)
         if not table.finite:
             self._refuse_infinity(numbers)
         if self.is_sparse:
@@ -203,13 +233,18 @@ class Layout:
             _side_by_side(places, n_rows, float),
             _side_by_side(keys, n_rows, float),
         )
-        if notify and self._converted:
+        if report_unseen and self._converted:
             self._report_unseen(points, column)
         return points
 
     def _keys(
-        self, at: int, form: str, column: Callable[[int], Column], values: Callable[[int], Any]
+        self,
+        at: int,
+        form: str,
+        column: Callable[[int], Column],
+        values: Callable[[int], NDArray[Any]],
     ) -> list[Floats]:
+        """Return the columns of ``Points.keys`` for one constraint."""
         field = self.fields[at]
         if form == "level" and not field.sources:
             return [field.level_keys(column(at))]
@@ -232,35 +267,37 @@ class Layout:
         elif not any(np.isinf(part).any() for part in np.array_split(cells, cells.size >> 16)):
             return
         infinite = np.nonzero(np.isinf(cells))
-        slots = infinite[1] if cells is numbers else numbers.indices[infinite]
-        for slot, first in zip(*np.unique(slots, return_index=True), strict=True):
-            field = self.field(int(self.order[slot]))
+        coordinates = infinite[1] if cells is numbers else numbers.indices[infinite]
+        for coordinate, first in zip(*np.unique(coordinates, return_index=True), strict=True):
+            field = self.field(int(self.order[coordinate]))
             if field.kind not in CATEGORIES:
                 raise infinity_error(field.name, cells[infinite][first])
 
     def notes(self, points: Points) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Return which cells are gaps and which are unseen levels, each (rows, d + c + g)."""
-        numbers, nowhere = points.numbers, np.isnan(points.places[:, ::2])
+        """Return which cells are missing and which are unseen levels, each (rows, columns)."""
+        numbers, no_place = points.numbers, np.isnan(points.places[:, ::2])
         if points.is_sparse:
-            gaps, stored = np.zeros(numbers.shape, bool), numbers.tocoo()
-            missing = np.isnan(stored.data)
-            gaps[stored.row[missing], stored.col[missing]] = True
-            return gaps, np.zeros(numbers.shape, bool)
-        gaps = np.hstack([np.isnan(numbers), points.codes == GAP, nowhere])
-        return gaps, np.hstack([np.isinf(numbers), points.codes == UNSEEN, np.zeros_like(nowhere)])
+            missing, stored = np.zeros(numbers.shape, bool), numbers.tocoo()
+            is_nan = np.isnan(stored.data)
+            missing[stored.row[is_nan], stored.col[is_nan]] = True
+            return missing, np.zeros(numbers.shape, bool)
+        missing = np.hstack([np.isnan(numbers), points.codes == GAP, no_place])
+        unseen = np.hstack([np.isinf(numbers), points.codes == UNSEEN, np.zeros_like(no_place)])
+        return self.column_map.any_by_column(missing), self.column_map.any_by_column(unseen)
 
     def _report_unseen(self, points: Points, column: Callable[[int], Column]) -> None:
         if not np.count_nonzero(points.codes == UNSEEN) and (
             self._numbers_as_given or not np.count_nonzero(np.isinf(points.numbers))
         ):
             return
-        unseen, told = self.notes(points)[1], []
-        for slot in np.flatnonzero(unseen.any(axis=0)).tolist():
-            text = column(int(self.order[slot])).take(unseen[:, slot]).as_text()
+        unseen, clauses = self.notes(points)[1], []
+        for index in np.flatnonzero(unseen.any(axis=0)).tolist():
+            span = self.column_map[index]
+            text = column(span.position).take(unseen[:, index]).as_text()
             labels = sorted(text.levels.take(np.unique(text.values)).labels)
-            told.append(f"column {self.names[slot]!r} has {_listed('level', labels)}")
+            clauses.append(f"column {span.name!r} has {_listed('level', labels)}")
         notify(
-            f"Not seen in training: {'; '.join(told)}. "
+            f"Not seen in training: {'; '.join(clauses)}. "
             "An unseen level counts as a mismatch with every training row."
         )
 
@@ -277,11 +314,14 @@ class Layout:
         if table.matrix is not None and not dates:
             return table.pick(positions, header)
         table = table.by_cells()
-        columns = [self.field(at).read(table.column(where[at])) for at in kept]
+        columns = []
+        for at in kept:
+            field = self.field(at)
+            columns.append(KINDS[field.kind].read(field, table.column(where[at])))
         return Table(header, len(table), columns)
 
     def state(self) -> dict[str, Any]:
-        """Return the layout as nested dicts of JSON values and arrays."""
+        """Return the schema as nested dicts of JSON values and arrays."""
         scales = self.scales
         return {
             "n_columns": self.header.width,
@@ -290,7 +330,7 @@ class Layout:
             "order": self.order,
             "scales": _STORED_SCALES.of(scales) | {"levels": np.concatenate([[], *scales.levels])},
             "centres": self.centres,
-            "level_centres": np.concatenate([[], *self.shares]),
+            "level_centres": np.concatenate([[], *self.level_centres]),
             "level_counts": [len(heights) for heights in scales.levels],
             "constraint_keys": [{"column": at, "form": form} for at, form in self.keys],
             "scale": self.method,
@@ -298,7 +338,7 @@ class Layout:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Layout":
+    def from_state(cls, state: dict[str, Any]) -> "Schema":
         """Rebuild what `state` described."""
 
         def split(values: Floats) -> tuple[Floats, ...]:

@@ -1,19 +1,18 @@
-"""What the user asked for with ``columns=`` and ``scale=``, checked and put in one form."""
+"""The ``columns`` and ``scale`` arguments, checked and put in one form: a `TableSpec`."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-from nearkin._utils.errors import unknown
+from nearkin._utils.errors import Message, Setting, unknown
 from nearkin.table.categories import Levels
 from nearkin.table.column import Column
+from nearkin.table.fields import CATEGORIES, ONE_HOT, ScaleMethod
+from nearkin.table.kinds import KINDS
 from nearkin.table.table import Header
 
-CATEGORIES = ("two_level", "ordered", "unordered")
-KINDS = ("number", *CATEGORIES, "category", "date", "place", "identifier", "ignore")
 METHODS = ("auto", "zscore", "minmax", "robust", "power_of_ten", "none")
-ONE_HOT = ("one_hot", "one_over_n_hot", "zscored_one_hot")
 ENCODINGS = (*ONE_HOT, "integer", "equal_interval", "half", "thirds")
 KEY_FORMS = ("level", "number", "month", "place")
 PRESETS: dict[str, dict[str, str]] = {
@@ -32,49 +31,67 @@ PRESETS: dict[str, dict[str, str]] = {
 _SETTINGS = ("kind", "levels", "encoding", "scale", "weight", "from", "match_case", "entity")
 _STYLES = {"decimal": (".", ","), "date_order": ("dmy", "mdy")}
 
-Method = str | float
-Keys = Sequence[tuple[Any, str]]
+ColumnKey = str | int
+"""A column's name or position."""
+
+ColumnsArgument = Mapping[Any, object] | None
+"""The ``columns`` argument: a kind, a list of levels or a dict of settings, by `ColumnKey`."""
+
+ScaleArgument = str | float | Mapping[str, object] | None
+"""The ``scale`` argument: a method, a preset, a divisor or a dict of settings."""
+
+Keys = Sequence[tuple[ColumnKey | Sequence[ColumnKey], str]]
+"""The columns that constraints compare, each with one of `KEY_FORMS`."""
 
 
-class Scheme(NamedTuple):
+class Defaults(NamedTuple):
     """How columns are treated unless ``columns=`` says otherwise."""
 
-    method: Method = "auto"
+    method: ScaleMethod = "auto"
     two_level: str = "one_hot"
     ordered: str = "integer"
     unordered: str = "one_hot"
     drop_near_zero_variance: bool | str = False
 
 
-class Spec(NamedTuple):
-    """What is asked of one column; None leaves a choice open."""
+class ColumnSpec(NamedTuple):
+    """What the user asked for one column. None leaves the choice to fitting.
+
+    The attributes are those of `Field`, except that ``sources`` holds positions, not names.
+    """
 
     kind: str | None = None
     levels: Levels | None = None
     encoding: str | None = None
-    scale: Method | None = None
+    scale: ScaleMethod | None = None
     weight: float = 1.0
     match_case: bool = False
     style: str | None = None
     sources: tuple[int, ...] = ()
     entity: bool | None = None
+    parameters: Mapping[str, object] | None = None
 
 
-class Plan(NamedTuple):
-    """All that is asked of a table. Columns built from others take the positions after its last.
+class TableSpec(NamedTuple):
+    """What the user asked for a table. Built columns take the positions after its last.
 
     Attributes
     ----------
-    built : dict
-        The name of each built column, by position.
+    header : Header
+    defaults : Defaults
+    specs : dict of ColumnSpec
+        The columns that ``columns=`` describes, by position.
+    built : dict of str
+        The name of each column that is built from others, by position.
     keys : list of (position, form)
-    parts : dict
+        The columns that constraints compare.
+    parts : dict of int
         For each column that another is built from, the other's position.
     """
 
     header: Header
-    scheme: Scheme
-    specs: dict[int, Spec]
+    defaults: Defaults
+    specs: dict[int, ColumnSpec]
     built: dict[int, str]
     keys: list[tuple[int, str]]
     parts: dict[int, int]
@@ -93,7 +110,7 @@ class Plan(NamedTuple):
         return {form for at, form in self.keys if at == position}
 
 
-def unscaled(scale: Any) -> Any:
+def unscaled(scale: ScaleArgument) -> ScaleArgument:
     """Return the ``scale`` argument with "auto" meaning no scaling, as most distances want.
 
     >>> unscaled("auto") is None, unscaled("minmax")
@@ -105,35 +122,40 @@ def unscaled(scale: Any) -> Any:
     return None if isinstance(scale, str) and scale == "auto" else scale
 
 
-def make_plan(header: Header, columns: Any, scale: Any, drop: Any, keys: Keys) -> Plan:
-    """Check the arguments against the table's names."""
-    plan = Plan(header, _scheme(scale, drop), {}, {}, [], {})
+def read_spec(
+    header: Header, columns: ColumnsArgument, scale: ScaleArgument, drop: bool | str, keys: Keys
+) -> TableSpec:
+    """Check an encoder's arguments against a table's header, and return what they ask for."""
+    table_spec = TableSpec(header, _defaults(scale, drop), {}, {}, [], {})
     if columns is not None and not isinstance(columns, Mapping):
         raise TypeError(f"columns must be a dict such as {{'zip': 'unordered'}}, not {columns!r}.")
     for name, settings in (columns or {}).items():
         spec = _spec(name, settings, header)
         if spec.sources and header.find(name) is not None:
-            raise ValueError(f"The table already has a column {name!r}. Name the new one anew.")
-        position = _build(plan, str(name)) if spec.sources else header.position(name)
-        if position in plan.specs:
-            raise ValueError(f"columns= describes column {plan.name(position)!r} twice.")
-        plan.specs[position] = spec
-        plan.parts.update(dict.fromkeys(spec.sources, position))
-    built = Header(len(plan.built), plan.built.values())
+            raise ValueError(f"The table already has a column {name!r}. Choose another name.")
+        position = _build(table_spec, str(name)) if spec.sources else header.position(name)
+        if position in table_spec.specs:
+            twice = f" describes column {table_spec.name(position)!r} twice."
+            raise ValueError(Message(Setting("columns"), twice))
+        table_spec.specs[position] = spec
+        table_spec.parts.update(dict.fromkeys(spec.sources, position))
+    built = Header(len(table_spec.built), table_spec.built.values())
     for name, form in keys:
         if isinstance(name, tuple | list):  # a place that only the constraint knows as one
-            position = _build(plan, ", ".join(map(str, name)))
-            plan.specs[position] = _spec(name, {"kind": "place", "from": name, "weight": 0}, header)
+            position = _build(table_spec, ", ".join(map(str, name)))
+            table_spec.specs[position] = _spec(
+                name, {"kind": "place", "from": name, "weight": 0}, header
+            )
         else:
             found = built.find(name)
             position = header.position(name) if found is None else header.width + found
-        plan.keys.append((position, _choice("form of key", form, KEY_FORMS)))
-    return plan
+        table_spec.keys.append((position, _choice("form of key", form, KEY_FORMS)))
+    return table_spec
 
 
-def _build(plan: Plan, name: str) -> int:
-    position = plan.header.width + len(plan.built)
-    plan.built[position] = name
+def _build(table_spec: TableSpec, name: str) -> int:
+    position = table_spec.header.width + len(table_spec.built)
+    table_spec.built[position] = name
     return position
 
 
@@ -148,7 +170,7 @@ def _choice(what: str, word: object, choices: Collection[str]) -> str:
     raise unknown(what, word, choices)
 
 
-def _method(scale: object, what: str, also: Collection[str] = ()) -> Method:
+def _method(scale: object, what: str, also: Collection[str] = ()) -> ScaleMethod:
     if isinstance(scale, Real) and not isinstance(scale, bool):
         if not 0 < float(scale) < math.inf:
             raise ValueError(f"The {what} divides the values, so it must be above 0, not {scale}.")
@@ -156,9 +178,10 @@ def _method(scale: object, what: str, also: Collection[str] = ()) -> Method:
     return _choice(what, scale, [*METHODS, *also])
 
 
-def _scheme(scale: Any, drop: Any) -> Scheme:
+def _defaults(scale: ScaleArgument, drop: bool | str) -> Defaults:
+    given: dict[str, Any]
     if isinstance(scale, Mapping):
-        choices = ("preset", *Scheme._fields)
+        choices = ("preset", *Defaults._fields)
         given = {_choice("setting of scale", key, choices): value for key, value in scale.items()}
     else:
         method = _method(scale, "scale", PRESETS)
@@ -172,19 +195,27 @@ def _scheme(scale: Any, drop: Any) -> Scheme:
         kind: _choice("encoding", given[kind], ENCODINGS) for kind in CATEGORIES if kind in given
     }
     method = _method(given.get("method", "auto"), "scale")
-    return Scheme(method, drop_near_zero_variance=drop, **encodings)
+    return Defaults(method, drop_near_zero_variance=drop, **encodings)
 
 
-def _spec(name: object, settings: Any, header: Header) -> Spec:
+def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
+    """Check one entry of ``columns=``."""
     where = f"for column {name!r}:"
     if not isinstance(settings, Mapping):
         settings = {"levels" if isinstance(settings, list | tuple) else "kind": settings}
         settings.setdefault("kind", "ordered")
+    kinds = [*KINDS.keys() - {"empty"}, "category"]
+    own_settings = [setting for each in KINDS.values() for setting in each.settings]
     given = {
-        _choice(f"setting {where}", key, (*_SETTINGS, *_STYLES)): value
+        _choice(f"setting {where}", key, (*_SETTINGS, *_STYLES, *own_settings)): value
         for key, value in settings.items()
     }
-    kind = _choice(f"kind {where}", given["kind"], KINDS) if "kind" in given else None
+    kind = _choice(f"kind {where}", given["kind"], sorted(kinds)) if "kind" in given else None
+    parameters = {setting: given[setting] for setting in own_settings if setting in given}
+    for setting in parameters:
+        if kind not in KINDS or setting not in KINDS[kind].settings:
+            takers = " or ".join(repr(key) for key in KINDS if setting in KINDS[key].settings)
+            raise ValueError(f"Column {name!r} can have {setting!r} only with the kind {takers}.")
     encoding = given.get("encoding") and _choice(f"encoding {where}", given["encoding"], ENCODINGS)
     levels = _levels(name, given["levels"]) if "levels" in given else None
     if levels or encoding:
@@ -198,15 +229,7 @@ def _spec(name: object, settings: Any, header: Header) -> Spec:
     for setting, styles in _STYLES.items():
         if given.get(setting) is not None:
             style = _choice(f"{setting} {where}", given[setting], styles)
-    sources = given.get("from", ())
-    if (kind == "place" or "from" in given) and (
-        isinstance(sources, str)
-        or len(sources) not in {"place": [2], "date": [2, 3]}.get(kind or "", [])
-    ):
-        raise ValueError(
-            f"Column {name!r} must be built as {{'kind': 'place', 'from': [latitude, longitude]}} "
-            "or as {'kind': 'date', 'from': [year, month]}, with the day third if there is one."
-        )
+    sources = _sources(name, kind, given.get("from"))
     scale = _method(given["scale"], f"scale of column {name!r}") if "scale" in given else None
     positions = tuple(header.position(source) for source in sources)
     match_case = bool(given.get("match_case"))
@@ -215,10 +238,38 @@ def _spec(name: object, settings: Any, header: Header) -> Spec:
         raise ValueError(
             f"Column {name!r} can have 'entity': True or False, and only as an identifier."
         )
-    return Spec(kind, levels, encoding, scale, float(weight), match_case, style, positions, entity)
+    return ColumnSpec(
+        kind,
+        levels,
+        encoding,
+        scale,
+        float(weight),
+        match_case,
+        style,
+        positions,
+        entity,
+        parameters,
+    )
 
 
-def _levels(name: object, values: Any) -> Levels:
+def _sources(
+    name: object, kind: str | None, sources: Sequence[ColumnKey] | None
+) -> Sequence[ColumnKey]:
+    """Check the ``"from"`` setting: the columns that this one is built from."""
+    counts = KINDS[kind].source_counts if kind in KINDS else (0,)
+    if sources is None and 0 in counts:
+        return ()
+    if sources is not None and not isinstance(sources, str) and len(sources) in set(counts) - {0}:
+        return sources
+    forms = " or as ".join(
+        f"{{'kind': {key!r}, 'from': {each.source_example}}}"
+        for key, each in KINDS.items()
+        if each.source_example
+    )
+    raise ValueError(f"Column {name!r} must be built as {forms}.")
+
+
+def _levels(name: object, values: object) -> Levels:
     if not isinstance(values, str | set) and isinstance(values, Collection) and len(values):
         count = len(values)
         column = Column.coded(range(count), Column.of(list(values), name), ordered=True)

@@ -6,10 +6,11 @@ several machines give the encoder that they would give on one.
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from nearkin._utils import simd as lanes
 from nearkin._utils.jit import frozen, jit
@@ -19,19 +20,32 @@ from nearkin.table.categories import Levels
 from nearkin.table.column import Column
 from nearkin.table.table import Header
 
+Positions = Sequence[int] | NDArray[np.integer[Any]] | slice
+
 _BLOCK_CELLS = 1 << 17
 _WIDE = 32  # columns, from which NumPy is the quicker along each row
 
 
-class Moments(NamedTuple):
-    """Of each of some columns, leaving out gaps: how many values, their mean, spread and range.
+class Statistics(Protocol):
+    """What a kind of column gathers from some training rows. `Moments` is an example."""
 
-    The spread is the root mean square deviation, which unlike a sum of squares cannot overflow.
+    @property
+    def n_present(self) -> int:
+        """The number of rows that have a value."""
+
+    def plus(self, other: Self) -> Self:
+        """Return the statistics of both sets of rows."""
+
+
+class Moments(NamedTuple):
+    """The count, mean, deviation and range of each of some columns, without missing values.
+
+    ``rms`` is the root mean square deviation, which unlike a sum of squares cannot overflow.
     """
 
     size: Floats
     mean: Floats
-    spread: Floats
+    rms: Floats
     low: Floats
     high: Floats
 
@@ -59,11 +73,11 @@ class Moments(NamedTuple):
             return reduce(Moments.plus, map(measure, range(0, len(columns[0]), step)))
 
     @classmethod
-    def of_sparse(cls, matrix: Any) -> "Moments":
+    def of_sparse(cls, matrix: sparse.csr_array) -> "Moments":
         """Measure the columns of a CSR matrix."""
         n_rows, width = matrix.shape
-        held = ~np.isnan(matrix.data)
-        values, at = matrix.data[held].astype(float), matrix.indices[held]
+        present = ~np.isnan(matrix.data)
+        values, at = matrix.data[present].astype(float), matrix.indices[present]
         size = np.bincount(at, minlength=width).astype(float)
         stored = cls.empty(width)._replace(size=size)
         np.minimum.at(stored.low, at, values)
@@ -74,7 +88,7 @@ class Moments(NamedTuple):
         with np.errstate(all="ignore"):
             stored.mean[:] = np.bincount(at, values, width) / size.clip(1)
             squares = np.bincount(at, (values - stored.mean[at]) ** 2, width)
-            stored.spread[:] = np.sqrt(squares / size.clip(1))
+            stored.rms[:] = np.sqrt(squares / size.clip(1))
             return stored.plus(cls(zeros, nothing, nothing, edge, -edge))
 
     def plus(self, other: "Moments") -> "Moments":
@@ -82,7 +96,7 @@ class Moments(NamedTuple):
         size = self.size + other.size
         mine, theirs = self.size / size.clip(1), other.size / size.clip(1)
         half = other.mean / 2 - self.mean / 2
-        within = np.hypot(self.spread * np.sqrt(mine), other.spread * np.sqrt(theirs))
+        within = np.hypot(self.rms * np.sqrt(mine), other.rms * np.sqrt(theirs))
         return Moments(
             size,
             self.mean + half * theirs + half * theirs,
@@ -91,19 +105,24 @@ class Moments(NamedTuple):
             np.maximum(self.high, other.high),
         )
 
-    def take(self, positions: Any) -> "Moments":
+    def take(self, positions: Positions) -> "Moments":
         """Return the moments of some of the columns."""
         return Moments(*(field[positions] for field in self))
 
-    def put(self, positions: Any, other: "Moments") -> None:
+    def put(self, positions: Positions, other: "Moments") -> None:
         """Overwrite the moments of some of the columns."""
         for field, values in zip(self, other, strict=True):
             field[positions] = values
 
     @property
+    def n_present(self) -> int:
+        """The number of values in the first column."""
+        return int(self.size[0])
+
+    @property
     def sd(self) -> Floats:
         """The standard deviation, with n - 1; exactly 0 for a constant column."""
-        sd = self.spread * np.sqrt(self.size / np.maximum(self.size - 1, 1))
+        sd = self.rms * np.sqrt(self.size / np.maximum(self.size - 1, 1))
         return np.where(self.low < self.high, sd, 0.0)
 
 
@@ -111,12 +130,12 @@ def _measure(block: Floats) -> Moments:
     """Measure the rows of a (columns, rows) block, which is overwritten."""
     low, high = block.min(axis=1), block.max(axis=1)
     size = np.full(len(block), float(block.shape[1]))
-    gaps = np.isnan(block) if np.isnan(low).any() else None
-    if gaps is not None:
+    missing = np.isnan(block) if np.isnan(low).any() else None
+    if missing is not None:
         low = np.fmin.reduce(block, axis=1, initial=np.inf)
         high = np.fmax.reduce(block, axis=1, initial=-np.inf)
-        size -= gaps.sum(axis=1)
-        np.putmask(block, gaps, 0)
+        size -= missing.sum(axis=1)
+        np.putmask(block, missing, 0)
     exponent = np.frexp(np.maximum(-low, high))[1]
     unit = np.ones(len(block))
     if np.abs(exponent).max() > 300:  # squares would overflow or vanish
@@ -125,14 +144,14 @@ def _measure(block: Floats) -> Moments:
     divisor = np.maximum(size, 1)
     mean = block.sum(axis=1) / divisor
     block -= mean[:, None]
-    if gaps is not None:
-        np.putmask(block, gaps, 0)
-    spread = np.sqrt(np.einsum("ij,ij->i", block, block) / divisor)
-    return Moments(size, mean * unit, spread * unit, low, high)
+    if missing is not None:
+        np.putmask(block, missing, 0)
+    rms = np.sqrt(np.einsum("ij,ij->i", block, block) / divisor)
+    return Moments(size, mean * unit, rms * unit, low, high)
 
 
 def _measure_matrix(matrix: NDArray[Any]) -> Moments | None:
-    """Measure a large row-major matrix in one pass, unless it has gaps or extreme values."""
+    """Measure a large row-major matrix in one pass, unless it has missing or extreme values."""
     n_rows, width = matrix.shape
     stored = matrix.dtype in (np.uint8, np.float32, np.float64) and matrix.flags.c_contiguous
     if matrix.size < _BLOCK_CELLS or not stored:
@@ -179,7 +198,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, column: Column) -> "Tally":
-        """Count a column's values, leaving out gaps."""
+        """Count a column's values, leaving out missing ones."""
         values = column.values
         if column.type == "text":
             tally = cls(column.levels, column.counts())
@@ -206,24 +225,24 @@ class Tally(NamedTuple):
         return Tally(self.levels.take(kept), self.counts[kept])
 
     def renumbered(self, values: Floats) -> "Tally":
-        """Return the counts with a number, or NaN for a gap, in the place of each level."""
-        held = ~np.isnan(values) & (self.counts > 0)
-        distinct, codes = np.unique(values[held], return_inverse=True)
-        return Tally(Levels(distinct), np.bincount(codes, self.counts[held]).astype(np.int64))
+        """Return the counts with each level replaced by a number; NaN leaves the level out."""
+        present = ~np.isnan(values) & (self.counts > 0)
+        distinct, codes = np.unique(values[present], return_inverse=True)
+        return Tally(Levels(distinct), np.bincount(codes, self.counts[present]).astype(np.int64))
 
     def moments(self) -> Moments:
         """Return the moments of a tally of numbers."""
         return Moments.of([np.repeat(self.levels.values, self.counts)])
 
-    def quantiles(self, shares: Iterable[float]) -> Floats:
+    def quantiles(self, probabilities: Iterable[float]) -> Floats:
         """Return quantiles of a sorted tally of numbers, interpolated as NumPy's are."""
         ends = np.cumsum(self.counts)
-        places = np.array(shares) * (ends[-1] - 1)
+        ranks = np.array(probabilities) * (ends[-1] - 1)
         below, above = (
-            self.levels.values[np.searchsorted(ends, place, side="right")].astype(float)
-            for place in (np.floor(places), np.ceil(places))
+            self.levels.values[np.searchsorted(ends, rank, side="right")].astype(float)
+            for rank in (np.floor(ranks), np.ceil(ranks))
         )
-        quantiles: Floats = below + (above - below) * (places % 1)
+        quantiles: Floats = below + (above - below) * (ranks % 1)
         return quantiles
 
     def is_near_zero_variance(self, n_rows: int) -> bool:
@@ -245,8 +264,8 @@ class Summary(NamedTuple):
         Of numbers and dates, built columns included. Only the sizes, where nothing is scaled.
     tallies : dict of Tally
         Of text, and of numbers where the moments are not enough.
-    places : dict of Moments
-        Of each place's three coordinates in space.
+    statistics : dict of Statistics
+        Of the columns whose kind gathers its own, such as places.
     """
 
     header: Header
@@ -255,7 +274,7 @@ class Summary(NamedTuple):
     types: dict[int, str]
     moments: Moments
     tallies: dict[int, Tally]
-    places: dict[int, Moments]
+    statistics: dict[int, Statistics]
 
     @classmethod
     def merge(cls, parts: Sequence["Summary"]) -> "Summary":
@@ -278,11 +297,11 @@ class Summary(NamedTuple):
                 tallies[at] = Tally.merge([part.tallies[at] for part in filled])
         with np.errstate(invalid="ignore"):
             moments = reduce(Moments.plus, (part.moments for part in parts))
-        places = {
-            at: reduce(Moments.plus, (part.places[at] for part in parts)) for at in first.places
-        }
+        statistics = dict(first.statistics)
+        for part in parts[1:]:
+            statistics = {at: so_far.plus(part.statistics[at]) for at, so_far in statistics.items()}
         n_rows = sum(part.n_rows for part in parts)
-        return cls(first.header, n_rows, first.is_sparse, types, moments, tallies, places)
+        return cls(first.header, n_rows, first.is_sparse, types, moments, tallies, statistics)
 
     def _holds_values(self, at: int) -> bool:
         counted = at in self.tallies and self.tallies[at].counts.any()

@@ -106,7 +106,7 @@ def _schema(old: State) -> State:
 
 def _column(old: State) -> State:
     new = _renamed(old, reason="why", text_format="style", like_postal_codes="like_codes")
-    return new | {"names_entities": False, "counts_rows": False}
+    return new | {"names_entities": False, "counts_rows": False, "parameters": {}}
 
 
 def _distance(old: State) -> State:
