@@ -182,6 +182,15 @@ def quietly(*topics: str) -> AbstractContextManager[None]:
     return handling_notices(pass_on_others)
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun.
+
+    >>> counted(1, "row"), counted(2930, "row")
+    ('1 row', '2,930 rows')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listing(words: Iterable[str], most: int = 5, noun: str = "") -> str:
     """Join the first words with commas, and count the rest.
 

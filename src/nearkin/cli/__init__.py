@@ -1,7 +1,7 @@
-"""The command line: one file a command, which parses, calls and prints.
+"""The command line: one file a command, which builds a request, calls ``app`` and prints.
 
 Any module here that defines ``command`` is a command of its own name; what they share is in
-``common``. A command imports NumPy and the rest only when it runs, so that help is instant.
+``common``. A command imports its job, and so NumPy, only when it runs, so that help is instant.
 """
 
 from importlib import import_module

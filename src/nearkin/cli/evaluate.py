@@ -1,12 +1,14 @@
 """``nearkin evaluate``."""
 
+from typing import Any
+
 import click
 
-import nearkin
+from nearkin.app.requests import EvaluateRequest
 from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import on_cluster
-from nearkin.cli.common.command import Command, check_outputs, examples
-from nearkin.files.options import ReadOptions
+from nearkin.cli.common.command import Command, examples
+from nearkin.cli.common.outputs import check_outputs
 
 
 @click.command(
@@ -37,17 +39,11 @@ from nearkin.files.options import ReadOptions
 @on_cluster
 def command(
     model_path: str,
-    table: str,
-    targets: tuple[str, ...],
-    positive: str | None,
-    ratios: bool,
-    by: str | None,
     output: str | None,
     as_json: bool,
     force: bool,
     threads: int | None,
-    validation: options.Validation,
-    reading: ReadOptions,
+    **fields: Any,
 ) -> None:
     """Score a model on rows whose targets are known.
 
@@ -55,33 +51,19 @@ def command(
     is never its own evidence. With --folds, --group or --time, the model is fitted again on folds
     of this table.
     """
-    import polars as pl
-
-    from nearkin.cli.common import training
-    from nearkin.cli.common.cases import open_model
+    from nearkin.app.evaluate import evaluate
+    from nearkin.app.training_file import open_predictor
     from nearkin.files.writing import write_table
 
+    request = EvaluateRequest(**fields)
     if output == "-":
         raise click.UsageError("The scores go to standard output, so -o needs a file's name.")
-    check_outputs([output], [model_path, table], force)
-    model = open_model(model_path, threads)
-    classes = model.classes_.tolist() if hasattr(model, "classes_") else []
-    if positive and not classes:
-        raise click.UsageError("--positive is for classes, and this model predicts a value.")
-    (X, y), numbers = training.read_labelled(model, table, reading, targets)
-    cv, groups = training.folds(validation, X, model.columns)
-    event = training.among([positive], classes)[0] if positive else None
+    check_outputs([output], [model_path, request.table], force)
     with console.progress("Scoring"):
-        result = nearkin.evaluate(
-            model, X, y, cv=cv, groups=groups, positive=event, ratios=ratios, by=by
-        )
+        result = evaluate(open_predictor(model_path, threads), request)
     if output:
-        scored = result.predictions.to_frame()
-        labels = [name for name in model.encoder_.identifiers_ if name in X and name not in scored]
-        named = [X[name].gather(scored["row"]) for name in labels]
-        scored = scored.with_columns(row=numbers.gather(scored["row"]))
-        write_table(pl.DataFrame([*named, *scored]), output)
+        write_table(result.rows(), output)
     if as_json:
-        console.put_json(result.to_dict())
+        console.put_json(result.evaluation.to_dict())
     else:
-        console.put(result)
+        console.put(result.evaluation)

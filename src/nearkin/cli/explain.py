@@ -1,18 +1,16 @@
 """``nearkin explain``."""
 
 import shutil
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import click
 
+from nearkin.app.requests import ExplainRequest
 from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import on_cluster
-from nearkin.cli.common.command import Command, check_outputs, examples
-from nearkin.files.options import ReadOptions
+from nearkin.cli.common.command import Command, examples
+from nearkin.cli.common.outputs import check_outputs, is_typed
 
-_BLOCK = 1000
 _SHOWN_COLUMNS = 12
 
 
@@ -52,56 +50,37 @@ _SHOWN_COLUMNS = 12
 @on_cluster
 def command(
     model_path: str,
-    table: str | None,
     output: str | None,
     as_json: bool,
     report: str | None,
-    top: int,
-    without: tuple[str, ...],
     all_columns: bool,
     force: bool,
     threads: int | None,
-    asked: options.CaseOptions,
-    reading: ReadOptions,
+    **fields: Any,
 ) -> None:
     """Show the training rows behind each prediction.
 
     Each comparable comes with its weight, its adjustments and why it is near, and together they
     add up to the prediction.
     """
-    from nearkin.cli.common.cases import open_cases, open_model
-    from nearkin.cli.common.formats import as_in_training
+    from nearkin.app.explain import comparables_table, explain, write_explanation_report
+    from nearkin.app.training_file import open_model
     from nearkin.files.writing import output_format, write_records, write_table
 
-    check_outputs([output, report], [model_path, table], force)
-    model = open_model(model_path, threads, "explain")
-    with open_cases(model, table, reading, asked) as cases:
-        told: Iterator[Any] = (
-            replace(
-                model.explain(block.queries, top=top or None, leave_out=block.own, without=without),
-                positions=block.numbers,
-            )
-            for block in cases.blocks(_BLOCK)
-        )
+    request = ExplainRequest(**fields)
+    check_outputs([output, report], [model_path, request.table], force)
+    model = open_model(model_path, threads)
+    with explain(model, request) as blocks:
         if report:
-            from nearkin.report import write_explanations
-
-            first = next(told)
-            if next(told, None) is not None:
-                raise ValueError(
-                    f"A report takes at most {_BLOCK:,} cases. Pick some with --row or --id."
-                )
-            write_explanations(report, first)
+            blocks = iter([write_explanation_report(report, blocks)])
             console.say(f"Wrote the report to {report}.")
-            told = iter([first])
         if as_json or output_format(output or "-") == "json":
-            write_records((part.to_dict() for part in told), output or "-")
+            write_records((block.to_dict() for block in blocks), output or "-")
         elif output:
-            as_text = output_format(output) != "parquet"
-            formats = model.metadata_.get("formats", {}) if as_text else {}
-            write_table((as_in_training(part.to_frame("polars"), formats) for part in told), output)
+            as_text = not is_typed(output, as_json)
+            write_table((comparables_table(model, block, as_text) for block in blocks), output)
         else:
             columns = None if all_columns else _SHOWN_COLUMNS
             width = max(60, shutil.get_terminal_size((100, 0)).columns)
-            for part in told:
-                console.put(part.to_text(None, columns, width) + "\n")
+            for block in blocks:
+                console.put(block.to_text(None, columns, width) + "\n")

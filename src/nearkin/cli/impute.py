@@ -1,16 +1,14 @@
 """``nearkin impute``."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-import nearkin
+from nearkin._utils.errors import counted, notify
+from nearkin.app.requests import ImputeRequest
 from nearkin.cli.common import console, options
-from nearkin.cli.common.command import Command, check_outputs, examples
-from nearkin.files.options import ReadOptions
-
-if TYPE_CHECKING:
-    import polars as pl
+from nearkin.cli.common.command import Command, examples
+from nearkin.cli.common.outputs import check_outputs, check_same_table, is_typed
 
 
 @click.command(
@@ -55,80 +53,34 @@ if TYPE_CHECKING:
 @options.columns
 @options.distance
 @options.reading
-def command(
-    table: str,
-    donors: str | None,
-    output: str,
-    audit: str | None,
-    k: int,
-    strategy: str,
-    kernel: str,
-    fallback: str,
-    seed: int,
-    as_json: bool,
-    force: bool,
-    threads: int | None,
-    columns: options.ColumnOptions,
-    distance: dict[str, Any],
-    reading: ReadOptions,
-) -> None:
+def command(output: str, audit: str | None, as_json: bool, force: bool, **fields: Any) -> None:
     """Fill a table's gaps from its most similar rows.
 
     Rows and columns keep their order, other cells come out as they went in, and filled cells are
     spelled like their column. Identifiers and ignored columns are copied, gaps and all. The one
     constraint is --match, which gives donation classes.
     """
-    from nearkin.cli.common.outputs import check_same_table
-    from nearkin.cli.common.preparing import read_like, read_whole
+    from nearkin.app.impute import ImputeJob
     from nearkin.files.writing import output_format, write_table
 
-    if columns.before or columns.exclude_same or columns.within:
-        raise click.UsageError("Of the constraints, impute takes only --match.")
+    request = ImputeRequest(**fields)
     if audit == "-":
         raise click.UsageError("The audit needs a file's name, not -.")
-    check_outputs([output, audit], [table, donors], force)
+    check_outputs([output, audit], [request.table, request.donors], force)
     for path in filter(None, [output, audit]):
-        output_format(path)
-    source, written = read_whole(donors or table, reading, columns)
-    frame = source.frame
-    imputer = nearkin.KNNImputer(
-        k,
-        weights=kernel,
-        strategy=strategy,
-        fallback=fallback,
-        random_state=seed,
-        n_jobs=threads or -1,
-        **source.settings,
-        **distance,
-    ).fit(frame)
-    imputer.metadata_ = source.metadata
-    if donors:
-        frame, written = read_like(imputer, table, reading)
+        output_format(path)  # refuses an unknown extension before the work is done
+    job = ImputeJob(request)
     if not force:
-        check_same_table(
-            output, [written.renamed.get(name, name) for name in frame.columns], len(frame)
-        )
-    with console.progress("Imputing") as advance:
-        done = imputer.impute(frame, audit=bool(audit), progress=advance)
-    written = written.filled(frame, done.table)
-    if audit:
-        write_table(_for_the_file(done.audit, written.cells), audit)
-    write_table(written.output(output, as_json), output, as_json)
-    for notice in done.notices:
-        console.say(f"Note: {notice}")
-    gaps = console.counted(sum(done.filled.values()), "gap")
-    told = f"Filled {gaps} in {console.counted(len(done.filled), 'column')}."
-    console.say(told if done.filled or done.notices else "There are no gaps to fill.")
-
-
-def _for_the_file(audit: "pl.DataFrame", cells: "pl.DataFrame") -> "pl.DataFrame":
-    """Give each value as the output has it, and count rows from 1, as the other commands do."""
-    import polars as pl
-
-    values = audit["value"].cast(pl.String)
-    for name in audit["column"].unique():
-        if cells[name].dtype == pl.String:
-            lines = ((audit["column"] == name) & values.is_not_null()).arg_true()
-            values = values.scatter(lines, cells[name].gather(audit["row"].gather(lines)))
-    audit = audit.with_columns(values)
-    return audit.with_columns(pl.col(r"^(row|drawn|donor_\d+)$").cast(pl.Int64) + 1)
+        check_same_table(output, job.names, job.n_rows)
+    with console.progress("Imputing") as progress:
+        result = job.run(bool(audit), progress)
+    if audit and result.audit is not None:
+        write_table(result.audit, audit)
+    write_table(result.written.output(is_typed(output, as_json)), output, as_json)
+    for notice in result.notices:
+        notify(notice)
+    if result.filled or result.notices:
+        cells = counted(sum(result.filled.values()), "gap")
+        console.say(f"Filled {cells} in {counted(len(result.filled), 'column')}.")
+    else:
+        console.say("There are no gaps to fill.")

@@ -1,5 +1,6 @@
-"""What the commands share.
+"""What the commands share. None of it loads a numerical library until a command runs.
 
-``command``, ``console``, ``options`` and ``cluster`` load nothing but click, and are imported at
-the top of a command's file. The others load the library, and are imported inside its function.
+``command`` declares a command and turns its failures into messages; ``options`` and ``cluster``
+hold the shared options; ``outputs`` keeps an output from replacing the wrong file; ``console``
+prints, and ``wording`` puts a message's remedy as options.
 """

@@ -5,16 +5,17 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import click
 
+from nearkin.app.requests import RequestError
 from nearkin.cli.common import console
+from nearkin.cli.common.wording import for_the_shell
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -56,22 +57,18 @@ class Command(click.Command):
             ) from error
         except MemoryError as error:
             raise click.ClickException("There is not enough memory for this job.") from error
+        except RequestError as error:
+            raise click.UsageError(for_the_shell(error), ctx) from error
         except (ValueError, TypeError, ImportError) as error:
             if os.environ.get("NEARKIN_TRACEBACK"):
                 raise
-            raise click.ClickException(console.for_the_shell(str(error))) from error
+            raise click.ClickException(for_the_shell(error)) from error
 
 
 def _import_library() -> None:
     """Import out of the garbage collector's sight, which saves a quarter of a short run."""
     if "nearkin.loading" not in sys.modules:
         gc.disable()
-        if "pandas" not in sys.modules:  # scikit-learn would import it, for nothing that we call
-            sys.modules["pandas"] = None  # type: ignore[assignment]
-            try:
-                import_module("sklearn")
-            finally:
-                del sys.modules["pandas"]
         import_module("nearkin.loading")
         import_module("polars")
         gc.freeze()
@@ -108,55 +105,3 @@ def group(argument: str, title: str, make: Callable[..., Any], *options: Decorat
         return gather
 
     return decorate
-
-
-def check_outputs(
-    outputs: Iterable[str | None],
-    inputs: Iterable[str | None],
-    force: bool,
-    model: str | None = None,
-) -> None:
-    """Refuse, before any work, outputs that cannot be written or would destroy something.
-
-    Without ``force``, no output replaces an input, and each replaces only a file of its own sort:
-    the ``model`` a model file, a report a report, and a table an earlier one of the same command.
-    """
-    from nearkin.cli.common.outputs import refusal
-
-    given = [path for path in inputs if path]
-    if given.count("-") > 1:
-        raise click.UsageError("Only one input can come from standard input.")
-    sources = [Path("/dev/stdin" if path == "-" else path) for path in given]
-    targets = [path for path in outputs if path and path != "-"]
-    if len({Path(path).resolve() for path in targets}) < len(targets):
-        raise click.UsageError("Two outputs have the same name.")
-    for name in targets:
-        path = Path(name).resolve()
-        if not path.parent.is_dir():
-            raise ValueError(
-                f"Cannot write {name!r}: there is no folder {str(Path(name).parent)!r}."
-            )
-        if force or not path.is_file():
-            continue
-        if any(one.exists() and any(map(one.samefile, [path, *path.parents])) for one in sources):
-            raise refusal(name, "is an input of this command")
-        if path.stat().st_size and (problem := _other_sort(name, name == model)):
-            raise refusal(name, problem)
-
-
-def _other_sort(name: str, is_model: bool) -> str | None:
-    """Say how the file of this name differs from what the running command would write there."""
-    from nearkin.cli.common.outputs import is_output_of, is_report
-    from nearkin.files.archive import is_archive
-
-    context, path = click.get_current_context(), Path(name)
-    if is_model:
-        return None if is_archive(path) else "is not a model file"
-    if is_archive(path):
-        return "is a model file"
-    if name == context.params.get("report"):
-        return None if is_report(path) else "is not a report of nearkin's"
-    kind = "audit" if name == context.params.get("audit") else str(context.command.name)
-    if kind == "impute":  # its output has the input's columns, so it checks once it has read them
-        return None
-    return None if is_output_of(kind, path) else "is not an earlier output of this command"

@@ -1,16 +1,20 @@
-"""The options that several commands take. Each group reaches a command as one argument."""
+"""The options that several commands take. Each group becomes one field of a request."""
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import click
 
+from nearkin.app.requests import (
+    CaseOptions,
+    ColumnOptions,
+    DistanceOptions,
+    ValidationOptions,
+    split_commas,
+)
 from nearkin.cli.common.command import Decorator, group
 from nearkin.files.options import ReadOptions
-
-Pairs = tuple[tuple[str, str], ...]
 
 INPUT = click.Path(exists=True, allow_dash=True)
 MODEL = click.Path(exists=True, dir_okay=False)
@@ -21,7 +25,9 @@ _MOST_KS = 10_000
 class _Pair(click.ParamType[tuple[str, str]]):
     name = "COL=VALUE"
 
-    def convert(self, value: str, param: Any, ctx: Any) -> tuple[str, str]:
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, str]:
         name, sign, setting = value.partition("=")
         if not (sign and name.strip()):
             self.fail(f"{value!r} needs a name, then =, then a value.", param, ctx)
@@ -38,23 +44,10 @@ def several(*names: str, help: str) -> Decorator:
     return click.option(*names, multiple=True, metavar="COLS", help=help)
 
 
-def listed(text: str | None) -> list[str]:
-    """Split an option's value at its commas."""
-    return [part.strip() for part in text.split(",")] if text else []
-
-
-def number(text: str, option: str) -> float:
-    """Return the number in an option's value."""
-    try:
-        return float(text)
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a number.", param_hint=option) from None
-
-
 def whole_numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int]:
     """Read ``5``, ``1..25`` or ``1,3,5``."""
     found: set[int] = set()
-    for part in listed(text):
+    for part in split_commas(text):
         ends = re.fullmatch(r"(\d+)(?:(?:\.\.|[-:])(\d+))?", part)
         span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
         if not span or not span.start or span.stop - span.start > _MOST_KS:
@@ -83,7 +76,7 @@ def _encoding(ctx: click.Context, param: click.Parameter, name: str | None) -> s
 
 def _reading(separator: str | None, names: str | None, **rest: Any) -> ReadOptions:
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
-    return ReadOptions(separator=separator, names=tuple(listed(names)), **rest)
+    return ReadOptions(separator=separator, names=tuple(split_commas(names)), **rest)
 
 
 output = click.option(
@@ -118,24 +111,6 @@ reading = group(
 )
 
 
-@dataclass(frozen=True)
-class ColumnOptions:
-    """What the user says about columns, as typed. `tables.settings` makes arguments of it."""
-
-    ignore: tuple[str, ...]
-    use: tuple[str, ...]
-    kinds: Pairs
-    levels: Pairs
-    weights: Pairs
-    places: Pairs
-    dates: Pairs
-    more: dict[str, Any]
-    match: tuple[str, ...]
-    before: tuple[str, ...]
-    exclude_same: tuple[str, ...]
-    within: Pairs
-
-
 columns = group(
     "columns",
     "Columns and constraints (each may be repeated)",
@@ -167,16 +142,10 @@ columns = group(
 )
 
 
-def _distance(metric: str | None, p: float | None, scale: str | None) -> dict[str, Any]:
-    divisor = scale and re.fullmatch(r"[\d.]+(e\d+)?", scale) and number(scale, "--scale")
-    given = {"metric": metric, "p": p, "scale": divisor or scale}
-    return {name: value for name, value in given.items() if value is not None}
-
-
 distance = group(
     "distance",
     "A distance of your own choice",
-    _distance,
+    DistanceOptions,
     click.option(
         "--distance",
         "metric",
@@ -192,47 +161,18 @@ distance = group(
 )
 
 
-@dataclass(frozen=True)
-class Validation:
-    """How rows are held out for a score."""
-
-    folds: str | None
-    group: str | None
-    time: str | None
-
-    def __post_init__(self) -> None:
-        if self.folds not in (None, "loo") and not re.fullmatch(
-            r"[2-9]|[1-9]\d+", self.folds or ""
-        ):
-            raise click.BadParameter("It must be 2 or more, or loo.", param_hint="--folds")
-        if self.time and self.group:
-            raise click.UsageError("Use --time with --exclude-same COL in place of --group COL.")
-        if self.folds == "loo" and (self.time or self.group):
-            raise click.UsageError("--folds loo cannot go with --group or --time.")
-
-
 validation = group(
     "validation",
     "Holding rows out for the score",
-    Validation,
+    ValidationOptions,
     click.option("--folds", metavar="N", help="The number of folds (5), or loo to leave one out."),
     click.option("--group", metavar="COL", help="Hold out whole groups of rows."),
     click.option("--time", metavar="COL", help="Predict later rows from earlier ones."),
 )
 
 
-@dataclass(frozen=True)
-class CaseOptions:
-    """Which cases to answer: typed in, dated, or picked from a table."""
-
-    values: Pairs
-    as_of: str | None
-    rows: list[int]
-    identifiers: tuple[str, ...]
-
-
 cases = group(
-    "asked",
+    "cases",
     "Cases",
     CaseOptions,
     pairs(

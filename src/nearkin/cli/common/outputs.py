@@ -3,11 +3,14 @@
 import gzip
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import IO
 
+import click
+
 from nearkin._utils.errors import quietly
+from nearkin.files.options import ReadOptions
 
 _REPORT_FOOTER = b"<footer>Made with nearkin "
 _JSON_HEAD = 2**24
@@ -23,19 +26,75 @@ _USUAL_COLUMNS = {
 }
 
 
-def refusal(name: str, problem: str) -> ValueError:
+def check_outputs(
+    outputs: Iterable[str | None],
+    inputs: Iterable[str | None],
+    force: bool,
+    model: str | None = None,
+) -> None:
+    """Refuse, before any work, outputs that cannot be written or would destroy something.
+
+    Without ``force``, no output replaces an input, and each replaces only a file of its own sort:
+    the ``model`` a model file, a report a report, and a table an earlier one of the same command.
+    """
+    given = [path for path in inputs if path]
+    if given.count("-") > 1:
+        raise click.UsageError("Only one input can come from standard input.")
+    sources = [Path("/dev/stdin" if path == "-" else path) for path in given]
+    targets = [path for path in outputs if path and path != "-"]
+    if len({Path(path).resolve() for path in targets}) < len(targets):
+        raise click.UsageError("Two outputs have the same name.")
+    for name in targets:
+        path = Path(name).resolve()
+        if not path.parent.is_dir():
+            raise ValueError(
+                f"Cannot write {name!r}: there is no folder {str(Path(name).parent)!r}."
+            )
+        if force or not path.is_file():
+            continue
+        if any(one.exists() and any(map(one.samefile, [path, *path.parents])) for one in sources):
+            raise _refusal(name, "is an input of this command")
+        if path.stat().st_size and (problem := _other_sort(name, name == model)):
+            raise _refusal(name, problem)
+
+
+def _other_sort(name: str, is_model: bool) -> str | None:
+    """Say how the file of this name differs from what the running command would write there."""
+    from nearkin.files.archive import is_archive
+
+    context, path = click.get_current_context(), Path(name)
+    if is_model:
+        return None if is_archive(path) else "is not a model file"
+    if is_archive(path):
+        return "is a model file"
+    if name == context.params.get("report"):
+        return None if _is_report(path) else "is not a report of nearkin's"
+    kind = "audit" if name == context.params.get("audit") else str(context.command.name)
+    if kind == "impute":  # its output has the input's columns, so it checks once it has read them
+        return None
+    return None if _is_output_of(kind, path) else "is not an earlier output of this command"
+
+
+def is_typed(output: str, as_json: bool) -> bool:
+    """Say whether an output's format tells numbers and dates from text."""
+    from nearkin.files.writing import output_format
+
+    return as_json or output_format(output) in ("json", "parquet")
+
+
+def _refusal(name: str, problem: str) -> ValueError:
     """Return the error for a file that is in an output's way."""
     return ValueError(f"{name!r} {problem}. Choose another name, or pass --force to replace it.")
 
 
-def is_report(path: Path) -> bool:
+def _is_report(path: Path) -> bool:
     """Say whether a file is a page that nearkin wrote."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 1024))
         return _REPORT_FOOTER in file.read()
 
 
-def is_output_of(kind: str, path: Path) -> bool:
+def _is_output_of(kind: str, path: Path) -> bool:
     """Say whether a file has the columns that a command, or the ``audit``, always writes."""
     names = _columns(path)
     return all(
@@ -49,7 +108,7 @@ def check_same_table(name: str, columns: Collection[str], n_rows: int) -> None:
     if name == "-" or not path.is_file() or not path.stat().st_size:
         return
     if _proper(_columns(path)) != _proper(columns) or _count_rows(path) != n_rows:
-        raise refusal(name, "holds another table")
+        raise _refusal(name, "holds another table")
 
 
 def _proper(names: Collection[str]) -> set[str]:
@@ -70,7 +129,6 @@ def _opened(path: Path) -> IO[bytes] | gzip.GzipFile:
 
 def _columns(path: Path) -> set[str]:
     """Return a table's column names; none if the file is not a table."""
-    from nearkin.files.options import ReadOptions
     from nearkin.files.reading import open_table
 
     try:

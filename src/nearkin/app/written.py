@@ -1,24 +1,27 @@
-"""For the commands that write a table's own cells back, with more in it."""
+"""Keep a table's cells as its file has them, for the jobs that write the table back."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
-from nearkin.cli.common.cases import align, fitted_forms
-from nearkin.cli.common.missing import MissingWords
-from nearkin.cli.common.options import ColumnOptions
-from nearkin.cli.common.tables import Source, read_source
-from nearkin.cli.common.training_file import open_like
+from nearkin.app.missing import MissingWords
+from nearkin.app.requests import ColumnOptions
+from nearkin.app.tables import LoadedTable, load_table
+from nearkin.app.training_file import align, fitted_forms, open_like
 from nearkin.files.copying import as_clock, with_exact_types
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, pick
-from nearkin.files.writing import output_format
 from nearkin.table.formatting import spelled_dates, spelled_numbers
 
+if TYPE_CHECKING:
+    from nearkin.models.base import NeighbourModel
 
-class Written(NamedTuple):
+
+class WrittenTable(NamedTuple):
     """A whole table as its file has it.
 
     Attributes
@@ -34,7 +37,7 @@ class Written(NamedTuple):
     file: TableFile
     renamed: dict[str, str]
 
-    def filled(self, before: pl.DataFrame, after: pl.DataFrame) -> "Written":
+    def filled(self, before: pl.DataFrame, after: pl.DataFrame) -> WrittenTable:
         """Put in the values that the typed table gained, spelled as their columns are."""
         columns = []
         for new in after:
@@ -49,10 +52,10 @@ class Written(NamedTuple):
             columns.append(cells.clone().scatter(rows, self._spelled(new.gather(rows), cells)))
         return self._replace(cells=self.cells.with_columns(columns))
 
-    def output(self, path: str, as_json: bool) -> pl.DataFrame:
-        """Return the cells for this output. Where it has types, text gets those that are exact."""
+    def output(self, typed: bool) -> pl.DataFrame:
+        """Return the cells to write. For a ``typed`` format, text gets the types that are exact."""
         cells = self.cells
-        if (as_json or output_format(path) in ("json", "parquet")) and not self.file.has_types:
+        if typed and not self.file.has_types:
             cells = with_exact_types(cells, self.file.options.gaps)
         return cells.rename(self.renamed, strict=False)
 
@@ -70,16 +73,18 @@ class Written(NamedTuple):
 
 def read_whole(
     path: str, reading: ReadOptions, columns: ColumnOptions, reserved: Sequence[str] = ()
-) -> tuple[Source, Written]:
+) -> tuple[LoadedTable, WrittenTable]:
     """Return a table to learn from, with only the file's columns, and its cells as written."""
     with open_table(path, reading) as table:
-        source = read_source(table, reading, columns, reserved)
+        source = load_table(table, reading, columns, reserved)
         names = source.metadata["header"]
-        written = Written(table.to_copy(pick(table.all_written, names)), table, table.header)
+        written = WrittenTable(table.to_copy(pick(table.all_written, names)), table, table.header)
         return source._replace(frame=pick(source.frame, names)), written
 
 
-def read_like(model: Any, path: str, reading: ReadOptions) -> tuple[pl.DataFrame, Written]:
+def read_like(
+    model: NeighbourModel, path: str, reading: ReadOptions
+) -> tuple[pl.DataFrame, WrittenTable]:
     """Return a table whose columns are named and typed as the model's, and its cells as written."""
     with open_like(model, path, reading) as table:
         renames, used = align(model, table), fitted_forms(model)
@@ -88,8 +93,8 @@ def read_like(model: Any, path: str, reading: ReadOptions) -> tuple[pl.DataFrame
         frame = table.values.read(cells, forms | used)
     missing = MissingWords()
     missing.add(written, frame, used)
-    missing.tell()
+    missing.notify()
     own_names = {
         renames.get(name, name): cell for name, cell in table.header.items() if table.named
     }
-    return frame, Written(table.to_copy(written), table, own_names)
+    return frame, WrittenTable(table.to_copy(written), table, own_names)

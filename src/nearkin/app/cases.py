@@ -1,35 +1,45 @@
 """Read the cases that a model is to answer: from a file, in blocks, or typed in."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import click
 import numpy as np
 import polars as pl
 
-from nearkin._utils.typing import Ints
-from nearkin.cli.common import console
-from nearkin.cli.common.missing import MissingWords
-from nearkin.cli.common.options import CaseOptions
-from nearkin.cli.common.tables import FILE_ROW, resolve
-from nearkin.cli.common.training_file import open_like, training_file
+from nearkin._utils.errors import Message, Setting, counted, notify
+from nearkin._utils.typing import Ints, Mask
+from nearkin.app.missing import MissingWords
+from nearkin.app.requests import CaseOptions, RequestError
+from nearkin.app.tables import resolve
+from nearkin.app.training_file import (
+    align,
+    fitted_forms,
+    fitted_names,
+    open_like,
+    source_columns,
+    training_file,
+)
 from nearkin.core.constraints import Constraints
 from nearkin.files.header_detection import unnamed
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile
-from nearkin.files.values import Form, ValueReader, clean
-from nearkin.loading import load
+from nearkin.files.values import ValueReader, clean
 from nearkin.table.identifiers import named_like_identifier
 from nearkin.table.parsing import read_dates
-from nearkin.table.table import Header
+
+if TYPE_CHECKING:
+    from nearkin.models.base import NeighbourModel
 
 _YEARS = frozenset(range(1800, 2200))
 _SAMPLED = 100
+_SET = Setting("set", "COL=VALUE")
 
 
-class Block(NamedTuple):
+class CaseBlock(NamedTuple):
     """Some cases.
 
     Attributes
@@ -53,52 +63,6 @@ class Block(NamedTuple):
     done: float
 
 
-def open_model(path: str, threads: int | None, needs: str = "predict") -> Any:
-    """Load a model that has the method which the command ``needs``."""
-    model = load(path)
-    if not hasattr(model, needs):
-        raise ValueError(f"{path!r} holds a {type(model).__name__}, which cannot {needs}.")
-    return model.set_params(n_jobs=threads or -1).excluding_entities()
-
-
-def fitted_names(model: Any) -> list[str]:
-    """Return the columns that the model was fitted on."""
-    numbered = [f"x{at}" for at in range(model.n_features_in_)]
-    return list(getattr(model, "feature_names_in_", numbered))
-
-
-def fitted_forms(model: Any) -> dict[str, Form]:
-    """Return how each column that the model has a use for is to be read."""
-    kinds = {name: model.encoder_.field(name).kind for name in fitted_names(model)}
-    forms: dict[str, Form] = {"number": "number", "date": "date", "identifier": "label"}
-    keyed = {part for name, _ in Constraints.of(model).keys() for part in _sources(model, name)}  # noqa: SIM118
-    keyed.update(part for name in model.encoder_.names_ for part in _sources(model, name))
-    return {
-        name: forms.get(kind, "text") if (name in keyed) != (kind == "identifier") else "text"
-        for name, kind in kinds.items()
-        if name != FILE_ROW and (kind != "ignore" or name in keyed)
-    }
-
-
-def align(model: Any, table: TableFile) -> dict[str, str]:
-    """Map the file's names to the training file's: by name, or by position if either had none."""
-    fitted = [name for name in fitted_names(model) if name != FILE_ROW]
-    whole = model.metadata_.get("header", [*fitted, *getattr(model, "target_names_", ())])
-    if table.named and (hasattr(model, "feature_names_in_") or set(fitted) <= set(table.names)):
-        header = Header(len(table.names), table.names)
-        found = {name: header.find(name) for name in whole if name not in table.names}
-        renamed = {table.names[at]: name for name, at in found.items() if at is not None}
-        return {old: new for old, new in renamed.items() if old not in whole}
-    for names in whole, fitted:
-        if len(names) == len(table.names):
-            console.say("Note: The columns are taken in the order of the training table.")
-            return dict(zip(table.names, names, strict=True))
-    raise ValueError(
-        f"The table's {len(table.names)} columns go by position, but the model was fitted on "
-        f"{len(fitted)}. Name them with --names."
-    )
-
-
 class Cases:
     """The cases of one run. Iterate `blocks` once.
 
@@ -112,11 +76,13 @@ class Cases:
 
     def __init__(
         self,
-        model: Any,
+        model: NeighbourModel,
         table: TableFile | pl.DataFrame | None,
         reading: ReadOptions,
         asked: CaseOptions,
+        are_training_rows: bool,
     ) -> None:
+        self._are_training_rows = are_training_rows
         self._model, self._table, self._asked = model, table, asked
         self._forms, self._renames = fitted_forms(model), {}
         self._typist = ValueReader(reading, ",", model.metadata_.get("styles", {}))
@@ -133,12 +99,16 @@ class Cases:
             labels = model.encoder_.identifiers_
             absent = [name for name in self._forms if name not in texts and name not in labels]
             if absent:
-                console.say(f"Note: Not given, so taken as gaps: {', '.join(absent)}.")
+                notify(f"Not given, so taken as missing: {', '.join(absent)}.")
             texts = dict.fromkeys(absent, "") | texts
         elif undated := _undated(model, [*given, *texts]):
             raise ValueError(
-                f"The table lacks {' and '.join(map(repr, undated))}. To date cases that have not "
-                "happened yet, pass --as-of DATE."
+                Message(
+                    f"The table lacks {' and '.join(map(repr, undated))}. To date cases that "
+                    "have not happened yet, pass ",
+                    Setting("as_of", "DATE"),
+                    ".",
+                )
             )
         training = training_file(model)
         self._set = pl.DataFrame(
@@ -160,14 +130,15 @@ class Cases:
             own = dict(Constraints(exclude_same=Constraints.of(model).exclude_same).keys())
             self.identifiers = [name for name in self.names if name in own and name in given]
         if asked.identifiers and not self.identifiers:
-            raise ValueError("The cases have no identifier column for --id. Pick them with --row.")
+            problem = Message("The cases have no identifier column for ", Setting("id"))
+            raise ValueError(Message(problem, ". Pick them with ", Setting("row"), "."))
 
-    def blocks(self, most: int) -> Iterator[Block]:
+    def blocks(self, most: int) -> Iterator[CaseBlock]:
         """Yield blocks of at most ``most`` cases, then say which were training rows."""
         table, own_count, start = self._table, 0, 0
         entities, known_count = self._model.encoder_.entities_, 0
         shared = np.zeros(len(entities), bool)
-        unmet = dict.fromkeys([*self._asked.rows, *self._asked.identifiers])
+        unmet: dict[object, None] = dict.fromkeys([*self._asked.rows, *self._asked.identifiers])
         file = table if isinstance(table, TableFile) else None
         whole = table if isinstance(table, pl.DataFrame) else self._set
         missing = MissingWords()
@@ -186,40 +157,38 @@ class Cases:
             queries = _changed(queries, self._typed)
             # A case that is changed or dated anew is still the training row that it was.
             known = before if before.width == queries.width else queries
-            own = numbers - 1 if whole is table else self._model.own_rows(known)
-            own_count += int((own >= 0).sum()) * (whole is not table)
+            own = numbers - 1 if self._are_training_rows else self._model.own_rows(known)
+            own_count += int((own >= 0).sum())
             if entities:
                 others = self._model.entity_rows(queries) > (own >= 0)[:, None]
                 shared, known_count = shared | others.any(0), known_count + int(others.any(1).sum())
             done = file.progress if file else 1.0
             for at in range(0, len(cells), most):
                 part = slice(at, at + most)
-                yield Block(cells[part], queries[part], own[part], numbers[part], done)
+                yield CaseBlock(cells[part], queries[part], own[part], numbers[part], done)
         if unmet:
             absent = next(iter(unmet))
             what = f"row {absent}" if isinstance(absent, int) else f"identifier {absent!r}"
-            raise ValueError(
-                f"There is no {what} among the table's {console.counted(start, 'row')}."
-            )
-        missing.tell()
-        if own_count:
-            console.say(
-                f"Note: Found {console.counted(own_count, 'case')} among the training rows. "
+            raise ValueError(f"There is no {what} among the table's {counted(start, 'row')}.")
+        missing.notify()
+        if own_count and not self._are_training_rows:
+            notify(
+                f"Found {counted(own_count, 'case')} among the training rows. "
                 "No case is its own neighbour."
             )
         if known_count:
             names = " or ".join(map(repr, compress(entities, shared)))
-            console.say(
-                f"Note: For {console.counted(known_count, 'case')}, the training rows with the "
+            notify(
+                f"For {counted(known_count, 'case')}, the training rows with the "
                 f"same {names} are left out, as a case is not its own evidence."
             )
 
     def _read(self, reader: ValueReader, cells: pl.DataFrame) -> pl.DataFrame:
         return reader.read(cells, {name: self._forms.get(name, "text") for name in cells.columns})
 
-    def _picked(self, cells: pl.DataFrame, numbers: Ints, unmet: dict[Any, None]) -> Any:
+    def _picked(self, cells: pl.DataFrame, numbers: Ints, unmet: dict[object, None]) -> Mask:
         kept, wanted = np.isin(numbers, self._asked.rows), list(self._asked.identifiers)
-        met: list[Any] = numbers[kept].tolist()
+        met: list[object] = numbers[kept].tolist()
         for name in self.identifiers:
             if name in cells:
                 labels = cells[name].cast(pl.String)
@@ -233,29 +202,30 @@ class Cases:
 
 @contextmanager
 def open_cases(
-    model: Any, source: str | pl.DataFrame | None, reading: ReadOptions, asked: CaseOptions
+    model: NeighbourModel,
+    source: str | pl.DataFrame | None,
+    reading: ReadOptions,
+    asked: CaseOptions,
+    are_training_rows: bool = False,
 ) -> Iterator[Cases]:
-    """Open a file of cases, the training table itself, or with None the case that is typed in."""
+    """Open the cases: a file, a frame in memory, or with None the one in ``asked.values``.
+
+    With ``are_training_rows``, the source is the training table itself, row for row.
+    """
     if source is None and not asked.values:
-        raise click.UsageError("Give a TABLE of cases, or type one in with --set COL=VALUE.")
+        raise RequestError("Give a TABLE of cases, or type one in with ", _SET, ".")
     if isinstance(source, str):
         with open_like(model, source, reading) as table:
-            yield Cases(model, table, reading, asked)
+            yield Cases(model, table, reading, asked, are_training_rows)
     else:
-        yield Cases(model, source, reading, asked)
+        yield Cases(model, source, reading, asked, are_training_rows)
 
 
 def _changed(frame: pl.DataFrame, row: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(column.new_from_index(0, len(frame)) for column in row)
 
 
-def _sources(model: Any, name: str | Sequence[str]) -> list[str]:
-    """Return the table's columns behind a fitted column, or behind a constraint's pair."""
-    fields = map(model.encoder_.field, name if isinstance(name, tuple | list) else [name])
-    return [part for field in fields for part in field.sources or [field.name]]
-
-
-def _timed(model: Any) -> list[str]:
+def _timed(model: NeighbourModel) -> list[str]:
     """Return the fitted columns by which constraints compare a case's time."""
     constraints = Constraints.of(model)
     timed = [name for name, _ in Constraints(before=constraints.before).keys()]  # noqa: SIM118
@@ -263,26 +233,27 @@ def _timed(model: Any) -> list[str]:
     return timed + [name for name in near if model.encoder_.field(name).kind == "date"]
 
 
-def _undated(model: Any, given: list[str]) -> list[str]:
-    """Return what ``--as-of`` would set, if that is all that the cases lack."""
+def _undated(model: NeighbourModel, given: list[str]) -> list[str]:
+    """Return what ``as_of`` would set, if that is all that the cases lack."""
     dates = [name for name in _timed(model) if model.encoder_.field(name).kind == "date"]
-    absent = [name for name in _sources(model, dates) if name not in given]
-    used = _sources(model, model.encoder_.names_)
+    absent = [name for name in source_columns(model, dates) if name not in given]
+    used = source_columns(model, model.encoder_.names_)
     return list(dict.fromkeys(absent)) if {*given, *absent}.issuperset(used) else []
 
 
-def _dated(model: Any, as_of: str, reading: ReadOptions) -> dict[str, str]:
+def _dated(model: NeighbourModel, as_of: str, reading: ReadOptions) -> dict[str, str]:
     """Return the cells that date a case: those that constraints look at, or else its one date."""
     order = reading.date_order or model.metadata_.get("styles", {}).get("date_order")
-    found = read_dates([as_of], "--as-of", date_order=order, required=True)
+    found = read_dates([as_of], "as of", date_order=order, required=True)
     if found is None or (moment := found.values.item()) is None:
-        raise click.BadParameter("It must be a date such as 2025-03-04.", param_hint="--as-of")
+        raise RequestError(Setting("as_of"), f" must be a date such as 2025-03-04; got {as_of!r}.")
     field, timed = model.encoder_.field, _timed(model)
     dates = [name for name in model.encoder_.names_ if field(name).kind == "date"]
     if not timed and len(dates) != 1:
         having = f"the dates {', '.join(dates)}" if dates else "no date column"
-        raise ValueError(f"--as-of dates a case, but the model has {having}. Use --set COL=VALUE.")
-    cells: dict[str, Any] = {}
+        problem = f" dates a case, but the model has {having}. Use "
+        raise ValueError(Message(Setting("as_of"), problem, _SET, "."))
+    cells: dict[str, object] = {}
     some = model.training_set_.take(np.arange(min(_SAMPLED, model.n_samples_fit_)))
     for column in map(field, timed or dates):
         if column.sources:
@@ -292,5 +263,6 @@ def _dated(model: Any, as_of: str, reading: ReadOptions) -> dict[str, str]:
         elif _YEARS.issuperset(filter(None, some[column.name].display())):
             cells[column.name] = moment.year
         else:
-            raise ValueError(f"{column.name!r} holds no dates or years. Give it with --set.")
+            problem = f"{column.name!r} holds no dates or years. Give it with "
+            raise ValueError(Message(problem, Setting("set"), "."))
     return {name: str(value) for name, value in cells.items()}

@@ -1,6 +1,6 @@
 """Read a Parquet table on the workers of a cluster.
 
-A command makes its decisions, such as what the target holds, on a sample. The workers then read
+A job makes its decisions, such as what the target holds, on a sample. The workers then read
 every row as the sample was read.
 """
 
@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin._utils.errors import Message, Setting
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints
-from nearkin.cli.common.tables import FILE_ROW, resolve
-from nearkin.cli.common.training import has_targets, note_unlabelled
+from nearkin.app.tables import FILE_ROW, resolve
+from nearkin.app.targets import Labelled, has_targets, note_unlabelled
 from nearkin.cluster.connection import ready, task
 from nearkin.cluster.partitions import Partitions
 from nearkin.files.options import ReadOptions
@@ -30,14 +31,18 @@ _SAMPLED_ROWS = 20_000
 _MOST_CLASSES = 10_000
 
 
-class Spread(TableFile):
+class ShardedTable(TableFile):
     """A table in shards, whose `cells` are a sample that has every class of the ``targets``."""
 
     def __init__(self, path: str, reading: ReadOptions, targets: Sequence[str] = ()) -> None:
         self._client = ready()
         refusal = ValueError(
-            f"Workers read Parquet, a file or a folder of them, and {path!r} is neither. "
-            "Convert it, or leave out --cluster."
+            Message(
+                f"Workers read Parquet, a file or a folder of them, and {path!r} is neither. "
+                "Convert it, or leave out ",
+                Setting("cluster"),
+                ".",
+            )
         )
         if path == "-":
             raise refusal
@@ -70,7 +75,7 @@ class Spread(TableFile):
         pairs = zip(self._spans, self._parts, strict=True)
         return Partitions([task(partial(typed, span), part) for span, part in pairs], list(forms))
 
-    def take(self, table: Any, rows: Ints) -> pl.DataFrame:
+    def take(self, table: Partitions, rows: Ints) -> pl.DataFrame:
         """Read some rows of the table that `like` gave. A model's shards lack ignored columns."""
         distinct, picks = np.unique(rows, return_inverse=True)
         wanted = np.split(distinct, np.searchsorted(distinct, [s.stop for s in self._spans[:-1]]))
@@ -86,7 +91,7 @@ class Spread(TableFile):
         """Return the sampled rows that have their targets; `labelled` counts all that do not."""
         return _with_targets(self._targets, sample)
 
-    def labelled(self, sample: pl.DataFrame, y: Any) -> tuple[Partitions, Partitions]:
+    def labelled(self, sample: pl.DataFrame, y: pl.Series | pl.DataFrame) -> Labelled:
         """Return X and y of all the rows, given the ``y`` that was made of the `known` sample."""
         targets, table = self._targets, self.like(sample)
         known = table.map(partial(_with_targets, targets))
@@ -94,12 +99,12 @@ class Spread(TableFile):
         note_unlabelled(self._spans[-1].stop - sum(counts), targets)
         names = [name for name in table.columns if name not in targets]
         X = known.map(partial(pick, names=names), names)
-        if len(targets) > 1:
-            return X, known.map(partial(pick, names=targets))
+        if isinstance(y, pl.DataFrame):
+            return Labelled(X, known.map(partial(pick, names=targets)))
         pairs = zip(self.known(sample)[targets[0]].cast(y.dtype), y, strict=True)
         spelled = {given: label for given, label in pairs if given != label}
         labels = known[targets[0]].map(methodcaller("cast", y.dtype))
-        return X, labels.map(methodcaller("replace", spelled)) if spelled else labels
+        return Labelled(X, labels.map(methodcaller("replace", spelled)) if spelled else labels)
 
 
 def _read(dataset: Dataset, span: slice, gaps: tuple[str, ...]) -> pl.DataFrame:

@@ -1,21 +1,27 @@
-"""What `fit` says beside a score that new cases may not get, and the option that mends it."""
+"""Reasons why new cases may not get a model's score, each with the setting that mends it."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearkin._utils.errors import Message
 from nearkin.core.aggregation import VoteAggregator
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
+
+if TYPE_CHECKING:
+    from nearkin.models.predictors import Predictor
 
 _SAMPLED_ROWS = 5000
 
 
 def gives_advice(note: str) -> bool:
     """Say whether a note on a score tells how to fit again."""
-    return "columns={" in note
+    return bool(Message.of(note).settings)
 
 
-def caveats(model: Any, grouped: bool) -> list[str]:
+def caveats(model: Predictor, grouped: bool) -> list[str]:
     """Return the notes on giveaways and on known entities. An Auto model has made its own."""
     if hasattr(model, "held_out_"):
         return list(filter(gives_advice, model.held_out_.notes))

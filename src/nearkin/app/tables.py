@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from nearkin.cli.common.formats import column_formats
-from nearkin.cli.common.missing import MissingWords
-from nearkin.cli.common.options import ColumnOptions, listed, number
+from nearkin._utils.errors import Message, Setting
+from nearkin.app.formats import column_formats
+from nearkin.app.missing import MissingWords
+from nearkin.app.requests import ColumnOptions, parse_number, split_commas
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import to_remember
@@ -21,24 +22,24 @@ from nearkin.table.table import Header
 FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it
 
 
-class Source(NamedTuple):
+class LoadedTable(NamedTuple):
     """A table as read.
 
     Attributes
     ----------
     frame : DataFrame
         Typed. If no column is named like an identifier, one more numbers the rows from 1.
-    settings : dict
+    arguments : dict
         An estimator's ``columns`` argument and its constraints.
     metadata : dict
         What a model should remember of the file: its ``header``, its spellings' ``styles`` and
         ``formats``, the options for ``reading`` it, and the columns that the user ``listed``.
     unlisted : DataFrame or None
-        The identifiers that ``--use`` keeps out of a model that is to be saved.
+        The identifiers that ``columns.use`` keeps out of a model that is to be saved.
     """
 
     frame: pl.DataFrame
-    settings: dict[str, Any]
+    arguments: dict[str, Any]
     metadata: dict[str, Any]
     unlisted: pl.DataFrame | None = None
 
@@ -46,28 +47,28 @@ class Source(NamedTuple):
 def resolve(given: Iterable[str], names: Sequence[str]) -> list[str]:
     """Return the columns that options name, forgiving case; commas list several."""
     header = Header(len(names), names)
-    parts = (part for text in given for part in ([text] if text in names else listed(text)))
+    parts = (part for text in given for part in ([text] if text in names else split_commas(text)))
     return list(dict.fromkeys(names[header.position(part)] for part in parts))
 
 
-def read_source(
+def load_table(
     path: str | TableFile,
     reading: ReadOptions,
     columns: ColumnOptions,
     reserved: Sequence[str] = (),
     to_save: bool = False,
     time: str | None = None,
-) -> Source:
-    """Read a whole table. The ``reserved`` columns, such as a target, escape ``--use``.
+) -> LoadedTable:
+    """Read a whole table. The ``reserved`` columns, such as a target, escape ``columns.use``.
 
-    The other columns that ``--use`` does not list are ignored, and identifiers only label the
+    The other columns that ``columns.use`` does not list are ignored, and identifiers only label the
     rows. For a model ``to_save``, all of those are dropped, names and all, but for the column
     that orders the folds in ``time``, which stays as an ignored one.
     """
     with open_table(path, reading) if isinstance(path, str) else nullcontext(path) as table:
         names = table.names
         reserved = resolve(reserved, names)
-        arguments, unused = settings(columns, names, reserved)
+        arguments, unused = _estimator_arguments(columns, names, reserved)
         table.levels = {
             name: list(map(str, setting["levels"]))
             for name, setting in arguments["columns"].items()
@@ -87,7 +88,7 @@ def read_source(
         }
         used = [name for name in frame.columns if name not in ignored]
         missing.add(table.all_written, frame, used)
-        missing.tell()
+        missing.notify()
     header, unlisted = frame.columns, None
     unused -= {name for name in unused if time and fold(name) == fold(time)}
     if to_save and unused:
@@ -109,22 +110,25 @@ def read_source(
     labels = filter(named_like_identifier, frame.columns)
     if not any(10 * frame[name].n_unique() > len(frame) for name in labels):  # as store_id is not
         frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(FILE_ROW))
-    return Source(frame, arguments, metadata, unlisted)
+    return LoadedTable(frame, arguments, metadata, unlisted)
 
 
-def resolve_targets(given: Iterable[str], source: Source) -> list[str]:
+def resolve_targets(given: Iterable[str], source: LoadedTable) -> list[str]:
     """Return the target columns, having checked that no column option describes one."""
     targets = resolve(given, source.frame.columns)
     for name in targets:
-        if name in source.settings["columns"]:
-            raise ValueError(f"{name!r} is the target, so it takes no column option but --task.")
+        if name in source.arguments["columns"]:
+            problem = f"{name!r} is the target, so it takes no column option but "
+            raise ValueError(Message(problem, Setting("task"), "."))
     return targets
 
 
 def _earlier(given: Iterable[str], names: Sequence[str]) -> list[str] | dict[str, str | None]:
     """Return the argument ``before`` for options that read COL or COL=LAG."""
     lags: dict[str, str | None] = {}
-    for part in (part for text in given for part in ([text] if text in names else listed(text))):
+    for part in (
+        part for text in given for part in ([text] if text in names else split_commas(text))
+    ):
         name, sign, lag = part.rpartition("=")
         lagged = sign and part not in names
         [column] = resolve([name.strip() if lagged else part], names)
@@ -132,10 +136,10 @@ def _earlier(given: Iterable[str], names: Sequence[str]) -> list[str] | dict[str
     return list(lags) if set(lags.values()) <= {None} else lags
 
 
-def settings(
+def _estimator_arguments(
     given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]
 ) -> tuple[dict[str, Any], set[str]]:
-    """Return an estimator's ``columns`` and constraints, and the columns that ``--use`` omits."""
+    """Return an estimator's ``columns`` and constraints, and the columns that ``use`` omits."""
     columns: dict[str, dict[str, Any]] = {}
     for kind, built in ("place", given.places), ("date", given.dates):
         for name, parts in built:
@@ -143,7 +147,7 @@ def settings(
     made = [name for name, more in given.more.items() if isinstance(more, dict) and "from" in more]
     known = [*names, *(name for name in {*columns, *made} if name not in names)]
 
-    def describe(text: str, **setting: Any) -> None:
+    def describe(text: str, **setting: object) -> None:
         for name in resolve([text], known):
             columns.setdefault(name, {}).update(setting)
 
@@ -153,9 +157,9 @@ def settings(
     for name, kind in given.kinds:
         describe(name, kind=kind)
     for name, levels in given.levels:
-        describe(name, kind="ordered", levels=listed(levels))
+        describe(name, kind="ordered", levels=split_commas(levels))
     for name, weight in given.weights:
-        describe(name, weight=number(weight, "--weight"))
+        describe(name, weight=parse_number(weight, "weight"))
     constraints: dict[str, Any] = {
         rule: resolve(getattr(given, rule), known) for rule in ("match", "exclude_same")
     }

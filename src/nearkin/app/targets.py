@@ -1,31 +1,39 @@
-"""Targets and folds, for the commands that fit or score a model."""
+"""Split the target off a table, and settle whether it holds classes and how they are spelled."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from nearkin.cli.common import console
-from nearkin.cli.common.cases import align, fitted_forms
-from nearkin.cli.common.options import Validation, listed, number
-from nearkin.cli.common.tables import resolve
-from nearkin.cli.common.training_file import open_like
-from nearkin.core.splitters import TimeOrder
+from nearkin._utils.errors import Message, Setting, counted, notify
+from nearkin.app.requests import TargetOptions, parse_number, split_commas
+from nearkin.app.tables import resolve
+from nearkin.app.training_file import align, fitted_forms, open_like
 from nearkin.core.targets import holds_classes
 from nearkin.files.options import ReadOptions
 from nearkin.files.values import Form, pick
-from nearkin.table import TableEncoder
 from nearkin.table.categories import Levels
 from nearkin.table.parsing import fold
+
+if TYPE_CHECKING:
+    from nearkin.models.base import NeighbourModel
+
+Label = str | float
+"""A class, as the target or the user spells it."""
 
 _MOST_IN_DOUBT = 50
 
 
 class Labelled(NamedTuple):
-    """Rows whose targets are known. ``y`` is a frame if there are several targets."""
+    """Rows whose targets are known. ``y`` is a frame if there are several targets.
 
-    X: pl.DataFrame
+    Both are Polars objects, or on a cluster their `Partitions`.
+    """
+
+    X: Any
     y: Any
 
 
@@ -39,7 +47,7 @@ def note_unlabelled(count: int, targets: Sequence[str]) -> None:
     """Say how many rows are left out for want of a target, if any are."""
     if count:
         named = " or ".join(map(repr, targets))
-        console.say(f"Note: Left out {console.counted(count, 'row')} with no {named}.")
+        notify(f"Left out {counted(count, 'row')} with no {named}.")
 
 
 def labelled(frame: pl.DataFrame, targets: Sequence[str]) -> Labelled:
@@ -60,15 +68,23 @@ def guess_classes(y: pl.Series) -> bool:
     distinct = y.n_unique()
     if y.dtype == pl.String and 20 <= len(y) < 2 * distinct:
         raise ValueError(
-            f"The target {y.name!r} is text with {distinct:,} different values in {len(y):,} rows, "
-            f"such as {y[0]!r}. If those really are classes, pass --task class."
+            Message(
+                f"The target {y.name!r} is text with {distinct:,} different values in {len(y):,} "
+                f"rows, such as {y[0]!r}. If those really are classes, pass ",
+                Setting("task", "class"),
+                ".",
+            )
         )
     classes = holds_classes(y)
     if y.dtype.is_numeric() and 2 < distinct <= _MOST_IN_DOUBT and holds_classes(y, distinct):
         taken, other = ("classes", "value") if classes else ("a value", "class")
-        console.say(
-            f"Note: The target {y.name!r} holds {distinct} different whole numbers, and is taken "
-            f"as {taken}. If that is wrong, pass --task {other}."
+        notify(
+            Message(
+                f"The target {y.name!r} holds {distinct} different whole numbers, and is taken "
+                f"as {taken}. If that is wrong, pass ",
+                Setting("task", other),
+                ".",
+            )
         )
     return classes
 
@@ -83,11 +99,16 @@ def as_classes(y: pl.Series) -> pl.Series:
     usual: dict[str, str] = {}
     spelled = {label: usual.setdefault(fold(label), label) for label in counts["label"]}
     if other := next((label for label in spelled if spelled[label] != label), None):
-        console.say(f"Note: In {y.name!r}, {other!r} and {spelled[other]!r} count as one class.")
+        notify(f"In {y.name!r}, {other!r} and {spelled[other]!r} count as one class.")
     return y.replace(spelled) if other else y
 
 
-def among(texts: Sequence[Any], classes: Sequence[Any]) -> list[Any]:
+def class_list(model: NeighbourModel) -> list[Label]:
+    """Return a model's classes; none if it predicts values."""
+    return model.classes_.tolist() if hasattr(model, "classes_") else []
+
+
+def match_classes(texts: Sequence[Label], classes: Sequence[Label]) -> list[Label]:
     """Return the class that each typed label spells; one that spells none stays as it is."""
     labels = Levels(np.array(classes) if not isinstance(classes[0], str) else list(classes))
     found = labels.find(Levels(list(map(str, texts))))[:-1]
@@ -95,7 +116,7 @@ def among(texts: Sequence[Any], classes: Sequence[Any]) -> list[Any]:
 
 
 def read_labelled(
-    model: Any, path: str, reading: ReadOptions, targets: Sequence[str] = ()
+    model: NeighbourModel, path: str, reading: ReadOptions, targets: Sequence[str] = ()
 ) -> tuple[Labelled, pl.Series]:
     """Read a table to score a fitted model on, and each labelled row's number in it, from 1.
 
@@ -103,8 +124,9 @@ def read_labelled(
     """
     targets = targets or model.target_names_
     if not targets:
-        raise ValueError("The model does not know the name of its target. Give it with --target.")
-    classes = getattr(model, "classes_", np.empty(0)).tolist()
+        problem = "The model does not know the name of its target. Give it with "
+        raise ValueError(Message(problem, Setting("target"), "."))
+    classes = class_list(model)
     with open_like(model, path, reading) as table:
         renames = align(model, table)
         cells = table.all_cells.rename(renames)
@@ -116,46 +138,29 @@ def read_labelled(
     X, y = labelled(frame, targets)
     if classes:
         found = y.unique().to_list()
-        spelled = dict(zip(found, among(found, classes), strict=True))
+        spelled = dict(zip(found, match_classes(found, classes), strict=True))
         y = np.array([spelled[label] for label in y], object)
     return Labelled(X, y), has_targets(frame, targets).arg_true().cast(pl.Int64) + 1
 
 
-def folds(asked: Validation, X: pl.DataFrame, columns: Any) -> tuple[Any, Any]:
-    """Return the ``cv`` and ``groups`` that the options stand for; ``columns`` may build a date."""
-    count = int(asked.folds) if asked.folds and asked.folds != "loo" else None
-    if asked.time:
-        built = {name: how for name, how in (columns or {}).items() if "from" in how}
-        parts = (
-            built[asked.time]["from"] if asked.time in built else resolve([asked.time], X.columns)
-        )
-        encoder = TableEncoder({asked.time: built[asked.time]} if asked.time in built else None)
-        times = encoder.fit_points(pick(X, parts), keys=[(asked.time, "number")]).keys[:, 0]
-        return TimeOrder(times, count or 5), None
-    if asked.group:
-        [name] = resolve([asked.group], X.columns)
-        return count, X[name]
-    return count or asked.folds, None
-
-
-def class_settings(y: pl.Series, asked: dict[str, Any], tie_break: str | None) -> dict[str, Any]:
+def class_arguments(y: pl.Series, asked: TargetOptions, tie_break: str | None) -> dict[str, Any]:
     """Return a classifier's arguments, with the classes that were typed spelled as in ``y``."""
     classes = y.unique().sort().to_list()
     if len(classes) < 2:
         raise ValueError(
             f"The target {y.name!r} is always {classes[0]!r}: there is nothing to learn."
         )
-    weight = asked["class_weight"]
+    weight: str | dict[Label, float] | None = asked.class_weight
     if weight not in (None, "balanced"):
-        parts = [part.rpartition("=") for part in listed(weight)]
-        labels = among([label for label, _, _ in parts], classes)
+        parts = [part.rpartition("=") for part in split_commas(asked.class_weight)]
+        labels = match_classes([label for label, _, _ in parts], classes)
         weight = dict(
-            zip(labels, (number(part[2], "--class-weight") for part in parts), strict=True)
+            zip(labels, (parse_number(part[2], "class_weight") for part in parts), strict=True)
         )
     settings = {
         "class_weight": weight,
-        "classes": among(listed(asked["classes"]), classes) or None,
-        "positive": asked["positive"] and among([asked["positive"]], classes)[0],
+        "classes": match_classes(split_commas(asked.classes), classes) or None,
+        "positive": asked.positive and match_classes([asked.positive], classes)[0],
         "tie_break": tie_break,
     }
     return {name: value for name, value in settings.items() if value is not None}

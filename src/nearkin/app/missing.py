@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from nearkin._utils.errors import listing
-from nearkin.cli.common import console
+from nearkin._utils.errors import Message, Setting, counted, listing, notify
 
 
 class MissingWords:
@@ -29,17 +28,21 @@ class MissingWords:
                     if word:
                         self._counts[word][name] += count
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         """Name the words, and the columns in which ``NA`` is a value."""
         words = [
-            f"{word!r} ({console.counted(counts.total(), 'cell')} in "
+            f"{word!r} ({counted(counts.total(), 'cell')} in "
             f"{listing(map(repr, counts), 3, 'columns')})"
             for word, counts in self._counts.items()
         ]
         if words:
-            console.say(f"Note: Taken as missing: {listing(words, 10, 'words')}.")
+            notify(f"Taken as missing: {listing(words, 10, 'words')}.")
         if self._coded:
-            console.say(
-                f"Note: 'NA' is a value in {listing(map(repr, self._coded), 3, 'columns')}. "
-                "If it means missing there, pass --gap NA."
+            notify(
+                Message(
+                    f"'NA' is a value in {listing(map(repr, self._coded), 3, 'columns')}. "
+                    "If it means missing there, pass ",
+                    Setting("gaps", "NA"),
+                    ".",
+                )
             )

@@ -1,0 +1,25 @@
+"""The application layer: whole jobs on users' tables, for any front end.
+
+A front end, such as the command line, builds a request, calls one function here and presents the
+result. Nothing here parses arguments or prints.
+
+- ``requests`` holds what can be asked, as frozen dataclasses of plain values. It loads no
+  numerical library, so a front end can import it before it has any work to do.
+- ``fit``, ``evaluate``, ``predict``, ``explain``, ``similar``, ``impute`` and ``features`` each
+  do one job.
+- ``tables`` loads a table to learn from (``sharded_table`` on a cluster), ``targets`` and
+  ``folds`` prepare it, and ``summary`` and ``caveats`` describe its columns and the model.
+- ``training_file`` opens a model and reads other files as its training file was read; ``cases``
+  yields the rows to answer.
+- ``written``, ``formats`` and ``missing`` keep track of how a file spells its cells.
+
+Every job reports in the same three ways:
+
+- A notice goes through `nearkin._utils.errors.notify`. Collect those of one request with
+  `collecting_notices`, which is safe when requests overlap on threads.
+- Bad data raises `ValueError`; a request that contradicts itself raises `RequestError`. Where
+  either names a remedy, its text is a `Message`, which the front end words in its own terms.
+- A long job calls ``progress(done, total)``. An exception raised there cancels the job.
+
+No job changes the model that it is given, so one model can serve many threads.
+"""

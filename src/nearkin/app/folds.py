@@ -1,0 +1,69 @@
+"""Decide which rows are held out together when a model is scored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from nearkin._utils.errors import Message, Setting, listing, notify, quietly
+from nearkin._utils.typing import Ints
+from nearkin.app.requests import ValidationOptions
+from nearkin.app.tables import LoadedTable, resolve
+from nearkin.app.targets import has_targets
+from nearkin.core.splitters import ShuffledFolds, TimeOrder
+from nearkin.files.values import pick
+from nearkin.table import Table, TableEncoder
+
+
+class Folds(NamedTuple):
+    """The ``cv`` and ``groups`` arguments of a fit or an evaluation."""
+
+    cv: int | str | TimeOrder | ShuffledFolds | None
+    groups: pl.Series | Ints | None
+
+
+def requested_folds(
+    asked: ValidationOptions, X: pl.DataFrame, columns: Mapping[str, Any] | None
+) -> Folds:
+    """Return the folds that the options stand for. ``columns`` may build the date they use."""
+    count = int(asked.folds) if asked.folds and asked.folds != "loo" else None
+    if asked.time:
+        built = {name: how for name, how in (columns or {}).items() if "from" in how}
+        parts = (
+            built[asked.time]["from"] if asked.time in built else resolve([asked.time], X.columns)
+        )
+        encoder = TableEncoder({asked.time: built[asked.time]} if asked.time in built else None)
+        times = encoder.fit_points(pick(X, parts), keys=[(asked.time, "number")]).keys[:, 0]
+        return Folds(TimeOrder(times, count or 5), None)
+    if asked.group:
+        [name] = resolve([asked.group], X.columns)
+        return Folds(count, X[name])
+    return Folds(count or asked.folds, None)
+
+
+def unlisted_groups(source: LoadedTable, targets: Sequence[str]) -> Ints | None:
+    """Return a fold group for each labelled row, if an unlisted identifier joins any rows.
+
+    An identifier that ``columns.use`` does not list stays out of the model. Its entity's rows must
+    still share a fold, or the score would be too good.
+    """
+    if source.unlisted is None or not source.unlisted.width:
+        return None
+    rows = source.unlisted.filter(has_targets(source.frame, targets))
+    with quietly():  # an encoder needs one column that is not an identifier
+        encoder = TableEncoder().fit(rows.with_row_index("position in the table"))
+    if not encoder.entities_:
+        return None
+    groups = encoder.entity_groups(Table.of(rows))
+    if groups:
+        joined = listing(map(repr, groups.columns))
+        notify(f"For the score, rows were kept together by {joined}.")
+    notify(
+        Message(
+            f"The model does not hold {listing(map(repr, encoder.entities_))}. To leave a "
+            "case's own rows out of its answer, list its identifier in ",
+            Setting("use"),
+            ".",
+        )
+    )
+    return groups.codes if groups else None

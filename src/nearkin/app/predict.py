@@ -1,0 +1,152 @@
+"""Predict cases, a block at a time, so that a table of any length fits in memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from nearkin._utils.errors import Message, Setting, counted, notify, quietly
+from nearkin._utils.progress import ProgressCallback
+from nearkin.app.cases import CaseBlock, Cases, open_cases
+from nearkin.app.requests import PredictRequest
+from nearkin.app.summary import neighbour_count
+from nearkin.app.tables import resolve
+from nearkin.core.constraints import Constraints
+from nearkin.core.output_columns import prediction_columns
+from nearkin.files.values import pick
+
+if TYPE_CHECKING:
+    from nearkin.auto.base import Assessment
+    from nearkin.models.predictors import Answers, Predictor
+
+_BLOCK_ANSWERS = 2**21
+_PROGRESS_STEPS = 1000
+
+
+@contextmanager
+def predict(
+    model: Predictor, request: PredictRequest, progress: ProgressCallback | None = None
+) -> Iterator[Iterator[pl.DataFrame]]:
+    """Open the cases, and yield an iterator over blocks of their answers, in the cases' order.
+
+    A block has the identifiers and kept columns, then ``prediction``, then the probabilities or
+    the interval. Notices that count rows are raised after the last block.
+    """
+    if request.coverage and not hasattr(model, "assess"):
+        problem = " needs the default model. `explain` gives a plain one 90%."
+        raise ValueError(Message(Setting("coverage"), problem))
+    with open_cases(model, request.table, request.reading, request.cases) as cases:
+        names = [*cases.identifiers, *resolve(request.keep, cases.names)]
+        kept = cases.names if request.keep_all else list(dict.fromkeys(names))
+        yield _predict_blocks(model, cases, kept, request, progress)
+
+
+def _predict_blocks(
+    model: Predictor,
+    cases: Cases,
+    kept: list[str],
+    request: PredictRequest,
+    progress: ProgressCallback | None,
+) -> Iterator[pl.DataFrame]:
+    blocks = cases.blocks(_BLOCK_ANSWERS // model.aggregator_.width + 1)
+    answer, shortfalls = partial(_answer, request.coverage), _Shortfalls(model)
+    if request.on_cluster:
+        from nearkin.cluster.queries import stream  # loads Dask
+
+        answered = stream(model, answer, blocks)
+    else:
+        answered = ((block, answer(model, block)) for block in blocks)
+    for block, answers in answered:
+        frame = _as_frame(model, answers)
+        shortfalls.add(block, answers, frame)
+        clashes = {name: f"input_{name}" for name in kept if name in frame}
+        yield pick(block.cells, kept).rename(clashes).hstack(frame) if kept else frame
+        if progress:
+            progress(round(block.done * _PROGRESS_STEPS), _PROGRESS_STEPS)
+    shortfalls.notify()
+
+
+def _answer(coverage: float | None, model: Predictor, block: CaseBlock) -> Answers | Assessment:
+    # The model would count these for one block. They are counted over the whole table instead.
+    with quietly("shortage", "known entity"):
+        if not hasattr(model, "assess"):
+            return model.answer(block.queries, leave_out=block.own)
+        level = {"coverage": coverage} if coverage else {}
+        assessment: Assessment = model.assess(block.queries, leave_out=block.own, **level)
+        return assessment
+
+
+class _Shortfalls:
+    """Counts, over all the blocks, the cases that could not be answered in full."""
+
+    def __init__(self, model: Predictor) -> None:
+        self._model, self._k = model, neighbour_count(model)
+        self._few = self._unanswered = self._unbounded = 0
+        self._missing: Counter[str] = Counter()
+
+    def add(self, block: CaseBlock, answers: Answers | Assessment, frame: pl.DataFrame) -> None:
+        counts = answers.found
+        self._few += int(((counts > 0) & (counts < self._k)).sum())
+        if not counts.all():
+            unanswered = block.queries.filter(counts == 0)
+            blanks = Constraints.of(self._model).blanks(self._model.encoder_, unanswered)
+            self._unanswered += len(unanswered)
+            self._missing += Counter({name: int(rows.sum()) for name, rows in blanks.items()})
+        if "upper" in frame:
+            self._unbounded += int(frame["upper"].is_infinite().sum())
+
+    def notify(self) -> None:
+        if self._few:
+            notify(
+                f"{counted(self._few, 'row')} had fewer than {self._k} eligible neighbours, and "
+                "used those there were."
+            )
+        if self._unanswered:
+            reason = "no column has a value that a training row can be compared on"
+            if self._model.training_set_.rules:
+                reason = (
+                    "no training row meets the constraints, or no column has a value. "
+                    "`nearkin explain` says which"
+                )
+            notify(f"No prediction for {counted(self._unanswered, 'row')}: {reason}.")
+        if self._unbounded:
+            problem = (
+                "The intervals are infinite, as too few rows were held out to vouch for this "
+                "coverage. Lower "
+            )
+            notify(Message(problem, Setting("coverage"), ", or fit on more rows."))
+        for name, count in self._missing.items():
+            rows = counted(count, "row")
+            notify(f"The constraints need a value for {name}, which is missing in {rows}.")
+
+
+def _as_frame(model: Predictor, answers: Answers | Assessment) -> pl.DataFrame:
+    """Lay out the answers, with the classes in their own order, not the sorted one."""
+    columns: dict[str, object] = {}
+    if hasattr(model, "classes_"):
+        position = {name: at for at, name in enumerate(model.classes_.tolist())}
+        classes = {name: position[name] for name in model.class_order_.tolist()}
+        probabilities = answers.values[:, list(classes.values())]
+        columns |= prediction_columns(answers.predictions, probabilities, classes)
+        dtype = pl.Series(list(classes), strict=False).dtype  # a case with no answer has None
+        columns["prediction"] = pl.Series(answers.predictions.tolist(), dtype=dtype, strict=False)
+    else:
+        values = answers.values[:, 0] if answers.values.shape[1] == 1 else answers.values
+        columns |= prediction_columns(values, target_names=model.target_names_)
+    if getattr(answers, "intervals", None) is not None:
+        columns |= {"lower": answers.intervals[:, 0], "upper": answers.intervals[:, 1]}
+    if getattr(answers, "class_sets", None) is not None:
+        members = [
+            pl.when(pl.Series(answers.class_sets[:, at])).then(pl.lit(str(name)))
+            for name, at in classes.items()
+        ]
+        sets = pl.select(pl.concat_str(members, separator="|", ignore_nulls=True)).to_series()
+        columns["plausible_classes"] = sets.replace("", None)
+    if hasattr(answers, "no_good_neighbour"):
+        columns["no_good_neighbour"] = answers.no_good_neighbour
+    return pl.DataFrame(columns, nan_to_null=True)

@@ -1,0 +1,73 @@
+"""List the rows of a table that are most like each case. No target is needed."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from nearkin._utils.typing import Ints
+from nearkin.app.cases import CaseBlock, open_cases
+from nearkin.app.requests import SimilarRequest
+from nearkin.app.tables import load_table
+from nearkin.app.written import WrittenTable
+from nearkin.files.reading import open_table
+from nearkin.models.knn import NearestNeighbors
+
+_BLOCK_LINES = 2**16
+_USUAL_K = 5
+
+
+@contextmanager
+def similar(request: SimilarRequest, typed: bool = False) -> Iterator[Iterator[pl.DataFrame]]:
+    """Yield an iterator over blocks with a line for each case and neighbour, nearest first.
+
+    The neighbours' cells are copied as the file has them. If the output is ``typed``, as JSON and
+    Parquet are, text that loses nothing by it becomes numbers and dates.
+    """
+    shards = None
+    if request.on_cluster:
+        from nearkin.app.sharded_table import ShardedTable  # loads Dask
+
+        shards = ShardedTable(request.table, request.reading)
+    with nullcontext(shards) if shards else open_table(request.table, request.reading) as file:
+        table = load_table(file, request.reading, request.columns)
+    cells = table.frame
+    if not shards:
+        written = WrittenTable(file.to_copy(file.all_written), file, {}).output(typed)
+        cells = cells.with_columns(column for column in written if column.name in cells)
+    rows = shards.like(table.frame) if shards else table.frame
+    take = partial(shards.take, rows) if shards else cells.__getitem__
+
+    k = request.k or max(1, min(_USUAL_K, len(table.frame) - 1))
+    arguments = {"scale": "auto", "n_jobs": request.threads or -1} | table.arguments
+    model = NearestNeighbors(k, **arguments | request.distance.arguments())
+    model = model.fit(rows).excluding_entities()
+    model.metadata_ = table.metadata
+
+    asked = request.cases
+    own = not request.queries and bool(asked.rows or asked.identifiers or not asked.values)
+    source = (request.table if shards else table.frame) if own else request.queries
+    with open_cases(model, source, request.reading, asked, are_training_rows=own) as cases:
+        blocks = cases.blocks(_BLOCK_LINES // k + 1)
+        if own and not shards:
+            blocks = (block._replace(cells=cells[block.numbers - 1]) for block in blocks)
+        yield (_list_neighbours(model, take, block, cases.identifiers) for block in blocks)
+
+
+def _list_neighbours(
+    model: NearestNeighbors,
+    take: Callable[[Ints], pl.DataFrame],
+    block: CaseBlock,
+    identifiers: list[str],
+) -> pl.DataFrame:
+    """Return a line for each case and neighbour; ``take`` gives the cells of training rows."""
+    distances, rows = model.kneighbors(block.queries, leave_out=block.own)
+    case, rank = np.nonzero(rows < model.n_samples_fit_)
+    labels = {f"case_{name}": block.cells[name].gather(case) for name in identifiers}
+    labels = labels or {"case_row": pl.Series(block.numbers[case])}
+    lines = pl.DataFrame({**labels, "rank": rank + 1, "distance": distances[case, rank]})
+    neighbours = take(rows[case, rank])
+    clashes = {name: f"neighbour_{name}" for name in neighbours.columns if name in lines}
+    return lines.hstack(neighbours.rename(clashes))

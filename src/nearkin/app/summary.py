@@ -1,0 +1,70 @@
+"""Describe a model, and what was made of each column."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from nearkin.app.tables import FILE_ROW, LoadedTable
+from nearkin.table import TableEncoder
+from nearkin.table.describing import Description
+
+if TYPE_CHECKING:
+    from nearkin.models.predictors import Predictor
+
+_NO_SHARE = 1e-100
+
+
+class ModelSummary(NamedTuple):
+    """What a model is.
+
+    Attributes
+    ----------
+    name : str
+        Its class.
+    n_rows, k : int
+    kernel, distance : str
+    column_weights : dict
+        Each column's share of a learned distance, largest first; empty for a plain model.
+    columns : Description
+    """
+
+    name: str
+    n_rows: int
+    k: int
+    kernel: str
+    distance: str
+    column_weights: dict[str, float]
+    columns: Description
+
+
+def describe_table(table: LoadedTable) -> Description:
+    """Return how each column of a table would be treated, without fitting a model."""
+    return _describe(TableEncoder(table.arguments["columns"]).fit(table.frame))
+
+
+def summarise_model(model: Predictor) -> ModelSummary:
+    """Return what a fitted model is, with the treatment that it gives each column."""
+    name, n_rows, columns = type(model).__name__, model.n_samples_fit_, _describe(model.encoder_)
+    k = neighbour_count(model)
+    if not hasattr(model, "settings_"):
+        return ModelSummary(name, n_rows, k, model.weights, model.effective_metric_, {}, columns)
+    shares = model.column_weights_
+    if model.tuning_ is not None:  # None if the table was too small to learn a distance from
+        for row in columns.rows:
+            if row["used"]:
+                counts = shares.get(row["column"], 0) > _NO_SHARE
+                row["treatment"] = "learned" if counts else "dropped from the distance"
+    return ModelSummary(name, n_rows, k, model.settings_["kernel"], "learned", shares, columns)
+
+
+def neighbour_count(model: Predictor) -> int:
+    """Return the model's k, whether it was learned or given."""
+    return int(getattr(model, "n_neighbors_", None) or model.n_neighbors)
+
+
+def _describe(encoder: TableEncoder) -> Description:
+    """Describe the user's own columns, and not the row numbers that were added to them."""
+    description = encoder.summary()
+    rows = [dict(row) for row in description.rows if row["column"] != FILE_ROW]
+    return replace(description, rows=rows)
