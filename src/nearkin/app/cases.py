@@ -99,7 +99,7 @@ class Cases:
             labels = model.encoder_.identifiers_
             absent = [name for name in self._forms if name not in texts and name not in labels]
             if absent:
-                notify(f"Not given, so taken as missing: {', '.join(absent)}.")
+                notify(f"Not given, so taken as gaps: {', '.join(absent)}.")
             texts = dict.fromkeys(absent, "") | texts
         elif undated := _undated(model, [*given, *texts]):
             raise ValueError(

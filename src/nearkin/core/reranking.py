@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from nearkin._utils.errors import notify
+from nearkin._utils.errors import Message, Setting, notify
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import Aggregator
@@ -217,6 +217,9 @@ def _sketch(measure: Measure, points: Points, n_jobs: int | None) -> Points:
 def _check_places(measure: Measure, k: int) -> None:
     if k > measure.shortlist:
         raise ValueError(
-            f"n_neighbors={k} is more than the {measure.shortlist} rows that the {measure.name} "
-            "distance re-ranks. Ask for fewer, or raise metric_params['shortlist']."
+            Message(
+                Setting("n_neighbors", int(k)),
+                f" is more than the {measure.shortlist} rows that the {measure.name} "
+                "distance re-ranks. Ask for fewer, or raise metric_params['shortlist'].",
+            )
         )

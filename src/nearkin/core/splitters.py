@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 
-from nearkin._utils.errors import unknown
+from nearkin._utils.errors import Message, Setting, unknown
 from nearkin._utils.typing import Floats, Ints, Seed
 from nearkin.core.targets import read_groups
 from nearkin.table import Column, Table
@@ -61,8 +61,12 @@ def read_cv(cv: CV, n_rows: int, random_state: Seed = 0) -> Splitter | ShuffledF
     if isinstance(cv, ShuffledFolds):
         if cv.n_splits is not None and not 2 <= cv.n_splits <= n_rows:
             raise ValueError(
-                "cv must be a splitter, a list of folds, or a number of folds from 2 to the "
-                f"number of rows, n_samples={n_rows}; got {cv.n_splits!r}."
+                Message(
+                    "cv must be a splitter, a list of folds, or a number of folds from 2 to the "
+                    "number of rows, ",
+                    Setting("n_samples", n_rows),
+                    f"; got {cv.n_splits!r}.",
+                )
             )
         return cv
     if isinstance(cv, str) and not is_loo(cv):

@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.errors import Message, Setting
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.shortlist import Settings
@@ -41,8 +42,12 @@ class DiscriminantDistance:
         settings = Settings("dann", params, ("neighborhood", "epsilon", "ridge"))
         if n_columns > MOST_COLUMNS:
             raise ValueError(
-                f"The dann distance takes up to {MOST_COLUMNS:,} columns, a level counting as one; "
-                f"got {n_columns:,}. Ignore some with columns=, or reduce them first, as PCA does."
+                Message(
+                    f"The dann distance takes up to {MOST_COLUMNS:,} columns, a level counting as "
+                    f"one; got {n_columns:,}. Ignore some with ",
+                    Setting("ignore", python="columns="),
+                    ", or reduce them first, as PCA does.",
+                )
             )
         rows = settings.count("neighborhood", min(max(n_rows // 5, 50), 500), 2)
         epsilon = settings.number("epsilon", 1.0, 1e-6, 1e6)

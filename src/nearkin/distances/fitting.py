@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._utils.errors import unknown
+from nearkin._utils.errors import Message, Setting, unknown
 from nearkin._utils.jit import aligned, frozen_record
 from nearkin._utils.parallel import one_blas_thread
 from nearkin._utils.simd import WIDTH, padded
@@ -143,8 +143,12 @@ def _per_column(params: Mapping[str, Any], key: str, count: int) -> Floats:
     values = np.ones(count) if params.get(key) is None else np.asarray(params[key], float)
     if values.shape != (count,) or not (np.isfinite(values) & (values >= 0)).all():
         raise ValueError(
-            f"metric_params[{key!r}] must hold a number, zero or more, for each of the {count} "
-            f"columns in the distance; got {params[key]!r}. columns= sets weights by name."
+            Message(
+                f"metric_params[{key!r}] must hold a number, zero or more, for each of the {count} "
+                f"columns in the distance; got {params[key]!r}. ",
+                Setting("columns"),
+                " sets weights by name.",
+            )
         )
     return values
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin._utils.errors import Message, Setting
 from nearkin._utils.jit import aligned, frozen, frozen_record
 from nearkin._utils.simd import WIDTH, padded
 from nearkin._utils.stored import StoredFields
@@ -73,10 +74,14 @@ def refuse_gaps(name: str, points: Points, gappy: Any = None) -> None:
     columns = np.flatnonzero(gaps_in(points) if gappy is None else gappy)
     if len(columns):
         raise ValueError(
-            f"The {name} distance cannot take gaps{' in sparse input' * points.is_sparse}, and "
-            f"there are some at column positions {columns[:_LISTED].tolist()}. Fill them first "
-            "with nearkin.KNNImputer, or use dense input and a distance that has a rule for gaps: "
-            "euclidean, manhattan, minkowski, chebyshev, hamming or gower."
+            Message(
+                f"The {name} distance cannot take gaps{' in sparse input' * points.is_sparse}, and "
+                f"there are some at column positions {columns[:_LISTED].tolist()}. Fill them first "
+                "with ",
+                Setting("imputer", python="nearkin.KNNImputer"),
+                ", or use dense input and a distance that has a rule for gaps: "
+                "euclidean, manhattan, minkowski, chebyshev, hamming or gower.",
+            )
         )
 
 
@@ -91,9 +96,13 @@ def arranged(name: str, points: Points, as_sparse: bool) -> Points:
     if name in ON_THE_GLOBE and points.numbers.shape[1]:
         if points.numbers.shape[1] != 2 or points.codes.shape[1] or points.places.shape[1]:
             raise ValueError(
-                f"The {name} distance takes two columns, latitude then longitude; got "
-                f"{sum(block.shape[1] for block in points[:3])}. To mix a place with other "
-                "columns, give it the kind 'place' in columns= and use euclidean or gower."
+                Message(
+                    f"The {name} distance takes two columns, latitude then longitude; got "
+                    f"{sum(block.shape[1] for block in points[:3])}. To mix a place with other "
+                    "columns, give it the kind 'place' in ",
+                    Setting("columns"),
+                    " and use euclidean or gower.",
+                )
             )
         places = np.asarray(points.numbers, float)
         limit, unit = (90, "degrees") if name == "geographic" else (np.pi / 2 + 1e-6, "radians")

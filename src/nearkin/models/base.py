@@ -367,8 +367,8 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
                 notify(
                     Message(
                         f"{known.sum()} of {len(known)} queries have the {named} of training rows. "
-                        "Those rows are left out of their answers, as a case is not its own evidence. "
-                        "To use an entity's history, fit with ",
+                        "Those rows are left out of their answers, as a case is not its own "
+                        "evidence. To use an entity's history, fit with ",
                         Setting("columns", {names[0]: "category"}),
                         ".",
                     ),
@@ -432,8 +432,12 @@ def check_k(k: Any, n_rows: float = np.inf, without_self: bool = False) -> int:
     if count > n_rows - without_self:
         others = f", so each has {n_rows - 1} others" if without_self else ""
         raise ValueError(
-            f"n_neighbors={k} is more than the training rows can supply: n_samples={n_rows}"
-            f"{others}. Ask for fewer neighbours, or fit on more rows."
+            Message(
+                Setting("n_neighbors", int(count)),
+                " is more than the training rows can supply: ",
+                Setting("n_samples", int(n_rows)),
+                f"{others}. Ask for fewer neighbours, or fit on more rows.",
+            )
         )
     return count
 

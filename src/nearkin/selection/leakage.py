@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.errors import Message, Setting
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import Points
 from nearkin.table import TableEncoder
@@ -52,9 +53,12 @@ class Giveaways(NamedTuple):
         if not causes:
             return ()
         return (
-            f"The target is all but given away by {', and by '.join(causes)}. If new cases will "
-            "not have these values, the score is too good: fit again with "
-            f"columns={dict.fromkeys(self.ignore, 'ignore')}.",
+            Message(
+                f"The target is all but given away by {', and by '.join(causes)}. If new cases "
+                "will not have these values, the score is too good: fit again with ",
+                Setting("columns", dict.fromkeys(self.ignore, "ignore")),
+                ".",
+            ),
         )
 
 
@@ -122,9 +126,13 @@ def known_entity_notes(encoder: TableEncoder, grouped: bool = False) -> tuple[st
     Where the user has ``grouped`` the folds, the score is for whatever their groups stand for.
     """
     return tuple(
-        f"{name!r} has few values, so it is a category, and the score is for the "
-        f"{len(encoder.field(name).levels):,} that are known. For a score on new ones, fit with "
-        f"columns={{{name!r}: 'identifier'}}."
+        Message(
+            f"{name!r} has few values, so it is a category, and the score is for the "
+            f"{len(encoder.field(name).levels):,} that are known. For a score on new ones, fit "
+            f"with ",
+            Setting("columns", {name: "identifier"}),
+            ".",
+        )
         for name in ([] if grouped else encoder.entity_categories_)
     )
 

@@ -25,6 +25,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.errors import Message, Setting
 from nearkin._utils.jit import frozen
 from nearkin._utils.parallel import run_tasks, spans
 from nearkin._utils.simd import WIDTH
@@ -171,9 +172,13 @@ def _checked_shape(name: str, shape: Any, n_columns: int) -> tuple[int, int, int
     height, width, channels = [*map(int, sides), 1][:3]
     if (count := height * width * channels) != n_columns:
         raise ValueError(
-            f"An image of shape {tuple(map(int, sides))} has {count} values, but X has {n_columns} "
-            "columns in the distance. Give the right shape, and mark any column that is not a "
-            "pixel with columns={name: 'ignore'}."
+            Message(
+                f"An image of shape {tuple(map(int, sides))} has {count} values, but X has "
+                f"{n_columns} columns in the distance. Give the right shape, and mark any column "
+                "that is not a pixel with ",
+                Setting("ignore", python="columns={name: 'ignore'}"),
+                ".",
+            )
         )
     if count > MOST_VALUES:
         raise ValueError(
