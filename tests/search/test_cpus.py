@@ -1,4 +1,4 @@
-"""The tile's forms: each that this CPU can run gives the naive answers, and Arm's compiles."""
+"""The int8 kernel: each variant that this CPU can run is exact, and Arm's compiles."""
 
 import os
 import platform
@@ -12,14 +12,14 @@ import pytest
 from llvmlite import ir
 
 from nearkin.distances.terms import ABSOLUTE, SQUARES
-from nearkin.search.scan import int8_kernel as tiles
+from nearkin.search.scan import int8_kernel
 
 SCRIPT = """
 import sys
-from nearkin.search.scan.int8_kernel import FORM_NAME
+from nearkin.search.scan.int8_kernel import VARIANT_NAME
 from search.search_cases import METRICS, check_case
 
-assert FORM_NAME == sys.argv[1], FORM_NAME
+assert VARIANT_NAME == sys.argv[1], VARIANT_NAME
 for metric, p in METRICS:
     for seed in range(20 if metric == "euclidean" else 5):
         check_case(seed, metric, p, ["scan"], as_sparse=False, dtype=float)
@@ -33,41 +33,43 @@ CPUS = {
 }
 
 
-def run_searches(form, **environment):
+def run_searches(variant, **environment):
     environment = os.environ | environment
     environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-    command = [sys.executable, "-c", SCRIPT, form]
+    command = [sys.executable, "-c", SCRIPT, variant]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.stdout.strip() == "same answers", done.stderr
 
 
-@pytest.mark.parametrize("form", CPUS)
-def test_each_form_finds_what_the_naive_search_finds(form):
-    needed = set(tiles.FORMS[form].features)
+@pytest.mark.parametrize("variant", CPUS)
+def test_each_variant_finds_what_the_naive_search_finds(variant):
+    needed = set(int8_kernel.VARIANTS[variant].features)
     if not needed <= set(llvm.get_host_cpu_features().flatten().split(",")):
-        pytest.skip(f"this {platform.machine()} CPU cannot run the {form} form")
-    run_searches(form, NUMBA_CPU_NAME=CPUS[form][0], NUMBA_CPU_FEATURES=CPUS[form][1])
+        pytest.skip(f"this {platform.machine()} CPU cannot run the {variant} variant")
+    run_searches(variant, NUMBA_CPU_NAME=CPUS[variant][0], NUMBA_CPU_FEATURES=CPUS[variant][1])
 
 
 def test_kernels_stay_within_their_arrays(tmp_path):
-    run_searches(tiles.FORM_NAME, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
+    run_searches(int8_kernel.VARIANT_NAME, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
 
 
 @pytest.mark.parametrize(
     ("mode", "instructions"),
     [
-        (tiles.PRODUCT, {"sdot": 24}),
-        (tiles.SHRUNK, {"sdot": 24}),
+        (int8_kernel.PRODUCT, {"sdot": 24}),
+        (int8_kernel.SHRUNK, {"sdot": 24}),
         (SQUARES, {"udot": 12, "uqsub": 24, "umin": 12}),
         (ABSOLUTE, {"udot": 12, "uqsub": 24}),
     ],
 )
-def test_the_arm_form_compiles_to_dot_product_instructions(mode, instructions):
+def test_the_arm_variant_compiles_to_dot_product_instructions(mode, instructions):
     module, triple = ir.Module(), "aarch64-unknown-linux-gnu"
     arguments = [ir.IntType(32).as_pointer()] * 8 + [ir.IntType(64)] * 4
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), arguments), "sweep")
     builder = ir.IRBuilder(function.append_basic_block())
-    tiles.emit_sweep(builder, tiles.FORMS["arm"], mode, function.args[:8], function.args[8:])
+    int8_kernel.emit_score_panels(
+        builder, int8_kernel.VARIANTS["arm"], mode, function.args[:8], function.args[8:]
+    )
     builder.ret_void()
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

@@ -213,7 +213,7 @@ def test_merged_shards_equal_one_search_on_chains_of_near_ties(shards):
             .compact(part[0])
             for part in np.array_split(np.arange(300), shards)
         ]
-        merged = Neighbourhood.merge([Neighbourhood.merge(parts[:-1], loose=True), parts[-1]])
+        merged = Neighbourhood.merge([Neighbourhood.merge(parts[:-1], mergeable=True), parts[-1]])
         whole = index_of(rows).search(SearchRequest(queries, k, **options))
         assert held_groups(merged) == held_groups(whole)
         np.testing.assert_array_equal(merged.next_distances, whole.next_distances)

@@ -42,7 +42,7 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def shares(total: int, seconds: float, n_jobs: int | None, most: int = 2**62) -> list[slice]:
+def balanced_spans(total: int, seconds: float, n_jobs: int | None, most: int = 2**62) -> list[slice]:
     """Cut ``range(total)``, at ``seconds`` an item, into an equal number of tasks a thread."""
     if seconds * total <= _WORTH_THREADS:
         return spans(total, most)
@@ -70,19 +70,19 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int
             errors.append(error)
 
     count = min(count_threads(n_jobs), len(tasks))
-    helpers = [
+    threads = [
         Thread(target=copy_context().run, args=[drain], daemon=True) for _ in range(count - 1)
     ]
-    try:  # Ctrl-C may also come while a helper is started or awaited
-        for helper in helpers:
-            helper.start()
+    try:  # Ctrl-C may also come while a thread is started or awaited
+        for thread in threads:
+            thread.start()
         drain()
-        for helper in helpers:
-            helper.join()
+        for thread in threads:
+            thread.join()
     except BaseException as error:
         errors.append(error)
-        for helper in filter(Thread.is_alive, helpers):
-            helper.join()
+        for thread in filter(Thread.is_alive, threads):
+            thread.join()
     if errors:
         raise errors[0]
 
@@ -105,3 +105,6 @@ def _thread_pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+shares = balanced_spans  # TRANSITION

@@ -1,7 +1,7 @@
 """Exact search: batches of queries in, neighbourhoods out. It knows nothing of frames or labels.
 
 `index` chooses a way to search and runs it on blocks of queries. Every way offers candidates to
-the same `pool`, which holds the tie rule's bound, so all give one `neighbourhood`:
+the same `top_k`, which holds the tie rule's bound, so all give one `neighbourhood`:
 
 * `scan` has a k-d `tree` with 8-bit `leaves`: a `walk` finds the leaves that matter, `tiles` scores
   their rows, `gauges` turns scores into bounds, and the `sieve` measures the few that pass. Wide

@@ -1,54 +1,59 @@
 """Measure every row. For a few queries this is quicker than building anything."""
 
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearkin._utils.jit import jit
-from nearkin._utils.typing import Floats, Mask
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
 from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.terms import Probes, Terms, measure
-from nearkin.search.constraints import Limits, eligible
-from nearkin.search.searcher import Corpus, Plan, Searcher
-from nearkin.search.top_k import Pool, offer
+from nearkin.search.constraints import KeyLimits, eligible
+from nearkin.search.searcher import BuildOptions, Corpus, Rows, Searcher, SearchPlan
+from nearkin.search.top_k import TopK, offer
 
 _ROWS = 256  # measured for every query of a block while they are in the cache
 
 
 def pair_seconds(points: Points) -> float:
     """Estimate what it costs to measure one pair."""
-    _, c, g, _ = widths = [block.shape[1] for block in points]
-    return float(1e-9 * (5 + widths[0] / 8 + 1.5 * c + 15 * g))
+    numbers, codes, places, _ = (block.shape[1] for block in points)
+    return float(1e-9 * (5 + numbers / 8 + 1.5 * codes + 15 * places))
 
 
-class Direct(Searcher):
-    """``parts`` holds the rows to measure."""
+class BruteForceState(NamedTuple):
+    """Brute force stores no more than the rows to measure."""
 
-    name = "direct"
+    rows: Rows
+
+
+class BruteForce(Searcher[BruteForceState]):
+    """Measures each query against every row."""
+
+    state_type = BruteForceState
 
     @classmethod
-    def build(cls, corpus: Corpus, rows: Any) -> "Direct":
-        """Make one for the given rows."""
-        return cls(corpus, {"rows": rows})
+    def build(cls, corpus: Corpus, rows: Rows, options: BuildOptions) -> Self:
+        return cls(corpus, BruteForceState(rows))
 
-    def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> Plan:
-        (points, distance, rules), rows = self.corpus, self.parts["rows"]
+    def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> SearchPlan:
+        (points, distance, rules), rows = self.corpus, self.state.rows
         rows = np.require(rows if allowed is None else rows[allowed[rows]], requirements="W")
 
-        def by_pairs(block: Points, _: Any, pool: Pool) -> None:
-            asked = np.repeat(np.arange(block.n_rows), len(rows))
-            self.corpus.measure_into(pool, block, asked, np.tile(rows, block.n_rows))
+        def by_pairs(block: Points, _: Ints, top_k: TopK) -> None:
+            query_indices = np.repeat(np.arange(block.n_rows), len(rows))
+            self.corpus.measure_into(top_k, block, query_indices, np.tile(rows, block.n_rows))
 
         if not isinstance(distance, BuiltinDistance) or distance.is_sparse:
-            return Plan(by_pairs, 2**16 // (len(rows) + 1) + 1, 0.0)
+            return SearchPlan(by_pairs, 2**16 // (len(rows) + 1) + 1, 0.0)
 
-        def compiled(block: Points, _: Any, pool: Pool) -> None:
-            probes, limits = distance.probes(block), Limits.of(rules, block.keys)
+        def compiled(block: Points, _: Ints, top_k: TopK) -> None:
+            probes, limits = distance.probes(block), KeyLimits.of(rules, block.keys)
             scratch = np.empty(_ROWS, np.int32), np.empty(_ROWS)
-            _measure_all(distance.terms, probes, limits, points, rows, pool, *scratch)
+            _measure_all(distance.terms, probes, limits, points, rows, top_k, *scratch)
 
-        return Plan(
+        return SearchPlan(
             compiled, 2**17 // (points.numbers.shape[1] + 64) + 1, len(rows) * pair_seconds(points)
         )
 
@@ -57,15 +62,15 @@ class Direct(Searcher):
 def _measure_all(
     terms: Terms,
     probes: Probes,
-    limits: Limits,
+    limits: KeyLimits,
     points: Points,
-    rows: Any,
-    pool: Pool,
-    kept: Any,
+    rows: Rows,
+    top_k: TopK,
+    kept: Rows,
     totals: Floats,
 ) -> None:
     for start in range(0, len(rows), _ROWS):
-        for q in range(len(pool.sizes)):
+        for q in range(len(top_k.sizes)):
             if probes.weights[q] == 0:
                 continue
             some = rows[start : start + _ROWS]
@@ -76,4 +81,4 @@ def _measure_all(
                     count += eligible(limits, q, points.keys[row])
                 some = kept[:count]
             measure(terms, probes, q, points, some, totals)
-            offer(pool, q, some, totals)
+            offer(top_k, q, some, totals)

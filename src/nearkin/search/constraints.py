@@ -30,13 +30,13 @@ class Rule(NamedTuple):
 
 def key_columns(rules: Sequence[Rule]) -> list[tuple[int, Rule]]:
     """Return each rule with the position of its first key."""
-    found, column = [], 0
+    columns, column = [], 0
     for rule in rules:
         if rule.kind not in _KINDS:
             raise unknown("constraint", rule.kind, _KINDS)
-        found.append((column, rule))
+        columns.append((column, rule))
         column += 2 if rule.kind == "within_km" else 1
-    return found
+    return columns
 
 
 def with_wrapped_keys(points: Points, rules: Sequence[Rule]) -> Points:
@@ -51,14 +51,14 @@ def with_wrapped_keys(points: Points, rules: Sequence[Rule]) -> Points:
 
 def windows(rules: Sequence[Rule], keys: Floats) -> Floats:
     """Return how wide a typical query's interval is on each key, given some rows' keys."""
-    limits = Limits.of(rules, keys)
+    limits = KeyLimits.of(rules, keys)
     low, high = np.fmin.reduce(keys), np.fmax.reduce(keys)
     widths = np.sort(np.minimum(limits.high, high) - np.maximum(limits.low, low), axis=0)
     typical = np.take_along_axis(widths, (widths == widths).sum(axis=0)[None] // 2, axis=0)[0]
     return np.where(typical >= 0, typical, np.inf)
 
 
-class Limits(NamedTuple):
+class KeyLimits(NamedTuple):
     """The rules as they bear on a block of queries. The first four are (queries, keys)."""
 
     low: Floats
@@ -68,7 +68,7 @@ class Limits(NamedTuple):
     angles: Floats  # (keys,) the radius of a circle about the place that starts here, or -1
 
     @classmethod
-    def of(cls, rules: Sequence[Rule], keys: Floats) -> "Limits":
+    def of(cls, rules: Sequence[Rule], keys: Floats) -> "KeyLimits":
         """Work out the limits of queries with these keys."""
         if not rules:
             return _UNLIMITED
@@ -98,17 +98,17 @@ class Limits(NamedTuple):
         return frozen_record(cls(low, high, banned, keys, angles))
 
 
-_UNLIMITED = frozen_record(Limits(*[np.empty((0, 0))] * 4, np.empty(0)))  # type: ignore[call-arg]
+_UNLIMITED = frozen_record(KeyLimits(*[np.empty((0, 0))] * 4, np.empty(0)))  # type: ignore[call-arg]
 
 
 @inlined
-def admits(limits: Limits, q: int, j: int, keys: Any) -> Any:
+def admits(limits: KeyLimits, q: int, j: int, keys: Any) -> Any:
     """Test key ``j`` of a row, or of eight rows at once."""
     return (keys >= limits.low[q, j]) & (keys <= limits.high[q, j]) & (keys != limits.banned[q, j])
 
 
 @inlined
-def in_circles(limits: Limits, q: int, keys: Floats) -> bool:
+def in_circles(limits: KeyLimits, q: int, keys: Floats) -> bool:
     """Test a row against the limits in kilometres, of which `admits` knows only the boxes."""
     for j in range(len(keys)):
         if (
@@ -120,7 +120,7 @@ def in_circles(limits: Limits, q: int, keys: Floats) -> bool:
 
 
 @inlined
-def eligible(limits: Limits, q: int, keys: Floats) -> bool:
+def eligible(limits: KeyLimits, q: int, keys: Floats) -> bool:
     """Test a row against every rule."""
     for j in range(len(keys)):
         if not admits(limits, q, j, keys[j]):

@@ -9,136 +9,156 @@ Rows with gaps obey no triangle inequality. They stay outside the tree and are a
 a query with a gap or an unseen level skips nothing.
 """
 
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
 from nearkin.search.neighbourhood import ranges
-from nearkin.search.searcher import Corpus, Plan, Searcher
-from nearkin.search.top_k import Pool, offer_pairs
+from nearkin.search.searcher import BuildOptions, Corpus, Rows, Searcher, SearchPlan
+from nearkin.search.top_k import TopK, offer_pairs
 
 _LEAF = 8  # rows that are listed under a node and not covered further
 _MOST_CHILDREN = 16  # in many dimensions a true cover would be nearly all the rows
 _MARGIN = 1e-7  # for rounding: the haversine formula loses half its digits at the antipode
 
 
-def _irregular(points: Points) -> Mask:
-    found = (points.codes < 0).any(axis=1) | np.isnan(points.places).any(axis=1)
-    return np.asarray(found if points.is_sparse else found | ~np.isfinite(points.numbers).all(1))
+def _has_missing(points: Points) -> Mask:
+    missing = (points.codes < 0).any(axis=1) | np.isnan(points.places).any(axis=1)
+    return np.asarray(
+        missing if points.is_sparse else missing | ~np.isfinite(points.numbers).all(1)
+    )
 
 
 def _farthest(groups: Ints, distances: Floats, count: int) -> tuple[Floats, Ints]:
     """Return the largest distance in each of ``count`` groups, and where it is."""
     largest, where = np.zeros(count), np.zeros(count, np.int64)
     np.maximum.at(largest, groups, distances)
-    found = np.flatnonzero(distances == largest[groups])
-    where[groups[found]] = found
+    at_largest = np.flatnonzero(distances == largest[groups])
+    where[groups[at_largest]] = at_largest
     return largest, where
 
 
-class CoverTree(Searcher):
-    """``parts`` holds the nodes level by level, each one's children side by side.
+class CoverNodes(NamedTuple):
+    """A cover tree's nodes, level by level, with each node's children side by side."""
 
-    A node has its row, its radius, its distance from its parent, and its range of children.
-    """
+    rows: Ints  # the training row at each node
+    radii: Floats  # the distance within which all the rows below it lie
+    offsets: Floats  # its distance from its parent
+    counts: Ints  # its number of children
+    firsts: Ints  # its first child
+    outside: Rows  # the rows with missing values, which are in no node
 
-    name = "cover_tree"
+
+class CoverTree(Searcher[CoverNodes]):
+    """Skips the rows that the triangle inequality shows to be too far."""
+
+    state_type = CoverNodes
 
     @classmethod
-    def build(cls, corpus: Corpus, rows: Any) -> Self:
-        """Index the given rows."""
+    def build(cls, corpus: Corpus, rows: Rows, options: BuildOptions) -> Self:
         points, distance, _ = corpus
 
-        def apart(centres: Ints, others: Ints) -> Floats:
+        def distances_between(centres: Ints, others: Ints) -> Floats:
             order, totals = np.argsort(centres, kind="stable"), np.empty(len(centres))
-            used, asked = np.unique(centres[order], return_inverse=True)
+            used, query_indices = np.unique(centres[order], return_inverse=True)
             totals[order] = distance.totals(
-                points.take(used).frozen(), points, asked, others[order]
+                points.take(used).frozen(), points, query_indices, others[order]
             )
             return np.asarray(totals ** (1 / distance.power))
 
-        outside = _irregular(points)[rows]
+        outside = _has_missing(points)[rows]
         inside = rows[~outside].astype(np.int64)
-        centres, waiting, offsets = inside[:1], inside[1:], np.zeros(len(inside[:1]))
-        nodes = np.zeros(len(waiting), np.int64)  # the node of this level that each row is below
-        reach = apart(centres[nodes], waiting)
+        centres, pending, offsets = inside[:1], inside[1:], np.zeros(len(inside[:1]))
+        nodes = np.zeros(len(pending), np.int64)  # the node of this level that each row is below
+        distances = distances_between(centres[nodes], pending)
         levels = []
         while len(centres):
             count = len(centres)
-            radii, sizes = _farthest(nodes, reach, count)[0], np.bincount(nodes, minlength=count)
+            radii, sizes = (
+                _farthest(nodes, distances, count)[0],
+                np.bincount(nodes, minlength=count),
+            )
             listed = ((sizes <= _LEAF) | (radii == 0) | np.isinf(radii))[nodes]
             covered = np.unique(nodes[~listed])
             # The children: (parent, row, distance from the parent), each node's own row first.
-            born = [(covered, centres[covered], np.zeros(len(covered)))]
-            born.append((nodes[listed], waiting[listed], reach[listed]))
+            new_children = [(covered, centres[covered], np.zeros(len(covered)))]
+            new_children.append((nodes[listed], pending[listed], distances[listed]))
             total = len(covered) + int(listed.sum())
-            waiting, nodes, reach = waiting[~listed], nodes[~listed], reach[~listed]
-            child, nearest = np.searchsorted(covered, nodes), reach.copy()
+            pending, nodes, distances = pending[~listed], nodes[~listed], distances[~listed]
+            child, nearest = np.searchsorted(covered, nodes), distances.copy()
             for _ in range(_MOST_CHILDREN - 1):  # the farthest row becomes the next child
                 largest, where = _farthest(nodes, nearest, count)
                 open_ = np.flatnonzero(largest > radii / 2)
                 if not len(open_):
                     break
                 picks = where[open_]
-                born.append((open_, waiting[picks], reach[picks]))
+                new_children.append((open_, pending[picks], distances[picks]))
                 slot = np.full(count, -1)
                 slot[open_] = np.arange(len(open_))
                 child[picks], nearest[picks] = -1, 0
-                bound = np.abs(reach - reach[where[nodes]])
+                bound = np.abs(distances - distances[where[nodes]])
                 tried = np.flatnonzero((slot[nodes] >= 0) & (bound < nearest))
-                found = apart(waiting[picks][slot[nodes[tried]]], waiting[tried])
-                moved = tried[found < nearest[tried]]
-                nearest[tried] = np.minimum(found, nearest[tried])
+                measured = distances_between(pending[picks][slot[nodes[tried]]], pending[tried])
+                moved = tried[measured < nearest[tried]]
+                nearest[tried] = np.minimum(measured, nearest[tried])
                 child[moved], total = total + slot[nodes[moved]], total + len(open_)
-            parents, children, steps = map(np.concatenate, zip(*born, strict=True))
+            parents, children, steps = map(np.concatenate, zip(*new_children, strict=True))
             levels.append((centres, radii, offsets, np.bincount(parents, minlength=count)))
             order = np.argsort(parents, kind="stable")
             centres, offsets, left = children[order], steps[order], child >= 0
-            waiting, nodes, reach = waiting[left], np.argsort(order)[child[left]], nearest[left]
+            pending, nodes, distances = pending[left], np.argsort(order)[child[left]], nearest[left]
         empty = np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, np.int64)
-        names = "rows", "radii", "offsets", "counts"
-        parts = dict(zip(names, map(np.concatenate, zip(empty, *levels, strict=True)), strict=True))
-        firsts = 1 + np.cumsum(parts["counts"]) - parts["counts"]
-        return cls(corpus, parts | {"firsts": firsts, "outside": rows[outside]})
+        centres, radii, offsets, counts = map(np.concatenate, zip(empty, *levels, strict=True))
+        firsts = 1 + np.cumsum(counts) - counts
+        return cls(corpus, CoverNodes(centres, radii, offsets, counts, firsts, rows[outside]))
 
-    def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> Plan:
-        (points, distance, _), parts = self.corpus, self.parts
-        rows, radii, offsets = parts["rows"], parts["radii"], parts["offsets"]
+    def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> SearchPlan:
+        (points, distance, _), tree = self.corpus, self.state
+        rows, radii, offsets = tree.rows, tree.radii, tree.offsets
         live = np.ones(points.n_rows, bool) if allowed is None else allowed
-        outside = parts["outside"][live[parts["outside"]]]
+        outside = tree.outside[live[tree.outside]]
 
-        def fill(block: Points, _: Any, pool: Pool) -> None:
+        def fill(block: Points, _: Ints, top_k: TopK) -> None:
             usable = np.flatnonzero(distance.usable(block))
-            asked = np.repeat(usable, len(outside))
-            self.corpus.measure_into(pool, block, asked, np.tile(outside, len(usable)))
-            regular = ~_irregular(block)
+            query_indices = np.repeat(usable, len(outside))
+            self.corpus.measure_into(top_k, block, query_indices, np.tile(outside, len(usable)))
+            complete = ~_has_missing(block)
 
-            def matter(asked: Ints, far: Floats, cover: Floats) -> Mask:
+            def may_hold_neighbour(query_indices: Ints, far: Floats, cover: Floats) -> Mask:
                 """Say where a ball of radius ``cover``, ``far`` away, may hold a neighbour."""
-                bound = pool.bounds[asked] ** (1 / distance.power)
+                bound = top_k.bounds[query_indices] ** (1 / distance.power)
                 with np.errstate(invalid="ignore"):
-                    beyond = far - cover > bound + _MARGIN * (far + cover)
-                return ~(beyond & regular[asked])
+                    too_far = far - cover > bound + _MARGIN * (far + cover)
+                return ~(too_far & complete[query_indices])
 
-            asked = usable if len(rows) else usable[:0]
-            nodes, fresh = np.zeros(len(asked), np.int64), np.ones(len(asked), bool)
-            reach = np.empty(len(asked))
-            while len(asked):
-                pairs = asked[fresh], rows[nodes[fresh]]
+            query_indices = usable if len(rows) else usable[:0]
+            nodes, fresh = np.zeros(len(query_indices), np.int64), np.ones(len(query_indices), bool)
+            distances = np.empty(len(query_indices))
+            while len(query_indices):
+                pairs = query_indices[fresh], rows[nodes[fresh]]
                 totals = distance.totals(block, points, *pairs)
-                reach[fresh] = totals ** (1 / distance.power)
+                distances[fresh] = totals ** (1 / distance.power)
                 kept = live[pairs[1]] & self.corpus.eligible(block, *pairs)
-                offer_pairs(pool, pairs[0][kept], pairs[1][kept], totals[kept])
-                counts = parts["counts"][nodes] * matter(asked, reach, radii[nodes])
-                children = ranges(parts["firsts"][nodes], counts)
-                asked, reach = np.repeat(asked, counts), np.repeat(reach, counts)
+                offer_pairs(top_k, pairs[0][kept], pairs[1][kept], totals[kept])
+                counts = tree.counts[nodes] * may_hold_neighbour(
+                    query_indices, distances, radii[nodes]
+                )
+                children = ranges(tree.firsts[nodes], counts)
+                query_indices, distances = (
+                    np.repeat(query_indices, counts),
+                    np.repeat(distances, counts),
+                )
                 parents = np.repeat(nodes, counts)
-                sides = reach, offsets[children]
+                sides = distances, offsets[children]
                 cover = np.minimum(*sides) + radii[children]
-                kept = matter(asked, np.maximum(*sides), cover)
-                asked, nodes, reach = asked[kept], children[kept], reach[kept]
+                kept = may_hold_neighbour(query_indices, np.maximum(*sides), cover)
+                query_indices, nodes, distances = (
+                    query_indices[kept],
+                    children[kept],
+                    distances[kept],
+                )
                 fresh = rows[nodes] != rows[parents[kept]]
 
-        return Plan(fill, 2**20 // points.n_rows + 1, 0.0)
+        return SearchPlan(fill, 2**20 // points.n_rows + 1, 0.0)

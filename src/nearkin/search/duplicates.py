@@ -14,11 +14,11 @@ _WORTHWHILE = 1.5  # the number of copies of itself that a typical row must have
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Copies(NamedTuple):
+class DuplicateGroups(NamedTuple):
     """Which rows are identical. Where too few are to matter, every array is empty."""
 
-    bundles: NDArray[np.int32]  # (rows,) each row's bundle
-    heads: NDArray[np.int32]  # (bundles,) the row that stands for each in the index
+    labels: NDArray[np.int32]  # (rows,) each row's bundle
+    representatives: NDArray[np.int32]  # (bundles,) the row that stands for each in the index
     starts: Ints  # (bundles + 1,) into members
     members: Ints  # rows, bundle by bundle, rising
 
@@ -29,12 +29,14 @@ class Copies(NamedTuple):
         if n > 32 and not points.is_sparse:
             rows = random_sample(points)
             sample = points.take(rows) if len(rows) < n else points
-            sizes = np.bincount(number_rows(sample)[0])
+            sizes = np.bincount(label_rows(sample)[0])
             if sizes @ (sizes - 1) * n > _WORTHWHILE * sample.n_rows**2:
-                bundles, heads = number_rows(points)
-                narrow = bundles.astype(np.min_scalar_type(len(heads)))  # for a radix sort
-                starts = np.append(0, np.cumsum(np.bincount(bundles)))
-                return frozen_record(cls(bundles, heads, starts, np.argsort(narrow, kind="stable")))
+                labels, representatives = label_rows(points)
+                narrow = labels.astype(np.min_scalar_type(len(representatives)))  # for a radix sort
+                starts = np.append(0, np.cumsum(np.bincount(labels)))
+                return frozen_record(
+                    cls(labels, representatives, starts, np.argsort(narrow, kind="stable"))
+                )
         return cls.none()
 
     @classmethod
@@ -45,19 +47,23 @@ class Copies(NamedTuple):
 
     def indexed_rows(self, n: int) -> NDArray[np.int32]:
         """Return the rows, of ``n``, that an index holds."""
-        return self.heads.copy() if len(self.heads) else np.arange(n, dtype=np.int32)
+        return (
+            self.representatives.copy()
+            if len(self.representatives)
+            else np.arange(n, dtype=np.int32)
+        )
 
     def among(self, allowed: NDArray[np.bool_]) -> tuple[Self, NDArray[np.bool_]]:
         """Return the bundles of the allowed rows alone, and the indexed rows that still count."""
-        if not len(self.heads):
+        if not len(self.representatives):
             return self, allowed
         kept = allowed[self.members]
         starts = np.append(0, np.cumsum(kept))[self.starts]
-        copies = frozen_record(self._replace(starts=starts, members=self.members[kept]))
-        return copies, (np.diff(starts) > 0)[self.bundles]
+        groups = frozen_record(self._replace(starts=starts, members=self.members[kept]))
+        return groups, (np.diff(starts) > 0)[self.labels]
 
 
-def spread_sample(n: int, size: int) -> Ints:
+def stratified_sample(n: int, size: int) -> Ints:
     """Return about ``size`` of ``n`` positions, evenly spread but with no period."""
     if size >= n:
         return np.arange(n)
@@ -72,15 +78,17 @@ def random_sample(points: Points) -> Ints:
     return np.random.default_rng(0).choice(n, size, replace=False) if n > size else np.arange(n)
 
 
-def number_rows(points: Points) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def label_rows(points: Points) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Return a label for each row, equal for identical rows, and the first row of each label."""
     n = points.n_rows
     blocks = tuple(frozen(block).view(np.uint8) for block in points)
-    bundles, heads = np.empty(n, np.int32), np.empty(n, np.int32)
+    labels, representatives = np.empty(n, np.int32), np.empty(n, np.int32)
     table = np.zeros(1 << (2 * n).bit_length(), np.int32)
     salts = np.arange(1, max(block.shape[1] for block in blocks) + 1, dtype=np.uint64) * _MIX
     salts = ((salts ^ salts >> np.uint64(29)) * _MIX >> np.uint64(32)).astype(np.uint32)
-    return bundles, heads[: _hash_rows(blocks, salts, table, bundles, heads)].copy()
+    return labels, representatives[
+        : _hash_rows(blocks, salts, table, labels, representatives)
+    ].copy()
 
 
 @inlined
@@ -94,10 +102,10 @@ def _identical(blocks: Any, row: int, other: int) -> bool:
 
 
 @jit
-def _hash_rows(blocks: Any, salts: Any, table: Any, bundles: Any, heads: Any) -> int:
+def _hash_rows(blocks: Any, salts: Any, table: Any, labels: Any, representatives: Any) -> int:
     """Number the distinct rows through a hash table of their bytes, and return how many."""
     count = 0
-    for row in range(len(bundles)):
+    for row in range(len(labels)):
         digest = np.uint64(0)
         for block in blocks:
             values = block[row]
@@ -105,10 +113,13 @@ def _hash_rows(blocks: Any, salts: Any, table: Any, bundles: Any, heads: Any) ->
                 digest += np.uint64(values[j]) * np.uint64(salts[j])
             digest = (digest ^ digest >> np.uint64(32)) * _MIX
         slot = np.int64(digest >> np.uint64(31)) & (len(table) - 1)
-        while table[slot] and not _identical(blocks, row, heads[table[slot] - 1]):
+        while table[slot] and not _identical(blocks, row, representatives[table[slot] - 1]):
             slot = (slot + 1) & (len(table) - 1)
         if not table[slot]:
-            heads[count], count = row, count + 1
+            representatives[count], count = row, count + 1
             table[slot] = count
-        bundles[row] = table[slot] - 1
+        labels[row] = table[slot] - 1
     return count
+
+
+Copies = DuplicateGroups  # TRANSITION

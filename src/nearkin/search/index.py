@@ -6,35 +6,36 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin._utils.errors import unknown
 from nearkin._utils.jit import frozen_record
 from nearkin._utils.parallel import run_tasks, spans
 from nearkin._utils.typing import Ints, Mask
 from nearkin.distances import Distance, Points
-from nearkin.distances.metrics import BuiltinDistance
-from nearkin.search.brute import Direct, pair_seconds
 from nearkin.search.constraints import Rule, with_wrapped_keys
-from nearkin.search.duplicates import Copies
+from nearkin.search.duplicates import DuplicateGroups
 from nearkin.search.equidistant import Patterns, RowGroups, levels
-from nearkin.search.job import Job
+from nearkin.search.inclusion import search_including
+from nearkin.search.job import SearchJob
 from nearkin.search.leave_out import search_leaving_out
 from nearkin.search.neighbourhood import Neighbourhood
+from nearkin.search.registry import BRUTE_FORCE, IndexType, choose_index
 from nearkin.search.request import SearchRequest, Visit, collect, search_subset
-from nearkin.search.searcher import Corpus, Searcher
+from nearkin.search.searcher import BuildOptions, Corpus, Searcher
 
-ALGORITHMS = "auto", "scan", "kd_tree", "cover_tree", "direct", "brute", "ball_tree"
 MOST_ROWS = 2**31 - 128
 
 _QUICKLY_BUILT = 2048  # rows whose index is not worth storing
 _ENDLESS = 2**40  # queries
 _GROUPINGS_KEPT = 8
-_MERGED_PLACES = 2**16  # queries times k, in a block that is searched in two parts
+_MERGED_NEIGHBOURS = 2**16  # queries times k, in a block that is searched in two parts
 
 
 class _Built(NamedTuple):
-    copies: Copies
-    searcher: Searcher
-    until: float = np.inf  # the queries, in all, that would repay building something better
+    """The index in use."""
+
+    index_type: IndexType
+    searcher: Searcher[Any]
+    duplicates: DuplicateGroups
+    until: float = np.inf  # the total number of queries beyond which a better one is built
 
 
 class _Grouping(NamedTuple):
@@ -44,48 +45,6 @@ class _Grouping(NamedTuple):
     allowed: bytes | None
     groups: RowGroups
     searched: "Index | None"  # None if no row is allowed
-
-
-def _searcher_type(name: str) -> Any:
-    """Import a way of searching, which a small job never needs to."""
-    if name == "scan":
-        from nearkin.search.scan.index import Scan
-
-        return Scan
-    if name == "inverted":
-        from nearkin.search.inverted import Inverted
-
-        return Inverted
-    if name == "cover_tree":
-        from nearkin.search.cover_tree import CoverTree
-
-        return CoverTree
-    return Direct
-
-
-def _searcher_name(algorithm: str, distance: Distance) -> str:
-    """Return the way of searching that serves a user's ``algorithm``."""
-    if algorithm not in ALGORITHMS:
-        raise unknown("algorithm", algorithm, ALGORITHMS)
-    best = "direct"
-    if isinstance(distance, BuiltinDistance):
-        best = "inverted" if distance.is_sparse else "scan"
-    suited = {"auto": best, "brute": best, "direct": "direct"}
-    if best == "scan":
-        suited |= {"scan": best, "kd_tree": best}
-    if best != "direct":
-        suited["ball_tree"] = best
-    if distance.is_metric:
-        suited = {"ball_tree": "cover_tree"} | suited | {"cover_tree": "cover_tree"}
-    if algorithm not in suited:
-        reason = "needs a built-in distance on dense input"
-        if algorithm in ("cover_tree", "ball_tree"):
-            reason = "needs the triangle inequality"
-        raise ValueError(
-            f"algorithm={algorithm!r} {reason}, so it does not suit the {distance.name} distance "
-            f"here. These would work: {', '.join(map(repr, sorted(suited)))}."
-        )
-    return suited[algorithm]
 
 
 class Index:
@@ -111,11 +70,11 @@ class Index:
     ) -> None:
         if not 0 < points.n_rows <= MOST_ROWS:
             raise ValueError(f"An index holds 1 to {MOST_ROWS:,} rows; got {points.n_rows:,}.")
-        self.algorithm, self._name = algorithm, _searcher_name(algorithm, distance)
+        self.algorithm, self._index_type = algorithm, choose_index(algorithm, distance)
         rules = tuple(Rule(*rule) for rule in rules)
         self.corpus = Corpus(with_wrapped_keys(distance.arrange(points), rules), distance, rules)
         self._built: _Built | None = None
-        self._asked = 0
+        self._n_queries = 0
         self._patterns = Patterns.of(self.corpus)
         self._groupings: tuple[_Grouping, ...] = ()
         self._splits: dict[int, list[Index]] = {}
@@ -124,76 +83,71 @@ class Index:
         return self.from_state, (self._state(), *self.corpus[:2])
 
     def state(self) -> dict[str, Any]:
-        """Return the built index, without the rows, as JSON values and arrays."""
-        if self.corpus.points.n_rows > _QUICKLY_BUILT or self._name == "cover_tree":
+        """Build the index if it is worth storing, and return it as JSON values and arrays.
+
+        The rows and the distance are not included.
+        """
+        if self.corpus.points.n_rows > _QUICKLY_BUILT or self._index_type.slow_to_build:
             self._build(_ENDLESS, n_jobs=-1)
         return self._state()
 
     def _state(self) -> dict[str, Any]:
         built = self._built
         state = {"algorithm": self.algorithm, "rules": [list(rule) for rule in self.corpus.rules]}
-        if built is None or (built.until < np.inf and built.searcher.name == "direct"):
+        if built is None or built.index_type is not self._index_type:
             return state
-        searcher: dict[str, Any] = {"searcher": built.searcher.name, "parts": built.searcher.parts}
+        searcher: dict[str, Any] = {"searcher": built.searcher.stored()}
         searcher["until"] = built.until if built.until < np.inf else None
-        return state | searcher | {"copies": built.copies._asdict()}
+        return state | searcher | {"duplicates": built.duplicates._asdict()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], points: Points, distance: Distance) -> Self:
         """Put an index together again from its `state` and its rows, without rebuilding it."""
         index = cls(points, distance, state["rules"], state["algorithm"])
         if "searcher" in state:
-            searcher = _searcher_type(state["searcher"])(index.corpus, state["parts"])
-            copies = frozen_record(Copies(**state["copies"]))
-            index._built = _Built(copies, searcher, state["until"] or np.inf)
+            searcher = index._index_type.load().restore(index.corpus, state["searcher"])
+            duplicates = frozen_record(DuplicateGroups(**state["duplicates"]))
+            index._built = _Built(index._index_type, searcher, duplicates, state["until"] or np.inf)
         return index
 
     @property
     def choice(self) -> str:
-        """What searches these rows, and why: a name, a colon and the reason."""
-        copies, searcher, _ = self._built or self._build(_ENDLESS, n_jobs=-1)
-        name, parts = searcher.name, searcher.parts
-        reason = (
-            "as asked" if self.algorithm == name else "the distance and the input allow no other"
-        )
-        if name == "scan":
-            from nearkin.search.scan.index import describe
-
-            name, reason = describe(parts)
-        elif name != self._name:
+        """Which index searches these rows, and why: a name, a colon and the reason."""
+        index_type, searcher, duplicates, _ = self._built or self._build(_ENDLESS, n_jobs=-1)
+        reason = "as asked" if self.algorithm in index_type.algorithms else index_type.reason
+        if index_type is not self._index_type:
             reason = "too few rows or queries so far to repay an index"
-        elif name == "inverted":
-            reason = "the rows are sparse"
-        elif name == "direct" and self.algorithm != name:
-            reason = "a function is not assumed to obey the triangle inequality"
-        elif name == "cover_tree":
-            reason = "as asked"
-        bundled = f"; {len(copies.heads):,} distinct rows" if len(copies.heads) else ""
-        return f"{name}: {reason}{bundled}"
+        distinct = (
+            f"; {len(copies.heads):,} distinct rows" if len(duplicates.representatives) else ""
+        )
+        return (searcher.describe() or f"{index_type.name}: {reason}") + distinct
 
-    def _build(self, queries: int, n_jobs: int | None) -> _Built:
-        """Return the way to search for so many more queries, building an index once it pays."""
-        built, corpus, name = self._built, self.corpus, self._name
-        self._asked += queries
-        if built is not None and self._asked <= built.until:
+    def _build(self, n_queries: int, n_jobs: int | None) -> _Built:
+        """Count ``n_queries`` more, and return the best index that the total so far repays."""
+        built, corpus, index_type = self._built, self.corpus, self._index_type
+        n_queries = self._n_queries = self._n_queries + n_queries
+        if built is not None and n_queries <= built.until:
             return built
-        points, n = corpus.points, corpus.points.n_rows
-        bundling = corpus.distance.name != "precomputed"
-        copies = built.copies if built else Copies.find(points) if bundling else Copies.none()
-        count, until, settings = len(copies.heads) or n, np.inf, []
-        if name == "scan" and self.algorithm not in ("scan", "kd_tree"):
-            pair = pair_seconds(points)
-            until = (5e-4 / count + 4 * pair + 3e-8) / pair if count > 64 else np.inf
-            name = name if self._asked > until else "direct"
-        if name == "scan":
-            from nearkin.search.scan.index import queries_to_project
-
-            until = queries_to_project(corpus, count)
-            settings = [self.algorithm, self._asked > until, n_jobs]
-        rows = [] if name == "inverted" else [copies.indexed_rows(n)]
-        searcher = _searcher_type(name).build(corpus, *rows, *settings)
-        built = _Built(copies, searcher, until if self._asked <= until else np.inf)
-        if self._built is None or self._built.until < built.until:
+        points = corpus.points
+        if built is not None:
+            duplicates = built.duplicates
+        else:
+            duplicates = (
+                DuplicateGroups.none()
+                if corpus.distance.name == "precomputed"
+                else DuplicateGroups.find(points)
+            )
+        rows = duplicates.indexed_rows(points.n_rows)
+        by_name = self.algorithm in index_type.algorithms
+        until = 0 if by_name else index_type.break_even(points, len(rows))
+        if n_queries <= until:
+            index_type = BRUTE_FORCE
+        else:
+            until = index_type.load().rebuild_after(corpus, len(rows))
+        options = BuildOptions(self.algorithm, n_queries, n_jobs)
+        searcher = index_type.load().build(corpus, rows, options)
+        built = _Built(index_type, searcher, duplicates, until if n_queries <= until else np.inf)
+        if self._built is None or self._built.until < built.until:  # another thread may be ahead
             self._built = built
         return built
 
@@ -208,15 +162,19 @@ class Index:
 
         Each query is in exactly one block. The blocks come in no particular order.
         """
-        _, distance, rules = self.corpus
+        (_, distance, rules), n_rows = self.corpus, self.corpus.points.n_rows
         queries = with_wrapped_keys(distance.arrange(request.queries), rules)
         request = SearchRequest(queries, request.k and int(request.k), *request[2:])
         self._check(request)
         if not queries.n_rows:
             return
         search = self._search_rows if request.identical else self._search_grouping_ties
-        if request.leave_out is not None and request.leave_out.ndim == 2:
-            search_leaving_out(search, self.corpus.points.n_rows, request, visit)
+        if request.include is not None:
+            search_including(
+                partial(search_leaving_out, search, n_rows), self.corpus, request, visit
+            )
+        elif request.leave_out is not None and request.leave_out.ndim == 2:
+            search_leaving_out(search, n_rows, request, visit)
         else:
             search(request, visit)
 
@@ -245,11 +203,11 @@ class Index:
     def _search_rows(self, request: SearchRequest, visit: Visit) -> None:
         """Search the distinct rows with the index."""
         (points, distance, _), allowed = self.corpus, request.allowed
-        copies, searcher, _ = self._build(request.queries.n_rows, request.n_jobs)
+        _, searcher, duplicates, _ = self._build(request.queries.n_rows, request.n_jobs)
         if allowed is not None:
-            copies, allowed = copies.among(allowed)
+            duplicates, allowed = duplicates.among(allowed)
         plan = searcher.plan(request.queries, allowed, request.n_jobs)
-        Job(request, visit, plan, copies, points.n_rows, distance.power).run()
+        SearchJob(request, visit, plan, duplicates, points.n_rows, distance.power).run()
 
     def _search_groups(self, groups: RowGroups, request: SearchRequest, visit: Visit) -> None:
         """Search these rows, which represent ``groups``, and visit the groups' rows."""
@@ -282,7 +240,7 @@ class Index:
                 request.progress(len(positions))
 
         assert request.k is not None
-        blocks = spans(queries.n_rows, max(_MERGED_PLACES // request.k, 1))
+        blocks = spans(queries.n_rows, max(_MERGED_NEIGHBOURS // request.k, 1))
         run_tasks(search_block, blocks, request.n_jobs)
 
     def _grouping(self, patterns: Patterns, pattern: Mask, allowed: Mask | None) -> _Grouping:
@@ -311,15 +269,15 @@ class Index:
     def _check(self, request: SearchRequest) -> None:
         """Refuse what would make a kernel read out of bounds."""
         points, queries = self.corpus.points, request.queries
-        leave_out, allowed = request.leave_out, request.allowed
         for name in Points._fields:
-            asked, held = getattr(queries, name), getattr(points, name)
-            if asked.shape[1] != held.shape[1]:
+            given, fitted = getattr(queries, name), getattr(points, name)
+            if given.shape[1] != fitted.shape[1]:
                 raise ValueError(
-                    f"The queries have {asked.shape[1]} columns of {name}, but the training rows "
-                    f"have {held.shape[1]}."
+                    f"The queries have {given.shape[1]} columns of {name}, but the training rows "
+                    f"have {fitted.shape[1]}."
                 )
-        if allowed is not None and len(allowed) != points.n_rows:
+        if request.allowed is not None and len(request.allowed) != points.n_rows:
             raise ValueError(f"allowed needs a flag for each of the {points.n_rows} training rows.")
-        if leave_out is not None and leave_out.max(initial=0) >= points.n_rows:
-            raise ValueError(f"Row {leave_out.max()} is past the {points.n_rows} training rows.")
+        for rows in request.leave_out, request.include:
+            if rows is not None and rows.max(initial=0) >= points.n_rows:
+                raise ValueError(f"Row {rows.max()} is past the {points.n_rows} training rows.")

@@ -6,12 +6,12 @@ the lists find those. The subtraction loses digits, so this only filters: the ro
 rule out, allowing for the rounding, are measured in the ordinary way.
 """
 
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearkin._utils import simd as lanes
-from nearkin._utils.jit import frozen, inlined, jit
+from nearkin._utils.jit import frozen, frozen_record, inlined, jit
 from nearkin._utils.parallel import spans
 from nearkin._utils.simd import WIDTH
 from nearkin._utils.typing import Floats, Ints, Mask
@@ -19,46 +19,52 @@ from nearkin.distances import Points
 from nearkin.distances.metrics import BuiltinDistance, refuse_gaps
 from nearkin.distances.sparse import SparseRows, measure_sparse, row_size, sparse_term
 from nearkin.distances.terms import COSINE, JACCARD, LARGEST, SQUARES, UNEQUAL, Terms
-from nearkin.search.constraints import Limits, eligible
-from nearkin.search.searcher import Corpus, Plan, Searcher
-from nearkin.search.top_k import Pool, offer
+from nearkin.search.constraints import KeyLimits, eligible
+from nearkin.search.searcher import BuildOptions, Corpus, Rows, Searcher, SearchPlan
+from nearkin.search.top_k import TopK, offer
 
 _ROUNDING = 1e-10
 _BATCH = 64  # rows tested together, without a branch
 
 
-class Inverted(Searcher):
-    """``parts`` holds the transposed matrix, and each row's total against an empty query."""
+class PostingLists(NamedTuple):
+    """What an inverted index stores."""
 
-    name = "inverted"
+    lists: SparseRows  # the transposed matrix: for each column, its rows and their values
+    alone: Floats  # (rows,) each row's total against an empty query
+
+
+class InvertedIndex(Searcher[PostingLists]):
+    """Reaches sparse rows through the columns that they share with a query."""
+
+    state_type = PostingLists
 
     @classmethod
-    def build(cls, corpus: Corpus) -> Self:
-        """Index all the rows."""
+    def build(cls, corpus: Corpus, rows: Rows, options: BuildOptions) -> Self:
+        """Index all the rows: sparse ones are never grouped as duplicates."""
         assert isinstance(corpus.distance, BuiltinDistance)
         numbers, terms = corpus.points.numbers, corpus.distance.terms
         sizes, alone = np.empty(numbers.shape[0]), np.empty(numbers.shape[0])
-        _describe(terms, SparseRows.of(numbers), sizes, alone)
+        _measure_rows_alone(terms, SparseRows.of(numbers), sizes, alone)
         lists = numbers.tocsc().astype(float, copy=False)
         for span in spans(lists.nnz, 2**16) if terms.kind == COSINE else ():
             lists.data[span] *= sizes[lists.indices[span]]
-        return cls(corpus, {"lists": SparseRows.of(lists)._asdict(), "alone": alone})
+        return cls(corpus, PostingLists(frozen_record(SparseRows.of(lists)), frozen(alone)))
 
-    def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> Plan:
+    def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> SearchPlan:
         (points, distance, rules), n = self.corpus, self.corpus.points.n_rows
         assert isinstance(distance, BuiltinDistance)
         refuse_gaps(distance.name, queries)
-        lists = SparseRows(**{name: frozen(part) for name, part in self.parts["lists"].items()})
         live = frozen(np.empty(0, bool) if allowed is None else allowed)
-        index = SparseRows.of(points.numbers), lists, frozen(self.parts["alone"]), live, points.keys
+        index = SparseRows.of(points.numbers), *self.state, live, points.keys
         weight = distance.terms.weights.sum()
 
-        def fill(block: Points, _: Any, pool: Pool) -> None:
-            asked, limits = SparseRows.of(block.numbers), Limits.of(rules, block.keys)
+        def fill(block: Points, _: Ints, top_k: TopK) -> None:
+            sparse_block, limits = SparseRows.of(block.numbers), KeyLimits.of(rules, block.keys)
             scratch = np.empty(n), np.empty(1, np.int64), np.empty(1, np.int32), np.empty(1)
-            _search(distance.terms, weight, *index, asked, limits, pool, *scratch)
+            _search(distance.terms, weight, *index, sparse_block, limits, top_k, *scratch)
 
-        return Plan(fill, 256, n * 2e-9)
+        return SearchPlan(fill, 256, n * 2e-9)
 
 
 @inlined
@@ -72,7 +78,7 @@ def _alone(terms: Terms, rows: SparseRows, row: int, size: float) -> float:
 
 
 @jit
-def _describe(terms: Terms, rows: SparseRows, sizes: Floats, alone: Floats) -> None:
+def _measure_rows_alone(terms: Terms, rows: SparseRows, sizes: Floats, alone: Floats) -> None:
     for row in range(len(sizes)):
         sizes[row] = row_size(terms, rows, row)
         alone[row] = _alone(terms, rows, row, sizes[row])
@@ -84,19 +90,21 @@ def _correct(
 ) -> None:
     """Add the correction for column ``j`` to each row that holds it."""
     rows = lists.columns[lists.starts[j] : lists.starts[j + 1]]
-    held = lists.values[lists.starts[j] : lists.starts[j + 1]]
+    values_of_rows = lists.values[lists.starts[j] : lists.starts[j + 1]]
     if terms.kind == SQUARES or terms.kind == COSINE:  # (a - b)^2 - a^2 - b^2
         factor = -2 * (value * size) * terms.scales[j] ** 2
         for i in range(len(rows)):
-            sums[np.uint32(rows[i])] += factor * held[i]
+            sums[np.uint32(rows[i])] += factor * values_of_rows[i]
         return
     own = sparse_term(terms, j, value, 0.0, (1.0, 1.0))
     for i in range(len(rows)):
-        apart = own + sparse_term(terms, j, 0.0, held[i], (1.0, 1.0))
+        separately = own + sparse_term(terms, j, 0.0, values_of_rows[i], (1.0, 1.0))
         if terms.kind == LARGEST:  # a row that shares a column gets no bound
             sums[rows[i]] = -np.inf
         else:
-            sums[rows[i]] += sparse_term(terms, j, value, held[i], (1.0, 1.0)) - apart
+            sums[rows[i]] += (
+                sparse_term(terms, j, value, values_of_rows[i], (1.0, 1.0)) - separately
+            )
 
 
 @inlined
@@ -127,36 +135,36 @@ def _promising(sums: Floats, count: int) -> float:
 def _search(
     terms: Terms,
     weight: float,
-    held: SparseRows,
+    training: SparseRows,
     lists: SparseRows,
     alone: Floats,
     live: Mask,
     keys: Floats,
-    asked: SparseRows,
-    limits: Limits,
-    pool: Pool,
+    queries: SparseRows,
+    limits: KeyLimits,
+    top_k: TopK,
     sums: Floats,
     query: Ints,
-    row: Any,
+    row: Rows,
     total: Floats,
 ) -> None:
     batches = -(-len(sums) // _BATCH)
-    for q in range(len(pool.sizes)):
+    for q in range(len(top_k.sizes)):
         for i in range(len(sums)):
             sums[i] = alone[i]
-        size = row_size(terms, asked, q)
-        own, query[0] = _alone(terms, asked, q, size), q
-        for at in range(asked.starts[q], asked.starts[q + 1]):
+        size = row_size(terms, queries, q)
+        own, query[0] = _alone(terms, queries, q, size), q
+        for at in range(queries.starts[q], queries.starts[q + 1]):
             _correct(
                 terms,
                 lists,
-                asked.columns[at],
-                asked.values[at],
+                queries.columns[at],
+                queries.values[at],
                 size if terms.kind == COSINE else 1.0,
                 sums,
             )
-        a, b = _ceiling(terms.kind, pool.bounds[q], own, weight)
-        promising = _promising(sums, pool.k + pool.beyond)
+        a, b = _ceiling(terms.kind, top_k.bounds[q], own, weight)
+        promising = _promising(sums, top_k.k + top_k.next_distance)
         for step in range(2 * batches):  # the promising rows first, for a good bound on the rest
             start, early = step % batches * _BATCH, step < batches
             some, sizes, passed = sums[start : start + _BATCH], alone[start : start + _BATCH], 0
@@ -167,6 +175,6 @@ def _search(
                     continue
                 if (not len(live) or live[i]) and eligible(limits, q, keys[i]):
                     row[0] = i
-                    measure_sparse(terms, weight, asked, query, held, row, total)
-                    offer(pool, q, row, total)
-                    a, b = _ceiling(terms.kind, pool.bounds[q], own, weight)
+                    measure_sparse(terms, weight, queries, query, training, row, total)
+                    offer(top_k, q, row, total)
+                    a, b = _ceiling(terms.kind, top_k.bounds[q], own, weight)

@@ -5,78 +5,87 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin._utils.jit import frozen
-from nearkin._utils.parallel import run_tasks, shares, spans
+from nearkin._utils.parallel import balanced_spans, run_tasks, spans
 from nearkin._utils.typing import Floats, Ints
-from nearkin.search.duplicates import Copies
+from nearkin.search.duplicates import DuplicateGroups
 from nearkin.search.request import SearchRequest, Visit
-from nearkin.search.searcher import Plan
+from nearkin.search.results import to_neighbourhood
+from nearkin.search.searcher import SearchPlan
 from nearkin.search.ties import TIE
-from nearkin.search.top_k import MOST_ORDERED, Pool
+from nearkin.search.top_k import MOST_ORDERED, TopK
 
-_POOL_CELLS = 2**17  # candidates held by one thread, unless one query needs more
-_NOBODY = frozen((), np.int64)
+_MOST_CANDIDATES = 2**17  # candidates held by one thread, unless one query needs more
+_NO_ROWS = frozen((), np.int64)
 
 
 @dataclass(slots=True)
-class Job:
+class SearchJob:
     """A request, and the plan by which an index serves it."""
 
     request: SearchRequest
     visit: Visit
-    plan: Plan
-    copies: Copies
+    plan: SearchPlan
+    duplicates: DuplicateGroups
     n_rows: int
     power: float
     wanted: int = 0  # the candidates that fix a query's bound
-    room: int = 0  # for a query's candidates at its first try
+    capacity: int = 0  # for a query's candidates at its first try
 
     def run(self) -> None:
         """Visit every query once."""
         request, n, plan = self.request, self.n_rows, self.plan
         count, n_jobs = request.queries.n_rows, request.n_jobs
         wanted = self.wanted = min((request.k or n) + (request.leave_out is not None), n)
-        room = MOST_ORDERED if request.k is None else wanted * 9 // 8 + 2
-        room = room if room <= MOST_ORDERED else wanted * 3 // 2 + 16
-        self.room = min(room, (len(self.copies.heads) or n) + 1)
+        capacity = MOST_ORDERED if request.k is None else wanted * 9 // 8 + 2
+        capacity = capacity if capacity <= MOST_ORDERED else wanted * 3 // 2 + 16
+        self.capacity = min(capacity, (len(self.duplicates.representatives) or n) + 1)
         seconds = plan.seconds and plan.seconds + wanted * 1e-7 * (request.k is not None)
-        run_tasks(self._task, shares(count, seconds, n_jobs, plan.block), n_jobs if seconds else 1)
+        run_tasks(
+            self._task,
+            balanced_spans(count, seconds, n_jobs, plan.block_size),
+            n_jobs if seconds else 1,
+        )
 
     def _task(self, span: slice) -> None:
         turns = np.arange(span.start, span.stop)
         request, bounds = self.request, np.empty(len(turns))
         radius = request.radius
         bounds.fill(np.inf if radius is None else np.float64(radius * TIE) ** self.power)
-        self._search(turns, self.room, bounds)
+        self._search(turns, self.capacity, bounds)
         if request.progress is not None:
             request.progress(len(turns))
 
-    def _search(self, turns: Ints, room: int, bounds: Floats) -> None:
-        request, size, order = self.request, max(1, _POOL_CELLS // room), self.plan.order
+    def _search(self, turns: Ints, capacity: int, bounds: Floats) -> None:
+        request, size, order = self.request, max(1, _MOST_CANDIDATES // capacity), self.plan.order
         if len(turns) > size:
             for span in spans(len(turns), size):
-                self._search(turns[span], room, bounds[span])
+                self._search(turns[span], capacity, bounds[span])
             return
         positions = turns if order is None else order.take(turns).astype(np.int64)
-        pool = Pool.empty(self.wanted, bool(request.next_distance), self.power, room, bounds)
+        top_k = TopK.empty(self.wanted, bool(request.next_distance), self.power, capacity, bounds)
         block = (
             request.queries
             if request.queries.n_rows == 1
             else request.queries.take(positions).frozen()
         )
-        self.plan.fill(block, turns, pool)
+        self.plan.fill(block, turns, top_k)
         own = (
-            _NOBODY if request.leave_out is None else frozen(request.leave_out[positions], np.int64)
+            _NO_ROWS
+            if request.leave_out is None
+            else frozen(request.leave_out[positions], np.int64)
         )
-        neighbours, whole = pool.neighbourhood(
-            request.k or self.n_rows, bool(request.mergeable), self.copies, own
+        neighbours, complete = to_neighbourhood(
+            top_k, request.k or self.n_rows, bool(request.mergeable), self.duplicates, own
         )
-        if whole:
+        if complete:
             self.visit(positions, neighbours)
             return
-        done, spilled = np.flatnonzero(pool.spills == 0), np.flatnonzero(pool.spills)
+        done, retry = np.flatnonzero(top_k.overflows == 0), np.flatnonzero(top_k.overflows)
         if len(done):
             self.visit(positions[done], neighbours.take(done))
-        room, spills = pool.totals.shape[1], np.sort(pool.spills)
+        capacity, overflows = top_k.totals.shape[1], np.sort(top_k.overflows)
         # Later blocks start with the room that nine queries in ten needed here.
-        self.room = max(self.room, min(room + int(spills[len(spills) * 9 // 10]), 512))
-        self._search(turns[spilled], room + int(spills[-1]) + 1, pool.bounds[spilled])
+        self.capacity = max(
+            self.capacity, min(capacity + int(overflows[len(overflows) * 9 // 10]), 512)
+        )
+        self._search(turns[retry], capacity + int(overflows[-1]) + 1, top_k.bounds[retry])

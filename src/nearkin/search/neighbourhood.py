@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils.jit import frozen
 from nearkin._utils.typing import Floats, Ints
-from nearkin.search import ties as groups
+from nearkin.search import ties as tie_rule
 
 _NO_LABELS, _NO_VALUES = frozen(np.empty(0, np.int32)), frozen(np.empty((0, 1)))
 
@@ -105,15 +105,15 @@ class Neighbourhood:
 
     def row_counts(self) -> Ints:
         """Return the number of rows that each query holds."""
-        found = np.zeros(len(self), np.int64)
-        groups.count_rows(self.starts, self.counts, found)
-        return found
+        row_counts = np.zeros(len(self), np.int64)
+        tie_rule.count_rows(self.starts, self.counts, row_counts)
+        return row_counts
 
     def ties(self) -> Ties:
         """Return the tie group of each entry."""
         size = len(self.counts)
         ties = Ties(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size))
-        groups.describe(self.starts, self.distances, self.counts, *ties)
+        tie_rule.find_tie_groups(self.starts, self.distances, self.counts, *ties)
         return ties
 
     def tie_fractions(self) -> Floats:
@@ -129,7 +129,7 @@ class Neighbourhood:
         starts, next_distances = np.empty_like(self.starts), self.next_distances.copy()
         entries = self.distances, self.firsts, self.counts
         kept = np.empty_like(entries[0]), np.empty_like(entries[1]), np.empty_like(entries[2])
-        end = groups.cut(self.starts, *entries, k, mergeable, starts, *kept, next_distances)
+        end = tie_rule.cut(self.starts, *entries, k, mergeable, starts, *kept, next_distances)
         distances, firsts, counts = kept[0][:end], kept[1][:end], kept[2][:end]
         return type(self)(k, starts, distances, firsts, counts, self.members, next_distances)
 
@@ -224,7 +224,7 @@ class Neighbourhood:
     def write_nearest(self, pad_row: int, positions: Ints, distances: Floats, rows: Ints) -> None:
         """Write `nearest` into the given rows of two larger arrays."""
         entries = self.distances, self.firsts, self.counts
-        groups.nearest(self.starts, *entries, self.members, pad_row, positions, distances, rows)
+        tie_rule.nearest(self.starts, *entries, self.members, pad_row, positions, distances, rows)
 
     def sum(self, weights: Floats, values: Floats) -> Floats:
         """Return each query's sum of its rows' (n, t) ``values``, times their entry's weight."""
@@ -246,8 +246,13 @@ class Neighbourhood:
         spans = len(self.members) // span + 1
         cache = span, np.empty((spans, width)), np.zeros(spans, bool)
         entries = self.firsts, self.counts, frozen(weights, float)
-        groups.add_up(self.starts, *entries, self.members, labels, values, *cache, sums)
+        tie_rule.add_up(self.starts, *entries, self.members, labels, values, *cache, sums)
         return sums
 
-    owners, shares, found, apart = query_indices, tie_fractions, row_counts, by_entry  # TRANSITION
+    owners, balanced_spans, row_counts, apart = (
+        query_indices,
+        tie_fractions,
+        row_counts,
+        by_entry,
+    )  # TRANSITION
     beyond = property(lambda self: self.next_distances)  # TRANSITION

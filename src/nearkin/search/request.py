@@ -46,6 +46,10 @@ class SearchRequest(NamedTuple):
         The number of threads, as in scikit-learn.
     progress : callable, optional
         Called with the number of queries that have just been finished.
+    include : ndarray of shape (queries, m), optional
+        Training rows that each query gets besides its k nearest others, whatever their distance
+        and the constraints; -1 stands for none. Every row of the result then counts in full, as
+        after a radius search, so such a result cannot be ``mergeable``.
     """
 
     queries: Points
@@ -58,15 +62,18 @@ class SearchRequest(NamedTuple):
     identical: bool = False
     n_jobs: int | None = -1
     progress: Progress = None
+    include: Ints | None = None
 
     def take(self, positions: Ints | slice) -> Self:
         """Return the same request for some of the queries."""
         leave_out = None if self.leave_out is None else self.leave_out[positions]
-        return self._replace(queries=self.queries.take(positions).frozen(), leave_out=leave_out)
+        include = None if self.include is None else self.include[positions]
+        queries = self.queries.take(positions).frozen()
+        return self._replace(queries=queries, leave_out=leave_out, include=include)
 
 
 BlockSearch = Callable[[SearchRequest, Visit], None]
-"""A search that calls a `Visit` with blocks of queries, in any order, until it has done them all."""
+"""A search that calls a `Visit` with blocks of queries, in any order, until all are done."""
 
 
 def search_subset(

@@ -22,38 +22,38 @@ def group_at(distances: Floats, counts: Ints, start: int, stop: int) -> tuple[in
 
 
 @inlined
-def cut_at(distances: Floats, counts: Ints, start: int, stop: int, k: int, loose: bool) -> int:
+def cut_at(distances: Floats, counts: Ints, start: int, stop: int, k: int, mergeable: bool) -> int:
     """Return the end of the entries that hold the first ``k`` places."""
-    places = 0
-    while start < stop and places < k:
-        if loose and places + counts[start] < k:
+    n_rows = 0
+    while start < stop and n_rows < k:
+        if mergeable and n_rows + counts[start] < k:
             start, size = start + 1, counts[start]
         else:
             start, size = group_at(distances, counts, start, stop)
-        places += size
+        n_rows += size
     return start
 
 
 @jit
-def count_rows(starts: Ints, counts: Ints, found: Ints) -> None:
+def count_rows(starts: Ints, counts: Ints, row_counts: Ints) -> None:
     """Add up each query's rows."""
-    for q in range(len(found)):
+    for q in range(len(row_counts)):
         for entry in range(starts[q], starts[q + 1]):
-            found[q] += counts[entry]
+            row_counts[q] += counts[entry]
 
 
 @jit
-def describe(
+def find_tie_groups(
     starts: Ints, distances: Floats, counts: Ints, before: Ints, sizes: Ints, smallest: Floats
 ) -> None:
     """Write each entry's tie group."""
     for q in range(len(starts) - 1):
-        start, places = starts[q], 0
+        start, n_rows = starts[q], 0
         while start < starts[q + 1]:
             end, size = group_at(distances, counts, start, starts[q + 1])
             for entry in range(start, end):
-                before[entry], sizes[entry], smallest[entry] = places, size, distances[start]
-            start, places = end, places + size
+                before[entry], sizes[entry], smallest[entry] = n_rows, size, distances[start]
+            start, n_rows = end, n_rows + size
 
 
 @jit
@@ -63,19 +63,19 @@ def cut(
     firsts: Ints,
     counts: Ints,
     k: int,
-    loose: bool,
+    mergeable: bool,
     new_starts: Ints,
     new_distances: Floats,
     new_firsts: Ints,
     new_counts: Ints,
-    beyond: Floats,
+    next_distances: Floats,
 ) -> int:
-    """Copy the entries of the first ``k`` places, lower ``beyond``, and return how many."""
+    """Copy the entries of the first ``k`` places, lower ``next_distances``, and return how many."""
     at = new_starts[0] = 0
     for q in range(len(starts) - 1):
-        end = cut_at(distances, counts, starts[q], starts[q + 1], k, loose)
+        end = cut_at(distances, counts, starts[q], starts[q + 1], k, mergeable)
         if end < starts[q + 1]:
-            beyond[q] = min(beyond[q], distances[end])
+            next_distances[q] = min(next_distances[q], distances[end])
         for entry in range(starts[q], end):
             new_distances[at] = distances[entry]
             new_firsts[at], new_counts[at] = firsts[entry], counts[entry]
@@ -137,22 +137,22 @@ def nearest(
         if i + 4 < len(positions):
             prefetch_row(out_distances, positions[i + 4])
             prefetch_row(out_rows, positions[i + 4])
-        start, place = starts[i], 0
-        while start < starts[i + 1] and place < k:
+        start, rank = starts[i], 0
+        while start < starts[i + 1] and rank < k:
             end, size = group_at(distances, counts, start, starts[i + 1])
             if size == 1:
-                out_distances[q, place], out_rows[q, place] = (
+                out_distances[q, rank], out_rows[q, rank] = (
                     distances[start],
                     members[firsts[start]],
                 )
             else:
-                size = min(size, k - place)
-                rows = out_rows[q, place : place + size]
+                size = min(size, k - rank)
+                rows = out_rows[q, rank : rank + size]
                 _lowest_rows(firsts[start:end], counts[start:end], members, rows)
-                for j in range(place, place + size):
+                for j in range(rank, rank + size):
                     out_distances[q, j] = distances[start]
-            start, place = end, place + size
-        for j in range(place, k):
+            start, rank = end, rank + size
+        for j in range(rank, k):
             out_distances[q, j], out_rows[q, j] = np.inf, pad_row
 
 
@@ -176,7 +176,7 @@ def add_up(
     values: Floats,
     span: int,
     span_sums: Floats,
-    known: Any,
+    is_summed: Any,
     sums: Floats,
 ) -> None:
     """Add up values, or votes by label. Whole spans of a long run are added up only once."""
@@ -189,8 +189,8 @@ def add_up(
                     at += 1
                     continue
                 part = span_sums[at // span]
-                if not known[at // span]:
-                    known[at // span] = True
+                if not is_summed[at // span]:
+                    is_summed[at // span] = True
                     for j in range(len(part)):
                         part[j] = 0.0
                     for member in range(at, at + span):

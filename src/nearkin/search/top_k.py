@@ -17,64 +17,40 @@ from nearkin._utils import simd as lanes
 from nearkin._utils.jit import aligned, inlined, intrinsic, jit
 from nearkin._utils.simd import I32, WIDTH, address, count_bits, read, repeated, shuffled
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.terms import root
-from nearkin.search.duplicates import Copies
-from nearkin.search.neighbourhood import Neighbourhood
-from nearkin.search.ties import TIE, cut_at, sort_rows
+from nearkin.search.ties import TIE
 
 STRIDE = 16
 MOST_ORDERED = 48  # room; keeping candidates sorted costs their square
-_AS_THEY_ARE = np.empty((0, 0), np.int64)
 
 
-class Pool(NamedTuple):
+class TopK(NamedTuple):
     """Candidates for a block of queries, by total (the distance to a power)."""
 
     k: int
-    beyond: bool  # whether to keep the first candidate after the ties
+    next_distance: bool  # whether to keep the first candidate after the ties
     ordered: bool  # if not, candidates are appended, and sorted at the end
     power: float
     tie: float  # the ratio of totals that may tie
     totals: Floats  # (queries, room)
     rows: NDArray[np.int32]
     sizes: Ints  # (queries,)
-    spills: Ints  # how many found no room...
-    spilled: Floats  # ...and the least total among them
+    overflows: Ints  # how many found no room...
+    least_overflow: Floats  # ...and the least total among them
     bounds: Floats  # no row with a larger total matters
 
     @classmethod
-    def empty(cls, k: int, beyond: bool, power: float, room: int, bounds: Floats) -> Self:
+    def empty(
+        cls, k: int, next_distance: bool, power: float, capacity: int, bounds: Floats
+    ) -> Self:
         """Make a pool for queries with the given first bounds."""
-        count, room = len(bounds), -(-room // STRIDE) * STRIDE
-        totals, rows = aligned((count, room)), aligned((count, room), np.int32)
+        count, capacity = len(bounds), -(-capacity // STRIDE) * STRIDE
+        totals, rows = aligned((count, capacity)), aligned((count, capacity), np.int32)
         totals.fill(np.inf)
-        sizes, spills = np.zeros(count, np.int64), np.zeros(count, np.int64)
-        state = totals, rows, sizes, spills, np.zeros(count), bounds
-        return cls(k, beyond, room <= MOST_ORDERED, power, TIE**power * (1 + 1e-13), *state)
-
-    def neighbourhood(
-        self, k: int, loose: bool, copies: Copies, leave_out: Ints
-    ) -> tuple[Neighbourhood, bool]:
-        """Return what was found, and whether all of it is there."""
-        order = _AS_THEY_ARE
-        if not self.ordered:
-            order = np.argsort(self.totals[:, : self.sizes.max()], axis=1)
-        count = len(self.sizes)
-        room = int(self.sizes[0] + 1 if count == 1 else self.sizes.sum() + count) + 1
-        starts, beyond, distances = np.empty(count + 1, np.int64), np.empty(count), np.empty(room)
-        firsts, counts = np.empty(room, np.int64), np.empty(room, np.int64)
-        found = np.empty(self.rows.shape[1], np.int64), starts, distances, firsts, counts, beyond
-        end, whole, finite = _entries(self, order, copies, leave_out, k, loose, *found)
-        if not finite:
-            raise ValueError(
-                "A distance is too large for a float64. Scale the columns, or lower the power p."
-            )
-        firsts, members = firsts[:end], copies.members
-        if not len(copies.bundles):
-            firsts, members = np.arange(end), firsts
-        return Neighbourhood(
-            k, starts, distances[:end], firsts, counts[:end], members, beyond
-        ), whole
+        sizes, overflows = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        state = totals, rows, sizes, overflows, np.zeros(count), bounds
+        return cls(
+            k, next_distance, capacity <= MOST_ORDERED, power, TIE**power * (1 + 1e-13), *state
+        )
 
 
 @intrinsic
@@ -102,225 +78,168 @@ def _insert(_: Any, totals: Any, rows: Any, at: Any, below: Any, new: Any) -> An
 
 
 @inlined
-def _spill(pool: Pool, q: int, total: float, bound: float) -> None:
+def _overflow(top_k: TopK, q: int, total: float, bound: float) -> None:
     """Count a candidate that found no room, forgetting earlier ones that no longer matter."""
-    if pool.spills[q] == 0 or pool.spilled[q] > bound:
-        pool.spills[q], pool.spilled[q] = 0, np.inf
-    pool.spills[q], pool.spilled[q] = pool.spills[q] + 1, min(pool.spilled[q], total)
+    if top_k.overflows[q] == 0 or top_k.least_overflow[q] > bound:
+        top_k.overflows[q], top_k.least_overflow[q] = 0, np.inf
+    top_k.overflows[q], top_k.least_overflow[q] = (
+        top_k.overflows[q] + 1,
+        min(top_k.least_overflow[q], total),
+    )
 
 
 @inlined
-def _place_by_rank(pool: Pool, q: int, rows: Any, totals: Floats) -> int:
+def _insert_by_rank(top_k: TopK, q: int, rows: Any, totals: Floats) -> int:
     """Put the first 15 candidates or fewer straight into their places, and return how many.
 
     That takes 16 totals to read, an empty pool, and all of them within the bound.
     """
     count = min(len(rows), STRIDE - 1)
-    if pool.sizes[q] or count < 4 or len(totals) < STRIDE:
+    if top_k.sizes[q] or count < 4 or len(totals) < STRIDE:
         return 0
     low, high, given = read(totals, 0), read(totals, WIDTH), (1 << count) - 1
-    if ((low <= pool.bounds[q]) | (high <= pool.bounds[q]) << WIDTH) & given != given:
+    if ((low <= top_k.bounds[q]) | (high <= top_k.bounds[q]) << WIDTH) & given != given:
         return 0
     for i in range(count):
         total = totals[i]
         before = (total > low) | (total > high) << WIDTH
         before |= ((total == low) | (total == high) << WIDTH) & ((1 << i) - 1)
-        place = np.uint32(count_bits(before & given))
-        pool.totals[q, place], pool.rows[q, place] = total, rows[i]
+        rank = np.uint32(count_bits(before & given))
+        top_k.totals[q, rank], top_k.rows[q, rank] = total, rows[i]
     return count
 
 
 @inlined
-def _trimmed(pool: Pool, held: Floats, size: int, bound: float) -> tuple[int, float]:
+def _trimmed(top_k: TopK, kept_totals: Floats, size: int, bound: float) -> tuple[int, float]:
     """Return how many sorted candidates still matter, and the bound that they give."""
-    if size >= pool.k:
-        ties = held[pool.k - 1] * pool.tie
-        while size > pool.k + pool.beyond and held[size - 1 - pool.beyond] > ties:
+    if size >= top_k.k:
+        ties = kept_totals[top_k.k - 1] * top_k.tie
+        while (
+            size > top_k.k + top_k.next_distance
+            and kept_totals[size - 1 - top_k.next_distance] > ties
+        ):
             size -= 1
-        if not pool.beyond:
+        if not top_k.next_distance:
             bound = min(bound, ties)
-        elif held[size - 1] > ties:
-            bound = held[size - 1]
+        elif kept_totals[size - 1] > ties:
+            bound = kept_totals[size - 1]
     return size, bound
 
 
 @inlined
-def _offer_in_order(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
-    held, room, placed = pool.totals[q], pool.totals.shape[1], _place_by_rank(pool, q, rows, totals)
-    size, bound = pool.sizes[q], pool.bounds[q]
-    if placed:
-        size, bound = _trimmed(pool, held, placed, bound)
-    for i in range(placed, len(rows)):
+def _offer_in_order(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
+    kept_totals, capacity, inserted = (
+        top_k.totals[q],
+        top_k.totals.shape[1],
+        _insert_by_rank(top_k, q, rows, totals),
+    )
+    size, bound = top_k.sizes[q], top_k.bounds[q]
+    if inserted:
+        size, bound = _trimmed(top_k, kept_totals, inserted, bound)
+    for i in range(inserted, len(rows)):
         total, new = totals[i], (totals[i], np.int32(rows[i]))
         if not total <= bound:
             continue
         if total < np.inf:
-            at = q * room + (size & -STRIDE)
+            at = q * capacity + (size & -STRIDE)
             while True:
                 below = (-np.inf, np.int32(0))
-                if at > q * room:
-                    below = held[at - q * room - 1], pool.rows[q, at - q * room - 1]
-                _insert(pool.totals, pool.rows, at, below, new)
+                if at > q * capacity:
+                    below = kept_totals[at - q * capacity - 1], top_k.rows[q, at - q * capacity - 1]
+                _insert(top_k.totals, top_k.rows, at, below, new)
                 if below[0] <= total:
                     break
                 at -= STRIDE
         else:
-            held[size], pool.rows[q, size] = new
-        size, bound = _trimmed(pool, held, size + 1, bound)
-        if size == room:
+            kept_totals[size], top_k.rows[q, size] = new
+        size, bound = _trimmed(top_k, kept_totals, size + 1, bound)
+        if size == capacity:
             size -= 1
-            _spill(pool, q, held[size], bound)
-            held[size] = np.inf
-    pool.sizes[q], pool.bounds[q] = size, bound
+            _overflow(top_k, q, kept_totals[size], bound)
+            kept_totals[size] = np.inf
+    top_k.sizes[q], top_k.bounds[q] = size, bound
 
 
 @inlined
-def _near_kth(held: Floats, size: int, k: int) -> float:
+def _approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
     """Return a total that ``k`` of the first ``size``, or a few more, do not exceed."""
     least, most = lanes.spread(np.inf), lanes.spread(0.0)
     for j in range(0, size, WIDTH):
-        values = read(held, j)
+        values = read(kept_totals, j)
         least = lanes.smaller(values, least)
         most = lanes.larger(lanes.where(values == np.inf, 0.0, values), most)
     low, high, under, within = lanes.smallest(least), lanes.largest(most), 0, size
-    found = np.inf
+    threshold = np.inf
     for attempt in range(32):  # by interpolation, and by halving where that is slow
-        share = (k + k // 64 + 1 - under) / (within - under) if attempt % 3 < 2 else 0.5
-        trial, count = low + (high - low) * min(share, 1.0), 0
+        fraction = (k + k // 64 + 1 - under) / (within - under) if attempt % 3 < 2 else 0.5
+        trial, count = low + (high - low) * min(fraction, 1.0), 0
         for j in range(0, size, WIDTH):
-            count += count_bits(read(held, j) <= trial)
+            count += count_bits(read(kept_totals, j) <= trial)
         if count < k:
             low, under = trial, count
             continue
-        found, high, within = trial, trial, count
+        threshold, high, within = trial, trial, count
         if count <= k + k // 32 + 2 or high <= low:
             break
-    return found
+    return threshold
 
 
 @jit
-def _thin(pool: Pool, q: int) -> None:
+def _prune(top_k: TopK, q: int) -> None:
     """Tighten the bound of a query whose candidates are in no order, and drop those beyond it."""
-    held, rows, size, kept = pool.totals[q], pool.rows[q], pool.sizes[q], np.uint32(0)
-    bound = _near_kth(held, size, pool.k) * pool.tie
-    if pool.beyond:
+    kept_totals, rows, size, kept = top_k.totals[q], top_k.rows[q], top_k.sizes[q], np.uint32(0)
+    bound = _approximate_kth(kept_totals, size, top_k.k) * top_k.tie
+    if top_k.next_distance:
         after = lanes.spread(np.inf)
         for j in range(0, size, WIDTH):
-            after = lanes.smaller(lanes.where(read(held, j) > bound, read(held, j), np.inf), after)
+            after = lanes.smaller(
+                lanes.where(read(kept_totals, j) > bound, read(kept_totals, j), np.inf), after
+            )
         bound = lanes.smallest(after)
-    bound = pool.bounds[q] = min(bound, pool.bounds[q])
+    bound = top_k.bounds[q] = min(bound, top_k.bounds[q])
     for i in range(size):
-        total = held[i]
-        held[i], held[kept], rows[kept] = np.inf, total, rows[i]
+        total = kept_totals[i]
+        kept_totals[i], kept_totals[kept], rows[kept] = np.inf, total, rows[i]
         kept = np.uint32(kept + (total <= bound))
     if kept < size:
-        held[kept] = np.inf
-    pool.sizes[q] = kept
+        kept_totals[kept] = np.inf
+    top_k.sizes[q] = kept
 
 
 @inlined
-def _append(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
-    held, kept, last = pool.totals[q], pool.rows[q], pool.totals.shape[1] - 1
-    before = size = pool.sizes[q]
-    bound = pool.bounds[q]
+def _append(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
+    kept_totals, kept, last = top_k.totals[q], top_k.rows[q], top_k.totals.shape[1] - 1
+    before = size = top_k.sizes[q]
+    bound = top_k.bounds[q]
     for i in range(len(rows)):
         if size == last and totals[i] <= bound:
-            if size >= pool.k and not pool.spills[q]:
-                held[size], pool.sizes[q] = np.inf, size
-                _thin(pool, q)
-                before, size, bound = pool.sizes[q], pool.sizes[q], pool.bounds[q]
+            if size >= top_k.k and not top_k.overflows[q]:
+                kept_totals[size], top_k.sizes[q] = np.inf, size
+                _prune(top_k, q)
+                before, size, bound = top_k.sizes[q], top_k.sizes[q], top_k.bounds[q]
             if size == last:
-                _spill(pool, q, totals[i], bound)
+                _overflow(top_k, q, totals[i], bound)
                 continue
-        held[np.uint32(size)], kept[np.uint32(size)] = totals[i], rows[i]
+        kept_totals[np.uint32(size)], kept[np.uint32(size)] = totals[i], rows[i]
         size += totals[i] <= bound
-    held[size], pool.sizes[q], often = np.inf, size, pool.k // 8 + 4
-    while 16 * often < size:  # ties cannot be thinned, and must not be passed over for each row
-        often *= 2
-    if (size - pool.k) // often > (before - pool.k) // often and size >= pool.k:
-        _thin(pool, q)
+    kept_totals[size], top_k.sizes[q], interval = np.inf, size, top_k.k // 8 + 4
+    while 16 * interval < size:  # ties cannot be thinned, and must not be passed over for each row
+        interval *= 2
+    if (size - top_k.k) // interval > (before - top_k.k) // interval and size >= top_k.k:
+        _prune(top_k, q)
 
 
 @inlined
-def offer(pool: Pool, q: int, rows: Any, totals: Floats) -> None:
+def offer(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
     """Keep those of ``rows`` that are within query ``q``'s bound, and tighten it."""
-    if pool.ordered:
-        _offer_in_order(pool, q, rows, totals)
+    if top_k.ordered:
+        _offer_in_order(top_k, q, rows, totals)
     else:
-        _append(pool, q, rows, totals)
+        _append(top_k, q, rows, totals)
 
 
 @jit
-def offer_pairs(pool: Pool, queries: Ints, rows: Any, totals: Floats) -> None:
+def offer_pairs(top_k: TopK, queries: Ints, rows: Any, totals: Floats) -> None:
     """Offer each row to its query."""
     for i in range(len(rows)):
-        offer(pool, queries[i], rows[i : i + 1], totals[i:])
-
-
-@inlined
-def _position(members: Ints, low: int, high: int, row: int) -> int:
-    """Return where ``row`` is, or would be, in a rising run of members."""
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if members[middle] < row else (low, middle)
-    return low
-
-
-@inlined
-def _list_in_order(pool: Pool, order: Ints, q: int, rows: Ints) -> None:
-    """List a query's rows by total and then number, so that sums over them round the same way."""
-    start, last = 0, -1.0
-    for place in range(pool.sizes[q]):
-        i = place if pool.ordered else order[q, place]
-        if pool.totals[q, i] != last:
-            if place - start > 1:
-                sort_rows(rows[start:place])
-            start, last = place, pool.totals[q, i]
-        rows[place] = pool.rows[q, i]
-    sort_rows(rows[start : pool.sizes[q]])
-
-
-@jit
-def _entries(
-    pool: Pool,
-    order: Ints,
-    copies: Copies,
-    leave_out: Ints,
-    k: int,
-    loose: bool,
-    rows: Ints,
-    starts: Ints,
-    distances: Floats,
-    firsts: Ints,
-    counts: Ints,
-    beyond: Floats,
-) -> tuple[int, bool, bool]:
-    """Turn candidates into runs of rows. Queries that spilled keep their count in ``spills``."""
-    at = starts[0] = 0
-    whole = finite = True
-    for q in range(len(pool.sizes)):
-        if pool.spilled[q] > pool.bounds[q]:
-            pool.spills[q] = 0
-        whole &= pool.spills[q] == 0
-        own = leave_out[q] if len(leave_out) else -1
-        _list_in_order(pool, order, q, rows)
-        for place in range(pool.sizes[q]):
-            row, i = rows[place], place if pool.ordered else order[q, place]
-            first, end, distance = np.int64(row), row + 1, root(pool.totals[q, i], pool.power)
-            if len(copies.bundles):
-                bundle = copies.bundles[row]
-                first, end = copies.starts[bundle], copies.starts[bundle + 1]
-                if own >= 0 and copies.bundles[own] == bundle:  # the runs before it and after it
-                    hole = _position(copies.members, first, end, own)
-                    distances[at], firsts[at], counts[at] = distance, first, hole - first
-                    at += hole > first
-                    first = hole + (hole < end and copies.members[hole] == own)
-            elif row == own:
-                continue
-            distances[at], firsts[at], counts[at] = distance, first, end - first
-            at += end > first
-        end = cut_at(distances, counts, starts[q], at, k, loose)
-        beyond[q] = distances[end] if pool.beyond and end < at else np.inf
-        finite &= end == starts[q] or distances[end - 1] < np.inf
-        at = starts[q + 1] = end
-    return at, whole, finite
+        offer(top_k, queries[i], rows[i : i + 1], totals[i:])

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin._utils.jit import frozen
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances import Points
-from nearkin.search.duplicates import number_rows
+from nearkin.search.duplicates import label_rows
 from nearkin.search.neighbourhood import Neighbourhood, covered
 
 _CELLS = 2**18  # of the function's values held at once, unless one parameter needs more
@@ -30,7 +30,7 @@ def entry_means(
     mixed = _with_unequal_inputs(runs, inputs)
     if not len(mixed):
         return means
-    labels, heads = number_rows(Points.of(parameters[mixed]))
+    labels, heads = label_rows(Points.of(parameters[mixed]))
     order, scale = np.argsort(labels, kind="stable"), len(runs.members)
     mixed, distinct = mixed[order], parameters[mixed[heads]]
     # Each parameter gets a copy of the members, so that only its own entries' runs can overlap.
@@ -54,6 +54,6 @@ def _with_unequal_inputs(runs: Neighbourhood, inputs: Floats) -> Ints:
     """Return the entries whose rows do not all have the same inputs."""
     several = np.flatnonzero(runs.counts > 1)
     some = runs.by_entry(several).compact()
-    held = inputs[some.members]
-    changes = np.append(0, np.cumsum((held[1:] != held[:-1]).any(axis=1)))
+    values_of_rows = inputs[some.members]
+    changes = np.append(0, np.cumsum((values_of_rows[1:] != values_of_rows[:-1]).any(axis=1)))
     return several[changes[some.firsts + some.counts - 1] > changes[some.firsts]]

@@ -8,7 +8,7 @@ from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
 from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.terms import GOWER
-from nearkin.search.duplicates import number_rows, random_sample
+from nearkin.search.duplicates import label_rows, random_sample
 from nearkin.search.equidistant.keys import VaryingKeys
 from nearkin.search.equidistant.levels import MANY_LEVELS, first_of_equal_cost, relabelled
 from nearkin.search.searcher import Corpus
@@ -74,7 +74,7 @@ class Patterns:
             size = self._tie_size(flags[0], across_levels)
             repays = size >= LARGE_TIE and self._repays(size, queries.n_rows)
             return [(flags[0], np.arange(queries.n_rows))] if repays else []
-        labels, firsts = number_rows(Points.of(np.packbits(flags, axis=1)))
+        labels, firsts = label_rows(Points.of(np.packbits(flags, axis=1)))
         patterns, counts = flags[firsts], np.bincount(labels)
         worth_sampling = np.ones(len(patterns), bool)
         if len(patterns) > _ALWAYS_SAMPLED:  # guess the others as if columns were independent
@@ -149,20 +149,20 @@ class Patterns:
         ``grouped`` is the sample with each group's rows made equal, and ``copies`` counted each row
         before that. A row seen once stands for many distinct ones, and a repeated row for one.
         """
-        groups = number_rows(grouped)[0]
+        groups = label_rows(grouped)[0]
         stands_for = np.where(copies == 1, self.corpus.points.n_rows / len(groups), 1 / copies)
         return float((np.bincount(groups, stands_for)[groups] - stands_for).mean())
 
     @cached_property
     def _many_levels(self) -> dict[int, tuple[Ints, Ints]]:
         """The columns of codes that may be split: `first_of_equal_cost`, and each level's rows."""
-        terms, found = self.distance.terms, {}
+        terms, splittable = self.distance.terms, {}
         for column in np.flatnonzero(np.diff(terms.level_starts) > MANY_LEVELS).tolist():
             labels, codes = first_of_equal_cost(terms, column), self.corpus.points.codes[:, column]
             sizes = np.bincount(codes[codes >= 0], minlength=len(labels))
             if np.count_nonzero(sizes) - len(np.unique(labels[sizes > 0])) >= MANY_LEVELS:
-                found[column] = labels, sizes
-        return found
+                splittable[column] = labels, sizes
+        return splittable
 
     @cached_property
     def _sampled(self) -> Ints:
@@ -187,7 +187,7 @@ class Patterns:
 
 def _copies(points: Points) -> Ints:
     """Return how often each row occurs."""
-    labels = number_rows(points)[0]
+    labels = label_rows(points)[0]
     return np.bincount(labels)[labels]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from nearkin._utils.jit import frozen
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
-from nearkin.search.constraints import Limits, Rule
-from nearkin.search.duplicates import number_rows
+from nearkin.search.constraints import KeyLimits, Rule
+from nearkin.search.duplicates import label_rows
 from nearkin.search.equidistant.keys import VaryingKeys
 from nearkin.search.neighbourhood import Neighbourhood, ranges
 
@@ -55,13 +55,13 @@ class RowGroups:
         self._rules, self._ordered, self._n_rows = rules, varying.ordered, points.n_rows
         usable = ~np.isnan(points.keys).any(axis=1)
         rows = np.flatnonzero(usable if allowed is None else usable & allowed)
-        labels, heads = number_rows(points._replace(keys=shared_keys))
+        labels, first_rows = label_rows(points._replace(keys=shared_keys))
         if self._ordered is not None:
             rows = rows[np.argsort(points.keys[rows, self._ordered], kind="stable")]
-        narrow = labels[rows].astype(np.min_scalar_type(len(heads)))  # for a radix sort
+        narrow = labels[rows].astype(np.min_scalar_type(len(first_rows)))  # for a radix sort
         self.rows = rows = frozen(rows[np.argsort(narrow, kind="stable")])
         groups = labels[rows].astype(np.int64)
-        self._starts = np.append(0, np.cumsum(np.bincount(groups, minlength=len(heads))))
+        self._starts = np.append(0, np.cumsum(np.bincount(groups, minlength=len(first_rows))))
         self._positions = _inverse(rows, points.n_rows)
 
         self._entities: list[_Entities] = []
@@ -104,7 +104,7 @@ class RowGroups:
 
     def all_rows(
         self,
-        found: Neighbourhood,
+        representatives: Neighbourhood,
         keys: Floats,
         leave_out: Ints | None,
         k: int | None,
@@ -114,7 +114,10 @@ class RowGroups:
 
         ``keys`` and ``leave_out`` are those queries'; ``k`` and ``mergeable`` are as in `SearchRequest`.
         """
-        query_indices, groups = found.query_indices(), self._represented[found.rows()]
+        query_indices, groups = (
+            representatives.query_indices(),
+            self._represented[representatives.rows()],
+        )
         # A group's representatives are consecutive and equally far, so they are listed together.
         entries = np.flatnonzero(np.diff(query_indices * len(self._starts) + groups, prepend=-1))
         firsts, ends = self._slices(groups[entries], query_indices[entries], keys)
@@ -126,10 +129,10 @@ class RowGroups:
                 firsts - shifts[sources],
                 ends - shifts[sources],
             )
-        starts = np.searchsorted(query_indices[entries], np.arange(len(found) + 1))
-        runs = found.distances[entries], firsts, ends - firsts
+        starts = np.searchsorted(query_indices[entries], np.arange(len(representatives) + 1))
+        runs = representatives.distances[entries], firsts, ends - firsts
         k = k or self._n_rows
-        neighbours = Neighbourhood(k, starts, *runs, self.rows, found.next_distances).cut(
+        neighbours = Neighbourhood(k, starts, *runs, self.rows, representatives.next_distances).cut(
             k, mergeable
         )
         return neighbours if self._members is self.rows else self._in_rising_runs(neighbours)
@@ -138,7 +141,7 @@ class RowGroups:
         """Return the first and end positions of the rows that the ordered key admits."""
         if self._ordered is None:
             return self._starts[groups], self._starts[groups + 1]
-        limits, bases = Limits.of(self._rules, keys), groups * (len(self._values) + 1)
+        limits, bases = KeyLimits.of(self._rules, keys), groups * (len(self._values) + 1)
         low = self._values.searchsorted(limits.low[:, self._ordered], "left")[query_indices]
         high = self._values.searchsorted(limits.high[:, self._ordered], "right")[query_indices]
         return self._ranks.searchsorted(bases + low), self._ranks.searchsorted(bases + high)

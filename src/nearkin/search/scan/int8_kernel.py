@@ -8,7 +8,7 @@ that adds nothing. A higher score is nearer:
 * `SHRUNK`: the same for queries divided by a power of two, because they lie far off the grid.
 * the four norms: minus the norm of the difference. These also honour the bytes that are 0.
 
-One emitter serves every CPU. A `Form` names the instruction and the tile that fits the registers.
+One emitter serves every CPU. A `KernelVariant` names the instruction and the tile that fits the registers.
 """
 
 from collections.abc import Callable
@@ -84,7 +84,7 @@ def _generic(signed: bool) -> Dot:
     return dot
 
 
-class Form(NamedTuple):
+class KernelVariant(NamedTuple):
     """How one family of CPUs scores a tile. A shape is (queries, vectors of rows)."""
 
     features: tuple[str, ...]
@@ -96,16 +96,20 @@ class Form(NamedTuple):
     norm_shape: tuple[int, int]
 
 
-FORMS = {
-    "avx512-vnni": Form(("+avx512vnni", "+avx512bw"), 16, _vnni, 128, (6, 4), _vnni, (6, 2)),
-    "avx-vnni": Form(("+avxvnni",), 8, _vnni, 128, (6, 2), _vnni, (3, 2)),
-    "avx2": Form(("+avx2",), 8, _avx2, 128, (3, 2), _avx2_saturating, (3, 2)),
-    "arm": Form(("+dotprod",), 4, _arm(True), 0, (6, 4), _arm(False), (6, 2)),
-    "generic": Form((), 4, _generic(True), 0, (3, 2), _generic(False), (3, 1)),
+VARIANTS = {
+    "avx512-vnni": KernelVariant(
+        ("+avx512vnni", "+avx512bw"), 16, _vnni, 128, (6, 4), _vnni, (6, 2)
+    ),
+    "avx-vnni": KernelVariant(("+avxvnni",), 8, _vnni, 128, (6, 2), _vnni, (3, 2)),
+    "avx2": KernelVariant(("+avx2",), 8, _avx2, 128, (3, 2), _avx2_saturating, (3, 2)),
+    "arm": KernelVariant(("+dotprod",), 4, _arm(True), 0, (6, 4), _arm(False), (6, 2)),
+    "generic": KernelVariant((), 4, _generic(True), 0, (3, 2), _generic(False), (3, 1)),
 }
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-FORM_NAME = next(name for name, f in FORMS.items() if set(f.features) <= set(_FEATURES.split(",")))
-ROW_OFFSET = FORMS[FORM_NAME].row_offset
+VARIANT_NAME = next(
+    name for name, f in VARIANTS.items() if set(f.features) <= set(_FEATURES.split(","))
+)
+ROW_OFFSET = VARIANTS[VARIANT_NAME].row_offset
 
 
 def _on_bytes(builder: Any, name: str, left: Any, right: Any) -> Any:
@@ -114,28 +118,28 @@ def _on_bytes(builder: Any, name: str, left: Any, right: Any) -> Any:
     return _view(builder, result, 32)
 
 
-def _row_operands(builder: Any, form: Form, mode: int, words: Any) -> tuple[Any, ...]:
+def _row_operands(builder: Any, variant: KernelVariant, mode: int, words: Any) -> tuple[Any, ...]:
     if mode < 0:
-        return (words if form.row_offset else builder.xor(words, _fill(words, -0x7F7F7F80)),)
+        return (words if variant.row_offset else builder.xor(words, _fill(words, -0x7F7F7F80)),)
     low = _view(builder, words, 8)  # as an interval, which a 0 widens to every code
     high = builder.select(builder.icmp_unsigned("==", low, _fill(low, 0)), _fill(low, -1), low)
     return words, high
 
 
-def _step(builder: Any, form: Form, mode: int, sums: Any, row: Any, query: Any) -> Any:
+def _step(builder: Any, variant: KernelVariant, mode: int, sums: Any, row: Any, query: Any) -> Any:
     """Add four coordinates of a vector of rows."""
     if mode < 0:
-        return form.product(builder, sums, row[0], query[0])
+        return variant.product(builder, sums, row[0], query[0])
     above = _on_bytes(builder, "usub.sat", row[0], query[1])
-    apart = builder.or_(above, _on_bytes(builder, "usub.sat", query[0], row[1]))
+    difference = builder.or_(above, _on_bytes(builder, "usub.sat", query[0], row[1]))
     ones = _fill(sums, 0x01010101)
     if mode == LARGEST:
-        return _on_bytes(builder, "umax", sums, apart)
+        return _on_bytes(builder, "umax", sums, difference)
     if mode == SQUARES:
-        capped = _on_bytes(builder, "umin", apart, _fill(sums, 0x7F7F7F7F))
-        return form.small(builder, sums, apart, capped)
-    counted = _on_bytes(builder, "umin", apart, ones) if mode == UNEQUAL else apart
-    return form.small(builder, sums, counted, ones)
+        capped = _on_bytes(builder, "umin", difference, _fill(sums, 0x7F7F7F7F))
+        return variant.small(builder, sums, difference, capped)
+    counted = _on_bytes(builder, "umin", difference, ones) if mode == UNEQUAL else difference
+    return variant.small(builder, sums, counted, ones)
 
 
 def _score(builder: Any, mode: int, sums: Any) -> Any:
@@ -146,12 +150,14 @@ def _score(builder: Any, mode: int, sums: Any) -> Any:
     return sums if mode < 0 else builder.sub(_fill(sums, 0), sums)
 
 
-def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -> None:
-    """Emit the loop of `sweep`, given pointers to its int32 arrays and its sizes."""
+def emit_score_panels(
+    builder: Any, variant: KernelVariant, mode: int, pointers: Any, sizes: Any
+) -> None:
+    """Emit the loop of `score_panels`, given pointers to its int32 arrays and its sizes."""
     codes, bias, words, shifts, floors, hits, hit_panels, scores = pointers
     panels, depth, word_stride, hit_stride = sizes
-    queries, vectors = form.product_shape if mode < 0 else form.norm_shape
-    vector, strip = ir.VectorType(I32, form.lanes), vectors * form.lanes
+    queries, vectors = variant.product_shape if mode < 0 else variant.norm_shape
+    vector, strip = ir.VectorType(I32, variant.lanes), vectors * variant.lanes
     whole = strip == ROWS and queries == QUERIES  # only then is a miss final for the panel
 
     def at(pointer: Any, index: Any, stride: Any, offset: Any = 0) -> Any:
@@ -161,10 +167,10 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
         return builder.gep(pointer, [builder.add(builder.mul(index, stride), offset)])
 
     def wide(pointer: Any, v: int) -> Any:
-        return builder.bitcast(at(pointer, v, form.lanes), vector.as_pointer())
+        return builder.bitcast(at(pointer, v, variant.lanes), vector.as_pointer())
 
-    def copies(pointer: Any) -> Any:
-        return repeated(builder, builder.load(pointer), form.lanes)
+    def load_broadcast(pointer: Any) -> Any:
+        return repeated(builder, builder.load(pointer), variant.lanes)
 
     def tile(panel: Any, lane: Any, group: range) -> None:
         sums = {}
@@ -174,22 +180,27 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
                 if mode < 0:
                     first = builder.load(wide(at(bias, panel, ROWS, lane), v), align=4)
                 if mode == SHRUNK:
-                    first = builder.ashr(first, copies(at(shifts, i, 1)))
+                    first = builder.ashr(first, load_broadcast(at(shifts, i, 1)))
                 sums[i, v] = cgutils.alloca_once_value(builder, first)
         start = at(codes, panel, builder.mul(depth, I64(ROWS)), lane)
         with cgutils.for_range(builder, depth) as step:
             loaded = [builder.load(wide(at(start, step.index, ROWS), v), align=4) for v in span]
-            rows = [_row_operands(builder, form, mode, row) for row in loaded]
+            rows = [_row_operands(builder, variant, mode, row) for row in loaded]
             for i in group:
-                query = [copies(at(words, 2 * i + j, word_stride, step.index)) for j in (0, 1)]
+                query = [
+                    load_broadcast(at(words, 2 * i + j, word_stride, step.index)) for j in (0, 1)
+                ]
                 for v in span:
-                    added = _step(builder, form, mode, builder.load(sums[i, v]), rows[v], query)
+                    added = _step(builder, variant, mode, builder.load(sums[i, v]), rows[v], query)
                     builder.store(added, sums[i, v])
-        scored = {key: _score(builder, mode, builder.load(held)) for key, held in sums.items()}
+        scored = {
+            key: _score(builder, mode, builder.load(accumulator))
+            for key, accumulator in sums.items()
+        }
         passed = {}
         for i in group:
             best = reduce(larger, (scored[i, v] for v in span))
-            passed[i] = builder.icmp_signed(">=", best, copies(at(floors, i, 1)))
+            passed[i] = builder.icmp_signed(">=", best, load_broadcast(at(floors, i, 1)))
         any_hit = any_of(reduce(builder.or_, passed.values()))
         with builder.if_then(any_hit) if whole else nullcontext():
             for i in group:  # every query's scores are stored, and kept by moving on
@@ -197,12 +208,12 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
                 for v in span:
                     builder.store(scored[i, v], wide(at(scores, slot, ROWS, lane), v), align=4)
                 hit = builder.zext(any_of(passed[i]), I64)
-                builder.store(builder.or_(builder.load(found[i]), hit), found[i])
+                builder.store(builder.or_(builder.load(any_passed[i]), hit), any_passed[i])
             if whole:
                 move_on(panel)
 
     def any_of(flags: Any) -> Any:
-        bits = builder.bitcast(flags, ir.IntType(form.lanes))
+        bits = builder.bitcast(flags, ir.IntType(variant.lanes))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     def larger(left: Any, right: Any) -> Any:
@@ -212,12 +223,12 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
         for i in range(QUERIES):
             count = builder.load(counts[i])
             builder.store(builder.trunc(panel, I32), at(hit_panels, i, hit_stride, count))
-            builder.store(builder.add(count, builder.load(found[i])), counts[i])
+            builder.store(builder.add(count, builder.load(any_passed[i])), counts[i])
 
     span = range(vectors)
     counts = [cgutils.alloca_once_value(builder, I64(0)) for _ in range(QUERIES)]
     with cgutils.for_range(builder, panels) as panel:
-        found = [cgutils.alloca_once_value(builder, I64(0)) for _ in range(QUERIES)]
+        any_passed = [cgutils.alloca_once_value(builder, I64(0)) for _ in range(QUERIES)]
         with cgutils.for_range(builder, I64(ROWS // strip)) as part:
             for i in range(0, QUERIES, queries):
                 tile(panel.index, builder.mul(part.index, I64(strip)), range(i, i + queries))
@@ -227,21 +238,21 @@ def emit_sweep(builder: Any, form: Form, mode: int, pointers: Any, sizes: Any) -
         builder.store(builder.trunc(builder.load(counts[i]), I32), at(hits, i, 1))
 
 
-def _sweep_in_mode(_: Any, mode: Any, arrays: Any, sizes: Any) -> Any:
+def _score_panels_in_mode(_: Any, mode: Any, arrays: Any, sizes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pairs = zip(arrays, cgutils.unpack_tuple(builder, arguments[1]), strict=True)
         pointers = [address(context, builder, *pair, I64(0), I32) for pair in pairs]
         numbers = cgutils.unpack_tuple(builder, arguments[2])
-        emit_sweep(builder, FORMS[FORM_NAME], mode.literal_value, pointers, numbers)
+        emit_score_panels(builder, VARIANTS[VARIANT_NAME], mode.literal_value, pointers, numbers)
 
     return types.void(mode, arrays, sizes), emit
 
 
-_sweep = intrinsic(_sweep_in_mode, prefer_literal=True)
+_score_panels = intrinsic(_score_panels_in_mode, prefer_literal=True)
 
 
 @jit
-def sweep(mode: int, arrays: tuple[Any, ...], sizes: tuple[int, int, int, int]) -> None:
+def score_panels(mode: int, arrays: tuple[Any, ...], sizes: tuple[int, int, int, int]) -> None:
     """Score a tile of queries against a run of panels, keeping those where a score reaches a floor.
 
     Parameters
@@ -254,17 +265,17 @@ def sweep(mode: int, arrays: tuple[Any, ...], sizes: tuple[int, int, int, int]) 
     sizes : panels, depth, word stride, hit stride
     """
     if mode == PRODUCT:
-        _sweep(PRODUCT, arrays, sizes)
+        _score_panels(PRODUCT, arrays, sizes)
     elif mode == SHRUNK:
-        _sweep(SHRUNK, arrays, sizes)
+        _score_panels(SHRUNK, arrays, sizes)
     elif mode == SQUARES:
-        _sweep(SQUARES, arrays, sizes)
+        _score_panels(SQUARES, arrays, sizes)
     elif mode == ABSOLUTE:
-        _sweep(ABSOLUTE, arrays, sizes)
+        _score_panels(ABSOLUTE, arrays, sizes)
     elif mode == LARGEST:
-        _sweep(LARGEST, arrays, sizes)
+        _score_panels(LARGEST, arrays, sizes)
     else:
-        _sweep(UNEQUAL, arrays, sizes)
+        _score_panels(UNEQUAL, arrays, sizes)
 
 
 @intrinsic

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin._utils import simd as lanes
 from nearkin._utils.jit import aligned, frozen_record, inlined, jit
-from nearkin._utils.parallel import one_blas_thread, run_tasks, shares
+from nearkin._utils.parallel import balanced_spans, one_blas_thread, run_tasks
 from nearkin._utils.simd import WIDTH, Lanes, fused, padded, read, spread, write
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.lower_bounds import Sketch, locate
@@ -23,7 +23,7 @@ SLACK = 1e-5  # the leftover length is the root of a difference, which keeps hal
 _BAND, _MOST_AXES, _BATCH = 4 * WIDTH, 128, 16
 
 
-class Projection(NamedTuple):
+class PCAProjection(NamedTuple):
     """Orthonormal axes in a sketch's coordinates."""
 
     centre: Floats  # (coordinates,)
@@ -36,7 +36,7 @@ class Projection(NamedTuple):
         centre = sample.mean(axis=0)
         unit = max(sample.max() - centre.min(), centre.max() - sample.min(), 1e-100)
         rows = ((sample - centre) / unit).astype(np.float32)
-        held, rows = rows[::5], np.delete(rows, slice(None, None, 5), axis=0)
+        held_out, rows = rows[::5], np.delete(rows, slice(None, None, 5), axis=0)
         variances = np.einsum("ij,ij->j", rows, rows)
         order = np.argsort(variances)
         used = np.sort(order[np.cumsum(variances[order]) > 0.01 * variances.sum()])
@@ -46,10 +46,10 @@ class Projection(NamedTuple):
             return None
         with one_blas_thread():
             axes = _principal_axes(rows[:, used], most)
-            passing = _passing(held, held[:, used] @ axes.astype(np.float32))
+            passing = _passing(held_out, held_out[:, used] @ axes.astype(np.float32))
         # In cycles a query; a search measures about twenty rows at best.
         counts = np.arange(_BAND, most + 1, _BAND)
-        measured = 20 * passing ** (math.log(n_rows) / math.log(len(held)))
+        measured = 20 * passing ** (math.log(n_rows) / math.log(len(held_out)))
         costs = n_rows * (counts + 16) / 128 + measured * len(centre) / 2
         if costs.min() > 0.8 * n_rows * len(used) / 128:
             return None
@@ -67,10 +67,13 @@ class Projection(NamedTuple):
         out = np.zeros((points.n_rows, self.width))
 
         def work(span: slice) -> None:
-            at, ahead = aligned((_BATCH, padded(sketch.width))), aligned((_BATCH, self.width))
-            _project(self, terms, sketch, points, rows[span], at, ahead, out)
+            coordinates, projected = (
+                aligned((_BATCH, padded(sketch.width))),
+                aligned((_BATCH, self.width)),
+            )
+            _project(self, terms, sketch, points, rows[span], coordinates, projected, out)
 
-        run_tasks(work, shares(len(rows), self.axes.size * 2e-11, n_jobs), n_jobs)
+        run_tasks(work, balanced_spans(len(rows), self.axes.size * 2e-11, n_jobs), n_jobs)
         return Points.of(out, keys=points.keys).frozen()
 
 
@@ -108,7 +111,7 @@ def _added(sums: tuple[Lanes, ...], axes: tuple[Lanes, ...], value: float) -> tu
 
 
 @inlined
-def _band(band: Floats, used: Ints, at: Floats, out: Floats, start: int) -> None:
+def _band(band: Floats, used: Ints, coordinates: Floats, out: Floats, start: int) -> None:
     """Write 32 components of four rows."""
     a = b = c = d = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
     for i in range(len(used)):
@@ -119,8 +122,8 @@ def _band(band: Floats, used: Ints, at: Floats, out: Floats, start: int) -> None
             read(band, first + 2 * WIDTH),
             read(band, first + 3 * WIDTH),
         )
-        a, b = _added(a, axes, at[0, column]), _added(b, axes, at[1, column])
-        c, d = _added(c, axes, at[2, column]), _added(d, axes, at[3, column])
+        a, b = _added(a, axes, coordinates[0, column]), _added(b, axes, coordinates[1, column])
+        c, d = _added(c, axes, coordinates[2, column]), _added(d, axes, coordinates[3, column])
     for i, sums in enumerate((a, b, c, d)):
         for j, values in enumerate(sums):
             write(out[i], start + j * WIDTH, values)
@@ -128,34 +131,40 @@ def _band(band: Floats, used: Ints, at: Floats, out: Floats, start: int) -> None
 
 @jit
 def _project(
-    projection: Projection,
+    projection: PCAProjection,
     terms: Terms,
     sketch: Sketch,
     points: Points,
     rows: Any,
-    at: Floats,
-    ahead: Floats,
+    coordinates: Floats,
+    projected: Floats,
     out: Floats,
 ) -> None:
     last = out.shape[1] - 1
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH]
-        locate(terms, sketch, points, batch, False, at)
+        locate(terms, sketch, points, batch, False, coordinates)
         for i in range(len(batch)):
             squares = spread(0.0)
-            for j in range(0, at.shape[1], WIDTH):
-                values = read(at[i], j) - read(projection.centre, j)
+            for j in range(0, coordinates.shape[1], WIDTH):
+                values = read(coordinates[i], j) - read(projection.centre, j)
                 squares = fused(values, values, squares)
-                write(at[i], j, values)
-            ahead[i, last] = lanes.total(squares)
+                write(coordinates[i], j, values)
+            projected[i, last] = lanes.total(squares)
         for band in range(len(projection.axes)):
             for i in range(0, len(batch), 4):
-                _band(projection.axes[band], projection.used, at[i:], ahead[i:], band * _BAND)
+                _band(
+                    projection.axes[band],
+                    projection.used,
+                    coordinates[i:],
+                    projected[i:],
+                    band * _BAND,
+                )
         for i, row in enumerate(batch):
             squares = spread(0.0)
             for j in range(0, last, WIDTH):
-                values = read(ahead[i], j)
+                values = read(projected[i], j)
                 squares = fused(values, values, squares)
                 write(out[row], j, values)
-            left = ahead[i, last] - lanes.total(squares)
+            left = projected[i, last] - lanes.total(squares)
             out[row, last] = 0.0 if left < 0 else math.sqrt(left)

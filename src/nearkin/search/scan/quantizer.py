@@ -17,23 +17,23 @@ from numpy.typing import NDArray
 
 from nearkin._utils import simd as lanes
 from nearkin._utils.jit import aligned, inlined, jit
-from nearkin._utils.parallel import run_tasks, shares
+from nearkin._utils.parallel import balanced_spans, run_tasks
 from nearkin._utils.simd import WIDTH, padded, read, spread, where, write
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.lower_bounds import Sketch, locate
 from nearkin.distances.points import Points
 from nearkin.distances.terms import SQUARES, UNEQUAL, Terms, combine_lanes, fold
 from nearkin.search.scan.int8_kernel import ROWS
-from nearkin.search.scan.tree import Tree, close_boxes, norm_term, spread_along
+from nearkin.search.scan.tree import KDTree, fill_inner_boxes, norm_term, variance_along
 
 _SAMPLE = 128  # rows from which a leaf's grid is chosen
 _MOST_COORDINATES = 32768  # more could overflow a 32-bit score
 _WORTH_NARROWING = 2**17  # bytes in a leaf; below this, leaving coordinates out saves nothing
-ROUNDING, STRAY, LENGTH = range(3)  # STRAY is the rounding plus what clipping took off
+ROUNDING, DISPLACEMENT, LENGTH = range(3)  # STRAY is the rounding plus what clipping took off
 Words = NDArray[np.int32]
 
 
-class Leaves(NamedTuple):
+class QuantizedLeaves(NamedTuple):
     """Rows in panels of 64 slots, leaf after leaf."""
 
     panels: Ints  # (leaves + 1,) each leaf's first
@@ -50,19 +50,19 @@ class Leaves(NamedTuple):
     errors: Floats  # (leaves, 3) in steps, the most of any row's ROUNDING, STRAY and LENGTH
 
     @classmethod
-    def pack(
+    def build(
         cls,
-        tree: Tree,
+        tree: KDTree,
         terms: Terms,
         sketch: Sketch,
         points: Points,
         rows: Words,
-        spare: float,
+        droppable: float,
         n_jobs: Any,
     ) -> Self:
         """Route ``rows`` to their leaves, encode them, and fill in the tree's boxes.
 
-        A leaf may leave out coordinates that together hold a ``spare`` share of its variance.
+        A leaf may leave out coordinates that together hold a ``droppable`` share of its variance.
         """
         count, width, depth = len(tree.leaf_nodes), padded(sketch.width), -(-sketch.width // 4)
         slots, starts = tree.gather(tree.route(terms, sketch, points, rows, False, n_jobs), ROWS)
@@ -88,12 +88,23 @@ class Leaves(NamedTuple):
             floats = aligned((_SAMPLE, width)), np.empty((2, width))
             scratch = *floats, np.arange(_SAMPLE, dtype=np.int32), np.empty(_SAMPLE, np.int32)
             encoded = np.empty((2, width), np.uint8)
-            _pack(
-                leaves, tree, terms, sketch, points, span.start, span.stop, spare, *scratch, encoded
+            _quantize_leaves(
+                leaves,
+                tree,
+                terms,
+                sketch,
+                points,
+                span.start,
+                span.stop,
+                droppable,
+                *scratch,
+                encoded,
             )
 
-        run_tasks(work, shares(count, len(slots) / count * (width + 16) * 1e-9, n_jobs), n_jobs)
-        close_boxes(tree)
+        run_tasks(
+            work, balanced_spans(count, len(slots) / count * (width + 16) * 1e-9, n_jobs), n_jobs
+        )
+        fill_inner_boxes(tree)
         return leaves
 
 
@@ -105,12 +116,12 @@ def live_bits(live: NDArray[np.bool_]) -> Ints:
 @inlined
 def encode(
     norm: int,
-    leaves: Leaves,
+    leaves: QuantizedLeaves,
     leaf: int,
-    at: Floats,
+    coordinates: Floats,
     shrink: float,
     offset: float,
-    spare: Any,
+    buffer: Any,
     out: Any,
 ) -> tuple[float, float, float, float]:
     """Write a point's codes on a leaf's grid as bytes, adding ``offset``; NaN as 0.
@@ -121,10 +132,10 @@ def encode(
     centre, half = leaves.centres[leaf], leaves.halves[leaf]
     inverse = shrink / leaves.steps[leaf]
     picked = 4 * leaves.depths[leaf] < leaves.columns.shape[1]
-    target = spare if picked else out
+    target = buffer if picked else out
     errors = cut_off = sums = squares = spread(0.0)
-    for j in range(0, len(at), WIDTH):
-        whole = where(read(half, j) > 0.0, (read(at, j) - read(centre, j)) * inverse, 0.0)
+    for j in range(0, len(coordinates), WIDTH):
+        whole = where(read(half, j) > 0.0, (read(coordinates, j) - read(centre, j)) * inverse, 0.0)
         known = whole == whole
         whole = where(known, whole, 0.0)
         exact = lanes.clipped(whole, -127.0, 127.0)
@@ -136,7 +147,7 @@ def encode(
     if picked:
         columns = leaves.columns[leaf]
         for j in range(4 * leaves.depths[leaf]):
-            out[j] = spare[np.uint32(columns[j])]
+            out[j] = buffer[np.uint32(columns[j])]
     error = math.sqrt(fold(norm, errors)) if norm == SQUARES else fold(norm, errors)
     return error, lanes.total(cut_off), lanes.total(sums), lanes.total(squares)
 
@@ -146,11 +157,13 @@ def _typical_difference(sample: Floats) -> float:
     """Return the geometric mean of two rows' largest difference, which sees rare ones too."""
     logs, pairs = 0.0, 0
     for i in range(1, min(len(sample), 32)):
-        apart = spread(0.0)
+        differences = spread(0.0)
         for j in range(0, sample.shape[1], WIDTH):
-            apart = lanes.larger(abs(read(sample[i], j) - read(sample[i - 1], j)), apart)
-        if lanes.largest(apart) > 0:
-            logs, pairs = logs + math.log(lanes.largest(apart)), pairs + 1
+            differences = lanes.larger(
+                abs(read(sample[i], j) - read(sample[i - 1], j)), differences
+            )
+        if lanes.largest(differences) > 0:
+            logs, pairs = logs + math.log(lanes.largest(differences)), pairs + 1
     return math.exp(logs / pairs) if pairs else np.inf
 
 
@@ -168,8 +181,10 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
             sums = sums + where(values == values, values, 0.0)
         mean, sums = sums / count, spread(0.0)
         for i in range(len(sample)):  # from row to row and capped, or one outlier would decide it
-            apart = abs(read(sample[i], j) - read(sample[(i + len(sample) // 2) % len(sample)], j))
-            sums = sums + lanes.smaller(lanes.larger(apart, 0.0), 3 * typical)
+            differences = abs(
+                read(sample[i], j) - read(sample[(i + len(sample) // 2) % len(sample)], j)
+            )
+            sums = sums + lanes.smaller(lanes.larger(differences, 0.0), 3 * typical)
         widest, deviation = lanes.larger(high - low, widest), lanes.larger(sums / count, deviation)
         write(lows, j, low)
         write(highs, j, high)
@@ -180,11 +195,11 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
 
 
 @inlined
-def _least_kept(variances: Floats, spare: float) -> float:
-    """Return a variance such that the coordinates at or below it hold a ``spare`` share of all."""
+def _least_kept(variances: Floats, droppable: float) -> float:
+    """Return a variance such that the coordinates at or below it hold a ``droppable`` share of all."""
     budget = least = most = 0.0
     for variance in variances:
-        budget, most = budget + spare * variance, max(most, variance)
+        budget, most = budget + droppable * variance, max(most, variance)
     for _ in range(16):
         trial, lost = (least + most) / 2, 0.0
         for variance in variances:
@@ -194,8 +209,15 @@ def _least_kept(variances: Floats, spare: float) -> float:
 
 
 @inlined
-def _choose_grid(norm: int, leaves: Leaves, leaf: int, sample: Floats, notes: Floats) -> None:
-    centres, halves, lows, highs = leaves.centres[leaf], leaves.halves[leaf], notes[0], notes[1]
+def _choose_grid(
+    norm: int, leaves: QuantizedLeaves, leaf: int, sample: Floats, extremes: Floats
+) -> None:
+    centres, halves, lows, highs = (
+        leaves.centres[leaf],
+        leaves.halves[leaf],
+        extremes[0],
+        extremes[1],
+    )
     side = _cube_side(sample, lows, highs, centres)
     step = leaves.steps[leaf] = 1.0 if norm == UNEQUAL or side < 1e-290 else side / 254
     half = 127 * step
@@ -211,7 +233,12 @@ def _choose_grid(norm: int, leaves: Leaves, leaf: int, sample: Floats, notes: Fl
 
 @inlined
 def _choose_columns(
-    leaves: Leaves, leaf: int, sample: Floats, rows: Words, spare: float, variances: Floats
+    leaves: QuantizedLeaves,
+    leaf: int,
+    sample: Floats,
+    rows: Words,
+    droppable: float,
+    variances: Floats,
 ) -> None:
     """Leave out the coordinates that vary least in a sample, where that saves enough."""
     columns, halves = leaves.columns[leaf], leaves.halves[leaf]
@@ -223,8 +250,8 @@ def _choose_columns(
         centre, half = read(leaves.centres[leaf], j), read(halves, j)
         for row in rows:  # or one outlier would make all the other coordinates look idle
             write(sample[row], j, lanes.clipped(read(sample[row], j), centre - half, centre + half))
-        write(variances, j, spread_along(sample, rows, j))
-    least, kept, listed = _least_kept(variances, spare), 0, 0
+        write(variances, j, variance_along(sample, rows, j))
+    least, kept, listed = _least_kept(variances, droppable), 0, 0
     for j in range(count):
         kept += variances[j] > least
     if kept > 0.8 * count and count <= _MOST_COORDINATES:
@@ -239,22 +266,22 @@ def _choose_columns(
 
 
 @jit
-def _pack(
-    leaves: Leaves,
-    tree: Tree,
+def _quantize_leaves(
+    leaves: QuantizedLeaves,
+    tree: KDTree,
     terms: Terms,
     sketch: Sketch,
     points: Points,
     first_leaf: int,
     last_leaf: int,
-    spare: float,
-    at: Floats,
-    notes: Floats,
+    droppable: float,
+    coordinates: Floats,
+    extremes: Floats,
     counting: Words,
     picks: Words,
     encoded: Any,
 ) -> None:
-    width, words = at.shape[1], encoded[0].view(np.int32)
+    width, words = coordinates.shape[1], encoded[0].view(np.int32)
     for leaf in range(first_leaf, last_leaf):
         first, stop = leaves.panels[leaf] * ROWS, leaves.panels[leaf + 1] * ROWS
         while leaves.rows[stop - 1] < 0:
@@ -262,27 +289,27 @@ def _pack(
         size = min(stop - first, max(32, min((stop - first) // 8, _SAMPLE)))
         for i in range(size):
             picks[i] = leaves.rows[first + i * (stop - first) // size]
-        locate(terms, sketch, points, picks[:size], False, at)
-        _choose_grid(sketch.norm, leaves, leaf, at[:size], notes)
-        _choose_columns(leaves, leaf, at, counting[:size], spare, notes[0])
+        locate(terms, sketch, points, picks[:size], False, coordinates)
+        _choose_grid(sketch.norm, leaves, leaf, coordinates[:size], extremes)
+        _choose_columns(leaves, leaf, coordinates, counting[:size], droppable, extremes[0])
         low, high = tree.lows[tree.leaf_nodes[leaf]], tree.highs[tree.leaf_nodes[leaf]]
-        depth, worst, stray, longest = leaves.depths[leaf], 0.0, 0.0, 0.0
+        depth, worst, displacement, longest = leaves.depths[leaf], 0.0, 0.0, 0.0
         for start in range(first, stop, ROWS):
             rows = leaves.rows[start : min(start + ROWS, stop)]
-            locate(terms, sketch, points, rows, False, at)
+            locate(terms, sketch, points, rows, False, coordinates)
             codes = leaves.codes[first * leaves.columns.shape[1] // 4 + (start - first) * depth :]
             for i in range(len(rows)):
                 for j in range(0, width, WIDTH):  # a box with a gap in it bounds nothing
-                    values = read(at[i], j)
-                    gaps = values != values
-                    write(low, j, where(gaps, -np.inf, lanes.smaller(values, read(low, j))))
-                    write(high, j, where(gaps, np.inf, lanes.larger(values, read(high, j))))
+                    values = read(coordinates[i], j)
+                    missing = values != values
+                    write(low, j, where(missing, -np.inf, lanes.smaller(values, read(low, j))))
+                    write(high, j, where(missing, np.inf, lanes.larger(values, read(high, j))))
                 error, cut_off, _, squares = encode(
-                    sketch.norm, leaves, leaf, at[i], 1.0, 128.0, encoded[1], encoded[0]
+                    sketch.norm, leaves, leaf, coordinates[i], 1.0, 128.0, encoded[1], encoded[0]
                 )
-                worst, stray, longest = (
+                worst, displacement, longest = (
                     max(worst, error),
-                    max(stray, cut_off),
+                    max(displacement, cut_off),
                     max(longest, squares),
                 )
                 for j in range(depth):
@@ -295,4 +322,4 @@ def _pack(
                     high[width + j] = key if key > high[width + j] else high[width + j]
         errors = leaves.errors[leaf]
         errors[ROUNDING], errors[LENGTH] = worst, math.sqrt(longest)
-        errors[STRAY] = worst + math.sqrt(stray)
+        errors[DISPLACEMENT] = worst + math.sqrt(displacement)

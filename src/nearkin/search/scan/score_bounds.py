@@ -17,25 +17,25 @@ from nearkin._utils.simd import WIDTH, read, spread, where, write
 from nearkin._utils.typing import Floats
 from nearkin.distances.terms import ABSOLUTE, SQUARES
 from nearkin.search.scan.int8_kernel import ROW_OFFSET, ROWS, read_byte
-from nearkin.search.scan.quantizer import LENGTH, ROUNDING, STRAY, encode
+from nearkin.search.scan.quantizer import DISPLACEMENT, LENGTH, ROUNDING, encode
 from nearkin.search.scan.tree import norm_term, to_interval
-from nearkin.search.scan.workspace import Held, Scratch
+from nearkin.search.scan.workspace import ScanIndex, ScanScratch
 
 LOWEST, HIGHEST = -(2**31), 2**31 - 1
-ZERO, RATE, ERROR, OUTSIDE, CLIPPED, LEAST, GUESS = range(7)
+ZERO, RATE, ERROR, OUTSIDE, CLIPPED, THRESHOLD, LAST_MARGIN = range(7)
 
 
 @inlined
-def _unseen_terms(held: Held, leaf: int, at: Floats, clipped: bool, j: int) -> Any:
+def _uncoded_terms(index: ScanIndex, leaf: int, coordinates: Floats, clipped: bool, j: int) -> Any:
     """Return what eight coordinates add to every row's total, beyond what the codes show.
 
     That is the way to the leaf's box if a coordinate is left out and, if the query is ``clipped``,
     what clipping takes off that way.
     """
-    norm, node = held.sketch.norm, held.tree.leaf_nodes[leaf]
-    low, high = read(held.tree.lows[node], j), read(held.tree.highs[node], j)
-    centre, half = read(held.leaves.centres[leaf], j), read(held.leaves.halves[leaf], j)
-    point = read(at, j)
+    norm, node = index.sketch.norm, index.tree.leaf_nodes[leaf]
+    low, high = read(index.tree.lows[node], j), read(index.tree.highs[node], j)
+    centre, half = read(index.leaves.centres[leaf], j), read(index.leaves.halves[leaf], j)
+    point = read(coordinates, j)
     shown = whole = norm_term(norm, to_interval(point, low, high))
     if clipped:
         coded = lanes.clipped(point, centre - half, centre + half)
@@ -44,99 +44,103 @@ def _unseen_terms(held: Held, leaf: int, at: Floats, clipped: bool, j: int) -> A
 
 
 @inlined
-def _outside(held: Held, leaf: int, at: Floats, clipped: bool) -> float:
+def _outside(index: ScanIndex, leaf: int, coordinates: Floats, clipped: bool) -> float:
     totals = spread(0.0)
-    for j in range(0, len(at), WIDTH):
-        totals = totals + _unseen_terms(held, leaf, at, clipped, j)
+    for j in range(0, len(coordinates), WIDTH):
+        totals = totals + _uncoded_terms(index, leaf, coordinates, clipped, j)
     return float(lanes.total(totals)) * (1 - 1e-9)
 
 
 @inlined
-def _extent(held: Held, leaf: int, at: Floats) -> tuple[float, float]:
+def _extent(index: ScanIndex, leaf: int, coordinates: Floats) -> tuple[float, float]:
     """Return a point's largest coordinate on a leaf's grid, and its squared length, in steps."""
-    centres, halves = held.leaves.centres[leaf], held.leaves.halves[leaf]
+    centres, halves = index.leaves.centres[leaf], index.leaves.halves[leaf]
     widest = squares = spread(0.0)
-    for j in range(0, len(at), WIDTH):
-        offset = where(read(halves, j) > 0.0, read(at, j) - read(centres, j), 0.0)
-        offset = offset / held.leaves.steps[leaf]
+    for j in range(0, len(coordinates), WIDTH):
+        offset = where(read(halves, j) > 0.0, read(coordinates, j) - read(centres, j), 0.0)
+        offset = offset / index.leaves.steps[leaf]
         widest, squares = lanes.larger(abs(offset), widest), squares + offset * offset
     return lanes.largest(widest), lanes.total(squares)
 
 
 @inlined
-def place_query(
-    held: Held, scratch: Scratch, leaf: int, products: bool, i: int, at: Floats
+def quantize_query(
+    index: ScanIndex, scratch: ScanScratch, leaf: int, products: bool, i: int, coordinates: Floats
 ) -> None:
     """Put a query on a leaf's grid, in the tile's place ``i``, and fill in its gauge."""
-    leaves, norm, gauge = held.leaves, held.sketch.norm, scratch.gauges[i]
+    leaves, norm, score_bound = index.leaves, index.sketch.norm, scratch.score_bounds[i]
     low, high = scratch.words[i, 0].view(np.uint8), scratch.words[i, 1].view(np.uint8)
     errors, offset, shift, length = leaves.errors[leaf], 0.0 if products else 128.0, 0, 0.0
     while True:
         shrink = 1.0 / (1 << shift) if shift else 1.0
         error, cut_off, sums, squares = encode(
-            norm, leaves, leaf, at, shrink, offset, scratch.spare, low
+            norm, leaves, leaf, coordinates, shrink, offset, scratch.buffer, low
         )
         # Clipping loses more of a far query than leaving it whole loses to the rows' clipping.
-        if shift or not products or cut_off <= (2 * errors[STRAY] + 16) ** 2:
+        if shift or not products or cut_off <= (2 * errors[DISPLACEMENT] + 16) ** 2:
             break
-        widest, length = _extent(held, leaf, at)
+        widest, length = _extent(index, leaf, coordinates)
         if not widest < 2.0**37:
             break
         shift = math.frexp(widest / 126)[1]
-    scratch.shifts[i], gauge[OUTSIDE] = shift, 0.0
-    gauge[CLIPPED] = cut_off if products and not shift else 0.0
-    gauge[ZERO], gauge[RATE], gauge[ERROR] = 0.0, 1.0, error + errors[ROUNDING] + 1e-4
+    scratch.shifts[i], score_bound[OUTSIDE] = shift, 0.0
+    score_bound[CLIPPED] = cut_off if products and not shift else 0.0
+    score_bound[ZERO], score_bound[RATE], score_bound[ERROR] = (
+        0.0,
+        1.0,
+        error + errors[ROUNDING] + 1e-4,
+    )
     if shift:  # its rounding then matters only through its product with a row's codes
         squares = length * shrink * (1 - 1e-12) - 2 * (error * errors[LENGTH] + 1)
-        gauge[ERROR] = errors[STRAY] * (1 + 1e-12) + 1e-4
+        score_bound[ERROR] = errors[DISPLACEMENT] * (1 + 1e-12) + 1e-4
     if products:
-        gauge[ZERO], gauge[RATE] = squares / 2 + ROW_OFFSET * sums, shrink / 2
+        score_bound[ZERO], score_bound[RATE] = squares / 2 + ROW_OFFSET * sums, shrink / 2
     else:
         for j in range(4 * leaves.depths[leaf]):
             high[j] = low[j] if low[j] else 255
-    if norm <= ABSOLUTE and (cut_off > 0 or 4 * leaves.depths[leaf] < held.sketch.width):
-        gauge[OUTSIDE] = _outside(held, leaf, at, cut_off > 0)
+    if norm <= ABSOLUTE and (cut_off > 0 or 4 * leaves.depths[leaf] < index.sketch.width):
+        score_bound[OUTSIDE] = _outside(index, leaf, coordinates, cut_off > 0)
 
 
 @inlined
-def lowest_score(norm: int, gauge: Floats, step: float, within: float) -> int:
+def lowest_score(norm: int, score_bound: Floats, step: float, within: float) -> int:
     """Return the lowest score of a row that lies ``within`` a distance in the sketch."""
     squared = norm == SQUARES
-    left = (within * within if squared else within) - gauge[OUTSIDE]
+    left = (within * within if squared else within) - score_bound[OUTSIDE]
     if left < 0:
         return HIGHEST
-    if gauge[OUTSIDE] > 0:
+    if score_bound[OUTSIDE] > 0:
         within = math.sqrt(left) if squared else left
-    codes = within * (1 / step) + gauge[ERROR]
-    lowest = gauge[ZERO] - (codes * codes if squared else codes) * gauge[RATE]
+    codes = within * (1 / step) + score_bound[ERROR]
+    lowest = score_bound[ZERO] - (codes * codes if squared else codes) * score_bound[RATE]
     return math.ceil(min(lowest, HIGHEST)) if lowest > LOWEST else LOWEST
 
 
 @inlined
-def unclip(held: Held, scratch: Scratch, leaf: int, i: int, at: Floats) -> None:
+def unclip(index: ScanIndex, scratch: ScanScratch, leaf: int, i: int, coordinates: Floats) -> None:
     """Give a clipped query's scores back what it lost, for rows that were not clipped with it."""
-    leaves, gauge, step = held.leaves, scratch.gauges[i], held.leaves.steps[leaf]
-    places, offsets, counted, count = scratch.clips[0], scratch.clips[1], scratch.clips[2], 0
-    for j in range(0, len(at), WIDTH):
-        write(counted, j, _unseen_terms(held, leaf, at, True, j) / step / step)
+    leaves, score_bound, step = index.leaves, scratch.score_bounds[i], index.leaves.steps[leaf]
+    positions, offsets, counted, count = scratch.clips[0], scratch.clips[1], scratch.clips[2], 0
+    for j in range(0, len(coordinates), WIDTH):
+        write(counted, j, _uncoded_terms(index, leaf, coordinates, True, j) / step / step)
     depth, picked = leaves.depths[leaf], 4 * leaves.depths[leaf] < leaves.columns.shape[1]
-    for place in range(4 * depth):
-        j = leaves.columns[leaf, place] if picked else place
-        offset = (at[j] - leaves.centres[leaf, j]) / step
-        places[count], offsets[count], counted[count] = place, offset, counted[j]
+    for position in range(4 * depth):
+        j = leaves.columns[leaf, position] if picked else position
+        offset = (coordinates[j] - leaves.centres[leaf, j]) / step
+        positions[count], offsets[count], counted[count] = position, offset, counted[j]
         count += (abs(offset) > 128) & (leaves.halves[leaf, j] > 0)
     scores, first = scratch.scores[i], leaves.panels[leaf] * ROWS * leaves.columns.shape[1] // 4
     for hit in range(scratch.hits[i]):
         panel = first + scratch.hit_panels[i, hit] * ROWS * depth
         for lane in range(0, ROWS, WIDTH):
-            coded = lanes.larger((gauge[ZERO] - read(scores, hit * ROWS + lane)) * 2.0, 0.0)
-            near = lanes.larger(lanes.sqrt(coded) - gauge[ERROR], 0.0)
+            coded = lanes.larger((score_bound[ZERO] - read(scores, hit * ROWS + lane)) * 2.0, 0.0)
+            near = lanes.larger(lanes.sqrt(coded) - score_bound[ERROR], 0.0)
             total = near * near
             for c in range(count):
-                place, lost = int(places[c]), abs(offsets[c]) - 127
-                byte = read_byte(leaves.codes, panel + (place >> 2) * ROWS + lane, place & 3)
+                position, lost = int(positions[c]), abs(offsets[c]) - 127
+                byte = read_byte(leaves.codes, panel + (position >> 2) * ROWS + lane, position & 3)
                 inside = 255.0 - byte if offsets[c] > 0 else byte - 1.0
                 more = (inside * 2.0 + (lost - 1)) * (lost * (1 - 1e-9)) - counted[c]
                 total = total + where(inside > 0.0, lanes.larger(more, 0.0), 0.0)
             write(scores, hit * ROWS + lane, lanes.larger(total * -0.5, LOWEST + 1.0))
-    gauge[ZERO], gauge[ERROR] = 0.0, 1e-4
+    score_bound[ZERO], score_bound[ERROR] = 0.0, 1e-4

@@ -8,27 +8,37 @@ queries shrinks as it descends, to those whose reach meets the node's box.
 from nearkin._utils.jit import inlined, jit
 from nearkin.distances.lower_bounds import allowance
 from nearkin.distances.terms import SQUARES, UNEQUAL
-from nearkin.search.scan.filter_refine import sift_leaf
+from nearkin.search.scan.filter_refine import search_leaf
 from nearkin.search.scan.int8_kernel import QUERIES
 from nearkin.search.scan.quantizer import Words
 from nearkin.search.scan.tree import box_total
-from nearkin.search.scan.workspace import REACH, SLACK, STRETCH, Block, Held, Scratch, refresh
+from nearkin.search.scan.workspace import (
+    RADIUS,
+    SLACK,
+    STRETCH,
+    QueryBlock,
+    ScanIndex,
+    ScanScratch,
+    update_radius,
+)
 
 
 @inlined
-def _narrow(held: Held, block: Block, node: int, queries: Words, kept: Words) -> int:
+def _queries_reaching(
+    index: ScanIndex, block: QueryBlock, node: int, queries: Words, kept: Words
+) -> int:
     """List the queries that may have a neighbour below a node, and return how many."""
-    tree, norm, width = held.tree, held.sketch.norm, block.at.shape[1]
-    low, high, reaches = tree.lows[node], tree.highs[node], block.notes[REACH]
+    tree, norm, width = index.tree, index.sketch.norm, block.coordinates.shape[1]
+    low, high, radii = tree.lows[node], tree.highs[node], block.radii[RADIUS]
     axis, count = tree.axes[max(tree.parents[node], 0)], 0
     if axis < width and norm != UNEQUAL:  # the coordinate that was cut rules out most, cheaply
         for q in queries:
-            kept[count], value = q, block.at[q, axis]
-            count += not max(low[axis] - value, value - high[axis]) > reaches[q]
+            kept[count], value = q, block.coordinates[q, axis]
+            count += not max(low[axis] - value, value - high[axis]) > radii[q]
         queries, count = kept[:count], 0
     for q in queries:
-        within = reaches[q] * reaches[q] if norm == SQUARES else reaches[q]
-        near = box_total(norm, block.at[q], low, high) <= within
+        within = radii[q] * radii[q] if norm == SQUARES else radii[q]
+        near = box_total(norm, block.coordinates[q], low, high) <= within
         for j in range(len(low) - width):
             near &= (block.limits.low[q, j] <= high[width + j]) & (
                 block.limits.high[q, j] >= low[width + j]
@@ -39,26 +49,30 @@ def _narrow(held: Held, block: Block, node: int, queries: Words, kept: Words) ->
 
 
 @inlined
-def _descend(held: Held, block: Block, scratch: Scratch, node: int, start: int, stop: int) -> None:
+def _descend(
+    index: ScanIndex, block: QueryBlock, scratch: ScanScratch, node: int, start: int, stop: int
+) -> None:
     """Search everything below a node for a range of the queries."""
-    tree, stack, counts = held.tree, scratch.stack, scratch.stack[:, 2]
+    tree, stack, counts = index.tree, scratch.stack, scratch.stack[:, 2]
     counts[0] = 0
     for q in range(start, stop):
-        block.lists[0, counts[0]] = q
+        block.active[0, counts[0]] = q
         counts[0] += block.probes.weights[q] > 0
     stack[0, 0], stack[0, 1], top = node, 0, 1
     while top:
         top -= 1
         node, level = stack[top, 0], stack[top, 1] + 1
-        above, queries = block.lists[level - 1, : counts[level - 1]], block.lists[level]
-        count = counts[level] = _narrow(held, block, node, above, queries)
+        above, queries = block.active[level - 1, : counts[level - 1]], block.active[level]
+        count = counts[level] = _queries_reaching(index, block, node, above, queries)
         if tree.children[node, 0] == node:
             for first in range(0, count, QUERIES):
                 tile = queries[first : min(first + QUERIES, count)]
-                sift_leaf(held, block, scratch, tree.leaves[node, 0], tile)
+                search_leaf(index, block, scratch, tree.leaves[node, 0], tile)
         elif count:
-            q, axis, width = queries[count // 2], tree.axes[node], block.at.shape[1]
-            value = block.at[q, axis] if axis < width else block.limits.own[q, axis - width]
+            q, axis, width = queries[count // 2], tree.axes[node], block.coordinates.shape[1]
+            value = (
+                block.coordinates[q, axis] if axis < width else block.limits.own[q, axis - width]
+            )
             nearer = int(value > tree.cuts[node])
             for side in (1 - nearer, nearer):
                 stack[top, 0], stack[top, 1] = tree.children[node, side], level
@@ -66,26 +80,26 @@ def _descend(held: Held, block: Block, scratch: Scratch, node: int, start: int, 
 
 
 @jit
-def walk(held: Held, block: Block, scratch: Scratch) -> None:
+def traverse(index: ScanIndex, block: QueryBlock, scratch: ScanScratch) -> None:
     """Offer the pool every row that could matter to a block of queries."""
-    tree, homes, count = held.tree, block.homes, len(block.homes)
+    tree, leaf_ids, count = index.tree, block.leaf_ids, len(block.leaf_ids)
     for q in range(count):
-        stretch, slack = allowance(held.terms, block.probes, held.sketch, q, block.at[q])
-        block.notes[STRETCH, q], block.notes[SLACK, q] = stretch, slack
-        refresh(held, block, q)
+        stretch, slack = allowance(index.terms, block.probes, index.sketch, q, block.coordinates[q])
+        block.radii[STRETCH, q], block.radii[SLACK, q] = stretch, slack
+        update_radius(index, block, q)
     stop = 0
     while stop < count:
-        start, home = stop, homes[stop]
-        while stop < count and homes[stop] == home:
+        start, leaf_id = stop, leaf_ids[stop]
+        while stop < count and leaf_ids[stop] == leaf_id:
             stop += 1
         # The run's own leaf; then the sibling of each node whose last run this is.
         # A lone query starts at the root, since a descent takes its nearer side first.
-        node = target = tree.leaf_nodes[home] if count > 1 else 0
+        node = target = tree.leaf_nodes[leaf_id] if count > 1 else 0
         while True:
-            _descend(held, block, scratch, target, start, stop)
-            if node == 0 or (stop < count and homes[stop] < tree.leaves[node, 1]):
+            _descend(index, block, scratch, target, start, stop)
+            if node == 0 or (stop < count and leaf_ids[stop] < tree.leaves[node, 1]):
                 break
-            while start and homes[start - 1] >= tree.leaves[node, 0]:
+            while start and leaf_ids[start - 1] >= tree.leaves[node, 0]:
                 start -= 1
             parent = tree.parents[node]
             target = tree.children[parent, 0] + tree.children[parent, 1] - node

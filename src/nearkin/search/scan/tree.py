@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils import simd as lanes
 from nearkin._utils.jit import aligned, inlined, jit
-from nearkin._utils.parallel import run_tasks, shares
+from nearkin._utils.parallel import balanced_spans, run_tasks
 from nearkin._utils.simd import WIDTH, padded, read, spread, where
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.lower_bounds import Sketch, locate
@@ -25,7 +25,7 @@ _BATCH = 64  # rows that go down together, so that their steps overlap
 Nodes = NDArray[np.int32]
 
 
-class Tree(NamedTuple):
+class KDTree(NamedTuple):
     """The nodes. An axis past the sketch's padded coordinates is a key."""
 
     axes: Nodes
@@ -43,11 +43,13 @@ class Tree(NamedTuple):
 
         A key is cut first, for as long as it spans more than 1.5 times its window.
         """
-        room, width = 2 * len(sample), sample.shape[1]
-        axes, parents = np.zeros(room, np.int32), np.zeros(room, np.int32)
-        children, leaves = np.empty((room, 2), np.int32), np.empty((room, 2), np.int32)
-        cuts, boxes = np.zeros(room), np.empty((0, 0))
-        tree = cls(axes, cuts, children, parents, leaves, np.empty(room, np.int32), boxes, boxes)
+        capacity, width = 2 * len(sample), sample.shape[1]
+        axes, parents = np.zeros(capacity, np.int32), np.zeros(capacity, np.int32)
+        children, leaves = np.empty((capacity, 2), np.int32), np.empty((capacity, 2), np.int32)
+        cuts, boxes = np.zeros(capacity), np.empty((0, 0))
+        tree = cls(
+            axes, cuts, children, parents, leaves, np.empty(capacity, np.int32), boxes, boxes
+        )
         scratch = (
             np.arange(len(sample)),
             np.empty(len(sample)),
@@ -64,41 +66,43 @@ class Tree(NamedTuple):
     ) -> NDArray[Any]:
         """Return the leaf of each of ``rows``; None stands for them all."""
         count = points.n_rows if rows is None else len(rows)
-        homes = np.zeros(count, np.uint16 if len(self.leaf_nodes) < 2**16 else np.int32)
+        leaf_ids = np.zeros(count, np.uint16 if len(self.leaf_nodes) < 2**16 else np.int32)
 
         def work(span: slice) -> None:
             some = np.arange(span.start, span.stop, dtype=np.int32) if rows is None else rows[span]
             scratch = aligned((_BATCH, padded(sketch.width))), np.empty(_BATCH, np.int32)
-            _route(self, terms, sketch, points, some, query, homes[span], *scratch)
+            _route(self, terms, sketch, points, some, query, leaf_ids[span], *scratch)
 
         if len(self.axes) > 1:
-            run_tasks(work, shares(count, (sketch.width + 32) * 4e-10, n_jobs, 2**16), n_jobs)
-        return homes
+            run_tasks(
+                work, balanced_spans(count, (sketch.width + 32) * 4e-10, n_jobs, 2**16), n_jobs
+            )
+        return leaf_ids
 
-    def gather(self, homes: NDArray[Any], multiple: int = 1) -> tuple[Nodes, Ints]:
-        """List the positions of ``homes`` leaf by leaf, and where each leaf's start.
+    def gather(self, leaf_ids: NDArray[Any], multiple: int = 1) -> tuple[Nodes, Ints]:
+        """List the positions of ``leaf_ids`` leaf by leaf, and where each leaf's start.
 
         Each leaf's list is padded with -1 to a ``multiple``.
         """
         starts = np.zeros(len(self.leaf_nodes) + 1, np.int64)
-        _count(homes, starts[1:])
+        _count(leaf_ids, starts[1:])
         starts = np.cumsum(-(-starts // multiple) * multiple)
         positions = np.full(starts[-1], -1, np.int32)
-        _deal(homes, starts.copy(), positions)
+        _scatter(leaf_ids, starts.copy(), positions)
         return positions, starts
 
 
 @jit
-def _count(homes: Any, counts: Ints) -> None:
-    for home in homes:
-        counts[home] += 1
+def _count(leaf_ids: Any, counts: Ints) -> None:
+    for leaf_id in leaf_ids:
+        counts[leaf_id] += 1
 
 
 @jit
-def _deal(homes: Any, free: Ints, positions: Nodes) -> None:
-    for i, home in enumerate(homes):
-        positions[free[home]] = i
-        free[home] += 1
+def _scatter(leaf_ids: Any, free: Ints, positions: Nodes) -> None:
+    for i, leaf_id in enumerate(leaf_ids):
+        positions[free[leaf_id]] = i
+        free[leaf_id] += 1
 
 
 @inlined
@@ -114,17 +118,17 @@ def to_interval(point: Any, low: Any, high: Any) -> Any:
 
 
 @inlined
-def box_total(norm: int, at: Floats, low: Floats, high: Floats) -> float:
+def box_total(norm: int, coordinates: Floats, low: Floats, high: Floats) -> float:
     """Return the total from a point to a box."""
     totals = spread(0.0)
-    for j in range(0, len(at), WIDTH):
-        outside = to_interval(read(at, j), read(low, j), read(high, j))
+    for j in range(0, len(coordinates), WIDTH):
+        outside = to_interval(read(coordinates, j), read(low, j), read(high, j))
         totals = combine_lanes(norm, totals, norm_term(norm, outside))
     return fold(norm, totals)
 
 
 @inlined
-def spread_along(sample: Floats, rows: Any, j: int) -> Any:
+def variance_along(sample: Floats, rows: Any, j: int) -> Any:
     """Return the variance of eight coordinates over some rows, gaps aside."""
     count = sums = squares = spread(0.0)
     for row in rows:
@@ -154,7 +158,7 @@ def _best_axis(sample: Floats, rows: Any, windows: Floats, variances: Floats) ->
     for stride in (len(rows) // 128 + 1, 1):  # all of them only if a few show no spread
         best = 0.0
         for j in range(0, first_key, WIDTH):
-            lanes.write(variances, j, spread_along(sample, rows[::stride], j))
+            lanes.write(variances, j, variance_along(sample, rows[::stride], j))
         for j in range(first_key):
             if variances[j] > best:
                 axis, best = j, variances[j]
@@ -194,7 +198,7 @@ def _best_cut(values: Floats, least: float) -> float:
 
 @jit
 def _grow(
-    tree: Tree,
+    tree: KDTree,
     sample: Floats,
     windows: Floats,
     per_leaf: int,
@@ -239,20 +243,20 @@ def _grow(
 
 @jit
 def _route(
-    tree: Tree,
+    tree: KDTree,
     terms: Terms,
     sketch: Sketch,
     points: Points,
     rows: Any,
     query: bool,
-    homes: Any,
-    at: Floats,
+    leaf_ids: Any,
+    coordinates: Floats,
     nodes: Nodes,
 ) -> None:
-    width = at.shape[1]
+    width = coordinates.shape[1]
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH]
-        locate(terms, sketch, points, batch, query, at)
+        locate(terms, sketch, points, batch, query, coordinates)
         for i in range(len(batch)):
             nodes[i] = 0
         moved = 1
@@ -261,15 +265,17 @@ def _route(
             for i in range(len(batch)):
                 node = np.uint32(nodes[i])
                 axis = np.uint32(tree.axes[node])
-                value = at[i, axis] if axis < width else points.keys[batch[i], axis - width]
+                value = (
+                    coordinates[i, axis] if axis < width else points.keys[batch[i], axis - width]
+                )
                 nodes[i] = tree.children[node, np.uint32(value > tree.cuts[node])]
                 moved |= nodes[i] ^ np.int32(node)
         for i in range(len(batch)):
-            homes[start + i] = tree.leaves[nodes[i], 0]
+            leaf_ids[start + i] = tree.leaves[nodes[i], 0]
 
 
 @jit
-def close_boxes(tree: Tree) -> None:
+def fill_inner_boxes(tree: KDTree) -> None:
     """Give each inner node the box around its children's."""
     for node in range(len(tree.axes) - 1, -1, -1):
         left, right = tree.children[node, 0], tree.children[node, 1]

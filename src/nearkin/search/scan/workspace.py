@@ -9,28 +9,28 @@ from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.lower_bounds import Sketch, reach
 from nearkin.distances.points import Points
 from nearkin.distances.terms import Probes, Terms
-from nearkin.search.constraints import Limits
+from nearkin.search.constraints import KeyLimits
 from nearkin.search.scan.int8_kernel import QUERIES, ROWS
-from nearkin.search.scan.quantizer import Leaves, Words
-from nearkin.search.scan.tree import DEEPEST, Tree
-from nearkin.search.top_k import Pool
+from nearkin.search.scan.quantizer import QuantizedLeaves, Words
+from nearkin.search.scan.tree import DEEPEST, KDTree
+from nearkin.search.top_k import TopK
 
-CONSTANT, STRETCH, SLACK, REACH = range(4)
-"""The rows of `Block.notes`: what unseen levels add, the sketch's allowance, and the reach."""
+CONSTANT, STRETCH, SLACK, RADIUS = range(4)
+"""The rows of `QueryBlock.notes`: what unseen levels add, the sketch's allowance, and the reach."""
 
 
-class Scratch(NamedTuple):
+class ScanScratch(NamedTuple):
     """A thread's working memory, which fits any leaf. A 6 is the queries of a tile."""
 
-    words: Words  # for `sweep`, down to the scores
+    words: Words  # for `score_panels`, down to the scores
     shifts: Words
     floors: Words
     hits: Words
     hit_panels: Words
     scores: Words
-    gauges: Floats  # (6, 7) how each query's scores relate to distances
+    score_bounds: Floats  # (6, 7) how each query's scores relate to distances
     clips: Floats  # (3, coordinates) for `unclip`
-    spare: Any  # bytes for `encode`
+    buffer: Any  # bytes for `encode`
     masks: Ints  # (6, panels) the candidates in each panel that was hit
     rows: Words  # (6, slots + 5) the candidates to measure next, a margin, and their number
     totals: Floats  # (slots,)
@@ -38,7 +38,7 @@ class Scratch(NamedTuple):
     stack: Ints  # (depth, 3) a node to visit and its parent's level; the length of a level's list
 
     @classmethod
-    def fitting(cls, leaves: Leaves) -> Self:
+    def fitting(cls, leaves: QuantizedLeaves) -> Self:
         """Allocate for these leaves."""
         panels, width = int(np.diff(leaves.panels).max()), leaves.centres.shape[1]
         return cls(
@@ -59,31 +59,33 @@ class Scratch(NamedTuple):
         )
 
 
-class Block(NamedTuple):
+class QueryBlock(NamedTuple):
     """A block of queries under way."""
 
     probes: Probes
-    limits: Limits
-    at: Floats  # (queries, coordinates)
-    homes: Words  # (queries,) rising
-    notes: Floats  # (4, queries)
-    lists: Words  # (depth, queries) those still in play at each level of a descent
-    pool: Pool
+    limits: KeyLimits
+    coordinates: Floats  # (queries, coordinates)
+    leaf_ids: Words  # (queries,) rising
+    radii: Floats  # (4, queries)
+    active: Words  # (depth, queries) those still in play at each level of a descent
+    top_k: TopK
 
 
-class Held(NamedTuple):
+class ScanIndex(NamedTuple):
     """The index."""
 
     terms: Terms
     sketch: Sketch
     points: Points
-    tree: Tree
-    leaves: Leaves
+    tree: KDTree
+    leaves: QuantizedLeaves
 
 
 @inlined
-def refresh(held: Held, block: Block, q: int) -> None:
+def update_radius(index: ScanIndex, block: QueryBlock, q: int) -> None:
     """Turn a query's bound into its reach in the sketch."""
-    notes = block.notes
-    total = block.pool.bounds[q] * (1 + 1e-12) - notes[CONSTANT, q]
-    notes[REACH, q] = reach(held.terms.kind, held.sketch, total, notes[STRETCH, q], notes[SLACK, q])
+    radii = block.radii
+    total = block.top_k.bounds[q] * (1 + 1e-12) - radii[CONSTANT, q]
+    radii[RADIUS, q] = reach(
+        index.terms.kind, index.sketch, total, radii[STRETCH, q], radii[SLACK, q]
+    )

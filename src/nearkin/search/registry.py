@@ -1,0 +1,122 @@
+"""The indexes, by name: which distances each serves, and when it is worth building.
+
+A new index is a module with a `Searcher` subclass, and an entry in `INDEXES`. An entry names its
+class as text, so that a small job imports, and compiles, only the index that it uses.
+"""
+
+from collections.abc import Callable
+from math import inf
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from nearkin._utils.errors import unknown
+from nearkin.distances import Distance, Points
+from nearkin.distances.metrics import BuiltinDistance
+from nearkin.search.brute import pair_seconds
+from nearkin.search.searcher import Searcher
+
+
+class IndexType(NamedTuple):
+    """An entry of the registry.
+
+    Attributes
+    ----------
+    name : str
+        What `Index.choice` and a stored index call it.
+    path : str
+        Its `Searcher`, as "module:Class".
+    algorithms : tuple of str
+        The values of ``algorithm`` that ask for this index by name. It is then built at once.
+    default_for : tuple of str
+        The values of ``algorithm`` that leave the choice to nearkin, and may get this index.
+    supports : callable
+        Says whether it can serve a distance.
+    requirement : str
+        What ``supports`` demands, to follow "needs" in an error.
+    reason : str
+        Why nearkin chose it, when it was not asked for by name.
+    break_even : callable
+        Given the training rows and how many are distinct, returns the number of queries that brute
+        force answers in the time that this index takes to get ready. Brute force serves that many.
+    slow_to_build : bool
+        Whether a saved model stores it even when there are few rows.
+    """
+
+    name: str
+    path: str
+    algorithms: tuple[str, ...] = ()
+    default_for: tuple[str, ...] = ()
+    supports: Callable[[Distance], bool] = lambda distance: True
+    requirement: str = ""
+    reason: str = "as asked"
+    break_even: Callable[[Points, int], float] = lambda points, n_distinct: 0
+    slow_to_build: bool = False
+
+    def load(self) -> type[Searcher[Any]]:
+        """Import the class."""
+        searcher: type[Searcher[Any]] = resolve_name(self.path)
+        return searcher
+
+
+def _scan_break_even(points: Points, n_distinct: int) -> float:
+    """Building costs half a millisecond, and for each row four distances and 30 ns."""
+    pair = pair_seconds(points)
+    return (5e-4 / n_distinct + 4 * pair + 3e-8) / pair if n_distinct > 64 else inf
+
+
+BRUTE_FORCE = IndexType(
+    "direct",
+    "nearkin.search.brute:BruteForce",
+    algorithms=("direct",),
+    default_for=("auto", "brute"),
+    reason="a function is not assumed to obey the triangle inequality",
+)
+
+INDEXES = [  # the first that accepts the algorithm and supports the distance is taken
+    IndexType(
+        "scan",
+        "nearkin.search.scan.index:Scan",
+        algorithms=("scan", "kd_tree"),
+        default_for=("auto", "brute", "ball_tree"),
+        supports=lambda distance: isinstance(distance, BuiltinDistance) and not distance.is_sparse,
+        requirement="a built-in distance on dense input",
+        break_even=_scan_break_even,
+    ),
+    IndexType(
+        "inverted",
+        "nearkin.search.inverted:InvertedIndex",
+        default_for=("auto", "brute", "ball_tree"),
+        supports=lambda distance: isinstance(distance, BuiltinDistance) and distance.is_sparse,
+        requirement="a built-in distance on sparse input",
+        reason="the rows are sparse",
+    ),
+    IndexType(
+        "cover_tree",
+        "nearkin.search.cover_tree:CoverTree",
+        algorithms=("cover_tree",),
+        default_for=("ball_tree",),
+        supports=lambda distance: distance.is_metric,
+        requirement="the triangle inequality",
+        slow_to_build=True,
+    ),
+    BRUTE_FORCE,
+]
+
+
+def choose_index(algorithm: str, distance: Distance) -> IndexType:
+    """Return the index that serves a user's ``algorithm`` with a distance, or say why none does."""
+    accepting = [index for index in INDEXES if algorithm in index.algorithms + index.default_for]
+    if not accepting:
+        raise unknown("algorithm", algorithm, _algorithms(INDEXES))
+    for index in accepting:
+        if index.supports(distance):
+            return index
+    suited = _algorithms([index for index in INDEXES if index.supports(distance)])
+    raise ValueError(
+        f"algorithm={algorithm!r} needs {accepting[-1].requirement}, so it does not suit the "
+        f"{distance.name} distance here. These would work: {', '.join(map(repr, suited))}."
+    )
+
+
+def _algorithms(indexes: list[IndexType]) -> list[str]:
+    return sorted({name for index in indexes for name in index.algorithms + index.default_for})
