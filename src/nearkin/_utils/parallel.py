@@ -42,8 +42,13 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def balanced_spans(total: int, seconds: float, n_jobs: int | None, most: int = 2**62) -> list[slice]:
-    """Cut ``range(total)``, at ``seconds`` an item, into an equal number of tasks a thread."""
+def balanced_spans(
+    total: int, seconds: float, n_jobs: int | None, most: int = 2**62
+) -> list[slice]:
+    """Cut ``range(total)`` into tasks of at most ``most`` items, an equal number for each thread.
+
+    An item takes about ``seconds``. A job too short to repay threads is cut only by ``most``.
+    """
     if seconds * total <= _WORTH_THREADS:
         return spans(total, most)
     threads, most = count_threads(n_jobs), min(most, max(6, int(_LONG_TASK / seconds)))

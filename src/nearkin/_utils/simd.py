@@ -1,8 +1,11 @@
-"""Eight float64 values as one Numba type, so that kernels spell out their SIMD in plain Python.
+"""SIMD for kernels: eight float64 values as one Numba type, used in plain Python.
 
-``+ - * /`` and ``abs`` work lane by lane, and a float operand stands for eight copies of itself.
-A comparison gives a bit a lane. LLVM splits the vector to suit the CPU, and nothing is reordered
-or fused (but for `fused`), so every CPU computes the same floats.
+``+ - * /`` and ``abs`` work element by element, and a float operand is broadcast to all eight.
+A comparison gives an integer with one bit for each element. `broadcast` makes a SIMD value from a
+float, and `reduce_sum`, `reduce_max` and `reduce_min` make a float from a SIMD value.
+
+LLVM splits the eight to suit the CPU's registers. Nothing is reordered, and only `fma` is fused,
+so every CPU computes the same floats.
 """
 
 import operator
@@ -46,7 +49,7 @@ def repeated(builder: Any, value: Any, count: int) -> Any:
 
 
 def shuffled(builder: Any, first: Any, second: Any, lanes: range) -> Any:
-    """Emit some lanes of two vectors laid end to end."""
+    """Emit a selection of the elements of two vectors laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
 
@@ -57,7 +60,7 @@ def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, targ
 
 
 def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn ``emit(builder, *operands)`` into a lowering that widens float operands to lanes."""
+    """Turn ``emit(builder, *operands)`` into a Numba lowering that broadcasts float operands."""
 
     def lowering(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [
@@ -70,7 +73,7 @@ def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _define(function: Any, result: Any, emit: Callable[..., Any]) -> None:
-    """Give a binary operator its meaning on lanes."""
+    """Give a binary operator its meaning on SIMD values."""
 
     def typer(left: Any, right: Any) -> Any:
         return result if (left, right) in pairs else None
@@ -121,6 +124,8 @@ def _pick(symbol: str) -> Callable[..., Any]:
 
 
 def _folded(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Make an emitter that combines eight elements pairwise by ``step``, in a fixed order."""
+
     def emit(builder: Any, vector: Any) -> Any:
         for half in (4, 2, 1):
             low = shuffled(builder, vector, vector, range(half))
@@ -173,7 +178,7 @@ def load(_: Any, values: Any, start: Any) -> Any:
 
 @intrinsic
 def read(_: Any, values: Any, start: Any) -> Any:
-    """Read eight of float64 or int32, counting through the whole array. All must be there."""
+    """Read eight float64 or int32 values from a flat position in an array; none is checked."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(values.dtype), WIDTH)
@@ -229,5 +234,5 @@ def clipped(lanes: Lanes, low: Any, high: Any) -> Lanes:
 
 
 def padded(count: int) -> int:
-    """Round a number of columns up to whole lanes."""
+    """Round a number of columns up to a multiple of `WIDTH`."""
     return -(-count // WIDTH) * WIDTH

@@ -1,17 +1,20 @@
-"""Exact search: batches of queries in, neighbourhoods out. It knows nothing of frames or labels.
+"""Exact search: a `SearchRequest` in, a `Neighbourhood` out. It knows nothing of frames or labels.
 
-`index` chooses a way to search and runs it on blocks of queries. Every way offers candidates to
-the same `top_k`, which holds the tie rule's bound, so all give one `neighbourhood`:
+A search goes through these modules in order:
 
-* `scan` has a k-d `tree` with 8-bit `leaves`: a `walk` finds the leaves that matter, `tiles` scores
-  their rows, `gauges` turns scores into bounds, and the `sieve` measures the few that pass. Wide
-  rows get a `projection` first;
-* `direct` measures every row, for jobs too small to repay an index;
-* `inverted` reaches sparse rows through their columns;
-* `cover_tree` needs only the triangle inequality, and so serves a user's function.
+1. `index` checks the request. `inclusion` and `leave_out` reduce the rows that it forces in or
+   leaves out to a plain search, and `equidistant` regroups queries that would meet large ties.
+2. `registry` chooses an index structure, a `Searcher`, which is built once enough queries repay it.
+   `duplicates` lets it hold each distinct row once.
+3. `job` cuts the queries into blocks for the threads. The searcher offers candidate rows that obey
+   the `constraints` to a `top_k` collector, whose bound tells it which rows it may skip.
+4. `results` turns the candidates into a `neighbourhood`, by the one rule in `ties`.
 
-Large ties stay cheap in two ways: `duplicates` indexes identical rows once, and `equidistant`
-groups the rows that differ only in columns that a query does not compare.
+The searchers are `scan` (dense rows: a k-d tree with an 8-bit filter), `inverted` (sparse rows),
+`cover_tree` (any true metric) and `brute` (small jobs, and any function).
+
+A *total* is a distance raised to the distance's power, such as a squared Euclidean distance.
+Searchers compare totals, and the root is taken only of the results.
 """
 
 from nearkin.search.constraints import Rule

@@ -1,4 +1,4 @@
-"""Measure every row. For a few queries this is quicker than building anything."""
+"""Brute force: measure every row. For a few queries this is quicker than building an index."""
 
 from typing import NamedTuple, Self
 
@@ -17,7 +17,7 @@ _ROWS = 256  # measured for every query of a block while they are in the cache
 
 
 def pair_seconds(points: Points) -> float:
-    """Estimate what it costs to measure one pair."""
+    """Estimate the seconds that it takes to measure one query against one row."""
     numbers, codes, places, _ = (block.shape[1] for block in points)
     return float(1e-9 * (5 + numbers / 8 + 1.5 * codes + 15 * places))
 

@@ -1,4 +1,8 @@
-"""Which rows a query may have as neighbours: an interval and a banned value for each key."""
+"""Which rows a query may have as neighbours.
+
+A *key* is a column of ``Points.keys``: a value that constraints test and distances ignore. For a
+given query, every `Rule` comes down to an interval and one banned value on each of its keys.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,8 +24,8 @@ class Rule(NamedTuple):
 
     ``kind`` is "same", "different", "before" (strictly, and by at least ``amount``), "within"
     (``amount`` either way), "within_share" (``amount`` times the query's value) or "within_km",
-    which takes two keys: latitude and longitude in degrees. A gap on either side makes the pair
-    ineligible.
+    which takes two keys: latitude and longitude in degrees. A missing key on either side makes the
+    pair ineligible.
     """
 
     kind: str
@@ -59,13 +63,23 @@ def windows(rules: Sequence[Rule], keys: Floats) -> Floats:
 
 
 class KeyLimits(NamedTuple):
-    """The rules as they bear on a block of queries. The first four are (queries, keys)."""
+    """The rules as they apply to a block of queries.
+
+    Attributes
+    ----------
+    low, high, banned : ndarray of shape (queries, keys)
+        The interval in which a row's key must lie, and a value that it may not have (or NaN).
+    own : ndarray of shape (queries, keys)
+        The queries' own keys.
+    angles : ndarray of shape (keys,)
+        For the latitude key of a "within_km" rule, its radius in radians; -1 for other keys.
+    """
 
     low: Floats
     high: Floats
     banned: Floats
     own: Floats
-    angles: Floats  # (keys,) the radius of a circle about the place that starts here, or -1
+    angles: Floats
 
     @classmethod
     def of(cls, rules: Sequence[Rule], keys: Floats) -> "KeyLimits":
@@ -109,7 +123,7 @@ def admits(limits: KeyLimits, q: int, j: int, keys: Any) -> Any:
 
 @inlined
 def in_circles(limits: KeyLimits, q: int, keys: Floats) -> bool:
-    """Test a row against the limits in kilometres, of which `admits` knows only the boxes."""
+    """Test a row against the "within_km" rules, whose bounding boxes alone `admits` tests."""
     for j in range(len(keys)):
         if (
             limits.angles[j] >= 0

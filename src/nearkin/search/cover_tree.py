@@ -1,12 +1,12 @@
-"""A cover tree: the index that needs only the triangle inequality.
+"""A cover tree (Beygelzimer, Kakade and Langford, 2006), which needs only a true metric.
 
 A node is a row with every row below it within its radius. Its children cover those rows with
 balls of half that radius, and the first child is the node's own row again, so that its distance is
 reused. The tree is built, and searched, a level at a time for all nodes or all queries at once:
 the distance sees long lists of pairs, and what the tree saves is how many.
 
-Rows with gaps obey no triangle inequality. They stay outside the tree and are always measured, and
-a query with a gap or an unseen level skips nothing.
+Rows with missing values obey no triangle inequality. They stay outside the tree and are always
+measured, and a query with a missing value or an unseen category skips nothing.
 """
 
 from typing import NamedTuple, Self

@@ -1,4 +1,4 @@
-"""Bundles of identical rows, so that a search meets each pattern once however often it repeats."""
+"""Groups of duplicate rows, so that an index holds each distinct row once, however it repeats."""
 
 from typing import Any, NamedTuple, Self
 
@@ -15,16 +15,18 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class DuplicateGroups(NamedTuple):
-    """Which rows are identical. Where too few are to matter, every array is empty."""
+    """Which rows are identical. If too few are for grouping to pay, every array is empty."""
 
-    labels: NDArray[np.int32]  # (rows,) each row's bundle
-    representatives: NDArray[np.int32]  # (bundles,) the row that stands for each in the index
-    starts: Ints  # (bundles + 1,) into members
-    members: Ints  # rows, bundle by bundle, rising
+    labels: NDArray[np.int32]  # (rows,) each row's group
+    representatives: NDArray[np.int32]  # (groups,) the row that stands for each in the index
+    starts: Ints  # (groups + 1,) where each starts in members
+    members: Ints  # the rows, group by group, rising within each
+
+    heads = property(lambda self: self.representatives)  # TRANSITION
 
     @classmethod
     def find(cls, points: Points) -> Self:
-        """Bundle the rows, if a sample shows that they repeat."""
+        """Group the rows, if a sample shows that they repeat enough."""
         n = points.n_rows
         if n > 32 and not points.is_sparse:
             rows = random_sample(points)
@@ -41,7 +43,7 @@ class DuplicateGroups(NamedTuple):
 
     @classmethod
     def none(cls) -> Self:
-        """Return the bundles of rows that are all taken to differ."""
+        """Return the groups that treat every row as distinct."""
         small, large = frozen((), np.int32), frozen((), np.int64)
         return cls(small, small, large, large)
 
@@ -54,7 +56,7 @@ class DuplicateGroups(NamedTuple):
         )
 
     def among(self, allowed: NDArray[np.bool_]) -> tuple[Self, NDArray[np.bool_]]:
-        """Return the bundles of the allowed rows alone, and the indexed rows that still count."""
+        """Return the groups of the allowed rows alone, and flags for the groups that have any."""
         if not len(self.representatives):
             return self, allowed
         kept = allowed[self.members]
@@ -64,7 +66,7 @@ class DuplicateGroups(NamedTuple):
 
 
 def stratified_sample(n: int, size: int) -> Ints:
-    """Return about ``size`` of ``n`` positions, evenly spread but with no period."""
+    """Return ``size`` of ``n`` positions, one from each equal stretch, at irregular offsets."""
     if size >= n:
         return np.arange(n)
     edges = np.arange(size + 1) * n // size
@@ -73,7 +75,7 @@ def stratified_sample(n: int, size: int) -> Ints:
 
 
 def random_sample(points: Points) -> Ints:
-    """Return enough rows to show how much they repeat; an even spread misses adjacent copies."""
+    """Return a sample that shows how much rows repeat; a stratified one misses adjacent copies."""
     n, size = points.n_rows, min(max(2**20 // (points.numbers.shape[1] + 1), 256), _SAMPLE)
     return np.random.default_rng(0).choice(n, size, replace=False) if n > size else np.arange(n)
 

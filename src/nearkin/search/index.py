@@ -1,4 +1,4 @@
-"""The training rows, ready to search: choose an index, build it when it pays, run it in blocks."""
+"""The one way in to the search: training rows, with an index that is built when it pays."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -55,10 +55,32 @@ class Index:
 
     Parameters
     ----------
-    points : the training rows, which are not copied
-    distance : fitted to them
-    rules : the constraints on ``points.keys``
-    algorithm : one of `ALGORITHMS`
+    points : Points
+        The training rows, which are not copied.
+    distance : Distance
+        Fitted to those rows.
+    rules : sequence of Rule
+        The constraints on ``points.keys``.
+    algorithm : str, default="auto"
+        A name that an entry of `registry.INDEXES` accepts.
+
+    Attributes
+    ----------
+    corpus : Corpus
+        The rows, the distance and the rules.
+
+    See Also
+    --------
+    SearchRequest : What can be asked.
+    Neighbourhood : What comes back.
+
+    Examples
+    --------
+    >>> from nearkin.distances import Points, fit_distance
+    >>> rows = Points.of([[0.0], [1.0], [3.0]])
+    >>> index = Index(rows, fit_distance("euclidean", rows))
+    >>> index.search(SearchRequest(Points.of([[2.5]]), k=2)).rows().tolist()
+    [2, 1]
     """
 
     def __init__(
@@ -118,7 +140,9 @@ class Index:
         if index_type is not self._index_type:
             reason = "too few rows or queries so far to repay an index"
         distinct = (
-            f"; {len(copies.heads):,} distinct rows" if len(duplicates.representatives) else ""
+            f"; {len(duplicates.representatives):,} distinct rows"
+            if len(duplicates.representatives)
+            else ""
         )
         return (searcher.describe() or f"{index_type.name}: {reason}") + distinct
 

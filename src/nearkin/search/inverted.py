@@ -1,4 +1,4 @@
-"""The index for sparse rows: for each column, the rows that hold it.
+"""An inverted index for sparse rows: each column has a posting list of the rows that use it.
 
 A sum of terms is the query's sum against an empty row, plus the row's against an empty query,
 plus a correction for each column that they share. Only the corrections depend on the pair, and
@@ -121,7 +121,10 @@ def _ceiling(kind: int, bound: float, own: float, weight: float) -> tuple[float,
 
 @inlined
 def _promising(sums: Floats, count: int) -> float:
-    """Return a value that ``count`` sums or a few times more reach: the worst of so many bests."""
+    """Return a threshold that at least ``count`` of the sums, and not many more, stay within.
+
+    The sums are cut into ``count`` parts, and it is the largest of the parts' minima.
+    """
     span, worst = len(sums) // count // WIDTH * WIDTH, -np.inf
     for part in range(count if span else 0):
         best = lanes.spread(-np.inf)
@@ -148,6 +151,7 @@ def _search(
     row: Rows,
     total: Floats,
 ) -> None:
+    """Compute every row's approximate sum from the posting lists, and measure those that pass."""
     batches = -(-len(sums) // _BATCH)
     for q in range(len(top_k.sizes)):
         for i in range(len(sums)):

@@ -1,4 +1,4 @@
-"""One search under way: cut the queries into blocks, fill a pool for each, hand on the result."""
+"""One search under way: cut the queries into blocks, collect their candidates, visit the results."""
 
 from dataclasses import dataclass
 
@@ -28,8 +28,8 @@ class SearchJob:
     duplicates: DuplicateGroups
     n_rows: int
     power: float
-    wanted: int = 0  # the candidates that fix a query's bound
-    capacity: int = 0  # for a query's candidates at its first try
+    wanted: int = 0  # k, plus one if a row may be left out
+    capacity: int = 0  # the candidates that a query has space for, at the first try
 
     def run(self) -> None:
         """Visit every query once."""
@@ -47,6 +47,7 @@ class SearchJob:
         )
 
     def _task(self, span: slice) -> None:
+        """Search for one span of the queries, on one thread."""
         turns = np.arange(span.start, span.stop)
         request, bounds = self.request, np.empty(len(turns))
         radius = request.radius
@@ -56,6 +57,7 @@ class SearchJob:
             request.progress(len(turns))
 
     def _search(self, turns: Ints, capacity: int, bounds: Floats) -> None:
+        """Search with space for ``capacity`` candidates a query, and retry those that overflow."""
         request, size, order = self.request, max(1, _MOST_CANDIDATES // capacity), self.plan.order
         if len(turns) > size:
             for span in spans(len(turns), size):
@@ -84,7 +86,7 @@ class SearchJob:
         if len(done):
             self.visit(positions[done], neighbours.take(done))
         capacity, overflows = top_k.totals.shape[1], np.sort(top_k.overflows)
-        # Later blocks start with the room that nine queries in ten needed here.
+        # Later blocks start with the capacity that nine queries in ten needed here.
         self.capacity = max(
             self.capacity, min(capacity + int(overflows[len(overflows) * 9 // 10]), 512)
         )

@@ -1,4 +1,4 @@
-"""The result of every search: each query's nearest rows, with all that tie for the last place."""
+"""The result of every search: each query's nearest rows, with all that tie with the k-th."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -44,22 +44,29 @@ class Neighbourhood:
     """The neighbours of a batch of queries, nearest first.
 
     Tie groups form from the nearest row outward, each holding the distances within a relative
-    1e-9 of its smallest. A query keeps every group that starts within its first ``k`` places, so
-    it may hold more than ``k`` rows, or fewer where few are eligible.
+    1e-9 of its smallest. A query keeps every group that starts among its ``k`` nearest rows, so it
+    may hold more than ``k`` rows, or fewer where few are eligible.
 
+    The layout is that of a CSR matrix: query ``q`` has the entries ``starts[q] : starts[q + 1]``.
     An *entry* is a run of rows, ``members[first : first + count]`` in rising order, that agree in
     every column that the query compares, so that twenty thousand of them cost one entry. They may
-    differ where the query has a missing value or an unseen level, in a column of weight 0, and in
-    their keys. In a column of many levels they may hold different ones that cost the same to
-    mismatch. A search that is asked for ``identical`` rows gives none of these differences.
+    differ where the query has a missing value or an unseen category, in a column of weight 0, and
+    in their keys. In a column of many categories they may hold different ones that cost the same
+    to mismatch. A search that is asked for ``identical`` rows gives none of these differences.
 
     Attributes
     ----------
-    k : the number of places
-    starts : (queries + 1,) where each query's entries start
-    distances, firsts, counts : (entries,)
-    members : training row numbers
-    next_distances : (queries,) the next distance after the last group, if it was asked for; else infinity
+    k : int
+        The number of neighbours asked for; after a radius search, the number of training rows.
+    starts : ndarray of shape (queries + 1,)
+        Where each query's entries start.
+    distances, firsts, counts : ndarray of shape (entries,)
+        Each entry's distance, its start in ``members``, and its number of rows.
+    members : ndarray
+        Training row numbers.
+    next_distances : ndarray of shape (queries,)
+        The distance of the nearest row after the last tie group, if it was asked for and there is
+        one; otherwise infinity.
     """
 
     __slots__ = "counts", "distances", "firsts", "k", "members", "next_distances", "starts"
@@ -96,7 +103,7 @@ class Neighbourhood:
         return type(self), (self.k, self.starts, *entries, self.members, self.next_distances)
 
     def query_indices(self) -> Ints:
-        """Return the query of each entry."""
+        """Return the position of the query that each entry belongs to."""
         return np.repeat(np.arange(len(self)), self.starts[1:] - self.starts[:-1])
 
     def rows(self) -> Ints:
@@ -117,14 +124,17 @@ class Neighbourhood:
         return ties
 
     def tie_fractions(self) -> Floats:
-        """Return the part of a place that each row of each entry holds."""
+        """Return how much each row of each entry counts: 1, except in a tie for the k-th neighbour.
+
+        If five rows tie for the last two of the k, each of them counts 2/5.
+        """
         before, size, _ = self.ties()
         return np.minimum(size, self.k - before) / size
 
     def cut(self, k: int, mergeable: bool = False) -> Self:
         """Return the neighbourhood of a smaller ``k``.
 
-        A ``mergeable`` cut also keeps the rows that could join the last group in a later `merge`.
+        A ``mergeable`` cut also keeps the rows that could join the last tie in a later `merge`.
         """
         starts, next_distances = np.empty_like(self.starts), self.next_distances.copy()
         entries = self.distances, self.firsts, self.counts
@@ -203,7 +213,8 @@ class Neighbourhood:
     def merge(cls, shards: Sequence[Self], mergeable: bool = False) -> Self:
         """Return the neighbourhood of the same queries among all the rows of disjoint shards.
 
-        Search each shard, and merge on all but the last level of a tree, with ``mergeable=True``.
+        Each shard must have been searched with ``mergeable=True``. Pass that here too if the
+        result is to be merged again.
         """
         count, whole = len(shards[0]), cls.concatenate(shards)
         query_indices = whole.query_indices() % max(count, 1)
@@ -215,7 +226,8 @@ class Neighbourhood:
     def nearest(self, pad_row: int) -> tuple[Floats, Ints]:
         """Return (queries, k) distances and rows, the lowest row number first among ties.
 
-        Tied rows show their group's distance. Unfilled places hold infinity and ``pad_row``.
+        Tied rows show their group's distance. A query with fewer than k neighbours is padded with
+        infinity and ``pad_row``.
         """
         distances, rows = np.empty((len(self), self.k)), np.empty((len(self), self.k), np.int64)
         self.write_nearest(pad_row, np.arange(len(self)), distances, rows)

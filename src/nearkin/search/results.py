@@ -91,7 +91,10 @@ def _entries(
     counts: Ints,
     next_distances: Floats,
 ) -> tuple[int, bool, bool]:
-    """Turn candidates into runs of rows. Queries that spilled keep their count in ``overflows``."""
+    """Write each query's entries, cut at k. Queries that overflowed keep their count.
+
+    Returns the number of entries, whether no query overflowed, and whether no distance did.
+    """
     at = starts[0] = 0
     complete = finite = True
     for q in range(len(top_k.sizes)):

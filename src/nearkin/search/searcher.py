@@ -1,4 +1,4 @@
-"""What the ways of searching have in common."""
+"""The interface of an index structure, and what it is given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -18,7 +18,7 @@ State = TypeVar("State")
 
 
 class Corpus(NamedTuple):
-    """What is searched."""
+    """The training rows, their distance, and the constraints on which may be neighbours."""
 
     points: Points  # arranged for the distance
     distance: Distance
@@ -27,7 +27,7 @@ class Corpus(NamedTuple):
     def measure_into(
         self, top_k: TopK, queries: Points, query_indices: Ints, rows: Rows | Ints
     ) -> None:
-        """Measure the eligible ones among some pairs, and offer them to the pool."""
+        """Measure the (query, row) pairs that obey the rules, and offer them to ``top_k``."""
         kept = self.eligible(queries, query_indices, rows)
         query_indices, rows = query_indices[kept], rows[kept]
         offer_pairs(
@@ -38,7 +38,7 @@ class Corpus(NamedTuple):
         )
 
     def eligible(self, queries: Points, query_indices: Ints, rows: Rows | Ints) -> Mask:
-        """Say which pairs obey the rules."""
+        """Return a flag for each (query, row) pair: whether it obeys the rules."""
         kept = np.ones(len(rows), bool)
         if self.rules:
             _test_pairs(

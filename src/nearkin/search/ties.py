@@ -1,4 +1,4 @@
-"""The tie rule, and the loops over a neighbourhood's entries that apply it."""
+"""The tie rule, and the compiled loops behind the methods of `Neighbourhood`."""
 
 from typing import Any
 
@@ -23,7 +23,11 @@ def group_at(distances: Floats, counts: Ints, start: int, stop: int) -> tuple[in
 
 @inlined
 def cut_at(distances: Floats, counts: Ints, start: int, stop: int, k: int, mergeable: bool) -> int:
-    """Return the end of the entries that hold the first ``k`` places."""
+    """Return the end of the entries that hold the ``k`` nearest rows and all that tie with them.
+
+    With ``mergeable``, the last tie group starts at the k-th row itself, which keeps every row that
+    could belong to that group once the rows of other shards are merged in.
+    """
     n_rows = 0
     while start < stop and n_rows < k:
         if mergeable and n_rows + counts[start] < k:
@@ -46,7 +50,7 @@ def count_rows(starts: Ints, counts: Ints, row_counts: Ints) -> None:
 def find_tie_groups(
     starts: Ints, distances: Floats, counts: Ints, before: Ints, sizes: Ints, smallest: Floats
 ) -> None:
-    """Write each entry's tie group."""
+    """Write the fields of `Ties` for each entry."""
     for q in range(len(starts) - 1):
         start, n_rows = starts[q], 0
         while start < starts[q + 1]:
@@ -70,7 +74,7 @@ def cut(
     new_counts: Ints,
     next_distances: Floats,
 ) -> int:
-    """Copy the entries of the first ``k`` places, lower ``next_distances``, and return how many."""
+    """Copy the entries that `cut_at` keeps, update ``next_distances``, and return how many."""
     at = new_starts[0] = 0
     for q in range(len(starts) - 1):
         end = cut_at(distances, counts, starts[q], starts[q + 1], k, mergeable)
@@ -86,7 +90,7 @@ def cut(
 
 @inlined
 def _sift(heap: Ints, size: int, row: int, at: int) -> None:
-    """Put ``row`` into a max-heap, in place of the one ``at`` the top of some branch."""
+    """Sift ``row`` down a max-heap of ``size`` rows, starting from position ``at``."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
         child += child + 1 < size and heap[child + 1] > heap[child]
@@ -98,7 +102,7 @@ def _sift(heap: Ints, size: int, row: int, at: int) -> None:
 
 @inlined
 def sort_rows(rows: Ints) -> None:
-    """Sort in place. NumPy's sort cannot be called where nothing may be allocated."""
+    """Heapsort in place. NumPy's sort cannot be called where nothing may be allocated."""
     for at in range(len(rows) // 2 - 1, -1, -1):
         _sift(rows, len(rows), rows[at], at)
     for size in range(len(rows) - 1, 0, -1):
@@ -131,7 +135,7 @@ def nearest(
     out_distances: Floats,
     out_rows: Ints,
 ) -> None:
-    """Write exactly k rows a query."""
+    """Write exactly k rows for each query; see `Neighbourhood.nearest`."""
     k = out_rows.shape[1]
     for i, q in enumerate(positions):
         if i + 4 < len(positions):
@@ -179,7 +183,10 @@ def add_up(
     is_summed: Any,
     sums: Floats,
 ) -> None:
-    """Add up values, or votes by label. Whole spans of a long run are added up only once."""
+    """Add up each query's weighted values or, given ``labels``, its votes for each class.
+
+    Long entries recur from query to query, so the sum of each ``span`` members is cached.
+    """
     for q in range(len(starts) - 1):
         for entry in range(starts[q], starts[q + 1]):
             at, end = firsts[entry], firsts[entry] + counts[entry]

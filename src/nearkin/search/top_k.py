@@ -1,9 +1,15 @@
-"""Each query's best candidates so far, and the bound that they put on the rest of the search.
+"""Top-k selection: each query's best candidates so far, and the bound that they set.
 
-A few candidates stay sorted by a branch-free vector insertion, so their bound is always fresh.
-Many are appended, thinned now and then, and sorted last. The pool cannot grow inside a kernel:
-where ties overfill it, it counts what spills, and the index searches those queries again with
-enough room.
+A searcher calls `offer` with rows and their totals, and reads `TopK.bounds` to skip rows that are
+too far. Candidates that may tie with the k-th are kept too. There are two strategies:
+
+* For a small k, candidates stay sorted by a branch-free SIMD insertion, so the bound is always
+  as tight as it can be.
+* For a large k, they are appended, pruned from time to time, and sorted at the end (the reservoir
+  of FAISS; Douze et al., 2024, "The Faiss library").
+
+A kernel cannot allocate, so the capacity is fixed. Where ties exceed it, the overflow is counted,
+and `SearchJob` searches for those queries again with enough capacity.
 """
 
 from typing import Any, NamedTuple, Self
@@ -19,30 +25,30 @@ from nearkin._utils.simd import I32, WIDTH, address, count_bits, read, repeated,
 from nearkin._utils.typing import Floats, Ints
 from nearkin.search.ties import TIE
 
-STRIDE = 16
-MOST_ORDERED = 48  # room; keeping candidates sorted costs their square
+STRIDE = 16  # candidates that one SIMD insertion moves
+MOST_ORDERED = 48  # the largest capacity that is kept sorted, whose cost is quadratic
 
 
 class TopK(NamedTuple):
-    """Candidates for a block of queries, by total (the distance to a power)."""
+    """The candidates of a block of queries, compared by total (the distance to a power)."""
 
     k: int
     next_distance: bool  # whether to keep the first candidate after the ties
     ordered: bool  # if not, candidates are appended, and sorted at the end
     power: float
     tie: float  # the ratio of totals that may tie
-    totals: Floats  # (queries, room)
+    totals: Floats  # (queries, capacity)
     rows: NDArray[np.int32]
-    sizes: Ints  # (queries,)
-    overflows: Ints  # how many found no room...
-    least_overflow: Floats  # ...and the least total among them
+    sizes: Ints  # (queries,) how many candidates each has
+    overflows: Ints  # (queries,) how many candidates did not fit...
+    least_overflow: Floats  # ...and the smallest total among them
     bounds: Floats  # no row with a larger total matters
 
     @classmethod
     def empty(
         cls, k: int, next_distance: bool, power: float, capacity: int, bounds: Floats
     ) -> Self:
-        """Make a pool for queries with the given first bounds."""
+        """Allocate ``capacity`` candidates for each query, starting from the given ``bounds``."""
         count, capacity = len(bounds), -(-capacity // STRIDE) * STRIDE
         totals, rows = aligned((count, capacity)), aligned((count, capacity), np.int32)
         totals.fill(np.inf)
@@ -79,7 +85,7 @@ def _insert(_: Any, totals: Any, rows: Any, at: Any, below: Any, new: Any) -> An
 
 @inlined
 def _overflow(top_k: TopK, q: int, total: float, bound: float) -> None:
-    """Count a candidate that found no room, forgetting earlier ones that no longer matter."""
+    """Count a candidate that did not fit, forgetting earlier ones that are now past the bound."""
     if top_k.overflows[q] == 0 or top_k.least_overflow[q] > bound:
         top_k.overflows[q], top_k.least_overflow[q] = 0, np.inf
     top_k.overflows[q], top_k.least_overflow[q] = (
@@ -90,9 +96,10 @@ def _overflow(top_k: TopK, q: int, total: float, bound: float) -> None:
 
 @inlined
 def _insert_by_rank(top_k: TopK, q: int, rows: Any, totals: Floats) -> int:
-    """Put the first 15 candidates or fewer straight into their places, and return how many.
+    """Sort up to 15 first candidates at once by counting their ranks, and return how many.
 
-    That takes 16 totals to read, an empty pool, and all of them within the bound.
+    It returns 0, having done nothing, unless the query has no candidates yet, 16 totals can be
+    read, and all the candidates are within the bound.
     """
     count = min(len(rows), STRIDE - 1)
     if top_k.sizes[q] or count < 4 or len(totals) < STRIDE:
@@ -128,6 +135,7 @@ def _trimmed(top_k: TopK, kept_totals: Floats, size: int, bound: float) -> tuple
 
 @inlined
 def _offer_in_order(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
+    """Insert candidates one by one, keeping them sorted."""
     kept_totals, capacity, inserted = (
         top_k.totals[q],
         top_k.totals.shape[1],
@@ -186,7 +194,7 @@ def _approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
 
 @jit
 def _prune(top_k: TopK, q: int) -> None:
-    """Tighten the bound of a query whose candidates are in no order, and drop those beyond it."""
+    """Tighten the bound of a query whose candidates are unsorted, and drop those past it."""
     kept_totals, rows, size, kept = top_k.totals[q], top_k.rows[q], top_k.sizes[q], np.uint32(0)
     bound = _approximate_kth(kept_totals, size, top_k.k) * top_k.tie
     if top_k.next_distance:
@@ -208,6 +216,7 @@ def _prune(top_k: TopK, q: int) -> None:
 
 @inlined
 def _append(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
+    """Append the candidates that are within the bound, pruning when enough have gathered."""
     kept_totals, kept, last = top_k.totals[q], top_k.rows[q], top_k.totals.shape[1] - 1
     before = size = top_k.sizes[q]
     bound = top_k.bounds[q]
@@ -223,7 +232,7 @@ def _append(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
         kept_totals[np.uint32(size)], kept[np.uint32(size)] = totals[i], rows[i]
         size += totals[i] <= bound
     kept_totals[size], top_k.sizes[q], interval = np.inf, size, top_k.k // 8 + 4
-    while 16 * interval < size:  # ties cannot be thinned, and must not be passed over for each row
+    while 16 * interval < size:  # ties cannot be pruned, so do not try again for every few rows
         interval *= 2
     if (size - top_k.k) // interval > (before - top_k.k) // interval and size >= top_k.k:
         _prune(top_k, q)

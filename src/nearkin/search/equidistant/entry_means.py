@@ -22,9 +22,9 @@ def entry_means(
 ) -> Floats:
     """Return (entries, t), the mean of ``function(parameters[entry], inputs[row])`` over its rows.
 
-    ``runs`` comes from `Neighbourhood.by_entry`, and ``function`` maps two 2-D arrays of equal length
-    to a third. A row is evaluated once for each distinct parameter, however many entries hold it,
-    and an entry whose rows have equal inputs is evaluated once.
+    ``runs`` comes from `Neighbourhood.by_entry`, and ``function`` maps two 2-D arrays of equal
+    length to a third. A row is evaluated once for each distinct parameter, however many entries
+    hold it, and an entry whose rows have equal inputs is evaluated once.
     """
     means = function(parameters, inputs[runs.rows()])
     mixed = _with_unequal_inputs(runs, inputs)

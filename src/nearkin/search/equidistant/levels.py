@@ -1,7 +1,8 @@
-"""A category of many levels, split into the query's own level and all the others.
+"""Split a categorical column of many levels into the query's own level and all the others.
 
-A query of a rare level has too few rows of its own, and ties with every level that costs the same
-to mismatch. Searched apart from its own level, those levels are one, and their rows form groups.
+A query of a rare level finds fewer than k rows of its own, and then ties with every level that
+costs the same to mismatch. Once its own level is searched separately, those other levels can be
+treated as one, so their rows form large groups that `row_groups` handles cheaply.
 """
 
 from dataclasses import replace

@@ -21,14 +21,14 @@ _FEWEST_PAIRS = 2**17  # of a query and a row; with fewer, listing ties is quick
 _QUERIES_TO_COME = 128  # a small batch counts as this many, since the sample serves later ones
 _ALWAYS_SAMPLED = 16  # the commonest patterns of a batch
 _REMEMBERED = 1024  # patterns
-_RARE = 8  # a level with more than this times k rows seldom leaves places to other levels
+_RARE = 8  # a level with more than this times k rows seldom needs neighbours of other levels
 _SPLIT_COST = 4  # two searches and their merge, over the cost of one search
 
 
 class Patterns:
     """How large the ties are among some training rows, for each pattern of uncompared columns.
 
-    A *pattern* is a flag for each column of the distance: numbers, then levels, then places.
+    A *pattern* is a flag for each column of the distance: numbers, categories, then locations.
     """
 
     def __init__(self, corpus: Corpus, distance: BuiltinDistance) -> None:

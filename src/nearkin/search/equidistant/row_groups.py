@@ -1,4 +1,4 @@
-"""Training rows in equidistant groups: who represents each, and which rows a query gets of it."""
+"""Training rows in equidistant groups: their representatives, and each query's rows of them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -112,7 +112,7 @@ class RowGroups:
     ) -> Neighbourhood:
         """Turn some queries' neighbourhood among the representatives into that among all rows.
 
-        ``keys`` and ``leave_out`` are those queries'; ``k`` and ``mergeable`` are as in `SearchRequest`.
+        ``keys`` are those queries'. The other arguments are as in `SearchRequest`.
         """
         query_indices, groups = (
             representatives.query_indices(),
@@ -210,7 +210,7 @@ def _sorted_blocks(rows: Ints, offsets: Ints) -> Ints:
 
     Level j is ``rows`` with each group cut into blocks of ``2 ** j``, and each block sorted. Any
     slice of a group is then a logarithmic number of rising runs, as `Neighbourhood` needs them.
-    ``offsets`` is each row's place in its group.
+    ``offsets`` is each row's position in its group.
     """
     levels, scale = np.empty((int(offsets.max() + 1).bit_length(), len(rows)), np.int64), 2**31
     levels[0] = rows

@@ -1,7 +1,8 @@
-"""Filter, then decide: search one leaf for a tile of queries.
+"""Filter and refine: search one leaf for a tile of up to six queries.
 
-Each query's bound becomes a floor on the 8-bit scores. Only rows that reach the floor are measured
-in float64. Where many do, the best few go first, which raises the floor for the rest.
+The filter turns each query's bound into a floor on the 8-bit scores. The refinement measures, in
+float64, only the rows that reach the floor. Where many do, the best few go first, which raises the
+floor for the rest (Seidl and Kriegel, 1998, "Optimal multi-step k-nearest neighbor search").
 """
 
 import numpy as np
@@ -58,7 +59,7 @@ def _admitted(index: ScanIndex, block: QueryBlock, q: int, panel: int) -> int:
 def _threshold(scratch: ScanScratch, i: int, wanted: int) -> int:
     """Return a score that a little over ``wanted`` candidates reach, starting from the last one."""
     zero, scores = int(min(scratch.score_bounds[i, ZERO], HIGHEST - 2)), scratch.scores[i]
-    near, far = -2, zero - scratch.floors[i]  # below zero: too few lie within, and enough do
+    near, far = -2, zero - scratch.floors[i]  # margins that admit too few, and enough
     trial = min(int(scratch.score_bounds[0, LAST_MARGIN]), far)
     while far - near > 1:
         count = 0
@@ -93,7 +94,7 @@ def _filter(
 def _shortlist(
     index: ScanIndex, block: QueryBlock, scratch: ScanScratch, leaf: int, i: int, q: int
 ) -> None:
-    """Mark a query's candidates, and choose the score down to which they are decided first."""
+    """Filter a query's candidates, and choose the score down to which they are refined first."""
     score_bound, first = scratch.score_bounds[i], index.leaves.panels[leaf]
     count, wanted = (
         _filter(index, block, scratch, first, i, q),
@@ -111,7 +112,7 @@ def _shortlist(
 
 @inlined
 def _list_and_prefetch(index: ScanIndex, scratch: ScanScratch, first: int, i: int) -> None:
-    """List the candidates that reach the chosen score, and start fetching their rows."""
+    """List the candidates that reach the threshold, and start loading their rows into cache."""
     rows, masks, count = scratch.rows[i], scratch.masks[i], np.uint32(0)
     scores, least = scratch.scores[i], int(scratch.score_bounds[i, THRESHOLD])
     for hit in range(scratch.hits[i]):
@@ -134,7 +135,7 @@ def _list_and_prefetch(index: ScanIndex, scratch: ScanScratch, first: int, i: in
 
 @inlined
 def _refine(index: ScanIndex, block: QueryBlock, q: int, rows: Words, totals: Floats) -> None:
-    """Measure some candidates and offer them to the pool."""
+    """Measure some candidates exactly, and offer them to the top-k."""
     points, top_k = index.points, block.top_k
     if is_plain(index.terms, block.probes, q):  # inline, which spares a call with long arguments
         measure_plain(index.terms, block.probes.numbers[q], points.numbers, rows, totals)
@@ -151,7 +152,7 @@ def _refine(index: ScanIndex, block: QueryBlock, q: int, rows: Words, totals: Fl
 def search_leaf(
     index: ScanIndex, block: QueryBlock, scratch: ScanScratch, leaf: int, queries: Words
 ) -> None:
-    """Offer the pool every row of a leaf that could matter to up to six queries."""
+    """Offer the top-k every row of a leaf that could be a neighbour of up to six queries."""
     leaves, norm, step = index.leaves, index.sketch.norm, index.leaves.steps[leaf]
     products = norm == SQUARES
     for q in queries:
@@ -176,11 +177,11 @@ def search_leaf(
         waiting[count], count = i, count + (scratch.hits[i] > 0)
     for i in waiting[:count]:
         _shortlist(index, block, scratch, leaf, i, queries[i])
-    while count:  # all fetch before any decides, so that their waits overlap
+    while count:  # prefetch for all before refining any, so that the memory waits overlap
         for i in waiting[:count]:
             _list_and_prefetch(index, scratch, first, i)
-        deciding, count = waiting[:count], 0
-        for i in deciding:
+        refining, count = waiting[:count], 0
+        for i in refining:
             q, score_bound, rows = queries[i], scratch.score_bounds[i], scratch.rows[i]
             _refine(index, block, q, rows[: rows[-1]], scratch.totals)
             floor = int(scratch.floors[i])

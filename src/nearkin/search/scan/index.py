@@ -1,7 +1,8 @@
-"""The index for dense rows: a k-d tree whose leaves are scanned in 8 bits.
+"""Build the scan's tree and quantized leaves, and plan a search of them.
 
-With few dimensions small leaves let the tree skip nearly everything; with many, the tree skips
-little, and large leaves keep the scan at full speed. "kd_tree" and "scan" are those two ends.
+With few dimensions, small leaves let the tree skip nearly everything. With many, the tree skips
+little, and large leaves keep the int8 kernel at full speed. The leaf size follows the intrinsic
+dimension; the algorithms "kd_tree" and "scan" ask for those two extremes.
 """
 
 from typing import NamedTuple, Self, cast
@@ -29,17 +30,18 @@ SMALLEST_LEAF, LARGEST_LEAF = 512, 12288
 _SAMPLED_PER_LEAF = 24
 _WIDE = 192  # coordinates, from which a projection may pay
 _COUNTING = np.arange(8192, dtype=np.int32)  # as long as the longest block of queries
-_LONE = np.array([0, 1])  # such a query finds its own way down
+_LONE = np.array([0, 1])  # a single query is not routed first: it descends from the root
 
 
 def _coordinates(terms: Terms, sketch: Sketch, points: Points, rows: Rows) -> Floats:
+    """Return some rows in the coordinates of the distance's lower bound."""
     coordinates = np.empty((len(rows), padded(sketch.width)))
     locate(terms, sketch, points, rows, False, coordinates)
     return coordinates
 
 
 def _projected(sketch: Sketch, width: int) -> tuple[Terms, Sketch]:
-    """Return what reads projected rows as they are, with the allowances of their ``sketch``."""
+    """Return the terms and the lower bound for rows that PCA has already projected."""
     origin = Points.of(np.zeros((1, width)))
     plain = cast(BuiltinDistance, fit_distance("euclidean", origin))
     layout = make_sketch(plain.terms, plain.origin, plain.gaps, origin)
@@ -59,7 +61,7 @@ def _squared_distances(coordinates: Floats, out: Floats) -> None:
 
 
 def intrinsic_dimension(coordinates: Floats) -> float:
-    """Estimate from how fast distances grow to the nearest rows (Levina and Bickel, 2004)."""
+    """Estimate the dimension of a sample by maximum likelihood (Levina and Bickel, 2004)."""
     squares = np.empty((min(len(coordinates), 24), len(coordinates)))
     _squared_distances(coordinates, squares)
     squares[squares == 0] = np.inf
@@ -143,14 +145,14 @@ class Scan(Searcher[ScanState]):
         tree = KDTree.grow(sample, widths, _SAMPLED_PER_LEAF)
         del sample
         # Shortening distances by a share s lets about exp(s * dimension / 2) times the rows pass.
-        # What is left out weighs the more, the nearer neighbours are beside the leaf's extent.
+        # Dropped coordinates matter more when neighbours are close compared with the leaf's size.
         droppable = min(0.1, 1.5 / dimension) * min(3.4 * leaf_rows ** (-2 / dimension), 1)
         droppable *= sketch.norm == SQUARES and not projection
         leaves = QuantizedLeaves.build(tree, terms, sketch, points, rows, droppable, n_jobs)
         return cls(corpus, ScanState(unprojected, projection, tree, leaves, leaf_rows, dimension))
 
     def _for_missing_values(self, n_jobs: int | None) -> "Scan":
-        """Return an index of the same rows for queries with gaps, which have no projection."""
+        """Return an index without PCA, for queries whose missing values prevent projection."""
         if self.unprojected is None:
             rows = self.index.leaves.rows
             rows = np.sort(rows[rows >= 0])
@@ -199,7 +201,7 @@ class Scan(Searcher[ScanState]):
         return SearchPlan(fill, block, seconds, order)
 
     def describe(self) -> str:
-        """Name the index "kd_tree" or "scan" by the size of its leaves, and say why they have it."""
+        """Name the index "kd_tree" or "scan" by the size of its leaves, and give the reason."""
         state = self.state
         name = "kd_tree" if state.leaf_rows <= 2 * SMALLEST_LEAF else "scan"
         reason = (

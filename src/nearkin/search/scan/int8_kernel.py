@@ -1,4 +1,4 @@
-"""The 8-bit inner loop: six queries against a panel of 64 rows, scored in registers.
+"""The int8 kernel: a tile of six queries against a panel of 64 rows, scored in registers.
 
 A panel holds its rows' bytes four coordinates at a time, as ``[depth][64]`` words, so that one
 instruction adds four products to each row's lane. A byte is its code plus 128; 0 is a coordinate
@@ -8,7 +8,8 @@ that adds nothing. A higher score is nearer:
 * `SHRUNK`: the same for queries divided by a power of two, because they lie far off the grid.
 * the four norms: minus the norm of the difference. These also honour the bytes that are 0.
 
-One emitter serves every CPU. A `KernelVariant` names the instruction and the tile that fits the registers.
+One emitter of LLVM code serves every CPU. A `KernelVariant` names the dot-product instruction, and
+the part of a tile that fits the registers.
 """
 
 from collections.abc import Callable
@@ -203,23 +204,23 @@ def emit_score_panels(
             passed[i] = builder.icmp_signed(">=", best, load_broadcast(at(floors, i, 1)))
         any_hit = any_of(reduce(builder.or_, passed.values()))
         with builder.if_then(any_hit) if whole else nullcontext():
-            for i in group:  # every query's scores are stored, and kept by moving on
+            for i in group:  # every query's scores are stored, and kept only if its count advances
                 slot = builder.add(builder.mul(I64(i), hit_stride), builder.load(counts[i]))
                 for v in span:
                     builder.store(scored[i, v], wide(at(scores, slot, ROWS, lane), v), align=4)
                 hit = builder.zext(any_of(passed[i]), I64)
                 builder.store(builder.or_(builder.load(any_passed[i]), hit), any_passed[i])
             if whole:
-                move_on(panel)
+                record_hits(panel)
 
     def any_of(flags: Any) -> Any:
         bits = builder.bitcast(flags, ir.IntType(variant.lanes))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     def larger(left: Any, right: Any) -> Any:
-        return call(builder, f"llvm.smax.v{form.lanes}i32", vector, left, right)
+        return call(builder, f"llvm.smax.v{variant.lanes}i32", vector, left, right)
 
-    def move_on(panel: Any) -> None:
+    def record_hits(panel: Any) -> None:
         for i in range(QUERIES):
             count = builder.load(counts[i])
             builder.store(builder.trunc(panel, I32), at(hit_panels, i, hit_stride, count))
@@ -233,7 +234,7 @@ def emit_score_panels(
             for i in range(0, QUERIES, queries):
                 tile(panel.index, builder.mul(part.index, I64(strip)), range(i, i + queries))
         if not whole:
-            move_on(panel.index)
+            record_hits(panel.index)
     for i in range(QUERIES):
         builder.store(builder.trunc(builder.load(counts[i]), I32), at(hits, i, 1))
 

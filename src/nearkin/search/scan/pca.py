@@ -1,7 +1,8 @@
-"""The most informative directions of wide rows, which the scan then reads in their place.
+"""Principal component analysis, so that the scan reads short rows in place of wide ones.
 
-A row becomes its leading principal components and the length of what they leave over. That
-lengthens no Euclidean distance, so the filter stays a lower bound however the axes were chosen.
+A row becomes its leading principal components and the length of its residual. That lengthens no
+Euclidean distance, so the filter stays a lower bound however the axes were chosen. The axes are
+stored in *bands* of 32, which the projection kernel computes together.
 """
 
 import math
@@ -24,7 +25,7 @@ _BAND, _MOST_AXES, _BATCH = 4 * WIDTH, 128, 16
 
 
 class PCAProjection(NamedTuple):
-    """Orthonormal axes in a sketch's coordinates."""
+    """Orthonormal axes in the coordinates of a distance's lower bound."""
 
     centre: Floats  # (coordinates,)
     used: Ints  # the coordinates that vary enough to be read
@@ -63,7 +64,7 @@ class PCAProjection(NamedTuple):
         return len(self.axes) * _BAND + 1
 
     def of(self, terms: Terms, sketch: Sketch, points: Points, rows: Any, n_jobs: Any) -> Points:
-        """Return ``rows`` projected, and any others as zeros. A gap makes the last column NaN."""
+        """Project ``rows``, leaving the others zero. A missing value makes the residual NaN."""
         out = np.zeros((points.n_rows, self.width))
 
         def work(span: slice) -> None:
@@ -78,7 +79,7 @@ class PCAProjection(NamedTuple):
 
 
 def _principal_axes(rows: Any, count: int) -> Floats:
-    """Approximate them by subspace iteration."""
+    """Approximate the leading axes by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
     axes = rows.T @ (rows @ rows[:count].T)
     axes = np.linalg.qr(axes)[0]
     axes = np.linalg.qr((rows.T @ (rows @ axes)).astype(float))[0]
@@ -87,7 +88,7 @@ def _principal_axes(rows: Any, count: int) -> Floats:
 
 
 def _passing(rows: Any, scores: Any) -> Floats:
-    """Return how many times too many rows seem near, with each number of bands."""
+    """Return, for each number of bands, how many rows pass the filter for each true neighbour."""
 
     def squares(part: Any) -> Any:
         lengths = np.einsum("ij,ij->i", part, part)

@@ -1,7 +1,7 @@
-"""The rows of each leaf in 8 bits, on a grid of the leaf's own.
+"""Scalar quantization: the rows of each leaf in 8 bits, on a grid of the leaf's own.
 
-A leaf's coordinates are clipped to a cube and rounded with one step. Clipping never lengthens a
-distance, so in any of the sketch's norms
+A leaf's coordinates are clipped to a cube and rounded to multiples of one step; the results are
+its *codes*. Clipping never lengthens a distance, so in any of the lower bound's norms
 
     distance >= step * (distance between codes - the query's rounding - the row's rounding).
 
@@ -29,17 +29,23 @@ from nearkin.search.scan.tree import KDTree, fill_inner_boxes, norm_term, varian
 _SAMPLE = 128  # rows from which a leaf's grid is chosen
 _MOST_COORDINATES = 32768  # more could overflow a 32-bit score
 _WORTH_NARROWING = 2**17  # bytes in a leaf; below this, leaving coordinates out saves nothing
-ROUNDING, DISPLACEMENT, LENGTH = range(3)  # STRAY is the rounding plus what clipping took off
+ROUNDING, DISPLACEMENT, LENGTH = range(3)
+"""A row's rounding error, that plus what clipping took off, and the length of its codes."""
+
 Words = NDArray[np.int32]
 
 
 class QuantizedLeaves(NamedTuple):
-    """Rows in panels of 64 slots, leaf after leaf."""
+    """The rows' codes, leaf after leaf.
 
-    panels: Ints  # (leaves + 1,) each leaf's first
+    A *slot* holds one row, and a *panel* is the 64 slots that the int8 kernel scores together.
+    A *word* is an int32 of four codes, and a leaf's *depth* is its number of words a row.
+    """
+
+    panels: Ints  # (leaves + 1,) each leaf's first panel
     rows: Words  # (slots,) the row in each, or -1
     live: Ints  # (panels,) a bit for each slot that holds a row which may be a neighbour
-    codes: Words  # a leaf's start at its first panel times 64 times the greatest depth
+    codes: Words  # a leaf's words start at (its first slot) * (the greatest depth)
     bias: Words  # (slots,) minus half the squared length of each row's codes
     keys: Floats  # (panels, keys, 64)
     depths: Ints  # (leaves,) words a row; below the greatest, `columns` lists the coordinates
@@ -47,7 +53,7 @@ class QuantizedLeaves(NamedTuple):
     centres: Floats  # (leaves, coordinates) of the cube...
     halves: Floats  # ...and half its side, or 0 where a coordinate is left out
     steps: Floats  # (leaves,)
-    errors: Floats  # (leaves, 3) in steps, the most of any row's ROUNDING, STRAY and LENGTH
+    errors: Floats  # (leaves, 3) the largest ROUNDING, DISPLACEMENT and LENGTH, in steps
 
     @classmethod
     def build(
@@ -109,7 +115,7 @@ class QuantizedLeaves(NamedTuple):
 
 
 def live_bits(live: NDArray[np.bool_]) -> Ints:
-    """Pack a flag a slot into a word a panel."""
+    """Pack a flag for each slot into a 64-bit mask for each panel."""
     return np.packbits(live, bitorder="little").view(np.int64)
 
 
@@ -180,7 +186,7 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
             count = count + where(values == values, 1.0, 0.0)
             sums = sums + where(values == values, values, 0.0)
         mean, sums = sums / count, spread(0.0)
-        for i in range(len(sample)):  # from row to row and capped, or one outlier would decide it
+        for i in range(len(sample)):  # capped, or one outlier would decide it
             differences = abs(
                 read(sample[i], j) - read(sample[(i + len(sample) // 2) % len(sample)], j)
             )
@@ -212,6 +218,7 @@ def _least_kept(variances: Floats, droppable: float) -> float:
 def _choose_grid(
     norm: int, leaves: QuantizedLeaves, leaf: int, sample: Floats, extremes: Floats
 ) -> None:
+    """Set a leaf's step, and the centre and half side of its cube, from a sample of its rows."""
     centres, halves, lows, highs = (
         leaves.centres[leaf],
         leaves.halves[leaf],
@@ -281,6 +288,7 @@ def _quantize_leaves(
     picks: Words,
     encoded: Any,
 ) -> None:
+    """Choose each leaf's grid, encode its rows, and record its box and its largest errors."""
     width, words = coordinates.shape[1], encoded[0].view(np.int32)
     for leaf in range(first_leaf, last_leaf):
         first, stop = leaves.panels[leaf] * ROWS, leaves.panels[leaf + 1] * ROWS
@@ -299,7 +307,7 @@ def _quantize_leaves(
             locate(terms, sketch, points, rows, False, coordinates)
             codes = leaves.codes[first * leaves.columns.shape[1] // 4 + (start - first) * depth :]
             for i in range(len(rows)):
-                for j in range(0, width, WIDTH):  # a box with a gap in it bounds nothing
+                for j in range(0, width, WIDTH):  # a missing value makes the box unbounded
                     values = read(coordinates[i], j)
                     missing = values != values
                     write(low, j, where(missing, -np.inf, lanes.smaller(values, read(low, j))))

@@ -1,9 +1,19 @@
-"""How a query's 8-bit scores in a leaf relate to its distances.
+"""Turn a distance into the lowest 8-bit score that a row within that distance can have.
 
-A gauge holds: a row at a total t on the grid scores at least ZERO - RATE * t. ERROR is the distance
-that rounding can hide, OUTSIDE the total that lies off the grid, and CLIPPED the squared length
-that clipping took off the query. LEAST is the score being decided down to, and the first query's
-GUESS is how far below ZERO that lay last time.
+For one query in one leaf, the conversion is a row of `ScanScratch.score_bounds`, with these fields:
+
+ZERO, RATE
+    A row whose codes are at a total t from the query's scores at least ``ZERO - RATE * t``.
+ERROR
+    The distance, in steps, that rounding can hide.
+OUTSIDE
+    The part of every row's total that the codes do not show.
+CLIPPED
+    The squared length that clipping took off the query.
+THRESHOLD
+    The score down to which candidates are being measured in this round.
+LAST_MARGIN
+    In the first row only: how far below ZERO the last threshold lay, as a guess for the next.
 """
 
 import math
@@ -45,6 +55,7 @@ def _uncoded_terms(index: ScanIndex, leaf: int, coordinates: Floats, clipped: bo
 
 @inlined
 def _outside(index: ScanIndex, leaf: int, coordinates: Floats, clipped: bool) -> float:
+    """Return the total of `_uncoded_terms` over all coordinates."""
     totals = spread(0.0)
     for j in range(0, len(coordinates), WIDTH):
         totals = totals + _uncoded_terms(index, leaf, coordinates, clipped, j)
@@ -67,7 +78,7 @@ def _extent(index: ScanIndex, leaf: int, coordinates: Floats) -> tuple[float, fl
 def quantize_query(
     index: ScanIndex, scratch: ScanScratch, leaf: int, products: bool, i: int, coordinates: Floats
 ) -> None:
-    """Put a query on a leaf's grid, in the tile's place ``i``, and fill in its gauge."""
+    """Encode a query on a leaf's grid as the tile's ``i``-th, and fill in its score bound."""
     leaves, norm, score_bound = index.leaves, index.sketch.norm, scratch.score_bounds[i]
     low, high = scratch.words[i, 0].view(np.uint8), scratch.words[i, 1].view(np.uint8)
     errors, offset, shift, length = leaves.errors[leaf], 0.0 if products else 128.0, 0, 0.0
@@ -104,7 +115,7 @@ def quantize_query(
 
 @inlined
 def lowest_score(norm: int, score_bound: Floats, step: float, within: float) -> int:
-    """Return the lowest score of a row that lies ``within`` a distance in the sketch."""
+    """Return the lowest score of a row whose lower bound is ``within`` a distance."""
     squared = norm == SQUARES
     left = (within * within if squared else within) - score_bound[OUTSIDE]
     if left < 0:
@@ -118,7 +129,11 @@ def lowest_score(norm: int, score_bound: Floats, step: float, within: float) -> 
 
 @inlined
 def unclip(index: ScanIndex, scratch: ScanScratch, leaf: int, i: int, coordinates: Floats) -> None:
-    """Give a clipped query's scores back what it lost, for rows that were not clipped with it."""
+    """Tighten the scores of a query that was clipped to the leaf's cube.
+
+    Where a row lies inside the cube, the part of the query that was clipped off adds a known amount
+    to their distance. This adds it to the scores, so that fewer rows pass the filter.
+    """
     leaves, score_bound, step = index.leaves, scratch.score_bounds[i], index.leaves.steps[leaf]
     positions, offsets, counted, count = scratch.clips[0], scratch.clips[1], scratch.clips[2], 0
     for j in range(0, len(coordinates), WIDTH):

@@ -1,8 +1,8 @@
-"""The walk through a k-d tree, for a block of queries at once.
+"""Traverse the k-d tree for a block of queries at once, from the bottom up.
 
-Queries come sorted by the leaf that they fall in. Each scans that leaf first, which gives it a
-good bound, and then climbs, going down into the other half of every node on the way. The list of
-queries shrinks as it descends, to those whose reach meets the node's box.
+Queries come sorted by the leaf that they fall in. Each searches that leaf first, which gives it a
+good bound. It then climbs to the root, descending into the sibling of every node on the way. A
+descent carries a list of queries, and drops those whose search radius misses a node's box.
 """
 
 from nearkin._utils.jit import inlined, jit
@@ -81,7 +81,7 @@ def _descend(
 
 @jit
 def traverse(index: ScanIndex, block: QueryBlock, scratch: ScanScratch) -> None:
-    """Offer the pool every row that could matter to a block of queries."""
+    """Offer the top-k every row that could be a neighbour of a block of queries."""
     tree, leaf_ids, count = index.tree, block.leaf_ids, len(block.leaf_ids)
     for q in range(count):
         stretch, slack = allowance(index.terms, block.probes, index.sketch, q, block.coordinates[q])

@@ -1,7 +1,7 @@
-"""A k-d tree over a distance's sketch and the constraints' keys.
+"""A k-d tree (Bentley, 1975) over the lower bound's coordinates and the constraints' keys.
 
 The cuts are chosen on a sample and every row is then routed through them, so building costs two
-passes over the rows and no copy of them. A cut falls between the two means of its coordinate,
+passes over the rows and no copy of them. A cut falls where 2-means on its coordinate puts it,
 which keeps clusters whole. Nodes are numbered in preorder, so a node's leaves are consecutive.
 """
 
@@ -26,7 +26,7 @@ Nodes = NDArray[np.int32]
 
 
 class KDTree(NamedTuple):
-    """The nodes. An axis past the sketch's padded coordinates is a key."""
+    """The nodes, as parallel arrays. Axes past the padded coordinates are constraint keys."""
 
     axes: Nodes
     cuts: Floats
@@ -35,7 +35,7 @@ class KDTree(NamedTuple):
     leaves: Nodes  # (nodes, 2) the range of leaves below
     leaf_nodes: Nodes  # (leaves,)
     lows: Floats  # (nodes, axes) the box around the rows below...
-    highs: Floats  # ...which packing the leaves fills in
+    highs: Floats  # ...which quantizing the leaves fills in
 
     @classmethod
     def grow(cls, sample: Floats, windows: Floats, per_leaf: int) -> Self:
@@ -80,7 +80,7 @@ class KDTree(NamedTuple):
         return leaf_ids
 
     def gather(self, leaf_ids: NDArray[Any], multiple: int = 1) -> tuple[Nodes, Ints]:
-        """List the positions of ``leaf_ids`` leaf by leaf, and where each leaf's start.
+        """Sort positions by their ``leaf_ids`` (a counting sort); also return each leaf's start.
 
         Each leaf's list is padded with -1 to a ``multiple``.
         """
@@ -107,7 +107,7 @@ def _scatter(leaf_ids: Any, free: Ints, positions: Nodes) -> None:
 
 @inlined
 def norm_term(norm: int, difference: Any) -> Any:
-    """Return what eight differences add under a sketch's norm."""
+    """Return what each of eight differences adds to a total under a norm."""
     return term(norm, 1.0, difference, spread(1.0))
 
 
@@ -129,7 +129,7 @@ def box_total(norm: int, coordinates: Floats, low: Floats, high: Floats) -> floa
 
 @inlined
 def variance_along(sample: Floats, rows: Any, j: int) -> Any:
-    """Return the variance of eight coordinates over some rows, gaps aside."""
+    """Return the variance of coordinates ``j`` to ``j + 7`` over some rows, ignoring NaN."""
     count = sums = squares = spread(0.0)
     for row in rows:
         values = read(sample[row], j)
@@ -144,6 +144,7 @@ def variance_along(sample: Floats, rows: Any, j: int) -> Any:
 
 @inlined
 def _best_axis(sample: Floats, rows: Any, windows: Floats, variances: Floats) -> int:
+    """Return a key that spans several query windows, else the axis of most variance, else -1."""
     first_key = sample.shape[1] - len(windows)
     axis, best = -1, 1.5
     for j in range(len(windows)):
@@ -180,6 +181,7 @@ def _sides(values: Floats, cut: float) -> tuple[float, float, float]:
 
 @inlined
 def _best_cut(values: Floats, least: float) -> float:
+    """Return a cut by 2-means in one dimension, leaving each side a ``least`` share of values."""
     cut = np.nan
     for value in values:
         if not math.isnan(value):
@@ -253,6 +255,7 @@ def _route(
     coordinates: Floats,
     nodes: Nodes,
 ) -> None:
+    """Write the leaf of each row, taking a batch of rows down the tree together."""
     width = coordinates.shape[1]
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH]

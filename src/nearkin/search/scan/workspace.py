@@ -1,4 +1,4 @@
-"""The records that a walk through the tree, and the sifting of its leaves, work on."""
+"""The records that the scan's kernels pass to each other."""
 
 from typing import Any, NamedTuple, Self
 
@@ -16,19 +16,23 @@ from nearkin.search.scan.tree import DEEPEST, KDTree
 from nearkin.search.top_k import TopK
 
 CONSTANT, STRETCH, SLACK, RADIUS = range(4)
-"""The rows of `QueryBlock.notes`: what unseen levels add, the sketch's allowance, and the reach."""
+"""The rows of `QueryBlock.radii`: the search radius, and the three numbers that it is made from.
+
+CONSTANT is what unseen categories add to every total. STRETCH and SLACK are the relative and the
+absolute tolerance of the lower bound for this query.
+"""
 
 
 class ScanScratch(NamedTuple):
-    """A thread's working memory, which fits any leaf. A 6 is the queries of a tile."""
+    """One thread's working memory, large enough for any leaf. A tile has 6 queries."""
 
-    words: Words  # for `score_panels`, down to the scores
+    words: Words  # for `score_panels`, as are the next five
     shifts: Words
     floors: Words
     hits: Words
     hit_panels: Words
     scores: Words
-    score_bounds: Floats  # (6, 7) how each query's scores relate to distances
+    score_bounds: Floats  # (6, 7) see the module of that name
     clips: Floats  # (3, coordinates) for `unclip`
     buffer: Any  # bytes for `encode`
     masks: Ints  # (6, panels) the candidates in each panel that was hit
@@ -60,19 +64,19 @@ class ScanScratch(NamedTuple):
 
 
 class QueryBlock(NamedTuple):
-    """A block of queries under way."""
+    """A block of queries that is being searched for."""
 
     probes: Probes
     limits: KeyLimits
     coordinates: Floats  # (queries, coordinates)
-    leaf_ids: Words  # (queries,) rising
+    leaf_ids: Words  # (queries,) the leaf that each falls in, rising
     radii: Floats  # (4, queries)
-    active: Words  # (depth, queries) those still in play at each level of a descent
+    active: Words  # (depth, queries) those that remain at each level of a descent
     top_k: TopK
 
 
 class ScanIndex(NamedTuple):
-    """The index."""
+    """All that the kernels read about the training rows."""
 
     terms: Terms
     sketch: Sketch
@@ -83,7 +87,7 @@ class ScanIndex(NamedTuple):
 
 @inlined
 def update_radius(index: ScanIndex, block: QueryBlock, q: int) -> None:
-    """Turn a query's bound into its reach in the sketch."""
+    """Turn a query's top-k bound into its search radius, in the lower bound's coordinates."""
     radii = block.radii
     total = block.top_k.bounds[q] * (1 + 1e-12) - radii[CONSTANT, q]
     radii[RADIUS, q] = reach(
