@@ -1,4 +1,4 @@
-"""One search under way: cut the queries into blocks, collect their candidates, visit the results."""
+"""One search under way: cut the queries into blocks, collect candidates, visit the results."""
 
 from dataclasses import dataclass
 

@@ -202,7 +202,7 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
 
 @inlined
 def _least_kept(variances: Floats, droppable: float) -> float:
-    """Return a variance such that the coordinates at or below it hold a ``droppable`` share of all."""
+    """Return a variance such that coordinates at or below it hold a ``droppable`` share."""
     budget = least = most = 0.0
     for variance in variances:
         budget, most = budget + droppable * variance, max(most, variance)
