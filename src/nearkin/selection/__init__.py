@@ -1,14 +1,20 @@
-"""Resampling, tuning from one search, scores and importance.
+"""Cross-validation, tuning from one search, scores and column importance.
 
-A ``study`` holds a table and its targets, and ``resampling`` cuts it into folds. ``trials`` fit a
-fold and search it once, and ``sweep`` turns that search into answers at every k. ``scoring`` adds
-those up with the fast ``scores``, for ``validation`` and then ``tuning``; ``predictions`` keeps
-them instead, for ``evaluating``, ``ratios`` and the second ``opinion``. ``importance`` ranks
-the columns, and ``sharded`` tunes on a cluster.
+Tuning runs from ``search_cv`` (`KNNSearchCV`) through ``cross_validation``, which scores every
+candidate on every fold, to ``candidates``, which fits a fold and searches it once for all k.
+``labelled_data`` holds the table and its targets, and cuts them into folds. ``scorers`` reads
+``scoring`` and adds up the fast ``metrics``; ``routing`` hands out the arguments of ``fit``;
+``sharded`` tunes on a cluster; and ``curve`` holds the score against k.
+
+Evaluation runs from ``evaluation`` (`evaluate`). It gets `Predictions` from ``predictions`` (out of
+fold), ``held_out`` (from a fitted model, without a row's own target) or ``later`` (the latest rows,
+from earlier ones). ``summaries`` scores them into the `Evaluation` of ``results``, and ``ratios``
+adds the ratio study. ``importance``, ``leakage`` and ``second_opinions`` are further checks.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from nearkin._utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from nearkin.core.splitters import Bootstrap as Bootstrap
@@ -27,27 +33,22 @@ if TYPE_CHECKING:
     from nearkin.selection.second_opinions import second_opinion as second_opinion
 
 # Imported on first use: a saved model needs `Curve` and `Predictions`, but none of the tuning.
-_HOMES = {
-    "Bootstrap": "nearkin.core.splitters",
-    "Curve": "nearkin.selection.curve",
-    "Evaluation": "nearkin.selection.results",
-    "Importance": "nearkin.selection.importance",
-    "KNNSearchCV": "nearkin.selection.search_cv",
-    "Opinion": "nearkin.selection.second_opinions",
-    "Predictions": "nearkin.selection.predictions",
-    "TimeOrder": "nearkin.core.splitters",
-    "column_spread": "nearkin.selection.importance",
-    "evaluate": "nearkin.selection.evaluation",
-    "filter_importance": "nearkin.selection.importance",
-    "out_of_fold": "nearkin.selection.predictions",
-    "permutation_importance": "nearkin.selection.importance",
-    "second_opinion": "nearkin.selection.second_opinions",
-}
-
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "Bootstrap": "nearkin.core.splitters",
+        "Curve": "nearkin.selection.curve",
+        "Evaluation": "nearkin.selection.results",
+        "Importance": "nearkin.selection.importance",
+        "KNNSearchCV": "nearkin.selection.search_cv",
+        "Opinion": "nearkin.selection.second_opinions",
+        "Predictions": "nearkin.selection.predictions",
+        "TimeOrder": "nearkin.core.splitters",
+        "column_spread": "nearkin.selection.importance",
+        "evaluate": "nearkin.selection.evaluation",
+        "filter_importance": "nearkin.selection.importance",
+        "out_of_fold": "nearkin.selection.predictions",
+        "permutation_importance": "nearkin.selection.importance",
+        "second_opinion": "nearkin.selection.second_opinions",
+    },
+)

@@ -1,7 +1,7 @@
-"""Put candidates to the rows of one fold, with as few searches as can be.
+"""Predict the validation rows of one fold by every candidate, with as few searches as possible.
 
-Candidates that differ only in `VOTE_PARAMETERS` settings share a fit and a search. Any other estimator is
-fitted once for each candidate.
+A candidate is one combination of parameters. Those that differ only in `VOTE_PARAMETERS` share a
+fit and a search. Any other estimator is fitted once for each candidate.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from nearkin._utils.errors import Message, Setting, notify
 from nearkin._utils.parallel import spans
-from nearkin._utils.typing import Ints
+from nearkin._utils.typing import Ints, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.multi_k import answers_by_k, slice_queries, winners_by_k
 from nearkin.core.weighting import needs_beyond
 from nearkin.models.base import check_k
 from nearkin.models.knn import KNNClassifier, KNNRegressor
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.selection.labelled_data import LabelledData, last_step
 from nearkin.selection.metrics import CandidateOutputs
 
@@ -42,9 +42,9 @@ class KSweep(NamedTuple):
 
 
 class CandidateGroup(NamedTuple):
-    """Candidates that share a fit of ``estimator``. If ``shares_search``, they share its search too."""
+    """Candidates that share a fit of ``estimator`` and, if ``shares_search``, one search."""
 
-    estimator: Any
+    estimator: BaseEstimator
     sweeps: list[KSweep]
     shares_search: bool
 
@@ -54,42 +54,44 @@ class CandidateGroup(NamedTuple):
         return max((k for sweep in self.sweeps for k in sweep.ks), default=0)
 
 
-def is_plain(estimator: Any) -> bool:
+def is_plain(estimator: BaseEstimator) -> bool:
     """Say whether an estimator learns nothing from the targets, but only lets them vote."""
     return isinstance(estimator, KNNClassifier | KNNRegressor)
 
 
-def prefix(estimator: Any) -> str:
+def prefix(estimator: BaseEstimator) -> str:
     """Return what stands before the names of the last step's parameters."""
     return f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
 
 
-def configured(estimator: Any, settings: dict[str, Any]) -> Any:
+def configured(estimator: BaseEstimator, settings: dict[str, Any]) -> BaseEstimator:
     """Return an unfitted copy of the estimator with these settings."""
     return clone(estimator).set_params(**clone(settings, safe=False))
 
 
 def group_candidates(
-    estimator: Any, candidates: Sequence[dict[str, Any]], share_search: bool = True
+    estimator: BaseEstimator, candidates: Sequence[dict[str, Any]], share_search: bool = True
 ) -> list[CandidateGroup]:
-    """Sort the candidates by the fit, and then the voter, that they need."""
+    """Group the candidates by the fit that they need, and within that by their aggregator."""
     by_fit: dict[Hashable, tuple[Any, dict[Hashable, KSweep]]] = {}
     alone = []
-    start = prefix(estimator)
+    step_prefix = prefix(estimator)
     for position, candidate in enumerate(candidates):
         fixed = {
-            name: value for name, value in candidate.items() if not _is_vote_parameter(name, start)
+            name: value
+            for name, value in candidate.items()
+            if not _is_vote_parameter(name, step_prefix)
         }
         key = _key(fixed)
         if key not in by_fit:
             by_fit[key] = configured(estimator, fixed), {}
         last, sweeps = last_step(by_fit[key][0]), by_fit[key][1]
-        if not (share_search and is_plain(last) and all(map(_takes(last, start), candidate))):
+        if not (share_search and is_plain(last) and all(map(_takes(last, step_prefix), candidate))):
             own = configured(estimator, candidate)
             alone.append(CandidateGroup(own, [KSweep([position], [], {})], shares_search=False))
             continue
         settings = {
-            name: candidate.get(start + name, getattr(last, name))
+            name: candidate.get(step_prefix + name, getattr(last, name))
             for name in VOTE_PARAMETERS
             if hasattr(last, name)
         }
@@ -99,16 +101,20 @@ def group_candidates(
         sweep = sweeps.setdefault((_key(settings), apart), KSweep([], [], settings))
         sweep.positions.append(position)
         sweep.ks.append(k)
-    return [CandidateGroup(one, list(b.values()), True) for one, b in by_fit.values() if b] + alone
+    return [
+        CandidateGroup(model, list(sweeps.values()), True)
+        for model, sweeps in by_fit.values()
+        if sweeps
+    ] + alone
 
 
-def _is_vote_parameter(name: str, start: str) -> bool:
-    return name.startswith(start) and name.removeprefix(start) in VOTE_PARAMETERS
+def _is_vote_parameter(name: str, step_prefix: str) -> bool:
+    return name.startswith(step_prefix) and name.removeprefix(step_prefix) in VOTE_PARAMETERS
 
 
-def _takes(last: Any, start: str) -> Callable[[str], bool]:
+def _takes(last: BaseEstimator, step_prefix: str) -> Callable[[str], bool]:
     return lambda name: (
-        not _is_vote_parameter(name, start) or hasattr(last, name.removeprefix(start))
+        not _is_vote_parameter(name, step_prefix) or hasattr(last, name.removeprefix(step_prefix))
     )
 
 
@@ -119,7 +125,7 @@ def _key(settings: dict[str, Any]) -> Hashable:
     return tuple((name, same(value)) for name, value in settings.items())
 
 
-def fit(estimator: Any, data: LabelledData, rows: Ints) -> Any:
+def fit(estimator: BaseEstimator, data: LabelledData, rows: Ints) -> BaseEstimator:
     """Return a fresh copy of the estimator, fitted on some rows."""
     if data.sharded:
         return data.sharded.fit(estimator)
@@ -136,17 +142,17 @@ def routing_enabled() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
 
-def weight_params(estimator: Any, weights: Any) -> dict[str, Any]:
+def weight_params(estimator: BaseEstimator, weights: Any) -> dict[str, Any]:
     """Return the keyword arguments of ``fit`` that give the last step these sample weights."""
     name = ("" if routing_enabled() else prefix(estimator)) + "sample_weight"
     return {} if weights is None else {name: weights}
 
 
-def _resamples(estimator: Any) -> bool:
+def _resamples(estimator: BaseEstimator) -> bool:
     return any(hasattr(step, "fit_resample") for _, step in getattr(estimator, "steps", ()))
 
 
-def _transformed(pipeline: Pipeline, queries: Any) -> Any:
+def _transformed(pipeline: Pipeline, queries: TableLike) -> Any:
     """Pass queries through all steps but the last. imbalanced-learn's samplers act only in fit."""
     for _, step in pipeline.steps[:-1]:
         if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
@@ -155,12 +161,12 @@ def _transformed(pipeline: Pipeline, queries: Any) -> Any:
 
 
 class FoldFit:
-    """A group, fitted on the training rows of one fold."""
+    """A group of candidates, fitted on the training rows of one fold."""
 
     def __init__(self, group: CandidateGroup, data: LabelledData, train: Ints) -> None:
         self.group, self.data, self.train = group, data, train
         estimator = group.estimator
-        if group.shares_search:  # its own free settings need not be any candidate's
+        if group.shares_search:  # its own vote parameters need not be any candidate's
             first = {**group.sweeps[0].settings, "n_neighbors": group.largest_k}
             vars(last_step(estimator)).update(first)
         self.model = fit(estimator, data, train)
@@ -184,21 +190,23 @@ class FoldFit:
             searches.setdefault(allowed, {})[number] = aggregator
         for aggregators in searches.values():
             if sharded:
-                for near, block, neighbours in sharded.searched(
+                for loaded, block, neighbours in sharded.searched(
                     last, aggregators, rows, leave_out is not None
                 ):
-                    self._sweep(near, block, neighbours, visit)
+                    self._sweep(loaded, block, neighbours, visit)
                 continue
-            last.training_set_.each(
+            assert points is not None
+            request = SearchRequest(
                 points,
-                lambda at, neighbours, aggregators=aggregators: self._sweep(
-                    aggregators, rows[at], neighbours, visit
-                ),
-                k=self.group.largest_k,
-                beyond=any(needs_beyond(aggregator.weights) for aggregator in aggregators.values()),
-                allowed=next(iter(aggregators.values())).allowed,
+                self.group.largest_k,
                 leave_out=leave_out,
+                allowed=next(iter(aggregators.values())).allowed,
+                next_distance=any(needs_beyond(each.weights) for each in aggregators.values()),
                 n_jobs=last.n_jobs,
+            )
+            last.training_set_.search_blocks(
+                request,
+                lambda at, block, each=aggregators: self._sweep(each, rows[at], block, visit),
             )
 
     def _sweep(

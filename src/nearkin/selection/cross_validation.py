@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from nearkin._utils.errors import notify, quietly
@@ -24,7 +25,7 @@ from nearkin.selection.metrics import CandidateOutputs, Score, safe_divide
 from nearkin.selection.scorers import ScoreAccumulator, ScorerCall, read_score
 
 _PARTS = 10
-"""Leave-one-out is scored as a whole, and its deviation is that among so many parts of the rows."""
+"""Leave-one-out is scored as a whole. Its standard deviation is taken over this many parts."""
 
 
 class _FoldScores(NamedTuple):
@@ -50,7 +51,7 @@ class CrossValidation:
     failed : (c,) bool
         The candidates that failed on some fold, and were given NaN there.
     samples : (f or parts, scores, c)
-        What the deviation of the validation scores is taken from.
+        What the standard deviation of the validation scores is taken from.
     parts : list of row numbers
         For leave-one-out, the rows of each sample.
     fit_time, score_time : (f, c)
@@ -59,7 +60,7 @@ class CrossValidation:
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         candidates: Sequence[dict[str, Any]],
         data: LabelledData,
         folds: list[Fold] | None,
@@ -195,7 +196,7 @@ class CrossValidation:
         return scores
 
     def _check(self, scorers: dict[str, Any], folds: list[Fold]) -> None:
-        """Let no undefined score and no row without a prediction pass in silence."""
+        """Report failed fits, undefined scores and rows without a prediction."""
         notices = []
         if self._errors:
             notices.append(

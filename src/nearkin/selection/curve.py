@@ -1,9 +1,11 @@
 """The score against k."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from nearkin._utils.errors import notify
 from nearkin._utils.typing import Floats, Ints
 
 
@@ -23,6 +25,11 @@ class Curve:
         The k that the model uses.
     train : (n,) float or None
         The score on the training rows, each of which is its own nearest neighbour.
+
+    See Also
+    --------
+    nearkin.KNNSearchCV : Holds one as ``curve_``.
+    nearkin.report.plot_tuning : Draws one.
 
     Examples
     --------
@@ -49,3 +56,30 @@ class Curve:
         """The largest k, and so the smoothest model, within one standard error of the best."""
         best = np.argmax(self.mean)
         return int(self.ks[self.mean >= self.mean[best] - np.nan_to_num(self.spread[best])].max())
+
+
+def candidates_by_k(candidates: list[dict[str, Any]], best: int, key: str) -> dict[int, int]:
+    """Return, by ascending k, the position of each candidate that differs from the best in k."""
+    others = {name: value for name, value in candidates[best].items() if name != key}
+
+    def same(one: Any, other: Any) -> bool:
+        return one is other or (np.isscalar(one) and np.isscalar(other) and one == other)
+
+    found = {
+        int(candidate[key]): at
+        for at, candidate in enumerate(candidates)
+        if key in candidate
+        and candidate.keys() == candidates[best].keys()
+        and all(same(candidate[name], value) for name, value in others.items())
+    }
+    return dict(sorted(found.items()))
+
+
+def check_edge(curve: Curve) -> None:
+    """Give notice if the best k is the smallest or the largest of those tried."""
+    if len(curve.ks) > 2 and curve.best > 1 and curve.best in curve.ks[[0, -1]]:
+        side = "smaller" if curve.best == curve.ks[0] else "larger"
+        notify(
+            f"The best k, {curve.best}, lies at the edge of those tried ({curve.ks[0]} to "
+            f"{curve.ks[-1]}). A {side} k may do better."
+        )

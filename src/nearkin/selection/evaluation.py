@@ -1,12 +1,16 @@
 """Score a model or its predictions, always on rows that it did not learn from."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 
+from nearkin._utils.typing import ColumnLike, TableLike
+from nearkin.core.splitters import CV
 from nearkin.core.targets import holds_classes, label_array, read_labels, read_values, target_names
 from nearkin.selection.held_out import predict_held_out
 from nearkin.selection.labelled_data import recode, with_classes
@@ -18,17 +22,17 @@ from nearkin.table import Column, Table
 
 
 def evaluate(
-    model: Any,
-    X: Any = None,
-    y: Any = None,
+    model: BaseEstimator | Predictions | ColumnLike,
+    X: TableLike | None = None,
+    y: ColumnLike | None = None,
     *,
-    cv: Any = None,
-    groups: Any = None,
-    positive: Any = None,
+    cv: CV = None,
+    groups: ColumnLike | None = None,
+    positive: Hashable | None = None,
     ratios: bool = False,
-    by: Any = None,
-    probabilities: Any = None,
-    classes: Any = None,
+    by: str | ColumnLike | None = None,
+    probabilities: ArrayLike | None = None,
+    classes: Sequence[Hashable] | None = None,
 ) -> Evaluation:
     """Score predictions against the truth, beside the trivial baseline.
 
@@ -37,26 +41,39 @@ def evaluate(
 
     Parameters
     ----------
-    model : a fitted classifier or regressor, `Predictions`, or the actual targets
-    X : table, or the predicted targets
-        A row that a nearkin model was trained on is not its own evidence.
-    y : the targets of ``X``
-    cv, groups : optional
-        As in `out_of_fold`. With either, copies of the model are fitted and scored out of fold.
+    model : estimator, Predictions or array-like
+        A fitted classifier or regressor, predictions already made, or the actual targets.
+    X : table or array-like, optional
+        The rows to predict, or the predicted targets. A row that a nearkin model was trained on is
+        predicted without itself.
+    y : array-like of shape (rows,) or (rows, outputs), optional
+        The targets of ``X``.
+    cv : int, splitter, list of folds or "loo", optional
+        With this or ``groups``, copies of the model are fitted and scored out of fold. A number
+        gives that many shuffled folds, which keep together the rows of one entity, and copies.
+    groups : array-like of shape (rows,), optional
+        Rows with the same label stay in the same fold.
     positive : label, optional
         The class that counts as the event. By default the model's, or the second of two.
     ratios : bool, default=False
         Whether to add the appraisers' ratio study.
     by : column name or (rows,) array-like, optional
         Adds the ratio study of each group.
-    probabilities, classes : optional
-        For ``evaluate(actual, predicted)``: (rows, classes) probabilities, and the classes in
-        order. Without either, numbers are values, unless they are whole and few, or integers
-        that are mostly exact.
+    probabilities : array-like of shape (rows, classes), optional
+        For ``evaluate(actual, predicted)``. Of two classes, the second's alone will do.
+    classes : list, optional
+        For ``evaluate(actual, predicted)``, the classes in order. Without these or probabilities,
+        numbers are values, unless they are whole and few, or integers that are mostly exact.
 
     Returns
     -------
     Evaluation
+        The scores with their margins of error, the baseline, and a summary in words.
+
+    See Also
+    --------
+    nearkin.selection.out_of_fold : The predictions themselves.
+    nearkin.report.write_report : The scores and their plots on one page.
 
     Examples
     --------
@@ -72,6 +89,8 @@ def evaluate(
     elif X is None:
         raise TypeError("Call evaluate(model, X, y), or evaluate(actual, predicted).")
     elif hasattr(model, "fit"):
+        if y is None:
+            raise ValueError("evaluate(model, X, y) requires y, but the target y is None.")
         table = Table.of(X)
         if cv is None and groups is None:
             predictions = replace(predict_held_out(model, X, y), target_names=target_names(y))
@@ -168,7 +187,9 @@ def _are_values(actual: NDArray[Any], predicted_values: NDArray[Any], known: lis
     return not holds_classes(both)
 
 
-def _groups(by: Any, table: Table | None, predictions: Predictions) -> Column | None:
+def _groups(
+    by: str | ColumnLike | None, table: Table | None, predictions: Predictions
+) -> Column | None:
     if by is None:
         return None
     if isinstance(by, str):

@@ -3,13 +3,13 @@
 from copy import copy
 from dataclasses import replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._utils.typing import Ints
+from nearkin._utils.typing import ColumnLike, Ints, TableLike
 from nearkin.core.copies import find_copies, many_ties, repeats
 from nearkin.core.grouping import Grouping, group_rows
 from nearkin.core.splitters import FOLDS, shuffled_folds
@@ -21,14 +21,14 @@ from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.table import Table
 
 
-def fitted_model(model: Any) -> Any:
+def fitted_model(model: BaseEstimator) -> BaseEstimator:
     """Return the fitted model, or the one that a search has chosen."""
     check_is_fitted(model)
     return getattr(model, "best_estimator_", model)
 
 
-def predict_held_out(model: Any, X: Any, y: Any) -> Predictions:
-    """Return a fitted model's predictions, without letting a training row speak for itself."""
+def predict_held_out(model: BaseEstimator, X: TableLike, y: ColumnLike) -> Predictions:
+    """Return a fitted model's predictions, with each training row predicted without itself."""
     outer, model = model, fitted_model(model)
     queries = X
     if isinstance(model, Pipeline) and isinstance(model[-1], Predictor):
@@ -152,8 +152,8 @@ def _without_themselves(
     )
 
 
-def _held_out(outer: Any, data: LabelledData, own_rows: Ints) -> Predictions | None:
-    """Return the held-out predictions among these training rows; None if their targets differ."""
+def _held_out(outer: BaseEstimator, data: LabelledData, own_rows: Ints) -> Predictions | None:
+    """Return the stored held-out predictions of these rows; None if their targets differ."""
     stored: Predictions = outer.held_out_
     selected = np.full(fitted_model(outer).n_samples_fit_, -1)
     selected[own_rows] = np.arange(len(own_rows))

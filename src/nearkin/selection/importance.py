@@ -1,18 +1,19 @@
 """Which columns matter: each on its own, or to a fitted model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from nearkin._utils.display import DisplayTable
 from nearkin._utils.errors import check_count, quietly
 from nearkin._utils.parallel import spans
 from nearkin._utils.progress import ProgressCallback, tracking
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Frame, Ints, Seed, TableLike
 from nearkin.core.aggregation import read_target
 from nearkin.core.output_columns import output_columns
 from nearkin.models.predictors import Predictor, check_lengths
@@ -20,7 +21,7 @@ from nearkin.selection.held_out import fitted_model
 from nearkin.selection.labelled_data import LabelledData
 from nearkin.selection.metrics import safe_divide
 from nearkin.selection.results import title
-from nearkin.selection.scorers import ScoreAccumulator, name_scorers, read_score
+from nearkin.selection.scorers import ScoreAccumulator, Scoring, name_scorers, read_score
 from nearkin.table import Table, TableEncoder
 
 _MOST_SHOWN = 20
@@ -40,14 +41,28 @@ class Importance:
     ----------
     names : list of str
         The user's columns, in the table's order.
-    values : (columns,)
+    values : ndarray of shape (columns,)
+        The figure of each.
     measure : str
         What the figure is.
     floor : float
         The figure of a column that does not matter.
     spread : (columns,) or None
         The standard deviation over shuffles.
-    per_class : (columns, classes) or None; classes : (classes,) or None
+    per_class : ndarray of shape (columns, classes) or None
+        The figure for each of ``classes``.
+    classes : ndarray or None
+        The classes, for filter importance.
+
+    See Also
+    --------
+    filter_importance, permutation_importance, column_spread : Make one.
+    nearkin.report.plot_importance : Draws one.
+
+    Examples
+    --------
+    >>> Importance(["age", "area"], np.array([0.1, 0.6]), "fall in R²").top(1)
+    ['area']
     """
 
     names: list[str]
@@ -59,15 +74,40 @@ class Importance:
     classes: NDArray[Any] | None = None
 
     def order(self) -> Ints:
-        """Return the columns' positions, most important first."""
+        """Return the columns' positions, most important first.
+
+        Returns
+        -------
+        ndarray of int
+        """
         return np.argsort(-self.values, kind="stable")
 
     def top(self, count: int = 5) -> list[str]:
-        """Return the names of the most important columns."""
+        """Return the names of the most important columns.
+
+        Parameters
+        ----------
+        count : int, default=5
+            How many names.
+
+        Returns
+        -------
+        list of str
+        """
         return [self.names[at] for at in self.order()[:count]]
 
-    def to_frame(self, library: str | None = None) -> Any:
-        """Return a row for each column, most important first."""
+    def to_frame(self, library: str | None = None) -> Frame:
+        """Return a row for each column, most important first.
+
+        Parameters
+        ----------
+        library : {"polars", "pandas", "pyarrow"}, optional
+            By default pandas, unless it is absent or the program has imported Polars.
+
+        Returns
+        -------
+        frame
+        """
         columns: dict[str, Any] = {"column": self.names, "importance": self.values}
         if self.spread is not None:
             columns["spread"] = self.spread
@@ -88,21 +128,34 @@ class Importance:
         return self._grid().html()
 
 
-def filter_importance(X: Any, y: Any, *, task: str = "auto", columns: Any = None) -> Importance:
+def filter_importance(
+    X: TableLike, y: ColumnLike, *, task: str = "auto", columns: Mapping[Any, Any] | None = None
+) -> Importance:
     """Measure how much each column, alone and with no model, says about the target.
 
     For classes it is max(AUC, 1 - AUC) of the column between two classes. Each class takes its
     largest over all the others, and the column its largest over the classes. For values it is |t|
-    of the slope of a line. A column's gaps are left out. Unordered levels count as the most
-    telling single level, and a place as the better of its two coordinates.
+    of the slope of a line. A column's missing values are left out. Unordered levels count as
+    the most telling single level, and a place as the better of its two coordinates.
 
     Parameters
     ----------
-    X, y : the table and its targets
+    X : table
+        A frame, an array, a dict of columns or a list of rows.
+    y : array-like of shape (rows,) or (rows, outputs)
+        The targets.
     task : {"auto", "classification", "regression"}, default="auto"
         What ``y`` holds. Numbers are taken for classes if they are whole, few and repeated.
     columns : dict, optional
-        As in `TableEncoder`.
+        The kind of any column, by its name, such as ``{"zip": "category", "note": "ignore"}``.
+
+    Returns
+    -------
+    Importance
+
+    See Also
+    --------
+    permutation_importance : What a fitted model owes to each column.
 
     Examples
     --------
@@ -135,9 +188,24 @@ def filter_importance(X: Any, y: Any, *, task: str = "auto", columns: Any = None
     return Importance(names, figures.max(1), "ROC AUC", 0.5, None, figures, classes)
 
 
-def column_spread(X: Any) -> Importance:
+def column_spread(X: TableLike) -> Importance:
     """Return the standard deviation of each column of numbers; those near 0 can tell little.
 
+    Parameters
+    ----------
+    X : table
+        Columns that do not hold numbers are left out.
+
+    Returns
+    -------
+    Importance
+
+    See Also
+    --------
+    nearkin.report.plot_spread : Draws the result.
+
+    Examples
+    --------
     >>> column_spread([[0, 1], [0, 3], [0, 5]]).values
     array([0., 2.])
     """
@@ -151,7 +219,9 @@ def column_spread(X: Any) -> Importance:
     )
 
 
-def _columns(table: Table, columns: Any) -> Iterator[tuple[str, NDArray[Any], bool]]:
+def _columns(
+    table: Table, columns: Mapping[Any, Any] | None
+) -> Iterator[tuple[str, NDArray[Any], bool]]:
     """Yield each column's name and values, and whether those are the codes of levels."""
     encoder = TableEncoder(columns, scale=None)
     points = encoder.fit_points(table)
@@ -208,35 +278,53 @@ def _largest_t(values: NDArray[Any], target: NDArray[Any], by_level: bool) -> fl
 
 
 def permutation_importance(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    scoring: Any = None,
+    scoring: Scoring = None,
     n_repeats: int = 5,
     max_rows: int | None = 2000,
-    random_state: Any = 0,
-    leave_out: Any = None,
+    random_state: Seed = 0,
+    leave_out: ArrayLike | None = None,
     progress: ProgressCallback | bool | None = None,
 ) -> Importance:
     """Measure how far a fitted model's score falls when one column is shuffled among the rows.
 
+    The method is that of Breiman (2001), "Random forests".
     A category is one column, and so is a place or a date built from several. A row that the model
     was trained on is left out of its own search, so the training table may be used.
 
     Parameters
     ----------
-    model : a fitted nearkin classifier or regressor, or a `KNNSearchCV` of one
-    X, y : the table and its targets
+    model : estimator
+        A fitted nearkin classifier or regressor, or a `KNNSearchCV` of one.
+    X : table
+        A frame, an array, a dict of columns or a list of rows.
+    y : array-like of shape (rows,) or (rows, outputs)
+        The targets.
     scoring : str or scorer, optional
         By default accuracy or R².
     n_repeats : int, default=5
+        How many times each column is shuffled.
     max_rows : int or None, default=2000
         A random sample of so many rows is scored.
     random_state : int, RandomState or None, default=0
+        Seeds the sample and the shuffles.
     leave_out : (rows,) int, optional
         The training row that each row is, or -1. By default ``model.own_rows(X)``.
-    progress : as in `KNNSearchCV`
+    progress : bool or callable, optional
+        By default a long run shows a bar in a terminal or a notebook. A callable is given
+        ``(done, total)``.
+
+    Returns
+    -------
+    Importance
+        The mean fall in the score, and its standard deviation over the shuffles.
+
+    See Also
+    --------
+    filter_importance : Each column alone, with no model.
 
     Examples
     --------

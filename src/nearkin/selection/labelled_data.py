@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import _check_method_params
 
 from nearkin._utils.errors import quietly
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
 from nearkin.core.constraints import Constraints
 from nearkin.core.grouping import Grouping, group_rows
 from nearkin.core.splitters import CV, Fold, count_folds, make_folds
@@ -56,7 +56,7 @@ class LabelledData:
         Keyword arguments for an estimator's ``fit`` on all the rows. By default, the weights.
     """
 
-    X: Any
+    X: TableLike
     actual: NDArray[Any]
     classes: NDArray[Any] | None = None
     positive: int = -1
@@ -66,7 +66,13 @@ class LabelledData:
     fit_params: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def of(
+        cls,
+        estimator: BaseEstimator,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+    ) -> Self:
         """Read ``y`` as this estimator would. A fitted one's classes come first."""
         if not is_classifier(estimator):
             values = read_values(y)
@@ -99,7 +105,7 @@ class LabelledData:
         return int(self.actual.shape[1] if self.classes is None else len(self.classes))
 
     def split(
-        self, cv: CV, estimator: Any, groups: Any = None
+        self, cv: CV, estimator: BaseEstimator, groups: ColumnLike | None = None
     ) -> tuple[list[Fold] | None, Grouping]:
         """Return the folds of ``cv``, None for leave-one-out, and the rows kept together.
 
@@ -112,7 +118,7 @@ class LabelledData:
         stratify = self.classes is not None
         return make_folds(cv, self.X, self.actual, grouping.codes, stratify), grouping
 
-    def _find_groups(self, estimator: Any, groups: Ints | None) -> Grouping:
+    def _find_groups(self, estimator: BaseEstimator, groups: Ints | None) -> Grouping:
         """Find entities and copies, reading the columns as a nearkin estimator would."""
         first = estimator[0] if isinstance(estimator, Pipeline) else estimator
         ours = isinstance(first, NeighbourModel | TableEncoder)
@@ -129,7 +135,7 @@ class LabelledData:
             return Grouping(groups)  # another estimator may take input that is no table of ours
         return group_rows(rows.encoder, rows.table, rows.points, self.actual, groups)
 
-    def rows_for(self, estimator: Any, rows: Ints, train: Ints | None = None) -> Any:
+    def rows_for(self, estimator: BaseEstimator, rows: Ints, train: Ints | None = None) -> Any:
         """Return some of the rows, in a form that the estimator takes.
 
         Of precomputed distances, only those to the rows ``train`` are kept.
@@ -161,7 +167,7 @@ class LabelledData:
     def answers(
         self, rows: Ints, outputs: Floats, predicted_codes: NDArray[Any], classes: Any = None
     ) -> CandidateOutputs:
-        """Set answers beside the truth. ``classes`` are those of the model that gave them."""
+        """Put outputs beside the actual targets. ``classes`` are those of the model that gave them."""
         if self.classes is not None and not np.array_equal(classes, self.classes):
             codes = recode(classes, self.classes)
             given, outputs = outputs, np.zeros((*outputs.shape[:2], self.width))
@@ -172,9 +178,9 @@ class LabelledData:
         return CandidateOutputs(self.actual[rows], outputs, predicted_codes, weights)
 
     def predict(
-        self, model: Any, queries: Any, rows: Ints, leave_out: Ints | None = None
+        self, model: BaseEstimator, queries: TableLike, rows: Ints, leave_out: Ints | None = None
     ) -> CandidateOutputs:
-        """Return what any fitted model says about ``queries``, which stand for these rows."""
+        """Return any fitted model's outputs for ``queries``, which stand for these rows."""
         outputs = None
         if isinstance(model, NeighbourModel):
             predicted, outputs, _ = model.answer(queries, leave_out=leave_out)
@@ -194,7 +200,7 @@ class LabelledData:
         )
 
 
-def last_step(estimator: Any) -> Any:
+def last_step(estimator: BaseEstimator) -> BaseEstimator:
     """Return the estimator at the end of a pipeline, or the estimator itself."""
     return estimator[-1] if isinstance(estimator, Pipeline) else estimator
 

@@ -1,12 +1,11 @@
 """Hold out the latest rows, to show how cases that come after the training rows will fare."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
 from nearkin.models.predictors import Predictor
 from nearkin.selection.predictions import Predictions, out_of_fold
 
@@ -31,7 +30,7 @@ def later_source(date: str) -> str:
 
 
 def predict_later_rows(
-    model: Predictor, X: Any, y: Any, groups: Ints | None = None
+    model: Predictor, X: TableLike, y: ColumnLike, groups: Ints | None = None
 ) -> Predictions | None:
     """Predict the latest of a plain model's training rows by a copy fitted on the earlier ones.
 
@@ -39,7 +38,7 @@ def predict_later_rows(
     distance. Earlier rows in one of the later rows' ``groups`` are not used.
     """
     encoder, aggregator = model.encoder_, model.aggregator_
-    names = [field.name for field in encoder.layout_.fields.values() if field.kind == "date"]
+    names = [field.name for field in encoder.fields_ if field.kind == "date"]
     names = [name for name in names if name in encoder.names_]
     if not names or (not aggregator.is_classifier and aggregator.width > 1):
         return None

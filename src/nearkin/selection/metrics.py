@@ -21,7 +21,7 @@ _SORTED_AT_ONCE = 1 << 18
 
 
 class CandidateOutputs(NamedTuple):
-    """What c candidates said about q rows.
+    """The predictions of c candidates for q rows, with t classes or outputs.
 
     Attributes
     ----------
@@ -55,7 +55,11 @@ class CandidateOutputs(NamedTuple):
 
 
 class Score(NamedTuple):
-    """A score is ``finish`` of the sum of the blocks' ``totals``, or else of all the answers."""
+    """A score in two steps, so that rows can be scored block by block.
+
+    ``totals`` reduces a block to numbers that add up over blocks, and ``finish`` turns their sum
+    into each candidate's score. Without ``totals``, ``finish`` is given all the outputs.
+    """
 
     finish: Callable[[Any], Floats]
     totals: Callable[[CandidateOutputs], Floats] | None = None

@@ -6,13 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from nearkin._utils.errors import quietly
 from nearkin._utils.progress import ProgressCallback, tracking
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Frame, Ints, TableLike
 from nearkin.core.aggregation import decode_classes
 from nearkin.core.grouping import Grouping
 from nearkin.core.output_columns import output_columns, prediction_columns
+from nearkin.core.splitters import CV
 from nearkin.core.targets import target_names
 from nearkin.selection.candidates import FoldFit, check_folds, group_candidates
 from nearkin.selection.labelled_data import LabelledData
@@ -22,13 +24,14 @@ from nearkin.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """What a model said about some rows, and what was true.
+    """A model's predictions for some rows, beside their actual targets.
 
     Attributes
     ----------
     actual, predicted : (n,) labels or values, or (n, outputs) values
         A missing prediction is None or NaN.
     probabilities : (n, classes) or None
+        A column for each of ``classes``.
     classes : (classes,) or None
         None for values.
     rows : (n,) int or None
@@ -50,6 +53,16 @@ class Predictions:
         The names of several targets, if known.
     later : Predictions or None
         The latest rows, as predicted from the earlier ones alone, if a date matters.
+
+    See Also
+    --------
+    out_of_fold : Makes these.
+    nearkin.evaluate : Scores these.
+
+    Examples
+    --------
+    >>> Predictions(np.array([10.0, 20.0]), np.array([12.0, 19.0])).take(np.array([1])).rows
+    array([1])
     """
 
     actual: NDArray[Any]
@@ -68,7 +81,12 @@ class Predictions:
 
     @classmethod
     def of(
-        cls, data: LabelledData, rows: Ints, answers: CandidateOutputs, model: Any, source: str
+        cls,
+        data: LabelledData,
+        rows: Ints,
+        answers: CandidateOutputs,
+        model: BaseEstimator,
+        source: str,
     ) -> Self:
         """Gather one candidate's answers about these rows of a data."""
         actual, outputs = data.targets(rows), answers.outputs[0]
@@ -86,7 +104,17 @@ class Predictions:
         return np.arange(len(self.actual)) if self.rows is None else self.rows
 
     def take(self, kept: NDArray[Any]) -> Self:
-        """Return some of the predictions, by position or by a mask."""
+        """Return some of the predictions, by position or by a mask.
+
+        Parameters
+        ----------
+        kept : ndarray of int or bool
+            Positions among the predictions, or a flag for each.
+
+        Returns
+        -------
+        Predictions
+        """
         return replace(
             self,
             actual=self.actual[kept],
@@ -102,35 +130,62 @@ class Predictions:
         groups = None if grouping.codes is None else grouping.codes[self.row_numbers]
         return replace(self, groups=groups, notes=grouping.notes)
 
-    def to_frame(self, library: str | None = None) -> Any:
-        """Return a frame of ``row``, ``actual``, ``prediction`` and ``probability_<class>``."""
+    def to_frame(self, library: str | None = None) -> Frame:
+        """Return a frame of ``row``, ``actual``, ``prediction`` and ``probability_<class>``.
+
+        Parameters
+        ----------
+        library : {"polars", "pandas", "pyarrow"}, optional
+            By default pandas, unless it is absent or the program has imported Polars.
+
+        Returns
+        -------
+        frame
+        """
         columns = {"row": self.row_numbers, **output_columns("actual", self.actual)}
         columns |= prediction_columns(self.predicted, self.probabilities, self.classes)
         return Table.of(columns).to_frame(library)
 
 
 def out_of_fold(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    cv: Any = None,
-    groups: Any = None,
-    sample_weight: Any = None,
+    cv: CV = None,
+    groups: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
     progress: ProgressCallback | bool | None = None,
 ) -> Predictions:
     """Predict each validation row by a copy of the estimator fitted on its fold's training rows.
 
     Parameters
     ----------
-    estimator : any classifier or regressor
-    X, y : the table and its targets
-    cv, groups, sample_weight, progress : as in `KNNSearchCV`, but a number of folds is shuffled
+    estimator : classifier or regressor
+        From any library, fitted or not. It is cloned for each fold.
+    X : table
+        A frame, an array, a dict of columns or a list of rows.
+    y : array-like of shape (rows,) or (rows, outputs)
+        The targets.
+    cv : int, splitter, list of folds or "loo", optional
+        By default five shuffled folds, stratified for classes, which keep together the rows of one
+        entity, and copies. A number gives that many such folds.
+    groups : array-like of shape (rows,), optional
+        Rows with the same label stay in the same fold.
+    sample_weight : array-like of shape (rows,), optional
+        Passed to the estimator's ``fit``.
+    progress : bool or callable, optional
+        By default a long run shows a bar in a terminal or a notebook. A callable is given
+        ``(done, total)``.
 
     Returns
     -------
     Predictions
         In row order. A row appears once for each fold that validates on it.
+
+    See Also
+    --------
+    nearkin.evaluate : Score the predictions.
 
     Examples
     --------

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
 from nearkin._utils.errors import unknown
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Frame, Ints
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.ratios import Ratios
 from nearkin.table import Table
@@ -65,10 +65,22 @@ class Evaluation:
     ratios : list of Ratios
         The ratio study of all the rows, then of each group; empty unless asked for.
     notes : list of str
+        What a reader of the scores should know.
     predictions : Predictions
         The rows that were scored.
     unanswered : int
         How many more had no prediction.
+
+    See Also
+    --------
+    nearkin.evaluate : Makes one.
+
+    Examples
+    --------
+    >>> from nearkin import evaluate
+    >>> result = evaluate([100.0, 200.0], [110.0, 190.0])
+    >>> result.scores["mae"], result.baseline["mae"]
+    (10.0, 50.0)
     """
 
     summary: str
@@ -119,10 +131,19 @@ class Evaluation:
             parts["ratios"] = dict(zip(Ratios._fields, zip(*self.ratios, strict=True), strict=True))
         return parts
 
-    def to_frame(self, part: str = "scores", library: str | None = None) -> Any:
-        """Return ``"scores"``, ``"confusion"``, ``"classes"`` or ``"ratios"`` as a frame.
+    def to_frame(self, part: str = "scores", library: str | None = None) -> Frame:
+        """Return one of the tables as a frame.
 
-        ``library`` is ``"polars"``, ``"pandas"`` or ``"pyarrow"``.
+        Parameters
+        ----------
+        part : {"scores", "confusion", "classes", "ratios"}, default="scores"
+            The second and third exist only for classes, and the last only if it was asked for.
+        library : {"polars", "pandas", "pyarrow"}, optional
+            By default pandas, unless it is absent or the program has imported Polars.
+
+        Returns
+        -------
+        frame
         """
         parts = self._parts()
         if part not in parts:
@@ -130,7 +151,13 @@ class Evaluation:
         return Table.of(parts[part]).to_frame(library)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return everything but the predictions as values that JSON can hold; undefined is None."""
+        """Return everything but the predictions as values that JSON can hold.
+
+        Returns
+        -------
+        dict
+            An undefined figure is None.
+        """
         whole: dict[str, Any] = {
             "summary": self.summary,
             "rows": len(self.predictions.actual),
@@ -153,7 +180,12 @@ class Evaluation:
         return whole
 
     def grids(self) -> dict[str, DisplayTable]:
-        """Return the tables for people to read, by heading."""
+        """Return the tables for people to read, by heading.
+
+        Returns
+        -------
+        dict of DisplayTable
+        """
         each = {f"Scores for {name}": result for name, result in self.per_target.items()}
         each = each or {"Scores": self}
         if self.later is not None:

@@ -7,6 +7,7 @@ default folds and nearkin's own splitters always take ``groups``.
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
@@ -32,7 +33,7 @@ class Routed(NamedTuple):
     scorers: dict[str, ScorerCall]
 
 
-def make_router(search: Any, scorers: Mapping[str, Any]) -> MetadataRouter:
+def make_router(search: BaseEstimator, scorers: Mapping[str, Any]) -> MetadataRouter:
     """Return the router of a search that has these scikit-learn scorers."""
     router, splitter = MetadataRouter(owner=search), search.cv
     router.add(estimator=search.estimator, method_mapping=_calls("fit", "fit"))
@@ -51,7 +52,7 @@ def _calls(callee: str, *callers: str) -> MethodMapping:
 
 
 def route(
-    search: Any, method: str, scorers: Mapping[str, Any], params: Mapping[str, Any]
+    search: BaseEstimator, method: str, scorers: Mapping[str, Any], params: Mapping[str, Any]
 ) -> Routed:
     """Divide the keyword arguments of the search's ``fit`` or ``score``, with routing on."""
     routed = process_routing(search, method, **params)

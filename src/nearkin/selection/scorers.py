@@ -1,12 +1,13 @@
 """Read ``scoring``, and gather the scores of a sweep of candidates block by block."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from inspect import signature
 from threading import Lock
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import (
     average_precision_score,
@@ -34,6 +35,12 @@ BINARY_SCORES = {
 }
 """The scores, by name, that depend on which of two classes is the positive one."""
 
+Scorer = str | Callable[..., Any]
+"""The name of a score, or a function of ``(model, X, y)``."""
+
+Scoring = Scorer | Collection[str] | Mapping[str, Scorer] | None
+"""What a user may give as ``scoring``."""
+
 
 class ScorerCall(NamedTuple):
     """A function of ``(model, X, y)``, and its keyword arguments for all the rows."""
@@ -42,7 +49,7 @@ class ScorerCall(NamedTuple):
     params: dict[str, Any]
 
     @classmethod
-    def of(cls, function: Any, weights: Floats | None) -> Self:
+    def of(cls, function: Callable[..., Any], weights: Floats | None) -> Self:
         """Return the call that passes the rows' weights, if the function takes them."""
         if weights is None:
             return cls(function, {})
@@ -56,7 +63,7 @@ class ScorerCall(NamedTuple):
         return cls(function, {"sample_weight": weights} if weighted else {})
 
 
-def name_scorers(scoring: Any, classifier: bool) -> dict[str, Any]:
+def name_scorers(scoring: Scoring, classifier: bool) -> dict[str, Any]:
     """Return each scorer, a name or a callable, under its name in ``cv_results_``."""
     if scoring is None:
         return {"score": "accuracy" if classifier else "r2"}
@@ -71,7 +78,7 @@ def name_scorers(scoring: Any, classifier: bool) -> dict[str, Any]:
     )
 
 
-def as_scorer(scorer: Any, data: LabelledData | None = None) -> Any:
+def as_scorer(scorer: Scorer, data: LabelledData | None = None) -> Any:
     """Return a name or a callable as a scikit-learn scorer, of the data's positive class."""
     two_classes = data is not None and data.classes is not None and data.width == 2
     if data and two_classes and isinstance(scorer, str) and scorer in BINARY_SCORES:
@@ -84,7 +91,7 @@ def as_scorer(scorer: Any, data: LabelledData | None = None) -> Any:
     return make_scorer(cohen_kappa_score) if scorer == "kappa" else get_scorer(scorer)
 
 
-def read_score(scorer: Any, data: LabelledData) -> Score | None:
+def read_score(scorer: Scorer, data: LabelledData) -> Score | None:
     """Return a scorer as a function of answers; None if it needs the model and the rows."""
     if isinstance(scorer, str):
         if data.classes is None:
@@ -101,16 +108,21 @@ def read_score(scorer: Any, data: LabelledData) -> Score | None:
                 f"scoring={scorer!r} does not suit a target of {target}. "
                 f"Choose from: {', '.join(fast)}."
             )
-    scorer = as_scorer(scorer, data)
+    function = as_scorer(scorer, data)
     return (
-        Score(partial(_score_precomputed, scorer, data)) if hasattr(scorer, "_score_func") else None
+        Score(partial(_score_precomputed, function, data))
+        if hasattr(function, "_score_func")
+        else None
     )
 
 
 class _PrecomputedModel(BaseEstimator):  # type: ignore[misc]
     """Stands in for a fitted model, so that a scorer gets answers that are already known."""
 
-    def predict(self, X: Any) -> Any:
+    predicted: NDArray[Any]
+    probabilities: Floats
+
+    def predict(self, X: None) -> NDArray[Any]:
         return self.predicted
 
 
@@ -119,11 +131,13 @@ class _PrecomputedRegressor(RegressorMixin, _PrecomputedModel):  # type: ignore[
 
 
 class _PrecomputedClassifier(ClassifierMixin, _PrecomputedModel):  # type: ignore[misc]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: None) -> Floats:
         return self.probabilities
 
 
-def _score_precomputed(scorer: Any, data: LabelledData, answers: CandidateOutputs) -> Floats:
+def _score_precomputed(
+    scorer: Callable[..., Any], data: LabelledData, answers: CandidateOutputs
+) -> Floats:
     weights = {} if data.weights is None else ScorerCall.of(scorer, answers.weights).params
     scores, actual = [], data.decode(answers.actual)
     for outputs, predicted_codes in zip(answers.outputs, answers.predicted_codes, strict=True):
@@ -137,7 +151,7 @@ def _score_precomputed(scorer: Any, data: LabelledData, answers: CandidateOutput
 
 
 class ScoreAccumulator:
-    """What the scores need to know of the rows seen so far, for one sweep of candidates.
+    """The running totals of every score, over the rows seen so far, for one sweep of candidates.
 
     Attributes
     ----------

@@ -1,30 +1,31 @@
 """`GridSearchCV` at one search per fold."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, GroupKFold, ParameterGrid, check_cv
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._utils.errors import notify, unknown
 from nearkin._utils.progress import ProgressCallback
-from nearkin._utils.typing import Floats
+from nearkin._utils.typing import ColumnLike, Floats, TableLike
 from nearkin.core.grouping import Grouping
 from nearkin.core.reranking import most_neighbours
-from nearkin.core.splitters import Fold
+from nearkin.core.splitters import CV, Fold
 from nearkin.core.targets import target_names
 from nearkin.models.base import NeighbourModel
 from nearkin.selection.candidates import configured, prefix, routing_enabled, weight_params
 from nearkin.selection.cross_validation import CrossValidation, cv_results, mean_and_deviation
-from nearkin.selection.curve import Curve
+from nearkin.selection.curve import Curve, candidates_by_k, check_edge
 from nearkin.selection.labelled_data import LabelledData, last_step
 from nearkin.selection.predictions import Predictions, predict_folds
 from nearkin.selection.routing import Routed, make_router, route
@@ -32,20 +33,24 @@ from nearkin.selection.scorers import (
     BINARY_SCORES,
     ScoreAccumulator,
     ScorerCall,
+    Scoring,
     as_scorer,
     name_scorers,
     read_score,
 )
 from nearkin.table.frames import is_dask
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _LARGEST_DEFAULT_K = 301
 
 
 @dataclass(frozen=True, eq=False)
 class _SearchRecord:
-    """What it takes to run a candidate on the folds again, so that `fit` keeps no predictions."""
+    """What is needed to predict the folds again on demand, so that `fit` keeps no predictions."""
 
-    estimator: Any
+    estimator: BaseEstimator
     candidates: list[dict[str, Any]]
     data: LabelledData
     splits: list[Fold]
@@ -80,8 +85,9 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
     n_jobs : int, optional
         Threads. By default, the estimator's own.
     refit : bool, str or callable, default=True
-        As in `GridSearchCV`. ``"one_se"`` takes the largest k within one standard error of the
-        best, by the first score.
+        Whether to fit the chosen candidate on all the rows. With several scores, the name of the
+        one that chooses; by default the first. ``"one_se"`` takes the largest k within one standard
+        error of the best. A callable is given ``cv_results_`` and returns a candidate's position.
     cv : int, splitter, list of folds or "loo", optional
         By default five shuffled folds, stratified for classes, which keep together the rows of
         one entity, and copies. A number means unshuffled folds, as
@@ -89,24 +95,49 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         ``LeaveOneOut()`` fit once and leave each row out of its own search: the rows share their
         scales, levels and balanced class weights, and are scored together as one split.
     return_train_score : bool, default=False
+        Whether to score the training rows too, each of which is its own nearest neighbour.
     progress : bool or callable, optional
         By default a long run shows a bar in a terminal or a notebook. A callable is given
         ``(validation, total)``.
     error_score : "raise" or float, default="raise"
         A number is the score of a candidate that fails on a fold, as in `GridSearchCV`.
-    verbose, pre_dispatch
-        Accepted so that scikit-learn's scripts run. ``verbose`` turns the bar on.
+    verbose : int, default=0
+        Above 0, turns the progress bar on.
+    pre_dispatch : int or str, default="2*n_jobs"
+        Not used. Accepted so that scripts written for `GridSearchCV` run.
 
     Attributes
     ----------
-    cv_results_, best_estimator_, best_params_, best_score_, best_index_, n_splits_, scorer_
-        As in `GridSearchCV`.
+    cv_results_ : dict of arrays
+        Every candidate's parameters, scores and times, under `GridSearchCV`'s keys.
+    best_estimator_ : estimator
+        The chosen candidate, fitted on all the rows; absent with ``refit=False``. This is the model
+        to explain or to save.
+    best_params_ : dict
+        The chosen candidate's parameters.
+    best_score_ : float
+        Its mean validation score. Having won by that score, it is flattered; see ``held_out_``.
+    best_index_ : int
+        Its position in ``cv_results_``.
+    n_splits_ : int
+        The number of folds; 1 for leave-one-out.
+    scorer_ : callable or dict of callables
+        The scores, as scikit-learn's scorers.
+    refit_time_ : float
+        Seconds spent on the last fit.
     curve_ : Curve or None
         The score against k, with the other settings at their best; None if k is not in the grid.
-    folds_ : list of (training rows, validation rows), or None for leave-one-out
+    folds_ : list of (ndarray, ndarray) or None
+        Each fold's training and validation rows; None for leave-one-out.
     out_of_fold_, held_out_ : Predictions
         Of each fold's validation rows, by the chosen candidate and by the one that the other folds
         would choose. They are found on first use.
+
+    See Also
+    --------
+    nearkin.evaluate : Score a model, with margins of error and a baseline.
+    nearkin.AutoKNNRegressor, nearkin.AutoKNNClassifier : Learn the distance as well as k.
+    sklearn.model_selection.GridSearchCV : The same results, at one fit per candidate.
 
     Examples
     --------
@@ -120,16 +151,16 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
 
     def __init__(
         self,
-        estimator: Any,
-        param_grid: Any = None,
+        estimator: BaseEstimator,
+        param_grid: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
         *,
-        scoring: Any = None,
+        scoring: Scoring = None,
         n_jobs: int | None = None,
-        refit: Any = True,
-        cv: Any = None,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        cv: CV = None,
         verbose: int = 0,
-        pre_dispatch: Any = "2*n_jobs",
-        error_score: Any = "raise",
+        pre_dispatch: int | str = "2*n_jobs",
+        error_score: float | str = "raise",
         return_train_score: bool = False,
         progress: ProgressCallback | bool | None = None,
     ) -> None:
@@ -145,13 +176,18 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         self.return_train_score = return_train_score
         self.progress = progress
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.input_tags, tags.target_tags = deepcopy((inner.input_tags, inner.target_tags))
         return tags
 
-    def get_metadata_routing(self) -> Any:
-        """Return how `fit` and `score` pass on their keyword arguments, if routing is on."""
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return how `fit` and `score` pass on their keyword arguments, if routing is on.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+        """
         return make_router(self, self._sklearn_scorers())
 
     def _sklearn_scorers(self) -> dict[str, Any]:
@@ -175,20 +211,36 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        groups: Any = None,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ColumnLike,
+        groups: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
         *,
-        client: Any = None,
+        client: "Client | None" = None,
         **params: Any,
     ) -> Self:
         """Score every candidate, then fit the chosen one on all the rows.
 
-        ``sample_weight`` weighs each row's vote, and its part in the scores. ``params`` go to the
-        estimator's ``fit``. With scikit-learn's metadata routing on, each argument goes where it is
-        requested. A Dask table is put in shards, and a sample of its rows is scored by
-        leave-one-out against all of them.
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns or a list of rows.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The targets.
+        groups : array-like of shape (rows,), optional
+            Rows with the same label stay in the same fold.
+        sample_weight : array-like of shape (rows,), optional
+            Weighs each row's vote, and its part in the scores.
+        client : distributed.Client, optional
+            The cluster on which to shard the table. There, and for any Dask table, a sample of the
+            rows is scored by leave-one-out against all of them.
+        **params
+            Passed to the estimator's ``fit``. With scikit-learn's metadata routing on, each
+            argument goes where it is requested.
+
+        Returns
+        -------
+        self
         """
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
             raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
@@ -215,7 +267,7 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if not callable(self.scoring):  # a function's scores are known once it has been called
             self._refit_score(list(scorers), several)
         if routed.splitter.keys() - {"groups"}:
-            cv, groups = list(cv.split(X, y, **routed.splitter)), None
+            cv, groups = list(check_cv(cv).split(X, y, **routed.splitter)), None
         if isinstance(cv, Integral):  # unshuffled, as in scikit-learn
             classifier = data.classes is not None
             cv = check_cv(
@@ -247,7 +299,9 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if callable(self.refit):
             best = range(len(candidates))[self.refit(results)]
         along = {
-            k: at for k, at in _along_k(candidates, best, key).items() if not validation.failed[at]
+            k: at
+            for k, at in candidates_by_k(candidates, best, key).items()
+            if not validation.failed[at]
         }
         curve = None
         if along:
@@ -261,7 +315,7 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
                 int(candidates[best][key]),
                 None if train is None else train[at],
             )
-            _check_edge(curve)
+            check_edge(curve)
             if self.refit == "one_se":
                 best, curve = along[curve.one_se], replace(curve, chosen=curve.one_se)
 
@@ -313,7 +367,9 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         for number in range(len(record.splits)):
             mean, _, errors = mean_and_deviation(record.samples[record.apart_from(number)])
             best = int(np.nan_to_num(mean, nan=-np.inf).argmax())
-            along = _along_k(record.candidates, best, prefix(record.estimator) + "n_neighbors")
+            along = candidates_by_k(
+                record.candidates, best, prefix(record.estimator) + "n_neighbors"
+            )
             along = {k: at for k, at in along.items() if not np.isnan(mean[at])}
             if self.refit == "one_se" and along:
                 at = list(along.values())
@@ -331,8 +387,27 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             record.known[tuple(chosen)] = replace(found, target_names=record.target_names)
         return record.known[tuple(chosen)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
-        """Return the refitted model's score on other rows, by the score that chose it."""
+    def score(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, **params: Any
+    ) -> float:
+        """Return the refitted model's score on other rows, by the score that chose it.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns or a list of rows.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The targets.
+        sample_weight : array-like of shape (rows,), optional
+            Each row's weight in the score.
+        **params
+            Passed to the scorer, with scikit-learn's metadata routing on.
+
+        Returns
+        -------
+        float
+            Larger is better. Rows with no prediction are left out.
+        """
         check_is_fitted(self)
         if not self.refit:
             raise AttributeError("There is no model to score, as refit=False.")
@@ -367,7 +442,7 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
 
 
 def _with_positive_class(
-    data: LabelledData, estimator: Any, scorers: dict[str, Any]
+    data: LabelledData, estimator: BaseEstimator, scorers: dict[str, Any]
 ) -> LabelledData:
     """Return the data with the positive class that scikit-learn's scores would take: label 1.
 
@@ -390,7 +465,7 @@ def _with_positive_class(
 
 
 def _default_grid(
-    estimator: Any, data: LabelledData, folds: list[Fold] | None
+    estimator: BaseEstimator, data: LabelledData, folds: list[Fold] | None
 ) -> dict[str, list[int]]:
     """Return about 25 values of k, evenly spaced in their logarithm."""
     rows = min(len(train) for train, _ in folds) if folds else len(data.actual) - 1
@@ -400,29 +475,3 @@ def _default_grid(
     if data.classes is not None and data.width == 2:
         ks -= 1 - ks % 2
     return {prefix(estimator) + "n_neighbors": np.unique(ks).tolist()}
-
-
-def _along_k(candidates: list[dict[str, Any]], best: int, key: str) -> dict[int, int]:
-    """Return, by ascending k, the position of each candidate that differs from the best in k."""
-    others = {name: value for name, value in candidates[best].items() if name != key}
-
-    def same(one: Any, other: Any) -> bool:
-        return one is other or (np.isscalar(one) and np.isscalar(other) and one == other)
-
-    found = {
-        int(candidate[key]): at
-        for at, candidate in enumerate(candidates)
-        if key in candidate
-        and candidate.keys() == candidates[best].keys()
-        and all(same(candidate[name], value) for name, value in others.items())
-    }
-    return dict(sorted(found.items()))
-
-
-def _check_edge(curve: Curve) -> None:
-    if len(curve.ks) > 2 and curve.best > 1 and curve.best in curve.ks[[0, -1]]:
-        side = "smaller" if curve.best == curve.ks[0] else "larger"
-        notify(
-            f"The best k, {curve.best}, lies at the edge of those tried ({curve.ks[0]} to "
-            f"{curve.ks[-1]}). A {side} k may do better."
-        )

@@ -1,19 +1,18 @@
 """A second opinion: another kind of model on the same columns, and where the two disagree."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
 from nearkin._utils.errors import quietly
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Frame, Ints, Mask, TableLike
 from nearkin.core.output_columns import output_columns
-from nearkin.core.splitters import is_loo
+from nearkin.core.splitters import CV, is_loo
 from nearkin.models.base import NeighbourModel
 from nearkin.models.predictors import Predictor
 from nearkin.selection.candidates import fit
@@ -37,6 +36,17 @@ class Opinion:
         Their ``predictions`` are of the same rows, in the same order.
     disagreement : (rows,)
         The absolute difference of the values, or the share of probability that would have to move.
+
+    See Also
+    --------
+    second_opinion : Makes one.
+
+    Examples
+    --------
+    >>> from nearkin import KNNRegressor
+    >>> X, y = [[x] for x in range(20)], [10.0 * x for x in range(20)]
+    >>> second_opinion(KNNRegressor(2).fit(X, y), X, y).name
+    'a linear regression'
     """
 
     name: str
@@ -45,11 +55,16 @@ class Opinion:
     disagreement: Floats
 
     def order(self) -> Ints:
-        """Return the predictions' positions: other classes first, then by disagreement."""
+        """Return the predictions' positions: other classes first, then by disagreement.
+
+        Returns
+        -------
+        ndarray of int
+        """
         return np.lexsort((-self.disagreement, ~self._differ))
 
     @property
-    def _differ(self) -> Any:
+    def _differ(self) -> Mask:
         ours, theirs = self.neighbours.predictions, self.other.predictions
         if ours.classes is None:
             return np.zeros(len(ours.actual), bool)
@@ -66,13 +81,23 @@ class Opinion:
                 f"{self._differ.sum():,}."
             )
         return (
-            f"On the same {count:,} rows, {self.name} is off by {printable(theirs['mae'])} on average "
-            f"and the neighbours by {printable(ours['mae'])}. For half of the rows, their answers are "
-            f"within {printable(float(np.median(self.disagreement)))} of each other."
+            f"On the same {count:,} rows, {self.name} is off by {printable(theirs['mae'])} on "
+            f"average and the neighbours by {printable(ours['mae'])}. For half of the rows, their "
+            f"answers are within {printable(float(np.median(self.disagreement)))} of each other."
         )
 
     def table(self, count: int | None = None) -> Table:
-        """Return the rows that they disagree on most, with the truth and both answers."""
+        """Return the rows that they disagree on most, with the truth and both answers.
+
+        Parameters
+        ----------
+        count : int, optional
+            How many rows; by default all.
+
+        Returns
+        -------
+        Table
+        """
         ours = self.neighbours.predictions
         columns = {
             "row": ours.row_numbers,
@@ -83,12 +108,32 @@ class Opinion:
         }
         return Table.of(columns).take(self.order()[:count])
 
-    def to_frame(self, library: str | None = None) -> Any:
-        """Return every row, the largest disagreement first."""
+    def to_frame(self, library: str | None = None) -> Frame:
+        """Return every row, the largest disagreement first.
+
+        Parameters
+        ----------
+        library : {"polars", "pandas", "pyarrow"}, optional
+            By default pandas, unless it is absent or the program has imported Polars.
+
+        Returns
+        -------
+        frame
+        """
         return self.table().to_frame(library)
 
     def grids(self, count: int = 10) -> dict[str, DisplayTable]:
-        """Return the tables for people to read, by heading."""
+        """Return the tables for people to read, by heading.
+
+        Parameters
+        ----------
+        count : int, default=10
+            How many of the largest disagreements to list.
+
+        Returns
+        -------
+        dict of DisplayTable
+        """
         both = self.neighbours, self.other
         scores = [
             [title(name), *(with_margin(e.scores[name], e.margins[name], name) for e in both)]
@@ -110,14 +155,14 @@ class Opinion:
 
 
 def second_opinion(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    other: Any = None,
-    test: tuple[Any, Any] | None = None,
-    cv: Any = None,
-    groups: Any = None,
+    other: BaseEstimator | None = None,
+    test: tuple[TableLike, ColumnLike] | None = None,
+    cv: CV = None,
+    groups: ColumnLike | None = None,
     predictions: Predictions | None = None,
     max_rows: int | None = None,
 ) -> Opinion:
@@ -125,20 +170,35 @@ def second_opinion(
 
     Parameters
     ----------
-    model : a fitted nearkin classifier or regressor, or a `KNNSearchCV` of one
-    X, y : the training table and its targets
+    model : estimator
+        A fitted nearkin classifier or regressor, or a `KNNSearchCV` of one.
+    X : table
+        The training rows.
+    y : array-like of shape (rows,) or (rows, outputs)
+        Their targets.
     other : estimator, optional
         By default a logistic or a ridge regression. It is given the columns z-scored and one-hot,
-        with means in the gaps; a pipeline or a nearkin estimator is given the raw table.
+        with means for missing values. A pipeline or a nearkin estimator is given the raw table.
     test : (X, y), optional
         The rows to compare on. Without them, both predict training rows that they did not
         learn from.
-    cv, groups : optional
-        The folds, as in `out_of_fold`.
+    cv : int, splitter, list of folds or "loo", optional
+        By default five shuffled folds, stratified for classes, which keep together the rows of one
+        entity, and copies. A number gives that many such folds.
+    groups : array-like of shape (rows,), optional
+        Rows with the same label stay in the same fold.
     predictions : Predictions, optional
         The neighbours' predictions of those rows, if they are already known.
     max_rows : int, optional
         The other model learns from a random sample of at most so many rows.
+
+    Returns
+    -------
+    Opinion
+
+    See Also
+    --------
+    nearkin.evaluate : Score one model.
 
     Examples
     --------
@@ -188,7 +248,7 @@ def second_opinion(
     return Opinion(name, evaluate(ours), evaluate(theirs), apart)
 
 
-def _other(model: Predictor, other: Any) -> tuple[str, Any]:
+def _other(model: Predictor, other: BaseEstimator | None) -> tuple[str, BaseEstimator]:
     """Return what to call the other model, and the model ready for a raw table."""
     name = type(other).__name__
     if other is None and is_classifier(model):
