@@ -110,9 +110,9 @@ def test_pipelines_and_plain_scoring_functions_equal_refitting():
 
 
 def test_k_kernel_and_class_weights_cost_no_further_search(monkeypatch):
-    searched, each = [], TrainingSet.each
+    searched, search = [], TrainingSet.search_blocks
     monkeypatch.setattr(
-        TrainingSet, "each", lambda *a, **o: searched.append(o["k"]) or each(*a, **o)
+        TrainingSet, "search_blocks", lambda *a: searched.append(a[1].k) or search(*a)
     )
     grid = KS | {"weights": ["rank", "cosine"], "class_weight": [None, "balanced"], "p": [1, 2]}
     KNNSearchCV(KNNClassifier(), grid, cv=3).fit(MIXED, TWO)

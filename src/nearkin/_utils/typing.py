@@ -1,13 +1,10 @@
 """Names for the types that every layer uses."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
-if TYPE_CHECKING:
-    from narwhals.typing import IntoFrame
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -25,7 +22,7 @@ class Shaped(Protocol):
         """The size of each dimension."""
 
 
-TableLike: TypeAlias = "Shaped | IntoFrame | Mapping[Any, Any] | Sequence[Any]"
+TableLike: TypeAlias = Shaped | Mapping[Any, Any] | Sequence[Any]
 """What a user may give as ``X``: a frame, an array, a dict of columns or a list of rows."""
 
 ColumnLike: TypeAlias = Shaped | ArrayLike | Sequence[Any]

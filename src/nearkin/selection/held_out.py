@@ -160,8 +160,8 @@ def _held_out(outer: BaseEstimator, data: LabelledData, own_rows: Ints) -> Predi
     stored = stored.take(selected[stored.row_numbers] >= 0)
     if not len(stored.actual):
         raise ValueError(
-            f"The model learnt from all {len(own_rows)} of these rows, so a score on them would flatter "
-            "it. Evaluate it on new rows, or on its whole training table."
+            f"The model learnt from all {len(own_rows)} of these rows, so a score on them would "
+            "flatter it. Evaluate it on new rows, or on its whole training table."
         )
     rows = selected[stored.row_numbers]
     if not np.array_equal(data.targets(rows), stored.actual):

@@ -167,7 +167,7 @@ class LabelledData:
     def answers(
         self, rows: Ints, outputs: Floats, predicted_codes: NDArray[Any], classes: Any = None
     ) -> CandidateOutputs:
-        """Put outputs beside the actual targets. ``classes`` are those of the model that gave them."""
+        """Put outputs beside the actual targets. ``classes`` are the model's own."""
         if self.classes is not None and not np.array_equal(classes, self.classes):
             codes = recode(classes, self.classes)
             given, outputs = outputs, np.zeros((*outputs.shape[:2], self.width))
