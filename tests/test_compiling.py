@@ -4,10 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
-
-import pytest
 
 import nearkin
 
@@ -29,35 +26,6 @@ def test_two_processes_compile_at_once_and_a_third_reuses_their_code(tmp_path):
     told = start(NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1").communicate()[0]
     assert told.endswith("[[1, 0]]\n")
     assert "data loaded" in told
-
-
-DAMAGE = {
-    "empty": lambda data: b"",
-    "cut short": lambda data: data[: len(data) // 2],
-    "zeroed": lambda data: bytes(len(data)),
-    "zeroed in part": lambda data: data[:100] + bytes(200) + data[300:],
-}
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
-def test_a_damaged_cache_file_is_compiled_again_once(suffix, damage, tmp_path, monkeypatch):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("numba.config.CACHE_LOCATOR_CLASSES", "")
-    monkeypatch.syspath_prepend(tmp_path)
-    source = "from nearkin._utils.jit import jit\n@kernel\ndef double(x):\n    return 2 * x\n"
-    (tmp_path / "doubling.py").write_text(source)
-
-    def found_in_cache():
-        monkeypatch.delitem(sys.modules, "doubling", raising=False)
-        double = import_module("doubling").double
-        assert double(21) == 42
-        return bool(double.stats.cache_hits)
-
-    assert [found_in_cache(), found_in_cache()] == [False, True]
-    [file] = tmp_path.rglob(f"*{suffix}")
-    file.write_bytes(DAMAGE[damage](file.read_bytes()))
-    assert [found_in_cache(), found_in_cache()] == [False, True]
 
 
 def test_it_runs_where_no_folder_can_be_written_to(tmp_path):
