@@ -2,7 +2,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+# A quick part of the suite, for other versions of Python and of the libraries. It compiles every
+# index, and uses each library.
+QUICK_TESTS := tests/released tests/files tests/table/test_encoder.py tests/table/test_table.py \
+	tests/cli/test_fit.py tests/cli/test_predict.py tests/models/test_protocol.py \
+	tests/report/test_plots.py tests/test_numba_internals.py
+
+.PHONY: demo test test-oldest test-newest-python lint benchmarks
 .PRECIOUS: .venv/with-%
 
 demo: .venv/installed
@@ -14,6 +20,13 @@ demo: .venv/installed
 
 test: .venv/with-test
 	$(BIN)/pytest -n auto --dist loadfile
+
+# The lowest version of each library that pyproject.toml allows.
+test-oldest: .venv-oldest/installed
+	.venv-oldest/bin/pytest -q $(QUICK_TESTS)
+
+test-newest-python: .venv-newest/installed
+	.venv-newest/bin/pytest -q $(QUICK_TESTS)
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .
@@ -29,6 +42,21 @@ benchmarks: .venv/with-benchmarks
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# These two keep their compiled code apart, so that they can run side by side.
+test-oldest: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-oldest/compiled
+test-newest-python: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-newest/compiled
+
+.venv-oldest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) .ci/oldest_versions.py > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet --no-compile --constraint $(@D)/constraints.txt --editable ".[test]"
+	touch $@
+
+.venv-newest/installed: pyproject.toml
+	"$$(.ci/newest_python.sh)" -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --editable ".[test]"
 	touch $@
 
 .venv/with-%: .venv/installed

@@ -86,7 +86,7 @@ def test_distances_on_mixed_tables(frame):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_sparse_input_is_not_scaled(metric):
-    rows = sparse.random_array((60, 30), density=0.4, rng=0, format="csr")
+    rows = sparse.random_array((60, 30), density=0.4, random_state=0, format="csr")
     ours = KNNRegressor(metric=metric).fit(rows, np.arange(60)).kneighbors(rows[:9])
     theirs = neighbors.NearestNeighbors(metric=metric).fit(rows).kneighbors(rows[:9])
     assert_allclose(ours, theirs, atol=1e-7)

@@ -31,7 +31,8 @@ def assert_answers_as_recorded(model, path):
     record = json.loads(path.with_suffix(".json").read_text())
     recorded, found = record["answers"], answers(model, record["queries"])
     if classes := recorded.pop("classes", None):
-        assert model.class_order_.tolist() == classes
+        assert getattr(model, "class_order_", model.classes_).tolist() == classes
+    if classes and "predict_proba" in found:  # its columns follow `classes_`, which is sorted
         columns = [found["classes"].index(name) for name in classes]
         found["predict_proba"] = np.asarray(found["predict_proba"])[:, columns]
     # A query for which the release found no neighbour may be given an answer.

@@ -118,7 +118,7 @@ def test_a_search_is_scored_on_its_own_folds_or_on_test_rows(tmp_path):
     [
         (KNNClassifier(1), [[0], [1], [2]], ["a", "a", "b"]),
         (KNNClassifier(2), random.normal(size=(9, 2)), ["only"] * 9),
-        (KNNRegressor(2), sparse.random(40, 30, 0.2, rng=0), random.normal(size=(40, 2))),
+        (KNNRegressor(2), sparse.random(40, 30, 0.2, random_state=0), random.normal(size=(40, 2))),
         (KNNRegressor(2, before="t"), {"t": np.arange(20) // 4, "x": range(20)}, [0.0] * 20),
     ],
     ids=["three rows", "one class", "sparse, two targets", "constant, constrained"],

@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from scipy.integrate import trapezoid
 
 from nearkin import KNNClassifier, KNNRegressor, KNNSearchCV, NearestNeighbors, evaluate, report
 from nearkin.selection import filter_importance
@@ -48,7 +49,7 @@ def test_confusion_writes_each_count_in_its_cell(result, ax):
 def test_roc_encloses_the_reported_area(result, ax):
     assert report.plot_roc(result, ax) is ax
     false, true = ax.lines[1].get_data()
-    assert np.trapezoid(true, false) == pytest.approx(result.scores["roc_auc"])
+    assert trapezoid(true, false) == pytest.approx(result.scores["roc_auc"])
     assert ax.get_legend().texts[0].get_text().startswith("_hidden")
 
 

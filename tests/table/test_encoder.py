@@ -223,7 +223,7 @@ def test_arrays_and_frames_agree(frame, scale, dtype):
 
 
 def test_sparse_input_stays_sparse_and_is_scaled_only_on_request():
-    X = sparse.random_array((30, 5), density=0.4, rng=0, format="csc")
+    X = sparse.random_array((30, 5), density=0.4, random_state=0, format="csc")
     dense = X.toarray()
     assert (TableEncoder().fit_transform(X) != X).nnz == 0
     encoder = TableEncoder({0: "ignore", 1: {"weight": 4}}, scale="zscore").fit(X)
