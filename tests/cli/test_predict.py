@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import nearkin
-from nearkin.files import delimited, reading
+from nearkin.files import delimited, parquet
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -35,7 +35,7 @@ def test_classes_and_probabilities_equal_the_librarys(run, homes):
 def test_blocks_formats_and_pipes_change_nothing(run, homes, folder, monkeypatch):
     expected = run("predict plain.nk new.csv").out
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 300)
-    monkeypatch.setattr(reading, "BLOCK_CELLS", 50)
+    monkeypatch.setattr(parquet, "BLOCK_CELLS", 50)
     homes.tail(30).write_parquet("new.parquet")
     packed = gzip.compress((folder / "new.csv").read_bytes())
     assert run("predict plain.nk new.csv").out == expected

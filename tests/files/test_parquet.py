@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from nearkin.files import reading
+from nearkin.files import parquet
 from nearkin.files.reading import read_table
 
 TABLE = pl.DataFrame(
@@ -17,7 +17,7 @@ TABLE = pl.DataFrame(
 
 @pytest.mark.parametrize("writer", ["pandas", "polars"])
 def test_partition_columns_come_back(tmp_path, writer, monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_CELLS", 3)
+    monkeypatch.setattr(parquet, "BLOCK_CELLS", 3)
     folder = tmp_path / "run=1" / "_sales"
     if writer == "pandas":
         TABLE.to_pandas().to_parquet(folder, partition_cols=["year", "town"])

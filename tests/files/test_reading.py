@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 from nearkin import sample_path
 from nearkin._utils.errors import NearkinWarning, quietly
-from nearkin.files import delimited, options, reading, sources, xlsx
+from nearkin.files import delimited, options, parquet, sources, xlsx
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import open_table, read_table
 
@@ -135,7 +135,7 @@ def test_the_samples_equal_what_polars_reads(name):
 
 def test_a_file_without_a_header_keeps_its_first_row(read):
     text = "# sex (M = 0, F = 0.5), age, politics\n#\n0.5, 0.24, 2\n0.0, 0.39, 1\n"
-    with pytest.warns(NearkinWarning, match="column_1.*--names"):
+    with pytest.warns(NearkinWarning, match="column_1.*names="):
         assert read(text).rows() == [(0.5, 0.24, 2), (0, 0.39, 1)]
     with pytest.warns(NearkinWarning, match="not a header"):
         assert len(read("red,yes\nblue,no\nred,no\nblue,yes\n")) == 4
@@ -184,7 +184,7 @@ def test_the_other_columns_settle_an_open_spelling(read, text, value):
     ],
 )
 def test_what_stays_open_names_the_option_that_settles_it(read, path, text, setting, value):
-    with pytest.raises(ValueError, match=f"'a'.*--{next(iter(setting)).replace('_', '-')}"):
+    with pytest.raises(ValueError, match=f"'a'.*{next(iter(setting))}="):
         read(text)
     assert read(text, **setting)["a"].item() == value
     with open_table(path, usual=setting) as table, pytest.warns(NearkinWarning, match="training"):
@@ -205,7 +205,7 @@ def test_a_workbook_keeps_every_digit_and_its_own_decimal_point(read):
 
 def test_text_in_a_workbook_is_not_settled_by_its_numeric_cells(read):
     content = workbook_of([["a", "b", "c"], ["187.690", 2.5, 1.234], ["77.020", 0.5, 2.345]])
-    with pytest.raises(ValueError, match=r"'a'.*--decimal"):
+    with pytest.raises(ValueError, match=r"'a'.*decimal="):
         read(content)
     assert read(content, decimal=",").row(0) == (187690, 2.5, 1.234)
 
@@ -234,7 +234,7 @@ def test_symbols_that_read_like_no_language_keep_their_encoding(read, word, enco
 )
 def test_an_encoding_that_is_not_unicode_is_detected_and_named(read, encoding, towns):
     text = "town,x\n" + "".join(f"{town},{x}\n" for x, town in enumerate(towns * 9))
-    with pytest.warns(NearkinWarning, match=f"{encoding}.*{towns[0]}.*--encoding"):
+    with pytest.warns(NearkinWarning, match=f"{encoding}.*{towns[0]}.*encoding="):
         assert read(text.encode(encoding))["town"].to_list() == towns * 9
 
 
@@ -338,6 +338,21 @@ def test_blocks_of_any_size_equal_what_the_csv_module_wrote(read, rows, size):
         assert read(text.getvalue(), separator=",", skip=0).rows() == rows
 
 
+TYPED = st.sampled_from(
+    ["a", " a b", '5" pipe', '"big" flat', ' "a, b"', '"a""\nb"', 'a""', '"a" ']
+)
+
+
+@given(st.lists(st.tuples(TYPED, TYPED), min_size=1), st.integers(1, 60))
+def test_quotes_typed_by_hand_mean_what_they_do_to_the_csv_module(read, rows, size):
+    text = "x,y\n" + "".join(",".join(row) + "\n" for row in rows)
+    _, *expected = csv.reader(io.StringIO(text), skipinitialspace=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK_CHARACTERS", size)
+        table = read(text, separator=",", skip=0)
+    assert table.rows() == [tuple(map(str.strip, row)) for row in expected]
+
+
 def test_a_spelling_that_changes_between_blocks_is_refused(path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 30)
     path.write_text("a,b\n" + "03/04/2025,1\n" * 9 + "25/04/2025,1\n")
@@ -349,7 +364,7 @@ def test_a_spelling_that_changes_between_blocks_is_refused(path, monkeypatch):
 
 
 def test_a_folder_of_parquet_files_streams_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_CELLS", 10)
+    monkeypatch.setattr(parquet, "BLOCK_CELLS", 10)
     for part in "ab":
         TABLE.write_parquet(tmp_path / f"{part}.parquet")
     with open_table(tmp_path) as table:
@@ -377,3 +392,7 @@ def test_a_truncated_or_altered_file_is_read_or_refused_but_never_crashes(read, 
         assert table.startswith(("The file", "Column"))
     elif name in ("gzip", "workbook"):  # these carry checksums
         assert_frame_equal(table, TABLE)
+
+
+def test_text_that_begins_as_zlib_data_does_is_still_text(read):
+    assert read("term,y\nx^2,1\nx^3,2\n")["term"].to_list() == ["x^2", "x^3"]

@@ -65,11 +65,11 @@ def test_other_text_is_neither_numbers_nor_dates(texts):
 
 
 def test_an_open_spelling_names_its_option_and_obeys_it():
-    with pytest.raises(AmbiguousSpellingError, match=r"'price'.*'1,234'.*--decimal"):
+    with pytest.raises(AmbiguousSpellingError, match=r"'price'.*'1,234'.*decimal="):
         read_numbers(["1,234", "17"], "price")
     assert read_numbers(["1,234"], "x", decimal=".").values == [1234]
     assert read_numbers(["1,234"], "x", decimal=",").values == [1.234]
-    with pytest.raises(AmbiguousSpellingError, match=r"'sold'.*'03/04/2025'.*--date-order"):
+    with pytest.raises(AmbiguousSpellingError, match=r"'sold'.*'03/04/2025'.*date_order="):
         read_dates(["03/04/2025"], "sold")
     assert read_dates(["03/04/2025"], "x", date_order="mdy").values == np.datetime64("2025-03-04")
 
@@ -91,7 +91,7 @@ def test_mixed_date_orders_are_refused():
 
 
 def test_a_stray_word_never_makes_a_category_silently():
-    with pytest.raises(ValueError, match=r"'age'.*'ten'.*--kind"):
+    with pytest.raises(ValueError, match=r"'age'.*'ten'.*columns="):
         read_numbers([*map(str, range(20)), "ten"], "age")
     with pytest.raises(ValueError, match="'oops'"):
         read_numbers(["0", "1", "oops"], "flag", counts=[50, 50, 1])

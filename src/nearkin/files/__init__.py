@@ -1,8 +1,15 @@
-"""Read and write tables and model archives. Nothing here knows an estimator's insides.
+"""Read and write tables and model archives. Nothing here knows about estimators.
 
-``reading`` turns a file into typed Polars frames. ``sources`` gets at its bytes, and ``parquet`` at
-a folder's parts. ``delimited`` and ``workbook`` (with ``xlsx``) cut the bytes into cells of text,
-``layout`` finds the table among the cells, ``totals`` leaves out its summary rows and ``values``
-types its columns. ``writing`` does the reverse, and ``archive`` holds a model's state. Every output
-file is made by ``atomic``. This module imports nothing, so saving a model does not load Polars.
+`reading` is the entry point, and turns a file into typed Polars frames in these steps:
+
+1. `sources` opens the bytes, unpacks them, and detects their encoding.
+2. `delimited`, `excel` (with `xlsx`) or `parquet` cuts them into blocks of cells.
+3. `header_detection` finds the table among the rows, and `totals` drops its summary rows.
+4. `values` marks the missing values and gives each column its type.
+
+`options` holds what a user may say about a file, and `remembering` reuses the training file's
+options for later files. `writing` writes tables, with cells that `copying` keeps as they came in.
+`archive` holds a model's state. Every output file is made through `atomic`.
+
+This module imports nothing, so that saving a model does not load Polars.
 """

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nearkin.files.values import clean
+from nearkin.files.values import POINT_OR_THOUSANDS, clean
 
 _PLAIN_NUMBER = r"^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$"
 _TOO_LONG_FOR_A_FLOAT = r"^-?\d{16,}$"
@@ -10,19 +10,25 @@ _ISO_DATE = r"^\d{4}-\d\d-\d\d$"
 _ISO_MOMENT = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?$"
 
 
-def as_shown_in_sheet(cells: pl.DataFrame) -> pl.DataFrame:
-    """Take off what the workbook reader adds: the last 0 of ``1.2340``."""
+def with_clear_points(numbers: pl.Series) -> pl.Series:
+    """Write a sheet's number 1.234 as ``1.2340``, so that it cannot be read as over a thousand.
 
-    def shown(text: pl.Series) -> pl.Series:
-        short = text.str.replace(r"^([+-]?[1-9]\d{0,2}\.\d{3})0$", "$1")
-        typed_as_text = short.str.contains(r"\.\d*0$").any()
-        return text if typed_as_text else short
+    Nothing changes if another number of the column shows that the point is a decimal one.
+    """
+    ambiguous = f"^{POINT_OR_THOUSANDS}$"
+    if numbers.filter(numbers.str.contains(".", literal=True)).str.contains(ambiguous).all():
+        return numbers.str.replace(ambiguous, "${0}0")
+    return numbers
 
-    return pl.DataFrame(map(shown, cells))
+
+def as_shown_in_sheet(cells: pl.Series) -> pl.Series:
+    """Undo `with_clear_points`, unless other trailing zeros show that a user typed them."""
+    short = cells.str.replace(f"^({POINT_OR_THOUSANDS})0$", "$1")
+    return cells if short.str.contains(r"\.\d*0$").any() else short
 
 
 def as_clock(cells: pl.Series, seconds: int) -> pl.Series:
-    """Spell numbers of some unit, which has this many ``seconds``, as hours and minutes.
+    """Format numbers as hours and minutes. The number 1 stands for so many ``seconds``.
 
     Examples
     --------

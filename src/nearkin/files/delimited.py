@@ -1,127 +1,205 @@
-"""Cut CSV and its kin into blocks of text cells.
+"""Read CSV and similar text files as blocks of text cells.
 
-The standard library's reader decides what a file means. A block in which every line is a plain,
-full record means the same to Polars, which reads it many times faster.
+Polars is the only parser. It needs RFC 4180 quoting and records of equal width, which nearly every
+block has. Any other block is prepared for it first: `_requoted` rewrites the quoting that people
+type by hand, and `_records` finds each record's lines and width, so that an error can name a line.
 """
 
-import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import IO
 
 import polars as pl
 
+from nearkin._utils.errors import Message, Setting
 from nearkin.files import sources
 from nearkin.files.header_detection import (
     TOP_ROWS,
-    Layout,
+    Block,
     Row,
     find_layout,
     is_blank,
     is_comment,
     is_note,
     usual_width,
-    without_comments,
 )
 from nearkin.files.options import (
     MOST_CELL_CHARACTERS,
     MOST_LINE_CHARACTERS,
     ReadOptions,
     TableFileError,
+    check_width,
 )
-from nearkin.files.totals import without_totals
 
 BLOCK_CHARACTERS = 2**22
 _SEPARATORS = "\t;|,"  # rarest in ordinary text first, which settles a tie
-_MOST_CHECKED_COLUMNS = 1000
+_MOST_CHECKED_COLUMNS = 1000  # the pattern for a wider record is too large to compile
 
 
-class Delimited:
-    """A text table: its ``encoding``, ``separator``, ``layout`` and ``blocks`` of cells."""
-
-    layout: Layout
+class DelimitedReader:
+    """The `reading.Reader` of a text file."""
 
     def __init__(self, file: IO[bytes], options: ReadOptions) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
         self._file = file
         self.encoding = options.encoding or sources.encoding(file)
         self._text = io.TextIOWrapper(file, self.encoding)
         skip = options.skip or 0
-        top = _top(islice(self._rewind(), skip, None))
+        top = _top_lines(islice(self._rewind(), skip, None))
         if declared := top and re.fullmatch(r'"?sep=([!#-~\t])\W*', top[0]):  # Excel's hint
             top, skip = top[1:], skip + 1
-        self.separator = options.separator or (declared[1] if declared else _separator(top))
-        rows = _rows(islice(self._rewind(), skip, None), self.separator, skip)
-        self.layout = find_layout(list(_until(rows, skip + len(top))), options)
-        self._commas = options.decimal == "," if options.decimal else self.separator == ";"
+        self.separator = options.separator or (declared[1] if declared else _guess_separator(top))
+        records, unfinished = _records("".join(top), self.separator, skip)
+        if unfinished and not len(records):
+            raise _open_quote(skip + 1)
+        self.layout = find_layout(_rows(records, self.separator), options)
 
-    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        """Yield the rows of data as frames of text, each with the share of the file read."""
-        blocks = without_comments(self._records(), self.layout)
-        return without_totals(blocks, self.layout, self._commas)
-
-    def _records(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        lines, done = self._rewind(), self.layout.above
-        for _ in islice(lines, done):
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows below the header as frames of text."""
+        lines, lines_done, unfinished = self._rewind(), self.layout.above, ""
+        for _ in islice(lines, lines_done):
             pass
-        schema = dict.fromkeys(self.layout.names, pl.String)
         while text := self._text.read(BLOCK_CHARACTERS) + next(lines, ""):
-            text += "" if text.endswith("\n") else "\n"
+            text = unfinished + text + ("" if text.endswith("\n") else "\n")
             if self._is_regular(text):
-                cells = pl.read_csv(
-                    text.encode(), has_header=False, separator=self.separator, schema=schema
-                )
-                done += len(cells)
-            else:  # the last record may run on past the block
-                rows = _rows(chain(io.StringIO(text), lines), self.separator, done)
-                records = list(_until(rows, done + text.count("\n")))
-                cells = pl.DataFrame(self._full(records), schema, orient="row")
-                done = records[-1].end
-            yield cells, self._file.tell() / sources.size(self._file)
+                cells, unfinished = _parse(text, self.separator, self.layout.names), ""
+                lines_done += len(cells)
+            else:
+                records, unfinished = _records(text, self.separator, lines_done)
+                cells = self._parse_checked(records)
+                lines_done += text.count("\n") - unfinished.count("\n")
+            if len(unfinished) > MOST_CELL_CHARACTERS:
+                break
+            yield Block(cells, self._file.tell() / sources.size(self._file))
+        if unfinished:
+            raise _open_quote(lines_done + 1)
 
     def _rewind(self) -> Iterator[str]:
+        """Go back to the start, past any byte-order mark, and return the lines from there."""
         self._text.seek(0)
         if self._text.read(1) != "\ufeff":
             self._text.seek(0)
         return map(_checked, iter(partial(self._text.readline, MOST_LINE_CHARACTERS + 1), ""))
 
     def _is_regular(self, text: str) -> bool:
+        """Say whether every line is one full record with standard quoting."""
         width = len(self.layout.names)
-        if not 1 < width <= _MOST_CHECKED_COLUMNS or len(text) > 2 * BLOCK_CHARACTERS:
+        if not 1 < width <= _MOST_CHECKED_COLUMNS:
             return False
-        mark = rf"\x{ord(self.separator):02x}"
+        mark = _escaped(self.separator)
         cell = rf'(?:[^"\n{mark}]*|"(?:[^"\n]|"")*")'
-        record = rf"{cell}(?:{mark}{cell}){{{width - 1}}}\n"
-        return bool(pl.Series([text]).str.contains(rf"\A(?:{record})*\z").item())
+        return _matches(text, rf"(?:{cell}(?:{mark}{cell}){{{width - 1}}}\n)*")
 
-    def _full(self, rows: Iterable[Row]) -> list[list[str]]:
-        """Return the cells of the rows that hold data, having checked that none is ragged."""
-        width, kept = len(self.layout.names), []
-        for row in rows:
-            if len(row.cells) >= width and is_blank(row.cells[width:]):
-                kept.append(row.cells[:width])
-            elif len(row.cells) == 1 and is_note(row.cells[0]):
-                kept.append(row.cells + [""] * (width - 1))
-            elif not (is_blank(row.cells) or is_comment(row.cells, width, ())):
-                raise TableFileError(
-                    f"has {width} columns, but line {row.line} has {len(row.cells)}: "
-                    f"{self.separator.join(row.cells)[:60]!r}. Mend the line (a cell that holds "
-                    f"{self.separator!r} needs quotes), or pass --separator or --skip."
+    def _parse_checked(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Parse records of any width. A ragged one must be blank, a comment, a note or padded."""
+        width, left_out = len(self.layout.names), []
+        for line, _, cells in _rows(records.filter(pl.col("width") != width), self.separator):
+            padded = len(cells) > width and is_blank(cells[width:])
+            if padded or (len(cells) == 1 and is_note(cells[0])):
+                continue
+            if not (is_blank(cells) or is_comment(cells, width, ())):
+                problem = (
+                    f"has {width} columns, but line {line} has {len(cells)}: "
+                    f"{self.separator.join(cells)[:60]!r}. Mend the line (a cell that holds "
+                    f"{self.separator!r} needs quotes), or pass "
                 )
-        return kept
+                raise TableFileError(
+                    Message(problem, Setting("separator"), " or ", Setting("skip"), ".")
+                )
+            left_out.append(line)
+        kept = records.filter(~pl.col("line").is_in(left_out))
+        return _parse("".join(kept["text"]), self.separator, self.layout.names)
 
 
-def _checked(line: str) -> str:
-    if len(line) > MOST_LINE_CHARACTERS:
-        raise TableFileError(f"has a line past the limit of {MOST_LINE_CHARACTERS:,} characters.")
-    return line
+def _parse(text: str, separator: str, names: Sequence[str]) -> pl.DataFrame:
+    """Parse records with standard quoting. Short ones are padded with nulls, and long ones cut."""
+    # A first line of our own sets the width, and keeps Polars from taking the text for zlib data.
+    first = separator.join(['"_"'] * len(names))
+    return pl.read_csv(
+        f"{first}\n{text}".encode(),
+        has_header=False,
+        separator=separator,
+        schema=dict.fromkeys(names, pl.String),
+        truncate_ragged_lines=True,
+    )[1:]
 
 
-def _top(lines: Iterable[str]) -> list[str]:
-    """Return the lines that show the layout, however many comments come first."""
+def _rows(records: pl.DataFrame, separator: str) -> list[Row]:
+    """Parse records of any width into lists of cells."""
+    rows = []
+    for group in records.partition_by("width"):
+        check_width(width := group["width"][0])
+        cells = _parse("".join(group["text"]), separator, list(map(str, range(width)))).rows()
+        for line, end, row in zip(group["line"], group["end"], cells, strict=True):
+            rows.append(Row(line, end, [cell or "" for cell in row]))
+    return sorted(rows)
+
+
+def _records(text: str, separator: str, lines_done: int) -> tuple[pl.DataFrame, str]:
+    """Split the text that follows line number ``lines_done`` into records.
+
+    Returns
+    -------
+    records : DataFrame
+        Each one's ``text`` with standard quoting, its first ``line``, its ``end`` line and its
+        ``width`` in cells.
+    unfinished : str
+        The last record, if the text ends inside one of its quoted cells.
+    """
+    text = _requoted(text if text.endswith("\n") else text + "\n", separator, lines_done)
+    texts = pl.Series([text]).str.extract_all(r'(?:[^"\n]|"[^"]*")*\n|(?s:.+)')[0]
+    unfinished = texts[-1] if texts[-1].count('"') % 2 else ""
+    record = pl.col("text")
+    lines = record.str.count_matches("\n", literal=True).cast(pl.Int64)
+    unquoted = record.str.replace_all('"[^"]*"', "")
+    records = texts[: len(texts) - bool(unfinished)].to_frame("text")
+    return records.with_columns(
+        line=lines_done + lines.cum_sum() - lines + 1,
+        end=lines_done + lines.cum_sum(),
+        width=unquoted.str.count_matches(separator, literal=True) + 1,
+    ), unfinished
+
+
+def _requoted(text: str, separator: str, lines_done: int) -> str:
+    """Drop the spaces before each cell, and quote cells such as ``5" pipe`` and ``"big" flat``."""
+    mark = _escaped(separator)
+    if _matches(text, rf'(?:(?:[^ "\n{mark}][^"\n{mark}]*|"(?:[^"]|"")*"|)[{mark}\n])*'):
+        return text
+
+    def requote(cell: re.Match[str]) -> str:
+        inside, rest = cell["inside"] or "", cell["rest"]
+        if rest and "\n" in inside:  # a quote left open has swallowed rows, up to the next quote
+            raise _open_quote(lines_done + text.count("\n", 0, cell.start()) + 1)
+        return '"' + inside + rest.replace('"', '""') + '"' if rest else cell[0].lstrip(" ")
+
+    quoted = r'"(?P<inside>(?:[^"]++|"")*+)(?:"|\Z)'
+    with_quote = rf'(?=[^{mark}\n"]*+")(?:{quoted})?(?P<rest>[^{mark}\n]*)'
+    return re.sub(rf"(?<![^{mark}\n])(?: *+{with_quote}| +)", requote, text)
+
+
+def _guess_separator(lines: list[str]) -> str:
+    """Return the character that cuts the most lines into the same number of cells."""
+    lines = [line for line in lines if not line.startswith("#")] or lines
+    text = "".join(lines)
+
+    def evenness(separator: str) -> tuple[float, bool]:
+        if separator not in text:
+            return 0, separator == ","
+        try:
+            records, _ = _records(text, separator, 0)
+        except TableFileError:
+            return 0, False
+        filled = records.filter(pl.col("text").str.contains(rf'[^\s"{_escaped(separator)}]'))
+        width, share = usual_width(filled["width"])
+        return share if width > 1 else 0, width > 1 or separator == ","
+
+    return max(_SEPARATORS, key=evenness)
+
+
+def _top_lines(lines: Iterable[str]) -> list[str]:
+    """Return enough lines to show the layout, however many comments come first."""
     top: list[str] = []
     characters = records = 0
     for line in lines:
@@ -133,47 +211,23 @@ def _top(lines: Iterable[str]) -> list[str]:
     return top
 
 
-def _separator(lines: list[str]) -> str:
-    """Return the mark that cuts the most lines into the same number of cells."""
-    lines = [line for line in lines if not line.startswith("#")] or lines
-
-    def evenness(mark: str) -> tuple[float, bool]:
-        try:
-            records = list(csv.reader(lines, delimiter=mark, skipinitialspace=True))
-        except csv.Error:
-            return 0, False
-        width, share = usual_width([Row(0, 0, cells) for cells in records])
-        return share if width > 1 else 0, width > 1 or mark == ","
-
-    return max(_SEPARATORS, key=evenness)
+def _matches(text: str, pattern: str) -> bool:
+    """Match the whole text with Polars' engine, which takes linear time and little memory."""
+    return bool(pl.Series([text]).str.contains(rf"\A{pattern}\z").item())
 
 
-def _rows(lines: Iterable[str], separator: str, done: int = 0) -> Iterator[Row]:
-    """Yield the records of the lines that follow line number ``done``."""
-    record: list[str] = []
-
-    def noted() -> Iterator[str]:
-        for line in lines:
-            record.append(line)
-            yield line
-
-    read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in read(noted()):
-            if len(record) > 1 or (cells and cells[-1].endswith("\n")):
-                next(read(record, strict=True))  # a quote left open would swallow rows
-            yield Row(done + 1, done + len(record), cells)
-            done += len(record)
-            record.clear()
-    except csv.Error as error:
-        raise TableFileError(
-            f"has a quote that is never closed, or a cell past the limit of "
-            f"{MOST_CELL_CHARACTERS:,} characters, on line {done + 1}."
-        ) from error
+def _escaped(separator: str) -> str:
+    return rf"\x{ord(separator):02x}"
 
 
-def _until(rows: Iterable[Row], line: int) -> Iterator[Row]:
-    for row in rows:
-        yield row
-        if row.end >= line:
-            return
+def _checked(line: str) -> str:
+    if len(line) > MOST_LINE_CHARACTERS:
+        raise TableFileError(f"has a line past the limit of {MOST_LINE_CHARACTERS:,} characters.")
+    return line
+
+
+def _open_quote(line: int) -> TableFileError:
+    return TableFileError(
+        f"has a quote that is never closed, or a cell past the limit of "
+        f"{MOST_CELL_CHARACTERS:,} characters, on line {line}."
+    )

@@ -21,22 +21,24 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from nearkin._utils.errors import listing, unknown
+from nearkin._utils.errors import Message, Setting, listing, notify, unknown
 from nearkin.files import xlsx
-from nearkin.files.header_detection import TOP_ROWS, Row, find_layout, notice, without_comments
+from nearkin.files.copying import with_clear_points
+from nearkin.files.header_detection import TOP_ROWS, Block, Row, find_layout
 from nearkin.files.options import ReadOptions, TableFileError
-from nearkin.files.totals import without_totals
-from nearkin.files.values import POINT_OR_THOUSANDS
 from nearkin.table.parsing import is_value
 
 _BATCH_CELLS = 2**20
 _DAY_ZERO = datetime(1899, 12, 31)
-_DURATIONS = "Durations are read as numbers of days, so 36 hours is 1.5"
-_TIMES = "Times are read as numbers of hours, so 16:30 is 16.5"
+_HOUR, _DAY = 3600, 86_400
+_CONVERSIONS = {
+    _DAY: "Durations are read as numbers of days, so 36 hours is 1.5",
+    _HOUR: "Times are read as numbers of hours, so 16:30 is 16.5",
+}
 
 
-class Workbook:
-    """A sheet: its ``layout`` and its one block of cells.
+class SheetReader:
+    """The `reading.Reader` of one sheet of a workbook.
 
     Attributes
     ----------
@@ -44,7 +46,7 @@ class Workbook:
         For each column of times or durations, the seconds that its number 1 stands for.
     """
 
-    separator = None
+    separator = encoding = None
 
     def __init__(self, file: IO[bytes], options: ReadOptions) -> None:
         try:
@@ -70,25 +72,24 @@ class Workbook:
         names = self.layout.names
         self._cells = cells.slice(self.layout.above)
         self._cells.columns = names
-        self._commas = options.decimal == ","
         self.seconds: dict[str, int] = {}
-        for message, places in conversions.items():
-            self.seconds |= {names[at]: 3600 if message == _TIMES else 86_400 for at in places}
-            notice(f"{message}, in {listing(repr(names[at]) for at in sorted(places))}.")
+        for unit, positions in conversions.items():
+            self.seconds |= {names[at]: unit for at in positions}
+            converted = listing(repr(names[at]) for at in sorted(positions))
+            notify(f"{_CONVERSIONS[unit]}, in {converted}.")
         if affected := [repr(names[at]) for at in sorted(formulas) if 0 <= at < len(names)]:
-            notice(
+            notify(
                 f"Formulas in {listing(affected)} were saved without their results, so those cells "
                 "are missing. Open the workbook in a spreadsheet program and save it again."
             )
 
-    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        """Yield the rows of data in one block, since a sheet cannot be read in parts."""
-        blocks = without_comments([(self._cells, 1.0)], self.layout)
-        return without_totals(blocks, self.layout, self._commas)
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows below the header in one block, since a sheet cannot be read in parts."""
+        yield Block(self._cells, 1.0)
 
 
 def _load(file: IO[bytes], wanted: str | None) -> tuple[CalamineSheet, dict[int, list[int]]]:
-    """Return the sheet asked for, or the first that looks like a table, and `xlsx.survey` of it."""
+    """Return the sheet asked for, or the first like a table, and its formulas with no result."""
     parts = xlsx.sheet_parts(file)
     file.seek(0)
     book = CalamineWorkbook.from_filelike(file)
@@ -99,32 +100,33 @@ def _load(file: IO[bytes], wanted: str | None) -> tuple[CalamineSheet, dict[int,
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ]
-    found = []
+    filled = []
     for name in [wanted] if wanted else visible:
-        uncomputed = xlsx.survey(file, parts[name]) if name in parts else {}
+        uncomputed = xlsx.scan_sheet(file, parts[name]) if name in parts else {}
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         except MergedCellsNotSupported:  # OpenDocument
             sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.height:
-            found.append((sheet, uncomputed))
+            filled.append((sheet, uncomputed))
             if min(sheet.height, sheet.width) > 1:
                 break
-    if not found:
+    if not filled:
         raise TableFileError("is empty.")
-    sheet, uncomputed = max(found, key=lambda pair: min(pair[0].height, pair[0].width))
+    sheet, uncomputed = max(filled, key=lambda pair: min(pair[0].height, pair[0].width))
     if not wanted and len(book.sheet_names) > 1:
-        notice(f"Reading the sheet {sheet.name!r}. Choose another with --sheet.")
+        choice = f"Reading the sheet {sheet.name!r}. Choose another with "
+        notify(Message(choice, Setting("sheet"), "."))
     return sheet, uncomputed
 
 
-def _cells(sheet: CalamineSheet) -> tuple[pl.DataFrame, dict[str, set[int]]]:
-    """Return the cells as text, and the columns in which durations or times became numbers.
+def _cells(sheet: CalamineSheet) -> tuple[pl.DataFrame, dict[int, set[int]]]:
+    """Return the cells as text and, by unit in seconds, the columns of times or durations.
 
     A spreadsheet error such as ``#SPILL!`` is null, as an empty cell is.
     """
     rows, batches = sheet.iter_rows(empty_as_none=True), []
-    conversions: dict[str, set[int]] = defaultdict(set)
+    conversions: dict[int, set[int]] = defaultdict(set)
     while batch := list(islice(rows, _BATCH_CELLS // sheet.width + 1)):
         columns = {}
         for at, values in enumerate(zip(*batch, strict=True)):
@@ -132,9 +134,9 @@ def _cells(sheet: CalamineSheet) -> tuple[pl.DataFrame, dict[str, set[int]]]:
             if time in types:
                 values = _times_as_hours(values)
                 if float in set(map(type, values)):
-                    conversions[_TIMES].add(at)
+                    conversions[_HOUR].add(at)
             if timedelta in types:
-                conversions[_DURATIONS].add(at)
+                conversions[_DAY].add(at)
             columns[str(at)] = _as_text(values)
         batches.append(pl.DataFrame(columns))
     return pl.concat(batches), conversions
@@ -156,17 +158,14 @@ def _times_as_hours(values: Sequence[object]) -> tuple[object, ...]:
 
 
 def _as_text(values: Sequence[object]) -> pl.Series:
-    """Spell a column's cells, with every digit of its numbers."""
-    text = pl.Series([None if type(v) is float else _spelled(v) for v in values], dtype=pl.String)
+    """Return a column's cells as text, with every digit of its numbers."""
+    text = pl.Series([None if type(v) is float else _cell_text(v) for v in values], dtype=pl.String)
     numbers = pl.Series([v if type(v) is float else _days(v) for v in values], dtype=pl.Float64)
     digits = numbers.cast(pl.String).str.strip_suffix(".0")
-    # As text, 1.234 could be over a thousand. Unless another number settles that, write 1.2340.
-    if digits.filter(digits.str.contains(".", literal=True)).str.contains(POINT_OR_THOUSANDS).all():
-        digits = digits.str.replace(POINT_OR_THOUSANDS, "${0}0")
-    return text.zip_with(numbers.is_null(), digits)
+    return text.zip_with(numbers.is_null(), with_clear_points(digits))
 
 
-def _spelled(value: object) -> str | None:
+def _cell_text(value: object) -> str | None:
     if value is None or type(value) is str:
         return value
     return str(value).lower()
@@ -177,7 +176,7 @@ def _days(value: object) -> float | None:
 
 
 def _unmerged(columns: list[pl.Series], sheet: CalamineSheet, left: int) -> list[pl.Series]:
-    """Give each row of a merged range its value. Text is not spread sideways: it is a heading."""
+    """Give each row of a merged range its value. Text fills only its first column."""
     try:
         ranges = sheet.merged_cell_ranges
     except MergedCellsNotSupported:

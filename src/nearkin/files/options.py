@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from nearkin._utils.errors import Message, Setting
+
 MOST_COLUMNS = 50_000
 MOST_CELL_CHARACTERS = 2**22
 MOST_LINE_CHARACTERS = 2**25
@@ -18,23 +20,36 @@ class ReadOptions:
     Parameters
     ----------
     separator : str, optional
-        The character between cells.
+        The one character between the cells of a text file.
     encoding : str, optional
-        By default it is detected, and a notice names any that is not Unicode.
+        A text file's encoding, such as ``"cp1252"``. By default it is detected, and a notice names
+        any that is not Unicode.
     sheet : str, optional
-        A workbook's sheet. By default the first visible one that looks like a table.
+        The name of a workbook's sheet. By default the first visible one that looks like a table.
     skip : int, optional
         The number of lines above the table.
     header : bool, optional
         Whether the table's first row names the columns.
-    names : tuple of str
+    names : tuple of str, default=()
         The columns' names, for a file without a header or in place of its header.
-    gaps : tuple of str
-        More words that stand for a missing value.
+    gaps : tuple of str, default=()
+        Words that stand for a missing value, besides the usual ones such as ``NA``.
     decimal : {".", ","}, optional
         The decimal mark, where the numbers do not show it.
     date_order : {"dmy", "mdy"}, optional
         Whether the day or the month comes first, where the dates do not show it.
+
+    See Also
+    --------
+    nearkin.files.reading.read_table : Read a table with these options.
+
+    Examples
+    --------
+    >>> from nearkin import sample_path
+    >>> from nearkin.files.reading import read_table
+    >>> options = ReadOptions(gaps=("Torgersen",))
+    >>> read_table(sample_path("penguins"), options).row(0)[:3]
+    ('Adelie', None, 39.1)
     """
 
     separator: str | None = None
@@ -54,7 +69,13 @@ class ReadOptions:
 
 
 class TableFileError(ValueError):
-    """A file cannot be read as a table. The message goes on from the file's name."""
+    """A file cannot be read as a table. `open_table` puts the file's name before the message."""
+
+
+def unknown_format() -> TableFileError:
+    """Return the error for bytes that are neither text nor a format that we read."""
+    problem = "is not a table in a known format or encoding: try "
+    return TableFileError(Message(problem, Setting("encoding"), "."))
 
 
 def check_width(width: int) -> None:

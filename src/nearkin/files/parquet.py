@@ -1,9 +1,10 @@
-"""Read a folder of Parquet files as one table, with the columns that its folder names hold.
+"""Read a Parquet file, or a folder of them with the columns that its folder names hold.
 
 ``town=Bern/part-0.parquet`` is Hive partitioning, which pandas, Polars, Dask and Spark write.
 """
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote
@@ -11,9 +12,11 @@ from urllib.parse import unquote
 import polars as pl
 
 from nearkin.files import sources
+from nearkin.files.header_detection import Block, FileLayout
 from nearkin.files.options import TableFileError
 
 MAGIC = b"PAR1"
+BLOCK_CELLS = 2**20
 _MISSING_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _PATH_COLUMN = "__nearkin_path__"
 
@@ -64,9 +67,26 @@ class Dataset(NamedTuple):
         ).drop(_PATH_COLUMN)
 
 
-def scan(source: IO[bytes] | Dataset) -> pl.LazyFrame:
-    """Return the table in an open Parquet file or in a dataset."""
-    return source.scan() if isinstance(source, Dataset) else pl.scan_parquet(source, glob=False)
+class ParquetReader:
+    """The `reading.Reader` of an open Parquet file or a `Dataset`. Its blocks keep their types."""
+
+    separator = ","  # text columns are parsed as those of a comma-separated file are
+    encoding = None
+
+    def __init__(self, source: IO[bytes] | Dataset) -> None:
+        self._table = (
+            source.scan() if isinstance(source, Dataset) else pl.scan_parquet(source, glob=False)
+        )
+        self.layout = FileLayout(self._table.collect_schema().names(), above=0, named=True)
+
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows in blocks of about `BLOCK_CELLS` cells."""
+        total = self._table.select(pl.len()).collect().item()
+        if not total:
+            raise TableFileError("has no rows.")
+        size = BLOCK_CELLS // len(self.layout.names)
+        for start in range(0, total, size):
+            yield Block(self._table.slice(start, size).collect(), min(1.0, (start + size) / total))
 
 
 def _is_hidden(part: Path) -> bool:
@@ -78,7 +98,7 @@ def _is_parquet(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return path.suffix == ".parquet" or sources.opening(file).startswith(MAGIC)
+        return path.suffix == ".parquet" or sources.magic_bytes(file).startswith(MAGIC)
 
 
 def _natural_order(part: Path) -> tuple[list[list[str | int]], Path]:

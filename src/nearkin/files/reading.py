@@ -6,24 +6,39 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, Protocol
 
 import polars as pl
 
+from nearkin._utils.errors import Message, Setting
 from nearkin.files import parquet, sources
 from nearkin.files.copying import as_clock, as_shown_in_sheet
-from nearkin.files.delimited import Delimited
-from nearkin.files.header_detection import unnamed
+from nearkin.files.delimited import DelimitedReader
+from nearkin.files.header_detection import Block, FileLayout, unnamed, without_comments
 from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.files.remembering import TrainingFile
+from nearkin.files.totals import without_totals
 from nearkin.files.values import Form, ValueReader, clean
 from nearkin.table.parsing import fold
 
-if TYPE_CHECKING:
-    from nearkin.files.excel import Workbook
-
-BLOCK_CELLS = 2**20
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+class Reader(Protocol):
+    """Cuts a file of one format into blocks of cells."""
+
+    layout: FileLayout
+
+    @property
+    def separator(self) -> str | None:
+        """The character between cells, which hints at the decimal mark."""
+
+    @property
+    def encoding(self) -> str | None:
+        """The encoding of a text file."""
+
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows below the header."""
 
 
 class TableFile:
@@ -39,6 +54,12 @@ class TableFile:
         Types the blocks that `cells` yields.
     progress : float
         The share of the file that has been read.
+    has_types : bool
+        Whether the file says what type each column has, as Parquet does.
+    is_workbook : bool
+        Whether the table is a sheet of a workbook.
+    is_unicode : bool
+        Whether the file's text is in a form of Unicode, so that it needs no ``encoding``.
     options : ReadOptions
     levels : mapping
         By column, the words for a missing value that are values there. Set it before reading.
@@ -49,43 +70,31 @@ class TableFile:
     ) -> None:
         self.options, self.progress = options, 0.0
         self.levels: Mapping[str, Collection[str]] = {}
-        separator: str | None
-        self._source: pl.LazyFrame | Delimited | Workbook
-        if isinstance(source, parquet.Dataset) or sources.opening(source).startswith(parquet.MAGIC):
-            self._source = parquet.scan(source)
-            self.names, self.named, separator = self._source.collect_schema().names(), True, ","
+        self._seconds: dict[str, int] = {}
+        self._reader: Reader
+        magic = (
+            parquet.MAGIC if isinstance(source, parquet.Dataset) else sources.magic_bytes(source)
+        )
+        self.has_types = magic.startswith(parquet.MAGIC)
+        self.is_workbook = magic.startswith(_WORKBOOKS)
+        if self.has_types or isinstance(source, parquet.Dataset):
+            self._reader = parquet.ParquetReader(source)
+        elif self.is_workbook:
+            from nearkin.files.excel import SheetReader  # which loads calamine
+
+            self._reader = sheet = SheetReader(source, options)
+            self._seconds = {fold(name): unit for name, unit in sheet.seconds.items()}
         else:
-            if sources.opening(source).startswith(_WORKBOOKS):
-                from nearkin.files import excel as workbook
-
-                self._source = workbook.Workbook(source, options)
-            else:
-                self._source = Delimited(source, options)
-            self.names, self.named = self._source.layout.names, self._source.layout.named
-            separator = self._source.separator
+            self._reader = DelimitedReader(source, options)
+        self.names, self.named = self._reader.layout.names, self._reader.layout.named
+        self.is_unicode = (self._reader.encoding or "utf").lower().startswith("utf")
         check_width(len(self.names))
-        self.values = ValueReader(options, separator, usual)
-
-    @property
-    def has_types(self) -> bool:
-        """Whether the file says what type each column has, as Parquet does."""
-        return isinstance(self._source, pl.LazyFrame)
-
-    @property
-    def is_workbook(self) -> bool:
-        """Whether the table is a sheet of a workbook."""
-        return not isinstance(self._source, pl.LazyFrame | Delimited)
-
-    @property
-    def is_unicode(self) -> bool:
-        """Whether the file's text is in a form of Unicode, so that it needs no ``encoding``."""
-        source = self._source
-        return not isinstance(source, Delimited) or source.encoding.lower().startswith("utf")
+        self.values = ValueReader(options, self._reader.separator, usual)
 
     @property
     def header(self) -> dict[str, str]:
         """Each column's header cell as written, where that tells the columns apart."""
-        cells = () if isinstance(self._source, pl.LazyFrame) else self._source.layout.header
+        cells = self._reader.layout.header
         counts = Counter(cells)
         written = {
             name: cell for name, cell in zip(self.names, cells, strict=False) if counts[cell] == 1
@@ -94,11 +103,12 @@ class TableFile:
 
     def written(self) -> Iterator[pl.DataFrame]:
         """Yield blocks of rows as the file has them: text, but for Parquet's own types."""
-        if isinstance(self._source, pl.LazyFrame):
-            yield from self._typed_blocks(self._source)
-            return
+        blocks, layout, decimal = self._reader.blocks(), self._reader.layout, self.options.decimal
+        if not self.has_types:
+            decimal_comma = decimal == "," if decimal else self._reader.separator == ";"
+            blocks = without_totals(without_comments(blocks, layout), layout, decimal_comma)
         empty = True
-        for cells, progress in self._source.blocks():
+        for cells, progress in blocks:
             empty, self.progress = False, progress
             yield cells
         if empty:
@@ -120,13 +130,11 @@ class TableFile:
         if not self.is_workbook:
             return written
         clocks = [as_clock(one, unit) for one in written if (unit := self.seconds(one.name))]
-        return as_shown_in_sheet(written).with_columns(clocks)
+        return pl.DataFrame(map(as_shown_in_sheet, written)).with_columns(clocks)
 
     def seconds(self, name: str) -> int | None:
         """Return the seconds in the unit of a workbook's column of times or durations."""
-        if isinstance(self._source, pl.LazyFrame | Delimited):
-            return None
-        return {fold(own): unit for own, unit in self._source.seconds.items()}.get(fold(name))
+        return self._seconds.get(fold(name))
 
     @cached_property
     def all_written(self) -> pl.DataFrame:
@@ -141,17 +149,9 @@ class TableFile:
     def read(self, forms: Mapping[str, Form] | None = None) -> pl.DataFrame:
         """Return the whole table, typed, without the unnamed columns that hold nothing."""
         cells = self.all_cells
-        nameless = [name for place, name in enumerate(self.names) if name == unnamed(place)]
+        nameless = [name for at, name in enumerate(self.names) if name == unnamed(at)]
         empty = [name for name in nameless if cells[name].null_count() == len(cells)]
         return self.values.read(cells.drop(empty), forms or {})
-
-    def _typed_blocks(self, table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-        total, size = table.select(pl.len()).collect().item(), BLOCK_CELLS // len(self.names)
-        if not total:
-            raise TableFileError("has no rows.")
-        for start in range(0, total, size):
-            self.progress = min(1.0, (start + size) / total)
-            yield table.slice(start, size).collect()
 
 
 @contextmanager
@@ -168,7 +168,7 @@ def open_table(
     path : path, or "-" for standard input
     options : ReadOptions, optional
     usual : mapping, optional
-        The ``values.styles`` of the training file, for spellings that this file leaves open.
+        The ``values.styles`` of the training file, for values that are ambiguous in this one.
     training : TrainingFile, optional
         How the training file was read, for the options that this file needs too.
     """
@@ -197,17 +197,43 @@ def open_table(
             with sources.open_bytes(path) as file:
                 yield opened(file)
     except TableFileError as error:
-        raise ValueError(f"{name} {error}") from error
+        raise ValueError(Message(f"{name} ", Message.of(error))) from error
     except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{name} is not all {error.encoding} text. Name its encoding with --encoding."
-        ) from error
+        problem = f"{name} is not all {error.encoding} text. Name its encoding with "
+        raise ValueError(Message(problem, Setting("encoding"), ".")) from error
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
 
 
 def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> pl.DataFrame:
-    """Read a whole table, as the commands do, with its numbers and dates typed.
+    """Read a whole table as the commands do, with its numbers and dates typed.
+
+    Titles above the header, comments and rows of totals are left out. A `NearkinWarning` reports
+    whatever was left out that could have been data.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A CSV or TSV file, a workbook or a Parquet file, any of them gzipped; a folder of Parquet
+        files; or ``"-"`` for standard input. The format is detected from the content.
+    options : ReadOptions, optional
+        Whatever cannot be worked out from the file, or should not be.
+
+    Returns
+    -------
+    polars.DataFrame
+        Missing values are null. Codes with a leading zero, such as ``02134``, stay text.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a table, or if a column such as ``03/04/2025`` can be read in two ways.
+        The message names the field of `ReadOptions` that settles it.
+
+    See Also
+    --------
+    nearkin.files.options.ReadOptions : The options.
+    open_table : Read a large file block by block.
 
     Examples
     --------

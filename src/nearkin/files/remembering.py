@@ -1,28 +1,31 @@
-"""Read a file of cases as the training file was read, as far as that suits it.
+"""Reuse the training file's `ReadOptions` for a later file, as far as they suit it.
 
-Words for a missing value hold for any file. The options that describe a file's make, such as
-``--skip``, would lose rows of a file that was saved differently, so they are used only for a file
-that needs them.
+Words for a missing value hold for any file. An option that describes how a file was saved, such as
+``skip``, would lose rows of a file that was saved differently, so it is reused only if needed.
 """
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from nearkin._utils.errors import quietly
-from nearkin.files.header_detection import notice
+from nearkin._utils.errors import Message, Setting, notify, quietly
 from nearkin.files.options import ReadOptions
 from nearkin.table.parsing import fold
-
-if TYPE_CHECKING:
-    from nearkin.files.reading import TableFile
 
 _LAYOUT = ("separator", "skip", "header", "names")
 
 
+class _OpenedFile(Protocol):
+    """What `TrainingFile.choose` asks of a `reading.TableFile`."""
+
+    names: list[str]
+    is_unicode: bool
+    is_workbook: bool
+
+
 def to_remember(options: ReadOptions) -> dict[str, Any]:
-    """Return the options that were given, as plain values for a model file."""
+    """Return the options that were given, as without_extra values for a model file."""
     return {name: value for name, value in asdict(options).items() if value not in (None, ())}
 
 
@@ -48,50 +51,49 @@ class TrainingFile(NamedTuple):
         return replace(given, gaps=(*given.gaps, *self.options.get("gaps", ())))
 
     def choose(
-        self, given: ReadOptions, open_with: Callable[[ReadOptions], "TableFile"]
+        self, given: ReadOptions, open_with: Callable[[ReadOptions], _OpenedFile]
     ) -> ReadOptions:
         """Return the ``given`` options, with those of the training file that this file needs."""
 
-        def attempt(options: ReadOptions) -> "TableFile | None":
+        def attempt(options: ReadOptions) -> _OpenedFile | None:
             with quietly(), suppress(ValueError):
                 return open_with(options)
             return None
 
-        def has_columns(table: "TableFile | None") -> bool:
+        def has_columns(table: _OpenedFile | None) -> bool:
             names = set(map(fold, table.names if table else ()))
             return bool(table) and names.issuperset(map(fold, self.columns))
 
-        options, told = self.with_gaps(given), []
+        options = self.with_gaps(given)
+        reused: list[str] = []
         unset = {
             name: value
             for name, value in self.options.items()
             if getattr(given, name) in (None, ())
         }
         for names in ("encoding",), ("sheet",), _LAYOUT:
-            if not (more := {name: unset[name] for name in names if name in unset}):
+            if not (extra := {name: unset[name] for name in names if name in unset}):
                 continue
-            plain = attempt(options)
-            if "encoding" in more:
-                needed = plain is None or not plain.is_unicode
-            elif "sheet" in more:
-                needed = plain is None or plain.is_workbook
+            without_extra = attempt(options)
+            if "encoding" in extra:
+                needed = without_extra is None or not without_extra.is_unicode
+            elif "sheet" in extra:
+                needed = without_extra is None or without_extra.is_workbook
             else:
-                needed = not has_columns(plain)
+                needed = not has_columns(without_extra)
             if not needed:
                 continue
-            other = attempt(replace(options, **more))
-            if names != _LAYOUT and other is None:  # it may need the layout options as well
+            with_extra = attempt(replace(options, **extra))
+            if names != _LAYOUT and with_extra is None:  # it may need the layout options as well
                 rest = {name: unset[name] for name in _LAYOUT if name in unset}
-                other = attempt(replace(options, **more, **rest))
-            if has_columns(other) if names == _LAYOUT else other is not None:
-                options = replace(options, **more)
-                told += [_as_option(name, value) for name, value in more.items()]
-        if told:
-            notice(f"The file is read as the training file was, with {' '.join(told)}.")
+                with_extra = attempt(replace(options, **extra, **rest))
+            if has_columns(with_extra) if names == _LAYOUT else with_extra is not None:
+                options = replace(options, **extra)
+                reused += [
+                    Message(Setting(name, ... if name == "names" else value))
+                    for name, value in extra.items()
+                ]
+        if reused:
+            settings = Message.joined(" ", reused)
+            notify(Message("The file is read as the training file was, with ", settings, "."))
         return options
-
-
-def _as_option(name: str, value: Any) -> str:
-    if name == "header":
-        return "--header" if value else "--no-header"
-    return "--names" if name == "names" else f"--{name} {value!r}"

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
-from nearkin.files.header_detection import notice
-from nearkin.files.options import TableFileError, check_unpacked
+from nearkin._utils.errors import Message, Setting, notify
+from nearkin.files.options import TableFileError, check_unpacked, unknown_format
 
 _CHUNK = 2**20
 _SAMPLE_BYTES = 2**17
@@ -37,14 +37,14 @@ def open_bytes(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         if piped or not file.seekable():
             stream, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, file)
-        if opening(file).startswith(b"\x1f\x8b"):
+        if magic_bytes(file).startswith(b"\x1f\x8b"):
             packed, file = file, stack.enter_context(tempfile.TemporaryFile())
             _unpack(packed, file)
         file.seek(0)
         yield file
 
 
-def opening(file: IO[bytes]) -> bytes:
+def magic_bytes(file: IO[bytes]) -> bytes:
     """Return the first bytes, by which formats are told apart, and go back to the start."""
     file.seek(0)
     first = file.read(8)
@@ -69,13 +69,14 @@ def encoding(file: IO[bytes]) -> str:
         "encoding"
     ]
     if name is None:
-        raise TableFileError("is not a table in a known format or encoding: try --encoding.")
+        raise unknown_format()
     if not name.startswith("utf"):
         word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", sample.decode(name, "replace"))
-        notice(
+        choice = (
             f"The file is not Unicode, and is read as {name}. If {word and word[0]!r} is "
-            "misspelt, name the right encoding with --encoding, such as cp1252 for Western Europe."
+            "misspelt, name the right encoding with "
         )
+        notify(Message(choice, Setting("encoding"), ", such as cp1252 for Western Europe."))
     return name
 
 

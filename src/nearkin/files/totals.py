@@ -13,15 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from nearkin._utils.errors import listing
-from nearkin.files.header_detection import Layout, is_note, notice
+from nearkin._utils.errors import listing, notify
+from nearkin._utils.typing import Floats, Mask
+from nearkin.files.header_detection import Block, FileLayout, is_note
 from nearkin.files.values import without_blank_rows
-from nearkin.table.parsing import is_gap, is_value
-
-Floats = NDArray[np.float64]
-Block = tuple[pl.DataFrame, float]
+from nearkin.table.parsing import is_gap, is_value, match_date
 
 _SUM = (
     "(?:grand |sub[- ]?|sous[- ])?tota(?:l|ls|le|les|al|lt)|sum|(?:zwischen|gesamt)?summe|somme"
@@ -34,7 +31,6 @@ _LABEL = rf"(?i)^[ *]*(?:{_WORD}(?:[ :.].*)?|[^0-9 ].* {_WORD}|.+ (?:{_SUM}|{_ME
 _NEVER_A_NAME = r"(?i)\W*(grand total|sub[- ]?total|sous[- ]total|zwischensumme)"
 _DECIMAL_COMMA = r",(?:\d\d?|\d{4,})(?:[^\d,]|$)|\.\d{3}[.,]"
 _DECIMAL_POINT = r"\.(?:\d\d?|\d{4,})(?:[^\d.]|$)|,\d{3}[.,]"
-_DATE = r"(?!-?\d{1,3}(\.\d{3})+\b).*?(\d[-/.]\d+[-/.]\d|\d:\d\d|[A-Za-z]{3}\W.*\d{4}$)"
 
 _MOST_SUMMED_COLUMNS = 40
 _MOST_FOOTER_ROWS = 20
@@ -43,35 +39,37 @@ _MOST_SPANS = 50
 _MOST_FALSE_ALARMS = 50
 
 
-def without_totals(blocks: Iterable[Block], layout: Layout, commas: bool) -> Iterator[Block]:
+def without_totals(
+    blocks: Iterable[Block], layout: FileLayout, decimal_comma: bool
+) -> Iterator[Block]:
     """Yield the blocks without blank rows and summaries, then give a notice that counts those.
 
     Parameters
     ----------
-    blocks : iterable of (DataFrame, float)
-        Cells as text, each block with the share of the file that has been read.
-    layout : Layout
-    commas : bool
+    blocks : iterable of Block
+        The cells, as text.
+    layout : FileLayout
+    decimal_comma : bool
         Whether ``1.234`` is more likely over a thousand, where a column does not show it.
     """
-    filled = ((without_blank_rows(cells), done) for cells, done in blocks)
+    filled = (Block(without_blank_rows(cells), progress) for cells, progress in blocks)
     finder, footer = None, None
-    for block, following in pairwise(chain((one for one in filled if len(one[0])), [None])):
+    for block, following in pairwise(chain((one for one in filled if len(one.cells)), [None])):
         assert block is not None
-        cells = block[0] if footer is None else pl.concat([footer, block[0]])
-        finder = finder or _SummaryFinder(cells, layout, commas)
+        cells = block.cells if footer is None else pl.concat([footer, block.cells])
+        finder = finder or _SummaryFinder(cells, layout, decimal_comma)
         start = finder.footer_start(cells)
         if following is not None:  # what looks like a footer is judged with the rows after it
             cells, footer = cells[:start], cells[start:]
         cells = finder.filter(cells, start, final=following is None)
         if len(cells):
-            yield cells, block[1]
+            yield Block(cells, block.progress)
     if finder and (labels := finder.left_out):
         rows = "1 row" if len(labels) == 1 else f"{len(labels):,} rows"
-        notice(f"Left out {rows} of totals, averages or notes: {listing(dict.fromkeys(labels))}.")
+        notify(f"Left out {rows} of totals, averages or notes: {listing(dict.fromkeys(labels))}.")
 
 
-class _Comparison(NamedTuple):
+class _SpanComparison(NamedTuple):
     """A row's numbers beside the spans of rows that it could summarise.
 
     Attributes
@@ -89,33 +87,33 @@ class _Comparison(NamedTuple):
     nonzero: Floats
 
     @property
-    def sums(self) -> NDArray[np.bool_]:
+    def sums(self) -> Mask:
         """Where the row's number is the span's sum."""
         return np.less_equal(np.abs(self.values - self.total), self.rounding)
 
     @property
-    def means(self) -> NDArray[np.bool_]:
+    def means(self) -> Mask:
         """Where the row's number is the span's mean."""
         means = self.total / np.where(self.present > 1, self.present, np.nan)
         return np.less_equal(np.abs(self.values - means), self.rounding)
 
     @property
-    def precise(self) -> NDArray[np.bool_]:
+    def precise(self) -> Mask:
         """Which numbers have too many digits to match by chance."""
         return np.greater(np.abs(self.values), 40 * self.rounding)
 
     @property
-    def given(self) -> int:
+    def n_values(self) -> int:
         """How many numbers the row has."""
         return int((~np.isnan(self.values)).sum())
 
-    def share(self, matches: NDArray[np.bool_]) -> float:
+    def share(self, matches: Mask) -> float:
         """Return the share of the row's numbers that match, in the span where most do."""
-        return float(matches.sum(1).max() / max(self.given, 1))
+        return float(matches.sum(1).max() / max(self.n_values, 1))
 
 
 class _SummaryFinder:
-    """Judges the rows of one table, from the top down.
+    """Finds the summary rows of one table, block by block from the top.
 
     Attributes
     ----------
@@ -123,10 +121,14 @@ class _SummaryFinder:
         What each summary row is called.
     """
 
-    def __init__(self, first: pl.DataFrame, layout: Layout, commas: bool) -> None:
+    def __init__(self, first: pl.DataFrame, layout: FileLayout, decimal_comma: bool) -> None:
         self.left_out: list[str] = []
-        self._top, self._valued, self._commas = first.head(10), layout.valued, commas
-        self._textual = sorted(set(range(first.width)) - set(layout.valued))
+        self._top, self._value_columns, self._decimal_comma = (
+            first.head(10),
+            layout.value_columns,
+            decimal_comma,
+        )
+        self._text_columns = sorted(set(range(first.width)) - set(layout.value_columns))
         # Running total, count and nonzero count; and as they stood at recent summaries.
         self._sums: Floats = np.zeros((3, 1))
         self._checkpoints: list[Floats] = []
@@ -135,20 +137,20 @@ class _SummaryFinder:
         self._false_alarms, self._after_summary = 0, False
 
     @cached_property
-    def _dated(self) -> list[int]:
+    def _date_columns(self) -> list[int]:
         top = self._top.fill_null("").rows()
-        return [at for at in self._valued if any(re.match(_DATE, row[at]) for row in top)]
+        return [at for at in self._value_columns if any(match_date(row[at]) for row in top)]
 
     @cached_property
-    def _numeric(self) -> list[int]:
-        return sorted(set(self._valued) - set(self._dated))[:_MOST_SUMMED_COLUMNS]
+    def _number_columns(self) -> list[int]:
+        return sorted(set(self._value_columns) - set(self._date_columns))[:_MOST_SUMMED_COLUMNS]
 
     def footer_start(self, cells: pl.DataFrame) -> int:
         """Return where the last rows begin that could all be summaries or notes."""
         start = len(cells)
         while start > max(0, len(cells) - _MOST_FOOTER_ROWS):
             row = _row(cells, start - 1)
-            bare = not any(row[at] for at in self._textual)
+            bare = not any(row[at] for at in self._text_columns)
             sparse = _is_lone_text(row) or (bare and not all(row))
             if not (sparse or _label_at(row) is not None or (bare and start == len(cells))):
                 break
@@ -160,14 +162,14 @@ class _SummaryFinder:
 
         Rows from ``footer`` on end the table. No block follows the ``final`` one.
         """
-        suspects = [*self._suspects(cells[:footer]), *range(footer, len(cells))]
-        if not len(cells) or (final and not suspects):
+        candidates = [*self._candidates(cells[:footer]), *range(footer, len(cells))]
+        if not len(cells) or (final and not candidates):
             return cells
         numbers, summed, summaries = self._numbers(cells), 0, []
-        # Several labels in a footer, such as Min and Max, vouch for each other.
+        # A footer with several labels, such as Min and Max, is a list of statistics.
         words = {cell for at in range(footer, len(cells)) for cell in _row(cells, at)}
-        listed = sum(bool(re.fullmatch(rf"(?i){_WORD}:?", word)) for word in words) > 1
-        for at in suspects:
+        lists_statistics = sum(bool(re.fullmatch(rf"(?i){_WORD}:?", word)) for word in words) > 1
+        for at in candidates:
             row, last = _row(cells, at), at >= footer
             column = _label_at(row)
             if column is None and not last and self._false_alarms > _MOST_FALSE_ALARMS:
@@ -175,15 +177,19 @@ class _SummaryFinder:
             self._add(cells, numbers, summed, at)
             summed = at
             if not self._above:
-                found = final and self._heads_the_table(row, column, numbers[at:])
+                is_summary = final and self._heads_the_table(row, column, numbers[at:])
             elif last and _is_lone_text(row):
-                found = self._after_summary or is_note(max(row)) or _is_sum_label(max(row), True)
+                is_summary = (
+                    self._after_summary or is_note(max(row)) or _is_sum_label(max(row), True)
+                )
             elif column is None:
-                found = self._is_unlabelled_summary(row, self._compare(row, numbers[at]), last)
+                is_summary = self._is_unlabelled_summary(row, self._compare(row, numbers[at]), last)
             else:
                 comparison = self._compare(row, numbers[at])
-                found = self._is_labelled_summary(row, column, comparison, last, listed)
-            if found:
+                is_summary = self._is_labelled_summary(
+                    row, column, comparison, last, lists_statistics
+                )
+            if is_summary:
                 summaries.append(at)
                 text = row[column] if column is not None else _is_lone_text(row) and max(row)
                 self.left_out.append(repr(text[:40]) if text else "sums with no label")
@@ -196,38 +202,40 @@ class _SummaryFinder:
         self._add(cells, numbers, summed, len(cells))
         return cells.filter(~pl.int_range(pl.len()).is_in(summaries)) if summaries else cells
 
-    def _suspects(self, cells: pl.DataFrame) -> list[int]:
+    def _candidates(self, cells: pl.DataFrame) -> list[int]:
         """Return the rows that have a summary's label, or no text where rows usually have some."""
-        columns = {at: cells.to_series(at) for at in sorted({0, *self._textual})}
-        suspect = pl.repeat(self._false_alarms <= _MOST_FALSE_ALARMS, len(cells), eager=True)
+        columns = {at: cells.to_series(at) for at in sorted({0, *self._text_columns})}
+        candidate = pl.repeat(self._false_alarms <= _MOST_FALSE_ALARMS, len(cells), eager=True)
         for column in columns.values():
-            if suspect.any():
-                suspect &= column.is_null() | (column == "")
+            if candidate.any():
+                candidate &= column.is_null() | (column == "")
         texts = pl.concat(column.unique() for column in columns.values())
         labels = texts.filter(texts.str.contains(_LABEL)).to_list()
         for at, column in columns.items() if labels else ():
             labelled = column.is_in(labels).fill_null(False)
             twice = column.filter(labelled & (column == column.shift())).unique()
             self._real_labels.update((at, text) for text in twice)  # a level, such as a rating
-            real = [text for place, text in self._real_labels if place == at]
-            suspect |= labelled & ~column.is_in(real).fill_null(False)
-        return suspect.arg_true().to_list()
+            real = [text for position, text in self._real_labels if position == at]
+            candidate |= labelled & ~column.is_in(real).fill_null(False)
+        return candidate.arg_true().to_list()
 
     def _numbers(self, cells: pl.DataFrame) -> Floats:
         """Return the numeric columns as floats, with NaN for any other cell."""
-        numbers = np.empty((len(cells), len(self._numeric)), order="F")
-        for place, at in enumerate(self._numeric):
+        numbers = np.empty((len(cells), len(self._number_columns)), order="F")
+        for position, at in enumerate(self._number_columns):
             text = cells.to_series(at)
             values = text.cast(pl.Float64, strict=False)
             unread = values.null_count() > text.null_count()
-            if self._commas or (unread and text.filter(values.is_null()).str.contains(r"\d").any()):
-                commas = text.str.contains(_DECIMAL_COMMA).any() or (
-                    self._commas and not text.str.contains(_DECIMAL_POINT).any()
+            if self._decimal_comma or (
+                unread and text.filter(values.is_null()).str.contains(r"\d").any()
+            ):
+                decimal_comma = text.str.contains(_DECIMAL_COMMA).any() or (
+                    self._decimal_comma and not text.str.contains(_DECIMAL_POINT).any()
                 )
                 signed = text.str.replace(r"^\s*\(", "-")
-                digits = signed.str.replace_all(r"[^\d,-]" if commas else r"[^\d.-]", "")
+                digits = signed.str.replace_all(r"[^\d,-]" if decimal_comma else r"[^\d.-]", "")
                 values = digits.str.replace(",", ".").cast(pl.Float64, strict=False)
-            numbers[:, place] = values.to_numpy()
+            numbers[:, position] = values.to_numpy()
         numbers[np.abs(numbers) > 1e150] = np.nan
         return numbers
 
@@ -237,13 +245,13 @@ class _SummaryFinder:
             self._sums = self._sums + _sums(numbers[start:stop])
             self._above, self._after_summary = _row(cells, stop - 1), False
 
-    def _compare(self, row: list[str], values: Floats) -> _Comparison:
+    def _compare(self, row: list[str], values: Floats) -> _SpanComparison:
         """Compare a row with all the data above it, and with the data since each summary."""
         spans = np.stack([self._sums, *(self._sums - sums for sums in self._checkpoints)], axis=1)
-        return _Comparison(values, self._rounding(row, values), *spans)
+        return _SpanComparison(values, self._rounding(row, values), *spans)
 
     def _rounding(self, row: list[str], values: Floats) -> Floats:
-        printed: Floats = np.array([_rounding(row[at]) for at in self._numeric])
+        printed: Floats = np.array([_rounding(row[at]) for at in self._number_columns])
         return printed + 1e-9 * np.abs(values)
 
     def _heads_the_table(self, row: list[str], column: int | None, numbers: Floats) -> bool:
@@ -251,20 +259,25 @@ class _SummaryFinder:
         if column is None or not _is_sum_label(row[column]):
             return False
         below = _sums(numbers[1:])[:, None]
-        comparison = _Comparison(numbers[0], self._rounding(row, numbers[0]), *below)
+        comparison = _SpanComparison(numbers[0], self._rounding(row, numbers[0]), *below)
         return comparison.share(comparison.sums & (comparison.nonzero > 1)) >= 0.5
 
-    def _is_unlabelled_summary(self, row: list[str], numbers: _Comparison, last: bool) -> bool:
-        if any(row[at] for at in self._textual):
+    def _is_unlabelled_summary(self, row: list[str], numbers: _SpanComparison, last: bool) -> bool:
+        if any(row[at] for at in self._text_columns):
             return False
         # With no label, chance must be ruled out: the sums are of several rows, and precise.
         sums = numbers.share(numbers.sums & numbers.precise & (numbers.nonzero > 2))
         if all(cell or not above for cell, above in zip(row, self._above, strict=True)):
-            return numbers.given > 1 and sums == 1
+            return numbers.n_values > 1 and sums == 1
         return sums >= 0.5 or (last and self._after_summary and numbers.share(numbers.means) >= 0.5)
 
     def _is_labelled_summary(
-        self, row: list[str], column: int, numbers: _Comparison, last: bool, listed: bool
+        self,
+        row: list[str],
+        column: int,
+        numbers: _SpanComparison,
+        last: bool,
+        lists_statistics: bool,
     ) -> bool:
         label, above = row[column], self._above
         totalled = _is_sum_label(label)
@@ -273,27 +286,31 @@ class _SummaryFinder:
         # A real row has text of its own. A summary at most repeats the names of its group.
         own_text = any(
             row[at] not in ("", label, above[at]) and not re.match(r"[-\d(]", row[at])
-            for at in self._textual
+            for at in self._text_columns
         )
         if own_text or (column, label) in self._real_labels:
             return False
         group = re.sub(rf"(?i)\b{_WORD}\b(?: for| of)?", "", label).strip(" :.*-()")
         names_group = bool(group) and group in above
         plain = names_group or not group
-        if re.match(_NEVER_A_NAME, label) or (plain and column in self._valued):
+        if re.match(_NEVER_A_NAME, label) or (plain and column in self._value_columns):
             return True
-        if last and (self._after_summary or (plain and listed)):
+        if last and (self._after_summary or (plain and lists_statistics)):
             return True
 
-        emptied = any(above[at] and not row[at] for at in (*self._textual, *self._dated))
-        placed = last or names_group or self._after_summary
+        emptied = any(
+            above[at] and not row[at] for at in (*self._text_columns, *self._date_columns)
+        )
+        at_group_end = last or names_group or self._after_summary
         if not totalled:
-            if placed and plain and emptied and re.search(rf"(?i)\b(?:{_MEAN})\b", label):
+            if at_group_end and plain and emptied and re.search(rf"(?i)\b(?:{_MEAN})\b", label):
                 return True
-            if placed or emptied:
+            if at_group_end or emptied:
                 return plain and numbers.share(numbers.means & numbers.precise) >= 0.5
             return (
-                plain and numbers.given > 1 and numbers.share(numbers.means & numbers.precise) == 1
+                plain
+                and numbers.n_values > 1
+                and numbers.share(numbers.means & numbers.precise) == 1
             )
         if plain and numbers.share(numbers.sums) == 1:  # of a group of one row
             return True
@@ -301,7 +318,7 @@ class _SummaryFinder:
         least = numbers.total * (0.5 if emptied else 1)
         enough_rows = numbers.nonzero > (2 if names_group or emptied else 4)
         large = (numbers.values >= least) & (least > 0) & enough_rows
-        return placed and (numbers.share(large) >= 0.5 or (emptied and not numbers.given))
+        return at_group_end and (numbers.share(large) >= 0.5 or (emptied and not numbers.n_values))
 
 
 def _sums(numbers: Floats) -> Floats:
@@ -334,5 +351,5 @@ def _is_lone_text(row: list[str]) -> bool:
 def _rounding(text: str) -> float:
     """Return half a unit of a number's last decimal place. Three digits may be thousands."""
     decimals = re.search(r"[.,](\d+)\D*$", text)
-    places = len(decimals[1]) if decimals else 0
-    return 0.5 * 10.0 ** -(0 if places == 3 and "," in text else min(places, 12))
+    count = len(decimals[1]) if decimals else 0
+    return 0.5 * 10.0 ** -(0 if count == 3 and "," in text else min(count, 12))

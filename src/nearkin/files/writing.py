@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from json import dumps
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
 import polars as pl
 
@@ -58,18 +58,18 @@ def write_table(
     json : bool, default=False
         Write a JSON list of records, whatever the name.
     """
-    form = "json" if json else output_format(path)
+    file_format = "json" if json else output_format(path)
     frames = iter([blocks] if isinstance(blocks, pl.DataFrame) else blocks)
     with _opened(path) as file:
-        if form == "parquet":
+        if file_format == "parquet":
             _write_parquet(frames, file)
-        elif form == "json":
+        elif file_format == "json":
             _write_list((frame.write_ndjson() for frame in frames), file)
         else:
-            _write_delimited(frames, file, "\t" if form == "tsv" else ",")
+            _write_delimited(frames, file, "\t" if file_format == "tsv" else ",")
 
 
-def write_records(blocks: Iterable[list[Any]], path: str | os.PathLike[str]) -> None:
+def write_records(blocks: Iterable[Iterable[object]], path: str | os.PathLike[str]) -> None:
     """Write lists of nested records one after another, as one JSON list."""
     with _opened(path) as file:
         _write_list(("\n".join(map(dumps, records)) for records in blocks), file)
@@ -86,14 +86,14 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         file.flush()
 
 
-def _as_text(text: pl.Expr, terminal: bool) -> pl.Expr:
+def _without_formulas(text: pl.Expr, terminal: bool) -> pl.Expr:
     formula = text.str.contains(_FORMULA) & ~text.str.contains(f"{_AMOUNT}|{_TELEPHONE}")
     text = pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)
     return text.str.replace_all(_CONTROLS, "\ufffd") if terminal else text
 
 
 def _write_delimited(frames: Iterator[pl.DataFrame], file: IO[bytes], separator: str) -> None:
-    safe = _as_text(pl.col(pl.String), file.isatty())
+    safe = _without_formulas(pl.col(pl.String), file.isatty())
     for count, frame in enumerate(frames):
         if count == 0:  # as a row of cells, so that names are guarded as cells are
             header = pl.DataFrame([frame.columns], orient="row").with_columns(safe)

@@ -1,7 +1,7 @@
-"""Look through an xlsx sheet's XML before it is loaded, for what the loader does not report.
+"""Scan an xlsx sheet's XML for two things that the loader does not report.
 
-That is how far the sheet reaches, since it is loaded as one block up to its last cell, and which
-formulas were saved without a result.
+One is the sheet's extent, which must be checked first because the loader allocates every cell up
+to the last. The other is which formulas were saved without a result.
 """
 
 import zipfile
@@ -51,31 +51,31 @@ def sheet_parts(file: IO[bytes]) -> dict[str, SheetPart]:
     return parts
 
 
-def survey(file: IO[bytes], part: SheetPart) -> dict[int, list[int]]:
+def scan_sheet(file: IO[bytes], part: SheetPart) -> dict[int, list[int]]:
     """Refuse a sheet that is too large, and return the rows of its formulas that have no result.
 
     The result is keyed by column. Rows and columns count from 0.
     """
     rows = columns = 0
-    found = []
+    formula_cells = []
     for text in _chunks(file, part.path):
-        cells = _places(text.str.extract_all(_FILLED_CELL)[0])
+        cells = _addresses(text.str.extract_all(_FILLED_CELL)[0])
         rows = max([rows, *(cells["row"].top_k(1) + 1)])
         columns = max([columns, *(cells["column"].top_k(1) + 1)])
         formulas = text.str.extract_all(_FORMULA_CELL)[0]
         # A formula that gave empty text is marked as text, and has its result.
         empty = ~formulas.str.contains(r'<v>[^<]+$|^[^>]*t="str"')
-        found.append(
-            _places(formulas).with_columns(empty=empty, zero=formulas.str.ends_with("<v>0"))
+        formula_cells.append(
+            _addresses(formulas).with_columns(empty=empty, zero=formulas.str.ends_with("<v>0"))
         )
     if rows * columns > MOST_SHEET_CELLS:
         raise TableFileError(
             f"has a sheet that spans {rows:,} rows and {columns:,} columns, and the limit "
             f"is {MOST_SHEET_CELLS:,} cells. Delete any stray cell far from the table."
         )
-    if not found:
+    if not formula_cells:
         return {}
-    every = pl.concat(found)
+    every = pl.concat(formula_cells)
     # XlsxWriter, and so pandas, stores 0 as the result of every formula.
     placeholders = part.recalculated and (every["zero"] | every["empty"]).all()
     uncomputed = every if placeholders else every.filter("empty")
@@ -93,7 +93,7 @@ def _chunks(file: IO[bytes], path: str) -> Iterator[pl.Series]:
             yield pl.Series([whole.decode("latin_1")])
 
 
-def _places(cells: pl.Series) -> pl.DataFrame:
+def _addresses(cells: pl.Series) -> pl.DataFrame:
     """Return the row and column of each cell, from its opening tag."""
     letters = cells.str.extract(r'"([A-Z]+)')
     numbers = {name: _column_number(name) for name in letters.unique()}

@@ -1,4 +1,4 @@
-"""Write numbers and dates as a column of text spells its own: the reverse of `spelling`."""
+"""Format numbers and dates as a column of text formats its own: the reverse of `parsing`."""
 
 import re
 from collections import Counter
@@ -8,20 +8,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin.table.parsing import is_value, match_date
+from nearkin.table.parsing import MONTH_NAMES, is_value, match_date
 
 _MOST_EXAMPLES = 2000
 ANY_DECIMALS = 400  # more than any float has
 _AROUND_DIGITS = re.compile(r"(\D*?)(\d(?:[\d.,'\u2019\s]*\d)?|[.,]\d+)(.*)")
 _MINUS = re.compile("[-(\u2212\u2013]")
-_MONTHS = "January February March April May June July August September October November December"
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _ORDINALS = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}
 _MAY_BE_PADDED = ("day", "month", "first", "next", "hour")
 
 
 class NumberFormat(NamedTuple):
-    """How a column spells its numbers.
+    """How a column formats its numbers.
 
     Attributes
     ----------
@@ -76,7 +75,7 @@ class NumberFormat(NamedTuple):
         )
 
     def write(self, value: float) -> str:
-        """Spell a number, with no more decimals than the column has."""
+        """Format a number, with no more decimals than the column has."""
         size = abs(value) * (100 if "%" in self.positive[1] else 1)
         digits = np.format_float_positional(size, 15, fractional=False, trim="-")
         if len(digits.partition(".")[2]) > self.most_decimals:
@@ -89,7 +88,7 @@ class NumberFormat(NamedTuple):
 
 
 class DateFormat(NamedTuple):
-    """How a column spells its dates.
+    """How a column formats its dates.
 
     Attributes
     ----------
@@ -128,7 +127,7 @@ class DateFormat(NamedTuple):
         return cls(fullest.string, date_order != "mdy", tuple(unpadded))
 
     def write(self, moment: datetime) -> str:
-        """Spell a moment in UTC, as precisely as the column does."""
+        """Format a moment in UTC, as precisely as the column does."""
         match = match_date(self.example)
         if match is None:
             if self.example.isdecimal() and len(self.example) in (4, 8):
@@ -158,13 +157,13 @@ class DateFormat(NamedTuple):
         if name == "zone" and old[0] in "+-":
             return "+" + re.sub(r"\d", "0", old[1:])
         words = {
-            "name": _MONTHS.split()[month - 1],
+            "name": MONTH_NAMES[month - 1],
             "weekday": _WEEKDAYS.split()[moment.weekday()],
             "ordinal": _ORDINALS.get(day, "th"),
             "half": "pm" if moment.hour >= 12 else "am",
         }
         word = words.get(name, old)
-        if old.title() not in {*_MONTHS.split(), *_WEEKDAYS.split()} - {"May"} and name in words:
+        if old.title() not in {*MONTH_NAMES, *_WEEKDAYS.split()} - {"May"} and name in words:
             word = word[:3]
         return word.upper() if old.isupper() else word.lower() if old.islower() else word
 
@@ -182,5 +181,5 @@ def spelled_dates(
 
 
 def _examples(cells: Sequence[str]) -> list[str]:
-    """Return an even sample of the cells that spell a value."""
+    """Return an even sample of the cells that hold a number or a date."""
     return [cell.strip() for cell in cells[:: len(cells) // _MOST_EXAMPLES + 1] if is_value(cell)]

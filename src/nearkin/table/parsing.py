@@ -1,4 +1,4 @@
-"""Gaps, numbers and dates as people spell them.
+"""Parse missing values, numbers and dates as people write them.
 
 The readers take the distinct values of one column of text, because only the whole column can say
 whether ``1,234`` is over a thousand or ``03/04/2025`` is in March. What the values prove always
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin._utils.errors import notify
+from nearkin._utils.errors import Message, Setting, notify
 
 GAP_WORDS = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null"}
@@ -42,10 +42,13 @@ _DIGITS = {
 }
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 
-_MONTH_NAMES = "january february march april may june july august september october november"
+MONTH_NAMES = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
 MONTHS = {
-    name[:length]: number
-    for number, name in enumerate([*_MONTH_NAMES.split(), "december"], start=1)
+    name[:length].lower(): number
+    for number, name in enumerate(MONTH_NAMES, start=1)
     for length in (3, 4, None)
 }
 _CLOCK = (
@@ -69,12 +72,12 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
 class Reading(NamedTuple):
-    """A column's values, read.
+    """A column's values, parsed.
 
     Attributes
     ----------
     values : ndarray
-        float64 with NaN for gaps, or datetime64[us] with NaT, in the order given.
+        float64 with NaN for a missing value, or datetime64[us] with NaT, in the order given.
     style : str or None
         The decimal mark or date order that the values proved, or else the one passed in.
     """
@@ -84,7 +87,7 @@ class Reading(NamedTuple):
 
 
 class AmbiguousSpellingError(ValueError):
-    """The values can be read in two ways, and nothing says which."""
+    """The values can be read in two styles_by_text, and nothing says which."""
 
 
 def tidy(text: str) -> str:
@@ -125,7 +128,7 @@ def are_two_letter_codes(values: Iterable[str]) -> bool:
 
 
 def is_value(text: str) -> bool:
-    """Say whether the text, on its own, is spelled like a number or a date."""
+    """Say whether the text, on its own, looks like a number or a date."""
     return bool(_split_number(text) or _split_date(text))
 
 
@@ -165,7 +168,7 @@ def read_numbers(
     parts = _split_all(values, _split_number, "number", column, counts, required)
     if parts is None or (not required and any(_CODE.fullmatch(text.strip()) for text in values)):
         return None
-    present = {values[place]: part for place, part in parts.items()}
+    present = {values[position]: part for position, part in parts.items()}
     units = {part.unit: text for text, part in present.items() if part.digits.strip("0.,")}
     if any(not re.fullmatch(_MONEY, unit) for unit in units if unit):
         mixed = list(units.values())
@@ -174,7 +177,7 @@ def read_numbers(
     if len(mixed) > 1:
         problem = f"Column {column!r} mixes units, as in {mixed[0]!r} and {mixed[1]!r}"
         if required or not any(part.worded for part in present.values()):
-            raise ValueError(f"{problem}. Write them alike, or {_as_category(column)}.")
+            raise ValueError(_or_as_category(f"{problem}. Write them alike", column))
         notify(f"{problem}, so it is read as text.")
         return None
     decimal = _decimal_mark(present, column, decimal)
@@ -213,30 +216,38 @@ def read_dates(
     parts = _split_all(values, split, "date", column, counts, required)
     if parts is None:
         return None
-    ways = {
-        values[place]: {order for order in part if part[order]} for place, part in parts.items()
+    styles_by_text = {
+        values[position]: {order for order in part if part[order]}
+        for position, part in parts.items()
     }
-    proved = _proved_style(ways, column, "day first and month first")
-    open_ = [values[place] for place, part in parts.items() if part["dmy"] != part["mdy"]]
-    if not proved and open_ and "." in open_[0][:3]:
+    proved = _proved_style(styles_by_text, column, "day first and month first")
+    ambiguous = [values[position] for position, part in parts.items() if part["dmy"] != part["mdy"]]
+    if not proved and ambiguous and "." in ambiguous[0][:3]:
         proved = date_order or "dmy"
     date_order = proved or date_order
-    if open_ and not date_order:
-        raise AmbiguousSpellingError(
-            f"Column {column!r} has dates such as {open_[0]!r}, and none shows whether the day or "
-            "the month comes first. Say which with --date-order dmy or --date-order mdy "
-            f"(in Python, columns={{{column!r}: {{'date_order': 'dmy'}}}})."
+    if ambiguous and not date_order:
+        problem = (
+            f"Column {column!r} has dates such as {ambiguous[0]!r}, and none shows whether the "
+            "day or the month comes first. Say which with "
         )
+        raise _ambiguous(problem, column, "date_order", "dmy", "mdy")
     dates = np.full(len(values), "NaT", "datetime64[us]")
     dates[list(parts)] = [part[date_order or "dmy"] for part in parts.values()]
     return Reading(dates, date_order)
 
 
-def _as_category(column: object) -> str:
-    return (
-        f"make it a category with --kind '{column}=category' "
-        f"(in Python, columns={{{column!r}: 'category'}})"
-    )
+def _or_as_category(advice: str, column: object) -> Message:
+    setting = Setting("columns", {column: "category"})
+    return Message(advice, ", or make it a category with ", setting, ".")
+
+
+def _ambiguous(
+    problem: str, column: object, name: str, one: str, other: str
+) -> AmbiguousSpellingError:
+    """Return an error that offers two values of a setting, which files and models both take."""
+    where = f"in ReadOptions, or for a model as in columns={ {column: {name: one}}!r}"
+    last = Setting(name, other, python=f"{name}={other!r} ({where})")
+    return AmbiguousSpellingError(Message(problem, Setting(name, one), " or ", last, "."))
 
 
 def _split_all(
@@ -247,49 +258,54 @@ def _split_all(
     counts: ArrayLike | None,
     required: bool,
 ) -> dict[int, Any] | None:
-    """Split each value that is not a gap, by its place; None if the column holds other things."""
+    """Split the values that are not missing, by position; None if they are another kind."""
     if not required:
         probes = values[:: max(1, len(values) // _PROBES)]
         probes = [text for text in probes if text.strip() not in _GAPS_AMONG_VALUES]
         if 3 * sum(split(text) is not None for text in probes) < len(probes):
             return None
     parts = {
-        place: split(text)
-        for place, text in enumerate(values)
+        position: split(text)
+        for position, text in enumerate(values)
         if text.strip() not in _GAPS_AMONG_VALUES
     }
-    strays = [place for place, part in parts.items() if part is None]
-    if not strays:
+    unparsed = [position for position, part in parts.items() if part is None]
+    if not unparsed:
         return parts if parts or required else None
-    problem = f"Column {column!r} holds {what}s, but {values[strays[0]]!r} is not one"
-    if len(strays) > 1:
-        problem += f" (nor {'is 1 other value' if len(strays) == 2 else 'are other values'})"
-    remedy = f"{problem}. Correct it, or empty the cell (--gap WORD reads a word as a gap)"
+    problem = f"Column {column!r} holds {what}s, but {values[unparsed[0]]!r} is not one"
+    if len(unparsed) > 1:
+        problem += f" (nor {'is 1 other value' if len(unparsed) == 2 else 'are other values'})"
+    as_missing = Setting("gaps", "WORD", python="ReadOptions(gaps=...)")
+    remedy = Message(
+        f"{problem}. Correct it, or empty the cell (", as_missing, " reads a word as missing)"
+    )
     if required:
-        raise ValueError(f"{remedy}.")
-    good = len(parts) - len(strays)
-    if good < len(strays):
+        raise ValueError(Message(remedy, "."))
+    good = len(parts) - len(unparsed)
+    if good < len(unparsed):
         return None
     rows = np.ones(len(values)) if counts is None else np.asarray(counts)
-    if rows[strays].sum() <= _RARE * rows[list(parts)].sum() or (good >= 8 and len(strays) <= 2):
-        raise ValueError(f"{remedy}, or {_as_category(column)}.")
+    if rows[unparsed].sum() <= _RARE * rows[list(parts)].sum() or (
+        good >= 8 and len(unparsed) <= 2
+    ):
+        raise ValueError(_or_as_category(remedy, column))
     notify(f"{problem}, so the column is read as text.")
     return None
 
 
-def _proved_style(ways: dict[str, set[str]], column: object, both: str) -> str | None:
-    """Return the style that some value needs, given the styles in which each can be read."""
-    needs = {min(styles): text for text, styles in ways.items() if len(styles) == 1}
+def _proved_style(styles_by_text: dict[str, set[str]], column: object, both: str) -> str | None:
+    """Return the style that some value requires, given the styles that can parse each value."""
+    needs = {min(styles): text for text, styles in styles_by_text.items() if len(styles) == 1}
     if len(needs) > 1:
         one, other = needs.values()
-        raise ValueError(
-            f"Column {column!r} mixes {both}, as in {one!r} and {other!r}. "
-            f"Write them alike, or {_as_category(column)}."
-        )
+        problem = f"Column {column!r} mixes {both}, as in {one!r} and {other!r}. Write them alike"
+        raise ValueError(_or_as_category(problem, column))
     return next(iter(needs), None)
 
 
 class _Number(NamedTuple):
+    """A number split into its parts, before the decimal mark of its column is known."""
+
     digits: str
     marks: set[str]  # the decimal marks under which the digits are well formed
     negative: bool = False
@@ -328,8 +344,8 @@ def _split_number(text: str) -> _Number | None:
 
 
 def _decimal_mark(numbers: dict[str, _Number], column: object, given: str | None) -> str | None:
-    ways = {text: number.marks for text, number in numbers.items()}
-    mark = _proved_style(ways, column, "decimal points and decimal commas") or given
+    styles_by_text = {text: number.marks for text, number in numbers.items()}
+    mark = _proved_style(styles_by_text, column, "decimal points and decimal commas") or given
     if mark:
         return mark
     for text, number in numbers.items():
@@ -342,11 +358,11 @@ def _decimal_mark(numbers: dict[str, _Number], column: object, given: str | None
 
 def ambiguous_number(text: str, column: object) -> AmbiguousSpellingError:
     """Return the error for a number whose one mark may set off decimals or thousands."""
-    return AmbiguousSpellingError(
+    problem = (
         f"Column {column!r} has numbers such as {text!r}, and none shows whether the mark sets "
-        "off decimals or thousands. Name the decimal mark with --decimal . or --decimal , "
-        f"(in Python, columns={{{column!r}: {{'decimal': '.'}}}})."
+        "off decimals or thousands. Name the decimal mark with "
     )
+    return _ambiguous(problem, column, "decimal", ".", ",")
 
 
 def match_date(text: str) -> re.Match[str] | None:
@@ -367,11 +383,14 @@ def _split_date(text: str) -> dict[str, datetime | None] | None:
     fields = match.groupdict()
     if "first" in fields:
         first, following = int(fields["first"]), int(fields["next"])
-        ways = {"dmy": _moment(fields, following, first), "mdy": _moment(fields, first, following)}
+        moments = {
+            "dmy": _moment(fields, following, first),
+            "mdy": _moment(fields, first, following),
+        }
     else:
         month = int(fields.get("month") or MONTHS.get(fields["name"].lower(), 0))
-        ways = dict.fromkeys(("dmy", "mdy"), _moment(fields, month, int(fields.get("day", 1))))
-    return ways if any(ways.values()) else None
+        moments = dict.fromkeys(("dmy", "mdy"), _moment(fields, month, int(fields.get("day", 1))))
+    return moments if any(moments.values()) else None
 
 
 def _split_known_date(text: str) -> dict[str, datetime | None] | None:
