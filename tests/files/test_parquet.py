@@ -22,7 +22,7 @@ def test_partition_columns_come_back(tmp_path, writer, monkeypatch):
     if writer == "pandas":
         TABLE.to_pandas().to_parquet(folder, partition_cols=["year", "town"])
     else:
-        TABLE.write_parquet(folder, partition_by=["year", "town"], mkdir=True)
+        TABLE.write_parquet(folder, partition_by=["year", "town"])
     assert_frame_equal(read_table(folder), TABLE)
 
 

@@ -189,8 +189,8 @@ def _guess_separator(lines: list[str]) -> str:
             return 0, separator == ","
         try:
             records, _ = _records(text, separator, 0)
-        except TableFileError:
-            return 0, False
+        except TableFileError:  # an open quote, which is reported once the separator is known
+            records, _ = _records(text.replace('"', ""), separator, 0)
         filled = records.filter(pl.col("text").str.contains(rf'[^\s"{_escaped(separator)}]'))
         width, share = usual_width(filled["width"])
         return share if width > 1 else 0, width > 1 or separator == ","
