@@ -44,7 +44,7 @@ def test_numbas_private_option_turns_allocation_off():
         return np.zeros(3).sum()
 
     assert njit(make)() == 0
-    with pytest.raises((NumbaError, RuntimeError), match="NRT"):
+    with pytest.raises(NumbaError, match="Only accept returning of array passed into"):
         njit(**numba_internals.WITHOUT_ALLOCATION)(make)()
 
 
