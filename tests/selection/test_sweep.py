@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from nearkin.search import SearchRequest
 from nearkin import KNNClassifier, KNNRegressor
 from nearkin.core.multi_k import answers_by_k, mean_distances, winners_by_k
 from nearkin.core.weighting import KERNELS
@@ -20,7 +21,7 @@ def awkward(seed):
 
 def neighbourhood(model, queries):
     base = model.training_set_
-    return base.index.search(base.encode(queries, notify=False), k=max(KS), beyond=True)
+    return base.index.search(SearchRequest(base.encode(queries, notify=False), k=max(KS), next_distance=True))
 
 
 @pytest.mark.parametrize("model", [KNNClassifier(), KNNRegressor()])
@@ -63,7 +64,7 @@ def test_votes_at_every_k_equal_those_of_a_cut_neighbourhood(kernel, class_weigh
     neighbours, aggregator = neighbourhood(model, queries), model.aggregator_
     answers, some = (
         next(answers_by_k(neighbours, [aggregator], [KS])),
-        neighbours.found() > 0,
+        neighbours.row_counts() > 0,
     )
     for k, shares, codes in zip(
         KS, answers, winners_by_k(aggregator, answers, neighbours), strict=True

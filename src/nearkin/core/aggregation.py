@@ -1,7 +1,8 @@
 """Turn a neighbourhood into an answer: a weighted mean, or each class's share of a vote.
 
-A voter holds the training targets and the settings that cost no search. Predicting, tuning and
-explaining all go through it.
+An aggregator holds the training targets, and the settings that can change without a new search.
+Predicting, tuning and explaining all go through it. Callers use the methods of `Aggregator`, and
+need not know which of the two kinds they hold.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils.errors import unknown
 from nearkin._utils.jit import jit
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Ints
 from nearkin.core.targets import (
     class_code,
     holds_classes,
@@ -48,6 +49,8 @@ class Aggregator:
         How many columns the distance has; the optimal kernel depends on it.
     row_weights : (n,) float64 or None
         The sample weights.
+    classes : ndarray or None
+        None where the targets are values.
     """
 
     weights: Kernel = "uniform"
@@ -61,7 +64,7 @@ class Aggregator:
         kernel_name(self.weights)
 
     def using(self, **settings: Any) -> Self:
-        """Return a voter on the same rows with other settings."""
+        """Return an aggregator of the same rows with other settings."""
         return replace(self, **settings)
 
     def take(self, rows: Ints) -> Self:
@@ -176,12 +179,12 @@ class VoteAggregator(Aggregator):
 
     labels: Codes
     classes: NDArray[Any] = field()
-    class_weight: Any = None
+    class_weight: str | Mapping[Any, float] | None = None
     tie_break: str = "lowest"
 
     @classmethod
     def of(cls, model: Any, labels: Codes, classes: NDArray[Any], **settings: Any) -> Self:
-        """Return the voter that a classifier's parameters ask for."""
+        """Return the aggregator that a classifier's parameters ask for."""
         if model.positive is not None and not label_encoded(classes, [model.positive]):
             class_code(model.positive, classes)
         weight = model.class_weight
@@ -260,7 +263,7 @@ class VoteAggregator(Aggregator):
         return codes
 
     def winners(self, neighbours: Neighbourhood) -> Ints:
-        """Return what `decide` makes of `answer`, at no cost for classes that have no voter."""
+        """Return what `decide` makes of `answer`, at no cost for classes that get no vote."""
         width = len(self.classes)
         if width > _FEW_CLASSES and neighbours.counts.sum() < len(neighbours) * width:
             each, codes = neighbours.expand(), np.empty(len(neighbours), np.int64)
@@ -279,11 +282,11 @@ class VoteAggregator(Aggregator):
     def _nearest_of(
         self, leading: NDArray[np.bool_], neighbours: Neighbourhood
     ) -> NDArray[np.bool_]:
-        """Keep the leaders that have a voter in the nearest tie group where any has one."""
-        before, owners = neighbours.ties().before, neighbours.query_indices()
+        """Keep the leaders that have a row in the nearest tie group where any has one."""
+        before, query_of = neighbours.ties().before, neighbours.query_indices()
         pending = np.ones(len(leading), bool)
-        for place in np.unique(before):
-            group = (before == place) & pending[owners]
+        for rank in np.unique(before):
+            group = (before == rank) & pending[query_of]
             present = leading & (neighbours.tally(group.astype(float), self.labels, self.width) > 0)
             settled = present.any(1)
             leading[settled] = present[settled]
@@ -300,8 +303,8 @@ class VoteAggregator(Aggregator):
         return np.asarray(self.labels[rows, None] == np.arange(self.width), float)
 
 
-def read_target(y: Any, task: str) -> VoteAggregator | MeanAggregator:
-    """Return a plain voter on ``y``. With the task ``"auto"``, `holds_classes` says which."""
+def read_target(y: ColumnLike | None, task: str) -> VoteAggregator | MeanAggregator:
+    """Return an unweighted aggregator of ``y``. With ``"auto"``, `holds_classes` says which."""
     if task not in TASKS:
         raise unknown("task", task, TASKS)
     if task == "regression" or (task == "auto" and not holds_classes(y)):
@@ -360,7 +363,7 @@ def _first_leaders(answers: Floats, codes: Ints) -> bool:
 
 @jit
 def _count_ballots(starts: Ints, labels: Codes, votes: Floats, sums: Floats, codes: Ints) -> bool:
-    """Do as `_first_leaders` does, from each voter's label and vote. ``sums`` is zeros."""
+    """Do as `_first_leaders` does, from each neighbour's label and vote. ``sums`` is zeros."""
     tied = False
     for q in range(len(codes)):
         most, first = 0.0, -1

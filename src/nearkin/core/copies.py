@@ -109,7 +109,7 @@ def _expected_repeats(points: Points) -> Floats:
         codes, counts = np.unique(values, return_inverse=True, return_counts=True)[1:]
         expected *= counts[codes] / n_rows
         if expected.sum() < _EXPECTED_REPEATS[-1]:
-            break  # more columns cannot change the verdict
+            break  # more columns cannot change the result
     return expected
 
 

@@ -56,21 +56,21 @@ def read_values(y: Any) -> Floats:
     cells = _cells(y)
     if cells.ndim not in (1, 2) or 0 in cells.shape[1:]:
         raise ValueError(f"y must hold one column per target; got shape {cells.shape}.")
-    _refuse_gaps(y, cells)
+    _refuse_missing(y, cells)
     if cells.dtype.kind in "mM":
         raise ValueError(f"{_title(y)} holds times. Give it as a number, such as a count of days.")
     try:
         values = cells.astype(float)
     except (TypeError, ValueError):
-        place = next(place for place, cell in np.ndenumerate(cells) if not _is_number(cell))
+        index = next(index for index, cell in np.ndenumerate(cells) if not _is_number(cell))
         raise ValueError(
-            f"{_title(y, place)} must be numbers, but row {place[0]} holds {cells.item(place)!r}. "
+            f"{_title(y, index)} must be numbers, but row {index[0]} holds {cells.item(index)!r}. "
             "Mend the value, or use a classifier to predict labels."
         ) from None
     if not (good := abs(values) <= LARGEST).all():
-        place = tuple(np.argwhere(~good)[0])
+        index = tuple(np.argwhere(~good)[0])
         raise ValueError(
-            f"{_title(y, place)} holds {values[place]} in row {place[0]}; it must be finite, "
+            f"{_title(y, index)} holds {values[index]} in row {index[0]}; it must be finite, "
             f"and at most {LARGEST:g} in size."
         )
     return values
@@ -102,7 +102,7 @@ def read_labels(
             f"y should be a 1d array of labels; got shape {cells.shape}. "
             "Fit one classifier per target, for example with MultiOutputClassifier."
         )
-    _refuse_gaps(y, cells)
+    _refuse_missing(y, cells)
     codes, classes = _factorise(cells)
     if order is not None:
         return _reorder(codes, classes, order)
@@ -138,12 +138,12 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 def read_groups(groups: Any, n_rows: int | None = None) -> Ints:
     """Number the groups from 0. A row with no group is a group of its own."""
     column = Column.of(groups)
-    gaps = column.gaps()
-    if n_rows is not None and len(gaps) != n_rows:
-        raise ValueError(f"There are {len(gaps)} groups for {n_rows} rows.")
-    codes = np.empty(len(gaps), np.int64)
-    distinct, codes[~gaps] = np.unique(column.values[~gaps], return_inverse=True)
-    codes[gaps] = len(distinct) + np.arange(gaps.sum())
+    missing = column.gaps()
+    if n_rows is not None and len(missing) != n_rows:
+        raise ValueError(f"There are {len(missing)} groups for {n_rows} rows.")
+    codes = np.empty(len(missing), np.int64)
+    distinct, codes[~missing] = np.unique(column.values[~missing], return_inverse=True)
+    codes[missing] = len(distinct) + np.arange(missing.sum())
     return codes
 
 
@@ -237,15 +237,15 @@ def _cells(y: Any) -> NDArray[Any]:
             "Leave that column out of X."
         )
     if isinstance(y, list | tuple) and cells.dtype.kind == "U":
-        cells = np.array(y, object)  # NumPy would turn a gap or a number among text into text
+        cells = np.array(y, object)  # NumPy would turn None or a number among text into text
     if cells.dtype.kind == "c":
         raise ValueError("Complex data not supported: y holds complex numbers.")
     return cells
 
 
-def _title(y: Any, place: tuple[int, ...] = ()) -> str:
+def _title(y: Any, index: tuple[int, ...] = ()) -> str:
     names = target_names(y)
-    return f"The target {names[place[1] if place[1:] else 0]!r}" if names else "The target y"
+    return f"The target {names[index[1] if index[1:] else 0]!r}" if names else "The target y"
 
 
 def _whole(values: Floats) -> NDArray[np.bool_]:
@@ -260,34 +260,34 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def _is_gap(cell: Any) -> bool:
+def _is_missing(cell: Any) -> bool:
     """Recognise None, NaN, NaT and pandas' NA: the last three do not equal themselves."""
     same = cell == cell
     return cell is None or not (same is True or same is np.True_)
 
 
-def _refuse_gaps(y: Any, cells: NDArray[Any]) -> None:
+def _refuse_missing(y: Any, cells: NDArray[Any]) -> None:
     try:
         distinct = set(cells.ravel().tolist()) if cells.dtype == object else None
     except TypeError as error:
         raise ValueError(f"{_title(y)} must hold one plain value in each row: {error}.") from None
-    if distinct is not None and not any(map(_is_gap, distinct)):
+    if distinct is not None and not any(map(_is_missing, distinct)):
         return
-    gaps = cells != cells if distinct is None else np.vectorize(_is_gap, [bool])(cells)
-    if gaps.any():
-        places = np.argwhere(gaps)
+    missing = cells != cells if distinct is None else np.vectorize(_is_missing, [bool])(cells)
+    if missing.any():
+        indices = np.argwhere(missing)
         raise ValueError(
-            f"{_title(y, tuple(places[0]))} is missing (NaN or None) in "
-            f"{len(np.unique(places[:, 0]))} of {len(cells)} rows, first in row {places[0, 0]}. "
+            f"{_title(y, tuple(indices[0]))} is missing (NaN or None) in "
+            f"{len(np.unique(indices[:, 0]))} of {len(cells)} rows, first in row {indices[0, 0]}. "
             "Leave those rows out, or fill them in."
         )
 
 
 def _factorise(cells: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
     if cells.dtype.kind == "i" and len(cells) > _MANY and 0 <= cells.min() <= cells.max() < _MANY:
-        held = np.bincount(cells) > 0
-        codes = np.cumsum(held, dtype=np.int32) - 1
-        return codes.take(cells), np.flatnonzero(held).astype(cells.dtype)
+        present = np.bincount(cells) > 0
+        codes = np.cumsum(present, dtype=np.int32) - 1
+        return codes.take(cells), np.flatnonzero(present).astype(cells.dtype)
     if cells.dtype != object:
         classes = np.unique(cells)
         return np.searchsorted(classes, cells).astype(np.int32), classes

@@ -1,7 +1,7 @@
 """How much each neighbour counts.
 
-A neighbourhood has k places. A kernel weighs the places, and rows that tie share equally the
-weight of the places that they occupy. All but "steep" are those of R's kknn (Hechenbichler and
+A kernel gives a weight to each rank from 1 to k, and rows that tie share equally the
+weight of the ranks that they occupy. All but "steep" are those of R's kknn (Hechenbichler and
 Schliep 2004), with the next distance past the last tie group as the bandwidth.
 """
 
@@ -32,13 +32,13 @@ SHAPES: dict[str, Callable[[Floats, int], Floats]] = {
     "gaussian": lambda u, k: np.exp(u * u * (-0.5 * ndtri(1 / (2 * k + 2)) ** 2)),
     "steep": lambda u, k: ((1 - u) / (u + 0.1)) ** 2,
 }
-"""A place's weight, from its distance over the bandwidth."""
+"""A neighbour's weight, from its distance over the bandwidth."""
 
 RUNNING: dict[str, Callable[[Any, int, int], Any]] = {
-    "rank": lambda places, k, d: places * (2 * k + 1 - places) / 2,
-    "optimal": lambda places, k, d: places * (1 + d / 2 * (1 - (places / k) ** (2 / d))),
+    "rank": lambda ranks, k, d: ranks * (2 * k + 1 - ranks) / 2,
+    "optimal": lambda ranks, k, d: ranks * (1 + d / 2 * (1 - (ranks / k) ** (2 / d))),
 }
-"""The total weight of the first so many places, in d dimensions. Optimal: Samworth 2012."""
+"""The total weight of the first so many ranks, in d dimensions. Optimal: Samworth 2012."""
 
 KERNELS = ("uniform", "distance", *SHAPES, *RUNNING)
 
@@ -73,31 +73,31 @@ def weigh(neighbours: Neighbourhood, weights: Kernel, dimensions: int) -> Floats
     name, k = kernel_name(weights), neighbours.k
     if name == "uniform":
         whole = np.empty(len(neighbours.counts))
-        _share_places(neighbours.starts, neighbours.distances, neighbours.counts, k, whole)
+        _share_ranks(neighbours.starts, neighbours.distances, neighbours.counts, k, whole)
         return whole
     before, size, distance = neighbours.ties()
-    places, owners = np.minimum(size, k - before), neighbours.query_indices()
+    ranks, query_of = np.minimum(size, k - before), neighbours.query_indices()
     if name in RUNNING:
         running = RUNNING[name]
-        total = running(before + places, k, dimensions) - running(before, k, dimensions)
+        total = running(before + ranks, k, dimensions) - running(before, k, dimensions)
         return np.asarray(total / size)
     if name in SHAPES:
-        bandwidth = neighbours.next_distances[owners]
+        bandwidth = neighbours.next_distances[query_of]
         usable = (bandwidth > 0) & (bandwidth < np.inf)
         u = np.clip(distance / np.where(usable, bandwidth, 1), CLIP, 1 - CLIP)
-        return np.asarray(np.where(usable, SHAPES[name](u, k), 1) * (places / size))
+        return np.asarray(np.where(usable, SHAPES[name](u, k), 1) * (ranks / size))
     with np.errstate(divide="ignore", over="ignore"):
         mean = _from_function(neighbours, weights) if callable(weights) else 1 / distance
     exact = np.isinf(mean)
     if exact.any():  # exact matches take all the weight
-        has_exact = np.bincount(owners, exact, len(neighbours)) > 0
-        mean = np.where(has_exact[owners], exact, mean)
-    return np.asarray(mean * (places / size))
+        has_exact = np.bincount(query_of, exact, len(neighbours)) > 0
+        mean = np.where(has_exact[query_of], exact, mean)
+    return np.asarray(mean * (ranks / size))
 
 
 @jit
-def _share_places(starts: Ints, distances: Floats, counts: Ints, k: int, weights: Floats) -> None:
-    """Write each row's part of a place, times the size of its query's last tie group."""
+def _share_ranks(starts: Ints, distances: Floats, counts: Ints, k: int, weights: Floats) -> None:
+    """Write each row's share of a rank, times the size of its query's last tie group."""
     for q in range(len(starts) - 1):
         last, end, left, size = starts[q], starts[q], k, 0
         while end < starts[q + 1]:
@@ -108,10 +108,10 @@ def _share_places(starts: Ints, distances: Floats, counts: Ints, k: int, weights
 
 
 def _from_function(neighbours: Neighbourhood, function: Callable[[Floats], Any]) -> Floats:
-    """Return, per entry, the mean weight that a function gives the places of its tie group.
+    """Return, per entry, the mean weight that a function gives the ranks of its tie group.
 
     As in scikit-learn, the function maps (queries, k) distances to weights of that shape.
-    Places that no row fills are at infinity, and their weights are not used.
+    Ranks that no row fills are at infinity, and their weights are not used.
     """
     before, size, distance = neighbours.ties()
     if not len(before):
@@ -119,10 +119,10 @@ def _from_function(neighbours: Neighbourhood, function: Callable[[Floats], Any])
     _, heads, groups = np.unique(
         neighbours.query_indices() * neighbours.k + before, return_index=True, return_inverse=True
     )
-    places = np.minimum(size, neighbours.k - before)[heads]
+    ranks = np.minimum(size, neighbours.k - before)[heads]
     filled = np.arange(neighbours.k) < neighbours.row_counts()[:, None]
     distances = np.full(filled.shape, np.inf)
-    distances[filled] = np.repeat(distance[heads], places)
+    distances[filled] = np.repeat(distance[heads], ranks)
     with np.errstate(invalid="ignore"):
         result = np.asarray(function(distances), float)
     if result.shape != filled.shape:
@@ -142,4 +142,4 @@ def _from_function(neighbours: Neighbourhood, function: Callable[[Floats], Any])
             f"The weights function gave {result[bad]} for the distance "
             f"{distances[filled][bad]:g}; weights must be zero or more."
         )
-    return np.asarray((np.add.reduceat(result, np.cumsum(places) - places) / places)[groups])
+    return np.asarray((np.add.reduceat(result, np.cumsum(ranks) - ranks) / ranks)[groups])

@@ -1,4 +1,4 @@
-"""What the parts of this folder share: measures of a neighbourhood."""
+"""Measures of a neighbourhood that features and outlier scores share."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from nearkin.distances.points import Points
 
 
 def with_powers(aggregator: Aggregator) -> Aggregator:
-    """Return a voter whose answers `moments` can read."""
+    """Return an aggregator that also averages the squares, for `moments` to read."""
     targets = aggregator.y
     centred = targets - np.median(targets, axis=0)  # or a large offset would drown the spread
     return aggregator.using(targets=np.hstack([targets, centred, centred**2]))
@@ -24,6 +24,6 @@ def moments(answers: Floats) -> tuple[Floats, Floats]:
 
 def gap_allowance(base: TrainingSet, queries: Points) -> Floats:
     """Return what scales each query's distances up from the columns that it has to all of them."""
-    if base.expanded or queries.is_sparse:  # neither can hold a gap
+    if base.expanded or queries.is_sparse:  # neither can hold a missing value
         return np.ones(queries.n_rows)
     return base.gap_allowance(base.encoder.notes(queries)[0])

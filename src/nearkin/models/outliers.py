@@ -1,12 +1,13 @@
-"""Rows that deserve a second look: far from the others, or at odds with their neighbours."""
+"""Outliers (rows far from the others) and label noise (rows whose neighbours contradict them)."""
 
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
 from nearkin.core.aggregation import (
     MeanAggregator,
     VoteAggregator,
@@ -14,17 +15,16 @@ from nearkin.core.aggregation import (
     read_target,
     winning_class,
 )
-from nearkin.core.training_set import Progress
 from nearkin.models.base import NeighbourModel
 from nearkin.models.knn import NearestNeighbors
 from nearkin.models.neighbour_statistics import gap_allowance, moments, with_powers
 from nearkin.models.predictors import Predictor, check_lengths
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, Progress
 from nearkin.search.equidistant import entry_means
 from nearkin.table.categories import Codes
 
 _AGREEMENT = 0.8
-_SPREADS = 4.0
+_DEVIATIONS = 4.0
 
 
 class OutlierScores(NamedTuple):
@@ -38,6 +38,7 @@ class OutlierScores(NamedTuple):
         The local outlier factor: about 1 where a row is as crowded as its neighbours, and higher
         where it is more alone than they are.
     n_neighbors : int
+        The k that was used.
     """
 
     distance: Floats
@@ -45,7 +46,17 @@ class OutlierScores(NamedTuple):
     n_neighbors: int
 
     def top(self, count: int = 10) -> Ints:
-        """Return the rows with the highest factors, highest first."""
+        """Return the rows with the highest factors, highest first.
+
+        Parameters
+        ----------
+        count : int, default=10
+            The most rows to return.
+
+        Returns
+        -------
+        ndarray of int
+        """
         rows = np.argsort(-self.factor, kind="stable")[:count]
         return rows[~np.isnan(self.factor[rows])]
 
@@ -56,12 +67,14 @@ class Contradictions(NamedTuple):
     Attributes
     ----------
     rows : (found,) int64
+        Their row numbers.
     actual, suggested : (found,) ndarray
         The row's own label or value, and the neighbours'.
     strength : (found,) float64
         For labels, the share of the neighbours that hold the suggested one. For values, how many
-        of the neighbours' spreads lie between the two.
+        of the neighbours' standard deviations lie between the two.
     n_neighbors : int
+        The k that was used.
     """
 
     rows: Ints
@@ -72,11 +85,12 @@ class Contradictions(NamedTuple):
 
 
 def outlier_scores(
-    data: Any, n_neighbors: int | None = None, *, progress: Progress = None
+    data: TableLike | BaseEstimator, n_neighbors: int | None = None, *, progress: Progress = None
 ) -> OutlierScores:
     """Score every row of a table by how far it lies from the others, from one search.
 
-    The factor is that of Breunig, Kriegel, Ng and Sander (2000). Rows that tie share their places.
+    The local outlier factor is that of Breunig, Kriegel, Ng and Sander (2000). Rows that tie with
+    the k-th neighbour share its weight.
     A row with k or more copies would be infinitely dense, so it counts as if its k-th neighbour
     were the nearest different row, or as far as a typical row's if that is nearer.
 
@@ -89,6 +103,15 @@ def outlier_scores(
     progress : callable, optional
         Called with the number of rows just finished.
 
+    Returns
+    -------
+    OutlierScores
+        Each row's ``distance`` and ``factor``; ``top()`` gives the most outlying rows.
+
+    See Also
+    --------
+    contradicted_labels : Rows whose target is the odd part.
+
     Examples
     --------
     >>> scores = outlier_scores([[0], [1], [2], [3], [40]], 2)
@@ -96,43 +119,55 @@ def outlier_scores(
     ([4], [1.0, 1.0, 1.0, 1.0, 25.0])
     """
     model = _searchable(data)
-    k, base = _places(model, n_neighbors, 20), model.training_set_
-    allowance = gap_allowance(base, base.points)
-    distance, beyond = np.full(base.n_rows, np.nan), np.empty(base.n_rows)
+    k, training_set = _choose_k(model, n_neighbors, 20), model.training_set_
+    inflation = gap_allowance(training_set, training_set.points)
+    distance, next_distance = np.full(training_set.n_rows, np.nan), np.empty(training_set.n_rows)
     blocks = []
 
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-        owners, held = neighbours.query_indices(), np.diff(neighbours.starts) > 0
-        apart = neighbours.distances * allowance[positions][owners]
-        distance[positions[held]] = apart[neighbours.starts[1:][held] - 1]
-        beyond[positions] = neighbours.next_distances * allowance[positions]
+        query_of, has_neighbours = neighbours.query_indices(), np.diff(neighbours.starts) > 0
+        entry_distances = neighbours.distances * inflation[positions][query_of]
+        distance[positions[has_neighbours]] = entry_distances[
+            neighbours.starts[1:][has_neighbours] - 1
+        ]
+        next_distance[positions] = neighbours.next_distances * inflation[positions]
         blocks.append(
-            (positions, owners, neighbours, neighbours.tie_fractions() * neighbours.counts, apart)
+            (
+                positions,
+                query_of,
+                neighbours,
+                neighbours.tie_fractions() * neighbours.counts,
+                entry_distances,
+            )
         )
 
     model.each(None, visit, k, beyond=True, progress=progress)
-    radius, heaped = np.nan_to_num(distance), distance == 0
-    if heaped.any():
-        spacing = np.where(heaped, beyond, distance)
+    radius, duplicated = np.nan_to_num(distance), distance == 0
+    if duplicated.any():
+        spacing = np.where(duplicated, next_distance, distance)
         spacing = spacing[np.isfinite(spacing)]
-        radius[heaped] = np.minimum(beyond[heaped], np.median(spacing) if len(spacing) else 1)
-    reach, factor = np.empty(base.n_rows), np.empty(base.n_rows)
-    for positions, owners, neighbours, places, apart in blocks:
-        reaches = entry_means(neighbours.by_entry(), np.maximum, apart[:, None], radius[:, None])[
-            :, 0
-        ]
-        reach[positions] = _mean(len(positions), owners, places, reaches)
-    density = divide(np.ones(base.n_rows), reach)
-    for positions, owners, neighbours, places, _ in blocks:
+        radius[duplicated] = np.minimum(
+            next_distance[duplicated], np.median(spacing) if len(spacing) else 1
+        )
+    reach, factor = np.empty(training_set.n_rows), np.empty(training_set.n_rows)
+    for positions, query_of, neighbours, weights, entry_distances in blocks:
+        reaches = entry_means(
+            neighbours.by_entry(), np.maximum, entry_distances[:, None], radius[:, None]
+        )[:, 0]
+        reach[positions] = _weighted_mean(len(positions), query_of, weights, reaches)
+    density = divide(np.ones(training_set.n_rows), reach)
+    for positions, query_of, neighbours, weights, _ in blocks:
         densities = neighbours.entry_sums(density[:, None])[:, 0] / neighbours.counts
-        factor[positions] = _mean(len(positions), owners, places, densities) * reach[positions]
+        factor[positions] = (
+            _weighted_mean(len(positions), query_of, weights, densities) * reach[positions]
+        )
     factor[np.isnan(factor) & ~np.isnan(distance)] = 1  # its neighbours have none of their own
     return OutlierScores(distance, factor, k)
 
 
 def contradicted_labels(
-    data: Any,
-    y: Any = None,
+    data: TableLike | BaseEstimator,
+    y: ColumnLike | None = None,
     n_neighbors: int | None = None,
     *,
     threshold: float | None = None,
@@ -154,8 +189,18 @@ def contradicted_labels(
         also held to their base rates: a class is not contradicted where it is as common as it is
         in the whole table.
     task : {"auto", "classification", "regression"}, default="auto"
-        What ``y`` holds, as in `KNNFeatures`.
+        "auto" takes numbers for classes only if they are whole, at most 10 and repeated.
     progress : callable, optional
+        Called with the number of rows just finished.
+
+    Returns
+    -------
+    Contradictions
+        The ``rows``, their ``actual`` and ``suggested`` targets, and the ``strength`` of each case.
+
+    See Also
+    --------
+    outlier_scores : Rows that lie far from the others.
 
     Examples
     --------
@@ -166,7 +211,7 @@ def contradicted_labels(
     if threshold is not None and not (isinstance(threshold, Real) and threshold > 0):
         raise ValueError(f"threshold must be a number above 0; got {threshold!r}.")
     model = _searchable(data)
-    k, n_rows = _places(model, n_neighbors, 10), model.training_set_.n_rows
+    k, n_rows = _choose_k(model, n_neighbors, 10), model.training_set_.n_rows
     aggregator = (
         model.aggregator_ if y is None and isinstance(model, Predictor) else read_target(y, task)
     )
@@ -175,7 +220,7 @@ def contradicted_labels(
         actual, least = classes[aggregator.y], _AGREEMENT
         suggested, strength = _against_labels(model, aggregator.y, classes, k, progress)
     else:
-        actual, least = aggregator.y[:, 0], _SPREADS
+        actual, least = aggregator.y[:, 0], _DEVIATIONS
         suggested, strength = _against_values(model, actual, k, progress)
     rows = np.flatnonzero(strength >= (threshold or least))
     rows = rows[np.argsort(-strength[rows], kind="stable")]
@@ -186,52 +231,52 @@ def _against_labels(
     model: NeighbourModel, labels: Codes, classes: NDArray[Any], k: int, progress: Progress
 ) -> tuple[NDArray[Any], Floats]:
     plain, rates = VoteAggregator(labels=labels, classes=classes), np.bincount(labels)
-    rivals, strength = np.empty(len(labels), np.int64), np.empty(len(labels))
+    suggested, strength = np.empty(len(labels), np.int64), np.empty(len(labels))
 
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
         shares, own = plain.answer(neighbours), labels[positions]
-        rivals[positions] = leading = winning_class(shares)
+        suggested[positions] = leading = winning_class(shares)
         scarce = shares[np.arange(len(own)), own] < rates[own] / len(labels)
         strength[positions] = shares.max(1) * (
             scarce & (leading != own) & (neighbours.row_counts() >= k)
         )
 
     model.each(None, visit, k, progress=progress)
-    return classes[rivals], strength
+    return classes[suggested], strength
 
 
 def _against_values(
     model: NeighbourModel, values: Floats, k: int, progress: Progress
 ) -> tuple[Floats, Floats]:
     aggregator = with_powers(MeanAggregator(targets=values[:, None]))
-    means, spreads = np.empty((2, len(values), 1))
+    means, deviations = np.empty((2, len(values), 1))
 
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-        means[positions], spreads[positions] = moments(aggregator.answer(neighbours))
-        spreads[positions[neighbours.row_counts() < k]] = np.nan
+        means[positions], deviations[positions] = moments(aggregator.answer(neighbours))
+        deviations[positions[neighbours.row_counts() < k]] = np.nan
 
     model.each(None, visit, k, progress=progress)
-    misses, known = np.abs(values - means[:, 0]), ~np.isnan(spreads[:, 0])
-    # A few neighbours may agree by chance, so their spread is padded with the usual miss.
-    usual = misses[known].mean() if known.any() else np.nan
-    return means[:, 0], divide(misses, np.hypot(spreads[:, 0], usual) + 1e-9 * np.abs(values))
+    errors, known = np.abs(values - means[:, 0]), ~np.isnan(deviations[:, 0])
+    # A few neighbours may agree by chance, so the mean error is added to their deviation.
+    usual = errors[known].mean() if known.any() else np.nan
+    return means[:, 0], divide(errors, np.hypot(deviations[:, 0], usual) + 1e-9 * np.abs(values))
 
 
-def _searchable(data: Any) -> NeighbourModel:
+def _searchable(data: TableLike | BaseEstimator) -> NeighbourModel:
     data = getattr(data, "best_estimator_", data) if hasattr(type(data), "fit") else data
     return data if isinstance(data, NeighbourModel) else NearestNeighbors(scale="auto").fit(data)
 
 
-def _places(model: NeighbourModel, asked: int | None, usual: int) -> int:
-    return max(1, min(usual, model.n_samples_fit_ - 1)) if asked is None else asked
+def _choose_k(model: NeighbourModel, given: int | None, usual: int) -> int:
+    return max(1, min(usual, model.n_samples_fit_ - 1)) if given is None else given
 
 
-def _mean(count: int, owners: Ints, places: Floats, values: Floats) -> Floats:
+def _weighted_mean(count: int, query_of: Ints, weights: Floats, values: Floats) -> Floats:
     """Return each query's weighted mean of the values that are known."""
     unknown = np.isnan(values)
     if unknown.any():
-        places, values = np.where(unknown, 0, places), np.where(unknown, 0, values)
+        weights, values = np.where(unknown, 0, weights), np.where(unknown, 0, values)
     sums, totals = np.array(
-        [np.bincount(owners, part, count) for part in (places * values, places)]
+        [np.bincount(query_of, part, count) for part in (weights * values, weights)]
     )
     return divide(sums, totals)

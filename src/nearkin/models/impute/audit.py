@@ -7,31 +7,35 @@ import numpy as np
 
 from nearkin._utils.errors import listing
 from nearkin.core.training_set import TrainingSet
-from nearkin.models.impute.donors import CLASS, COLUMN, NEIGHBOURS, NONE, SOURCES, Filling
+from nearkin.models.impute.donors import CLASS, COLUMN, NEIGHBOURS, NONE, SOURCES, ImputedColumn
 from nearkin.table import Column, Levels, Table
 from nearkin.table.categories import label
-from nearkin.table.specs import CATEGORIES
+from nearkin.table.fields import CATEGORIES
 
 
-def notices(fillings: Sequence[Filling], k: int, strategy: str, empty: list[str]) -> list[str]:
-    """Return a sentence for each way in which gaps got less than k near donors."""
-    told = []
+def notices(
+    imputed_columns: Sequence[ImputedColumn], k: int, strategy: str, empty: list[str]
+) -> list[str]:
+    """Return a sentence for each way in which missing values got fewer than k near donors."""
+    messages = []
     if empty:
         named = listing(map(repr, empty), noun="columns")
-        told.append(f"No training row has a value in {named}: kept as is.")
-    fillings = [filling for filling in fillings if filling.field.name not in empty]
+        messages.append(f"No training row has a value in {named}: kept as is.")
+    imputed_columns = [imputed for imputed in imputed_columns if imputed.field.name not in empty]
 
-    def tell(marks: list[Any], what: str) -> None:
-        marked = [(each, int(mark.sum())) for each, mark in zip(fillings, marks, strict=True)]
-        places = [f"{count} in {each.field.name!r}" for each, count in marked if count]
+    def tell(masks: list[Any], what: str) -> None:
+        marked = [
+            (each, int(mask.sum())) for each, mask in zip(imputed_columns, masks, strict=True)
+        ]
+        counted = [f"{count} in {each.field.name!r}" for each, count in marked if count]
         by_mode = set(CATEGORIES) - ({"ordered"} if strategy == "median" else set())
         kinds = {each.field.kind in by_mode for each, count in marked if count}
         typical = " or ".join("commonest level" if kind else strategy for kind in sorted(kinds))
-        if places:
+        if counted:
             value = "a random donor's value" if strategy == "draw" else f"the {typical}"
-            told.append(f"Gaps ({listing(places, noun='columns')}) {what.format(value)}.")
+            messages.append(f"Gaps ({listing(counted, noun='columns')}) {what.format(value)}.")
 
-    few = [(each.sources == NEIGHBOURS) & (each.counts < k) for each in fillings]
+    few = [(each.sources == NEIGHBOURS) & (each.counts < k) for each in imputed_columns]
     tell(few, f"had fewer than {k} donors, and those there are were used")
     outcomes = {
         CLASS: "had nothing but their class to match on: the fallback is {} of the class",
@@ -39,21 +43,25 @@ def notices(fillings: Sequence[Filling], k: int, strategy: str, empty: list[str]
         NONE: "had no usable donor, and stay gaps",
     }
     for source, what in outcomes.items():
-        tell([each.sources == source for each in fillings], what)
-    return told
+        tell([each.sources == source for each in imputed_columns], what)
+    return messages
 
 
 def audit_table(
-    base: TrainingSet, cases: Table, fillings: Sequence[Filling], written: Sequence[Column], k: int
+    training_set: TrainingSet,
+    cases: Table,
+    imputed_columns: Sequence[ImputedColumn],
+    written: Sequence[Column],
+    k: int,
 ) -> Table:
-    """Return a line for each gap of ``cases``. ``written`` holds what each filling's cells hold."""
+    """Return a line for each missing value of ``cases``; ``written`` are the new cells."""
 
     def joined(part: str, *shape: int) -> Any:
-        parts = [getattr(filling, part) for filling in fillings]
+        parts = [getattr(imputed, part) for imputed in imputed_columns]
         return np.concatenate(parts) if parts else np.empty((0, *shape), int)
 
     order = np.argsort(joined("rows"), kind="stable")
-    identifier = next(iter(base.encoder.identifiers_), None)
+    identifier = next(iter(training_set.encoder.identifiers_), None)
     columns: dict[str, Any] = {}
 
     def add_rows(name: str, rows: Any, table: Table) -> None:
@@ -66,21 +74,25 @@ def audit_table(
             columns[f"{name}_id"] = names
 
     add_rows("row", joined("rows"), cases)
-    homes = np.repeat(np.arange(len(fillings)), [len(filling.rows) for filling in fillings])
-    columns["column"] = _words(homes[order], [filling.field.name for filling in fillings])
+    column_of = np.repeat(
+        np.arange(len(imputed_columns)), [len(imputed.rows) for imputed in imputed_columns]
+    )
+    columns["column"] = _words(
+        column_of[order], [imputed.field.name for imputed in imputed_columns]
+    )
     values = [cell if cell is None else label(cell) for part in written for cell in part.display()]
     columns["value"] = Column.of(values).take(order)
     columns["source"] = _words(joined("sources")[order], SOURCES)
     columns["donors"] = joined("counts")[order]
-    if any(filling.drawn is not None for filling in fillings):
-        add_rows("drawn", joined("drawn"), base.table)
+    if any(imputed.drawn is not None for imputed in imputed_columns):
+        add_rows("drawn", joined("drawn"), training_set.table)
     donors, distances = joined("donors", k), joined("distances", k)[order]
-    for place in range(k):
-        add_rows(f"donor_{place + 1}", donors[:, place], base.table)
-        apart = distances[:, place]
-        columns[f"distance_{place + 1}"] = np.where(np.isinf(apart), np.nan, apart)
+    for rank in range(k):
+        add_rows(f"donor_{rank + 1}", donors[:, rank], training_set.table)
+        distance = distances[:, rank]
+        columns[f"distance_{rank + 1}"] = np.where(np.isinf(distance), np.nan, distance)
     return Table.of(columns)
 
 
-def _words(codes: Any, words: Sequence[str]) -> Column:
-    return Column("text", codes.astype(np.int32), Levels(list(words)))
+def _words(codes: Any, texts: Sequence[str]) -> Column:
+    return Column("text", codes.astype(np.int32), Levels(list(texts)))

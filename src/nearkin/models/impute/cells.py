@@ -1,4 +1,9 @@
-"""Put values into a copy of the user's own table, in its library and its columns' types."""
+"""Write imputed values into a copy of the user's own table, keeping its library and its types.
+
+narwhals joins the old cells and the new. Casting is left to each library, since narwhals' types do
+not keep every distinction (Arrow's string widths and dictionaries, pandas' sparse and object
+columns), and observed cells must come out untouched.
+"""
 
 import datetime as dt
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,12 +27,12 @@ _WHOLE = (int, np.int64, np.uint64)
 _EXAMPLES = {"String": "", "Duration": _DAY, "Time": dt.time(), "Date": dt.date.min}
 
 
-class Patch(NamedTuple):
+class ColumnPatch(NamedTuple):
     """New values for some rows of one column.
 
     Attributes
     ----------
-    position : the column's place in the user's table
+    position : the column's position in the user's table
     rows, values : which cells change, and to what
     style : the decimal mark or date order of a column of text
     example : a row that holds a value and so shows the cells' type, or None
@@ -85,7 +90,7 @@ class Patch(NamedTuple):
             cells[row] = cell
 
 
-def patched(X: Any, patches: list[Patch]) -> Any:
+def patched(X: Any, patches: list[ColumnPatch]) -> Any:
     """Return a copy of ``X`` with the patches applied.
 
     A frame, a dict of columns or a list of dicts gives its like, and other rows give an array.
@@ -135,19 +140,19 @@ def with_columns(table: Any, columns: dict[str, NDArray[Any]]) -> Any:
     return frame.with_columns(series).to_native()
 
 
-def _patched_array(X: Any, table: Table, patches: list[Patch]) -> NDArray[Any]:
+def _patched_array(X: Any, table: Table, patches: list[ColumnPatch]) -> NDArray[Any]:
     matrix = table.matrix
-    words = any(
+    texts = any(
         p.values.type == "date" or len(p.values.levels) * p.values.levels.is_text for p in patches
     )
-    if matrix is not None and not words:
+    if matrix is not None and not texts:
         array = matrix.astype(np.float32 if matrix.dtype == np.float32 else np.float64)
     else:
         array = np.array(X, X.dtype if table.named and isinstance(X, np.ndarray) else object)
     for patch in patches:
         names = array.dtype.names
         patch.into(array[names[patch.position]] if names else array[:, patch.position])
-    if matrix is None and not words and not table.named:
+    if matrix is None and not texts and not table.named:
         numbers = all(table.column(at).type == "number" for at in range(table.shape[1]))
         if numbers:  # None was the only reason for objects
             with suppress(TypeError):
@@ -164,7 +169,7 @@ def _as_given(cells: NDArray[Any], given: Iterable[Any]) -> list[Any]:
     return [own.get(cell, cell) for cell in new] if own else list(new)
 
 
-def _patched_pandas(series: Any, patch: Patch) -> Any:
+def _patched_pandas(series: Any, patch: ColumnPatch) -> Any:
     import pandas as pd
 
     dtype, array = series.dtype, series.array.copy()
@@ -203,7 +208,7 @@ def _patched_pandas(series: Any, patch: Patch) -> Any:
     return pd.Series(array, series.index, copy=False)
 
 
-def _example(series: Any, patch: Patch) -> Any:
+def _example(series: Any, patch: ColumnPatch) -> Any:
     """Return a cell of the series' type, though the series may hold none."""
     wrapped = nw.from_native(series, series_only=True)
     if patch.example is not None:
@@ -211,7 +216,15 @@ def _example(series: Any, patch: Patch) -> Any:
     return 0 if wrapped.dtype.is_integer() else _EXAMPLES.get(type(wrapped.dtype).__name__)
 
 
-def _patched_polars(series: Any, patch: Patch) -> Any:
+def _replace_rows(series: Any, rows: Ints, new: Any) -> Any:
+    """Replace some rows of a series. Unlike ``scatter``, a gather works for every type."""
+    order = np.arange(len(series))
+    order[rows] = len(series) + np.arange(len(rows))
+    parts = [nw.from_native(part, series_only=True).to_frame() for part in (series, new)]
+    return nw.concat(parts)[:, 0][order].to_native()
+
+
+def _patched_polars(series: Any, patch: ColumnPatch) -> Any:
     import polars as pl
 
     cells, dtype = patch.cells(_example(series, patch)), series.dtype
@@ -222,12 +235,10 @@ def _patched_polars(series: Any, patch: Patch) -> Any:
     if fitted.null_count() or (patch.values.type == "date" and dtype.is_numeric()):
         fitted = new  # text for a column of NaN, say
     series = series.fill_nan(None) if dtype.is_float() and fitted.dtype != dtype else series
-    order = np.arange(len(series))
-    order[patch.rows] = len(series) + np.arange(len(new))
-    return pl.concat([series.cast(fitted.dtype), fitted]).gather(order)
+    return _replace_rows(series.cast(fitted.dtype), patch.rows, fitted)
 
 
-def _patched_arrow(array: Any, patch: Patch) -> Any:
+def _patched_arrow(array: Any, patch: ColumnPatch) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -248,6 +259,5 @@ def _patched_arrow(array: Any, patch: Patch) -> Any:
         new = new.cast(array.type, safe=not pa.types.is_temporal(array.type))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # text for a column of NaN, say
         array = pa.nulls(len(array), new.type) if patch.example is None else array.cast(new.type)
-    order = np.arange(len(array))
-    order[patch.rows] = len(array) + np.arange(len(new))
-    return pa.concat_arrays([array, new]).take(order)
+    old, new = pa.chunked_array([array]), pa.chunked_array([new])
+    return _replace_rows(old, patch.rows, new).combine_chunks()

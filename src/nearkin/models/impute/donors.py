@@ -1,4 +1,4 @@
-"""Fill one column's gaps from the nearest rows that have it, and fall back where none is near."""
+"""Fill one column's missing values from the nearest rows that have it, or else by a fallback."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.typing import Floats, Ints
-from nearkin.core.training_set import Progress, TrainingSet
+from nearkin.core.training_set import TrainingSet
 from nearkin.core.weighting import Kernel, needs_beyond, weigh
 from nearkin.distances.points import Points
-from nearkin.models.impute.strategies import Pools
-from nearkin.search import Neighbourhood
-from nearkin.search.duplicates import Copies
+from nearkin.models.impute.strategies import DonorPools
+from nearkin.search import Neighbourhood, Progress, SearchRequest
+from nearkin.search.duplicates import DuplicateGroups
 from nearkin.search.equidistant.levels import MANY_LEVELS
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Column, Field
-from nearkin.table.specs import CATEGORIES
+from nearkin.table.fields import CATEGORIES
 
 SOURCES = ("neighbours", "class", "column", "none")
 """Where a value came from: near donors, all those of its class, all there are, or nowhere."""
@@ -26,7 +26,7 @@ NEIGHBOURS, CLASS, COLUMN, NONE = range(4)
 _MOST_TALLIED = 64  # levels, for each of which an entry's donors are counted
 
 
-class Settings(NamedTuple):
+class ImputerSettings(NamedTuple):
     """How values are chosen; see `KNNImputer`."""
 
     n_neighbors: int
@@ -39,18 +39,18 @@ class Settings(NamedTuple):
 
 
 @dataclass
-class Filling:
-    """What became of the gaps of one column. Each array has a row for every gap.
+class ImputedColumn:
+    """The result for one column. Each array has a row for every missing value.
 
     Attributes
     ----------
     field : Field
-    rows : where the gaps are
+    rows : the rows whose value is missing
     values : numbers, days, or positions in the field's levels
     sources : positions in `SOURCES`
-    counts : how many donors had a say
+    counts : how many donors were used
     drawn : the donor whose value was drawn, or -1; None unless the strategy is to draw
-    donors, distances : (gaps, k) the nearest donors, padded with -1; None unless audited
+    donors, distances : (rows, k) the nearest donors, padded with -1; None unless audited
     """
 
     field: Field
@@ -74,80 +74,90 @@ class Filling:
 class Donors:
     """The training rows that have a value in one column."""
 
-    def __init__(self, base: TrainingSet, field: Field, settings: Settings) -> None:
-        self.base, self.field, self.settings = base, field, settings
-        column, self.is_level = base.table[field.name], field.kind in CATEGORIES
+    def __init__(self, training_set: TrainingSet, field: Field, settings: ImputerSettings) -> None:
+        self.training_set, self.field, self.settings = training_set, field, settings
+        column, self.is_level = training_set.table[field.name], field.kind in CATEGORIES
         self.values = field.codes(column) if self.is_level else column.values
         self.allowed = self.values >= 0 if self.is_level else ~column.gaps()
 
     def fill(
-        self, queries: Points, rows: Ints, chances: Floats | None, audit: bool, progress: Progress
-    ) -> Filling:
-        """Find values for the queries at ``rows``; with ``chances``, one for each, by drawing."""
+        self, queries: Points, rows: Ints, draws: Floats | None, audit: bool, progress: Progress
+    ) -> ImputedColumn:
+        """Find values for the queries at ``rows``. ``draws`` are uniform numbers, for hot deck."""
         count, settings = len(rows), self.settings
         sources, counts = np.full(count, NONE, np.int8), np.zeros(count, np.int32)
-        filling = Filling(self.field, rows, np.full(count, np.nan), sources, counts)
-        if chances is not None:
-            filling.drawn = np.full(count, -1)
+        imputed = ImputedColumn(self.field, rows, np.full(count, np.nan), sources, counts)
+        if draws is not None:
+            imputed.drawn = np.full(count, -1)
         if audit:
-            filling.donors = np.full((count, min(settings.n_neighbors, self.base.n_rows)), -1)
-            filling.distances = np.full(filling.donors.shape, np.inf)
+            imputed.donors = np.full(
+                (count, min(settings.n_neighbors, self.training_set.n_rows)), -1
+            )
+            imputed.distances = np.full(imputed.donors.shape, np.inf)
         if not self.allowed.any():
-            return filling
-        self._ask_neighbours(filling, queries.take(rows), chances, progress)
+            return imputed
+        self._fill_from_neighbours(imputed, queries.take(rows), draws, progress)
         if settings.fallback == "typical":
-            for source in (CLASS, COLUMN) if self.base.rules else (COLUMN,):
+            for source in (CLASS, COLUMN) if self.training_set.rules else (COLUMN,):
                 if len(cells := np.flatnonzero(sources == NONE)):
-                    self._ask_everyone(filling, cells, queries.keys[rows[cells]], chances, source)
-        if chances is None and not self.is_level and self._stays_whole():
-            np.rint(filling.values, out=filling.values)
-        return filling
+                    self._fill_from_all(imputed, cells, queries.keys[rows[cells]], draws, source)
+        if draws is None and not self.is_level and self._stays_whole():
+            np.rint(imputed.values, out=imputed.values)
+        return imputed
 
     def _stays_whole(self) -> bool:
         wanted = self.settings.keep_whole or self.field.kind == "date"
-        parts = self.values[:64], self.values  # a glance settles most columns
+        parts = self.values[:64], self.values  # the first few values settle most columns
         return wanted and not any((part > np.floor(part)).any() for part in parts)
 
-    def _ask_neighbours(
-        self, filling: Filling, queries: Points, chances: Floats | None, progress: Progress
+    def _fill_from_neighbours(
+        self, imputed: ImputedColumn, queries: Points, draws: Floats | None, progress: Progress
     ) -> None:
-        base, settings = self.base, self.settings
+        training_set, settings = self.training_set, self.settings
         # In a table of categories, each of many equal queries would tie with a share of all rows.
-        copies = Copies.find(queries)
-        if len(copies.heads):
-            queries, starts, members = queries.take(copies.heads), copies.starts, copies.members
+        duplicates = DuplicateGroups.find(queries)
+        if len(duplicates.representatives):
+            queries, starts, members = (
+                queries.take(duplicates.representatives),
+                duplicates.starts,
+                duplicates.members,
+            )
         else:
             starts = members = np.arange(queries.n_rows + 1)
-        k = min(settings.n_neighbors, base.n_rows)
-        identical = chances is not None or not self._gains_from_groups()
+        k = min(settings.n_neighbors, training_set.n_rows)
+        identical = draws is not None or not self._gains_from_groups()
 
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
             if progress is not None:
                 progress(int((starts[positions + 1] - starts[positions]).sum()))
-            held = self._comparable(queries, positions, neighbours)
-            if not len(held):
+            comparable = self._comparable(queries, positions, neighbours)
+            if not len(comparable):
                 return
-            if len(held) < len(neighbours):
-                positions, neighbours = positions[held], neighbours.take(held)
+            if len(comparable) < len(neighbours):
+                positions, neighbours = positions[comparable], neighbours.take(comparable)
             if identical and not self.field.used:  # the search's copies may differ in it
                 neighbours = neighbours.expand()
             sizes = starts[positions + 1] - starts[positions]
             cells, pools = members[ranges(starts[positions], sizes)], np.arange(len(neighbours))
             pools = np.repeat(pools, sizes)
             weights = weigh(
-                neighbours, settings.weights, max(1, len(base.sources) - self.field.used)
+                neighbours, settings.weights, max(1, len(training_set.sources) - self.field.used)
             )
-            self._choose(
-                filling, self._pools(neighbours, weights, identical), cells, pools, chances
-            )
-            filling.sources[cells] = NEIGHBOURS
-            if filling.donors is not None and filling.distances is not None:
+            self._choose(imputed, self._pools(neighbours, weights, identical), cells, pools, draws)
+            imputed.sources[cells] = NEIGHBOURS
+            if imputed.donors is not None and imputed.distances is not None:
                 distances, donors = neighbours.nearest(-1)
-                filling.distances[cells], filling.donors[cells] = distances[pools], donors[pools]
+                imputed.distances[cells], imputed.donors[cells] = distances[pools], donors[pools]
 
-        beyond = needs_beyond(settings.weights)
-        options = {"allowed": self.allowed, "beyond": beyond, "n_jobs": settings.n_jobs}
-        base.each(queries, visit, k=k, identical=identical, **options)
+        request = SearchRequest(
+            queries,
+            k,
+            allowed=self.allowed,
+            next_distance=needs_beyond(settings.weights),
+            identical=identical,
+            n_jobs=settings.n_jobs,
+        )
+        training_set.search_blocks(request, visit)
 
     def _gains_from_groups(self) -> bool:
         """Say whether the search should group donors of different values.
@@ -160,43 +170,45 @@ class Donors:
         ):
             return False
         summable = not self.is_level or len(self.field.levels) <= _MOST_TALLIED
-        return summable and self.base.points.codes.max(initial=0) >= MANY_LEVELS
+        return summable and self.training_set.points.codes.max(initial=0) >= MANY_LEVELS
 
-    def _pools(self, neighbours: Neighbourhood, weights: Floats, identical: bool) -> Pools:
+    def _pools(self, neighbours: Neighbourhood, weights: Floats, identical: bool) -> DonorPools:
         """Gather a neighbourhood's donors; with ``identical``, an entry's rows have one value."""
         if identical:
-            return Pools.of(neighbours, weights, self.values)
+            return DonorPools.of(neighbours, weights, self.values)
         if self.is_level:
-            return Pools.for_mode(neighbours, weights, self.values, len(self.field.levels))
-        return Pools.for_mean(neighbours, weights, np.asarray(self.values, float))
+            return DonorPools.for_mode(neighbours, weights, self.values, len(self.field.levels))
+        return DonorPools.for_mean(neighbours, weights, np.asarray(self.values, float))
 
     def _comparable(self, queries: Points, positions: Ints, neighbours: Neighbourhood) -> Ints:
-        """Return the places in ``neighbours`` of queries that share an observed column with a donor.
+        """Return the queries of ``neighbours`` that share an observed column with a donor.
 
         A donor that shares none is only as near as an average row, which is no sign of likeness.
         """
-        notes, donors = self.base.encoder.layout_.notes, neighbours.rows()
+        notes, donors = self.training_set.encoder.schema_.notes, neighbours.rows()
 
-        def share(places: Ints, entries: Ints) -> NDArray[np.bool_]:
-            gaps = notes(queries.take(positions[places]))[0]
-            return np.asarray(~(gaps | notes(self.base.points.take(donors[entries]))[0]).all(1))
+        def share(indices: Ints, entries: Ints) -> NDArray[np.bool_]:
+            missing = notes(queries.take(positions[indices]))[0]
+            return np.asarray(
+                ~(missing | notes(self.training_set.points.take(donors[entries]))[0]).all(1)
+            )
 
         sizes = np.diff(neighbours.starts)
         comparable, found = np.zeros(len(neighbours), bool), np.flatnonzero(sizes)
         comparable[found] = share(found, neighbours.starts[found])  # the nearest settles nearly all
         rest = found[~comparable[found]]
-        places = np.repeat(rest, sizes[rest])
-        comparable[places[share(places, ranges(neighbours.starts[rest], sizes[rest]))]] = True
+        indices = np.repeat(rest, sizes[rest])
+        comparable[indices[share(indices, ranges(neighbours.starts[rest], sizes[rest]))]] = True
         return np.flatnonzero(comparable)
 
-    def _ask_everyone(
-        self, filling: Filling, cells: Ints, keys: Floats, chances: Floats | None, source: int
+    def _fill_from_all(
+        self, imputed: ImputedColumn, cells: Ints, keys: Floats, draws: Floats | None, source: int
     ) -> None:
         """Pool all the donors of each cell's class, or of the whole column, with equal weights."""
         donors = np.flatnonzero(self.allowed)
         classes = np.zeros(len(cells) + len(donors), np.int64)
         if source == CLASS:
-            for key in np.concatenate([keys, self.base.points.keys[donors]]).T:
+            for key in np.concatenate([keys, self.training_set.points.keys[donors]]).T:
                 levels = np.unique(key, return_inverse=True, equal_nan=False)[1]
                 classes = np.unique(classes * len(key) + levels, return_inverse=True)[1]
         asked, given = classes[: len(cells)], classes[len(cells) :]
@@ -207,25 +219,30 @@ class Donors:
         members = donors[serving][np.argsort(given[serving], kind="stable")]
         sizes, count = np.unique(given[serving], return_counts=True)[1], len(members)
         entries = np.zeros(count), np.arange(count), np.ones(count, np.int64)
-        starts, beyond = np.append(0, np.cumsum(sizes)), np.full(len(sizes), np.inf)
-        neighbours = Neighbourhood(count, starts, *entries, members, beyond)
+        starts, next_distances = np.append(0, np.cumsum(sizes)), np.full(len(sizes), np.inf)
+        neighbours = Neighbourhood(count, starts, *entries, members, next_distances)
         self._choose(
-            filling, Pools.of(neighbours, np.ones(count), self.values), cells, pools, chances
+            imputed, DonorPools.of(neighbours, np.ones(count), self.values), cells, pools, draws
         )
-        filling.sources[cells] = source
+        imputed.sources[cells] = source
 
     def _choose(
-        self, filling: Filling, pools: Pools, cells: Ints, which: Ints, chances: Floats | None
+        self,
+        imputed: ImputedColumn,
+        pools: DonorPools,
+        cells: Ints,
+        which: Ints,
+        draws: Floats | None,
     ) -> None:
         """Give each of the ``cells`` a value from the pool that ``which`` names."""
         values: NDArray[Any]
-        if chances is not None and filling.drawn is not None:
-            filling.drawn[cells] = drawn = pools.draw(which, chances[cells])
+        if draws is not None and imputed.drawn is not None:
+            imputed.drawn[cells] = drawn = pools.draw(which, draws[cells])
             values = self.values[drawn]
         elif self.field.kind == "ordered" and self.settings.strategy == "median":
-            values = pools.middles()[0, which]
+            values = pools.median_bounds()[0, which]
         elif self.is_level:
             values = pools.mode(self.settings.tie_break)[which]
         else:
             values = (pools.median() if self.settings.strategy == "median" else pools.mean())[which]
-        filling.values[cells], filling.counts[cells] = values, pools.neighbours.row_counts()[which]
+        imputed.values[cells], imputed.counts[cells] = values, pools.neighbours.row_counts()[which]

@@ -1,6 +1,6 @@
-"""Fill a table's gaps from its most similar rows."""
+"""Fill a table's missing values from its most similar rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import _check_feature_names_in
 
 from nearkin._utils.errors import listing, notify, unknown
 from nearkin._utils.progress import ProgressCallback, tracker
-from nearkin._utils.typing import Ints
+from nearkin._utils.typing import Frame, Ints, Seed, TableLike
 from nearkin.core.aggregation import TIE_BREAKS
 from nearkin.core.training_set import TrainingSet
 from nearkin.core.weighting import Kernel, kernel_name
 from nearkin.distances import metric_name, takes_columns
 from nearkin.models.base import NeighbourModel, check_k
 from nearkin.models.impute.audit import audit_table, notices
-from nearkin.models.impute.cells import Patch, patched, with_columns
-from nearkin.models.impute.donors import Donors, Filling, Settings
+from nearkin.models.impute.cells import ColumnPatch, patched, with_columns
+from nearkin.models.impute.donors import Donors, ImputedColumn, ImputerSettings
 from nearkin.table import Column, Field, Levels, Table
 from nearkin.table.categories import label
 
@@ -31,7 +31,7 @@ _CHOICES = {
     "tie_break": TIE_BREAKS,
     "fallback": ("typical", "keep"),
 }
-_LABELS = ("identifier", "ignore")
+_UNFILLED_KINDS = ("identifier", "ignore")
 
 
 class Imputation(NamedTuple):
@@ -39,9 +39,10 @@ class Imputation(NamedTuple):
 
     Attributes
     ----------
-    table : as from ``transform``, without indicators
+    table : table
+        As from ``transform``, without indicators.
     audit : frame or None
-        A line for each gap, in the library of the input, if that is a frame: ``row``,
+        A line for each missing value, in the input's library if that is a frame: ``row``,
         ``column``, ``value``, ``source``, the number of ``donors``, and the nearest k as
         ``donor_1``, ``distance_1`` and so on. Rows count from 0, with ``_id`` beside each where
         the table has an identifier. ``source`` is "neighbours", or for a fallback "class",
@@ -49,16 +50,17 @@ class Imputation(NamedTuple):
     filled : dict
         How many cells of each column got a value.
     notices : list of str
+        What ``transform`` would have warned of.
     """
 
-    table: Any
-    audit: Any
+    table: Frame
+    audit: Frame | None
     filled: dict[str, int]
     notices: list[str]
 
 
 class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
-    """Fill each gap from the nearest training rows that have that column.
+    """Fill each missing value from the nearest training rows that have that column.
 
     The result is the same type of table, with its dtypes, order and observed cells untouched.
     Identifiers and ignored columns pass through unfilled. Every fallback is reported.
@@ -66,32 +68,61 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     Parameters
     ----------
     n_neighbors : int, default=5
+        The number of donors. Rows that tie with the last share its weight.
     weights : str or callable, default="uniform"
-        As in `KNNClassifier`.
+        How a neighbour's weight falls with its distance: "uniform", "distance" (1/d), "triangular",
+        "epanechnikov", "biweight", "triweight", "cosine", "inverse", "gaussian", "steep", "rank",
+        "optimal", or a function from (queries, k) distances to weights.
     strategy : {"mean", "median", "draw"}, default="mean"
         Numbers and dates get the donors' weighted mean or median, and categories their weighted
         mode. With "median", ordered levels get the median level, the lower of two. With "draw"
-        (hot deck), every gap gets the value of one donor, drawn by weight.
+        (hot deck), each gets the value of one donor, drawn by weight.
     metric : str, default="minkowski"
-        A distance with a rule for gaps: the Minkowski family, "gower" or "hamming".
-    p, metric_params, algorithm, scale, columns, n_jobs
-        As in `KNNClassifier`. Scaling serves the distance only. A column of weight 0 is filled,
-        but not matched on.
+        A distance with a rule for missing values: the Minkowski family, "gower" or "hamming".
+    p : float, default=2
+        The Minkowski power; any number above 0.
+    metric_params : dict, optional
+        Further settings of the metric.
+    algorithm : str, default="auto"
+        The index. It changes the time, never the answer.
+    scale : str, float, dict or None, default="auto"
+        How numbers are scaled for the distance: "zscore", "minmax", "robust", "power_of_ten", a
+        number to divide by, or None. "auto" is z-scores for the Minkowski family on dense input.
+    columns : dict, optional
+        Overrules what is made of a column, by its name or position, such as
+        ``{"zip": "category", "note": "ignore", "area": {"weight": 2}}``.
+        A column of weight 0 is filled, but not matched on.
     match : column or list of columns, optional
         Donation classes: a donor has the same value there.
     fallback : {"typical", "keep"}, default="typical"
-        For a gap with no usable donor: apply the strategy to its whole class, or failing that to
-        the whole column; or keep the gap.
+        Where there is no usable donor: apply the strategy to the whole donation class, or failing
+        that to the whole column; or leave the value missing.
     keep_whole : bool, default=True
         Round to whole numbers in a column that holds no others, even if it holds them as floats.
     tie_break : {"lowest", "nearest"}, default="lowest"
         A tied mode goes to the first level, or to the tied level with the nearest donor.
     missing_values : number or str, default=np.nan
-        One more value that stands for a gap.
+        One more value that means missing.
     add_indicator : bool, default=False
-        Add a column of flags for each column that had gaps in `fit`.
+        Add a column of flags for each column that had missing values in `fit`.
     random_state : int, RandomState or None, default=0
         Seeds "draw". Each seed gives one of a set of multiple imputations.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is all.
+
+    Attributes
+    ----------
+    encoder_ : TableEncoder
+        What was made of each column; see its ``summary()``.
+    n_features_in_, n_samples_fit_ : int
+        The numbers of training columns and rows.
+    feature_names_in_ : ndarray of str
+        The training columns' names, if they had any.
+
+    See Also
+    --------
+    KNNFeatures : Add columns that describe each row's neighbours.
+    sklearn.impute.KNNImputer : The same method, for arrays of numbers.
 
     Examples
     --------
@@ -110,21 +141,48 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: Any = "auto",
-        columns: Any = None,
-        match: Any = None,
+        scale: str | float | Mapping[str, Any] | None = "auto",
+        columns: Mapping[Any, Any] | None = None,
+        match: str | int | Sequence[str | int] | None = None,
         fallback: str = "typical",
         keep_whole: bool = True,
         tie_break: str = "lowest",
-        missing_values: Any = np.nan,
+        missing_values: float | str = np.nan,
         add_indicator: bool = False,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
-        self._keep(locals())
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.strategy = strategy
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.scale = scale
+        self.columns = columns
+        self.match = match
+        self.fallback = fallback
+        self.keep_whole = keep_whole
+        self.tie_break = tie_break
+        self.missing_values = missing_values
+        self.add_indicator = add_indicator
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the columns of ``X`` and keep its rows as donors. ``y`` is not used."""
+    def fit(self, X: TableLike, y: object = None) -> Self:
+        """Learn the columns of ``X``, and keep its rows as donors.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns or a list of rows.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         self._settings()
         metric = "euclidean" if self.metric == "nan_euclidean" else self.metric
         if not takes_columns(metric):
@@ -132,23 +190,60 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
                 f"The {metric_name(metric)} distance has no rule for gaps, so it cannot find "
                 "donors. Use euclidean, manhattan, minkowski, chebyshev, hamming or gower."
             )
-        base = TrainingSet.fit(self, self._with_gaps(X), metric)
-        base.table = _sharing_numbers(base)
-        self.training_set_ = base
+        training_set = TrainingSet.fit(self, self._with_missing(X), metric)
+        training_set.table = _sharing_numbers(training_set)
+        self.training_set_ = training_set
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fill the gaps of ``X`` from its own rows."""
+    def fit_transform(self, X: TableLike, y: object = None) -> Frame:
+        """Fit, and fill the missing values of ``X`` from its own rows.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns or a list of rows.
+        y : ignored
+
+        Returns
+        -------
+        table
+            Of the same type as ``X``, followed by any indicators. A list of rows gives an array.
+        """
         return self.fit(X)._output(X, self._impute(X, True))
 
-    def transform(self, X: Any) -> Any:
-        """Return a copy of ``X`` with its gaps filled from the training rows."""
+    def transform(self, X: TableLike) -> Frame:
+        """Return a copy of ``X`` with its missing values filled from the training rows.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns or a list of rows.
+
+        Returns
+        -------
+        table
+            Of the same type as ``X``, followed by any indicators. A list of rows gives an array.
+        """
         return self._output(X, self._impute(X, False))
 
-    def impute(self, X: Any, *, audit: bool = True, progress: ProgressCallback | None = None) -> Imputation:
+    def impute(
+        self, X: TableLike, *, audit: bool = True, progress: ProgressCallback | None = None
+    ) -> Imputation:
         """Return the filled table and its audit, from the same searches, and warn of nothing.
 
-        ``progress(done, total)`` is called as gaps are filled.
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns or a list of rows.
+        audit : bool, default=True
+            Whether to list each cell with its donors.
+        progress : callable, optional
+            Called with ``(done, total)`` as cells are filled.
+
+        Returns
+        -------
+        Imputation
+            The ``table``, its ``audit``, the counts ``filled``, and the ``notices``.
 
         Examples
         --------
@@ -158,98 +253,114 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """
         return self._impute(X, False, audit, progress)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """Return the names of the training columns, and then those of any indicators."""
-        header = self.encoder_.layout_.header
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[Any]:
+        """Return the names of the training columns, and then those of any indicators.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            The training columns' names, as scikit-learn's pipelines pass them.
+
+        Returns
+        -------
+        ndarray of str
+        """
+        header = self.encoder_.schema_.header
         names = list(_check_feature_names_in(self, input_features))
         flags = [f"missingindicator_{names[header.exact[name]]}" for name in self._indicated()]
         return np.array(names + flags, object)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> ImputerSettings:
         check_k(self.n_neighbors)
         kernel_name(self.weights)
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise unknown(name, getattr(self, name), choices)
-        return Settings(*(getattr(self, name) for name in Settings._fields))
+        return ImputerSettings(*(getattr(self, name) for name in ImputerSettings._fields))
 
-    def _with_gaps(self, X: Any) -> Table:
-        """Return the table, with a gap wherever it holds ``missing_values``."""
-        table, mark = Table.of(X), self.missing_values
+    def _with_missing(self, X: TableLike) -> Table:
+        """Return the table, with a missing value wherever it holds ``missing_values``."""
+        table, marker = Table.of(X), self.missing_values
         if table.is_sparse:
             raise TypeError("Sparse input cannot be imputed. Pass X.toarray(), with NaN for gaps.")
-        if not isinstance(mark, str | Real) or mark != mark:
+        if not isinstance(marker, str | Real) or marker != marker:
             return table
-        columns = [_without(table.column(at), mark) for at in range(table.shape[1])]
+        columns = [_marked_missing(table.column(at), marker) for at in range(table.shape[1])]
         return Table(table.header, len(table), columns)
 
     def _fields(self, table: Table) -> Iterator[tuple[Field, int]]:
         """Yield the columns that may be filled, with their positions in ``table``."""
-        layout = self.encoder_.layout_
+        layout = self.encoder_.schema_
         for at, position in enumerate(layout.locate(table, type(self).__name__)):
-            if position >= 0 and (field := layout.field(at)).kind not in _LABELS:
+            if position >= 0 and (field := layout.field(at)).kind not in _UNFILLED_KINDS:
                 yield field, position
 
     def _impute(
         self,
-        X: Any,
+        X: TableLike,
         as_fitted: bool,
         audit: bool = False,
         progress: ProgressCallback | None = None,
     ) -> Imputation:
-        base, settings, owner = self._base, self._settings(), type(self).__name__
-        table = self._with_gaps(X)
+        training_set, settings, owner = self._base, self._settings(), type(self).__name__
+        table = self._with_missing(X)
         fields = list(self._fields(table))
-        cases = base.table if as_fitted else base.encoder.read(table, owner)
-        queries = base.points if as_fitted else base.encode(table)
-        gaps = [(field, at, _gaps(cases[field.name])) for field, at in fields]
-        gaps = [found for found in gaps if len(found[2])]
+        cases = training_set.table if as_fitted else training_set.encoder.read(table, owner)
+        queries = training_set.points if as_fitted else training_set.encode(table)
+        missing = [(field, at, _missing_rows(cases[field.name])) for field, at in fields]
+        missing = [found for found in missing if len(found[2])]
         random = check_random_state(self.random_state) if self.strategy == "draw" else None
-        advance = tracker(progress, sum(len(rows) for *_, rows in gaps))
-        fillings: list[Filling] = []
+        advance = tracker(progress, sum(len(rows) for *_, rows in missing))
+        imputed_columns: list[ImputedColumn] = []
         patches, empty = [], []
-        words: dict[str, None] = {}
-        for field, position, rows in gaps:
-            donors = Donors(base, field, settings)
-            chances = None if random is None else random.random_sample(len(rows))
-            fillings.append(donors.fill(queries, rows, chances, audit, advance))
+        texts: dict[str, None] = {}
+        for field, position, rows in missing:
+            donors = Donors(training_set, field, settings)
+            draws = None if random is None else random.random_sample(len(rows))
+            imputed_columns.append(donors.fill(queries, rows, draws, audit, advance))
             if not donors.allowed.any():
                 empty.append(field.name)
             cells = table.column(position)
             spellings = cells.levels.labels if cells.levels.is_text else ()
-            example = _held(rows, cases)
-            patches.append(Patch(position, *fillings[-1].filled(), field.style, example, spellings))
+            example = _first_observed(rows, cases)
+            patches.append(
+                ColumnPatch(
+                    position, *imputed_columns[-1].filled(), field.style, example, spellings
+                )
+            )
             if spellings:
                 replaced = np.unique(cells.values[patches[-1].rows])
-                words |= dict.fromkeys(spellings[code] for code in replaced[replaced >= 0])
+                texts |= dict.fromkeys(spellings[code] for code in replaced[replaced >= 0])
         del queries, table
         result = patched(X, [patch for patch in patches if len(patch.rows)])
-        lines = None
+        audit_frame = None
         if audit:
             after = Table.of(result)
-            pairs = zip(patches, fillings, strict=True)
+            pairs = zip(patches, imputed_columns, strict=True)
             written = [after.column(patch.position).take(each.rows) for patch, each in pairs]
-            k = min(self.n_neighbors, base.n_rows)
-            lines = audit_table(base, cases, fillings, written, k).to_frame(_library(X))
-        counts = zip(fillings, patches, strict=True)
+            k = min(self.n_neighbors, training_set.n_rows)
+            audit_frame = audit_table(training_set, cases, imputed_columns, written, k).to_frame(
+                _library(X)
+            )
+        counts = zip(imputed_columns, patches, strict=True)
         filled = {each.field.name: len(patch.rows) for each, patch in counts if len(patch.rows)}
-        told = notices(fillings, self.n_neighbors, self.strategy, empty)
-        if named := [repr(word) for word in words if word.strip()]:
-            told.append(f"Taken as missing, and filled: {listing(named, 10, 'words')}.")
-        return Imputation(result, lines, filled, told)
+        messages = notices(imputed_columns, self.n_neighbors, self.strategy, empty)
+        if named := [repr(word) for word in texts if word.strip()]:
+            messages.append(f"Taken as missing, and filled: {listing(named, 10, 'words')}.")
+        return Imputation(result, audit_frame, filled, messages)
 
     def _indicated(self) -> list[str]:
         table = self._base.table
         names = table.names if self.add_indicator else ()
-        filled = (name for name in names if self.encoder_.field(name).kind not in _LABELS)
+        filled = (name for name in names if self.encoder_.field(name).kind not in _UNFILLED_KINDS)
         return [name for name in filled if table[name].gaps().any()]
 
-    def _output(self, X: Any, imputation: Imputation) -> Any:
+    def _output(self, X: TableLike, imputation: Imputation) -> Frame:
         """Return the filled table as `transform` does: with notices, and any indicators."""
         if imputation.notices:
             advice = "`impute(X).audit` lists each cell."
@@ -262,7 +373,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             result = _in_fitted_order(result, self)
         if not (indicated := self._indicated()):
             return result
-        cases = encoder.read(self._with_gaps(X))
+        cases = encoder.read(self._with_missing(X))
         flags = [
             cases[name].gaps() if name in cases else np.ones(len(cases), bool) for name in indicated
         ]
@@ -272,19 +383,19 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         return with_columns(result, named)
 
 
-def _gaps(column: Column) -> Ints:
+def _missing_rows(column: Column) -> Ints:
     return np.flatnonzero(column.gaps())
 
 
-def _held(gaps: Ints, table: Table) -> int | None:
-    """Return the first row that is not among the gaps."""
-    first = int(np.count_nonzero(gaps == np.arange(len(gaps))))
+def _first_observed(missing: Ints, table: Table) -> int | None:
+    """Return the first row that is not among the missing ones."""
+    first = int(np.count_nonzero(missing == np.arange(len(missing))))
     return first if first < len(table) else None
 
 
-def _without(column: Column, mark: Any) -> Column:
-    if column.type == "number" and not isinstance(mark, str):
-        marked = column.values == mark
+def _marked_missing(column: Column, marker: Any) -> Column:
+    if column.type == "number" and not isinstance(marker, str):
+        marked = column.values == marker
         return (
             column._replace(values=np.where(marked, np.nan, column.values))
             if marked.any()
@@ -292,19 +403,19 @@ def _without(column: Column, mark: Any) -> Column:
         )
     if column.type != "text" or column.levels.is_boolean:
         return column
-    code = column.levels.find(Levels([label(mark)]), match_case=True)[0]
+    code = column.levels.find(Levels([label(marker)]), match_case=True)[0]
     return column._replace(values=np.where(column.values == code, -1, column.values))
 
 
-def _sharing_numbers(base: TrainingSet) -> Table:
+def _sharing_numbers(training_set: TrainingSet) -> Table:
     """Return the training table with views of the points where both hold the same numbers."""
-    table, numbers = base.table, base.points.numbers
+    table, numbers = training_set.table, training_set.points.numbers
     if table.matrix is not None:
         return table
-    slots = {name: slot for slot, name in enumerate(base.sources[: numbers.shape[1]])}
+    slots = {name: slot for slot, name in enumerate(training_set.sources[: numbers.shape[1]])}
     columns = [table.column(at) for at in range(table.shape[1])]
     for at, name in enumerate(table.names):
-        plain = name in slots and base.encoder.field(name).kind in ("number", "date")
+        plain = name in slots and training_set.encoder.field(name).kind in ("number", "date")
         if plain and columns[at].values.dtype == numbers.dtype:
             columns[at] = columns[at]._replace(values=numbers[:, slots[name]])
     return Table(table.header, len(table), columns)
@@ -313,12 +424,12 @@ def _sharing_numbers(base: TrainingSet) -> Table:
 def _in_fitted_order(result: Any, imputer: KNNImputer) -> Any:
     """Return the training columns in order, since `set_output` names them by position."""
     table = Table.of(result)
-    where = imputer.encoder_.layout_.locate(table, type(imputer).__name__)
+    where = imputer.encoder_.schema_.locate(table, type(imputer).__name__)
     if min(where) < 0:
         name = imputer.get_feature_names_out()[list(where).index(-1)]
         raise ValueError(f"With set_output, the table needs every training column; add {name!r}.")
     if isinstance(result, dict | list):
-        return _as_array(table.pick(where, imputer.encoder_.layout_.header))
+        return _as_array(table.pick(where, imputer.encoder_.schema_.header))
     return result if isinstance(where, range) else nw.from_native(result)[:, where].to_native()
 
 
@@ -331,6 +442,6 @@ def _as_array(table: Table) -> Any:
     return np.column_stack([np.array(column.display(), object) for column in columns])
 
 
-def _library(X: Any) -> str | None:
+def _library(X: TableLike) -> str | None:
     frame = nw.from_native(X, pass_through=True)
     return str(frame.implementation) if isinstance(frame, nw.DataFrame) else None
