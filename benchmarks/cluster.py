@@ -16,7 +16,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from nearkin import KNNRegressor
-from nearkin.cluster import shards
+from nearkin.cluster import search
 from nearkin.cluster.connection import FAN_IN, connect, task
 
 SCALE = float(os.environ.get("SCALE", 1))
@@ -46,9 +46,9 @@ def spent(client):
 def unit_costs(client, model, queries):
     """Return the seconds to merge one neighbour, and those that Dask spends on one task."""
     base = model.training_set_
-    errand = base.errand(base.digest, k=K, carry=base.carried)
-    _, haul = next(base.hauls(shards.Block(base.encode(queries[:1000])), errand))
-    merging = min(timed(lambda: shards._merge(*[haul] * FAN_IN))[0] for _ in range(5))
+    fitted = model.snapshot()
+    _, result = next(base.results(fitted.request(queries[:1000]), fitted.head))
+    merging = min(timed(lambda: search._merge(*[result] * FAN_IN))[0] for _ in range(5))
     idle = [task(partial(abs, number)) for number in range(500)]
     return merging / (FAN_IN * 1000 * K), timed(lambda: client.compute(idle, sync=True))[0] / 500
 
@@ -60,11 +60,11 @@ def check_costs(name, client, model, queries, pair):
     before = spent(client)
     seconds, predictions = timed(lambda: model.predict(queries))
     moved, cpu = spent(client) - before
-    size, blocks = len(base.shards), len(base.blocks(count, shards.Errand(K)))
-    hauls = size + (size > FAN_IN) * size / (FAN_IN - 1)
+    size, blocks = len(base.shards), len(base.blocks(count, K, None))
+    results = size + (size > FAN_IN) * size / (FAN_IN - 1)
     compute = count * base.n_rows * pair / THREADS
-    merging, tasks = count * K * hauls * merge / THREADS, blocks * (hauls + 3) * overhead
-    sent = count * (workers - 1) * (8 * COLUMNS + K * NEIGHBOUR_BYTES * hauls / workers)
+    merging, tasks = count * K * results * merge / THREADS, blocks * (results + 3) * overhead
+    sent = count * (workers - 1) * (8 * COLUMNS + K * NEIGHBOUR_BYTES * results / workers)
     units = (
         f"{pair * 1e9:.2f} ns a pair, {merge * 1e9:.0f} ns a merge, {overhead * 1e3:.1f} ms a task"
     )

@@ -54,7 +54,7 @@ def load(path: str | os.PathLike[str], client: Any = None, *, mmap: bool = False
             f"({error!r}). Copy it again, or fit the model again."
         ) from error
     if "shards" in state:
-        from nearkin.cluster.saving import attach
+        from nearkin.models.persistence.sharded import attach_shards
 
-        attach(model, state["shards"], path, client, mmap)
+        attach_shards(model, state["shards"], path, client, mmap)
     return model

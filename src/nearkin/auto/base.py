@@ -4,58 +4,34 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from nearkin._utils.errors import check_count, notify
 from nearkin._utils.parallel import count_threads, one_blas_thread
-from nearkin._utils.typing import Floats, Ints, Mask
-from nearkin.auto.adjustment import AnyAggregator, Appraiser, Comparison, Verdict
+from nearkin._utils.typing import Floats, Ints
+from nearkin.auto.adjustment import AnyAggregator
 from nearkin.auto.calibration import check_coverage
 from nearkin.auto.fit import Lesson, keep_together, learn
-from nearkin.auto.probabilities import apply_floor
+from nearkin.auto.head import Assessment, AutoHead, assess_batch
 from nearkin.auto.study import Task
 from nearkin.auto.training_set import EmbeddedTrainingSet
-from nearkin.core.aggregation import VoteAggregator, leaders
+from nearkin.core.aggregation import VoteAggregator
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import Constraints
 from nearkin.core.default_folds import FOLDS, count_folds
 from nearkin.core.splitters import is_loo, make_folds
 from nearkin.core.targets import read_groups, target_names
 from nearkin.core.training_set import Rows, read_rows
-from nearkin.distances.points import Points
-from nearkin.explain import Explanation
 from nearkin.models.predictors import Predictor, check_lengths, refuse_target
-from nearkin.search import Neighbourhood, Progress, SearchRequest
+from nearkin.search import Progress
 from nearkin.selection.curve import Curve
 from nearkin.selection.later import later_source
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.selection.predictions import Predictions
 from nearkin.table import Table
-from nearkin.table.frames import is_dask
-
-
-class Assessment(NamedTuple):
-    """Predictions, and how far to trust them.
-
-    Attributes
-    ----------
-    predictions, values, found : as in `nearkin.models.predictors.Answers`
-    intervals : (queries, 2) float64, or None for classes
-    class_sets : (queries, classes) bool, or None for values
-    no_good_neighbour : (queries,) bool
-        The nearest row is farther than it was for 99% of the held-out rows.
-    """
-
-    predictions: NDArray[Any]
-    values: Floats
-    found: Ints
-    intervals: Floats | None
-    class_sets: NDArray[np.bool_] | None
-    no_good_neighbour: NDArray[np.bool_]
 
 
 class AutoPredictor(Predictor):
@@ -78,13 +54,8 @@ class AutoPredictor(Predictor):
         fit_auto(self, X, y, groups, client)
         return self
 
-    def _among(self, aggregator: Any, points: Points, whole: Any) -> Self:
-        model, recipe = super()._among(aggregator, points, whole), self._lesson.recipe
-        model._appraiser = Appraiser(recipe, points, aggregator)
-        overall = "base_rate" if isinstance(aggregator, VoteAggregator) else "bounds"
-        totals = Appraiser(recipe, points, whole, model._appraiser.scores)
-        setattr(model._appraiser, overall, getattr(totals, overall))
-        return model
+    def _prediction_head(self) -> AutoHead:
+        return self._head
 
     def _read(self, X: Any) -> Rows:
         self._check()
@@ -130,8 +101,8 @@ class AutoPredictor(Predictor):
     def _adopt(self, base: EmbeddedTrainingSet, aggregator: AnyAggregator) -> None:
         recipe, self.training_set_ = base.lesson.recipe, base
         self.aggregator_ = aggregator = aggregator.using(weights=recipe.settings.kernel)
-        self._appraiser = Appraiser(recipe, base.points, aggregator, base.scores)
-        base.usual_reach = np.inf  # `_amend` has its own test for a far query
+        self._head, self._learned = AutoHead(base, aggregator), base.lesson
+        self._homes = base.homes
 
     @property
     def _k(self) -> int:
@@ -144,7 +115,8 @@ class AutoPredictor(Predictor):
 
     @property
     def _lesson(self) -> Lesson:
-        return cast(EmbeddedTrainingSet, self._base).lesson
+        self._base  # noqa: B018
+        return self._learned
 
     @property
     def settings_(self) -> dict[str, Any]:
@@ -187,7 +159,7 @@ class AutoPredictor(Predictor):
     def column_weights_(self) -> dict[str, float]:
         """Each column's share of the squared distance between two random rows, largest first."""
         names, space = self.encoder_.names_, self._lesson.recipe.space
-        weights = np.bincount(self.training_set_.homes, space.weights + 1e-300, len(names))
+        weights = np.bincount(self._homes, space.weights + 1e-300, len(names))
         order = np.argsort(-weights, kind="stable")
         return {names[at]: float(weights[at] / weights.sum()) for at in order}
 
@@ -219,96 +191,7 @@ class AutoPredictor(Predictor):
         ``leave_out`` and ``progress`` are as in `answer`.
         """
         coverage = check_coverage(coverage)
-        if self._base.sharded or is_dask(X):
-            ask = partial(AutoPredictor.assess, coverage=coverage)
-            return self._on_cluster(ask, X, leave_out, progress)  # type: ignore[no-any-return]
-        queries, leave_out = self._queries(X, leave_out)
-        verdict, found = self._judge(queries, leave_out=leave_out, progress=progress)
-        if np.count_nonzero(found < self._k):
-            self._report_shortage(found, self._k, "Their predictions are missing")
-        result = self._assess(queries, verdict, found, coverage)
-        sets = None if result.class_sets is None else self._sort_classes(result.class_sets)
-        return result._replace(values=self._sort_classes(result.values), class_sets=sets)
-
-    def _assess(
-        self, queries: Points, verdict: Verdict, found: Ints, coverage: float
-    ) -> Assessment:
-        recipe, calibration = self._lesson.recipe, self._lesson.calibration
-        values = self._final(verdict)[0]
-        case = recipe, queries, verdict._replace(answers=values)
-        codes = np.where(found > 0, leaders(values).argmax(1), -1)
-        answers = self._predictions(values, codes), values, found
-        far = calibration.far(*case)
-        if recipe.link == "softmax":
-            return Assessment(*answers, None, calibration.class_sets(*case, coverage), far)
-        intervals = calibration.intervals(*case, coverage, self._appraiser.bounds)
-        return Assessment(*answers, intervals, None, far)
-
-    def _final(self, verdict: Verdict) -> tuple[Floats, Floats]:
-        """Return the smoothed and calibrated answers, and the weight of the base rate in each."""
-        recipe, calibration = self._lesson.recipe, self._lesson.calibration
-        answers, weights = self._appraiser.smooth(verdict, recipe.settings.smoothing)
-        if floor := calibration.probability_floor:
-            answers, more = apply_floor(answers, self._appraiser.base_rate, floor)
-            weights = weights + more * (1 - weights)
-        return answers, weights
-
-    def _judge(
-        self, queries: Points, leave_out: Ints | None = None, allowed: Mask | None = None
-    ) -> tuple[Verdict, Ints]:
-        """Return the verdict on all the queries, and how many rows each has."""
-        settings, blocks = self._lesson.recipe.settings, []
-
-        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-            comparison = Comparison(self._appraiser, queries.take(positions), neighbours)
-            blocks.append((positions, neighbours.row_counts(), *comparison.judge(settings)))
-
-        visit(np.empty(0, np.int64), Neighbourhood.empty(1))  # the shapes, if there is no query
-        self._search_blocks(
-            SearchRequest(
-                queries, k=settings.k, next_distance=True, leave_out=leave_out, allowed=allowed
-            ),
-            visit,
-        )
-        positions, *parts = map(np.concatenate, zip(*blocks, strict=True))
-        order = np.argsort(positions)
-        return Verdict(*(part[order] for part in parts[1:])), parts[0][order]
-
-    def _answer(self, queries: Points, positions: Ints, neighbours: Neighbourhood) -> Floats:
-        settings = self._lesson.recipe.settings
-        verdict = Comparison(self._appraiser, queries.take(positions), neighbours).judge(
-            settings, False
-        )
-        return self._final(verdict)[0]
-
-    def _amend(self, explanation: Explanation, queries: Points) -> Explanation:
-        base, appraiser, request = self.training_set_, self._appraiser, explanation.request
-        allowed = request.allowed(self)
-        verdict, found = self._judge(queries, leave_out=request.leave_out, allowed=allowed)
-        assessment = self._assess(queries, verdict, found, COVERAGE)
-        explanation = replace(
-            explanation,
-            intervals=assessment.intervals,
-            class_sets=assessment.class_sets,
-            coverage=COVERAGE,
-            flags=explanation.flags | {"no_good_neighbour": assessment.no_good_neighbour},
-        )
-        if self._lesson.recipe.link == "softmax":
-            weights = np.nan_to_num(self._final(verdict)[1])
-            explanation = replace(
-                explanation,
-                weights=explanation.weights * (1 - weights[explanation.owners]),
-                base_weights=weights,
-                base_rate=appraiser.base_rate,
-            )
-        parts = appraiser.itemise(queries, verdict, explanation.owners, explanation.rows)
-        names = base.columns
-        homes = np.array([names.index(base.encoder.names_[at]) for at in base.homes])
-        order = np.argsort(homes, kind="stable")  # a place has two columns on the grid
-        firsts = np.searchsorted(homes[order], np.arange(len(names)))
-        parts = parts[:, order]
-        parts = parts if len(firsts) == len(order) else np.add.reduceat(parts, firsts, 1)
-        return replace(explanation, adjustments=parts, adjustment_names=tuple(names))
+        return self._ask(partial(assess_batch, coverage), X, leave_out, progress)
 
     def _saved_params(self) -> dict[str, Any]:
         """A splitter or a generator has done its work, and is code, which a file cannot hold."""

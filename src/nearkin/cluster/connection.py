@@ -27,6 +27,12 @@ try:
 except ImportError as error:
     raise ImportError("A cluster needs Dask: pip install 'nearkin[dask]'.") from error
 
+Client = Any
+"""A ``distributed.Client``. Most of its methods have no annotations."""
+
+Lazy = Any
+"""A Dask ``Delayed`` or ``Future``: a value that a worker has computed, or will."""
+
 FAN_IN = 8
 """How many results one step of a tree joins."""
 
@@ -35,7 +41,7 @@ QUIET_WAIT = 10
 
 
 @contextmanager
-def connect(address: str, **local: Any) -> Iterator[Any]:
+def connect(address: str, **local: Any) -> Iterator[Client]:
     """Yield a client of the scheduler at ``address``, or with ``"local"``, of a new cluster.
 
     That cluster listens on 127.0.0.1 only, has no dashboard, and ends with the block. ``local``
@@ -66,7 +72,7 @@ def connect(address: str, **local: Any) -> Iterator[Any]:
             ) from error
 
 
-def current() -> Any:
+def current() -> Client:
     """Return Dask's current client, or None."""
     try:
         return distributed.get_client()
@@ -74,7 +80,7 @@ def current() -> Any:
         return None
 
 
-def ready(client: Any = None) -> Any:
+def ready(client: Client = None) -> Client:
     """Return the client, by default the current one, once its cluster can run this nearkin."""
     client = client or current()
     if client is None or client.status != "running":
@@ -102,7 +108,7 @@ def ready(client: Any = None) -> Any:
     return client
 
 
-def _wait_for_worker(client: Any) -> None:
+def _wait_for_worker(client: Client) -> None:
     """Run an empty task, since an adaptive cluster starts a worker only when there is work.
 
     How long that may take is left to Dask's ``distributed.scheduler.no-workers-timeout``.
@@ -122,7 +128,7 @@ def _wait_for_worker(client: Any) -> None:
         ) from error
 
 
-def task(function: Callable[..., Any], *inputs: Any) -> Any:
+def task(function: Callable[..., Any], *inputs: Lazy) -> Lazy:
     """Return the lazy result of a function of other lazy results.
 
     Bind constants with `functools.partial`: Dask would take them apart, looking for tasks.
@@ -130,14 +136,14 @@ def task(function: Callable[..., Any], *inputs: Any) -> Any:
     return delayed(function, pure=False)(*inputs)
 
 
-def homes(client: Any, futures: Sequence[Any]) -> list[list[str]]:
+def holders(client: Client, futures: Sequence[Any]) -> list[list[str]]:
     """Wait for futures, and return the workers that hold each."""
     distributed.wait(futures)
-    holders = client.who_has(futures)
-    return [list(holders.get(future.key, ())) for future in futures]
+    workers = client.who_has(futures)
+    return [list(workers.get(future.key, ())) for future in futures]
 
 
-def task_at(workers: Sequence[str], function: Callable[..., Any], *inputs: Any) -> Any:
+def task_at(workers: Sequence[str], function: Callable[..., Any], *inputs: Lazy) -> Lazy:
     """Return a `task` for one of these workers, or for any if they are gone."""
     with annotate(workers=list(workers), allow_other_workers=True):
         return task(function, *inputs)
@@ -150,7 +156,7 @@ def tree(join: Callable[..., Any], parts: Sequence[Any], root: Callable[..., Any
     return task(root, *parts)
 
 
-def given(value: Any) -> Any:
+def given(value: object) -> Lazy:
     """Return a value as a lazy result, for the tasks of one job to share."""
     return task(partial(_given, value))
 
@@ -159,11 +165,11 @@ def _given(value: Any) -> Any:
     return value
 
 
-class Parcel:
+class Broadcast:
     """A value that travels without copies of its arrays, and is opened once on each worker.
 
     A model's rows, points and index are views of one array, which a plain pickle would repeat.
-    Dask takes a parcel for small, and so lets every worker have one.
+    Dask takes a broadcast for small, and so lets every worker have one.
     """
 
     def __init__(self, value: Any) -> None:
@@ -182,15 +188,15 @@ class Parcel:
         return pickle.loads(self._pickled, buffers=self._arrays)
 
 
-def send(client: Any, value: Any) -> Any:
-    """Send a value once, and return its lazy `Parcel` for any number of tasks to use."""
+def send(client: Client, value: object) -> Lazy:
+    """Send a value once, and return its lazy `Broadcast` for any number of tasks to use."""
     if client is None:
-        return given(Parcel(value))
+        return given(Broadcast(value))
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        return client.submit(_given, Parcel(value), pure=False)
+        return client.submit(_given, Broadcast(value), pure=False)
 
 
-def in_order(client: Any, jobs: Iterable[Any], tasks_each: int = 1) -> Iterator[Any]:
+def in_order(client: Client, jobs: Iterable[Any], tasks_each: int = 1) -> Iterator[Any]:
     """Yield the results of lazy jobs, running only enough ahead to keep every thread busy."""
     ahead = 2 + 2 * sum(client.nthreads().values()) // tasks_each
     running: deque[Any] = deque()
@@ -203,7 +209,7 @@ def in_order(client: Any, jobs: Iterable[Any], tasks_each: int = 1) -> Iterator[
 
 
 def relayed(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """Call a quick function on a worker, and have the client show its warnings."""
+    """Call a function on a worker, and have the client show its notices."""
     with collecting_notices() as notices:
         result = function(*arguments, **options)
     for notice in notices:

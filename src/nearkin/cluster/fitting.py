@@ -1,7 +1,8 @@
 """Fit on a Dask table, whose rows never gather in one place.
 
 The partitions are read twice: once to be summarised, and once, with the encoder that the summaries
-gave, to become shards. So no worker holds a raw partition beside its shard for long.
+gave, to become shards (`read_shards`). So no worker holds a raw partition beside its shard for
+long. `index_shards` then encodes and indexes each shard where it is.
 """
 
 from collections.abc import Callable
@@ -11,77 +12,139 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import is_classifier
 
-from nearkin._utils.typing import Floats
+from nearkin._utils.errors import Message
+from nearkin._utils.typing import ColumnLike, Floats, TableLike
 from nearkin.cluster import partitions
-from nearkin.cluster.connection import ready, relayed, task, tree
-from nearkin.cluster.shards import Cargo, Shard, Shards, encoded, indexed
+from nearkin.cluster.connection import Client, ready, relayed, task, tree
+from nearkin.cluster.shards import Payload, Shard, Shards, encoded, indexed
 from nearkin.cluster.training_set import ShardedTrainingSet
-from nearkin.core.aggregation import Aggregator, MeanAggregator, VoteAggregator
+from nearkin.core.aggregation import MeanAggregator, VoteAggregator
+from nearkin.core.checks import TargetReader, Targets, check_lengths, refuse_target
 from nearkin.core.constraints import Constraints
-from nearkin.core.targets import read_labels, read_values, read_weights, target_names
-from nearkin.core.training_set import TrainingSet
-from nearkin.distances import Distance, fit_distance, is_minkowski, metric_name, takes_columns
+from nearkin.core.source import Result
+from nearkin.core.targets import read_labels
+from nearkin.core.training_set import DistanceParameters, TrainingSet, encode_rows, scale_for
+from nearkin.distances import fit_distance, metric_name, takes_columns
 from nearkin.distances.metrics import ON_THE_GLOBE, refuse_gaps
-from nearkin.distances.points import Points
 from nearkin.distances.shortlist import reranks
-from nearkin.distances.statistics import Over
-from nearkin.models.base import check_k
-from nearkin.models.predictors import Predictor, check_lengths, refuse_target
-from nearkin.search import Index, Rule
-from nearkin.table import TableEncoder, unscaled
+from nearkin.search import Rule
+from nearkin.table import TableEncoder
 from nearkin.table.frames import is_dask
 from nearkin.table.identifiers import is_whole, lowest_values, named_like_identifier
 from nearkin.table.specs import Keys
 from nearkin.table.summaries import Summary
 
-
-class _Targets(NamedTuple):
-    """A digest of a partition's targets: its classes, or its least, greatest and mean values."""
-
-    values: NDArray[Any]
-    weights: Floats
-    names: tuple[str, ...]
-    flat: bool
+_SAMPLE_ROWS = 32  # show a distance the layout of the points; its statistics come from all shards
 
 
-class Survey(NamedTuple):
-    """A Dask table as read in `fit`, before there is a distance."""
+class ShardedRows(NamedTuple):
+    """A Dask table as read in `fit`, before there is a distance.
+
+    ``targets`` is a summary: a few made-up rows with the totals of all the real ones.
+    """
 
     encoder: TableEncoder
     rules: tuple[Rule, ...]
     shards: Shards
-    digest: VoteAggregator | MeanAggregator | None
-    target_names: tuple[str, ...]
-    flat: bool
+    targets: Targets | None
 
 
-class _Reader(NamedTuple):
+def fit_shards(
+    parameters: DistanceParameters,
+    X: TableLike,
+    y: ColumnLike | None,
+    sample_weight: ColumnLike | None,
+    target_reader: TargetReader | None,
+    client: Client,
+) -> tuple[ShardedTrainingSet, Targets | None]:
+    """Do as `TrainingSet.fit` does for a Dask table, and return a summary of the targets too."""
+    metric = parameters.metric
+    if reranks(metric) or (name := metric_name(metric)) == "precomputed":
+        raise ValueError(
+            f"metric={metric!r} needs all the training rows in one place. Fit on X.compute(); the "
+            "queries can still be spread over the cluster."
+        )
+    encoder = TableEncoder(parameters.columns, scale=scale_for(metric, parameters.scale))
+    constraints = Constraints.of(parameters)
+    rows = read_shards(X, y, encoder, constraints, target_reader, client, sample_weight)
+    encoder, expanded = rows.encoder, not takes_columns(metric)
+    encode = partial(encode_rows, encoder, expanded, notify=False)
+    shards = rows.shards.then(partial(encoded, encode))
+    if name in ON_THE_GLOBE:
+        shards.over(partial(refuse_gaps, name))
+    sample = shards.take(np.arange(min(shards.sizes[0], _SAMPLE_ROWS)))
+    scales = None if expanded else encoder.scales_
+    distance = fit_distance(
+        metric, sample.points, scales, parameters.p, parameters.metric_params, shards.over
+    )
+    first = sample.take(np.arange(1))
+    local = TrainingSet(
+        encoder, first.table, first.points, distance, rows.rules, parameters.algorithm, expanded
+    )
+    return index_shards(local, shards), rows.targets
+
+
+def index_shards(local: TrainingSet, shards: Shards) -> ShardedTrainingSet:
+    """Build an index on each shard, which has its points, with the distance of ``local``."""
+    return ShardedTrainingSet(local, shards.then(partial(indexed, local)), uuid4().hex)
+
+
+def read_shards(
+    X: TableLike,
+    y: ColumnLike | None,
+    encoder: TableEncoder,
+    constraints: Constraints,
+    target_reader: TargetReader | None,
+    client: Client,
+    sample_weight: ColumnLike | None = None,
+    groups: ColumnLike | None = None,
+) -> ShardedRows:
+    """Fit a copy of ``encoder`` to a Dask table, and read each partition into a shard."""
+    if not is_dask(X):
+        raise TypeError(
+            f"client= goes with a Dask frame or array, and X is a {type(X).__name__}. Leave it "
+            "out, or pass dask.dataframe.from_pandas(X, npartitions=4), say."
+        )
+    client, reader = ready(client), _PartitionReader(encoder, constraints.keys(), target_reader)
+    others = {"y": y if target_reader else None, "sample_weight": sample_weight, "groups": groups}
+    columns = [partitions.alongside(client, X, other, name) for name, other in others.items()]
+    parts = list(zip(partitions.split(X), *columns, strict=True))
+
+    summaries = [
+        task(partial(_in_partition, number, reader.summarise), *part[:3])
+        for number, part in enumerate(parts)
+    ]
+    fitted = tree(_merge_summaries, summaries, partial(_fit_encoder, reader))
+    encoder, *counted = client.compute([fitted, *(part[1:] for part in summaries)], sync=True)
+    rules, targets = constraints.rules(encoder), None
+    if target_reader:
+        targets = _merge_targets(target_reader, [part for _, part in counted if part])
+        target_reader = target_reader._replace(classes=targets.aggregator.classes)
+
+    reader = reader._replace(encoder=encoder, target_reader=target_reader)
+    sizes = {number: size for number, (size, _) in enumerate(counted) if size}
+    # Were the reader a task's result, Dask would start every shard on the worker that held it.
+    shards = [
+        task(partial(_in_partition, number, reader.read, size), *parts[number])
+        for number, size in sizes.items()
+    ]
+    return ShardedRows(encoder, rules, Shards(client, shards, list(sizes.values())), targets)
+
+
+class _PartitionReader(NamedTuple):
     """Reads partitions on the workers, with the code that reads a whole table on one machine."""
 
     encoder: TableEncoder
     keys: Keys
-    has_targets: bool
-    has_labels: bool
-    classes: Any
+    target_reader: TargetReader | None
 
-    def cargo(self, n_rows: int, y: Any, weights: Any) -> tuple[Cargo, Any]:
-        cargo: Cargo
-        if self.has_labels:
-            labels, classes = read_labels(y, self.classes)
-            cargo = {"labels": labels}
-        else:
-            cargo, classes = {"targets": np.column_stack([read_values(y)])}, None
-        check_lengths(n_rows, len(y))
-        if (row_weights := read_weights(weights, n_rows)) is not None:
-            cargo["row_weights"] = row_weights
-        return cargo, classes
-
-    def survey(self, X: Any, y: Any, weights: Any) -> tuple[Summary | None, int, _Targets | None]:
+    def summarise(
+        self, X: Any, y: Any, weights: ColumnLike | None
+    ) -> tuple[Summary | None, int, Targets | None]:
+        """Return the summary of a partition's columns, its size, and the summary of its targets."""
         if not X.shape[0]:
-            check_lengths(0, len(y) if self.has_targets and y is not None else 0)
+            check_lengths(0, len(y) if self.target_reader and y is not None else 0)
             return None, 0, None
         summary = self.encoder.summarise(X, self.keys)
         plan = self.encoder._plan(summary.header, summary.is_sparse, self.keys)
@@ -89,164 +152,83 @@ class _Reader(NamedTuple):
             guessed = at not in plan.specs and not plan.needs(at)
             if guessed and is_whole(tally.levels) and named_like_identifier(plan.name(at)):
                 summary.tallies[at] = lowest_values(tally)
-        if not self.has_targets:
+        if not self.target_reader:
             return summary, summary.n_rows, None
-        cargo, values = self.cargo(summary.n_rows, y, weights)
-        weights = cargo.get("row_weights", np.ones(summary.n_rows))
-        if self.has_labels:
-            totals = np.bincount(cargo["labels"], weights, len(values)).astype(float)
-        else:
-            values, totals = _range_and_mean(cargo["targets"], weights)
-        return summary, summary.n_rows, _Targets(values, totals, target_names(y), np.ndim(y) == 1)
+        targets = self.target_reader.read(y, weights, summary.n_rows)
+        return summary, summary.n_rows, targets._replace(aggregator=_totals(targets.aggregator))
 
-    def read(self, size: int, X: Any, y: Any, weights: Any, groups: Any) -> Shard:
-        table = self.encoder.read(X).copy()
+    def read(
+        self,
+        size: int,
+        X: TableLike,
+        y: ColumnLike,
+        weights: ColumnLike | None,
+        groups: ColumnLike | None,
+    ) -> Shard:
+        """Return a partition as a shard without points."""
+        table, payload = self.encoder.read(X).copy(), Payload()
         if len(table) != size:
             raise ValueError(f"It had {size} rows and now has {len(table)}. Fit again.")
-        cargo = self.cargo(size, y, weights)[0] if self.has_targets else {}
-        if self.has_targets:
+        if self.target_reader:
+            aggregator = self.target_reader.read(y, weights, size).aggregator
+            payload["labels" if aggregator.is_classifier else "targets"] = aggregator.y
+            if aggregator.row_weights is not None:
+                payload["row_weights"] = aggregator.row_weights
             refuse_target(self.encoder, table, y)
         if groups is not None:
-            cargo["groups"] = np.asarray(groups)
-            if len(cargo["groups"]) != size:
-                raise ValueError(f"There are {len(cargo['groups'])} groups for {size} rows.")
-        return Shard(table, cargo)
+            payload["groups"] = np.asarray(groups)
+            if len(payload["groups"]) != size:
+                raise ValueError(f"There are {len(payload['groups'])} groups for {size} rows.")
+        return Shard(table, payload)
 
 
-def _range_and_mean(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    mean = np.average(values, 0, weights if weights.any() else None)
-    return np.array([values.min(0), values.max(0), mean]), np.array([0, 0, weights.sum()])
+def _totals(aggregator: VoteAggregator | MeanAggregator) -> VoteAggregator | MeanAggregator:
+    """Return a row for each class, or the least, greatest and mean rows, weighted by totals."""
+    y, weights = aggregator.y, aggregator.row_weights
+    weights = np.ones(len(y)) if weights is None else weights
+    if isinstance(aggregator, VoteAggregator):
+        totals: Floats = np.bincount(y, weights, aggregator.width).astype(float)
+        return aggregator.using(labels=np.arange(len(totals), dtype=np.int32), row_weights=totals)
+    mean = np.average(y, 0, weights if weights.any() else None)
+    rows, totals = np.array([y.min(0), y.max(0), mean]), np.array([0, 0, weights.sum()])
+    return MeanAggregator(targets=rows, row_weights=totals)
 
 
-def _in_partition(number: int, method: str, reader: _Reader, *arguments: Any) -> Any:
-    """Row numbers in a message count from the start of the partition, so name it."""
+def _merge_targets(reader: TargetReader, parts: list[Targets]) -> Targets:
+    """Return the `_totals` of all the partitions, given those of each."""
+    aggregators = [part.aggregator for part in parts]
+    weights = np.concatenate(
+        [one.row_weights for one in aggregators if one.row_weights is not None]
+    )
+    classes = [one.classes for one in aggregators if one.classes is not None]
+    joined: VoteAggregator | MeanAggregator
+    if classes:
+        if len({some.dtype.kind for some in classes}) > 1:
+            classes = [some.astype(object) for some in classes]
+        labels, distinct = read_labels(np.concatenate(classes), reader.classes)
+        joined = VoteAggregator(labels=labels, classes=distinct, row_weights=weights)
+    else:
+        values = np.concatenate([one.y for one in aggregators])
+        joined = MeanAggregator(targets=values, row_weights=weights)
+    return parts[0]._replace(aggregator=_totals(joined))
+
+
+def _in_partition(number: int, read: Callable[..., Result], *arguments: object) -> Result:
+    """Name the partition in an error, since the error's row numbers count from its start."""
     try:
-        return getattr(reader, method)(*arguments)
+        return read(*arguments)
     except ValueError as error:
-        raise ValueError(f"In partition {number}: {error}") from None
+        raise ValueError(Message(f"In partition {number}: ", Message.of(error))) from None
 
 
-def _merged(*parts: tuple[Any, ...]) -> tuple[Summary | None]:
+def _merge_summaries(*parts: tuple[Any, ...]) -> tuple[Summary | None]:
     summaries = [part[0] for part in parts if part[0] is not None]
     return (Summary.merge(summaries) if summaries else None,)
 
 
-def _fitted(reader: _Reader, *parts: tuple[Any, ...]) -> TableEncoder:
-    [summary] = _merged(*parts)
+def _fit_encoder(reader: _PartitionReader, *parts: tuple[Any, ...]) -> TableEncoder:
+    [summary] = _merge_summaries(*parts)
     if summary is None:
         raise ValueError("X has no rows in any partition; at least 1 is needed.")
     encoder: TableEncoder = relayed(copy(reader.encoder).fit_summary, summary, reader.keys)
     return encoder
-
-
-def _digest(model: Any, parts: list[_Targets]) -> VoteAggregator | MeanAggregator:
-    values, weights = [part.values for part in parts], np.concatenate([p.weights for p in parts])
-    if not is_classifier(model):
-        targets, weights = _range_and_mean(np.concatenate(values), weights)
-        return MeanAggregator(targets=targets, row_weights=weights)
-    if len({part.dtype.kind for part in values}) > 1:
-        values = [part.astype(object) for part in values]
-    codes, classes = read_labels(np.concatenate(values), model.classes)
-    totals = np.bincount(codes, weights, len(classes)).astype(float)
-    labels = np.arange(len(classes), dtype=np.int32)
-    return VoteAggregator.of(model, labels, classes, row_weights=totals)
-
-
-def survey(
-    model: Any, X: Any, y: Any, client: Any, scale: Any, weights: Any = None, groups: Any = None
-) -> Survey:
-    """Learn the encoding and the classes of a Dask table, and read it into shards."""
-    if not is_dask(X):
-        raise TypeError(
-            f"client= goes with a Dask frame or array, and X is a {type(X).__name__}. Leave it "
-            "out, or pass dask.dataframe.from_pandas(X, npartitions=4), say."
-        )
-    client, constraints = ready(client), Constraints.of(model)
-    has_targets, encoder = isinstance(model, Predictor), TableEncoder(model.columns, scale=scale)
-    classes = getattr(model, "classes", None)
-    reader = _Reader(encoder, constraints.keys(), has_targets, is_classifier(model), classes)
-    others = {"y": y if has_targets else None, "sample_weight": weights, "groups": groups}
-    columns = [partitions.alongside(client, X, other, name) for name, other in others.items()]
-    parts = list(zip(partitions.split(X), *columns, strict=True))
-
-    seen = [
-        task(partial(_in_partition, number, "survey", reader), *part[:3])
-        for number, part in enumerate(parts)
-    ]
-    jobs = [tree(_merged, seen, partial(_fitted, reader)), *(facts[1:] for facts in seen)]
-    encoder, *facts = client.compute(jobs, sync=True)
-    rules, targets = constraints.rules(encoder), [some for _, some in facts if some]
-    digest = _digest(model, targets) if has_targets else None
-    if digest and digest.allowed is not None and not digest.allowed.any():
-        raise ValueError("Every row's weight is zero; some must have a weight above zero.")
-
-    reader = reader._replace(encoder=encoder, classes=getattr(digest, "classes", None))
-    sizes = {number: size for number, (size, _) in enumerate(facts) if size}
-    # Were the reader a task's result, Dask would start every shard on the worker that held it.
-    read = [
-        task(partial(_in_partition, number, "read", reader, size), *parts[number])
-        for number, size in sizes.items()
-    ]
-    names, flat = targets[0][2:] if targets else ((), True)
-    return Survey(encoder, rules, Shards(client, read, list(sizes.values())), digest, names, flat)
-
-
-def spread(
-    found: Survey,
-    template: TrainingSet,
-    fit: Callable[[Points, Over], Distance],
-    digest: Aggregator | None,
-    blocks: tuple[str, ...] = (),
-) -> ShardedTrainingSet:
-    """Give the shards the template's encoding, a distance fitted to them all, and an index each.
-
-    ``blocks`` names those of the points that a vote needs, besides the targets.
-    """
-    shards = found.shards.then(partial(encoded, partial(template.encode, notify=False)))
-    some = shards.take(np.arange(min(shards.sizes[0], 32)))
-    base, distance = copy(template), fit(some.points, shards.over)
-    settings = template.rules, template.algorithm, template.expanded
-    TrainingSet.__init__(
-        base, template.encoder, template.table, template.points, distance, *settings
-    )
-    base.usual_reach = template.usual_reach
-    build = partial(Index, distance=distance, rules=base.rules, algorithm=base.algorithm)
-    shards = shards.then(partial(indexed, build))
-    carried = [*(some.cargo.keys() - {"groups"}), *blocks]
-    return ShardedTrainingSet(base, shards, digest, carried, uuid4().hex)
-
-
-def fit_plain(model: Any, X: Any, y: Any, sample_weight: Any, client: Any) -> None:
-    """Fit `NearestNeighbors`, `KNNClassifier` or `KNNRegressor` on a Dask table."""
-    check_k(model.n_neighbors)
-    metric = model.metric
-    if reranks(metric) or (name := metric_name(metric)) == "precomputed":
-        raise ValueError(
-            f"metric={metric!r} needs all the training rows in one place. Fit on X.compute(); the "
-            "queries can still be spread over the cluster."
-        )
-    scale = model.scale if is_minkowski(metric) else unscaled(model.scale)
-    found = survey(model, X, y, client, scale, sample_weight)
-    encoder, row = found.encoder, found.shards.take([0]).table
-    expanded = not takes_columns(metric)
-    points = encoder.points(row, notify=False)
-    # The template only encodes until `spread` gives it the true distance.
-    template = TrainingSet(encoder, row, points, fit_distance("hamming", points), found.rules)
-    template.algorithm, template.expanded = model.algorithm, expanded
-    template.points = template.encode(row, notify=False)
-
-    def fit(sample: Points, over: Over) -> Distance:
-        if name in ON_THE_GLOBE:
-            over(partial(refuse_gaps, name))
-        scales = None if expanded else encoder.scales_
-        return fit_distance(metric, sample, scales, model.p, model.metric_params, over)
-
-    if found.digest is None:
-        model.training_set_ = spread(found, template, fit, None)
-        return
-    check_k(model.n_neighbors, found.shards.n_rows)
-    digest = found.digest.using(weights=model.weights, dimensions=len(template.sources))
-    model.training_set_, model.aggregator_ = spread(found, template, fit, digest), digest
-    model.target_names_ = found.target_names
-    if isinstance(digest, MeanAggregator):
-        model._flat = found.flat

@@ -1,183 +1,148 @@
-"""Put queries to a model where the queries, the training rows or both are on a cluster."""
+"""Answer a Dask table of queries lazily, partition by partition.
+
+A model in memory is broadcast to the workers whole. For a model in shards, each partition is
+encoded on a worker and searched in blocks, so that its size does not set a worker's memory.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from dataclasses import replace
 from functools import partial
-from itertools import tee
-from typing import Any, NamedTuple
+from itertools import starmap, tee
+from typing import Any, TypeVar
 
+from nearkin._utils.errors import Message, collecting_notices, notify
+from nearkin._utils.typing import Floats, Ints, TableLike
 from nearkin.cluster import partitions
-from nearkin.cluster.connection import Parcel, current, given, in_order, ready, relayed, send, task
-from nearkin.cluster.shards import Block, Cargo, Errand, Haul
-from nearkin.cluster.training_set import Searched, ShardedTrainingSet, aggregator_of
+from nearkin.cluster.connection import (
+    Broadcast,
+    current,
+    given,
+    in_order,
+    ready,
+    relayed,
+    send,
+    task,
+)
+from nearkin.cluster.search import ShardResult, run_head, search_shards
+from nearkin.cluster.training_set import ShardedTrainingSet
 from nearkin.core.exclusion import with_entities
-from nearkin.core.training_set import Progress
-from nearkin.core.weighting import needs_beyond
-from nearkin.distances.points import Points
-from nearkin.explain import Explanation
-from nearkin.explain import builder as building
-from nearkin.explain import leave_one_out as experience
-from nearkin.models.predictors import Predictor
-from nearkin.search import Neighbourhood
+from nearkin.core.fitted import (
+    AnswersT,
+    FittedModel,
+    HasSnapshot,
+    finish_answers,
+    report_empty_slots,
+)
+from nearkin.core.head import PredictionHead
+from nearkin.core.source import BatchFunction, Result
+from nearkin.search import SearchRequest
 from nearkin.table import Table
-from nearkin.table.frames import is_dask
 
-Question = Callable[[Any, Any], Any]
-"""Asks an ordinary model about some rows, and returns an array or a tuple of them."""
-
-
-class _Envoy(NamedTuple):
-    """A sharded model as it travels: without rows or futures, and with the digest as its voter."""
-
-    model: Any
-    n_rows: int
-
-    @classmethod
-    def of(cls, model: Any) -> "_Envoy":
-        base = model.training_set_
-        digest = base.digest
-        envoy = model._among(digest, base.template.points, digest) if digest else copy(model)
-        envoy.training_set_ = copy(base.template)
-        envoy.training_set_.usual_reach = base.usual_reach
-        return cls(envoy, base.n_rows)
-
-    def among(self, queries: Points, neighbours: Neighbourhood, cargo: Cargo) -> Any:
-        """Return the ordinary model of a cargo's rows, which ``neighbours`` numbers if there are any."""
-        model = self.model
-        if cargo:
-            points = Points.of(cargo["numbers"], cargo["codes"]) if "numbers" in cargo else None
-            model = model._among(aggregator_of(model._aggregator, cargo), points, model._aggregator)
-        model = copy(model)
-        model.training_set_ = Searched(self.model.training_set_, self.n_rows, queries, neighbours)
-        return model
+_Model = TypeVar("_Model", bound=HasSnapshot)
+_Rows = TypeVar("_Rows")
 
 
-def _errand(model: Any, k: int | None = None, struck: tuple[int, ...] = ()) -> Errand:
-    """Return the search for a vote, or given ``k``, for a list of so many neighbours."""
-    base: ShardedTrainingSet = model.training_set_
-    if k is not None or not isinstance(model, Predictor):
-        return base.errand(base.digest, k=model._checked_k(k), struck=struck)
-    beyond = needs_beyond(model._aggregator.weights) or "numbers" in base.carried
-    return base.errand(
-        base.digest, k=model._checked_k(), beyond=beyond, carry=base.carried, struck=struck
-    )
+def ask_lazily(model: FittedModel, function: BatchFunction[AnswersT], X: TableLike) -> AnswersT:
+    """Return `FittedModel.ask` of a Dask table, with Dask arrays for fields."""
+    ask = partial(_ask, function)
+    return _lazily(model, X, ask, None, model.head, partial(_answer_block, function))
 
 
-def _ask(question: Question, aloud: bool, envoy: Parcel, block: Block, haul: Haul) -> Any:
-    neighbours = haul.renumbered() if haul.cargo else haul.neighbours
-    model = envoy.value.among(block.queries, neighbours, haul.cargo)
-    model._report_shortage = partial(relayed, model._report_shortage) if aloud else _keep_quiet
-    return question(model, block.queries)
+def kneighbors_lazily(model: FittedModel, X: TableLike, k: int | None) -> tuple[Floats, Ints]:
+    """Return `FittedModel.kneighbors` of a Dask table, as Dask arrays."""
+    k, finish = model.k if k is None else k, partial(_nearest_block, model.source.n_rows)
+    return _lazily(model, X, partial(FittedModel.kneighbors, k=k), k, None, finish)
 
 
-def _keep_quiet(*report: Any) -> None:
-    """The client reports once, for all the blocks."""
+def stream(
+    model: _Model, ask: Callable[[_Model, _Rows], Result], blocks: Iterable[_Rows]
+) -> Iterator[tuple[_Rows, Result]]:
+    """Yield each block in memory with ``ask(estimator, block)``, using the current cluster."""
+    if isinstance(model.training_set_, ShardedTrainingSet):
+        return ((block, ask(model, block)) for block in blocks)
+    client, (kept, asked), model = ready(), tee(blocks), copy(model)
+    model.n_jobs = 1  # Dask gives each task one thread
+    submit = partial(task, partial(_with_notices, ask), send(client, model))
+    results = in_order(client, map(submit, map(given, asked)))
+    return zip(kept, starmap(_notified, results), strict=True)
 
 
-def _for_no_rows(question: Question, model: Any, queries: Points, errand: Errand) -> Any:
-    """Return the answer for no queries, which shows its shapes and types, without the cluster."""
-    base, neighbours = model.training_set_, Neighbourhood.empty(errand.k or 1)
-    model = copy(model)
-    model.training_set_ = Searched(base.template, base.n_rows, queries, neighbours)
-    return question(model, queries)
+def _lazily(
+    model: FittedModel,
+    X: TableLike,
+    ask: Callable[[FittedModel, TableLike], Result],
+    k: int | None,
+    head: PredictionHead | None,
+    finish: Callable[[Broadcast, SearchRequest, ShardResult], Result],
+) -> Result:
+    """Apply ``ask`` to each partition or, with shards, ``finish`` to each searched block."""
+    source, no_rows = model.source, partitions.no_rows(X)
+    empty, parts = ask(model, no_rows), partitions.split(X)
+    if isinstance(source, ShardedTrainingSet):
+        job, sizes = source.broadcast(head), partitions.lengths(source.shards.client, X)
+        settings, results = model.request(no_rows, k=k), []
+        for part, size in zip(parts, sizes, strict=True):
+            request = task(partial(_encode, settings, model.excludes_entities), job, part)
+            spans = source.blocks(size, settings.k, head)
+            blocks = [task(partial(SearchRequest.take, positions=span), request) for span in spans]
+            answers = [
+                task(partial(relayed, finish), job, block, search_shards(source.shards, job, block))
+                for block in blocks
+            ]
+            results.append(task(partitions.joined, answers) if size else given(empty))
+        lazy: Result = partitions.lazily_joined(results, sizes, empty)
+        return lazy
+    client = current()
+    sent = send(client and ready(client), model._replace(n_jobs=1))
+    results = [task(partial(_on_worker, ask), sent, part) for part in parts]
+    lazy = partitions.lazily_joined(results, partitions.known_lengths(X), empty)
+    return lazy
 
 
-def answer(
-    model: Any,
-    question: Question,
-    X: Any,
-    leave_out: Any = None,
-    progress: Progress = None,
-    k: int | None = None,
-) -> Any:
-    """Return the answer to a question: as Dask arrays if ``X`` is Dask's, else in memory.
+def _ask(function: BatchFunction[AnswersT], model: FittedModel, rows: TableLike) -> AnswersT:
+    return model.ask(function, rows)
 
-    ``k`` is given where the question is of so many neighbours, and takes no vote.
-    """
-    if is_dask(X):
-        if leave_out is not None:
-            raise TypeError("leave_out needs the queries in memory. Pass X.compute().")
-        if model._base.sharded:
-            return _across_shards(model, question, X, _errand(model, k))
-        return _by_partition(model, question, X)
-    base, errand = model.training_set_, _errand(model)
-    model._checked_k(None, X is None)
-    whole = Block(*model._queries(X, leave_out))
-    if not whole.queries.n_rows:
-        return _for_no_rows(question, model, whole.queries, errand)
-    envoy = send(ready(base.shards.client), _Envoy.of(model))
-    finish = partial(task, partial(_ask, question, False), envoy)
-    result = partitions.joined([part for _, part in base.results(whole, errand, finish, progress)])
-    model._report_shortage(result.found, errand.k, "Their predictions are missing")
+
+def _on_worker(ask: Callable[..., Result], model: Broadcast, rows: Any) -> Result:
+    result: Result = relayed(ask, model.value, rows)
     return result
 
 
-def _across_shards(model: Any, question: Question, X: Any, errand: Errand) -> Any:
-    """Search each partition in blocks, so that its size does not set a worker's memory."""
-    base, client = model.training_set_, ready(model.training_set_.shards.client)
-    nothing = _for_no_rows(question, model, base.encode(partitions.no_rows(X)), errand)
-    envoy, sizes = send(client, _Envoy.of(model)), partitions.lengths(client, X)
-    results = []
-    for part, size in zip(partitions.split(X), sizes, strict=True):
-        whole = task(_encoded, envoy, part)
-        blocks = [task(partial(Block.take, span=span), whole) for span in base.blocks(size, errand)]
-        answers = [
-            task(partial(_ask, question, True), envoy, block, base.shards.search(block, errand))
-            for block in blocks
-        ]
-        results.append(task(partitions.joined, answers) if size else given(nothing))
-    return partitions.lazily_joined(results, sizes, nothing)
+def _with_notices(
+    ask: Callable[..., Result], model: Broadcast, rows: object
+) -> tuple[Result, list[tuple[tuple[Any, ...], str]]]:
+    """Return a result with the parts and the topic of each notice, for the client to raise."""
+    with collecting_notices() as notices:
+        result = ask(model.value, rows)
+    return result, [(Message.of(notice).parts, notice.topic) for notice in notices]
 
 
-def _encoded(envoy: Parcel, rows: Any) -> Block:
-    model = envoy.value.model
-    queries = relayed(model.training_set_.encode, rows)
-    if model._excludes_entities and model.encoder_.entities_:
-        queries = with_entities(queries, model.encoder_.entity_keys(Table.of(rows)))
-    return Block(queries)
+def _notified(result: Result, notices: list[tuple[tuple[Any, ...], str]]) -> Result:
+    for parts, topic in notices:
+        notify(Message(*parts), topic)
+    return result
 
 
-def _by_partition(model: Any, question: Question, X: Any) -> Any:
-    nothing, client = question(model, partitions.no_rows(X)), current()
-    sent = send(client and ready(client), model)
-    results = [task(partial(_on_worker, question), sent, part) for part in partitions.split(X)]
-    return partitions.lazily_joined(results, partitions.known_lengths(X), nothing)
+def _encode(
+    settings: SearchRequest, excludes_entities: bool, job: Broadcast, rows: TableLike
+) -> SearchRequest:
+    local = job.value.local
+    queries = relayed(local.encode, rows)
+    if excludes_entities and local.encoder.entities_:
+        queries = with_entities(queries, local.encoder.entity_keys(Table.of(rows)))
+    return settings._replace(queries=queries)
 
 
-def _on_worker(question: Question, sent: Parcel, rows: Any) -> Any:
-    """Ask a whole model, on the one thread that Dask has given the task."""
-    model = copy(sent.value)
-    model.n_jobs = 1
-    model._queries = partial(relayed, sent.value._queries)
-    model._report_shortage = partial(relayed, sent.value._report_shortage)
-    return question(model, rows)
+def _answer_block(
+    function: BatchFunction[AnswersT], job: Broadcast, request: SearchRequest, result: ShardResult
+) -> AnswersT:
+    answers = run_head(function, job, request, result)
+    return finish_answers(job.value.head, request.k or 1, bool(job.value.local.rules), answers)
 
 
-def stream(model: Any, question: Question, blocks: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    """Yield each block in memory with ``question(model, block)``, using the current cluster."""
-    if model.training_set_.sharded:
-        return ((block, question(model, block)) for block in blocks)
-    client, (kept, asked) = ready(), tee(blocks)
-    ask = partial(task, partial(_on_worker, question), send(client, model))
-    return zip(kept, in_order(client, map(ask, map(given, asked))), strict=True)
-
-
-def explain(model: Any, request: building.Request) -> Explanation:
-    """Explain on a worker, and bring only the rows that are listed."""
-    base: ShardedTrainingSet = model.training_set_
-    experience.usual_reach(model)
-    block = given(Block(request.queries, request.leave_out))
-    haul = base.shards.search(block, _errand(model, struck=request.struck))
-    job = task(partial(_explained, _Envoy.of(model), request), haul)
-    explanation: Explanation = base.shards.client.compute(job, sync=True)
-    model = copy(model)
-    model.training_set_ = base.holding(explanation.rows)
-    return replace(explanation, model=model, request=request)
-
-
-def _explained(envoy: _Envoy, request: building.Request, haul: Haul) -> Explanation:
-    rows, neighbours, cargo = haul.by_rank()  # so that tied rows are listed as on one machine
-    model = envoy.among(request.queries, neighbours if cargo else haul.neighbours, cargo)
-    told = building.itemise(model, request._replace(leave_out=None, struck=()))
-    return replace(told, model=envoy.model, rows=rows[told.rows] if cargo else told.rows)
+def _nearest_block(
+    n_rows: int, job: Broadcast, request: SearchRequest, result: ShardResult
+) -> tuple[Floats, Ints]:
+    distances, rows = result.neighbours.nearest(n_rows)
+    report_empty_slots(rows, n_rows, bool(job.value.local.rules))
+    return distances, rows

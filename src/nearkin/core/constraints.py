@@ -1,7 +1,7 @@
 """Which rows may be a query's neighbours: from the user's words to the search's rules."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -12,6 +12,12 @@ from numpy.typing import NDArray
 from nearkin._utils.errors import unknown
 from nearkin.search import Rule
 from nearkin.table import TableEncoder
+
+ColumnNames = str | int | Iterable[str | int] | None
+"""A column's name or position, several of them, or none."""
+
+Limits = Mapping[Any, float | str | timedelta | np.timedelta64] | None
+"""From a column, or a (latitude, longitude) pair of them, to an amount such as ``"30 days"``."""
 
 
 class _Unit(NamedTuple):

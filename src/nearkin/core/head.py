@@ -7,13 +7,14 @@ runs in a search thread and on a cluster's worker.
 from copy import copy
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.aggregation import Aggregator, VoteAggregator
 from nearkin.core.weighting import needs_beyond
 from nearkin.distances.points import Points
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, SearchRequest
 
 
 class Adjustments(NamedTuple):
@@ -133,6 +134,11 @@ class Batch(NamedTuple):
     positions: Ints
     neighbours: Neighbourhood
     row_numbers: Ints | None = None
+
+    @classmethod
+    def empty(cls, request: SearchRequest) -> Self:
+        """Return a batch of no queries, whose results show their shapes and types."""
+        return cls(request.queries, np.empty(0, np.int64), Neighbourhood.empty(request.k or 1))
 
     @property
     def queries(self) -> Points:

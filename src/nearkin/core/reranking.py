@@ -1,7 +1,7 @@
-"""A casebase for the distances that re-rank a shortlist: tangent, distortion and dann.
+"""A training set for the distances that re-rank a shortlist: tangent, distortion and dann.
 
 The ordinary exact search finds each query's Euclidean shortlist, with all that tie for its last
-place. Constraints and left-out rows act there, so an ineligible row neither takes a place nor
+row. Constraints and left-out rows act there, so an ineligible row neither is listed nor
 shapes a distance. The shortlist's size never depends on k, so one search serves every smaller k.
 """
 
@@ -10,14 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
 from nearkin._utils.errors import Message, Setting, notify
 from nearkin._utils.stored import StoredFields
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
-from nearkin.core.training_set import Rows, TrainingSet, points_state, read_rows
+from nearkin.core.training_set import DistanceParameters, Rows, TrainingSet, read_rows
 from nearkin.distances import fit_distance
 from nearkin.distances.dann import DiscriminantDistance
 from nearkin.distances.images.distances import ImageDistance
@@ -49,34 +49,33 @@ _STORED_IMAGE_DISTANCE = StoredFields(
 Measure = ImageDistance | DiscriminantDistance
 
 
-def most_neighbours(model: Any) -> float:
+def most_neighbours(model: BaseEstimator) -> float:
     """Return the largest k that an estimator's shortlist allows; infinity if it has none."""
     if not reranks(getattr(model, "metric", None)):
         return math.inf
     return Settings(model.metric.lower(), model.metric_params).shortlist
 
 
-class Reranked(TrainingSet):
+class RerankedTrainingSet(TrainingSet):
     """Training rows whose Euclidean shortlist is put in order by a dearer distance.
 
-    ``index`` and ``distance`` are those of the shortlist, which sees each row's sketch.
+    ``index`` and ``distance`` are those of the shortlist, whose ``indexed_points`` are a cheap
+    form of each row.
 
     Attributes
     ----------
     measure : the distance that re-ranks
-    sketches : Points
     labels : (rows,) int32
         The rows' classes, if the measure needs them.
     """
 
     measure: Measure
-    sketches: Points
     labels: NDArray[np.int32]
 
     @classmethod
-    def of(cls, model: Any, X: Any) -> Self:
+    def of(cls, model: DistanceParameters, X: TableLike, k: int) -> Self:
         """Learn the table ``X`` as a plain estimator's parameters say."""
-        name = model.metric.lower()
+        name = str(model.metric).lower()
         if name == "dann" and not is_classifier(model):
             raise ValueError(
                 f"The dann distance is shaped by the classes, so it needs a KNNClassifier, not a "
@@ -93,7 +92,7 @@ class Reranked(TrainingSet):
             if name == "dann"
             else ImageDistance.of(name, model.metric_params, width)
         )
-        _check_places(measure, model.n_neighbors)
+        _check_k(measure, k)
         rows = rows._replace(points=_prepared(measure, points, model.n_jobs))
         return cls._indexed(rows, measure, model.algorithm, model.n_jobs)
 
@@ -102,7 +101,7 @@ class Reranked(TrainingSet):
         sketches = _sketch(measure, rows.points, n_jobs)
         distance = fit_distance("euclidean", sketches)
         base = cls(rows.encoder, rows.table, sketches, distance, rows.rules, algorithm, True)
-        base.measure, base.points, base.sketches = measure, rows.points, sketches
+        base.measure, base.points = measure, rows.points
         return base
 
     @property
@@ -116,15 +115,15 @@ class Reranked(TrainingSet):
 
     def learn(self, aggregator: Aggregator) -> None:
         if isinstance(self.measure, DiscriminantDistance):
-            self.labels = aggregator.labels  # type: ignore[attr-defined]
+            self.labels = aggregator.y
 
-    def encode(self, X: Any, notify: bool = True) -> Points:
+    def encode(self, X: TableLike, notify: bool = True) -> Points:
         points = _plain(self.metric, self.encoder, self.encoder.points(X, notify, "nearkin"))
         return _prepared(self.measure, points, None)
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         queries, k, radius, measure = request.queries, request.k, request.radius, self.measure
-        _check_places(measure, k or 1)
+        _check_k(measure, k or 1)
         reach = max(measure.shortlist, getattr(measure, "neighborhood", 0))
         full: list[int] = []
 
@@ -173,7 +172,7 @@ class Reranked(TrainingSet):
     def shares(self, queries: Points, query_rows: Ints, rows: Ints) -> Floats | None:
         return None
 
-    def extended(self, X: Any) -> Self:
+    def extended(self, X: TableLike) -> Self:
         encoder = self.encoder
         table = Table.stack([self.table, encoder.read(X)])
         rows = Rows(encoder, table, self.encode(table, notify=False), self.rules)
@@ -182,10 +181,10 @@ class Reranked(TrainingSet):
         return grown
 
     def state(self) -> dict[str, Any]:
-        """Return the state of the shortlist's casebase, and what re-ranks it."""
+        """Return the state of the shortlist's training set, and what re-ranks it."""
         stored = _STORED_DANN if self.measure.name == "dann" else _STORED_IMAGE_DISTANCE
         reranking = {"distance": stored.of(self.measure), "labels": getattr(self, "labels", None)}
-        return super().state() | {"points": points_state(self.sketches), "reranking": reranking}
+        return super().state() | {"reranking": reranking}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -195,7 +194,7 @@ class Reranked(TrainingSet):
             base.labels = saved["labels"]
         else:
             base.measure = ImageDistance(**_STORED_IMAGE_DISTANCE.arguments(saved["distance"]))
-        base.sketches, base.points = base.points, base.encode(base.table, notify=False)
+        base.points = base.encode(base.table, notify=False)
         return base
 
 
@@ -214,7 +213,7 @@ def _sketch(measure: Measure, points: Points, n_jobs: int | None) -> Points:
     return Points.of(measure.sketch(points.numbers, n_jobs), keys=points.keys)
 
 
-def _check_places(measure: Measure, k: int) -> None:
+def _check_k(measure: Measure, k: int) -> None:
     if k > measure.shortlist:
         raise ValueError(
             Message(

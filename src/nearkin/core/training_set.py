@@ -1,8 +1,8 @@
-"""A table of past cases, ready to be searched. It knows nothing of targets."""
+"""`TrainingSet`: the `NeighborSource` whose rows are in memory. It knows nothing of targets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +10,17 @@ from scipy import sparse
 
 from nearkin._utils.jit import search_code_digest
 from nearkin._utils.stored import State, StoredFields
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Mask, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
 from nearkin.core.counters import CounterMatcher
 from nearkin.core.exclusion import search_without_entities, with_entities
+from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.row_matching import Fingerprints, labelled
+from nearkin.core.source import BatchFunction, CalibrationCache, NeighborSource, Result
 from nearkin.distances import Distance, fit_distance, is_minkowski, takes_columns
 from nearkin.distances.points import Points
-from nearkin.search import Index, Rule, SearchRequest, Visit
+from nearkin.search import Index, Neighbourhood, Rule, SearchRequest, Visit
 from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.column import LARGEST_EXACT
 from nearkin.table.entities import EntityIndex
@@ -35,6 +37,28 @@ _FEWEST_STEPS = 2**20  # of a float64, across a column's range
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
 
 
+Metric = str | Callable[[Floats, Floats], float]
+"""The name of a distance, or a function of two rows."""
+
+Scale = str | Mapping[Any, Any] | None
+"""How numeric columns are scaled: one way for all, or a way for each."""
+
+ColumnOptions = Mapping[Any, Any] | None
+"""From a column's name or position to what `TableEncoder` is to make of it."""
+
+
+class DistanceParameters(Protocol):
+    """The parameters of an estimator that describe its distance. `Constraints.of` reads more."""
+
+    metric: Metric
+    p: float
+    metric_params: dict[str, Any] | None
+    algorithm: str
+    scale: Scale
+    columns: ColumnOptions
+    n_jobs: int | None
+
+
 class Rows(NamedTuple):
     """A table as read in `fit`, before there is a distance."""
 
@@ -45,10 +69,10 @@ class Rows(NamedTuple):
 
 
 def read_rows(
-    X: Any,
+    X: TableLike,
     *,
-    scale: Any = "auto",
-    columns: Any = None,
+    scale: Scale = "auto",
+    columns: ColumnOptions = None,
     constraints: Constraints = UNCONSTRAINED,
     n_jobs: int | None = 1,
 ) -> Rows:
@@ -88,13 +112,17 @@ def _refuse_merged(encoder: TableEncoder, table: Table, keys: list[Any]) -> None
 class TrainingSet:
     """Training rows with their encoding, distance, constraints and index.
 
+    `NeighborSource` describes the methods that have no docstring here.
+
     Attributes
     ----------
     encoder : TableEncoder
     table : Table
         The rows as the user gave them, without ignored columns.
     points : Points
-        The same rows, as the distance sees them.
+        The same rows, encoded.
+    indexed_points : Points
+        The rows as the distance sees them: ``points``, unless a subclass overrides `embed`.
     distance : Distance
     rules : tuple of Rule
     index : Index
@@ -114,23 +142,48 @@ class TrainingSet:
         algorithm: str = "auto",
         expanded: bool = False,
     ) -> None:
-        self.encoder, self.table, self.points = encoder, table, points
+        self.points = points
+        self._index(encoder, table, self.embed(points), distance, rules, algorithm, expanded)
+
+    def _index(
+        self,
+        encoder: TableEncoder,
+        table: Table,
+        indexed_points: Points,
+        distance: Distance,
+        rules: tuple[Rule, ...],
+        algorithm: str,
+        expanded: bool,
+    ) -> None:
+        """Set all but ``points``. The index is built when it is first searched."""
+        self.encoder, self.table, self.indexed_points = encoder, table, indexed_points
         self.distance, self.rules = distance, rules
         self.algorithm, self.expanded = algorithm, expanded
-        self.index = Index(points, distance, rules, algorithm)
-        self.n_rows = points.n_rows
+        self.index = Index(indexed_points, distance, rules, algorithm)
+        self.n_rows = indexed_points.n_rows
         self.metadata: dict[str, Any] = {}
-        self.usual_reach: float | None = None  # found when an explanation first needs it
-        self.usual_miss: tuple[Any, Floats, Floats] | None = None  # likewise, by k and kernel
+        self.calibration = CalibrationCache()
+
+    @cached_property
+    def points(self) -> Points:
+        """The encoded rows of a loaded training set. A model file holds only the indexed ones."""
+        return self.indexed_points
+
+    def embed(self, points: Points) -> Points:
+        """Map encoded rows to the space that is indexed. Here, that is the same space."""
+        return points
+
+    def embed_queries(self, queries: Points) -> Points:
+        """Map encoded queries to the space that is indexed, and keep their ``keys``."""
+        return self.embed(queries)
 
     @classmethod
-    def fit(cls, model: Any, X: Any, metric: Any = None) -> Self:
+    def fit(cls, model: DistanceParameters, X: TableLike, metric: Metric | None = None) -> Self:
         """Learn the table ``X`` as an estimator's parameters say; ``metric`` overrules its own."""
         metric = model.metric if metric is None else metric
-        scale = model.scale if is_minkowski(metric) else unscaled(model.scale)
         encoder, table, points, rules = read_rows(
             X,
-            scale=scale,
+            scale=scale_for(metric, model.scale),
             columns=model.columns,
             constraints=Constraints.of(model),
             n_jobs=model.n_jobs,
@@ -144,25 +197,41 @@ class TrainingSet:
         )
         return cls(encoder, table, points, distance, rules, model.algorithm, expanded)
 
-    def encode(self, X: Any, notify: bool = True) -> Points:
-        """Return rows as queries. With ``notify``, unseen levels are reported."""
-        points = self.encoder.points(X, notify, "nearkin")
-        return _expand(self.encoder, points) if self.expanded else points
+    def encode(self, X: TableLike, notify: bool = True) -> Points:
+        return encode_rows(self.encoder, self.expanded, X, notify)
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
-        """Call ``visit(positions, neighbours)`` on blocks of the queries, from any thread.
-
-        Every neighbourhood that an estimator sees comes through here.
-        """
-        if request.queries.keys.shape[1] > self.points.keys.shape[1]:  # entity keys follow
+        if (queries := self.embed_queries(request.queries)) is not request.queries:
+            request = request._replace(queries=queries)
+        if queries.keys.shape[1] > self.indexed_points.keys.shape[1]:  # keys of entities follow
             search_without_entities(self.index, self._entities, request, visit)
         else:
             self.index.search_blocks(request, visit)
 
-    def each(
-        self, queries: Points, visit: Visit, k: Any = None, **options: Any
-    ) -> None:  # TRANSITION
-        self.search_blocks(Index.old_request(queries, k, options), visit)
+    def each(self, queries: Points, visit: Visit, beyond: bool = False, **options: Any) -> None:
+        self.search_blocks(SearchRequest(queries, next_distance=beyond, **options), visit)
+
+    def map_batches(
+        self,
+        function: BatchFunction[Result],
+        head: PredictionHead,
+        request: SearchRequest,
+        receive: Callable[[Ints, Result], object],
+    ) -> None:
+        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
+            receive(positions, function(head, Batch(request.queries, positions, neighbours)))
+
+        self.search_blocks(request, visit)
+
+    def voters(self, aggregator: Aggregator) -> Mask | None:
+        return aggregator.allowed
+
+    def holding(self, rows: Ints) -> Self:
+        return self
+
+    @property
+    def n_coordinates(self) -> int:
+        return len(self.sources)
 
     def learn(self, aggregator: Aggregator) -> None:
         """Take from the targets what the distance needs: nothing, unless it adapts to them."""
@@ -197,8 +266,14 @@ class TrainingSet:
         return list(dict.fromkeys(self.sources))
 
     def shares(self, queries: Points, query_rows: Ints, rows: Ints) -> Floats | None:
-        """Return (pairs, `columns`), the share of each pair's distance; None if it has no parts."""
-        shares: Floats | None = self.distance.shares(queries, self.points, query_rows, rows)
+        return self.shares_between(queries, self.indexed_points, query_rows, rows)
+
+    def shares_between(
+        self, queries: Points, indexed_points: Points, query_rows: Ints, rows: Ints
+    ) -> Floats | None:
+        """Return `shares` for rows that need not be this training set's own."""
+        queries = self.embed_queries(queries)
+        shares: Floats | None = self.distance.shares(queries, indexed_points, query_rows, rows)
         position = {name: at for at, name in enumerate(self.columns)}
         homes = [position[name] for name in self.sources]
         if shares is None or len(position) == len(homes):
@@ -212,18 +287,20 @@ class TrainingSet:
             return np.zeros((len(cases), 0), bool), np.zeros((len(cases), 0), bool)
         return self.encoder.notes(self.encoder.points(cases, notify=False))
 
-    def gap_allowance(self, gaps: NDArray[np.bool_]) -> Floats:
+    def missing_value_factors(self, gaps: Mask) -> Floats:
         """Return what scales each query's distances up from the columns that it has to all."""
         if self.distance.name in _NOT_SUMS or not gaps.any():
             return np.ones(len(gaps))
         known = np.maximum((~gaps).sum(1), 1)
         return np.asarray((gaps.shape[1] / known) ** (1 / self.distance.power))
 
+    gap_allowance = missing_value_factors
+
     @cached_property
     def _fingerprints(self) -> Fingerprints:
         return Fingerprints(self.encoder, self.table)
 
-    def own_rows(self, X: Any) -> Ints:
+    def own_rows(self, X: TableLike) -> Ints:
         """Return, for each row of ``X``, the training row that it is, or -1."""
         return self._fingerprints.find(self.encoder.read(X))
 
@@ -231,7 +308,7 @@ class TrainingSet:
     def _counters(self) -> CounterMatcher:
         return CounterMatcher(self.encoder, self.table)
 
-    def recounted(self, X: Any) -> Ints:
+    def rows_by_counter(self, X: TableLike) -> Ints:
         """Return the training row that has each row's counter and most of its values, or -1."""
         return self._counters.find(self.encoder.read(X))
 
@@ -245,15 +322,16 @@ class TrainingSet:
             return np.zeros(keys.shape, np.int64)
         return self._entities.find(keys)[1]
 
-    def identified_points(self) -> Points:
-        """Return the training rows as queries that carry the keys of their entities."""
-        return with_entities(self.points, self.encoder.entity_keys(self.table))
+    def as_queries(self, with_entity_keys: bool = False) -> Points:
+        if with_entity_keys:
+            return with_entities(self.points, self.encoder.entity_keys(self.table))
+        return self.points
 
     def labelled(self, name: str, labels: set[str]) -> dict[int, str]:
         """Return the training rows that have one of these identifiers, and which."""
         return labelled(self.table, name, labels)
 
-    def extended(self, X: Any) -> Self:
+    def extended(self, X: TableLike) -> Self:
         """Return a casebase with the rows of ``X`` after these, on the same scales."""
         if self.distance.name == "precomputed":
             raise ValueError(
@@ -276,7 +354,7 @@ class TrainingSet:
         return {
             "encoder": self.encoder.state(),
             "table": self.table.state(),
-            "points": points_state(self.points),
+            "points": points_state(self.indexed_points),
             "distance": self.distance.state(),
             "constraints": [_STORED_RULE.of(rule) for rule in self.rules],
             "algorithm": self.algorithm,
@@ -288,8 +366,7 @@ class TrainingSet:
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Return what `state` described. A cached index is used only if this very code built it."""
         base = cls.__new__(cls)
-        TrainingSet.__init__(
-            base,
+        base._index(
             TableEncoder.from_state(state["encoder"]),
             Table.from_state(state["table"]),
             _points_from_state(state["points"]),
@@ -300,8 +377,34 @@ class TrainingSet:
         )
         cache = state["index_cache"]
         if cache and cache["code_digest"] == search_code_digest():
-            base.index = Index.from_state(cache["index"], base.points, base.distance)
+            base.index = Index.from_state(cache["index"], base.indexed_points, base.distance)
         return base
+
+
+def in_memory(source: NeighborSource) -> TrainingSet:
+    """Return a source as the `TrainingSet` that it is, or raise `not_in_memory`."""
+    if not isinstance(source, TrainingSet):
+        raise not_in_memory()
+    return source
+
+
+def not_in_memory() -> TypeError:
+    """Return the error for work that a model in shards cannot do."""
+    return TypeError(
+        "This needs all the training rows in one place, and the model is in shards. Use a model "
+        "that was fitted on a sample in memory."
+    )
+
+
+def scale_for(metric: Metric, scale: Scale) -> Scale:
+    """Settle ``scale="auto"``, which means z-scores only for the Minkowski family."""
+    return scale if is_minkowski(metric) else unscaled(scale)
+
+
+def encode_rows(encoder: TableEncoder, expanded: bool, X: TableLike, notify: bool = True) -> Points:
+    """Return rows as points; if ``expanded``, as one block with categories one-hot."""
+    points = encoder.points(X, notify, "nearkin")
+    return _expand(encoder, points) if expanded else points
 
 
 def _expand(encoder: TableEncoder, points: Points) -> Points:

@@ -1,6 +1,7 @@
-"""Build an `Explanation` from the search and the voter that make the prediction."""
+"""Build an `Explanation` with the search and the head that make the prediction."""
 
 from copy import copy
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -8,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.memory import check_memory
-from nearkin._utils.typing import Floats, Ints
-from nearkin.core.aggregation import Aggregator, VoteAggregator, divide, leaders
+from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
+from nearkin.core.aggregation import Aggregator, divide, leaders
 from nearkin.core.constraints import several
+from nearkin.core.fitted import FittedModel, HasSnapshot
+from nearkin.core.head import Adjustments, Batch, PredictionHead
+from nearkin.core.queries import read_queries
 from nearkin.core.row_matching import spelling
-from nearkin.core.training_set import TrainingSet
-from nearkin.core.weighting import needs_beyond
+from nearkin.core.source import NeighborSource
 from nearkin.distances.points import Points
 from nearkin.explain.explanation import Explanation
 from nearkin.explain.leave_one_out import far, with_intervals
-from nearkin.models.base import NeighbourModel
-from nearkin.models.predictors import Predictor
 from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
@@ -37,6 +38,22 @@ class Request(NamedTuple):
     struck: tuple[int, ...] = ()
     entity_rows: Ints | None = None  # (queries, entities) the training rows left out for each
 
+    @classmethod
+    def of(
+        cls, model: FittedModel, X: TableLike, top: int | None, leave_out: ColumnLike | None
+    ) -> Self:
+        """Read the arguments of an estimator's ``explain``."""
+        if top is not None and (not isinstance(top, Integral) or top < 1):
+            raise ValueError(
+                f"top must be a count of rows, 1 or more, or None for all; got {top!r}."
+            )
+        source, entity_rows = model.source, None
+        cases = source.encoder.read(X).copy()
+        queries, rows = read_queries(source, cases, leave_out, model.excludes_entities)
+        if model.excludes_entities:
+            entity_rows = source.entity_rows(source.encoder.entity_keys(cases, "nearkin"))
+        return cls(cases, queries, top, rows, type(X).__module__.partition(".")[0], (), entity_rows)
+
     def take(self, positions: Ints) -> Self:
         """Return the request for some of the queries."""
         return self._replace(
@@ -46,15 +63,18 @@ class Request(NamedTuple):
             entity_rows=None if self.entity_rows is None else self.entity_rows[positions],
         )
 
-    def allowed(self, model: NeighbourModel) -> NDArray[np.bool_] | None:
-        """Return the training rows that may be neighbours; None if all may."""
-        allowed = model._allowed
-        if self.struck:
-            allowed = np.ones(model.n_samples_fit_, bool) if allowed is None else allowed.copy()
-            allowed[list(self.struck)] = False
-        return allowed
+    def search(self, model: FittedModel) -> SearchRequest:
+        """Return the model's own search, without the rows that are struck out."""
+        request = model.request_for(self.queries, self.leave_out)
+        if not self.struck:
+            return request
+        allowed = np.ones(model.source.n_rows, bool)
+        allowed[list(self.struck)] = False
+        return request._replace(
+            allowed=allowed if request.allowed is None else allowed & request.allowed
+        )
 
-    def striking(self, base: TrainingSet, identifiers: Any = (), rows: Any = ()) -> Self:
+    def striking(self, base: NeighborSource, identifiers: object = (), rows: object = ()) -> Self:
         """Return the request with more training rows struck out."""
         identifiers, rows = several(identifiers), several(rows)
         names = base.encoder.identifiers_
@@ -80,89 +100,134 @@ class Request(NamedTuple):
         return self._replace(struck=tuple(sorted({*self.struck, *map(int, rows)})))
 
 
-def explain(model: NeighbourModel, request: Request) -> Explanation:
-    """Explain here or on the model's shards, and say how far off each answer may be."""
-    top = request.top
-    if top is not None and (not isinstance(top, Integral) or top < 1):
-        raise ValueError(f"top must be a count of rows, 1 or more, or None for all; got {top!r}.")
-    if model.training_set_.sharded:
-        from nearkin.cluster.queries import explain as explain_shards
+class _Part(NamedTuple):
+    """What one batch adds to an explanation: `Explanation`'s arrays, by the names of its fields."""
 
-        told = explain_shards(model, request)
-    else:
-        told = itemise(model, request)
-    return (
-        with_intervals(model, told) if isinstance(model, Predictor) and not told.coverage else told
-    )
+    per_query: dict[str, NDArray[Any]]
+    per_line: dict[str, NDArray[Any]]
+    query_index: Ints  # of each line, within the batch
+    shared: dict[str, Any]  # fields that are the same for all queries
 
 
-def itemise(model: NeighbourModel, request: Request) -> Explanation:
+def explain(estimator: HasSnapshot, request: Request) -> Explanation:
     """Search once, and keep each query's answer with the rows that it is made of."""
-    base, queries, top = model.training_set_, request.queries, request.top
-    k, n_queries = model._checked_k(), queries.n_rows
-    aggregator = model._aggregator if isinstance(model, Predictor) else None
-    line_bytes = _LINE_BYTES + 8 * (aggregator.width if aggregator else 0)
-    check_memory(n_queries * min(k, top or k), line_bytes, "comparables (queries x top)")
-    allowed = request.allowed(model)
-    answers = np.empty((n_queries, aggregator.width if aggregator else 0))
-    found, codes = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64)
-    votes, class_counts = np.empty_like(answers), np.empty_like(answers)
-    nothing = np.empty(0, np.int64)
-    blocks = [(nothing, nothing, np.empty(0), np.empty(0))]
-    listed: list[int] = []
+    model = estimator.snapshot()
+    source, head = model.source, model.head
+    per_query, per_line, starts, shared = _join(_search(model, request), request.queries.n_rows)
+    found, answers, codes = per_query["found"], per_query["answers"], per_query.pop("codes", None)
+    missing, unseen = source.notes(request.cases)
+    no_good_neighbour = per_query.pop("no_good_neighbour", None)
+    if no_good_neighbour is None:
+        nearest = np.where(found > 0, np.append(per_line["distances"], np.inf)[starts[:-1]], np.inf)
+        no_good_neighbour = far(model, nearest, missing)
+    votes = "votes" in per_query
+    estimator = copy(estimator)
+    estimator.training_set_ = source.holding(per_line["rows"])
+    fields: dict[str, Any] = per_query | per_line | shared
+    explanation = Explanation(
+        model=estimator,
+        request=request,
+        predictions=None if head is None or codes is None else head.predictions(answers, codes),
+        starts=starts,
+        flags={
+            "tied_vote": leaders(answers).sum(1) > 1 if votes else np.zeros(len(found), bool),
+            "unseen_level": np.asarray(unseen.any(1)),
+            "gaps": np.asarray(missing.any(1)),
+            "too_few_rows": found < model.k,
+            "no_good_neighbour": no_good_neighbour,
+        },
+        **fields,
+    )
+    return with_intervals(model, explanation) if head and not explanation.coverage else explanation
+
+
+def _search(model: FittedModel, request: Request) -> list[tuple[Ints, _Part]]:
+    """Return the positions and the part of each batch of queries; there is at least one."""
+    search, head, top = request.search(model), model.head, request.top or model.source.n_rows
+    line_bytes, what = (
+        _LINE_BYTES + 8 * (head.aggregator.width if head else 0),
+        "comparables (queries x top)",
+    )
+    check_memory(request.queries.n_rows * min(model.k, top), line_bytes, what)
+    itemise, parts, n_lines = partial(_itemise, top, line_bytes), [], 0
+
+    def receive(positions: Ints, part: _Part) -> None:
+        nonlocal n_lines
+        parts.append((positions, part))
+        n_lines += len(part.query_index)  # ties may make it far above k for each query
+        check_memory(n_lines, line_bytes, what)
 
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-        found[positions] = neighbours.row_counts()
-        listed.append(int(found[positions].clip(0, top).sum()))  # ties may make it far above k
-        check_memory(sum(listed), line_bytes, "comparables (queries x top)")
-        if isinstance(model, Predictor):
-            answers[positions] = model._answer(queries, positions, neighbours)
-        if isinstance(aggregator, VoteAggregator):
-            codes[positions] = aggregator.decide(answers[positions], neighbours)
-            votes[positions], ones = aggregator.answer(neighbours), np.ones(len(neighbours.counts))
-            class_counts[positions] = neighbours.tally(ones, aggregator.labels, aggregator.width)
-        owners, *lines = _list_rows(neighbours, aggregator, top or base.n_rows)
-        blocks.append((positions[owners], *lines))  # type: ignore[arg-type]
+        receive(positions, itemise(None, Batch(request.queries, positions, neighbours)))
 
-    beyond = aggregator is not None and needs_beyond(aggregator.weights)
-    model._search_blocks(
-        SearchRequest(
-            queries, k=k, next_distance=beyond, leave_out=request.leave_out, allowed=allowed
-        ),
-        visit,
-    )
-    owners, rows, distances, weights = map(np.concatenate, zip(*blocks, strict=True))
-    order = np.argsort(owners, kind="stable")
-    rows, distances, weights = rows[order], distances[order], weights[order]
-    starts = np.searchsorted(owners[order], np.arange(n_queries + 1))
+    if not request.queries.n_rows:
+        receive(np.empty(0, np.int64), itemise(head, Batch.empty(search)))
+    elif head is None:
+        model.source.search_blocks(search, visit)
+    else:
+        model.source.map_batches(itemise, head, search, receive)
+    return parts
 
-    gaps, unseen = base.notes(request.cases)
-    nearest = np.where(found > 0, np.append(distances, np.inf)[starts[:-1]], np.inf)
-    no_vote = np.zeros(n_queries, bool)
-    explanation = Explanation(
-        model=copy(model),
-        request=request,
-        predictions=model._predictions(answers, codes) if isinstance(model, Predictor) else None,
-        answers=answers,
-        found=found,
-        starts=starts,
-        rows=rows,
-        distances=distances,
-        weights=weights,
-        targets=aggregator.outcomes(rows) if aggregator else np.empty((len(rows), 0)),
-        votes=votes if isinstance(aggregator, VoteAggregator) else None,
-        class_counts=class_counts if isinstance(aggregator, VoteAggregator) else None,
-        flags={
-            "tied_vote": leaders(answers).sum(1) > 1
-            if isinstance(aggregator, VoteAggregator)
-            else no_vote,
-            "unseen_level": np.asarray(unseen.any(1)),
-            "gaps": np.asarray(gaps.any(1)),
-            "too_few_rows": found < k,
-            "no_good_neighbour": far(model, nearest, gaps),
-        },
+
+def _itemise(top: int, line_bytes: int, head: PredictionHead | None, batch: Batch) -> _Part:
+    """Answer a batch and list its ``top`` rows. On a cluster, only those leave the worker."""
+    neighbours, found = batch.neighbours, batch.neighbours.row_counts()
+    check_memory(int(found.clip(0, top).sum()), line_bytes, "comparables (queries x top)")
+    query_index, rows, distances, weights = _list_rows(
+        neighbours, head.aggregator if head else None, top
     )
-    return model._amend(explanation, queries) if isinstance(model, Predictor) else explanation
+    per_query: dict[str, NDArray[Any]] = {"found": found, "answers": np.empty((len(found), 0))}
+    per_line: dict[str, NDArray[Any]] = {
+        "rows": rows if batch.row_numbers is None else batch.row_numbers[rows],
+        "distances": distances,
+        "weights": weights,
+        "targets": head.aggregator.outcomes(rows) if head else np.empty((len(rows), 0)),
+    }
+    part = _Part(per_query, per_line, query_index, {})
+    if head is None:
+        return part
+    per_query["answers"] = head.values(batch)
+    per_query["codes"] = head.aggregator.decide(per_query["answers"], neighbours)
+    if (vote := head.vote) is not None:
+        ones = np.ones(len(neighbours.counts))
+        per_query["votes"] = vote.answer(neighbours)
+        per_query["class_counts"] = neighbours.tally(ones, vote.labels, vote.width)
+    if (adjustments := head.adjustments(batch, query_index, rows)) is not None:
+        _add_adjustments(part, adjustments)
+    return part
+
+
+def _add_adjustments(part: _Part, adjustments: Adjustments) -> None:
+    part.per_line["adjustments"] = adjustments.amounts
+    for name in "no_good_neighbour", "intervals", "class_sets", "base_weights":
+        if (values := getattr(adjustments, name)) is not None:
+            part.per_query[name] = values
+    if adjustments.base_weights is not None:
+        part.per_line["weights"] *= 1 - adjustments.base_weights[part.query_index]
+    part.shared.update(
+        adjustment_names=adjustments.names,
+        coverage=adjustments.coverage,
+        base_rate=adjustments.base_rate,
+    )
+
+
+def _join(
+    parts: list[tuple[Ints, _Part]], n_queries: int
+) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]], Ints, dict[str, Any]]:
+    """Put the batches' arrays in the order of the queries, and say where each one's lines start."""
+
+    def joined(arrays: list[dict[str, NDArray[Any]]], order: Ints) -> dict[str, NDArray[Any]]:
+        return {name: np.concatenate([one[name] for one in arrays])[order] for name in arrays[0]}
+
+    queries = np.argsort(np.concatenate([positions for positions, _ in parts]))
+    line_queries = np.concatenate([positions[part.query_index] for positions, part in parts])
+    lines = np.argsort(line_queries, kind="stable")
+    return (
+        joined([part.per_query for _, part in parts], queries),
+        joined([part.per_line for _, part in parts], lines),
+        np.searchsorted(line_queries[lines], np.arange(n_queries + 1)),
+        parts[0][1].shared,
+    )
 
 
 def _list_rows(
@@ -173,25 +238,25 @@ def _list_rows(
     Among ties the lowest row comes first. An entry gives at most ``top`` rows to choose from,
     however many identical ones it stands for.
     """
-    owners, counts, ties = neighbours.query_indices(), neighbours.counts, neighbours.ties()
+    queries, counts, ties = neighbours.query_indices(), neighbours.counts, neighbours.ties()
     listed = np.clip(top - ties.before, 0, counts)
     entries = np.repeat(np.arange(len(counts)), listed)
     rows = neighbours.members[ranges(neighbours.firsts, listed)]
     if (ties.size[entries] > 1).any():
-        order = np.lexsort((rows, ties.before[entries], owners[entries]))
-        places = np.arange(len(order)) - np.searchsorted(owners[entries], owners[entries])
-        entries, rows = entries[order[places < top]], rows[order[places < top]]
+        order = np.lexsort((rows, ties.before[entries], queries[entries]))
+        ranks = np.arange(len(order)) - np.searchsorted(queries[entries], queries[entries])
+        entries, rows = entries[order[ranks < top]], rows[order[ranks < top]]
 
     weights = aggregator.weigh(neighbours) if aggregator else neighbours.tie_fractions()
     totals: Any
     if aggregator is None or aggregator.row_factors is None:
-        totals, shares = np.bincount(owners, weights * counts, len(neighbours)), weights[entries]
+        totals, shares = np.bincount(queries, weights * counts, len(neighbours)), weights[entries]
     else:
         totals = neighbours.sum(weights, aggregator.row_factors[:, None])[:, 0]
         shares = weights[entries] * aggregator.row_factors[rows]
     return (
-        owners[entries],
+        queries[entries],
         rows,
         neighbours.distances[entries],
-        divide(shares, totals[owners[entries]]),
+        divide(shares, totals[queries[entries]]),
     )

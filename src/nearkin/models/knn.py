@@ -1,94 +1,89 @@
-"""The estimators that do just as they are told: one distance, one k, one kernel."""
+"""The plain estimators, which use the distance, the k and the weights that they are given."""
 
 from collections.abc import Mapping
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
-from nearkin._utils.parallel import count_threads
-from nearkin._utils.typing import Floats, Ints
-from nearkin.core.aggregation import Aggregator, MeanAggregator, VoteAggregator
-from nearkin.core.targets import (
-    read_labels,
-    read_values,
-    read_weights,
-    target_names,
-)
-from nearkin.core.training_set import TrainingSet
+from nearkin._utils.typing import ColumnLike, TableLike
+from nearkin.core.aggregation import VoteAggregator
+from nearkin.core.checks import TargetReader, check_lengths
+from nearkin.core.constraints import ColumnNames, Limits
+from nearkin.core.targets import read_labels, read_values, target_names
+from nearkin.core.training_set import ColumnOptions, Metric, Scale
 from nearkin.core.weighting import Kernel
-from nearkin.distances.points import Points
-from nearkin.distances.shortlist import reranks
-from nearkin.models.base import NeighbourModel, check_k
-from nearkin.models.predictors import (
-    Classifier,
-    Predictor,
-    Regressor,
-    check_lengths,
-    check_target_apart,
-)
-from nearkin.search import Neighbourhood
-from nearkin.table.frames import is_dask
+from nearkin.models.base import NeighbourModel
+from nearkin.models.fitting import add_weights, adopt, fit_source
+from nearkin.models.predictors import Classifier, Regressor
+
+if TYPE_CHECKING:
+    from nearkin.cluster.connection import Client
 
 
-class _Plain(NeighbourModel):
-    def _fit_shards(self, X: Any, y: Any, sample_weight: Any, client: Any) -> Self:
-        from nearkin.cluster.fitting import fit_plain
-
-        fit_plain(self, X, y, sample_weight, client)
-        return self
-
-    def _fit_training_set(self, X: Any) -> TrainingSet:
-        check_k(self.n_neighbors)
-        if self.n_jobs != -1:
-            count_threads(self.n_jobs)
-        if reranks(self.metric):
-            from nearkin.core.reranking import Reranked
-
-            return Reranked.of(self, X)
-        return TrainingSet.fit(self, X)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        return tags
-
-
-class NearestNeighbors(_Plain):
-    """Exact nearest neighbours in an array, a sparse matrix or a raw table.
+class NearestNeighbors(NeighbourModel):
+    """Find the exact nearest neighbours in an array, a sparse matrix or a raw table.
 
     Parameters
     ----------
     n_neighbors : int, default=5
-    radius : float, default=1.0
-        The default for `radius_neighbors`.
+        The number of neighbours, k.
     metric : str or callable, default="minkowski"
         scikit-learn's spellings, ``"gower"``, ``"geographic"``, or a function of two rows.
         ``"tangent"`` and ``"distortion"``, for images of ``metric_params={"shape": (28, 28)}``,
         and the classifier's ``"dann"`` do not search every row: they re-rank an exact shortlist.
     p : float, default=2
-        The Minkowski power; any number above 0.
+        The Minkowski power: 1 is Manhattan and 2 is Euclidean. Any number above 0.
     metric_params : dict, optional
+        Further arguments of the distance.
     algorithm : str, default="auto"
         The index. It changes the time, never the answer; ``algorithm_`` says what was chosen.
+    scale : str, dict or None, default=None
+        How numeric columns are scaled, as in `TableEncoder`. ``"auto"`` is z-scores for the
+        Minkowski family on dense input. None gives scikit-learn's answers.
+    columns : dict, optional
+        Overrules what is made of a column, as in ``{"zip": "category", "area": {"weight": 2}}``.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is all.
+    radius : float, default=1.0
+        The default for `radius_neighbors`.
     leaf_size : int, default=30
         Accepted so that scikit-learn's scripts run; the trees choose their own.
-    scale : str, dict or None, default=None
-        As in `TableEncoder`. ``"auto"`` is z-scores for the Minkowski family on dense input.
-    columns : dict, optional
-        Overrules what is made of a column, as in `TableEncoder`.
-    match, before, exclude_same : column or list of columns, optional
-        A neighbour must have the query's value there, a strictly earlier one, or another one.
-        ``before={"t": 6}`` asks for at least 6 earlier, and ``"7 days"`` does so for dates.
+    match : column or list of columns, optional
+        A neighbour must have the query's value in these.
+    before : column, list of columns or dict, optional
+        A neighbour must have a strictly earlier value. ``{"t": 6}`` asks for at least 6 earlier,
+        and ``{"sold": "7 days"}`` does so for dates.
+    exclude_same : column or list of columns, optional
+        A neighbour must have a value other than the query's.
     within : dict, optional
         How far a neighbour may be: ``{"sold": "12 months", "area": "20%", "where": "1 km"}``.
-    n_jobs : int or None, default=-1
-        Threads; -1 is all.
+
+    Attributes
+    ----------
+    encoder_ : TableEncoder
+        What was made of each column; see ``encoder_.summary()``.
+    effective_metric_ : str
+        The name of the distance in use.
+    algorithm_ : str
+        Which index the search has chosen, and why.
+    n_samples_fit_, n_features_in_ : int
+        The numbers of rows and columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they had any.
+    metadata_ : dict
+        Plain values of your own, which `save` keeps.
+
+    See Also
+    --------
+    KNNClassifier, KNNRegressor : Predict from the neighbours.
 
     Notes
     -----
-    Fitted on a Dask frame or array, an estimator keeps its rows on the workers of ``fit``'s
-    ``client``, by default the current one. Dask queries get lazy Dask arrays for answers.
+    A table is a pandas, Polars or Arrow frame, a NumPy array, a SciPy sparse matrix, a dict of
+    columns or a list of rows. It may hold numbers, categories, dates and missing values.
+
+    Fitted on a Dask frame or array, the estimator keeps its rows on the cluster's workers.
 
     Examples
     --------
@@ -101,99 +96,163 @@ class NearestNeighbors(_Plain):
         self,
         n_neighbors: int = 5,
         *,
-        metric: Any = "minkowski",
+        metric: Metric = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: Any = None,
-        columns: Any = None,
+        scale: Scale = None,
+        columns: ColumnOptions = None,
         n_jobs: int | None = -1,
         radius: float = 1.0,
         leaf_size: int = 30,
-        match: Any = None,
-        before: Any = None,
-        exclude_same: Any = None,
-        within: Mapping[Any, Any] | None = None,
+        match: ColumnNames = None,
+        before: ColumnNames | Limits = None,
+        exclude_same: ColumnNames = None,
+        within: Limits = None,
     ) -> None:
-        self._keep(locals())
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.scale = scale
+        self.columns = columns
+        self.n_jobs = n_jobs
+        self.radius = radius
+        self.leaf_size = leaf_size
+        self.match = match
+        self.before = before
+        self.exclude_same = exclude_same
+        self.within = within
 
-    def fit(self, X: Any, y: Any = None, *, client: Any = None) -> Self:
-        """Learn the columns of ``X`` and keep a copy of its rows. ``y`` is not used."""
-        if client or is_dask(X):
-            return self._fit_shards(X, None, None, client)
-        self.training_set_ = self._fit_training_set(X)
+    def fit(self, X: TableLike, y: object = None, *, client: "Client" = None) -> Self:
+        """Learn the columns of a table, and keep a copy of its rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : ignored
+        client : distributed.Client, optional
+            The cluster that is to hold a Dask table. By default, the current one.
+
+        Returns
+        -------
+        self
+
+        See Also
+        --------
+        add_rows : Add rows without learning the columns again.
+        """
+        self.training_set_ = fit_source(self, X, client=client)[0]
         return self
 
-    def add_rows(self, X: Any) -> Self:
-        """Put more rows after the training rows. Kinds, scales and ranges stay as fitted."""
+    def add_rows(self, X: TableLike) -> Self:
+        """Put more rows after the training rows. Column kinds and scales stay as fitted.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        self
+
+        See Also
+        --------
+        fit : Learn the columns again.
+        """
         self.training_set_ = self._base.extended(X)
         return self
 
-
-class _PlainPredictor(_Plain, Predictor):
-    @property
-    def _aggregator(self) -> Aggregator:
-        """The fitted voter, with the present kernel: as in scikit-learn, that needs no refit."""
-        if self.aggregator_.weights is not self.weights:
-            return self.aggregator_.using(weights=self.weights)
-        return self.aggregator_
-
-    def _settings(self, base: TrainingSet, n_targets: int, sample_weight: Any) -> dict[str, Any]:
-        check_lengths(base.n_rows, n_targets)
-        check_k(self.n_neighbors, base.n_rows)
-        return {
-            "weights": self.weights,
-            "dimensions": len(base.sources),
-            "row_weights": read_weights(sample_weight, base.n_rows),
-        }
-
-    def _adopt(self, base: TrainingSet, aggregator: Aggregator) -> Self:
-        """Become the fitted model, once nothing more can go wrong."""
-        if aggregator.allowed is not None and not aggregator.allowed.any():
-            raise ValueError("Every row's weight is zero; some must have a weight above zero.")
-        base.learn(aggregator)
-        self.training_set_, self.aggregator_ = base, aggregator
-        return self
-
-    def _extend(
-        self, X: Any, n_targets: int, sample_weight: Any
-    ) -> tuple[TrainingSet, Floats | None]:
-        """Return the casebase and the row weights with the new rows after the old."""
-        base, n_old = self._base.extended(X), self.training_set_.n_rows
-        check_lengths(base.n_rows - n_old, n_targets)
-        old, new = self.aggregator_.row_weights, read_weights(sample_weight, n_targets)
-        if old is None and new is None:
-            return base, None
-        old, new = (
-            np.ones(n_old) if old is None else old,
-            np.ones(n_targets) if new is None else new,
-        )
-        return base, np.concatenate([old, new])
+    def __sklearn_tags__(self) -> Tags:
+        return _plain_tags(self, super().__sklearn_tags__())
 
 
-class KNNClassifier(Classifier, _PlainPredictor):
-    """Predict a class by a vote of the nearest training rows. Rows that tie share their places.
+class KNNClassifier(Classifier):
+    """Predict a class by a vote of the nearest training rows.
 
     Parameters
     ----------
-    n_neighbors, metric, p, metric_params, algorithm, columns, n_jobs, leaf_size
-        As in `NearestNeighbors`, and so are the constraints ``match``, ``before``,
-        ``exclude_same`` and ``within``.
+    n_neighbors : int, default=5
+        The number of neighbours, k. Rows that tie with the k-th share what is left of k equally.
+    metric : str or callable, default="minkowski"
+        scikit-learn's spellings, ``"gower"``, ``"geographic"``, or a function of two rows.
+        ``"tangent"`` and ``"distortion"``, for images of ``metric_params={"shape": (28, 28)}``,
+        and the classifier's ``"dann"`` do not search every row: they re-rank an exact shortlist.
+    p : float, default=2
+        The Minkowski power: 1 is Manhattan and 2 is Euclidean. Any number above 0.
+    metric_params : dict, optional
+        Further arguments of the distance.
+    algorithm : str, default="auto"
+        The index. It changes the time, never the answer; ``algorithm_`` says what was chosen.
     scale : str, dict or None, default="auto"
-        z-scores for the Minkowski family on dense input. None gives scikit-learn's answers.
+        How numeric columns are scaled, as in `TableEncoder`. ``"auto"`` is z-scores for the
+        Minkowski family on dense input. None gives scikit-learn's answers.
+    columns : dict, optional
+        Overrules what is made of a column, as in ``{"zip": "category", "area": {"weight": 2}}``.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is all.
     weights : str or callable, default="uniform"
-        ``"uniform"``, ``"distance"`` (1/d), ``"triangular"``, ``"epanechnikov"``, ``"biweight"``,
-        ``"triweight"``, ``"cosine"``, ``"inverse"``, ``"gaussian"``, ``"steep"``, ``"rank"``,
-        ``"optimal"``, or a function from (queries, k) distances to weights.
+        How a neighbour's weight falls with its distance: ``"uniform"``, ``"distance"`` (1/d),
+        ``"triangular"``, ``"epanechnikov"``, ``"biweight"``, ``"triweight"``, ``"cosine"``,
+        ``"inverse"``, ``"gaussian"``, ``"steep"``, ``"rank"``, ``"optimal"``, or a function from
+        (n_queries, k) distances to weights.
     class_weight : "balanced" or dict, optional
-        Multiplies each class's votes.
+        Multiplies each class's votes. ``"balanced"`` gives every class the same total.
     tie_break : {"lowest", "nearest"}, default="lowest"
-        A tied vote goes to the first class, or to the tied class with the nearest voter.
+        A tied vote goes to the first class, or to the tied class with the nearest row.
     classes : list, optional
         The classes, in the order that settles ties and is displayed. By default, those of ``y``,
-        sorted. ``classes_`` and the columns of `predict_proba` are always sorted.
+        sorted.
     positive : label, optional
         The class that scores treat as the event. By default the second of two.
+    leaf_size : int, default=30
+        Accepted so that scikit-learn's scripts run; the trees choose their own.
+    match : column or list of columns, optional
+        A neighbour must have the query's value in these.
+    before : column, list of columns or dict, optional
+        A neighbour must have a strictly earlier value. ``{"t": 6}`` asks for at least 6 earlier,
+        and ``{"sold": "7 days"}`` does so for dates.
+    exclude_same : column or list of columns, optional
+        A neighbour must have a value other than the query's.
+    within : dict, optional
+        How far a neighbour may be: ``{"sold": "12 months", "area": "20%", "where": "1 km"}``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted, which is the order of the columns of `predict_proba`.
+    class_order_ : ndarray of shape (n_classes,)
+        The classes in the order that settles ties.
+    positive_ : label or None
+        The class that scores treat as the event.
+    target_names_ : tuple of str
+        The names of the target's columns, if it had any.
+    encoder_ : TableEncoder
+        What was made of each column; see ``encoder_.summary()``.
+    effective_metric_ : str
+        The name of the distance in use.
+    algorithm_ : str
+        Which index the search has chosen, and why.
+    n_samples_fit_, n_features_in_ : int
+        The numbers of rows and columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they had any.
+    metadata_ : dict
+        Plain values of your own, which `save` keeps.
+
+    See Also
+    --------
+    AutoKNNClassifier : Learns the distance, k and the weights.
+    KNNSearchCV : Tunes this estimator.
+    KNNRegressor : Predicts values.
+
+    Notes
+    -----
+    A table is a pandas, Polars or Arrow frame, a NumPy array, a SciPy sparse matrix, a dict of
+    columns or a list of rows. It may hold numbers, categories, dates and missing values.
+
+    Fitted on a Dask frame or array, the estimator keeps its rows on the cluster's workers.
 
     Examples
     --------
@@ -208,61 +267,190 @@ class KNNClassifier(Classifier, _PlainPredictor):
         self,
         n_neighbors: int = 5,
         *,
-        metric: Any = "minkowski",
+        metric: Metric = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: Any = "auto",
-        columns: Any = None,
+        scale: Scale = "auto",
+        columns: ColumnOptions = None,
         n_jobs: int | None = -1,
         weights: Kernel = "uniform",
-        class_weight: Any = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         tie_break: str = "lowest",
-        classes: Any = None,
-        positive: Any = None,
+        classes: ColumnLike | None = None,
+        positive: object = None,
         leaf_size: int = 30,
-        match: Any = None,
-        before: Any = None,
-        exclude_same: Any = None,
-        within: Mapping[Any, Any] | None = None,
+        match: ColumnNames = None,
+        before: ColumnNames | Limits = None,
+        exclude_same: ColumnNames = None,
+        within: Limits = None,
     ) -> None:
-        self._keep(locals())
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.scale = scale
+        self.columns = columns
+        self.n_jobs = n_jobs
+        self.weights = weights
+        self.class_weight = class_weight
+        self.tie_break = tie_break
+        self.classes = classes
+        self.positive = positive
+        self.leaf_size = leaf_size
+        self.match = match
+        self.before = before
+        self.exclude_same = exclude_same
+        self.within = within
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, client: Any = None) -> Self:
-        """Keep the rows of ``X`` and their labels. ``sample_weight`` multiplies each row's vote."""
-        if client or is_dask(X):
-            return self._fit_shards(X, y, sample_weight, client)
-        base = self._fit_training_set(X)
-        check_target_apart(base, y)
-        labels, classes = read_labels(y, self.classes)
-        settings = self._settings(base, len(labels), sample_weight)
-        aggregator = VoteAggregator.of(self, labels, classes, **settings)
-        self._adopt(base, aggregator).target_names_ = target_names(y)
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        *,
+        client: "Client" = None,
+    ) -> Self:
+        """Learn the columns of a table, and keep a copy of its rows and their classes.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each row's weight. A row of weight 0 is never a neighbour.
+        client : distributed.Client, optional
+            The cluster that is to hold a Dask table. By default, the current one.
+
+        Returns
+        -------
+        self
+
+        See Also
+        --------
+        add_rows : Add rows without learning the columns again.
+        """
+        reader = TargetReader(True, self.classes)
+        source, targets = fit_source(self, X, y, sample_weight, reader, client)
+        assert targets is not None
+        vote = targets.aggregator
+        assert isinstance(vote, VoteAggregator)
+        vote = VoteAggregator.of(self, vote.labels, vote.classes, row_weights=vote.row_weights)
+        adopt(self, source, vote)
+        self.target_names_ = targets.names
         return self
 
-    def add_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Put more rows after the training rows. Kinds, scales and ranges stay as fitted.
+    def add_rows(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None
+    ) -> Self:
+        """Put more rows after the training rows. Column kinds and scales stay as fitted.
 
-        The rows may bring new levels and new classes. Balanced class weights follow the new counts.
+        The rows may bring new categories and classes. Balanced class weights follow the counts.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each row's weight. A row of weight 0 is never a neighbour.
+
+        Returns
+        -------
+        self
+
+        See Also
+        --------
+        fit : Learn the columns again.
         """
-        codes, found = read_labels(y, self.classes)
-        base, row_weights = self._extend(X, len(codes), sample_weight)
-        old = self.aggregator_
-        both = [old.classes, found]
-        if found.dtype.kind != old.classes.dtype.kind:
+        codes, added = read_labels(y, self.classes)
+        source, old = self._base.extended(X), self.aggregator_
+        check_lengths(source.n_rows - len(old.labels), len(codes))
+        both = [old.classes, added]
+        if added.dtype.kind != old.classes.dtype.kind:
             both = [part.astype(object) for part in both]
-        moved, classes = read_labels(np.concatenate(both), self.classes)
-        labels = np.concatenate([moved[old.labels], moved[old.width + codes]])
-        return self._adopt(base, old.using(labels=labels, classes=classes, row_weights=row_weights))
+        new_codes, classes = read_labels(np.concatenate(both), self.classes)
+        labels = np.concatenate([new_codes[old.labels], new_codes[old.width + codes]])
+        weights = add_weights(old, sample_weight, len(codes))
+        adopt(self, source, old.using(labels=labels, classes=classes, row_weights=weights))
+        return self
 
-    def _winners(self, queries: Points, positions: Ints, neighbours: Neighbourhood) -> Ints:
-        return cast(VoteAggregator, self._aggregator).winners(neighbours)
+    def __sklearn_tags__(self) -> Tags:
+        return _plain_tags(self, super().__sklearn_tags__())
 
 
-class KNNRegressor(Regressor, _PlainPredictor):
-    """Predict values as the weighted mean of the nearest rows. Rows that tie share their places.
+class KNNRegressor(Regressor):
+    """Predict values as the weighted mean of the nearest training rows' targets.
 
-    The parameters are `KNNClassifier`'s, without those about classes.
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours, k. Rows that tie with the k-th share what is left of k equally.
+    metric : str or callable, default="minkowski"
+        scikit-learn's spellings, ``"gower"``, ``"geographic"``, or a function of two rows.
+        ``"tangent"`` and ``"distortion"``, for images of ``metric_params={"shape": (28, 28)}``,
+        and the classifier's ``"dann"`` do not search every row: they re-rank an exact shortlist.
+    p : float, default=2
+        The Minkowski power: 1 is Manhattan and 2 is Euclidean. Any number above 0.
+    metric_params : dict, optional
+        Further arguments of the distance.
+    algorithm : str, default="auto"
+        The index. It changes the time, never the answer; ``algorithm_`` says what was chosen.
+    scale : str, dict or None, default="auto"
+        How numeric columns are scaled, as in `TableEncoder`. ``"auto"`` is z-scores for the
+        Minkowski family on dense input. None gives scikit-learn's answers.
+    columns : dict, optional
+        Overrules what is made of a column, as in ``{"zip": "category", "area": {"weight": 2}}``.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is all.
+    weights : str or callable, default="uniform"
+        How a neighbour's weight falls with its distance: ``"uniform"``, ``"distance"`` (1/d),
+        ``"triangular"``, ``"epanechnikov"``, ``"biweight"``, ``"triweight"``, ``"cosine"``,
+        ``"inverse"``, ``"gaussian"``, ``"steep"``, ``"rank"``, ``"optimal"``, or a function from
+        (n_queries, k) distances to weights.
+    leaf_size : int, default=30
+        Accepted so that scikit-learn's scripts run; the trees choose their own.
+    match : column or list of columns, optional
+        A neighbour must have the query's value in these.
+    before : column, list of columns or dict, optional
+        A neighbour must have a strictly earlier value. ``{"t": 6}`` asks for at least 6 earlier,
+        and ``{"sold": "7 days"}`` does so for dates.
+    exclude_same : column or list of columns, optional
+        A neighbour must have a value other than the query's.
+    within : dict, optional
+        How far a neighbour may be: ``{"sold": "12 months", "area": "20%", "where": "1 km"}``.
+
+    Attributes
+    ----------
+    target_names_ : tuple of str
+        The names of the target's columns, if it had any.
+    encoder_ : TableEncoder
+        What was made of each column; see ``encoder_.summary()``.
+    effective_metric_ : str
+        The name of the distance in use.
+    algorithm_ : str
+        Which index the search has chosen, and why.
+    n_samples_fit_, n_features_in_ : int
+        The numbers of rows and columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they had any.
+    metadata_ : dict
+        Plain values of your own, which `save` keeps.
+
+    See Also
+    --------
+    AutoKNNRegressor : Learns the distance, k and the weights, and adjusts each neighbour.
+    KNNSearchCV : Tunes this estimator.
+    KNNClassifier : Predicts classes.
+
+    Notes
+    -----
+    A table is a pandas, Polars or Arrow frame, a NumPy array, a SciPy sparse matrix, a dict of
+    columns or a list of rows. It may hold numbers, categories, dates and missing values.
+
+    Fitted on a Dask frame or array, the estimator keeps its rows on the cluster's workers.
 
     Examples
     --------
@@ -276,47 +464,109 @@ class KNNRegressor(Regressor, _PlainPredictor):
         self,
         n_neighbors: int = 5,
         *,
-        metric: Any = "minkowski",
+        metric: Metric = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: Any = "auto",
-        columns: Any = None,
+        scale: Scale = "auto",
+        columns: ColumnOptions = None,
         n_jobs: int | None = -1,
         weights: Kernel = "uniform",
         leaf_size: int = 30,
-        match: Any = None,
-        before: Any = None,
-        exclude_same: Any = None,
-        within: Mapping[Any, Any] | None = None,
+        match: ColumnNames = None,
+        before: ColumnNames | Limits = None,
+        exclude_same: ColumnNames = None,
+        within: Limits = None,
     ) -> None:
-        self._keep(locals())
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.scale = scale
+        self.columns = columns
+        self.n_jobs = n_jobs
+        self.weights = weights
+        self.leaf_size = leaf_size
+        self.match = match
+        self.before = before
+        self.exclude_same = exclude_same
+        self.within = within
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, client: Any = None) -> Self:
-        """Keep the rows of ``X`` and their targets, (rows,) or (rows, outputs)."""
-        if client or is_dask(X):
-            return self._fit_shards(X, y, sample_weight, client)
-        base = self._fit_training_set(X)
-        check_target_apart(base, y)
-        values = read_values(y)
-        settings = self._settings(base, len(values), sample_weight)
-        self._adopt(base, MeanAggregator(targets=np.column_stack([values]), **settings))
-        self._flat, self.target_names_ = values.ndim == 1, target_names(y)
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        *,
+        client: "Client" = None,
+    ) -> Self:
+        """Learn the columns of a table, and keep a copy of its rows and their targets.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The values.
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each row's weight. A row of weight 0 is never a neighbour.
+        client : distributed.Client, optional
+            The cluster that is to hold a Dask table. By default, the current one.
+
+        Returns
+        -------
+        self
+
+        See Also
+        --------
+        add_rows : Add rows without learning the columns again.
+        """
+        source, targets = fit_source(self, X, y, sample_weight, TargetReader(False), client)
+        assert targets is not None
+        adopt(self, source, targets.aggregator)
+        self.target_names_, self._flat = targets.names, targets.flat
         return self
 
-    def add_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Put more rows after the training rows. Kinds, scales and ranges stay as fitted."""
+    def add_rows(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None
+    ) -> Self:
+        """Put more rows after the training rows. Column kinds and scales stay as fitted.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The values.
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each row's weight. A row of weight 0 is never a neighbour.
+
+        Returns
+        -------
+        self
+
+        See Also
+        --------
+        fit : Learn the columns again.
+        """
         values, names = np.column_stack([read_values(y)]), target_names(y)
-        base, row_weights = self._extend(X, len(values), sample_weight)
-        old = self.aggregator_
+        source, old = self._base.extended(X), self.aggregator_
+        check_lengths(source.n_rows - len(old.targets), len(values))
         if values.shape[1] != old.width:
             raise ValueError(f"y has {values.shape[1]} columns, but the model has {old.width}.")
         if names and sorted(names) == sorted(self.target_names_):
             values = values[:, [names.index(name) for name in self.target_names_]]
+        weights = add_weights(old, sample_weight, len(values))
         targets = np.concatenate([old.targets, values])
-        return self._adopt(base, old.using(targets=targets, row_weights=row_weights))
+        adopt(self, source, old.using(targets=targets, row_weights=weights))
+        return self
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+    def __sklearn_tags__(self) -> Tags:
+        tags = _plain_tags(self, super().__sklearn_tags__())
         tags.target_tags.multi_output = True
         return tags
+
+
+def _plain_tags(model: NearestNeighbors | KNNClassifier | KNNRegressor, tags: Tags) -> Tags:
+    tags.input_tags.sparse = True
+    tags.input_tags.pairwise = model.metric == "precomputed"
+    return tags

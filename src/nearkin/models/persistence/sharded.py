@@ -9,12 +9,14 @@ import re
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from nearkin.cluster.connection import ready, task
+from nearkin._utils.stored import State
+from nearkin.cluster.connection import Client, ready, task
 from nearkin.cluster.shards import Shard, Shards
 from nearkin.cluster.training_set import ShardedTrainingSet
-from nearkin.core.training_set import TrainingSet
+from nearkin.core.fitted import HasSnapshot
+from nearkin.core.source import NeighborSource
+from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.files.archive import ModelFileError, write_archive
 from nearkin.models.persistence.migration import read_state
 from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
@@ -28,20 +30,19 @@ def _files(path: str | os.PathLike[str], token: str, count: int) -> list[Path]:
     return [folder / f"{token}-{number}.shard" for number in range(count)]
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a sharded model."""
-    base: ShardedTrainingSet = model.training_set_
-    state, shards = model.state(), base.shards
+def save_sharded(base: NeighborSource, state: State, path: str | os.PathLike[str]) -> None:
+    """Write the shards of a model's training set, and then the model's ``state``."""
+    assert isinstance(base, ShardedTrainingSet)
+    shards, summary = base.shards, base.target_summary
     state["shards"] = {
         "token": base.token,
         "sizes": shards.sizes,
-        "checksums": shards.stamps,
-        "payload_names": base.carried,
-        "aggregator": base.digest and pack_aggregator(base.digest),
+        "checksums": shards.checksums,
+        "aggregator": summary and pack_aggregator(summary),
     }
     files = _files(path, base.token, len(shards))
     files[0].parent.mkdir(exist_ok=True)
-    shards.map(partial(_write, base.template), files)
+    shards.map(partial(_write, base.local), files)
     if unseen := [file for file in files if not file.exists()]:
         raise FileNotFoundError(f"A worker wrote {str(unseen[0])!r}, not seen here. {_UNSHARED}")
     write_archive(path, state)
@@ -50,16 +51,16 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             former.unlink()
 
 
-def _write(template: TrainingSet, file: Path, shard: Shard) -> None:
+def _write(local: TrainingSet, file: Path, shard: Shard) -> None:
     if not file.parent.is_dir():
         raise FileNotFoundError(f"A worker cannot see {str(file.parent)!r}. {_UNSHARED}")
     assert shard.index is not None
-    base = copy(template)
-    base.table, base.points, base.index = shard.table, shard.points, shard.index
-    write_archive(file, {"training_set": TrainingSet.state(base), "payload": shard.cargo})
+    base = copy(local)
+    base.table, base.indexed_points, base.index = shard.table, shard.indexed_points, shard.index
+    write_archive(file, {"training_set": TrainingSet.state(base), "payload": shard.payload})
 
 
-def _read(file: Path, mapped: bool) -> Shard:
+def _read(local: TrainingSet | None, file: Path, mapped: bool) -> Shard:
     if not file.exists():
         raise ModelFileError(
             f"A worker cannot find the shard {str(file)!r}. Keep a model file and its .shards "
@@ -67,21 +68,21 @@ def _read(file: Path, mapped: bool) -> Shard:
         )
     state = read_state(file, mapped)
     base = TrainingSet.from_state(state["training_set"])
-    return Shard(base.table, state["payload"], base.points, base.index)
+    points = base.points if local is None else local.encode(base.table, notify=False)
+    return Shard(base.table, state["payload"], points, base.indexed_points, base.index)
 
 
-def attach(
-    model: Any, state: dict[str, Any], path: str | os.PathLike[str], client: Any, mapped: bool
+def attach_shards(
+    model: HasSnapshot, state: State, path: str | os.PathLike[str], client: Client, mapped: bool
 ) -> None:
-    """Put a model that has been read from ``path`` in front of its shards."""
-    files = _files(path, state["token"], len(state["sizes"]))
-    reads = [task(partial(_read, file, mapped)) for file in files]
+    """Have the workers read the shards of a model that has been read from ``path``."""
+    local, files = in_memory(model.training_set_), _files(path, state["token"], len(state["sizes"]))
+    embeds = local.points is not local.indexed_points  # a file holds only the indexed points
+    reads = [task(partial(_read, local if embeds else None, file, mapped)) for file in files]
     shards = Shards(ready(client), reads, state["sizes"])
-    if shards.stamps != state["checksums"]:
+    if shards.checksums != state["checksums"]:
         raise ModelFileError(
             f"The shards in {str(files[0].parent)!r} are not those that were saved."
         )
-    digest = state["aggregator"] and unpack_aggregator(state["aggregator"])
-    model.training_set_ = ShardedTrainingSet(
-        model._base, shards, digest, state["payload_names"], state["token"]
-    )
+    summary = state["aggregator"] and unpack_aggregator(state["aggregator"])
+    model.training_set_ = ShardedTrainingSet(local, shards, state["token"], summary)
