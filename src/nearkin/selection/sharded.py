@@ -14,16 +14,16 @@ from dask.tokenize import tokenize
 from sklearn.base import clone
 
 from nearkin._utils.typing import Ints
-from nearkin.cluster.shards import Block
-from nearkin.cluster.training_set import aggregator_of
+from nearkin.cluster.shards import aggregator_of
 from nearkin.core.aggregation import Aggregator
+from nearkin.core.checks import check_k
 from nearkin.core.copies import many_ties, repeats
 from nearkin.core.grouping import group_rows
+from nearkin.core.head import PredictionHead
 from nearkin.core.splitters import is_loo
 from nearkin.core.weighting import needs_beyond
-from nearkin.models.base import check_k
 from nearkin.models.predictors import Predictor
-from nearkin.search import Neighbourhood
+from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.selection.candidates import VOTE_PARAMETERS, is_plain
 from nearkin.selection.labelled_data import LabelledData
 from nearkin.table import Table, TableEncoder
@@ -53,11 +53,11 @@ class ShardedTable:
             )
         model = self.fit(clone(estimator).set_params(n_neighbors=1))
         self._rows, sample = model.training_set_.shards.sample(MOST_ROWS)
-        aggregator = aggregator_of(model.aggregator_, sample.cargo)
+        aggregator = aggregator_of(model.aggregator_, sample.payload)
         if aggregator.classes is not None:
             y = aggregator.classes[aggregator.y]
         else:
-            y = aggregator.y[:, 0] if model._flat else aggregator.y
+            y = aggregator.y[:, 0] if model.snapshot().head.flat else aggregator.y
         self.target_names: tuple[str, ...] = model.target_names_
         table = _with_ignored(sample.table, model.encoder_)
         data = LabelledData.of(model, table, y, aggregator.row_weights)
@@ -76,23 +76,31 @@ class ShardedTable:
         model, base = copy(self._model).set_params(**free), copy(self._model.training_set_)
         check_k(free.pop("n_neighbors"), base.n_rows)
         model.training_set_ = base
-        model.aggregator_ = base.digest = base.digest.using(**free)
+        model.aggregator_ = base.target_summary = base.target_summary.using(**free)
         return model
 
     def searched(
-        self, model: Any, digests: dict[int, Aggregator], rows: Ints, own: bool
+        self, model: Any, summaries: dict[int, Aggregator], rows: Ints, own: bool
     ) -> Iterator[tuple[dict[int, Aggregator], Ints, Neighbourhood]]:
         """Yield ordinary aggregators, a block of the sampled rows, and their neighbourhood."""
-        base, numbers = model.training_set_, self._rows[rows]
-        whole = Block(base.points.take(numbers), numbers if own else None)
-        beyond = any(needs_beyond(digest.weights) for digest in digests.values())
-        options = {"k": model.n_neighbors, "beyond": beyond, "carry": base.carried}
-        errand = base.errand(next(iter(digests.values())), **options)
-        for span, haul in base.hauls(whole, errand):
+        source, numbers, first = (
+            copy(model.training_set_),
+            self._rows[rows],
+            next(iter(summaries.values())),
+        )
+        source.learn(first)  # its class weights say which rows may vote
+        request = SearchRequest(
+            source.as_queries().take(numbers),
+            model.n_neighbors,
+            leave_out=numbers if own else None,
+            next_distance=any(needs_beyond(summary.weights) for summary in summaries.values()),
+        )
+        for positions, result in source.results(request, PredictionHead(first)):
             aggregators = {
-                number: aggregator_of(digest, haul.cargo) for number, digest in digests.items()
+                number: aggregator_of(summary, result.payload)
+                for number, summary in summaries.items()
             }
-            yield aggregators, rows[span], haul.renumbered()
+            yield aggregators, rows[positions], result.renumbered()
 
 
 def _needs_folds(model: Predictor, sample: Table, data: LabelledData) -> bool:
