@@ -18,6 +18,7 @@ from scipy.spatial.distance import cdist
 from nearkin import KNNRegressor
 from nearkin.cluster import search
 from nearkin.cluster.connection import FAN_IN, connect, task
+from nearkin.search import SearchRequest
 
 SCALE = float(os.environ.get("SCALE", 1))
 K, COLUMNS, THREADS = 10, 64, 2
@@ -89,7 +90,7 @@ def memory():
         def pair_seconds(shard):
             points = shard.points.take(slice(len(queries)))._replace(numbers=queries)
             start = time.thread_time()
-            shard.index.search(points, K, n_jobs=1)
+            shard.index.search(SearchRequest(points, K, n_jobs=1))
             return (time.thread_time() - start) / (len(queries) * len(shard.table))
 
         model.predict(queries[:100])  # load the kernels

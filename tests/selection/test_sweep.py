@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from nearkin.search import SearchRequest
 from nearkin import KNNClassifier, KNNRegressor
 from nearkin.core.multi_k import answers_by_k, mean_distances, winners_by_k
 from nearkin.core.weighting import KERNELS
+from nearkin.search import SearchRequest
 
 KS = [7, 1, 2, 12, 30]
 
@@ -21,7 +21,9 @@ def awkward(seed):
 
 def neighbourhood(model, queries):
     base = model.training_set_
-    return base.index.search(SearchRequest(base.encode(queries, notify=False), k=max(KS), next_distance=True))
+    return base.index.search(
+        SearchRequest(base.encode(queries, notify=False), k=max(KS), next_distance=True)
+    )
 
 
 @pytest.mark.parametrize("model", [KNNClassifier(), KNNRegressor()])
