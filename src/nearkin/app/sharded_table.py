@@ -7,7 +7,7 @@ every row as the sample was read.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter, methodcaller
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,8 @@ class ShardedTable(TableFile):
         threads = self._client.nthreads()
         rounds = -(-n_rows * len(self.names) // (_SHARD_CELLS * len(threads)))
         self._spans = spans(n_rows, -(-n_rows // (rounds * len(threads))))
-        self._parts = [task(partial(_read, dataset, span, reading.gaps)) for span in self._spans]
+        self._written = [task(partial(_read, dataset, span)) for span in self._spans]
+        self._parts = [task(partial(clean, gaps=reading.gaps), part) for part in self._written]
         self._step, self._targets = -(-n_rows // _SAMPLED_ROWS), resolve(targets, self.names)
 
     def written(self) -> Iterator[pl.DataFrame]:
@@ -75,13 +76,13 @@ class ShardedTable(TableFile):
         pairs = zip(self._spans, self._parts, strict=True)
         return Partitions([task(partial(typed, span), part) for span, part in pairs], list(forms))
 
-    def take(self, table: Partitions, rows: Ints) -> pl.DataFrame:
-        """Read some rows of the table that `like` gave. A model's shards lack ignored columns."""
+    def take(self, names: Sequence[str], rows: Ints) -> pl.DataFrame:
+        """Return these columns of some rows, with the cells as the file has them."""
         distinct, picks = np.unique(rows, return_inverse=True)
         wanted = np.split(distinct, np.searchsorted(distinct, [s.stop for s in self._spans[:-1]]))
         jobs = [
-            task(itemgetter(some - span.start), part)
-            for part, span, some in zip(table.parts, self._spans, wanted, strict=True)
+            task(partial(_take, span, names, some), part)
+            for part, span, some in zip(self._written, self._spans, wanted, strict=True)
             if len(some) or not span.start
         ]
         parts: list[pl.DataFrame] = self._client.compute(jobs, sync=True)
@@ -107,10 +108,9 @@ class ShardedTable(TableFile):
         return Labelled(X, labels.map(methodcaller("replace", spelled)) if spelled else labels)
 
 
-def _read(dataset: Dataset, span: slice, gaps: tuple[str, ...]) -> pl.DataFrame:
+def _read(dataset: Dataset, span: slice) -> pl.DataFrame:
     try:
-        rows = dataset.scan().slice(span.start, span.stop - span.start)
-        return clean(rows.collect(), gaps)
+        return dataset.scan().slice(span.start, span.stop - span.start).collect()
     except (OSError, pl.exceptions.PolarsError) as error:
         raise ValueError(
             f"A worker cannot read the table ({str(error).splitlines()[0]}). Each must see the "
@@ -134,6 +134,15 @@ def _with_targets(targets: list[str], rows: pl.DataFrame) -> pl.DataFrame:
 def _typed(
     reading: ReadOptions, forms: dict[str, Form], span: slice, cells: pl.DataFrame
 ) -> pl.DataFrame:
-    if FILE_ROW not in cells:
-        cells = cells.with_columns(pl.int_range(span.start + 1, span.stop + 1).alias(FILE_ROW))
-    return ValueReader(reading, ",", {}).read(pick(cells, forms), forms)
+    return ValueReader(reading, ",", {}).read(pick(_numbered(span, cells), forms), forms)
+
+
+def _take(span: slice, names: Sequence[str], rows: Ints, cells: pl.DataFrame) -> pl.DataFrame:
+    return pick(_numbered(span, cells), names)[rows - span.start]
+
+
+def _numbered(span: slice, cells: pl.DataFrame) -> pl.DataFrame:
+    """Give a shard's rows their numbers in the whole file, from 1."""
+    if FILE_ROW in cells:
+        return cells
+    return cells.with_columns(pl.int_range(span.start + 1, span.stop + 1).alias(FILE_ROW))

@@ -38,7 +38,7 @@ def similar(request: SimilarRequest, typed: bool = False) -> Iterator[Iterator[p
         written = WrittenTable(file.to_copy(file.all_written), file, {}).output(typed)
         cells = cells.with_columns(column for column in written if column.name in cells)
     rows = shards.like(table.frame) if shards else table.frame
-    take = partial(shards.take, rows) if shards else cells.__getitem__
+    take = partial(shards.take, cells.columns) if shards else cells.__getitem__
 
     k = request.k or max(1, min(_USUAL_K, len(table.frame) - 1))
     arguments = {"scale": "auto", "n_jobs": request.threads or -1} | table.arguments
