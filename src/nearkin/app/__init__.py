@@ -7,10 +7,10 @@ result. Nothing here parses arguments or prints.
   numerical library, so a front end can import it before it has any work to do.
 - ``fit``, ``evaluate``, ``predict``, ``explain``, ``similar``, ``impute`` and ``features`` each
   do one job.
-- ``tables`` loads a table to learn from (``sharded_table`` on a cluster), ``targets`` and
-  ``folds`` prepare it, and ``summary`` and ``caveats`` describe its columns and the model.
+- ``tables`` loads a table to learn from (``cluster_file`` on a cluster); ``column_options``,
+  ``targets`` and ``folds`` prepare it; ``summary`` and ``caveats`` describe it and the model.
 - ``training_file`` opens a model and reads other files as its training file was read; ``cases``
-  yields the rows to answer.
+  yields the rows to answer, and ``dating`` gives them a date.
 - ``written``, ``formats`` and ``missing`` keep track of how a file spells its cells.
 
 Every job reports in the same three ways:

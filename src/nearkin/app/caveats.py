@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nearkin._utils.errors import Message
-from nearkin.core.aggregation import VoteAggregator
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
 
 if TYPE_CHECKING:
@@ -22,15 +21,15 @@ def gives_advice(note: str) -> bool:
 
 
 def caveats(model: Predictor, grouped: bool) -> list[str]:
-    """Return the notes on giveaways and on known entities. An Auto model has made its own."""
+    """Return the notes on target leakage and on known entities. An Auto model has its own."""
     if hasattr(model, "held_out_"):
         return list(filter(gives_advice, model.held_out_.notes))
-    base, encoder = model.training_set_, model.encoder_
-    rows = np.arange(0, base.n_rows, base.n_rows // _SAMPLED_ROWS + 1)
-    points = encoder.points(base.take(rows), notify=False)
-    aggregator, rows = base.aggregator_for(model.aggregator_, rows)
-    classes = isinstance(aggregator, VoteAggregator)
-    targets = [aggregator.labels[rows]] if classes else aggregator.targets[rows].T
+    training_set, encoder = model.training_set_, model.encoder_
+    rows = np.arange(0, training_set.n_rows, training_set.n_rows // _SAMPLED_ROWS + 1)
+    points = encoder.points(training_set.take(rows), notify=False)
+    aggregator, rows = training_set.aggregator_for(model.aggregator_, rows)
+    classes = aggregator.is_classifier
+    targets = aggregator.y[rows].reshape(len(rows), -1).T
     notes = [
         note
         for values, name in zip(targets, model.target_names_, strict=False)

@@ -10,7 +10,8 @@ import nearkin
 from nearkin._utils.errors import Setting
 from nearkin.app.folds import requested_folds
 from nearkin.app.requests import EvaluateRequest, RequestError
-from nearkin.app.targets import class_list, match_classes, read_labelled
+from nearkin.app.targets import match_classes, read_labelled
+from nearkin.app.training_file import class_list
 
 if TYPE_CHECKING:
     from nearkin.models.predictors import Predictor

@@ -6,8 +6,9 @@ import polars as pl
 from nearkin._utils.errors import Setting, counted, notify
 from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.typing import Floats
+from nearkin.app.column_options import resolve
 from nearkin.app.requests import FeaturesRequest, RequestError, split_commas
-from nearkin.app.tables import resolve, resolve_targets
+from nearkin.app.tables import resolve_targets
 from nearkin.app.targets import as_classes, guess_classes, has_targets, labelled
 from nearkin.app.written import read_like, read_whole
 from nearkin.models.features import KNNFeatures

@@ -12,9 +12,10 @@ import nearkin
 from nearkin._utils.errors import Setting
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.caveats import caveats, gives_advice
+from nearkin.app.column_options import resolve
 from nearkin.app.folds import Folds, requested_folds, unlisted_groups
 from nearkin.app.requests import FitRequest, RequestError, split_commas
-from nearkin.app.tables import LoadedTable, load_table, resolve, resolve_targets
+from nearkin.app.tables import LoadedTable, load_table, resolve_targets
 from nearkin.app.targets import (
     Labelled,
     as_classes,
@@ -113,7 +114,7 @@ def fit(request: FitRequest, progress: ProgressCallback | None = None) -> Scored
         search = _fit_plain(request, prepared, progress)
         model, held_out = search.best_estimator_, search.held_out_
     else:
-        model = _fit_auto(request, prepared, progress)
+        model = _fit_auto(request, prepared)
         held_out = model.held_out_
     model.metadata_ = prepared.table.metadata
 
@@ -134,7 +135,7 @@ def prepare(request: FitRequest) -> PreparedTable:
     """Load the table, split off the target, and settle the task and the folds."""
     validation, shards = request.validation, None
     if request.on_cluster:
-        from nearkin.app.sharded_table import ShardedTable  # loads Dask
+        from nearkin.app.cluster_file import ClusterFile  # loads Dask
 
         if validation.time:
             raise RequestError(
@@ -145,7 +146,7 @@ def prepare(request: FitRequest) -> PreparedTable:
                 Setting("before"),
                 ".",
             )
-        shards = ShardedTable(request.table, request.reading, request.targets)
+        shards = ClusterFile(request.table, request.reading, request.targets)
     auxiliary = [name for name in (validation.group, request.plain.row_weight) if name]
     table = load_table(
         shards or request.table,
@@ -159,7 +160,7 @@ def prepare(request: FitRequest) -> PreparedTable:
     X, y = labelled(shards.known(table.frame) if shards else table.frame, targets)
     if len(X) < 2:
         raise ValueError("There is only one row to learn from. A model needs at least two.")
-    arguments = table.arguments | {"n_jobs": request.threads or -1}
+    arguments: dict[str, Any] = table.arguments | {"n_jobs": request.threads or -1}
     groups = resolve([validation.group] if validation.group else [], X.columns)
     for name in resolve(auxiliary, X.columns):  # shown beside a neighbour, but not in the distance
         arguments["columns"].setdefault(name, {"kind": "identifier", "entity": name in groups})
@@ -189,9 +190,7 @@ def _is_for_classes(request: FitRequest, y: pl.Series | pl.DataFrame) -> bool:
     return True
 
 
-def _fit_auto(
-    request: FitRequest, prepared: PreparedTable, progress: ProgressCallback | None
-) -> Predictor:
+def _fit_auto(request: FitRequest, prepared: PreparedTable) -> Predictor:
     cv, groups = prepared.folds
     if cv == "loo":
         loo, plain = Setting("folds", "loo"), Setting("plain", True)
@@ -215,7 +214,9 @@ def _fit_plain(
         raise RequestError(
             "To choose among kernels, give the k to try too, as in ", Setting("k", "1..25"), "."
         )
-    arguments = prepared.arguments | request.distance.arguments() | {"weights": kernels[0]}
+    arguments: dict[str, Any] = (
+        prepared.arguments | request.distance.arguments() | {"weights": kernels[0]}
+    )
     scoring = "accuracy" if prepared.for_classes else "neg_root_mean_squared_error"
     if not request.on_cluster:
         if prepared.several_targets and len(y) >= _ROWS_FOR_R2:

@@ -7,8 +7,9 @@ import polars as pl
 
 from nearkin._utils.errors import Message, Setting, listing, notify, quietly
 from nearkin._utils.typing import Ints
+from nearkin.app.column_options import resolve
 from nearkin.app.requests import ValidationOptions
-from nearkin.app.tables import LoadedTable, resolve
+from nearkin.app.tables import LoadedTable
 from nearkin.app.targets import has_targets
 from nearkin.core.splitters import ShuffledFolds, TimeOrder
 from nearkin.files.values import pick

@@ -13,16 +13,17 @@ import polars as pl
 from nearkin._utils.errors import Message, Setting, counted, notify, quietly
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.cases import CaseBlock, Cases, open_cases
+from nearkin.app.column_options import resolve
 from nearkin.app.requests import PredictRequest
 from nearkin.app.summary import neighbour_count
-from nearkin.app.tables import resolve
 from nearkin.core.constraints import Constraints
 from nearkin.core.output_columns import prediction_columns
 from nearkin.files.values import pick
+from nearkin.models.predictors import Answers
 
 if TYPE_CHECKING:
     from nearkin.auto.base import Assessment
-    from nearkin.models.predictors import Answers, Predictor
+    from nearkin.models.predictors import Predictor
 
 _BLOCK_ANSWERS = 2**21
 _PROGRESS_STEPS = 1000
@@ -138,15 +139,16 @@ def _as_frame(model: Predictor, answers: Answers | Assessment) -> pl.DataFrame:
     else:
         values = answers.values[:, 0] if answers.values.shape[1] == 1 else answers.values
         columns |= prediction_columns(values, target_names=model.target_names_)
-    if getattr(answers, "intervals", None) is not None:
+    if isinstance(answers, Answers):  # a plain model
+        return pl.DataFrame(columns, nan_to_null=True)
+    if answers.intervals is not None:
         columns |= {"lower": answers.intervals[:, 0], "upper": answers.intervals[:, 1]}
-    if getattr(answers, "class_sets", None) is not None:
+    if answers.class_sets is not None:
         members = [
             pl.when(pl.Series(answers.class_sets[:, at])).then(pl.lit(str(name)))
             for name, at in classes.items()
         ]
         sets = pl.select(pl.concat_str(members, separator="|", ignore_nulls=True)).to_series()
         columns["plausible_classes"] = sets.replace("", None)
-    if hasattr(answers, "no_good_neighbour"):
-        columns["no_good_neighbour"] = answers.no_good_neighbour
+    columns["no_good_neighbour"] = answers.no_good_neighbour
     return pl.DataFrame(columns, nan_to_null=True)

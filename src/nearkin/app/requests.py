@@ -8,7 +8,7 @@ matched to the table's own later, forgiving letter case; one entry may list seve
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from nearkin._utils.errors import Message, Setting
 from nearkin.files.options import ReadOptions
@@ -79,7 +79,7 @@ class DistanceOptions:
     p: float | None = None
     scale: str | None = None
 
-    def arguments(self) -> dict[str, str | float]:
+    def arguments(self) -> dict[str, Any]:
         """Return the estimator arguments that were given. A scale may be a number to divide by."""
         scale: str | float | None = self.scale
         if self.scale and re.fullmatch(r"[\d.]+(e\d+)?", self.scale):

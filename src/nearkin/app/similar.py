@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,9 +29,9 @@ def similar(request: SimilarRequest, typed: bool = False) -> Iterator[Iterator[p
     """
     shards = None
     if request.on_cluster:
-        from nearkin.app.sharded_table import ShardedTable  # loads Dask
+        from nearkin.app.cluster_file import ClusterFile  # loads Dask
 
-        shards = ShardedTable(request.table, request.reading)
+        shards = ClusterFile(request.table, request.reading)
     with nullcontext(shards) if shards else open_table(request.table, request.reading) as file:
         table = load_table(file, request.reading, request.columns)
     cells = table.frame
@@ -41,8 +42,8 @@ def similar(request: SimilarRequest, typed: bool = False) -> Iterator[Iterator[p
     take = partial(shards.take, cells.columns) if shards else cells.__getitem__
 
     k = request.k or max(1, min(_USUAL_K, len(table.frame) - 1))
-    arguments = {"scale": "auto", "n_jobs": request.threads or -1} | table.arguments
-    model = NearestNeighbors(k, **arguments | request.distance.arguments())
+    arguments: dict[str, Any] = {"scale": "auto"} | table.arguments | request.distance.arguments()
+    model = NearestNeighbors(k, n_jobs=request.threads or -1, **arguments)
     model = model.fit(rows).excluding_entities()
     model.metadata_ = table.metadata
 

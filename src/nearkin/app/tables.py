@@ -1,6 +1,6 @@
-"""Read a table to learn from, and turn the column options into an estimator's arguments."""
+"""Load a table to learn from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,27 +8,27 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from nearkin._utils.errors import Message, Setting
+from nearkin.app.column_options import column_arguments, resolve
 from nearkin.app.formats import column_formats
 from nearkin.app.missing import MissingWords
-from nearkin.app.requests import ColumnOptions, parse_number, split_commas
+from nearkin.app.requests import ColumnOptions
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import to_remember
 from nearkin.files.values import Form, pick
 from nearkin.table.identifiers import may_be_identifier, named_like_identifier
 from nearkin.table.parsing import fold
-from nearkin.table.table import Header
 
 FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it
 
 
 class LoadedTable(NamedTuple):
-    """A table as read.
+    """A table to learn from, with what the column options say about it.
 
     Attributes
     ----------
     frame : DataFrame
-        Typed. If no column is named like an identifier, one more numbers the rows from 1.
+        Typed. If no column identifies the rows, one more, `FILE_ROW`, numbers them from 1.
     arguments : dict
         An estimator's ``columns`` argument and its constraints.
     metadata : dict
@@ -44,13 +44,6 @@ class LoadedTable(NamedTuple):
     unlisted: pl.DataFrame | None = None
 
 
-def resolve(given: Iterable[str], names: Sequence[str]) -> list[str]:
-    """Return the columns that options name, forgiving case; commas list several."""
-    header = Header(len(names), names)
-    parts = (part for text in given for part in ([text] if text in names else split_commas(text)))
-    return list(dict.fromkeys(names[header.position(part)] for part in parts))
-
-
 def load_table(
     path: str | TableFile,
     reading: ReadOptions,
@@ -59,29 +52,31 @@ def load_table(
     to_save: bool = False,
     time: str | None = None,
 ) -> LoadedTable:
-    """Read a whole table. The ``reserved`` columns, such as a target, escape ``columns.use``.
+    """Read a whole table, and apply the column options to it.
 
-    The other columns that ``columns.use`` does not list are ignored, and identifiers only label the
-    rows. For a model ``to_save``, all of those are dropped, names and all, but for the column
-    that orders the folds in ``time``, which stays as an ignored one.
+    Parameters
+    ----------
+    path : str or TableFile
+    reading : ReadOptions
+    columns : ColumnOptions
+    reserved : sequence of str
+        Columns, such as the target, that stay even if ``columns.use`` does not list them.
+    to_save : bool
+        Whether a model of the table will be saved. The columns that ``columns.use`` omits are
+        then dropped, names and all, instead of being marked as ignored.
+    time : str, optional
+        The column that orders the folds. It is never dropped.
     """
     with open_table(path, reading) if isinstance(path, str) else nullcontext(path) as table:
         names = table.names
         reserved = resolve(reserved, names)
-        arguments, unused = _estimator_arguments(columns, names, reserved)
+        arguments, unused = column_arguments(columns, names, reserved)
         table.levels = {
             name: list(map(str, setting["levels"]))
             for name, setting in arguments["columns"].items()
             if "levels" in setting
         }
-        forms: dict[str, Form] = {name: "label" for name in names if named_like_identifier(name)}
-        for name, setting in arguments["columns"].items():
-            kind = setting.get("kind")
-            if kind in ("number", "date") and not {"decimal", "date_order"} & setting.keys():
-                forms[name] = kind
-            elif setting.keys() - {"weight", "scale"}:
-                forms[name] = "text"
-        frame = table.read(forms)
+        frame = table.read(_forms(names, arguments["columns"]))
         missing = MissingWords()
         ignored = {
             name for name, how in arguments["columns"].items() if how.get("kind") == "ignore"
@@ -108,70 +103,29 @@ def load_table(
         "listed": resolve(asked, list(dict.fromkeys([*names, *arguments["columns"]]))),
     }
     labels = filter(named_like_identifier, frame.columns)
-    if not any(10 * frame[name].n_unique() > len(frame) for name in labels):  # as store_id is not
+    # A column such as store_id has too few values to tell the rows apart.
+    if not any(10 * frame[name].n_unique() > len(frame) for name in labels):
         frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(FILE_ROW))
     return LoadedTable(frame, arguments, metadata, unlisted)
 
 
-def resolve_targets(given: Iterable[str], source: LoadedTable) -> list[str]:
+def _forms(names: Sequence[str], columns: Mapping[str, Mapping[str, Any]]) -> dict[str, Form]:
+    """Return how to read the columns whose type must not be guessed from their cells."""
+    forms: dict[str, Form] = {name: "label" for name in names if named_like_identifier(name)}
+    for name, setting in columns.items():
+        kind = setting.get("kind")
+        if kind in ("number", "date") and not {"decimal", "date_order"} & setting.keys():
+            forms[name] = kind
+        elif setting.keys() - {"weight", "scale"}:
+            forms[name] = "text"
+    return forms
+
+
+def resolve_targets(given: Iterable[str], table: LoadedTable) -> list[str]:
     """Return the target columns, having checked that no column option describes one."""
-    targets = resolve(given, source.frame.columns)
+    targets = resolve(given, table.frame.columns)
     for name in targets:
-        if name in source.arguments["columns"]:
+        if name in table.arguments["columns"]:
             problem = f"{name!r} is the target, so it takes no column option but "
             raise ValueError(Message(problem, Setting("task"), "."))
     return targets
-
-
-def _earlier(given: Iterable[str], names: Sequence[str]) -> list[str] | dict[str, str | None]:
-    """Return the argument ``before`` for options that read COL or COL=LAG."""
-    lags: dict[str, str | None] = {}
-    for part in (
-        part for text in given for part in ([text] if text in names else split_commas(text))
-    ):
-        name, sign, lag = part.rpartition("=")
-        lagged = sign and part not in names
-        [column] = resolve([name.strip() if lagged else part], names)
-        lags[column] = lag.strip() if lagged else None
-    return list(lags) if set(lags.values()) <= {None} else lags
-
-
-def _estimator_arguments(
-    given: ColumnOptions, names: Sequence[str], reserved: Sequence[str]
-) -> tuple[dict[str, Any], set[str]]:
-    """Return an estimator's ``columns`` and constraints, and the columns that ``use`` omits."""
-    columns: dict[str, dict[str, Any]] = {}
-    for kind, built in ("place", given.places), ("date", given.dates):
-        for name, parts in built:
-            columns[name] = {"kind": kind, "from": resolve([parts], names)}
-    made = [name for name, more in given.more.items() if isinstance(more, dict) and "from" in more]
-    known = [*names, *(name for name in {*columns, *made} if name not in names)]
-
-    def describe(text: str, **setting: object) -> None:
-        for name in resolve([text], known):
-            columns.setdefault(name, {}).update(setting)
-
-    for name, more in given.more.items():
-        bare = {"kind": "ordered", "levels": more} if isinstance(more, list) else {"kind": more}
-        describe(name, **(more if isinstance(more, dict) else bare))
-    for name, kind in given.kinds:
-        describe(name, kind=kind)
-    for name, levels in given.levels:
-        describe(name, kind="ordered", levels=split_commas(levels))
-    for name, weight in given.weights:
-        describe(name, weight=parse_number(weight, "weight"))
-    constraints: dict[str, Any] = {
-        rule: resolve(getattr(given, rule), known) for rule in ("match", "exclude_same")
-    }
-    constraints["before"] = _earlier(given.before, known)
-    within = {tuple(resolve([name], known)): limit for name, limit in given.within}
-    kept = {*resolve(given.use, known), *columns, *reserved}
-    kept.update(*constraints.values(), *within, *(one.get("from", ()) for one in columns.values()))
-    unused = [name for name in names if given.use and name not in kept]
-    for name in unused:
-        columns[name] = {"kind": "identifier" if named_like_identifier(name) else "ignore"}
-    for name in resolve(given.ignore, known):
-        columns.setdefault(name, {})["kind"] = "ignore"
-    constraints["within"] = {key if key[1:] else key[0]: limit for key, limit in within.items()}
-    rules = {rule: value for rule, value in constraints.items() if value}
-    return {"columns": columns} | rules, set(unused)

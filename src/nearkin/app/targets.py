@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from nearkin._utils.errors import Message, Setting, counted, notify
+from nearkin.app.column_options import resolve
 from nearkin.app.requests import TargetOptions, parse_number, split_commas
-from nearkin.app.tables import resolve
-from nearkin.app.training_file import align, fitted_forms, open_like
+from nearkin.app.training_file import align, class_list, fitted_forms, open_like
 from nearkin.core.targets import holds_classes
 from nearkin.files.options import ReadOptions
 from nearkin.files.values import Form, pick
@@ -103,14 +103,11 @@ def as_classes(y: pl.Series) -> pl.Series:
     return y.replace(spelled) if other else y
 
 
-def class_list(model: NeighbourModel) -> list[Label]:
-    """Return a model's classes; none if it predicts values."""
-    return model.classes_.tolist() if hasattr(model, "classes_") else []
-
-
 def match_classes(texts: Sequence[Label], classes: Sequence[Label]) -> list[Label]:
     """Return the class that each typed label spells; one that spells none stays as it is."""
-    labels = Levels(np.array(classes) if not isinstance(classes[0], str) else list(classes))
+    labels = Levels(
+        np.array(classes) if not isinstance(classes[0], str) else list(map(str, classes))
+    )
     found = labels.find(Levels(list(map(str, texts))))[:-1]
     return [text if at < 0 else classes[at] for text, at in zip(texts, found, strict=True)]
 

@@ -27,7 +27,7 @@ def training_file(model: NeighbourModel) -> TrainingFile:
     encoder = model.encoder_
     fields = list(encoder.layout_.fields.values())
     levels = {field.name: GAP_WORDS.intersection(field.levels.labels) for field in fields}
-    if classes := getattr(model, "classes_", None) is not None and model.classes_.tolist():
+    if classes := class_list(model):
         levels |= dict.fromkeys(model.target_names_, GAP_WORDS.intersection(classes))
     sources = {field.name: field.sources for field in fields if field.sources}
     return TrainingFile(
@@ -58,6 +58,11 @@ def open_predictor(path: str, threads: int | None = None) -> Predictor:
     return cast("Predictor", open_model(path, threads, "predict"))
 
 
+def class_list(model: NeighbourModel) -> list[str | float]:
+    """Return a model's classes; none if it predicts values."""
+    return model.classes_.tolist() if hasattr(model, "classes_") else []
+
+
 def fitted_names(model: NeighbourModel) -> list[str]:
     """Return the columns that the model was fitted on."""
     numbered = [f"x{at}" for at in range(model.n_features_in_)]
@@ -69,12 +74,13 @@ def fitted_forms(model: NeighbourModel) -> dict[str, Form]:
     kinds = {name: model.encoder_.field(name).kind for name in fitted_names(model)}
     forms: dict[str, Form] = {"number": "number", "date": "date", "identifier": "label"}
     keys = Constraints.of(model).keys()
-    keyed = {part for name, _ in keys for part in source_columns(model, name)}
-    keyed.update(part for name in model.encoder_.names_ for part in source_columns(model, name))
+    compared = {part for name, _ in keys for part in source_columns(model, name)}
+    compared.update(part for name in model.encoder_.names_ for part in source_columns(model, name))
+    # A compared identifier stays text, and so does any other column that is not compared.
     return {
-        name: forms.get(kind, "text") if (name in keyed) != (kind == "identifier") else "text"
+        name: forms.get(kind, "text") if (name in compared) != (kind == "identifier") else "text"
         for name, kind in kinds.items()
-        if name != FILE_ROW and (kind != "ignore" or name in keyed)
+        if name != FILE_ROW and (kind != "ignore" or name in compared)
     }
 
 

@@ -17,7 +17,8 @@ import polars as pl
 from nearkin._utils.errors import Message, Setting
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints
-from nearkin.app.tables import FILE_ROW, resolve
+from nearkin.app.column_options import resolve
+from nearkin.app.tables import FILE_ROW
 from nearkin.app.targets import Labelled, has_targets, note_unlabelled
 from nearkin.cluster.connection import ready, task
 from nearkin.cluster.partitions import Partitions
@@ -31,8 +32,11 @@ _SAMPLED_ROWS = 20_000
 _MOST_CLASSES = 10_000
 
 
-class ShardedTable(TableFile):
-    """A table in shards, whose `cells` are a sample that has every class of the ``targets``."""
+class ClusterFile(TableFile):
+    """A Parquet table that the workers read, a span of rows each.
+
+    As a `TableFile`, it gives only a sample of its rows, which has every class of the ``targets``.
+    """
 
     def __init__(self, path: str, reading: ReadOptions, targets: Sequence[str] = ()) -> None:
         self._client = ready()
