@@ -138,7 +138,7 @@ class Cases:
         overlap.notify()
 
     def _entered_texts(self, given: list[str], reading: ReadOptions) -> dict[str, str]:
-        """Return, by column, what the user entered. Without a table, the other columns are empty."""
+        """Return, by column, what the user entered. Without a table, the rest are empty."""
         model, options = self._model, self._options
         names = list(dict.fromkeys([*fitted_names(model), *given]))
         texts = dating_cells(model, options.as_of, reading) if options.as_of else {}

@@ -60,7 +60,8 @@ def open_predictor(path: str, threads: int | None = None) -> Predictor:
 
 def class_list(model: NeighbourModel) -> list[str | float]:
     """Return a model's classes; none if it predicts values."""
-    return model.classes_.tolist() if hasattr(model, "classes_") else []
+    classes = getattr(model, "classes_", None)
+    return [] if classes is None else classes.tolist()
 
 
 def fitted_names(model: NeighbourModel) -> list[str]:

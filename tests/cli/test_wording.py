@@ -1,0 +1,29 @@
+"""A message's remedy is worded as an option, and the user's own text is left alone."""
+
+import pytest
+
+from nearkin._utils.errors import Setting
+from nearkin.cli.common.wording import as_option
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "option"),
+    [
+        ("columns", {"a": "ignore", "b c": "ignore"}, "--ignore 'a,b c'"),
+        ("columns", {"a,b": "ignore", "c": "ignore"}, "--ignore a,b --ignore c"),
+        ("columns", {"zip}": "category"}, "--kind 'zip}=category'"),
+        ("columns", {"g": {"kind": "ordered", "levels": ["lo", "hi"]}}, "--levels g=lo,hi"),
+        ("columns", {"g": {"match_case": True}}, """--columns '{"g": {"match_case": true}}'"""),
+        ("columns", {"d": {"date_order": "dmy"}}, "--date-order dmy"),
+        ("gaps", "NA", "--gap NA"),
+        ("as_of", ..., "--as-of"),
+        ("n_neighbors", 5, "k=5"),
+    ],
+)
+def test_a_setting_is_worded_as_its_option(name, value, option):
+    assert as_option(Setting(name, value)) == option
+
+
+@pytest.mark.usefixtures("folder")
+def test_text_that_looks_like_an_argument_is_not_rewritten(run):
+    assert "'n_samples=x'" in run("fit sales.csv -t n_samples=x", 1).err
