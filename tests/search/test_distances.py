@@ -188,7 +188,7 @@ def test_ames_distances_match_the_published_chapter():
         ("minkowski", ROWS, {"p": 0}, "above 0; got 0"),
         ("euclidean", ROWS, {"w": [1]}, "each of the 11 columns"),
         ("euclidean", ROWS, {"VI": 1}, "no parameter 'VI'"),
-        ("cosine", [[1, np.nan]], {}, "cannot take gaps.*KNNImputer.*gower"),
+        ("cosine", [[1, np.nan]], {}, "cannot take missing values.*KNNImputer.*gower"),
         ("mahalanobis", ROWS * 1e200, {}, "too large or too small for their covariance"),
         ("mahalanobis", ROWS * 1e-200, {}, "too large or too small for their covariance"),
         ("gower", [[-1.7e308], [1.7e308]], {}, "too large or too small for their range"),

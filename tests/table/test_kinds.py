@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from nearkin import NearkinWarning, TableEncoder
-from nearkin.distances.points import GAP, UNSEEN
+from nearkin.distances.points import MISSING, UNSEEN
 
 N = 40
 NOISE = np.linspace(0, 1, N).tolist()
@@ -121,7 +121,7 @@ def test_unseen_levels_are_marked_and_reported_in_one_notice(frame):
     ) as seen:
         points = encoder.points(query)
     assert len(seen) == 1
-    assert points.codes[:, 0].tolist() == [UNSEEN, UNSEEN, GAP]
+    assert points.codes[:, 0].tolist() == [UNSEEN, UNSEEN, MISSING]
     gaps, unseen = encoder.notes(points)
     assert encoder.names_ == ["b", "c", "a"]
     assert gaps.tolist() == [[0, 0, 0], [0, 1, 0], [1, 0, 1]]

@@ -20,19 +20,19 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from nearkin._utils.jit import inlined, intrinsic
 
 WIDTH = 8
-Lanes = Any
+Float64x8 = Any
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(1), WIDTH)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _Float64x8Type(types.Type):  # type: ignore[misc]
     """The Numba type of eight float64 values."""
 
 
-LANES = _LanesType("lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+FLOAT64X8 = _Float64x8Type("float64x8")
+register_model(_Float64x8Type)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
@@ -41,16 +41,16 @@ def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
-def repeated(builder: Any, value: Any, count: int) -> Any:
+def emit_broadcast(builder: Any, value: Any, count: int) -> Any:
     """Emit a vector of ``count`` copies of a value."""
     vector = ir.VectorType(value.type, count)
     one = builder.insert_element(vector(None), value, I32(0))
     return builder.shuffle_vector(one, one, ir.VectorType(I32, count)(None))
 
 
-def shuffled(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+def emit_shuffle(builder: Any, first: Any, second: Any, indices: range) -> Any:
     """Emit a selection of the elements of two vectors laid end to end."""
-    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(indices))(list(indices)))
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
@@ -64,7 +64,7 @@ def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def lowering(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [
-            repeated(builder, value, WIDTH) if kind == types.float64 else value
+            emit_broadcast(builder, value, WIDTH) if kind == types.float64 else value
             for kind, value in zip(signature.args, values, strict=True)
         ]
         return emit(builder, *operands)
@@ -78,7 +78,7 @@ def _define(function: Any, result: Any, emit: Callable[..., Any]) -> None:
     def typer(left: Any, right: Any) -> Any:
         return result if (left, right) in pairs else None
 
-    pairs = [(LANES, LANES), (LANES, types.float64), (types.float64, LANES)]
+    pairs = [(FLOAT64X8, FLOAT64X8), (FLOAT64X8, types.float64), (types.float64, FLOAT64X8)]
     type_callable(function)(lambda _: typer)
     for pair in pairs:
         lower_builtin(function, *pair)(_lower(emit))
@@ -97,12 +97,12 @@ def _llvm(name: str) -> Callable[..., Any]:
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _name), LANES, getattr(ir.IRBuilder, _instruction))
+    _define(getattr(operator, _name), FLOAT64X8, getattr(ir.IRBuilder, _instruction))
 for _name, _symbol in {"eq": "==", "ne": "!=", "le": "<=", "ge": ">=", "gt": ">"}.items():
     _define(getattr(operator, _name), types.int64, _compare(_symbol))
-_define(operator.pow, LANES, _llvm("pow"))
-type_callable(abs)(lambda _: lambda value: LANES if value == LANES else None)
-lower_builtin(abs, LANES)(_lower(_llvm("fabs")))
+_define(operator.pow, FLOAT64X8, _llvm("pow"))
+type_callable(abs)(lambda _: lambda value: FLOAT64X8 if value == FLOAT64X8 else None)
+lower_builtin(abs, FLOAT64X8)(_lower(_llvm("fabs")))
 
 
 def _operation(result: Any, emit: Callable[..., Any], count: int = 1) -> Any:
@@ -123,13 +123,15 @@ def _pick(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
 
 
-def _folded(step: Callable[..., Any]) -> Callable[..., Any]:
+def _reduction(step: Callable[..., Any]) -> Callable[..., Any]:
     """Make an emitter that combines eight elements pairwise by ``step``, in a fixed order."""
 
     def emit(builder: Any, vector: Any) -> Any:
         for half in (4, 2, 1):
-            low = shuffled(builder, vector, vector, range(half))
-            vector = step(builder, low, shuffled(builder, vector, vector, range(half, 2 * half)))
+            low = emit_shuffle(builder, vector, vector, range(half))
+            vector = step(
+                builder, low, emit_shuffle(builder, vector, vector, range(half, 2 * half))
+            )
         return builder.extract_element(vector, I32(0))
 
     return emit
@@ -139,17 +141,17 @@ def _bits(builder: Any, mask: Any) -> Any:
     return builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), _BITS)
 
 
-spread = _operation(LANES, lambda _, value: value)
-first = _operation(types.float64, lambda builder, lanes: builder.extract_element(lanes, I32(0)))
-total = _operation(types.float64, _folded(ir.IRBuilder.fadd))
-largest = _operation(types.float64, _folded(_pick(">")))
-smallest = _operation(types.float64, _folded(_pick("<")))
-sqrt, floor, rounded = (_operation(LANES, _llvm(name)) for name in ("sqrt", "floor", "rint"))
+broadcast = _operation(FLOAT64X8, lambda _, value: value)
+first = _operation(types.float64, lambda builder, vector: builder.extract_element(vector, I32(0)))
+reduce_sum = _operation(types.float64, _reduction(ir.IRBuilder.fadd))
+reduce_max = _operation(types.float64, _reduction(_pick(">")))
+reduce_min = _operation(types.float64, _reduction(_pick("<")))
+sqrt, floor, rounded = (_operation(FLOAT64X8, _llvm(name)) for name in ("sqrt", "floor", "rint"))
 count_bits = _operation(types.int64, lambda builder, mask: builder.ctpop(mask))
-fused = _operation(LANES, _llvm("fmuladd"), 3)
-where = _operation(LANES, lambda builder, m, a, b: builder.select(_bits(builder, m), a, b), 3)
+fma = _operation(FLOAT64X8, _llvm("fmuladd"), 3)
+where = _operation(FLOAT64X8, lambda builder, m, a, b: builder.select(_bits(builder, m), a, b), 3)
 # Where either operand is NaN, these two give the second.
-larger, smaller = _operation(LANES, _pick(">"), 2), _operation(LANES, _pick("<"), 2)
+maximum, minimum = _operation(FLOAT64X8, _pick(">"), 2), _operation(FLOAT64X8, _pick("<"), 2)
 
 
 @intrinsic
@@ -173,7 +175,7 @@ def load(_: Any, values: Any, start: Any) -> Any:
         widen = builder.uitofp if values.dtype == types.uint8 else builder.fpext
         return widen(builder.load(result), _VECTOR)
 
-    return LANES(values, types.int64), emit
+    return FLOAT64X8(values, types.int64), emit
 
 
 @intrinsic
@@ -187,11 +189,11 @@ def read(_: Any, values: Any, start: Any) -> Any:
         )
         return builder.sitofp(found, _VECTOR) if values.dtype == types.int32 else found
 
-    return LANES(values, types.int64), emit
+    return FLOAT64X8(values, types.int64), emit
 
 
 @intrinsic
-def write(_: Any, values: Any, start: Any, lanes: Any) -> Any:
+def write(_: Any, values: Any, start: Any, vector: Any) -> Any:
     """Write eight values as `read` reads them; into a uint8 array, modulo 256."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -202,7 +204,7 @@ def write(_: Any, values: Any, start: Any, lanes: Any) -> Any:
             vector = builder.trunc(vector, ir.VectorType(ir.IntType(8), WIDTH))
         builder.store(vector, address(context, builder, values, array, offset, vector.type), 1)
 
-    return types.void(values, types.int64, LANES), emit
+    return types.void(values, types.int64, FLOAT64X8), emit
 
 
 @intrinsic
@@ -228,9 +230,9 @@ def prefetch_row(values: Any, row: int) -> None:
 
 
 @inlined
-def clipped(lanes: Lanes, low: Any, high: Any) -> Lanes:
+def clipped(vector: Float64x8, low: Any, high: Any) -> Float64x8:
     """Clip to ``[low, high]``; NaN stays NaN."""
-    return smaller(high, larger(low, lanes))
+    return minimum(high, maximum(low, vector))
 
 
 def padded(count: int) -> int:

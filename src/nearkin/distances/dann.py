@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from nearkin._utils.errors import Message, Setting
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.shortlist import Settings
+from nearkin.distances.shortlist import MetricParams
 
 MOST_COLUMNS = 1000
 """Every query inverts a matrix of this order."""
@@ -28,7 +28,7 @@ _BLOCK = 2**17  # values in a thread's largest array, unless one query needs mor
 
 @dataclass(frozen=True)
 class DiscriminantDistance:
-    """The discriminant adaptive distance, with every setting settled."""
+    """The discriminant adaptive distance, with its settings checked."""
 
     name: str
     shortlist: int
@@ -37,9 +37,9 @@ class DiscriminantDistance:
     ridge: float
 
     @classmethod
-    def of(cls, params: Any, n_rows: int, n_columns: int) -> Self:
+    def of(cls, params: object, n_rows: int, n_columns: int) -> Self:
         """Read a user's ``metric_params`` for a table of this size."""
-        settings = Settings("dann", params, ("neighborhood", "epsilon", "ridge"))
+        settings = MetricParams("dann", params, ("neighborhood", "epsilon", "ridge"))
         if n_columns > MOST_COLUMNS:
             raise ValueError(
                 Message(
@@ -74,31 +74,33 @@ class DiscriminantDistance:
         """Return the distance from each query to ``numbers[rows[starts[q] : starts[q + 1]]]``.
 
         ``nearest`` is the Euclidean distances and the rows of each query's `neighborhood`, in
-        order; an unfilled place holds infinity and any row.
+        order; an unfilled entry holds infinity and any row.
         """
         sizes, out, width = np.diff(starts), np.empty(len(rows)), numbers.shape[1]
         cells = max(sizes.max(), nearest[1].shape[1], width) * max(width, labels.max() + 1)
         for span in spans(len(queries), 1 + _BLOCK // int(cells)):
             near, weights = nearest[1][span], _tricube(nearest[0][span])
             matrices = self._matrices(numbers.take(near, 0), labels[near], weights)
-            places = starts[span, None] + np.arange(sizes[span].max())
-            filled = places < starts[1:][span, None]
-            listed = numbers.take(rows.take(places, mode="clip"), 0)
+            entries = starts[span, None] + np.arange(sizes[span].max())
+            filled = entries < starts[1:][span, None]
+            listed = numbers.take(rows.take(entries, mode="clip"), 0)
             apart = np.subtract(listed, queries[span, None], dtype=float)
             squares = np.einsum("qij,qij->qi", apart @ matrices, apart)
-            out[places[filled]] = squares[filled]
+            out[entries[filled]] = squares[filled]
         return np.asarray(np.sqrt(out.clip(0)))
 
     def _matrices(self, near: NDArray[Any], labels: NDArray[Any], weights: Floats) -> Floats:
-        """Return (queries, d, d) from (queries, places, d) rows, their labels and weights."""
+        """Return (queries, d, d) from (queries, k, d) rows, their labels and weights."""
         # From the nearest row, so that a column that is constant nearby has exactly no variance.
         near = np.subtract(near, near[:, :1], dtype=float)
         near -= weights[:, None] @ near
         present = np.flatnonzero(np.bincount(labels.ravel()))
         by_class = (labels[:, None] == present[:, None]) * weights[:, None]
-        sums, shares = by_class @ near, by_class.sum(2, keepdims=True)
-        between = sums.mT @ np.divide(sums, shares, out=np.zeros_like(sums), where=shares > 0)
-        total = near.mT @ (near * weights[..., None])
+        sums, priors = by_class @ near, by_class.sum(2, keepdims=True)
+        between = sums.swapaxes(1, 2) @ np.divide(
+            sums, priors, out=np.zeros_like(sums), where=priors > 0
+        )
+        total = near.swapaxes(1, 2) @ (near * weights[..., None])
         variance = np.trace(total, axis1=1, axis2=2) / near.shape[2]
         ridge = np.where(variance > 0, self.ridge * variance, 1.0)
         inverse = np.linalg.inv(total - between + ridge[:, None, None] * np.eye(near.shape[2]))
@@ -108,10 +110,10 @@ class DiscriminantDistance:
 def _tricube(distances: Floats) -> Floats:
     """Return weights that sum to 1, or are all 0, and fade to nothing at the farthest row.
 
-    So it does not matter which of the rows that tie for the last place were given.
+    So it does not matter which of the rows that tie as the farthest were given.
     """
-    reach = distances.max(1, keepdims=True, where=distances < np.inf, initial=0)
-    parts = np.divide(distances, reach, out=np.ones_like(distances), where=distances < reach)
+    farthest = distances.max(1, keepdims=True, where=distances < np.inf, initial=0)
+    parts = np.divide(distances, farthest, out=np.ones_like(distances), where=distances < farthest)
     fading = 1 - parts * parts * parts
     weights = fading * fading * fading
     return np.asarray(weights / np.maximum(weights.sum(1, keepdims=True), np.finfo(float).tiny))

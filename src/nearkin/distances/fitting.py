@@ -1,78 +1,41 @@
 """From a distance's name and the training rows to a fitted distance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting, unknown
+from nearkin._utils.errors import Message, Setting
 from nearkin._utils.jit import aligned, frozen_record
 from nearkin._utils.parallel import one_blas_thread
 from nearkin._utils.simd import WIDTH, padded
 from nearkin._utils.typing import Floats
 from nearkin.distances import statistics
-from nearkin.distances import terms as kinds
-from nearkin.distances.function import SCIPY_IS_METRIC, FunctionDistance
+from nearkin.distances import terms as formulas
+from nearkin.distances.function import FunctionDistance
 from nearkin.distances.metrics import (
-    ON_THE_GLOBE,
     BuiltinDistance,
     Distance,
     arranged,
     level_table,
     needs_dense,
-    refuse_gaps,
+    refuse_missing,
 )
-from nearkin.distances.missing import Gaps
+from nearkin.distances.missing import MissingValues
 from nearkin.distances.points import Points, Scales
-from nearkin.distances.shortlist import SHORTLISTS
+from nearkin.distances.registry import (
+    BUILTIN_METRICS,
+    SCIPY_IS_METRIC,
+    BuiltinMetric,
+    Metric,
+    metric_name,
+)
 from nearkin.distances.terms import DEGREE, EARTH_KM, Terms
 
-Metric = str | Callable[..., float]
-
-_POWERS = {"euclidean": 2, "sqeuclidean": 2, "seuclidean": 2, "manhattan": 1, "chebyshev": np.inf}
-_KINDS = {
-    "hamming": kinds.UNEQUAL,
-    "gower": kinds.GOWER,
-    "cosine": kinds.COSINE,
-    "jaccard": kinds.JACCARD,
-    "mahalanobis": kinds.WHITENED,
-    "haversine": kinds.ABSOLUTE,
-    "geographic": kinds.ABSOLUTE,
-}
-_ALIASES = {
-    "l2": "euclidean",
-    "l1": "manhattan",
-    "cityblock": "manhattan",
-    "infinity": "chebyshev",
-    "p": "minkowski",
-    "matching": "hamming",
-}
-_PARAMETERS = {"minkowski": ("w", "p"), "seuclidean": ("V",), "mahalanobis": ("V", "VI")}
+_FORMULA_BY_POWER = {2: formulas.SQUARES, 1: formulas.ABSOLUTE, np.inf: formulas.LARGEST}
 _SINGULAR = 1e-12  # a direction with less than this share of the largest variance has none
-
-METRICS = ("minkowski", *_POWERS, *_KINDS, *SCIPY_IS_METRIC, "precomputed")
-
-
-def metric_name(metric: Metric) -> str:
-    """Return a distance's name in nearkin, given any of scikit-learn's spellings."""
-    if callable(metric):
-        return "user-defined"
-    name = _ALIASES.get(str(metric).lower(), str(metric).lower())
-    if name not in METRICS:
-        raise unknown("distance", metric, (*METRICS, *SHORTLISTS))
-    return name
-
-
-def is_minkowski(metric: Metric) -> bool:
-    """Say whether a distance is of the Minkowski family, whose columns are scaled by default."""
-    return metric_name(metric) in {"minkowski", *_POWERS} - {"seuclidean"}
-
-
-def takes_columns(metric: Metric) -> bool:
-    """Say whether a distance takes levels and places as they are, or needs plain numbers."""
-    return is_minkowski(metric) or metric_name(metric) in ("hamming", "gower")
 
 
 def fit_distance(
@@ -88,13 +51,31 @@ def fit_distance(
 
     Parameters
     ----------
-    metric : a name, or a function of two vectors
-    points : the training rows
-    scales : how much each column counts; by default, all as they are
-    p : Minkowski's power
-    params : ``w`` (column weights), ``p``, ``V`` or ``VI``; or a function's keywords
-    over : where the training rows are in shards, the way to reach them; ``points`` is then a sample
-    complete : whether the rows are known to have no gap
+    metric : str or callable
+        One of `METRICS` or an alias of one, or a function of two vectors.
+    points : Points
+        The training rows; or a sample of them, if ``over`` is given.
+    scales : Scales, optional
+        How much a difference counts in each coordinate. By default nothing is scaled.
+    p : float, default=2
+        The power of the Minkowski distance.
+    params : dict, optional
+        The user's ``metric_params``: ``w`` (a weight for each coordinate), ``p``, ``V`` or ``VI``
+        as in scikit-learn, or a function's keyword arguments.
+    over : callable, optional
+        Applies a function to each shard, where the training rows are sd over a cluster.
+    complete : bool, default=False
+        Whether the rows are known to have no missing value, which saves a pass over them.
+
+    Returns
+    -------
+    Distance
+
+    Examples
+    --------
+    >>> points = Points.of([[0.0, 0.0], [3.0, 4.0]])
+    >>> fit_distance("euclidean", points).pairs(points, points, np.array([0]), np.array([1]))
+    array([5.])
     """
     name, params = metric_name(metric), dict(params or {})
     if callable(metric):
@@ -103,7 +84,8 @@ def fit_distance(
         raise ValueError(f"Precomputed distances must be square; got {points.numbers.shape}.")
     if name in SCIPY_IS_METRIC or name == "precomputed":
         return FunctionDistance(name, params, SCIPY_IS_METRIC.get(name, False))
-    taken = _PARAMETERS.get(name, () if name in ON_THE_GLOBE else ("w",))
+    builtin = BUILTIN_METRICS[name]
+    taken = builtin.parameters
     for key in params:
         if key not in taken and params[key] is not None:
             raise ValueError(
@@ -111,29 +93,40 @@ def fit_distance(
                 f"{' and '.join(map(repr, taken)) or 'none'} in metric_params."
             )
     is_sparse = points.is_sparse
-    if is_sparse and name in ("gower", "mahalanobis", *ON_THE_GLOBE):
+    if is_sparse and not builtin.sparse:
         raise needs_dense(name)
     points = arranged(name, points, is_sparse)
-    if scales is None or name in ON_THE_GLOBE:
+    if scales is None or builtin.angle_unit:
         scales = Scales.plain(points)
     d = points.numbers.shape[1]
     origin = np.zeros(d) if is_sparse else statistics.origin(points)
-    gappy = np.zeros(len(scales.weights), bool) if complete else statistics.gaps_in(points)
-    if over is None or name in ON_THE_GLOBE:
+    has_missing = (
+        np.zeros(len(scales.weights), bool)
+        if complete
+        else statistics.missing_by_coordinate(points)
+    )
+    if over is None or builtin.angle_unit:
         over = statistics.over_blocks(points)
     else:
-        gappy = np.any(list(over(statistics.gaps_in)), axis=0)
-    if gappy.any() and (is_sparse or not takes_columns(name)):
-        refuse_gaps(name, points, gappy)
-    p = _POWERS.get(name, params.get("p", p)) if name not in _KINDS else 1
-    terms = _terms(name, _checked_power(p), scales, params, origin, over)
-    terms = frozen_record(terms._replace(gaps=bool(gappy.any())))
-    is_metric = name not in ("cosine", "sqeuclidean") and terms.power >= 1
-    gaps = Gaps.learn(terms, np.flatnonzero(gappy), origin, over)
-    return BuiltinDistance(name, is_metric, is_sparse, terms, origin, gaps)
+        has_missing = np.any(list(over(statistics.missing_by_coordinate)), axis=0)
+    if has_missing.any() and (is_sparse or not builtin.mixed):
+        refuse_missing(name, points, has_missing)
+    p = builtin.p or params.get("p", p)
+    terms = _terms(builtin, _checked_power(p), scales, params, origin, over)
+    terms = frozen_record(terms._replace(has_missing=bool(has_missing.any())))
+    is_metric = builtin.is_metric and terms.power >= 1
+    missing = MissingValues.learn(terms, np.flatnonzero(has_missing), origin, over)
+    return BuiltinDistance(name, is_metric, is_sparse, terms, origin, missing)
 
 
-def _checked_power(p: Any) -> float:
+def distance_from_state(state: dict[str, Any]) -> Distance:
+    """Rebuild a distance from its `Distance.state`."""
+    if state["kind"] == "function":
+        return FunctionDistance(state["metric"], state["keywords"], state["is_metric"])
+    return BuiltinDistance.from_state(state)
+
+
+def _checked_power(p: object) -> float:
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"Minkowski's power p must be a number above 0; got {p!r}.")
     return float(p)
@@ -158,52 +151,53 @@ def _inverse(values: Floats) -> Floats:
 
 
 def _terms(
-    name: str,
+    builtin: BuiltinMetric,
     p: float,
     scales: Scales,
     params: Mapping[str, Any],
     origin: Floats,
     over: statistics.Over,
 ) -> Terms:
-    """Fold the scales, the weights and what is learned from the rows into the kernels' form."""
+    """Combine the scales, the weights and statistics of the rows into what the kernels read."""
     d, c = len(scales.numbers), len(scales.levels)
     weights = scales.weights * _per_column(params, "w", len(scales.weights))
-    by_power = {2: kinds.SQUARES, 1: kinds.ABSOLUTE, np.inf: kinds.LARGEST}
-    kind = _KINDS.get(name, by_power.get(p, kinds.POWER))
-    power = 2.0 if kind in (kinds.COSINE, kinds.WHITENED) else 1.0 if p == np.inf else p
+    formula = (
+        _FORMULA_BY_POWER.get(p, formulas.POWER) if builtin.formula is None else builtin.formula
+    )
+    power, in_radians = 1.0 if p == np.inf else p, builtin.angle_unit == "radians"
     number, place = weights[:d], weights[d + c :]
-    starts, sides = level_table(kind, weights, scales, power)
-    if kind in (kinds.UNEQUAL, kinds.GOWER, kinds.JACCARD):
+    starts, level_terms = level_table(formula, weights, scales, power)
+    if formula in (formulas.UNEQUAL, formulas.GOWER, formulas.JACCARD):
         unseen = weights[: d + c]
-        if kind == kinds.GOWER:
+        if formula == formulas.GOWER:
             widths, angles = statistics.ranges(over, d)
             number, place = number * _inverse(widths), place * _inverse(angles)
     else:
-        means = np.add.reduceat(sides, starts[:-1]) / np.diff(starts)
+        means = np.add.reduceat(level_terms, starts[:-1]) / np.diff(starts)
         mismatch = means * (1 if p == np.inf else 2)
         unseen = np.concatenate([number * scales.unseen**power, mismatch])
         number = number ** (1 / power) * scales.numbers
-        place = place ** (1 / power) * scales.places * (1 if name == "haversine" else EARTH_KM)
-    if name == "seuclidean":
+        place = place ** (1 / power) * scales.places * (1 if in_radians else EARTH_KM)
+    if builtin.divides_by_sd:
         if params.get("V") is None:
             count, _, variance = statistics.moments(over, np.arange(d), origin, number)
             params = {"V": variance * count / np.maximum(count - 1, 1)}
         number = number * _inverse(_per_column(params, "V", d)) ** 0.5
     whitening = np.empty((0, 0))
-    if kind == kinds.WHITENED:
+    if formula == formulas.WHITENED:
         with one_blas_thread() if d <= 128 else nullcontext():
             whitening = _whitening(number, params, origin, over)
     return Terms(
-        kind=kind,
-        power=1.0 if name in ("cosine", "sqeuclidean") else power,
-        gaps=False,
+        formula=formula,
+        power=power if builtin.takes_root else 1.0,
+        has_missing=False,
         scales=np.concatenate([number, np.zeros(padded(d) - d)]),
         weights=weights,
         unseen=np.concatenate([unseen, np.zeros(WIDTH)]),
         level_starts=starts,
-        level_terms=sides,
+        level_terms=level_terms,
         place_scales=place,
-        place_unit=1.0 if name == "haversine" else DEGREE,
+        place_unit=1.0 if in_radians else DEGREE,
         whitening=whitening,
     )
 
@@ -223,15 +217,15 @@ def _whitening(
         raise ValueError(
             f"Mahalanobis distance needs a finite {d} x {d} matrix {key}; got shape {matrix.shape}."
         )
-    # Taking out each column's own spread first keeps a column in small units from looking singular.
-    spread = np.abs(np.diag(matrix)) ** 0.5
-    unit = _inverse(spread)
+    # Taking out each column's own scale first keeps a column in small units from looking singular.
+    sd = np.abs(np.diag(matrix)) ** 0.5
+    unit = _inverse(sd)
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 * unit * unit[:, None])
     if values[0] < -1e-8 * abs(values[-1]):
         raise ValueError(f"Mahalanobis distance needs {key} to be positive semi-definite.")
     kept = values > _SINGULAR * values[-1]
-    sign, spread = (1, spread) if key == "VI" else (-1, unit)
-    factor = vectors[:, kept] * values[kept] ** (sign / 2) * (spread * scales)[:, None]
+    sign, sd = (1, sd) if key == "VI" else (-1, unit)
+    factor = vectors[:, kept] * values[kept] ** (sign / 2) * (sd * scales)[:, None]
     triangle = np.linalg.qr(factor.T).R.T
     whitening = aligned((d, triangle.shape[1] + -triangle.shape[1] % (4 * WIDTH)))
     whitening[:, : triangle.shape[1]] = triangle

@@ -5,21 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.metrics import Distance, arranged, needs_dense, refuse_gaps
+from nearkin.distances.metrics import Distance, arranged, needs_dense, refuse_missing
 from nearkin.distances.points import Points
-
-SCIPY_IS_METRIC = {
-    "braycurtis": False,
-    "canberra": True,
-    "correlation": False,
-    "dice": False,
-    "rogerstanimoto": True,
-    "russellrao": False,
-    "sokalsneath": True,
-    "yule": False,
-}
 
 
 @dataclass(frozen=True)
@@ -54,15 +44,15 @@ class FunctionDistance(Distance):
     def arrange(self, points: Points) -> Points:
         if points.is_sparse:
             raise needs_dense(self.name)
-        refuse_gaps(self.name, points)
+        refuse_missing(self.name, points)
         return arranged(self.name, points, as_sparse=False)
 
-    def totals(self, queries: Points, points: Points, asked: Ints, rows: Ints) -> Floats:
+    def totals(self, queries: Points, points: Points, query_index: Ints, rows: Ints) -> Floats:
         totals = np.empty(len(rows))
-        starts = np.flatnonzero(np.diff(asked, prepend=-1))
+        starts = np.flatnonzero(np.diff(query_index, prepend=-1))
         for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
-            query = queries.numbers[asked[start]].astype(float)
-            totals[start:stop] = self._from(query, points, rows[start:stop])
+            query = queries.numbers[query_index[start]].astype(float)
+            totals[start:stop] = self._distances_from(query, points, rows[start:stop])
         if not (totals >= 0).all():
             wrong = np.flatnonzero(~(totals >= 0))[0]
             raise ValueError(
@@ -71,12 +61,13 @@ class FunctionDistance(Distance):
             )
         return totals
 
-    def _from(self, query: Floats, points: Points, rows: Ints) -> Any:
+    def _distances_from(self, query: Floats, points: Points, rows: Ints) -> ArrayLike:
+        """Return the distances from one query to some rows."""
         if self.metric == "precomputed":
             return query[rows]
-        held = points.numbers[rows].astype(float)
+        vectors = points.numbers[rows].astype(float)
         if callable(self.metric):
-            return [self.metric(query, row, **self.keywords) for row in held]
+            return [self.metric(query, row, **self.keywords) for row in vectors]
         from scipy.spatial.distance import cdist
 
-        return cdist(query[None], held, self.metric, **self.keywords)[0].clip(0)
+        return np.asarray(cdist(query[None], vectors, self.metric, **self.keywords)[0].clip(0))

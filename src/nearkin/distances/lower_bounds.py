@@ -1,15 +1,16 @@
-"""A lower bound for every built-in distance: coordinates under one of four plain norms.
+"""A lower bound for every built-in distance, which lets an index skip rows unmeasured.
 
-The indexes know only these coordinates. Two rows within a total of each other lie within `reach`
-of each other here, so whatever lies beyond can be skipped unmeasured.
+Each row is mapped to a vector of plain numbers, such that one of four simple norms of the
+difference between two vectors bounds the distance between their rows from below. The indexes know
+only these vectors: a row whose vector lies beyond the query's `bound_radius` is too far away.
 
 * Numbers are scaled, or normalised (cosine), whitened (Mahalanobis) or hashed (Hamming).
-* Levels are one-hot. Rare ones share coordinates, which only shortens distances.
+* Categories are one-hot. Rare ones share axes, which only shortens distances.
 * A place is a point on a sphere: a chord is no longer than its arc.
 * Other Minkowski powers follow from the inequalities between norms.
-* A training gap stands at its column's mean (Jensen's inequality), and for squares one more
-  coordinate carries the variance. Where the term is not convex it is NaN.
-* NaN, in a row or in a query, is a coordinate that adds nothing.
+* A missing training value is replaced by its column's mean (Jensen's inequality), and for squares
+  one more axis carries the variance. Where the term is not convex it stays NaN.
+* NaN, in a row or in a query, adds nothing.
 """
 
 import math
@@ -17,16 +18,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._utils import simd as lanes
+from nearkin._utils import simd
 from nearkin._utils.jit import frozen_record, inlined, jit
-from nearkin._utils.simd import WIDTH, Lanes, load, read, where, write
+from nearkin._utils.simd import WIDTH, Float64x8, load, read, where, write
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.missing import Gaps
+from nearkin.distances.missing import MissingValues
 from nearkin.distances.points import UNSEEN, Points
 from nearkin.distances.statistics import on_sphere
 from nearkin.distances.terms import (
     ABSOLUTE,
     COSINE,
+    FORMULAS,
     GOWER,
     JACCARD,
     LARGEST,
@@ -34,7 +36,7 @@ from nearkin.distances.terms import (
     SQUARES,
     UNEQUAL,
     WHITENED,
-    Probes,
+    PreparedQueries,
     Terms,
     inverse_length,
     prefetch_point,
@@ -47,36 +49,44 @@ _GOLDEN = (5**0.5 - 1) / 2
 _LIMIT = 1e150  # clipping shortens no distance wrongly, and keeps squares finite
 
 
-class Sketch(NamedTuple):
-    """How a fitted distance places rows in its coordinates."""
+class LowerBound(NamedTuple):
+    """How rows are mapped to the vectors whose norm bounds a fitted distance from below."""
 
     norm: int  # SQUARES, ABSOLUTE, LARGEST or UNEQUAL
     power: float  # the total grows as the norm to this power
     stretch: float  # the norm is at most this times the total's root
     slack: float  # the rounding of the coordinates, over their size
-    width: int  # coordinates in use; rows of them are padded to whole lanes
+    width: int  # coordinates in use; rows of them are padded to the SIMD width
     origin: Floats  # (d,) padded
     level_axes: Ints  # each level's coordinate
-    level_heights: Floats
+    level_heights: Floats  # each level's value on that coordinate
     level_spans: Ints  # (c + 1,) each column's coordinates; the places' follow
     place_scales: Floats
-    fill_spans: Ints  # (columns with gaps, 3) their first and last coordinates, and variance's
-    fills: Floats  # (width,) a gap's coordinates
+    fill_spans: Ints  # per column with missing values: first axis, last axis + 1, variance's axis
+    fills: Floats  # (width,) the coordinates that stand for a missing value
 
 
 def _norm(terms: Terms, columns: int) -> tuple[int, float, float]:
-    """Return the norm, power and stretch, where a pair differs in at most so many coordinates."""
-    kind, p = terms.kind, terms.power
-    if kind == POWER and p > 8:
+    """Return the ``norm``, ``power`` and ``stretch`` that bound a formula.
+
+    They must satisfy ``norm(difference) <= stretch * total ** (1 / power)`` for any two rows,
+    which differ in at most ``columns`` coordinates.
+    """
+    formula, p = terms.formula, terms.power
+    if formula == POWER and p > 8:
         return LARGEST, p, 1.0
-    if kind == POWER:
+    if formula == POWER:
         norm, degree = (SQUARES, 2) if p > 2 else (ABSOLUTE, 1)
         return norm, p, max(1.0, columns ** (1 / degree - 1 / p))
-    if kind == UNEQUAL:
+    if formula == UNEQUAL:
         return UNEQUAL, 1.0, 1 / terms.weights[terms.weights > 0].min(initial=np.inf)
-    if kind in (SQUARES, COSINE, WHITENED):
-        return SQUARES, 2.0, 2**0.5 if kind == COSINE else 1.0
-    return LARGEST if kind == LARGEST else ABSOLUTE, 1.0, 1.0
+    if formula in (SQUARES, COSINE, WHITENED):
+        return SQUARES, 2.0, 2**0.5 if formula == COSINE else 1.0
+    if formula == LARGEST:
+        return LARGEST, 1.0, 1.0
+    if formula in (ABSOLUTE, GOWER, JACCARD):
+        return ABSOLUTE, 1.0, 1.0
+    raise NotImplementedError(f"The formula {FORMULAS[formula]!r} has no lower bound.")
 
 
 def _commonest_first(codes: Any, count: int) -> Ints:
@@ -89,7 +99,9 @@ def _commonest_first(codes: Any, count: int) -> Ints:
     return np.where(ranks < _OWN_COORDINATES, ranks, shared)
 
 
-def make_sketch(terms: Terms, origin: Floats, gaps: Gaps, points: Points) -> Sketch:
+def make_lower_bound(
+    terms: Terms, origin: Floats, missing: MissingValues, points: Points
+) -> LowerBound:
     """Lay out the coordinates for a distance and the rows that it will search."""
     d, c, g = points.numbers.shape[1], points.codes.shape[1], len(terms.place_scales)
     norm, power, stretch = _norm(terms, d + 2 * c + g)
@@ -106,111 +118,129 @@ def make_sketch(terms: Terms, origin: Floats, gaps: Gaps, points: Points) -> Ske
     level_axes = np.concatenate([np.empty(0, np.int64), *map(np.add, axes, spans)])
     width = int(spans[-1]) + 3 * g
 
-    # For each column with gaps: its first coordinate, its mean coordinates and its variance.
+    # For each column with missing values: its first axis, its mean and its variance.
     typical: list[tuple[Any, Any, Any]] = []
     if norm != UNEQUAL and power >= 1:
-        typical = [(j, [m], v) for j, m, v in zip(gaps.columns, *gaps.moments[1:], strict=True)]
-        for j, values, shares in zip(gaps.listed - d, gaps.values, gaps.shares, strict=True):
-            if j >= c and len(shares):
-                mean = shares @ on_sphere(values.reshape(-1, 2)) * place_scales[j - c]
+        typical = [
+            (j, [m], v) for j, m, v in zip(missing.columns, *missing.moments[1:], strict=True)
+        ]
+        for j, values, frequencies in zip(
+            missing.listed - d, missing.values, missing.frequencies, strict=True
+        ):
+            if j >= c and len(frequencies):
+                mean = frequencies @ on_sphere(values.reshape(-1, 2)) * place_scales[j - c]
                 typical.append((spans[-1] + 3 * (j - c), mean, 0.0))
-            elif 0 <= j < c and len(shares):
-                held = values.astype(int)
-                sides = heights[terms.level_starts[j] + held]
-                mean = np.bincount(axes[j][held], shares * sides, spans[j + 1] - spans[j])
-                typical.append((spans[j], mean, max(shares @ sides**2 - mean @ mean, 0) * 0.999))
-        empty = gaps.columns[gaps.moments[0] == 0]  # these cost nothing, so they stay NaN
+            elif 0 <= j < c and len(frequencies):
+                present = values.astype(int)
+                sides = heights[terms.level_starts[j] + present]
+                mean = np.bincount(axes[j][present], frequencies * sides, spans[j + 1] - spans[j])
+                typical.append(
+                    (spans[j], mean, max(frequencies @ sides**2 - mean @ mean, 0) * 0.999)
+                )
+        empty = missing.columns[missing.moments[0] == 0]  # these cost nothing, so they stay NaN
         typical = [column for column in typical if column[0] not in empty]
     fills, fill_spans = np.zeros(width + len(typical)), np.empty((len(typical), 3), np.int64)
     for i, (start, mean, variance) in enumerate(typical):
         fills[start : start + len(mean)] = mean
-        fill_spans[i] = start, start + len(mean), width if terms.kind == SQUARES else -1
-        if terms.kind == SQUARES:
+        fill_spans[i] = start, start + len(mean), width if terms.formula == SQUARES else -1
+        if terms.formula == SQUARES:
             fills[width], width = variance**0.5, width + 1
     padded_origin = np.zeros(len(terms.scales))
     padded_origin[:d] = origin
     layout = level_axes, heights, spans, place_scales, fill_spans, fills.clip(-_LIMIT, _LIMIT)
-    slack = 1e-8 if terms.kind == WHITENED else 1e-13
-    return frozen_record(Sketch(norm, power, float(stretch), slack, width, padded_origin, *layout))
+    slack = 1e-8 if terms.formula == WHITENED else 1e-13
+    return frozen_record(
+        LowerBound(norm, power, float(stretch), slack, width, padded_origin, *layout)
+    )
 
 
-def add_constant_totals(terms: Terms, probes: Probes, totals: Floats) -> None:
+def add_constant_totals(terms: Terms, prepared: PreparedQueries, totals: Floats) -> None:
     """Add the part of each query's total that unseen levels add to every row alike."""
-    if terms.kind <= POWER and np.count_nonzero(probes.partial):
-        d = len(terms.weights) - len(terms.place_scales) - probes.codes.shape[1]
-        unseen = np.hstack([np.isinf(probes.numbers[:, :d]), probes.codes == UNSEEN])
+    if terms.formula <= POWER and np.count_nonzero(prepared.partial):
+        d = len(terms.weights) - len(terms.place_scales) - prepared.codes.shape[1]
+        unseen = np.hstack([np.isinf(prepared.numbers[:, :d]), prepared.codes == UNSEEN])
         totals += (unseen * terms.unseen[: unseen.shape[1]]).sum(axis=1)
 
 
 @inlined
-def allowance(terms: Terms, probes: Probes, sketch: Sketch, q: int, at: Floats) -> tuple[Any, Any]:
+def query_tolerance(
+    terms: Terms, prepared: PreparedQueries, lower_bound: LowerBound, q: int, at: Floats
+) -> tuple[float, float]:
     """Return the stretch and the slack for rounding of a query with coordinates ``at``."""
-    sizes = lanes.spread(0.0)
+    sizes = simd.broadcast(0.0)
     for j in range(0, len(at), WIDTH):
-        sizes = sizes + lanes.larger(abs(read(at, j)), 0.0)
-    size = lanes.total(sizes)
+        sizes = sizes + simd.maximum(abs(read(at, j)), 0.0)
+    size = simd.reduce_sum(sizes)
     # The second part covers terms that underflow to zero when they are measured.
-    slack = size * sketch.slack + root(1e-300, sketch.power)
-    if terms.kind == JACCARD:
+    slack = size * lower_bound.slack + root(1e-300, lower_bound.power)
+    if terms.formula == JACCARD:
         return size, slack
-    return sketch.stretch * (probes.weights[q] if UNEQUAL <= terms.kind <= GOWER else 1.0), slack
+    return lower_bound.stretch * (
+        prepared.weights[q] if UNEQUAL <= terms.formula <= GOWER else 1.0
+    ), slack
 
 
 @inlined
-def reach(kind: int, sketch: Sketch, total: float, stretch: float, slack: float) -> float:
-    """Return how far from a query, in the sketch's norm, a row within ``total`` can lie."""
-    if kind == JACCARD:  # mismatches <= total * (the query's non-zeros + mismatches)
+def bound_radius(
+    formula: int, lower_bound: LowerBound, total: float, stretch: float, slack: float
+) -> float:
+    """Return how far from a query, in the bound's norm, a row within ``total`` can lie."""
+    if formula == JACCARD:  # mismatches <= total * (the query's non-zeros + mismatches)
         if total >= 1.0:
             return np.inf
         total /= 1.0 - total
-    return root(max(total, 0.0), sketch.power) * stretch * (1 + 1e-9) + slack
+    return root(max(total, 0.0), lower_bound.power) * stretch * (1 + 1e-9) + slack
 
 
 @inlined
-def _number_coordinates(terms: Terms, sketch: Sketch, values: Lanes, j: int, unit: float) -> Lanes:
+def _number_coordinates(
+    terms: Terms, lower_bound: LowerBound, values: Float64x8, j: int, unit: float
+) -> Float64x8:
     scales = read(terms.scales, j)
-    if terms.kind == UNEQUAL:  # equal values get equal bytes
+    if terms.formula == UNEQUAL:  # equal values get equal bytes
         turns = values * _GOLDEN
-        return lanes.floor((turns - lanes.floor(turns)) * 254.0) * where(scales > 0.0, 1.0, 0.0)
-    if terms.kind == JACCARD:
+        return simd.floor((turns - simd.floor(turns)) * 254.0) * where(scales > 0.0, 1.0, 0.0)
+    if terms.formula == JACCARD:
         return where(values != 0.0, scales, 0.0)
-    if terms.kind == COSINE:
+    if terms.formula == COSINE:
         return values * scales * unit
-    scaled = lanes.clipped((values - read(sketch.origin, j)) * scales, -_LIMIT, _LIMIT)
+    scaled = simd.clipped((values - read(lower_bound.origin, j)) * scales, -_LIMIT, _LIMIT)
     return where(abs(values) == np.inf, np.nan, scaled)
 
 
 @inlined
-def _other_coordinates(terms: Terms, sketch: Sketch, codes: Any, place: Any, out: Floats) -> None:
+def _other_coordinates(
+    terms: Terms, lower_bound: LowerBound, codes: Any, place: Any, out: Floats
+) -> None:
     for j in range(len(codes)):
         if codes[j] >= 0:
             level = terms.level_starts[j] + codes[j]
-            out[sketch.level_axes[level]] = sketch.level_heights[level]
+            out[lower_bound.level_axes[level]] = lower_bound.level_heights[level]
         else:
-            for axis in range(sketch.level_spans[j], sketch.level_spans[j + 1]):
+            for axis in range(lower_bound.level_spans[j], lower_bound.level_spans[j + 1]):
                 out[axis] = np.nan
-    for j in range(len(sketch.place_scales)):
+    for j in range(len(lower_bound.place_scales)):
         north, east = place[2 * j] * terms.place_unit, place[2 * j + 1] * terms.place_unit
-        axis, radius = sketch.level_spans[len(codes)] + 3 * j, sketch.place_scales[j]
+        axis, radius = lower_bound.level_spans[len(codes)] + 3 * j, lower_bound.place_scales[j]
         out[axis] = radius * math.cos(north) * math.cos(east)
         out[axis + 1] = radius * math.cos(north) * math.sin(east)
         out[axis + 2] = radius * math.sin(north) + 0.0 * east
 
 
 @inlined
-def _fill_gaps(sketch: Sketch, query: bool, out: Floats) -> None:
-    for i in range(len(sketch.fill_spans)):
-        start, variance = sketch.fill_spans[i, 0], sketch.fill_spans[i, 2]
+def _fill_missing(lower_bound: LowerBound, query: bool, out: Floats) -> None:
+    for i in range(len(lower_bound.fill_spans)):
+        start, variance = lower_bound.fill_spans[i, 0], lower_bound.fill_spans[i, 2]
         if math.isnan(out[start]):
             if variance >= 0:
-                out[variance] = np.nan if query else sketch.fills[variance]
-            for axis in range(start, start if query else sketch.fill_spans[i, 1]):
-                out[axis] = sketch.fills[axis]
+                out[variance] = np.nan if query else lower_bound.fills[variance]
+            for axis in range(start, start if query else lower_bound.fill_spans[i, 1]):
+                out[axis] = lower_bound.fills[axis]
 
 
 @jit
-def locate(
-    terms: Terms, sketch: Sketch, points: Points, rows: Any, query: bool, out: Floats
+def bound_coordinates(
+    terms: Terms, lower_bound: LowerBound, points: Points, rows: Any, query: bool, out: Floats
 ) -> None:
     """Write the coordinates of ``rows``, as training rows or as queries, into ``out``."""
     d = points.numbers.shape[1]
@@ -218,19 +248,21 @@ def locate(
         values, at = points.numbers[rows[i]], out[i]
         if i + 8 < len(rows):
             prefetch_point(points, rows[i + 8])
-        unit = inverse_length(terms, values) if terms.kind == COSINE else 1.0
+        unit = inverse_length(terms, values) if terms.formula == COSINE else 1.0
         written = 0
-        while terms.kind == WHITENED and written < min(d, terms.whitening.shape[1]):
-            for coordinates in whitened(terms, values, sketch.origin, written):
+        while terms.formula == WHITENED and written < min(d, terms.whitening.shape[1]):
+            for coordinates in whitened(terms, values, lower_bound.origin, written):
                 if written < d:
-                    write(at, written, lanes.clipped(coordinates, -_LIMIT, _LIMIT))
+                    write(at, written, simd.clipped(coordinates, -_LIMIT, _LIMIT))
                     written += WIDTH
-        while terms.kind != WHITENED and written < d:
+        while terms.formula != WHITENED and written < d:
             loaded = load(values, written)
-            write(at, written, _number_coordinates(terms, sketch, loaded, written, unit))
+            write(at, written, _number_coordinates(terms, lower_bound, loaded, written, unit))
             written += WIDTH
         for j in range(written, len(at), WIDTH):
-            write(at, j, lanes.spread(0.0))
-        if sketch.width > d:
-            _other_coordinates(terms, sketch, points.codes[rows[i]], points.places[rows[i]], at)
-        _fill_gaps(sketch, query, at)
+            write(at, j, simd.broadcast(0.0))
+        if lower_bound.width > d:
+            _other_coordinates(
+                terms, lower_bound, points.codes[rows[i]], points.places[rows[i]], at
+            )
+        _fill_missing(lower_bound, query, at)

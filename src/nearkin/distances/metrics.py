@@ -1,8 +1,8 @@
-"""A fitted distance: built in, or a function that Python calls pair by pair."""
+"""`Distance`, the interface of a fitted distance, and `BuiltinDistance`, the compiled one."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,35 +11,33 @@ from nearkin._utils.errors import Message, Setting
 from nearkin._utils.jit import aligned, frozen, frozen_record
 from nearkin._utils.simd import WIDTH, padded
 from nearkin._utils.stored import StoredFields
-from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.missing import Gaps
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.distances.missing import MissingValues
 from nearkin.distances.points import Points, Scales
+from nearkin.distances.registry import BUILTIN_METRICS, ON_THE_GLOBE
 from nearkin.distances.sparse import SparseRows, measure_sparse
-from nearkin.distances.statistics import gaps_in, over_blocks
+from nearkin.distances.statistics import missing_by_coordinate, over_blocks
 from nearkin.distances.terms import (
     COSINE,
+    FORMULAS,
     LARGEST,
     SQUARES,
     UNEQUAL,
     WHITENED,
-    Probes,
+    PreparedQueries,
     Terms,
-    itemise,
+    flag_incomplete,
     measure_pairs,
-    note_gaps,
+    terms_by_coordinate,
     to_unit_length,
 )
 
-_FORMULAS = (  # the stored names of `Terms.kind`, in its order
-    *("squares", "absolute", "power", "largest", "unequal"),
-    *("gower", "cosine", "jaccard", "whitened"),
-)
 _STORED_DISTANCE = StoredFields(
     name="name", is_metric="is_metric", is_sparse="is_sparse", origin="origin"
 )
 _STORED_TERMS = StoredFields(
     power="power",
-    has_missing="gaps",
+    has_missing="has_missing",
     scales="scales",
     weights="weights",
     unseen_terms="unseen",
@@ -54,10 +52,9 @@ _STORED_MISSING = StoredFields(
     moments="moments",
     listed_columns="listed",
     values="values",
-    frequencies="shares",
+    frequencies="frequencies",
 )
 
-ON_THE_GLOBE = ("haversine", "geographic")
 _LISTED = 5
 
 
@@ -69,17 +66,20 @@ def needs_dense(name: str) -> ValueError:
     )
 
 
-def refuse_gaps(name: str, points: Points, gappy: Any = None) -> None:
-    """Raise if a distance that has no rule for gaps meets one."""
-    columns = np.flatnonzero(gaps_in(points) if gappy is None else gappy)
+def refuse_missing(name: str, points: Points, has_missing: Mask | None = None) -> None:
+    """Raise if the rows have a missing value, for a distance that has no rule for one.
+
+    ``has_missing`` flags the coordinates that have any, if that is known already.
+    """
+    columns = np.flatnonzero(missing_by_coordinate(points) if has_missing is None else has_missing)
     if len(columns):
         raise ValueError(
             Message(
-                f"The {name} distance cannot take gaps{' in sparse input' * points.is_sparse}, and "
-                f"there are some at column positions {columns[:_LISTED].tolist()}. Fill them first "
-                "with ",
+                f"The {name} distance cannot take missing values"
+                f"{' in sparse input' * points.is_sparse}, and there are some at column positions "
+                f"{columns[:_LISTED].tolist()}. Fill them first with ",
                 Setting("imputer", python="nearkin.KNNImputer"),
-                ", or use dense input and a distance that has a rule for gaps: "
+                ", or use dense input and a distance that has a rule for them: "
                 "euclidean, manhattan, minkowski, chebyshev, hamming or gower.",
             )
         )
@@ -99,31 +99,32 @@ def arranged(name: str, points: Points, as_sparse: bool) -> Points:
                 Message(
                     f"The {name} distance takes two columns, latitude then longitude; got "
                     f"{sum(block.shape[1] for block in points[:3])}. To mix a place with other "
-                    "columns, give it the kind 'place' in ",
+                    "columns, give it the formula 'place' in ",
                     Setting("columns"),
                     " and use euclidean or gower.",
                 )
             )
         places = np.asarray(points.numbers, float)
-        limit, unit = (90, "degrees") if name == "geographic" else (np.pi / 2 + 1e-6, "radians")
-        beyond = places[np.abs(places[:, 0]) > limit, 0]
-        if len(beyond):
+        unit = BUILTIN_METRICS[name].angle_unit
+        limit = 90 if unit == "degrees" else np.pi / 2 + 1e-6
+        out_of_range = places[np.abs(places[:, 0]) > limit, 0]
+        if len(out_of_range):
             raise ValueError(
-                f"{beyond[0]:g} is not a latitude in {unit}. The first column is the latitude; "
-                "metric='geographic' takes degrees, and metric='haversine' takes radians."
+                f"{out_of_range[0]:g} is not a latitude in {unit}. The first column is the "
+                "latitude; metric='geographic' takes degrees, and metric='haversine' radians."
             )
         points = Points.of(places[:, :0], points.codes, places, points.keys)
     return points.frozen()
 
 
-def level_table(kind: int, weights: Floats, scales: Scales, power: float) -> tuple[Ints, Floats]:
-    """Return where each column's levels start, and each level's side of a mismatch."""
-    power = 2.0 if kind == SQUARES else power
-    sides = [
-        weight * (np.full(len(heights), 0.5) if kind >= UNEQUAL else heights**power)
+def level_table(formula: int, weights: Floats, scales: Scales, power: float) -> tuple[Ints, Floats]:
+    """Return `Terms.level_starts` and `Terms.level_terms`."""
+    power = 2.0 if formula == SQUARES else power
+    level_terms = [
+        weight * (np.full(len(heights), 0.5) if formula >= UNEQUAL else heights**power)
         for heights, weight in zip(scales.levels, weights[len(scales.numbers) :], strict=False)
     ]
-    return np.cumsum([0, *map(len, sides)]), np.concatenate([np.empty(0), *sides])
+    return np.cumsum([0, *map(len, level_terms)]), np.concatenate([np.empty(0), *level_terms])
 
 
 class Distance(ABC):
@@ -131,7 +132,7 @@ class Distance(ABC):
 
     name: str
     is_metric: bool
-    """Whether the triangle inequality holds between rows that have no gap or unseen level."""
+    """Whether the triangle inequality holds between rows with no missing or unseen value."""
 
     @property
     @abstractmethod
@@ -143,134 +144,158 @@ class Distance(ABC):
         """Return training rows or queries as `totals` reads them."""
 
     @abstractmethod
-    def totals(self, queries: Points, points: Points, asked: Ints, rows: Ints) -> Floats:
-        """Return the distance to the `power` for pairs of arranged queries and rows."""
+    def totals(self, queries: Points, points: Points, query_index: Ints, rows: Ints) -> Floats:
+        """Do as `pairs` does, for arranged rows, and return the distances to the `power`."""
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Return what `from_state` needs, as JSON values and arrays."""
+        """Return what `distance_from_state` needs, as JSON values and arrays."""
 
-    def usable(self, queries: Points) -> Any:
+    def usable(self, queries: Points) -> Mask:
         """Say which arranged queries have a column to measure by."""
         return np.ones(queries.n_rows, bool)
 
     def extended(self, points: Points, scales: Scales | None = None) -> "Distance":
         """Return the same distance for more training rows: all of ``points``.
 
-        Only the cost of a gap is learned again. ``scales`` lists any levels that have been added.
+        Only the cost of a missing value is learned again. ``scales`` covers any new levels.
         """
         return self
 
-    def pairs(self, queries: Points, points: Points, asked: Ints, rows: Ints) -> Floats:
-        """Return the distance from ``queries[asked[i]]`` to ``points[rows[i]]`` for each i."""
-        totals = self.totals(self.arrange(queries), self.arrange(points), asked, rows)
+    def pairs(self, queries: Points, points: Points, query_index: Ints, rows: Ints) -> Floats:
+        """Return each distance from ``queries[query_index[i]]`` to ``points[rows[i]]``."""
+        totals = self.totals(self.arrange(queries), self.arrange(points), query_index, rows)
         return np.asarray(totals ** (1 / self.power))
 
-    def shares(self, queries: Points, points: Points, asked: Ints, rows: Ints) -> Floats | None:
-        """Return each column's share of each pair's distance, or None if it has no such parts."""
+    def shares(
+        self, queries: Points, points: Points, query_index: Ints, rows: Ints
+    ) -> Floats | None:
+        """Return each coordinate's share of each pair's distance; None if it has no such parts."""
         return None
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Distance":
-        """Rebuild a distance from its `state`."""
-        if state["kind"] == "function":
-            from nearkin.distances.function import FunctionDistance
+    def from_state(state: dict[str, Any]) -> "Distance":  # TRANSITION
+        """Rebuild a distance."""
+        from nearkin.distances.fitting import distance_from_state
 
-            return FunctionDistance(state["metric"], state["keywords"], state["is_metric"])
-        formula = _FORMULAS.index(state["terms"]["formula"])
-        terms = frozen_record(Terms(kind=formula, **_STORED_TERMS.arguments(state["terms"])))
-        gaps = Gaps(**_STORED_MISSING.arguments(state["missing"]))
-        return BuiltinDistance(terms=terms, gaps=gaps, **_STORED_DISTANCE.arguments(state))
+        return distance_from_state(state)
 
 
 @dataclass(frozen=True)
 class BuiltinDistance(Distance):
-    """One of the distances that `terms` defines."""
+    """One of the compiled distances, fitted.
+
+    Attributes
+    ----------
+    is_sparse : bool
+        Whether the training rows are a sparse matrix.
+    terms : Terms
+        The formula and its coefficients.
+    origin : (d,) float64
+        A typical value of each number, subtracted before anything is rounded.
+    missing: MissingValues
+        What a missing value in a training row costs.
+    """
 
     name: str
     is_metric: bool
     is_sparse: bool
     terms: Terms
     origin: Floats
-    gaps: Gaps
+    missing: MissingValues
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Distance.from_state, (self.state(),)
+        return BuiltinDistance.from_state, (self.state(),)
 
     @property
     def power(self) -> float:
         return self.terms.power
 
     @property
-    def takes_gaps(self) -> bool:
-        """Whether it is built from per-column terms, and so has a rule for gaps."""
-        return not (self.terms.kind >= COSINE or self.is_sparse or self.name in ON_THE_GLOBE)
+    def takes_missing(self) -> bool:
+        """Whether it is built from a term per coordinate, and so has a rule for missing values."""
+        return not (self.terms.formula >= COSINE or self.is_sparse or self.name in ON_THE_GLOBE)
 
     def state(self) -> dict[str, Any]:
         return _STORED_DISTANCE.of(self) | {
             "kind": "builtin",
-            "terms": _STORED_TERMS.of(self.terms) | {"formula": _FORMULAS[self.terms.kind]},
-            "missing": _STORED_MISSING.of(self.gaps),
+            "terms": _STORED_TERMS.of(self.terms) | {"formula": FORMULAS[self.terms.formula]},
+            "missing": _STORED_MISSING.of(self.missing),
         }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Rebuild what `state` described."""
+        formula = FORMULAS.index(state["terms"]["formula"])
+        terms = frozen_record(Terms(formula=formula, **_STORED_TERMS.arguments(state["terms"])))
+        missing = MissingValues(**_STORED_MISSING.arguments(state["missing"]))
+        return cls(terms=terms, missing=missing, **_STORED_DISTANCE.arguments(state))
 
     def arrange(self, points: Points) -> Points:
         return arranged(self.name, points, self.is_sparse)
 
-    def usable(self, queries: Points) -> Any:
-        return super().usable(queries) if self.is_sparse else self.probes(queries).weights > 0
+    def usable(self, queries: Points) -> Mask:
+        return super().usable(queries) if self.is_sparse else self.prepare(queries).weights > 0
 
     def extended(self, points: Points, scales: Scales | None = None) -> Distance:
-        if not self.takes_gaps:
-            refuse_gaps(self.name, self.arrange(points))
+        if not self.takes_missing:
+            refuse_missing(self.name, self.arrange(points))
             return self
-        gappy = np.flatnonzero(gaps_in(points))
-        terms = self.terms._replace(gaps=bool(len(gappy)))
+        has_missing = np.flatnonzero(missing_by_coordinate(points))
+        terms = self.terms._replace(has_missing=bool(len(has_missing)))
         if scales is not None:
-            starts, sides = level_table(terms.kind, terms.weights, scales, terms.power)
-            terms = frozen_record(terms._replace(level_starts=starts, level_terms=sides))
-        gaps = Gaps.learn(terms, gappy, self.origin, over_blocks(points))
-        return replace(self, terms=terms, gaps=gaps)
+            starts, level_terms = level_table(terms.formula, terms.weights, scales, terms.power)
+            terms = frozen_record(terms._replace(level_starts=starts, level_terms=level_terms))
+        missing = MissingValues.learn(terms, has_missing, self.origin, over_blocks(points))
+        return replace(self, terms=terms, missing=missing)
 
-    def probes(self, queries: Points) -> Probes:
+    def prepare(self, queries: Points) -> PreparedQueries:
         """Make arranged dense queries ready for the kernels."""
         terms, (count, d) = self.terms, queries.numbers.shape
         numbers = aligned((count, len(terms.scales)))
         numbers[:, :d] = queries.numbers
         weights, partial = np.empty(count), np.empty(count, bool)
         blocks = numbers, queries.codes, queries.places
-        if note_gaps(terms.weights, *blocks, weights, partial) and not self.takes_gaps:
-            refuse_gaps(self.name, queries)
-        if terms.kind == COSINE:
+        if flag_incomplete(terms.weights, *blocks, weights, partial) and not self.takes_missing:
+            refuse_missing(self.name, queries)
+        if terms.formula == COSINE:
             to_unit_length(terms, numbers)
-        gap_terms = np.zeros((count, padded(len(terms.weights)) if terms.gaps else 0))
-        if terms.gaps:
-            self.gaps.fill(terms, self.origin, queries, gap_terms)
-        return Probes(*blocks, gap_terms, weights, partial)
+        missing_terms = np.zeros((count, padded(len(terms.weights)) if terms.has_missing else 0))
+        if terms.has_missing:
+            self.missing.fill(terms, self.origin, queries, missing_terms)
+        return PreparedQueries(*blocks, missing_terms, weights, partial)
 
-    def totals(self, queries: Points, points: Points, asked: Ints, rows: Ints) -> Floats:
-        totals, asked = np.empty(len(rows)), frozen(asked, np.int64)
+    def totals(self, queries: Points, points: Points, query_index: Ints, rows: Ints) -> Floats:
+        totals, query_index = np.empty(len(rows)), frozen(query_index, np.int64)
         rows = np.array(rows, np.int32)
         if self.is_sparse:
-            refuse_gaps(self.name, queries)
+            refuse_missing(self.name, queries)
             left, right = SparseRows.of(queries.numbers), SparseRows.of(points.numbers)
-            measure_sparse(self.terms, self.terms.weights.sum(), left, asked, right, rows, totals)
+            measure_sparse(
+                self.terms, self.terms.weights.sum(), left, query_index, right, rows, totals
+            )
         else:
-            measure_pairs(self.terms, self.probes(queries), asked, points, rows, totals)
+            measure_pairs(self.terms, self.prepare(queries), query_index, points, rows, totals)
         return totals
 
-    def shares(self, queries: Points, points: Points, asked: Ints, rows: Ints) -> Floats | None:
+    def shares(
+        self, queries: Points, points: Points, query_index: Ints, rows: Ints
+    ) -> Floats | None:
         if self.is_sparse or self.name in ON_THE_GLOBE:
             return None
         queries, points, terms = self.arrange(queries), self.arrange(points), self.terms
-        if terms.kind == WHITENED:  # columns that vary together can make a share negative
-            differences = points.numbers[rows].astype(float) - queries.numbers[asked]
+        if terms.formula == WHITENED:  # columns that vary together can make a share negative
+            differences = points.numbers[rows].astype(float) - queries.numbers[query_index]
             parts = differences * (differences @ terms.whitening @ terms.whitening.T)
         else:
             parts = np.empty((len(rows), len(terms.weights) + WIDTH))
-            pairs = frozen(asked, np.int64), points, frozen(rows, np.int64)
-            itemise(terms, self.probes(queries), *pairs, parts)
+            pairs = frozen(query_index, np.int64), points, frozen(rows, np.int64)
+            terms_by_coordinate(terms, self.prepare(queries), *pairs, parts)
             parts = parts[:, : len(terms.weights)]
-        if terms.kind == LARGEST:
+        if terms.formula == LARGEST:
             parts = (parts == parts.max(axis=1, keepdims=True)) * parts
         sums = parts.sum(axis=1, keepdims=True)
         return np.asarray(parts / np.where(sums > 0, sums, np.inf))
+
+
+refuse_gaps = refuse_missing  # TRANSITION

@@ -1,4 +1,9 @@
-"""What a gap in a training row costs: the mean of its column's term over the rows that have it."""
+"""What a missing value in a training row costs.
+
+It costs the expected term: the mean of the query's term over the training rows that have a value
+there. So a row is neither favoured nor penalised for what it lacks. (A value that is missing from
+the query adds nothing to any row; ``terms`` sees to that.)
+"""
 
 from typing import Any, NamedTuple, Self
 
@@ -7,120 +12,143 @@ import numpy as np
 from nearkin._utils.jit import frozen, jit
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances import statistics
-from nearkin.distances.points import GAP, UNSEEN, Points
-from nearkin.distances.terms import GOWER, LARGEST, POWER, SQUARES, UNEQUAL, Terms, arc, one_term
+from nearkin.distances.points import MISSING, UNSEEN, Points
+from nearkin.distances.terms import ABSOLUTE, GOWER, LARGEST, SQUARES, UNEQUAL, Terms, arc, one_term
 
 
-class Gaps(NamedTuple):
-    """How the values are spread in the columns that have gaps.
+class MissingValues(NamedTuple):
+    """The distribution of the training values in each coordinate where some are missing.
 
     Attributes
     ----------
-    columns : the numbers with gaps
-    moments : (3, columns) the count, mean and variance of their scaled values, from the origin
-    listed : the columns whose distinct values are needed too, among all d + c + g
-    values, shares : for each of those, the distinct values and the share of the rows with each
+    columns : int64 array
+        The numbers that have missing values.
+    moments : (3, columns) float64
+        The count, mean and variance of their scaled values, measured from the origin. These are
+        enough for squared terms.
+    listed : int64 array
+        The coordinates whose whole distribution is needed.
+    values, frequencies : list of arrays
+        For each of those, its distinct values and their relative frequencies.
     """
 
     columns: Ints
     moments: Floats
     listed: Ints
     values: list[Any]
-    shares: list[Floats]
+    frequencies: list[Floats]
 
     @classmethod
     def learn(cls, terms: Terms, columns: Ints, origin: Floats, over: statistics.Over) -> Self:
-        """Summarise the ``columns`` that have gaps."""
-        if terms.kind == GOWER:  # its own rule: the column is left out for that pair
+        """Summarise the coordinates (``columns``) that have missing values."""
+        if terms.formula == GOWER:  # its own rule: the column is left out for that pair
             columns = columns[:0]
         numbers = columns[columns < len(origin)]
         moments = np.empty((3, 0))
         if len(numbers):
             moments = statistics.moments(over, numbers, origin[numbers], terms.scales[numbers])
-        listed = columns[len(numbers) :] if terms.kind == SQUARES else columns
-        found = [statistics.distribution(over, column) for column in listed]
-        values = [values.view(float) for values, _ in found]
-        return cls(numbers, moments, listed, values, [shares for _, shares in found])
+        listed = columns[len(numbers) :] if terms.formula == SQUARES else columns
+        distributions = [statistics.distribution(over, column) for column in listed]
+        values = [values.view(float) for values, _ in distributions]
+        return cls(
+            numbers, moments, listed, values, [frequencies for _, frequencies in distributions]
+        )
 
     def fill(self, terms: Terms, origin: Floats, queries: Points, out: Floats) -> None:
-        """Write, for each query and column, the term of a training row that has a gap there."""
+        """Write, for each query and coordinate, the term of a training row with no value there."""
         d, c = queries.numbers.shape[1], queries.codes.shape[1]
         columns = self.columns
-        asked = queries.numbers[:, columns]
-        unseen = np.isinf(asked)
-        if terms.kind == SQUARES:
+        query_values = queries.numbers[:, columns]
+        unseen = np.isinf(query_values)
+        if terms.formula == SQUARES:
             count, mean, variance = self.moments
-            offset = np.where(unseen, 0, asked - origin[columns]) * terms.scales[columns] - mean
+            offset = (
+                np.where(unseen, 0, query_values - origin[columns]) * terms.scales[columns] - mean
+            )
             out[:, columns] = np.where(count > 0, offset * offset + variance, 0)
-        for j, values, shares in zip(self.listed, self.values, self.shares, strict=True):
-            if not len(shares):
+        for j, values, frequencies in zip(self.listed, self.values, self.frequencies, strict=True):
+            if not len(frequencies):
                 continue
             if j < d:
-                asked = np.nan_to_num(queries.numbers[:, j].astype(float), posinf=0)
-                out[:, j] = _mean_number_term(terms, j, values, shares, asked)
+                query_values = np.nan_to_num(queries.numbers[:, j].astype(float), posinf=0)
+                out[:, j] = _mean_number_term(terms, j, values, frequencies, query_values)
             elif j < d + c:
                 codes = queries.codes[:, j - d]
-                known = _mean_level_term(terms, j - d, values.astype(int), shares, codes)
-                out[:, j] = np.where(codes == UNSEEN, terms.unseen[j], known * (codes != GAP))
+                known = _mean_level_term(terms, j - d, values.astype(int), frequencies, codes)
+                out[:, j] = np.where(codes == UNSEEN, terms.unseen[j], known * (codes != MISSING))
             else:
                 places = frozen(queries.places[:, 2 * (j - d - c) :][:, :2])
                 values = frozen(values).reshape(-1, 2)
-                _mean_arc_term(terms, j - d - c, values, frozen(shares), places, out[:, j])
+                _mean_arc_term(terms, j - d - c, values, frozen(frequencies), places, out[:, j])
         if unseen.any():
             out[:, columns] = np.where(unseen, terms.unseen[columns], out[:, columns])
 
 
-def _mean_gap(values: Floats, shares: Floats, asked: Floats) -> Floats:
-    """Return the mean of ``|asked - values|`` from running sums over the sorted values."""
-    middle = values[np.searchsorted(np.cumsum(shares), 0.5).clip(max=len(values) - 1)]
-    below = np.searchsorted(values, asked)
-    mass, moment = (np.append(0, np.cumsum(x)) for x in (shares, shares * (values - middle)))
-    return np.asarray((asked - middle) * (2 * mass[below] - 1) + moment[-1] - 2 * moment[below])
+def _mean_absolute_difference(values: Floats, frequencies: Floats, query_values: Floats) -> Floats:
+    """Return the mean of ``|query_values - values|`` from running sums over the sorted values."""
+    middle = values[np.searchsorted(np.cumsum(frequencies), 0.5).clip(max=len(values) - 1)]
+    below = np.searchsorted(values, query_values)
+    mass, moment = (
+        np.append(0, np.cumsum(x)) for x in (frequencies, frequencies * (values - middle))
+    )
+    return np.asarray(
+        (query_values - middle) * (2 * mass[below] - 1) + moment[-1] - 2 * moment[below]
+    )
 
 
-def _share_of(values: Any, shares: Floats, asked: Any) -> Floats:
-    at = np.searchsorted(values, asked).clip(max=len(values) - 1)
-    return np.where(values[at] == asked, shares[at], 0)
+def _frequency_of(values: Any, frequencies: Floats, query_values: Any) -> Floats:
+    at = np.searchsorted(values, query_values).clip(max=len(values) - 1)
+    return np.where(values[at] == query_values, frequencies[at], 0)
 
 
-def _mean_number_term(terms: Terms, j: int, values: Floats, shares: Floats, asked: Floats) -> Any:
-    if terms.kind == UNEQUAL:
-        return terms.scales[j] * (1 - _share_of(values, shares, asked))
-    if terms.kind != POWER:
-        return terms.scales[j] * _mean_gap(values, shares, asked)
-    distinct, which = np.unique(asked, return_inverse=True)
+def _mean_number_term(
+    terms: Terms, j: int, values: Floats, frequencies: Floats, query_values: Floats
+) -> Floats:
+    """Return each query's mean term in number ``j``, in closed form where there is one."""
+    if terms.formula == UNEQUAL:
+        return np.asarray(terms.scales[j] * (1 - _frequency_of(values, frequencies, query_values)))
+    if terms.formula in (ABSOLUTE, LARGEST):
+        return np.asarray(
+            terms.scales[j] * _mean_absolute_difference(values, frequencies, query_values)
+        )
+    distinct, which = np.unique(query_values, return_inverse=True)
     means = np.empty(len(distinct))
-    _mean_power_term(terms, j, frozen(values), frozen(shares), distinct, means)
+    _mean_any_term(terms, j, frozen(values), frozen(frequencies), distinct, means)
     return means[which]
 
 
-def _mean_level_term(terms: Terms, j: int, held: Ints, shares: Floats, codes: Any) -> Floats:
-    sides = terms.level_terms[terms.level_starts[j] : terms.level_starts[j + 1]]
-    own, same = sides[codes.clip(0)], _share_of(held, shares, codes)
-    if terms.kind != LARGEST:
-        return np.asarray(own * (1 - same) + (shares @ sides[held] - own * same))
-    order = np.argsort(sides[held])  # max(a, b) = (a + b + |a - b|) / 2
-    spread = _mean_gap(sides[held][order], shares[order], own)
-    return np.asarray((own + shares @ sides[held] + spread) / 2 - own * same)
+def _mean_level_term(
+    terms: Terms, j: int, present: Ints, frequencies: Floats, codes: Any
+) -> Floats:
+    """Return each query's mean term in category ``j``, whose levels are ``present``."""
+    level_terms = terms.level_terms[terms.level_starts[j] : terms.level_starts[j + 1]]
+    own, same = level_terms[codes.clip(0)], _frequency_of(present, frequencies, codes)
+    if terms.formula != LARGEST:
+        return np.asarray(own * (1 - same) + (frequencies @ level_terms[present] - own * same))
+    order = np.argsort(level_terms[present])  # max(a, b) = (a + b + |a - b|) / 2
+    difference = _mean_absolute_difference(level_terms[present][order], frequencies[order], own)
+    return np.asarray((own + frequencies @ level_terms[present] + difference) / 2 - own * same)
 
 
 @jit
-def _mean_power_term(
-    terms: Terms, j: int, values: Floats, shares: Floats, asked: Floats, out: Floats
+def _mean_any_term(
+    terms: Terms, j: int, values: Floats, frequencies: Floats, query_values: Floats, out: Floats
 ) -> None:
-    for q in range(len(asked)):
+    for q in range(len(query_values)):
         out[q] = 0.0
-        for i in range(len(shares)):
-            out[q] += shares[i] * one_term(
-                POWER, terms.power, values[i] - asked[q], terms.scales[j]
+        for i in range(len(frequencies)):
+            out[q] += frequencies[i] * one_term(
+                terms.formula, terms.power, values[i] - query_values[q], terms.scales[j]
             )
 
 
 @jit
 def _mean_arc_term(
-    terms: Terms, j: int, values: Floats, shares: Floats, asked: Floats, out: Floats
+    terms: Terms, j: int, values: Floats, frequencies: Floats, query_values: Floats, out: Floats
 ) -> None:
-    for q in range(len(asked)):
-        for i in range(len(shares)):
-            angle = arc(terms.place_unit, asked[q], values[i], 0)
-            out[q] += shares[i] * one_term(terms.kind, terms.power, angle, terms.place_scales[j])
+    for q in range(len(query_values)):
+        for i in range(len(frequencies)):
+            angle = arc(terms.place_unit, query_values[q], values[i], 0)
+            out[q] += frequencies[i] * one_term(
+                terms.formula, terms.power, angle, terms.place_scales[j]
+            )

@@ -1,37 +1,44 @@
-"""Rows as the distances and the search see them: a block of each kind of column."""
+"""Rows as the distances and the search see them: a few arrays, each of one type.
+
+A row has d numbers, c category codes and g places, which together are its *coordinates*. The
+compiled code knows nothing else. One of the user's columns may fill several coordinates;
+`nearkin.table.column_map` keeps track of which.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from nearkin._utils.jit import frozen
 from nearkin._utils.typing import Floats
 
-GAP = -1
+MISSING = -1
 """The code of a missing level."""
+
+GAP = MISSING  # TRANSITION
 
 UNSEEN = -2
 """The code of a query's level that no training row has."""
 
 
 class Points(NamedTuple):
-    """Rows, in blocks of columns. Build one with `Points.of`.
+    """Rows, in blocks of coordinates. Build one with `Points.of`.
 
     Attributes
     ----------
     numbers : (rows, d) uint8, float32 or float64, or a CSR matrix
-        Values as the user gave them, unscaled. NaN is a gap. In a query, infinity is an unseen
+        Values as the user gave them, unscaled. NaN is missing. In a query, infinity is an unseen
         level of a column whose levels are numbered.
     codes : (rows, c) int32
-        Unordered levels from 0, `GAP` or `UNSEEN`.
+        Unordered levels from 0, `MISSING` or `UNSEEN`.
     places : (rows, 2 * g) float64
-        Latitude and longitude in degrees, pair after pair. NaN is a gap.
+        Latitude and longitude in degrees, pair after pair. NaN is missing.
     keys : (rows, m) float64
-        What constraints compare; no part of the distance. NaN is a gap.
+        What constraints compare; no part of the distance. NaN is missing.
     """
 
     numbers: Any
@@ -40,7 +47,13 @@ class Points(NamedTuple):
     keys: Floats
 
     @classmethod
-    def of(cls, numbers: Any, codes: Any = None, places: Any = None, keys: Any = None) -> Self:
+    def of(
+        cls,
+        numbers: ArrayLike | sparse.sparray,
+        codes: ArrayLike | None = None,
+        places: ArrayLike | None = None,
+        keys: ArrayLike | None = None,
+    ) -> Self:
         """Gather the blocks, copying only those that have another dtype or layout."""
         if isinstance(numbers, np.ndarray) or not sparse.issparse(numbers):
             numbers = np.asarray(numbers)
@@ -49,7 +62,7 @@ class Points(NamedTuple):
         else:
             numbers = sparse.csr_array(numbers)
 
-        def block(values: Any, dtype: type) -> Any:
+        def block(values: ArrayLike | None, dtype: type) -> NDArray[Any]:
             if values is None:
                 return np.empty((numbers.shape[0], 0), dtype)
             return np.ascontiguousarray(values, dtype)
@@ -93,21 +106,21 @@ def _take(block: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Scales:
-    """How much a difference counts in each column of `Points`.
+    """How much a difference counts in each coordinate of `Points`.
 
-    With the Minkowski power p, a column adds its weight times the following to the sum.
+    With the Minkowski power p, a coordinate adds its weight times the following to the sum.
 
     Attributes
     ----------
     numbers : (d,) float64
         ``|scale * difference| ** p``; the scale of a z-scored column is 1 / sd.
     levels : c arrays, each (levels,) float64
-        The height of each level's one-hot coordinate: a mismatch adds ``a ** p + b ** p``, and an
-        unseen level twice the mean of ``height ** p``.
+        The value that each level has in a one-hot encoding. A mismatch between levels with the
+        values a and b adds ``a ** p + b ** p``, and an unseen level twice the mean of ``a ** p``.
     places : (g,) float64
         ``(scale * kilometres) ** p``.
     weights : (d + c + g,) float64
-        The columns' weights, in that order. Gower and Hamming use these and no scale.
+        The coordinates' weights, in that order. Gower and Hamming use these and no scale.
     unseen : (d,) float64
         ``unseen ** p`` for an unseen level of a column whose levels are numbered.
     """

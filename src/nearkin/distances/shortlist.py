@@ -16,13 +16,13 @@ def reranks(metric: object) -> bool:
     return isinstance(metric, str) and metric.lower() in SHORTLISTS
 
 
-class Settings:
+class MetricParams:
     """The ``metric_params`` of one distance. A value of None stands for the default.
 
     Every distance takes ``shortlist``; ``names`` are its others, if they are to be checked.
     """
 
-    def __init__(self, distance: str, params: Any, names: Collection[str] | None = None) -> None:
+    def __init__(self, distance: str, params: object, names: Collection[str] | None = None) -> None:
         if not isinstance(params, Mapping | None):
             raise TypeError(f"metric_params must be a dict; got {params!r}.")
         self.given = {name: value for name, value in (params or {}).items() if value is not None}
@@ -53,3 +53,6 @@ class Settings:
             span = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
             raise ValueError(f"metric_params[{name!r}] must be a {what}, {span}; got {value!r}.")
         return value
+
+
+Settings = MetricParams  # TRANSITION

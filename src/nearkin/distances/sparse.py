@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.jit import frozen, inlined, jit
-from nearkin._utils.simd import first, spread
+from nearkin._utils.simd import broadcast, first
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.terms import (
     COSINE,
@@ -41,45 +41,53 @@ def _weight(terms: Terms, rows: SparseRows, row: int, boost: float) -> float:
     total = 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
         scale, value = terms.scales[rows.columns[at]], rows.values[at] * boost
-        total += (scale * value) ** 2 if terms.kind == COSINE else scale * (value != 0)
+        total += (scale * value) ** 2 if terms.formula == COSINE else scale * (value != 0)
     return total
 
 
 @inlined
 def row_size(terms: Terms, rows: SparseRows, row: int) -> float:
     """Return a row's inverse length (COSINE), its non-zeros' weight (JACCARD), or else 1."""
-    if terms.kind != COSINE:
-        return _weight(terms, rows, row, 1.0) if terms.kind == JACCARD else 1.0
+    if terms.formula != COSINE:
+        return _weight(terms, rows, row, 1.0) if terms.formula == JACCARD else 1.0
     squares = _weight(terms, rows, row, 1.0)
     boost = boost_for(squares)
     return inverse_root(squares if boost == 1.0 else _weight(terms, rows, row, boost), boost)
 
 
 @inlined
-def sparse_term(terms: Terms, j: int, asked: float, held: float, sizes: tuple[Any, Any]) -> float:
+def sparse_term(
+    terms: Terms, j: int, query_values: float, row_values: float, sizes: tuple[Any, Any]
+) -> float:
     """Return the term of column ``j``, given the query's and the row's `row_size`."""
     scale = terms.scales[j]
-    if terms.kind < COSINE:
-        return one_term(terms.kind, terms.power, held - asked, scale)
-    asked = asked * scale * sizes[0] if terms.kind == COSINE else asked
-    return float(first(vector_terms(terms, spread(asked), spread(held), spread(scale), sizes[1])))
+    if terms.formula < COSINE:
+        return one_term(terms.formula, terms.power, row_values - query_values, scale)
+    query_values = query_values * scale * sizes[0] if terms.formula == COSINE else query_values
+    return float(
+        first(
+            vector_terms(
+                terms, broadcast(query_values), broadcast(row_values), broadcast(scale), sizes[1]
+            )
+        )
+    )
 
 
 @inlined
 def sparse_total(terms: Terms, total: float, sizes: tuple[Any, Any], weight: float) -> float:
     """Finish combined terms, where all the columns together have this ``weight``."""
-    if terms.kind >= COSINE:
-        return vector_total(terms.kind, total, sizes[0], sizes[1])
-    return total / weight if terms.kind == UNEQUAL else total
+    if terms.formula >= COSINE:
+        return vector_total(terms.formula, total, sizes[0], sizes[1])
+    return total / weight if terms.formula == UNEQUAL else total
 
 
 @jit
 def measure_sparse(
     terms: Terms,
     weight: float,
-    asked: SparseRows,
+    query_values: SparseRows,
     queries: Ints,
-    held: SparseRows,
+    row_values: SparseRows,
     rows: Any,
     totals: Floats,
 ) -> None:
@@ -87,13 +95,16 @@ def measure_sparse(
     past = len(terms.scales)
     for pair in range(len(rows)):
         q, row = queries[pair], rows[pair]
-        sizes = row_size(terms, asked, q), row_size(terms, held, row)
-        a, b, total = asked.starts[q], held.starts[row], 0.0
-        while a < asked.starts[q + 1] or b < held.starts[row + 1]:
-            left = asked.columns[a] if a < asked.starts[q + 1] else past
-            right = held.columns[b] if b < held.starts[row + 1] else past
+        sizes = row_size(terms, query_values, q), row_size(terms, row_values, row)
+        a, b, total = query_values.starts[q], row_values.starts[row], 0.0
+        while a < query_values.starts[q + 1] or b < row_values.starts[row + 1]:
+            left = query_values.columns[a] if a < query_values.starts[q + 1] else past
+            right = row_values.columns[b] if b < row_values.starts[row + 1] else past
             j = min(left, right)
-            x, y = asked.values[a] if left == j else 0.0, held.values[b] if right == j else 0.0
-            total = combine(terms.kind, total, sparse_term(terms, j, x, y, sizes))
+            x, y = (
+                query_values.values[a] if left == j else 0.0,
+                row_values.values[b] if right == j else 0.0,
+            )
+            total = combine(terms.formula, total, sparse_term(terms, j, x, y, sizes))
             a, b = a + (left == j), b + (right == j)
         totals[pair] = sparse_total(terms, total, sizes, weight)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.points import GAP, Points
+from nearkin.distances.points import MISSING, Points
 from nearkin.distances.terms import DEGREE
 
 Over = Callable[[Callable[[Points], Any]], Iterable[Any]]
@@ -23,14 +23,14 @@ _BLOCK_CELLS = 2**16
 
 
 def over_blocks(points: Points) -> Over:
-    """Return the `Over` of one table."""
+    """Return an `Over` that visits one table in blocks of rows."""
     width = 1 + points.numbers.shape[1] + points.codes.shape[1]
     blocks = spans(points.n_rows, max(256, _BLOCK_CELLS // width)) or [slice(0)]
     return lambda function: (function(points.take(block)) for block in blocks)
 
 
-def gaps_in(points: Points) -> NDArray[np.bool_]:
-    """Return, for each of the d + c + g columns, whether it has a gap."""
+def missing_by_coordinate(points: Points) -> NDArray[np.bool_]:
+    """Return, for each coordinate, whether any row lacks its value."""
     if points.is_sparse:
         numbers = np.zeros(points.numbers.shape[1], bool)
         numbers[points.numbers.indices[np.isnan(points.numbers.data)]] = True
@@ -39,7 +39,7 @@ def gaps_in(points: Points) -> NDArray[np.bool_]:
     else:
         numbers = np.zeros(points.numbers.shape[1], bool)
     places = _any_row(np.isnan(points.places)).reshape(-1, 2).any(axis=1)
-    return np.concatenate([numbers, _any_row(points.codes == GAP), places])
+    return np.concatenate([numbers, _any_row(points.codes == MISSING), places])
 
 
 def _any_row(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -129,14 +129,14 @@ def _counted(column: int, points: Points) -> tuple[Any, Any]:
         values = points.numbers[:, column].astype(float)
     elif column < d + c:
         codes = points.codes[:, column - d]
-        values = np.where(codes == GAP, np.nan, codes)
+        values = np.where(codes == MISSING, np.nan, codes)
     else:  # a complex number sorts as a pair
         values = points.places.view(complex)[:, column - d - c]
     return np.unique(values[~np.isnan(values)], return_counts=True)
 
 
 def distribution(over: Over, column: int) -> tuple[Any, Floats]:
-    """Return a column's distinct values in order, and the share of its rows that holds each."""
+    """Return a column's distinct values in order, and their relative frequencies."""
     values, counts = map(np.concatenate, zip(*over(partial(_counted, column)), strict=True))
     values, which = np.unique(values, return_inverse=True)
     return values, np.bincount(which, counts, len(values)) / max(counts.sum(), 1)

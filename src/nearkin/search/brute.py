@@ -8,7 +8,7 @@ from nearkin._utils.jit import jit
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
 from nearkin.distances.metrics import BuiltinDistance
-from nearkin.distances.terms import Probes, Terms, measure
+from nearkin.distances.terms import PreparedQueries, Terms, measure
 from nearkin.search.constraints import KeyLimits, eligible
 from nearkin.search.searcher import BuildOptions, Corpus, Rows, Searcher, SearchPlan
 from nearkin.search.top_k import TopK, offer
@@ -49,9 +49,9 @@ class BruteForce(Searcher[BruteForceState]):
             return SearchPlan(by_pairs, 2**16 // (len(rows) + 1) + 1, 0.0)
 
         def compiled(block: Points, _: Ints, top_k: TopK) -> None:
-            probes, limits = distance.probes(block), KeyLimits.of(rules, block.keys)
+            prepared, limits = distance.prepare(block), KeyLimits.of(rules, block.keys)
             scratch = np.empty(_ROWS, np.int32), np.empty(_ROWS)
-            _measure_all(distance.terms, probes, limits, points, rows, top_k, *scratch)
+            _measure_all(distance.terms, prepared, limits, points, rows, top_k, *scratch)
 
         return SearchPlan(
             compiled, 2**17 // (points.numbers.shape[1] + 64) + 1, len(rows) * pair_seconds(points)
@@ -61,7 +61,7 @@ class BruteForce(Searcher[BruteForceState]):
 @jit
 def _measure_all(
     terms: Terms,
-    probes: Probes,
+    prepared: PreparedQueries,
     limits: KeyLimits,
     points: Points,
     rows: Rows,
@@ -71,7 +71,7 @@ def _measure_all(
 ) -> None:
     for start in range(0, len(rows), _ROWS):
         for q in range(len(top_k.sizes)):
-            if probes.weights[q] == 0:
+            if prepared.weights[q] == 0:
                 continue
             some = rows[start : start + _ROWS]
             if points.keys.shape[1]:
@@ -80,5 +80,5 @@ def _measure_all(
                     kept[count] = row
                     count += eligible(limits, q, points.keys[row])
                 some = kept[:count]
-            measure(terms, probes, q, points, some, totals)
+            measure(terms, prepared, q, points, some, totals)
             offer(top_k, q, some, totals)

@@ -10,13 +10,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin._utils import simd as lanes
+from nearkin._utils import simd
 from nearkin._utils.jit import frozen, frozen_record, inlined, jit
 from nearkin._utils.parallel import spans
 from nearkin._utils.simd import WIDTH
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
-from nearkin.distances.metrics import BuiltinDistance, refuse_gaps
+from nearkin.distances.metrics import BuiltinDistance, refuse_missing
 from nearkin.distances.sparse import SparseRows, measure_sparse, row_size, sparse_term
 from nearkin.distances.terms import COSINE, JACCARD, LARGEST, SQUARES, UNEQUAL, Terms
 from nearkin.search.constraints import KeyLimits, eligible
@@ -47,14 +47,14 @@ class InvertedIndex(Searcher[PostingLists]):
         sizes, alone = np.empty(numbers.shape[0]), np.empty(numbers.shape[0])
         _measure_rows_alone(terms, SparseRows.of(numbers), sizes, alone)
         lists = numbers.tocsc().astype(float, copy=False)
-        for span in spans(lists.nnz, 2**16) if terms.kind == COSINE else ():
+        for span in spans(lists.nnz, 2**16) if terms.formula == COSINE else ():
             lists.data[span] *= sizes[lists.indices[span]]
         return cls(corpus, PostingLists(frozen_record(SparseRows.of(lists)), frozen(alone)))
 
     def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> SearchPlan:
         (points, distance, rules), n = self.corpus, self.corpus.points.n_rows
         assert isinstance(distance, BuiltinDistance)
-        refuse_gaps(distance.name, queries)
+        refuse_missing(distance.name, queries)
         live = frozen(np.empty(0, bool) if allowed is None else allowed)
         index = SparseRows.of(points.numbers), *self.state, live, points.keys
         weight = distance.terms.weights.sum()
@@ -73,7 +73,7 @@ def _alone(terms: Terms, rows: SparseRows, row: int, size: float) -> float:
     total = 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
         added = sparse_term(terms, rows.columns[at], 0.0, rows.values[at], (0.0, size))
-        total = max(total, added) if terms.kind == LARGEST else total + added
+        total = max(total, added) if terms.formula == LARGEST else total + added
     return total
 
 
@@ -91,7 +91,7 @@ def _correct(
     """Add the correction for column ``j`` to each row that holds it."""
     rows = lists.columns[lists.starts[j] : lists.starts[j + 1]]
     values_of_rows = lists.values[lists.starts[j] : lists.starts[j + 1]]
-    if terms.kind == SQUARES or terms.kind == COSINE:  # (a - b)^2 - a^2 - b^2
+    if terms.formula == SQUARES or terms.formula == COSINE:  # (a - b)^2 - a^2 - b^2
         factor = -2 * (value * size) * terms.scales[j] ** 2
         for i in range(len(rows)):
             sums[np.uint32(rows[i])] += factor * values_of_rows[i]
@@ -99,7 +99,7 @@ def _correct(
     own = sparse_term(terms, j, value, 0.0, (1.0, 1.0))
     for i in range(len(rows)):
         separately = own + sparse_term(terms, j, 0.0, values_of_rows[i], (1.0, 1.0))
-        if terms.kind == LARGEST:  # a row that shares a column gets no bound
+        if terms.formula == LARGEST:  # a row that shares a column gets no bound
             sums[rows[i]] = -np.inf
         else:
             sums[rows[i]] += (
@@ -127,10 +127,10 @@ def _promising(sums: Floats, count: int) -> float:
     """
     span, worst = len(sums) // count // WIDTH * WIDTH, -np.inf
     for part in range(count if span else 0):
-        best = lanes.spread(-np.inf)
+        best = simd.broadcast(-np.inf)
         for i in range(part * span, (part + 1) * span, WIDTH):
-            best = lanes.larger(0.0 - lanes.read(sums, i), best)
-        worst = max(worst, -lanes.largest(best))
+            best = simd.maximum(0.0 - simd.read(sums, i), best)
+        worst = max(worst, -simd.reduce_max(best))
     return worst
 
 
@@ -164,10 +164,10 @@ def _search(
                 lists,
                 queries.columns[at],
                 queries.values[at],
-                size if terms.kind == COSINE else 1.0,
+                size if terms.formula == COSINE else 1.0,
                 sums,
             )
-        a, b = _ceiling(terms.kind, top_k.bounds[q], own, weight)
+        a, b = _ceiling(terms.formula, top_k.bounds[q], own, weight)
         promising = _promising(sums, top_k.k + top_k.next_distance)
         for step in range(2 * batches):  # the promising rows first, for a good bound on the rest
             start, early = step % batches * _BATCH, step < batches
@@ -181,4 +181,4 @@ def _search(
                     row[0] = i
                     measure_sparse(terms, weight, queries, query, training, row, total)
                     offer(top_k, q, row, total)
-                    a, b = _ceiling(terms.kind, top_k.bounds[q], own, weight)
+                    a, b = _ceiling(terms.formula, top_k.bounds[q], own, weight)

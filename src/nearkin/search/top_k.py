@@ -19,9 +19,9 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from nearkin._utils import simd as lanes
+from nearkin._utils import simd
 from nearkin._utils.jit import aligned, inlined, intrinsic, jit
-from nearkin._utils.simd import I32, WIDTH, address, count_bits, read, repeated, shuffled
+from nearkin._utils.simd import I32, WIDTH, address, count_bits, emit_broadcast, emit_shuffle, read
 from nearkin._utils.typing import Floats, Ints
 from nearkin.search.ties import TIE
 
@@ -72,9 +72,10 @@ def _insert(_: Any, totals: Any, rows: Any, at: Any, below: Any, new: Any) -> An
             )
             old = builder.load(pointer, align=4)
             carry, value = (
-                repeated(builder, builder.extract_value(pair, i), STRIDE) for pair in arguments[3:]
+                emit_broadcast(builder, builder.extract_value(pair, i), STRIDE)
+                for pair in arguments[3:]
             )
-            moved = shuffled(builder, carry, old, range(STRIDE - 1, 2 * STRIDE - 1))
+            moved = emit_shuffle(builder, carry, old, range(STRIDE - 1, 2 * STRIDE - 1))
             tests = tests or [builder.fcmp_ordered(">", side, value) for side in (moved, old)]
             result = builder.select(tests[0], moved, builder.select(tests[1], value, old))
             builder.store(result, pointer, align=4)
@@ -171,12 +172,12 @@ def _offer_in_order(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
 @inlined
 def _approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
     """Return a total that ``k`` of the first ``size``, or a few more, do not exceed."""
-    least, most = lanes.spread(np.inf), lanes.spread(0.0)
+    least, most = simd.broadcast(np.inf), simd.broadcast(0.0)
     for j in range(0, size, WIDTH):
         values = read(kept_totals, j)
-        least = lanes.smaller(values, least)
-        most = lanes.larger(lanes.where(values == np.inf, 0.0, values), most)
-    low, high, under, within = lanes.smallest(least), lanes.largest(most), 0, size
+        least = simd.minimum(values, least)
+        most = simd.maximum(simd.where(values == np.inf, 0.0, values), most)
+    low, high, under, within = simd.reduce_min(least), simd.reduce_max(most), 0, size
     threshold = np.inf
     for attempt in range(32):  # by interpolation, and by halving where that is slow
         fraction = (k + k // 64 + 1 - under) / (within - under) if attempt % 3 < 2 else 0.5
@@ -198,12 +199,12 @@ def _prune(top_k: TopK, q: int) -> None:
     kept_totals, rows, size, kept = top_k.totals[q], top_k.rows[q], top_k.sizes[q], np.uint32(0)
     bound = _approximate_kth(kept_totals, size, top_k.k) * top_k.tie
     if top_k.next_distance:
-        after = lanes.spread(np.inf)
+        after = simd.broadcast(np.inf)
         for j in range(0, size, WIDTH):
-            after = lanes.smaller(
-                lanes.where(read(kept_totals, j) > bound, read(kept_totals, j), np.inf), after
+            after = simd.minimum(
+                simd.where(read(kept_totals, j) > bound, read(kept_totals, j), np.inf), after
             )
-        bound = lanes.smallest(after)
+        bound = simd.reduce_min(after)
     bound = top_k.bounds[q] = min(bound, top_k.bounds[q])
     for i in range(size):
         total = kept_totals[i]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin._utils.typing import Ints
-from nearkin.distances.points import GAP, Points
+from nearkin.distances.points import MISSING, Points
 from nearkin.table.column_map import ColumnMap
 from nearkin.table.kinds import KINDS
 from nearkin.table.kinds.place import cartesian_km
@@ -94,7 +94,7 @@ def expand(schema: Schema, points: Points, sparse_output: bool | str) -> Matrix:
         one_hot = dense[:, starts[d + at] : starts[d + at] + len(centres)]
         if centres.any():
             one_hot -= centres * scales.levels[at] * roots[d + at]
-        one_hot[points.codes[:, at] == GAP] = np.nan
+        one_hot[points.codes[:, at] == MISSING] = np.nan
     return dense
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nearkin._utils.errors import Message, Setting
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.points import GAP, UNSEEN
+from nearkin.distances.points import MISSING, UNSEEN
 from nearkin.table import parsing
 from nearkin.table.categories import TRUTH, Codes, Levels, label
 from nearkin.table.column import Column, to_days
@@ -111,7 +111,7 @@ class Field(NamedTuple):
         return ranks - (self.kind == "two_level")
 
     def codes(self, column: Column) -> Codes:
-        """Return the number of each row's level, `GAP` or `UNSEEN`."""
+        """Return the number of each row's level, `MISSING` or `UNSEEN`."""
         text = self.as_text(column)
         codes: Codes = self.levels.find(text.levels, self.match_case).take(text.values)
         return codes
@@ -138,7 +138,7 @@ class Field(NamedTuple):
             return self.numbers(column).astype(float)
         text = self.as_text(column)
         found = self.levels.find(text.levels, self.match_case)
-        keys = np.where(found == GAP, np.nan, found)
+        keys = np.where(found == MISSING, np.nan, found)
         # Rows may join the training rows later, so unseen values must differ from each other too.
         normalise = parsing.tidy if self.match_case else parsing.fold
         for at in np.flatnonzero(found == UNSEEN):
@@ -181,7 +181,7 @@ def infinity_error(name: str, value: float) -> ValueError:
     """Return the error for an infinite value."""
     return ValueError(
         f"Column {name!r} contains infinity ({value}), from which no distance can be measured. "
-        "Replace it with a number, or with a gap (NaN)."
+        "Replace it with a number, or with NaN for a missing value."
     )
 
 

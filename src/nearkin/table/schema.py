@@ -13,7 +13,7 @@ from scipy import sparse
 from nearkin._utils.errors import listing, notify
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.points import GAP, UNSEEN, Points, Scales
+from nearkin.distances.points import MISSING, UNSEEN, Points, Scales
 from nearkin.table.column import Column
 from nearkin.table.column_map import ColumnMap, ColumnSpan
 from nearkin.table.fields import CATEGORIES, Field, ScaleMethod, infinity_error
@@ -281,7 +281,7 @@ class Schema:
             is_nan = np.isnan(stored.data)
             missing[stored.row[is_nan], stored.col[is_nan]] = True
             return missing, np.zeros(numbers.shape, bool)
-        missing = np.hstack([np.isnan(numbers), points.codes == GAP, no_place])
+        missing = np.hstack([np.isnan(numbers), points.codes == MISSING, no_place])
         unseen = np.hstack([np.isinf(numbers), points.codes == UNSEEN, np.zeros_like(no_place)])
         return self.column_map.any_by_column(missing), self.column_map.any_by_column(unseen)
 

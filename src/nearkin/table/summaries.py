@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin._utils import simd as lanes
+from nearkin._utils import simd
 from nearkin._utils.jit import frozen, jit
 from nearkin._utils.simd import WIDTH, load, read, write
 from nearkin._utils.typing import Floats, Ints
@@ -156,7 +156,7 @@ def _measure_matrix(matrix: NDArray[Any]) -> Moments | None:
     stored = matrix.dtype in (np.uint8, np.float32, np.float64) and matrix.flags.c_contiguous
     if matrix.size < _BLOCK_CELLS or not stored:
         return None
-    found = np.array(Moments.empty(lanes.padded(width))[1:])
+    found = np.array(Moments.empty(simd.padded(width))[1:])
     _add_up(frozen(matrix), max(32, 4096 // width), found)
     mean, squares, low, high = found[:, :width]
     largest = np.maximum(-low, high)
@@ -174,11 +174,11 @@ def _add_up(matrix: NDArray[Any], step: int, found: Floats) -> None:
         share = len(block) / (start + len(block))
         for j in range(0, len(means), WIDTH):
             low, high, first = read(lows, j), read(highs, j), load(block[0], j)
-            sums = squares = lanes.spread(0.0)
+            sums = squares = simd.broadcast(0.0)
             for row in range(len(block)):
                 values = load(block[row], j)
                 sums = sums + (values - first)
-                low, high = lanes.smaller(values, low), lanes.larger(values, high)
+                low, high = simd.minimum(values, low), simd.maximum(values, high)
             mean = first + sums / float(len(block))
             for row in range(len(block)):
                 apart = load(block[row], j) - mean

@@ -1,4 +1,4 @@
-"""Take most of the slant out of images, and even out their width.
+"""Deskewing: take most of the slant out of images, and even out their width.
 
 An image's ink is whatever is brighter than its darkest value. The image is sheared and stretched
 sideways about the ink's centre. Only a part is undone, so shapes that differ in these ways still
@@ -17,8 +17,8 @@ _UPRIGHT = 0.8  # the share of the slant that is taken out, of up to 45 degrees
 _EVEN = 0.6  # the share of the logarithm of the ink's aspect, up to a factor of 2
 
 
-def straighten(images: NDArray[Any], out: NDArray[np.float32]) -> None:
-    """Write (n, height, width, channels) images to ``out``, straightened."""
+def deskew(images: NDArray[Any], out: NDArray[np.float32]) -> None:
+    """Write (n, height, width, channels) images to ``out``, deskewed."""
     count, height, width, channels = images.shape
     ink = np.subtract(images, images.min((1, 2, 3), keepdims=True), dtype=float)
     down = np.vander(np.arange(height, dtype=float), 3, increasing=True).T

@@ -1,6 +1,6 @@
 """Two distances between images that forgive small deformations.
 
-Both straighten an image, blur it with a Gaussian and read its value and gradient every ``step``
+Both deskew an image, blur it with a Gaussian and read its value and gradient every ``step``
 pixels. Neither obeys the triangle inequality.
 
 **Tangent** (Simard, LeCun and Denker, 1993; two-sided). Each image is scaled to a length of 1. It
@@ -31,21 +31,21 @@ from nearkin._utils.parallel import run_tasks, spans
 from nearkin._utils.simd import WIDTH
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.images import pixels
-from nearkin.distances.images.deskew import straighten
-from nearkin.distances.shortlist import Settings
+from nearkin.distances.images.deskew import deskew
+from nearkin.distances.shortlist import MetricParams
 
 MOST_VALUES = 2**20
 """The most pixels, times channels, in an image."""
 
 _SIDE = 28  # the size of image that the defaults are stated for; they grow in proportion
-_CELLS = 7  # a sketch's cells along each side
+_CELLS = 7  # the cells along each side of the grid that the shortlist's features are pooled on
 _BRIGHTNESS = 0.25  # the weight of values beside gradients, which blurring makes smaller
 _BLOCK = 2**16  # values of the maps that a thread holds at once
 
 
 @dataclass(frozen=True)
 class ImageDistance:
-    """The tangent or the distortion distance, with every setting settled.
+    """The tangent or the distortion distance, with its settings checked.
 
     Examples
     --------
@@ -67,10 +67,10 @@ class ImageDistance:
     stiffness: float
 
     @classmethod
-    def of(cls, name: str, params: Any, n_columns: int) -> Self:
+    def of(cls, name: str, params: object, n_columns: int) -> Self:
         """Read a user's ``metric_params`` for rows of ``n_columns`` pixels."""
         own = "stiffness" if name == "tangent" else "warp"
-        settings = Settings(name, params, ("shape", "straighten", "blur", "step", own))
+        settings = MetricParams(name, params, ("shape", "straighten", "blur", "step", own))
         shape = _checked_shape(name, settings.given.get("shape"), n_columns)
         size, side = math.sqrt(shape[0] * shape[1]) / _SIDE, max(shape[:2])
         if name == "tangent":
@@ -90,7 +90,7 @@ class ImageDistance:
             return images
         given = images.reshape(-1, *self.shape)
         out = np.empty(given.shape, np.float32)
-        run_tasks(lambda at: straighten(given[at], out[at]), self._blocks(len(out)), n_jobs)
+        run_tasks(lambda at: deskew(given[at], out[at]), self._blocks(len(out)), n_jobs)
         return out.reshape(images.shape)
 
     def sketch(self, images: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
@@ -99,14 +99,16 @@ class ImageDistance:
         They hold each map and its absolute value, averaged round the points of a coarse grid.
         That forgives small moves as the distance will, where raw pixels would lose its best rows.
         """
-        frame = self._frame._replace(margin=0)
-        down, across = _pooling(frame.rows), _pooling(frame.columns).T.copy()
-        out = np.empty((len(images), 2, frame.depth, len(down), across.shape[1]), np.float32)
+        geometry = self._geometry._replace(margin=0)
+        down, across = _pooling(geometry.rows), _pooling(geometry.columns).T.copy()
+        out = np.empty((len(images), 2, geometry.depth, len(down), across.shape[1]), np.float32)
 
         def work(span: slice) -> None:
-            maps = _maps(frame, images[span]).reshape(-1, frame.rows, frame.columns, frame.depth)
+            maps = _maps(geometry, images[span]).reshape(
+                -1, geometry.rows, geometry.columns, geometry.depth
+            )
             maps = np.ascontiguousarray(maps.transpose(0, 3, 1, 2))
-            if not frame.edges:
+            if not geometry.edges:
                 maps[:, 2::3] *= _BRIGHTNESS / max(self.blur, 1)
             out[span, 0], out[span, 1] = down @ maps @ across, down @ np.abs(maps) @ across
 
@@ -117,16 +119,18 @@ class ImageDistance:
         self, queries: NDArray[Any], starts: Ints, images: NDArray[Any], rows: Ints
     ) -> Floats:
         """Return the distance from each query to ``images[rows[starts[q] : starts[q + 1]]]``."""
-        frame, out = self._frame, np.empty(len(rows) + WIDTH)
-        scratch, starts = pixels.Scratch.of(frame), frozen(starts, np.int64)
-        others = _lines(frame, images), frozen(rows, np.int64)
+        geometry, out = self._geometry, np.empty(len(rows) + WIDTH)
+        buffers, starts = pixels.ImageBuffers.of(geometry), frozen(starts, np.int64)
+        others = _lines(geometry, images), frozen(rows, np.int64)
         for span in self._blocks(len(queries)):
-            maps = _maps(frame, queries[span])
-            pixels.measure(frame, self.stiffness, maps, starts[span.start :], *others, scratch, out)
+            maps = _maps(geometry, queries[span])
+            pixels.measure(
+                geometry, self.stiffness, maps, starts[span.start :], *others, buffers, out
+            )
         return out[: len(rows)]
 
     @cached_property
-    def _frame(self) -> pixels.Frame:
+    def _geometry(self) -> pixels.ImageGeometry:
         offsets = np.arange(max(1, round(2.5 * self.blur)) + 1.0)
         bell = np.exp(-0.5 * (offsets / max(self.blur, 0.1)) ** 2)
         # Scaled so that a flat image keeps its value, and a ramp has a slope of 1.
@@ -136,19 +140,23 @@ class ImageDistance:
         edges = self.name == "distortion"
         margin = self.warp + 1 if edges else 0
         taps = frozen(smooth), frozen(slope)
-        return pixels.Frame(height, width, channels, self.step, *samples, margin, edges, *taps)
+        return pixels.ImageGeometry(
+            height, width, channels, self.step, *samples, margin, edges, *taps
+        )
 
     def _blocks(self, count: int) -> list[slice]:
-        return spans(count, WIDTH * (1 + _BLOCK // (WIDTH * self._frame.size)))
+        return spans(count, WIDTH * (1 + _BLOCK // (WIDTH * self._geometry.size)))
 
 
-def _lines(frame: pixels.Frame, images: NDArray[Any]) -> NDArray[Any]:
-    return frozen(images).reshape(-1, frame.width * frame.channels)
+def _lines(geometry: pixels.ImageGeometry, images: NDArray[Any]) -> NDArray[Any]:
+    return frozen(images).reshape(-1, geometry.width * geometry.channels)
 
 
-def _maps(frame: pixels.Frame, images: NDArray[Any]) -> Floats:
-    out, rows = np.empty((len(images), frame.size)), frozen(np.arange(len(images)))
-    pixels.write_maps(frame, _lines(frame, images), rows, pixels.Scratch.of(frame), out)
+def _maps(geometry: pixels.ImageGeometry, images: NDArray[Any]) -> Floats:
+    out, rows = np.empty((len(images), geometry.size)), frozen(np.arange(len(images)))
+    pixels.write_maps(
+        geometry, _lines(geometry, images), rows, pixels.ImageBuffers.of(geometry), out
+    )
     return out
 
 
@@ -159,7 +167,7 @@ def _pooling(length: int) -> Floats:
     return np.asarray(np.exp(-2 * ((np.arange(length) - centres[:, None]) / cell) ** 2))
 
 
-def _checked_shape(name: str, shape: Any, n_columns: int) -> tuple[int, int, int]:
+def _checked_shape(name: str, shape: object, n_columns: int) -> tuple[int, int, int]:
     """Return (height, width, channels), if that is what rows of ``n_columns`` hold."""
     sides = list(shape) if np.iterable(shape) else []
     if len(sides) not in (2, 3) or not all(isinstance(n, Integral) and int(n) > 0 for n in sides):

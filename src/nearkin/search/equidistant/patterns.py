@@ -33,7 +33,7 @@ class Patterns:
 
     def __init__(self, corpus: Corpus, distance: BuiltinDistance) -> None:
         self.corpus, self.distance = corpus, distance
-        self._weightless = (distance.terms.weights == 0) & distance.takes_gaps
+        self._weightless = (distance.terms.weights == 0) & distance.takes_missing
         self._concerns_all = bool(self._weightless.any()) or any(
             rule.kind not in ("same", "within_km") for rule in corpus.rules
         )
@@ -49,7 +49,7 @@ class Patterns:
 
     def with_large_ties(self, queries: Points) -> list[tuple[Mask, Ints]]:
         """Return the patterns that repay grouping the rows, each with its queries' positions."""
-        if self._concerns_all or (self.distance.takes_gaps and _has_unknown(queries)):
+        if self._concerns_all or (self.distance.takes_missing and _has_unknown(queries)):
             return self._repaying(queries, across_levels=False)
         return []
 
@@ -68,7 +68,7 @@ class Patterns:
         if n_rows * max(queries.n_rows, _QUERIES_TO_COME) < _FEWEST_PAIRS:
             return []
         flags = self._weightless[None]
-        if self.distance.takes_gaps and _has_unknown(queries):
+        if self.distance.takes_missing and _has_unknown(queries):
             flags = flags | _unknown(queries)
         if len(flags) == 1:
             size = self._tie_size(flags[0], across_levels)
@@ -99,7 +99,7 @@ class Patterns:
             if flat.any():
                 block, columns = block.copy(), block[:, flat]
                 filled = np.fmax.reduce(columns)
-                if self.distance.terms.kind == GOWER:  # it counts which columns a pair shares
+                if self.distance.terms.formula == GOWER:  # it counts which columns a pair shares
                     missing = columns < 0 if block.dtype == np.int32 else np.isnan(columns)
                     filled = np.where(missing, columns, filled)
                 block[:, flat] = filled

@@ -137,10 +137,10 @@ def _list_and_prefetch(index: ScanIndex, scratch: ScanScratch, first: int, i: in
 def _refine(index: ScanIndex, block: QueryBlock, q: int, rows: Words, totals: Floats) -> None:
     """Measure some candidates exactly, and offer them to the top-k."""
     points, top_k = index.points, block.top_k
-    if is_plain(index.terms, block.probes, q):  # inline, which spares a call with long arguments
-        measure_plain(index.terms, block.probes.numbers[q], points.numbers, rows, totals)
+    if is_plain(index.terms, block.prepared, q):  # inline, which spares a call with long arguments
+        measure_plain(index.terms, block.prepared.numbers[q], points.numbers, rows, totals)
     else:
-        measure(index.terms, block.probes, q, points, rows, totals)
+        measure(index.terms, block.prepared, q, points, rows, totals)
     for i in range(len(rows) if points.keys.shape[1] else 0):
         if totals[i] <= top_k.bounds[q] and not in_circles(block.limits, q, points.keys[rows[i]]):
             totals[i] = np.nan
@@ -153,10 +153,10 @@ def search_leaf(
     index: ScanIndex, block: QueryBlock, scratch: ScanScratch, leaf: int, queries: Words
 ) -> None:
     """Offer the top-k every row of a leaf that could be a neighbour of up to six queries."""
-    leaves, norm, step = index.leaves, index.sketch.norm, index.leaves.steps[leaf]
+    leaves, norm, step = index.leaves, index.lower_bound.norm, index.leaves.steps[leaf]
     products = norm == SQUARES
     for q in queries:
-        products &= not block.probes.partial[q]
+        products &= not block.prepared.partial[q]
     mode = PRODUCT if products else norm
     for i in range(QUERIES):
         scratch.floors[i] = HIGHEST

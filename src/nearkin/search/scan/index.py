@@ -13,7 +13,12 @@ from nearkin._utils.jit import aligned, frozen_record, jit
 from nearkin._utils.simd import padded
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points, fit_distance
-from nearkin.distances.lower_bounds import Sketch, add_constant_totals, locate, make_sketch
+from nearkin.distances.lower_bounds import (
+    LowerBound,
+    add_constant_totals,
+    bound_coordinates,
+    make_lower_bound,
+)
 from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.terms import COSINE, SQUARES, Terms
 from nearkin.search.constraints import KeyLimits, windows
@@ -33,19 +38,21 @@ _COUNTING = np.arange(8192, dtype=np.int32)  # as long as the longest block of q
 _LONE = np.array([0, 1])  # a single query is not routed first: it descends from the root
 
 
-def _coordinates(terms: Terms, sketch: Sketch, points: Points, rows: Rows) -> Floats:
+def _coordinates(terms: Terms, lower_bound: LowerBound, points: Points, rows: Rows) -> Floats:
     """Return some rows in the coordinates of the distance's lower bound."""
-    coordinates = np.empty((len(rows), padded(sketch.width)))
-    locate(terms, sketch, points, rows, False, coordinates)
+    coordinates = np.empty((len(rows), padded(lower_bound.width)))
+    bound_coordinates(terms, lower_bound, points, rows, False, coordinates)
     return coordinates
 
 
-def _projected(sketch: Sketch, width: int) -> tuple[Terms, Sketch]:
+def _projected(lower_bound: LowerBound, width: int) -> tuple[Terms, LowerBound]:
     """Return the terms and the lower bound for rows that PCA has already projected."""
     origin = Points.of(np.zeros((1, width)))
     plain = cast(BuiltinDistance, fit_distance("euclidean", origin))
-    layout = make_sketch(plain.terms, plain.origin, plain.gaps, origin)
-    return plain.terms, layout._replace(power=sketch.power, stretch=sketch.stretch, slack=SLACK)
+    layout = make_lower_bound(plain.terms, plain.origin, plain.gaps, origin)
+    return plain.terms, layout._replace(
+        power=lower_bound.power, stretch=lower_bound.stretch, slack=SLACK
+    )
 
 
 @jit
@@ -81,7 +88,7 @@ def _leaf_rows(algorithm: str, dimension: float, width: int) -> int:
 class ScanState(NamedTuple):
     """What the scan stores."""
 
-    sketch: Sketch
+    lower_bound: LowerBound
     projection: PCAProjection | None
     tree: KDTree
     leaves: QuantizedLeaves
@@ -97,10 +104,10 @@ class Scan(Searcher[ScanState]):
     def __init__(self, corpus: Corpus, state: ScanState) -> None:
         super().__init__(corpus, state)
         self.distance = cast(BuiltinDistance, corpus.distance)
-        self.sketch, self.projection = frozen_record(state.sketch), state.projection
-        self.reader = self.distance.terms, self.sketch  # these give the tree's coordinates
+        self.lower_bound, self.projection = frozen_record(state.lower_bound), state.projection
+        self.reader = self.distance.terms, self.lower_bound  # these give the tree's coordinates
         if self.projection:
-            self.reader = _projected(self.sketch, self.projection.width)
+            self.reader = _projected(self.lower_bound, self.projection.width)
         tree, leaves = frozen_record(state.tree), frozen_record(state.leaves)
         self.index = ScanIndex(self.distance.terms, self.reader[1], corpus.points, tree, leaves)
         self.idle: list[ScanScratch] = []  # working memory that no thread is using
@@ -113,8 +120,8 @@ class Scan(Searcher[ScanState]):
             cast(BuiltinDistance, corpus.distance).terms,
             corpus.points,
         )
-        euclidean = terms.kind in (SQUARES, COSINE) and not (
-            terms.gaps or codes.size or places.size
+        euclidean = terms.formula in (SQUARES, COSINE) and not (
+            terms.has_missing or codes.size or places.size
         )
         wide = _WIDE <= numbers.shape[1] <= 8192 and n_rows >= 4 * SAMPLE
         return 1500 + 1e8 / n_rows if euclidean and wide else np.inf
@@ -125,20 +132,26 @@ class Scan(Searcher[ScanState]):
         points, distance, rules = corpus
         assert isinstance(distance, BuiltinDistance)
         terms, projection = distance.terms, None
-        sketch = unprojected = make_sketch(terms, distance.origin, distance.gaps, points)
+        lower_bound = unprojected = make_lower_bound(
+            terms, distance.origin, distance.missing, points
+        )
         if n_queries > cls.rebuild_after(corpus, len(rows)):
-            sample = _coordinates(terms, sketch, points, rows[stratified_sample(len(rows), SAMPLE)])
+            sample = _coordinates(
+                terms, lower_bound, points, rows[stratified_sample(len(rows), SAMPLE)]
+            )
             projection = PCAProjection.learn(sample, len(rows), points.numbers.itemsize)
         if projection:
-            points = projection.of(terms, sketch, points, rows, n_jobs)
-            terms, sketch = _projected(sketch, projection.width)
+            points = projection.of(terms, lower_bound, points, rows, n_jobs)
+            terms, lower_bound = _projected(lower_bound, projection.width)
         dimension = 1.0
         if len(rows) > SMALLEST_LEAF:
-            some = rows[stratified_sample(len(rows), min(max(2**19 // sketch.width, 128), 512))]
-            dimension = intrinsic_dimension(_coordinates(terms, sketch, points, some))
-        leaf_rows = _leaf_rows(algorithm, min(dimension, sketch.width), sketch.width)
+            some = rows[
+                stratified_sample(len(rows), min(max(2**19 // lower_bound.width, 128), 512))
+            ]
+            dimension = intrinsic_dimension(_coordinates(terms, lower_bound, points, some))
+        leaf_rows = _leaf_rows(algorithm, min(dimension, lower_bound.width), lower_bound.width)
         some = rows[stratified_sample(len(rows), len(rows) * _SAMPLED_PER_LEAF // leaf_rows + 1)]
-        sample, widths = _coordinates(terms, sketch, points, some), np.empty(0)
+        sample, widths = _coordinates(terms, lower_bound, points, some), np.empty(0)
         if rules:
             sample = np.hstack([sample, points.keys[some]])
             widths = windows(rules, points.keys[some])
@@ -147,8 +160,8 @@ class Scan(Searcher[ScanState]):
         # Shortening distances by a share s lets about exp(s * dimension / 2) times the rows pass.
         # Dropped coordinates matter more when neighbours are close compared with the leaf's size.
         droppable = min(0.1, 1.5 / dimension) * min(3.4 * leaf_rows ** (-2 / dimension), 1)
-        droppable *= sketch.norm == SQUARES and not projection
-        leaves = QuantizedLeaves.build(tree, terms, sketch, points, rows, droppable, n_jobs)
+        droppable *= lower_bound.norm == SQUARES and not projection
+        leaves = QuantizedLeaves.build(tree, terms, lower_bound, points, rows, droppable, n_jobs)
         return cls(corpus, ScanState(unprojected, projection, tree, leaves, leaf_rows, dimension))
 
     def _for_missing_values(self, n_jobs: int | None) -> "Scan":
@@ -164,7 +177,7 @@ class Scan(Searcher[ScanState]):
         terms, _, _, tree, leaves = index
         if self.projection:
             all_queries = np.arange(count, dtype=np.int32)
-            projected = self.projection.of(terms, self.sketch, queries, all_queries, n_jobs)
+            projected = self.projection.of(terms, self.lower_bound, queries, all_queries, n_jobs)
             if np.isnan(projected.numbers[:, -1]).any():
                 return self._for_missing_values(n_jobs).plan(queries, allowed, n_jobs)
         if allowed is not None:
@@ -177,15 +190,15 @@ class Scan(Searcher[ScanState]):
         width = leaves.centres.shape[1]
 
         def fill(block: Points, turns: Ints, top_k: TopK) -> None:
-            probes, size = self.distance.probes(block), block.n_rows
+            prepared, size = self.distance.prepare(block), block.n_rows
             coordinates, radii = aligned((size, width)), np.zeros((4, size))
             rows = order[turns] if projected and order is not None else _COUNTING[:size]
-            locate(*self.reader, projected or block, rows, True, coordinates)
-            add_constant_totals(terms, probes, radii[CONSTANT])
+            bound_coordinates(*self.reader, projected or block, rows, True, coordinates)
+            add_constant_totals(terms, prepared, radii[CONSTANT])
             limits = KeyLimits.of(self.corpus.rules, block.keys)
             active = np.empty((DEEPEST + 3, size), np.int32)
             leaf_ids = starts[1:].searchsorted(turns, "right").astype(np.int32)
-            query_block = QueryBlock(probes, limits, coordinates, leaf_ids, radii, active, top_k)
+            query_block = QueryBlock(prepared, limits, coordinates, leaf_ids, radii, active, top_k)
             try:
                 scratch = self.idle.pop()
             except IndexError:
@@ -205,7 +218,8 @@ class Scan(Searcher[ScanState]):
         state = self.state
         name = "kd_tree" if state.leaf_rows <= 2 * SMALLEST_LEAF else "scan"
         reason = (
-            f"intrinsic dimension about {state.dimension:.0f} in {self.sketch.width} coordinates, "
+            f"intrinsic dimension about {state.dimension:.0f} "
+            f"in {self.lower_bound.width} coordinates, "
             f"so leaves of up to {state.leaf_rows:,} rows ({len(state.leaves.steps):,} of them)"
         )
         if self.projection:

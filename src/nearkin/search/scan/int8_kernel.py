@@ -23,7 +23,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
 from nearkin._utils.jit import intrinsic, jit
-from nearkin._utils.simd import I32, I64, LANES, WIDTH, address, call, repeated
+from nearkin._utils.simd import FLOAT64X8, I32, I64, WIDTH, address, call, emit_broadcast
 from nearkin.distances.terms import ABSOLUTE, LARGEST, SQUARES, UNEQUAL
 
 QUERIES, ROWS = 6, 64
@@ -171,7 +171,7 @@ def emit_score_panels(
         return builder.bitcast(at(pointer, v, variant.lanes), vector.as_pointer())
 
     def load_broadcast(pointer: Any) -> Any:
-        return repeated(builder, builder.load(pointer), variant.lanes)
+        return emit_broadcast(builder, builder.load(pointer), variant.lanes)
 
     def tile(panel: Any, lane: Any, group: range) -> None:
         sums = {}
@@ -200,7 +200,7 @@ def emit_score_panels(
         }
         passed = {}
         for i in group:
-            best = reduce(larger, (scored[i, v] for v in span))
+            best = reduce(maximum, (scored[i, v] for v in span))
             passed[i] = builder.icmp_signed(">=", best, load_broadcast(at(floors, i, 1)))
         any_hit = any_of(reduce(builder.or_, passed.values()))
         with builder.if_then(any_hit) if whole else nullcontext():
@@ -217,7 +217,7 @@ def emit_score_panels(
         bits = builder.bitcast(flags, ir.IntType(variant.lanes))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
-    def larger(left: Any, right: Any) -> Any:
+    def maximum(left: Any, right: Any) -> Any:
         return call(builder, f"llvm.smax.v{variant.lanes}i32", vector, left, right)
 
     def record_hits(panel: Any) -> None:
@@ -287,7 +287,7 @@ def at_least(_: Any, scores: Any, start: Any, floor: Any) -> Any:
         pointer = address(
             context, builder, scores, arguments[0], arguments[1], ir.VectorType(I32, ROWS)
         )
-        floors = repeated(builder, builder.trunc(arguments[2], I32), ROWS)
+        floors = emit_broadcast(builder, builder.trunc(arguments[2], I32), ROWS)
         return builder.bitcast(
             builder.icmp_signed(">=", builder.load(pointer, align=4), floors), I64
         )
@@ -303,8 +303,12 @@ def read_byte(_: Any, words: Any, start: Any, byte: Any) -> Any:
         pointer = address(
             context, builder, words, arguments[0], arguments[1], ir.VectorType(I32, WIDTH)
         )
-        shift = repeated(builder, builder.trunc(builder.mul(arguments[2], I64(8)), I32), WIDTH)
+        shift = emit_broadcast(
+            builder, builder.trunc(builder.mul(arguments[2], I64(8)), I32), WIDTH
+        )
         moved = builder.lshr(builder.load(pointer, align=4), shift)
-        return builder.sitofp(builder.and_(moved, _fill(moved, 255)), context.get_value_type(LANES))
+        return builder.sitofp(
+            builder.and_(moved, _fill(moved, 255)), context.get_value_type(FLOAT64X8)
+        )
 
-    return LANES(words, types.int64, types.int64), emit
+    return FLOAT64X8(words, types.int64, types.int64), emit

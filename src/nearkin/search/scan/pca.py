@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin._utils import simd as lanes
+from nearkin._utils import simd
 from nearkin._utils.jit import aligned, frozen_record, inlined, jit
 from nearkin._utils.parallel import balanced_spans, one_blas_thread, run_tasks
-from nearkin._utils.simd import WIDTH, Lanes, fused, padded, read, spread, write
+from nearkin._utils.simd import WIDTH, Float64x8, broadcast, fma, padded, read, write
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.lower_bounds import Sketch, locate
+from nearkin.distances.lower_bounds import LowerBound, bound_coordinates
 from nearkin.distances.points import Points
 from nearkin.distances.terms import Terms
 
@@ -63,16 +63,18 @@ class PCAProjection(NamedTuple):
         """The coordinates of a projected row."""
         return len(self.axes) * _BAND + 1
 
-    def of(self, terms: Terms, sketch: Sketch, points: Points, rows: Any, n_jobs: Any) -> Points:
+    def of(
+        self, terms: Terms, lower_bound: LowerBound, points: Points, rows: Any, n_jobs: Any
+    ) -> Points:
         """Project ``rows``, leaving the others zero. A missing value makes the residual NaN."""
         out = np.zeros((points.n_rows, self.width))
 
         def work(span: slice) -> None:
             coordinates, projected = (
-                aligned((_BATCH, padded(sketch.width))),
+                aligned((_BATCH, padded(lower_bound.width))),
                 aligned((_BATCH, self.width)),
             )
-            _project(self, terms, sketch, points, rows[span], coordinates, projected, out)
+            _project(self, terms, lower_bound, points, rows[span], coordinates, projected, out)
 
         run_tasks(work, balanced_spans(len(rows), self.axes.size * 2e-11, n_jobs), n_jobs)
         return Points.of(out, keys=points.keys).frozen()
@@ -102,19 +104,21 @@ def _passing(rows: Any, scores: Any) -> Floats:
 
 
 @inlined
-def _added(sums: tuple[Lanes, ...], axes: tuple[Lanes, ...], value: float) -> tuple[Lanes, ...]:
+def _added(
+    sums: tuple[Float64x8, ...], axes: tuple[Float64x8, ...], value: float
+) -> tuple[Float64x8, ...]:
     return (
-        fused(axes[0], value, sums[0]),
-        fused(axes[1], value, sums[1]),
-        fused(axes[2], value, sums[2]),
-        fused(axes[3], value, sums[3]),
+        fma(axes[0], value, sums[0]),
+        fma(axes[1], value, sums[1]),
+        fma(axes[2], value, sums[2]),
+        fma(axes[3], value, sums[3]),
     )
 
 
 @inlined
 def _band(band: Floats, used: Ints, coordinates: Floats, out: Floats, start: int) -> None:
     """Write 32 components of four rows."""
-    a = b = c = d = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+    a = b = c = d = broadcast(0.0), broadcast(0.0), broadcast(0.0), broadcast(0.0)
     for i in range(len(used)):
         column, first = np.uint32(used[i]), i * _BAND
         axes = (
@@ -134,7 +138,7 @@ def _band(band: Floats, used: Ints, coordinates: Floats, out: Floats, start: int
 def _project(
     projection: PCAProjection,
     terms: Terms,
-    sketch: Sketch,
+    lower_bound: LowerBound,
     points: Points,
     rows: Any,
     coordinates: Floats,
@@ -144,14 +148,14 @@ def _project(
     last = out.shape[1] - 1
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH]
-        locate(terms, sketch, points, batch, False, coordinates)
+        bound_coordinates(terms, lower_bound, points, batch, False, coordinates)
         for i in range(len(batch)):
-            squares = spread(0.0)
+            squares = broadcast(0.0)
             for j in range(0, coordinates.shape[1], WIDTH):
                 values = read(coordinates[i], j) - read(projection.centre, j)
-                squares = fused(values, values, squares)
+                squares = fma(values, values, squares)
                 write(coordinates[i], j, values)
-            projected[i, last] = lanes.total(squares)
+            projected[i, last] = simd.reduce_sum(squares)
         for band in range(len(projection.axes)):
             for i in range(0, len(batch), 4):
                 _band(
@@ -162,10 +166,10 @@ def _project(
                     band * _BAND,
                 )
         for i, row in enumerate(batch):
-            squares = spread(0.0)
+            squares = broadcast(0.0)
             for j in range(0, last, WIDTH):
                 values = read(projected[i], j)
-                squares = fused(values, values, squares)
+                squares = fma(values, values, squares)
                 write(out[row], j, values)
-            left = projected[i, last] - lanes.total(squares)
+            left = projected[i, last] - simd.reduce_sum(squares)
             out[row, last] = 0.0 if left < 0 else math.sqrt(left)

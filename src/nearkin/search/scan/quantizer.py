@@ -15,14 +15,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils import simd as lanes
+from nearkin._utils import simd
 from nearkin._utils.jit import aligned, inlined, jit
 from nearkin._utils.parallel import balanced_spans, run_tasks
-from nearkin._utils.simd import WIDTH, padded, read, spread, where, write
+from nearkin._utils.simd import WIDTH, broadcast, padded, read, where, write
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.lower_bounds import Sketch, locate
+from nearkin.distances.lower_bounds import LowerBound, bound_coordinates
 from nearkin.distances.points import Points
-from nearkin.distances.terms import SQUARES, UNEQUAL, Terms, combine_lanes, fold
+from nearkin.distances.terms import SQUARES, UNEQUAL, Terms, combine_simd, reduce_terms
 from nearkin.search.scan.int8_kernel import ROWS
 from nearkin.search.scan.tree import KDTree, fill_inner_boxes, norm_term, variance_along
 
@@ -60,7 +60,7 @@ class QuantizedLeaves(NamedTuple):
         cls,
         tree: KDTree,
         terms: Terms,
-        sketch: Sketch,
+        lower_bound: LowerBound,
         points: Points,
         rows: Words,
         droppable: float,
@@ -70,8 +70,14 @@ class QuantizedLeaves(NamedTuple):
 
         A leaf may leave out coordinates that together hold a ``droppable`` share of its variance.
         """
-        count, width, depth = len(tree.leaf_nodes), padded(sketch.width), -(-sketch.width // 4)
-        slots, starts = tree.gather(tree.route(terms, sketch, points, rows, False, n_jobs), ROWS)
+        count, width, depth = (
+            len(tree.leaf_nodes),
+            padded(lower_bound.width),
+            -(-lower_bound.width // 4),
+        )
+        slots, starts = tree.gather(
+            tree.route(terms, lower_bound, points, rows, False, n_jobs), ROWS
+        )
         panels = starts // ROWS
         if len(rows) < points.n_rows:
             slots = np.where(slots < 0, slots, rows[slots])
@@ -80,7 +86,7 @@ class QuantizedLeaves(NamedTuple):
             slots,
             live_bits(slots >= 0),
             aligned((len(slots) * depth,), np.int32),
-            aligned((len(slots) * (sketch.norm == SQUARES),), np.int32),
+            aligned((len(slots) * (lower_bound.norm == SQUARES),), np.int32),
             aligned((int(panels[-1]), points.keys.shape[1], ROWS)),
             np.empty(count, np.int64),
             np.zeros((count, 4 * depth), np.int32),
@@ -98,7 +104,7 @@ class QuantizedLeaves(NamedTuple):
                 leaves,
                 tree,
                 terms,
-                sketch,
+                lower_bound,
                 points,
                 span.start,
                 span.stop,
@@ -139,23 +145,23 @@ def encode(
     inverse = shrink / leaves.steps[leaf]
     picked = 4 * leaves.depths[leaf] < leaves.columns.shape[1]
     target = buffer if picked else out
-    errors = cut_off = sums = squares = spread(0.0)
+    errors = cut_off = sums = squares = broadcast(0.0)
     for j in range(0, len(coordinates), WIDTH):
         whole = where(read(half, j) > 0.0, (read(coordinates, j) - read(centre, j)) * inverse, 0.0)
         known = whole == whole
         whole = where(known, whole, 0.0)
-        exact = lanes.clipped(whole, -127.0, 127.0)
-        code = lanes.rounded(exact)
-        errors = combine_lanes(norm, errors, norm_term(norm, exact - code))
-        cut_off = lanes.fused(whole - exact, whole - exact, cut_off)
-        sums, squares = sums + code, lanes.fused(code, code, squares)
+        exact = simd.clipped(whole, -127.0, 127.0)
+        code = simd.rounded(exact)
+        errors = combine_simd(norm, errors, norm_term(norm, exact - code))
+        cut_off = simd.fma(whole - exact, whole - exact, cut_off)
+        sums, squares = sums + code, simd.fma(code, code, squares)
         write(target, j, where(known, code + offset, 0.0))
     if picked:
         columns = leaves.columns[leaf]
         for j in range(4 * leaves.depths[leaf]):
             out[j] = buffer[np.uint32(columns[j])]
-    error = math.sqrt(fold(norm, errors)) if norm == SQUARES else fold(norm, errors)
-    return error, lanes.total(cut_off), lanes.total(sums), lanes.total(squares)
+    error = math.sqrt(reduce_terms(norm, errors)) if norm == SQUARES else reduce_terms(norm, errors)
+    return error, simd.reduce_sum(cut_off), simd.reduce_sum(sums), simd.reduce_sum(squares)
 
 
 @inlined
@@ -163,41 +169,46 @@ def _typical_difference(sample: Floats) -> float:
     """Return the geometric mean of two rows' largest difference, which sees rare ones too."""
     logs, pairs = 0.0, 0
     for i in range(1, min(len(sample), 32)):
-        differences = spread(0.0)
+        differences = broadcast(0.0)
         for j in range(0, sample.shape[1], WIDTH):
-            differences = lanes.larger(
+            differences = simd.maximum(
                 abs(read(sample[i], j) - read(sample[i - 1], j)), differences
             )
-        if lanes.largest(differences) > 0:
-            logs, pairs = logs + math.log(lanes.largest(differences)), pairs + 1
+        if simd.reduce_max(differences) > 0:
+            logs, pairs = logs + math.log(simd.reduce_max(differences)), pairs + 1
     return math.exp(logs / pairs) if pairs else np.inf
 
 
 @inlined
 def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> float:
     """Write each coordinate's extremes and mean, and return a side that fits typical rows."""
-    widest = deviation = spread(0.0)
+    widest = deviation = broadcast(0.0)
     typical = _typical_difference(sample)
     for j in range(0, len(means), WIDTH):
-        low, high, count, sums = spread(np.inf), spread(-np.inf), spread(0.0), spread(0.0)
+        low, high, count, sums = (
+            broadcast(np.inf),
+            broadcast(-np.inf),
+            broadcast(0.0),
+            broadcast(0.0),
+        )
         for i in range(len(sample)):
             values = read(sample[i], j)
-            low, high = lanes.smaller(values, low), lanes.larger(values, high)
+            low, high = simd.minimum(values, low), simd.maximum(values, high)
             count = count + where(values == values, 1.0, 0.0)
             sums = sums + where(values == values, values, 0.0)
-        mean, sums = sums / count, spread(0.0)
+        mean, sums = sums / count, broadcast(0.0)
         for i in range(len(sample)):  # capped, or one outlier would decide it
             differences = abs(
                 read(sample[i], j) - read(sample[(i + len(sample) // 2) % len(sample)], j)
             )
-            sums = sums + lanes.smaller(lanes.larger(differences, 0.0), 3 * typical)
-        widest, deviation = lanes.larger(high - low, widest), lanes.larger(sums / count, deviation)
+            sums = sums + simd.minimum(simd.maximum(differences, 0.0), 3 * typical)
+        widest, deviation = simd.maximum(high - low, widest), simd.maximum(sums / count, deviation)
         write(lows, j, low)
         write(highs, j, high)
         write(means, j, mean)
-    side = max(6.5 * lanes.largest(deviation), 1.8 * typical)
+    side = max(6.5 * simd.reduce_max(deviation), 1.8 * typical)
     side *= 1.5 if len(means) <= 16 else 1.0  # few coordinates round little, so clip less
-    return float(min(1.3 * lanes.largest(widest), side))
+    return float(min(1.3 * simd.reduce_max(widest), side))
 
 
 @inlined
@@ -231,10 +242,8 @@ def _choose_grid(
     for j in range(0, len(centres), WIDTH):
         low, high, mean = read(lows, j), read(highs, j), read(centres, j)
         ends = low + half, high - half  # near the mean, covering all of the sample that it can
-        centre = lanes.clipped(
-            mean, lanes.smaller(ends[0], ends[1]), lanes.larger(ends[0], ends[1])
-        )
-        write(centres, j, spread(127.0) if norm == UNEQUAL else where(high >= low, centre, 0.0))
+        centre = simd.clipped(mean, simd.minimum(ends[0], ends[1]), simd.maximum(ends[0], ends[1]))
+        write(centres, j, broadcast(127.0) if norm == UNEQUAL else where(high >= low, centre, 0.0))
         write(halves, j, where(high >= low, half, 0.0))
 
 
@@ -256,7 +265,7 @@ def _choose_columns(
     for j in range(0, len(halves), WIDTH):
         centre, half = read(leaves.centres[leaf], j), read(halves, j)
         for row in rows:  # or one outlier would make all the other coordinates look idle
-            write(sample[row], j, lanes.clipped(read(sample[row], j), centre - half, centre + half))
+            write(sample[row], j, simd.clipped(read(sample[row], j), centre - half, centre + half))
         write(variances, j, variance_along(sample, rows, j))
     least, kept, listed = _least_kept(variances, droppable), 0, 0
     for j in range(count):
@@ -277,7 +286,7 @@ def _quantize_leaves(
     leaves: QuantizedLeaves,
     tree: KDTree,
     terms: Terms,
-    sketch: Sketch,
+    lower_bound: LowerBound,
     points: Points,
     first_leaf: int,
     last_leaf: int,
@@ -297,23 +306,30 @@ def _quantize_leaves(
         size = min(stop - first, max(32, min((stop - first) // 8, _SAMPLE)))
         for i in range(size):
             picks[i] = leaves.rows[first + i * (stop - first) // size]
-        locate(terms, sketch, points, picks[:size], False, coordinates)
-        _choose_grid(sketch.norm, leaves, leaf, coordinates[:size], extremes)
+        bound_coordinates(terms, lower_bound, points, picks[:size], False, coordinates)
+        _choose_grid(lower_bound.norm, leaves, leaf, coordinates[:size], extremes)
         _choose_columns(leaves, leaf, coordinates, counting[:size], droppable, extremes[0])
         low, high = tree.lows[tree.leaf_nodes[leaf]], tree.highs[tree.leaf_nodes[leaf]]
         depth, worst, displacement, longest = leaves.depths[leaf], 0.0, 0.0, 0.0
         for start in range(first, stop, ROWS):
             rows = leaves.rows[start : min(start + ROWS, stop)]
-            locate(terms, sketch, points, rows, False, coordinates)
+            bound_coordinates(terms, lower_bound, points, rows, False, coordinates)
             codes = leaves.codes[first * leaves.columns.shape[1] // 4 + (start - first) * depth :]
             for i in range(len(rows)):
                 for j in range(0, width, WIDTH):  # a missing value makes the box unbounded
                     values = read(coordinates[i], j)
                     missing = values != values
-                    write(low, j, where(missing, -np.inf, lanes.smaller(values, read(low, j))))
-                    write(high, j, where(missing, np.inf, lanes.larger(values, read(high, j))))
+                    write(low, j, where(missing, -np.inf, simd.minimum(values, read(low, j))))
+                    write(high, j, where(missing, np.inf, simd.maximum(values, read(high, j))))
                 error, cut_off, _, squares = encode(
-                    sketch.norm, leaves, leaf, coordinates[i], 1.0, 128.0, encoded[1], encoded[0]
+                    lower_bound.norm,
+                    leaves,
+                    leaf,
+                    coordinates[i],
+                    1.0,
+                    128.0,
+                    encoded[1],
+                    encoded[0],
                 )
                 worst, displacement, longest = (
                     max(worst, error),

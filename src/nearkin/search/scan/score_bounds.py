@@ -21,9 +21,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._utils import simd as lanes
+from nearkin._utils import simd
 from nearkin._utils.jit import inlined
-from nearkin._utils.simd import WIDTH, read, spread, where, write
+from nearkin._utils.simd import WIDTH, broadcast, read, where, write
 from nearkin._utils.typing import Floats
 from nearkin.distances.terms import ABSOLUTE, SQUARES
 from nearkin.search.scan.int8_kernel import ROW_OFFSET, ROWS, read_byte
@@ -42,13 +42,13 @@ def _uncoded_terms(index: ScanIndex, leaf: int, coordinates: Floats, clipped: bo
     That is the way to the leaf's box if a coordinate is left out and, if the query is ``clipped``,
     what clipping takes off that way.
     """
-    norm, node = index.sketch.norm, index.tree.leaf_nodes[leaf]
+    norm, node = index.lower_bound.norm, index.tree.leaf_nodes[leaf]
     low, high = read(index.tree.lows[node], j), read(index.tree.highs[node], j)
     centre, half = read(index.leaves.centres[leaf], j), read(index.leaves.halves[leaf], j)
     point = read(coordinates, j)
     shown = whole = norm_term(norm, to_interval(point, low, high))
     if clipped:
-        coded = lanes.clipped(point, centre - half, centre + half)
+        coded = simd.clipped(point, centre - half, centre + half)
         shown = norm_term(norm, to_interval(coded, low, high))
     return whole - where(half > 0.0, shown, 0.0)
 
@@ -56,22 +56,22 @@ def _uncoded_terms(index: ScanIndex, leaf: int, coordinates: Floats, clipped: bo
 @inlined
 def _outside(index: ScanIndex, leaf: int, coordinates: Floats, clipped: bool) -> float:
     """Return the total of `_uncoded_terms` over all coordinates."""
-    totals = spread(0.0)
+    totals = broadcast(0.0)
     for j in range(0, len(coordinates), WIDTH):
         totals = totals + _uncoded_terms(index, leaf, coordinates, clipped, j)
-    return float(lanes.total(totals)) * (1 - 1e-9)
+    return float(simd.reduce_sum(totals)) * (1 - 1e-9)
 
 
 @inlined
 def _extent(index: ScanIndex, leaf: int, coordinates: Floats) -> tuple[float, float]:
     """Return a point's largest coordinate on a leaf's grid, and its squared length, in steps."""
     centres, halves = index.leaves.centres[leaf], index.leaves.halves[leaf]
-    widest = squares = spread(0.0)
+    widest = squares = broadcast(0.0)
     for j in range(0, len(coordinates), WIDTH):
         offset = where(read(halves, j) > 0.0, read(coordinates, j) - read(centres, j), 0.0)
         offset = offset / index.leaves.steps[leaf]
-        widest, squares = lanes.larger(abs(offset), widest), squares + offset * offset
-    return lanes.largest(widest), lanes.total(squares)
+        widest, squares = simd.maximum(abs(offset), widest), squares + offset * offset
+    return simd.reduce_max(widest), simd.reduce_sum(squares)
 
 
 @inlined
@@ -79,7 +79,7 @@ def quantize_query(
     index: ScanIndex, scratch: ScanScratch, leaf: int, products: bool, i: int, coordinates: Floats
 ) -> None:
     """Encode a query on a leaf's grid as the tile's ``i``-th, and fill in its score bound."""
-    leaves, norm, score_bound = index.leaves, index.sketch.norm, scratch.score_bounds[i]
+    leaves, norm, score_bound = index.leaves, index.lower_bound.norm, scratch.score_bounds[i]
     low, high = scratch.words[i, 0].view(np.uint8), scratch.words[i, 1].view(np.uint8)
     errors, offset, shift, length = leaves.errors[leaf], 0.0 if products else 128.0, 0, 0.0
     while True:
@@ -109,7 +109,7 @@ def quantize_query(
     else:
         for j in range(4 * leaves.depths[leaf]):
             high[j] = low[j] if low[j] else 255
-    if norm <= ABSOLUTE and (cut_off > 0 or 4 * leaves.depths[leaf] < index.sketch.width):
+    if norm <= ABSOLUTE and (cut_off > 0 or 4 * leaves.depths[leaf] < index.lower_bound.width):
         score_bound[OUTSIDE] = _outside(index, leaf, coordinates, cut_off > 0)
 
 
@@ -148,14 +148,14 @@ def unclip(index: ScanIndex, scratch: ScanScratch, leaf: int, i: int, coordinate
     for hit in range(scratch.hits[i]):
         panel = first + scratch.hit_panels[i, hit] * ROWS * depth
         for lane in range(0, ROWS, WIDTH):
-            coded = lanes.larger((score_bound[ZERO] - read(scores, hit * ROWS + lane)) * 2.0, 0.0)
-            near = lanes.larger(lanes.sqrt(coded) - score_bound[ERROR], 0.0)
+            coded = simd.maximum((score_bound[ZERO] - read(scores, hit * ROWS + lane)) * 2.0, 0.0)
+            near = simd.maximum(simd.sqrt(coded) - score_bound[ERROR], 0.0)
             total = near * near
             for c in range(count):
                 position, lost = int(positions[c]), abs(offsets[c]) - 127
                 byte = read_byte(leaves.codes, panel + (position >> 2) * ROWS + lane, position & 3)
                 inside = 255.0 - byte if offsets[c] > 0 else byte - 1.0
                 more = (inside * 2.0 + (lost - 1)) * (lost * (1 - 1e-9)) - counted[c]
-                total = total + where(inside > 0.0, lanes.larger(more, 0.0), 0.0)
-            write(scores, hit * ROWS + lane, lanes.larger(total * -0.5, LOWEST + 1.0))
+                total = total + where(inside > 0.0, simd.maximum(more, 0.0), 0.0)
+            write(scores, hit * ROWS + lane, simd.maximum(total * -0.5, LOWEST + 1.0))
     score_bound[ZERO], score_bound[ERROR] = 0.0, 1e-4

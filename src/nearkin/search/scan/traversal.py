@@ -6,7 +6,7 @@ descent carries a list of queries, and drops those whose search radius misses a 
 """
 
 from nearkin._utils.jit import inlined, jit
-from nearkin.distances.lower_bounds import allowance
+from nearkin.distances.lower_bounds import query_tolerance
 from nearkin.distances.terms import SQUARES, UNEQUAL
 from nearkin.search.scan.filter_refine import search_leaf
 from nearkin.search.scan.int8_kernel import QUERIES
@@ -28,7 +28,7 @@ def _queries_reaching(
     index: ScanIndex, block: QueryBlock, node: int, queries: Words, kept: Words
 ) -> int:
     """List the queries that may have a neighbour below a node, and return how many."""
-    tree, norm, width = index.tree, index.sketch.norm, block.coordinates.shape[1]
+    tree, norm, width = index.tree, index.lower_bound.norm, block.coordinates.shape[1]
     low, high, radii = tree.lows[node], tree.highs[node], block.radii[RADIUS]
     axis, count = tree.axes[max(tree.parents[node], 0)], 0
     if axis < width and norm != UNEQUAL:  # the coordinate that was cut rules out most, cheaply
@@ -57,7 +57,7 @@ def _descend(
     counts[0] = 0
     for q in range(start, stop):
         block.active[0, counts[0]] = q
-        counts[0] += block.probes.weights[q] > 0
+        counts[0] += block.prepared.weights[q] > 0
     stack[0, 0], stack[0, 1], top = node, 0, 1
     while top:
         top -= 1
@@ -84,7 +84,9 @@ def traverse(index: ScanIndex, block: QueryBlock, scratch: ScanScratch) -> None:
     """Offer the top-k every row that could be a neighbour of a block of queries."""
     tree, leaf_ids, count = index.tree, block.leaf_ids, len(block.leaf_ids)
     for q in range(count):
-        stretch, slack = allowance(index.terms, block.probes, index.sketch, q, block.coordinates[q])
+        stretch, slack = query_tolerance(
+            index.terms, block.prepared, index.lower_bound, q, block.coordinates[q]
+        )
         block.radii[STRETCH, q], block.radii[SLACK, q] = stretch, slack
         update_radius(index, block, q)
     stop = 0

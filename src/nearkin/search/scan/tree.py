@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils import simd as lanes
+from nearkin._utils import simd
 from nearkin._utils.jit import aligned, inlined, jit
 from nearkin._utils.parallel import balanced_spans, run_tasks
-from nearkin._utils.simd import WIDTH, padded, read, spread, where
+from nearkin._utils.simd import WIDTH, broadcast, padded, read, where
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.lower_bounds import Sketch, locate
+from nearkin.distances.lower_bounds import LowerBound, bound_coordinates
 from nearkin.distances.points import Points
-from nearkin.distances.terms import Terms, combine_lanes, fold, term
+from nearkin.distances.terms import Terms, combine_simd, reduce_terms, term
 
 DEEPEST = 64
 _BATCH = 64  # rows that go down together, so that their steps overlap
@@ -62,7 +62,13 @@ class KDTree(NamedTuple):
         return cls(*nodes, tree.leaf_nodes[: (count + 1) // 2].copy(), lows, highs)  # type: ignore[call-arg, arg-type]
 
     def route(
-        self, terms: Terms, sketch: Sketch, points: Points, rows: Any, query: bool, n_jobs: Any
+        self,
+        terms: Terms,
+        lower_bound: LowerBound,
+        points: Points,
+        rows: Any,
+        query: bool,
+        n_jobs: Any,
     ) -> NDArray[Any]:
         """Return the leaf of each of ``rows``; None stands for them all."""
         count = points.n_rows if rows is None else len(rows)
@@ -70,12 +76,12 @@ class KDTree(NamedTuple):
 
         def work(span: slice) -> None:
             some = np.arange(span.start, span.stop, dtype=np.int32) if rows is None else rows[span]
-            scratch = aligned((_BATCH, padded(sketch.width))), np.empty(_BATCH, np.int32)
-            _route(self, terms, sketch, points, some, query, leaf_ids[span], *scratch)
+            scratch = aligned((_BATCH, padded(lower_bound.width))), np.empty(_BATCH, np.int32)
+            _route(self, terms, lower_bound, points, some, query, leaf_ids[span], *scratch)
 
         if len(self.axes) > 1:
             run_tasks(
-                work, balanced_spans(count, (sketch.width + 32) * 4e-10, n_jobs, 2**16), n_jobs
+                work, balanced_spans(count, (lower_bound.width + 32) * 4e-10, n_jobs, 2**16), n_jobs
             )
         return leaf_ids
 
@@ -108,29 +114,29 @@ def _scatter(leaf_ids: Any, free: Ints, positions: Nodes) -> None:
 @inlined
 def norm_term(norm: int, difference: Any) -> Any:
     """Return what each of eight differences adds to a total under a norm."""
-    return term(norm, 1.0, difference, spread(1.0))
+    return term(norm, 1.0, difference, broadcast(1.0))
 
 
 @inlined
 def to_interval(point: Any, low: Any, high: Any) -> Any:
     """Return how far eight coordinates lie outside their intervals; 0 for NaN."""
-    return lanes.larger(low - point, lanes.larger(point - high, 0.0))
+    return simd.maximum(low - point, simd.maximum(point - high, 0.0))
 
 
 @inlined
 def box_total(norm: int, coordinates: Floats, low: Floats, high: Floats) -> float:
     """Return the total from a point to a box."""
-    totals = spread(0.0)
+    totals = broadcast(0.0)
     for j in range(0, len(coordinates), WIDTH):
         outside = to_interval(read(coordinates, j), read(low, j), read(high, j))
-        totals = combine_lanes(norm, totals, norm_term(norm, outside))
-    return fold(norm, totals)
+        totals = combine_simd(norm, totals, norm_term(norm, outside))
+    return reduce_terms(norm, totals)
 
 
 @inlined
 def variance_along(sample: Floats, rows: Any, j: int) -> Any:
     """Return the variance of coordinates ``j`` to ``j + 7`` over some rows, ignoring NaN."""
-    count = sums = squares = spread(0.0)
+    count = sums = squares = broadcast(0.0)
     for row in rows:
         values = read(sample[row], j)
         count = count + where(values == values, 1.0, 0.0)
@@ -138,8 +144,8 @@ def variance_along(sample: Floats, rows: Any, j: int) -> Any:
     mean = sums / count
     for row in rows:
         offset = read(sample[row], j) - mean
-        squares = squares + lanes.larger(offset * offset, 0.0)
-    return lanes.larger(squares / count, 0.0)
+        squares = squares + simd.maximum(offset * offset, 0.0)
+    return simd.maximum(squares / count, 0.0)
 
 
 @inlined
@@ -159,7 +165,7 @@ def _best_axis(sample: Floats, rows: Any, windows: Floats, variances: Floats) ->
     for stride in (len(rows) // 128 + 1, 1):  # all of them only if a few show no spread
         best = 0.0
         for j in range(0, first_key, WIDTH):
-            lanes.write(variances, j, variance_along(sample, rows[::stride], j))
+            simd.write(variances, j, variance_along(sample, rows[::stride], j))
         for j in range(first_key):
             if variances[j] > best:
                 axis, best = j, variances[j]
@@ -247,7 +253,7 @@ def _grow(
 def _route(
     tree: KDTree,
     terms: Terms,
-    sketch: Sketch,
+    lower_bound: LowerBound,
     points: Points,
     rows: Any,
     query: bool,
@@ -259,7 +265,7 @@ def _route(
     width = coordinates.shape[1]
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH]
-        locate(terms, sketch, points, batch, query, coordinates)
+        bound_coordinates(terms, lower_bound, points, batch, query, coordinates)
         for i in range(len(batch)):
             nodes[i] = 0
         moved = 1

@@ -6,9 +6,9 @@ import numpy as np
 
 from nearkin._utils.jit import aligned, inlined
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.lower_bounds import Sketch, reach
+from nearkin.distances.lower_bounds import LowerBound, bound_radius
 from nearkin.distances.points import Points
-from nearkin.distances.terms import Probes, Terms
+from nearkin.distances.terms import PreparedQueries, Terms
 from nearkin.search.constraints import KeyLimits
 from nearkin.search.scan.int8_kernel import QUERIES, ROWS
 from nearkin.search.scan.quantizer import QuantizedLeaves, Words
@@ -66,7 +66,7 @@ class ScanScratch(NamedTuple):
 class QueryBlock(NamedTuple):
     """A block of queries that is being searched for."""
 
-    probes: Probes
+    prepared: PreparedQueries
     limits: KeyLimits
     coordinates: Floats  # (queries, coordinates)
     leaf_ids: Words  # (queries,) the leaf that each falls in, rising
@@ -79,7 +79,7 @@ class ScanIndex(NamedTuple):
     """All that the kernels read about the training rows."""
 
     terms: Terms
-    sketch: Sketch
+    lower_bound: LowerBound
     points: Points
     tree: KDTree
     leaves: QuantizedLeaves
@@ -90,6 +90,6 @@ def update_radius(index: ScanIndex, block: QueryBlock, q: int) -> None:
     """Turn a query's top-k bound into its search radius, in the lower bound's coordinates."""
     radii = block.radii
     total = block.top_k.bounds[q] * (1 + 1e-12) - radii[CONSTANT, q]
-    radii[RADIUS, q] = reach(
-        index.terms.kind, index.sketch, total, radii[STRETCH, q], radii[SLACK, q]
+    radii[RADIUS, q] = bound_radius(
+        index.terms.formula, index.lower_bound, total, radii[STRETCH, q], radii[SLACK, q]
     )

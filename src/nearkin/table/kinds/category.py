@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin._utils.typing import Ints
-from nearkin.distances.points import GAP
+from nearkin.distances.points import MISSING
 from nearkin.table.column import Column
 from nearkin.table.column_map import Block
 from nearkin.table.fields import ONE_HOT, Field
@@ -36,7 +36,7 @@ class CategoryKind(ColumnKind):
         if not levels.is_text:
             return column
         codes = field.levels.find(levels, field.match_case)[:-1]
-        cells = np.where((codes == GAP) & levels.gaps, np.array(None), levels.values)
+        cells = np.where((codes == MISSING) & levels.gaps, np.array(None), levels.values)
         cells[codes >= 0] = field.levels.values[codes[codes >= 0]]
         if cells.tolist() == levels.labels:
             return column
