@@ -1,8 +1,12 @@
 """The comparables behind a prediction.
 
-``building`` runs the search and the voter that make the prediction, and keeps its terms in the
-``result``; ``experience`` adds how far off a plain model may be. ``records`` turns a result into
-plain data or a frame, and ``layout`` lays the records out for people.
+`builder` runs the search and the prediction head that make the prediction, as a `request` asks,
+and keeps every term of the sum in an `Explanation`. For a plain model, `leave_one_out` adds the
+intervals and the flag for a far case.
+
+The other modules compute nothing new. `export` turns an explanation into one plain record for each
+query, with the sentences of `notes`, and `frame` turns it into a frame. `render` lays a record out
+as a `Page`, which the terminal, notebooks and the templates in `nearkin.report` all display.
 """
 
 from nearkin.explain.explanation import Explanation

@@ -1,7 +1,7 @@
 """The result of ``model.explain``: flat arrays that add up to the predictions."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin.explain import export, frame, render
+from nearkin._utils.typing import ColumnLike, Floats, Frame, Ints, Mask
 from nearkin.core.aggregation import divide
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
@@ -26,7 +27,7 @@ _PER_LINE = ("rows", "distances", "weights", "targets", "adjustments")
 
 
 class Rest(NamedTuple):
-    """Per query, the rows that a cut list leaves out: how many, and what they add together."""
+    """For each query, the neighbours beyond ``top``: their number, weight and contribution."""
 
     rows: Ints
     weights: Floats
@@ -35,35 +36,53 @@ class Rest(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Explanation:
-    """The comparables behind each prediction.
+    """The comparables behind each prediction, as ``model.explain`` returns them.
 
-    Print it, show it in a notebook, or call `to_frame` or `to_json`. ``explanation[i]`` is the
-    part about one query. With q queries, L listed lines and t outputs or classes, a query's
-    answer is the sum of its lines' `contributions`, its `rest` and its base-rate line.
+    Print it, show it in a notebook, or call `to_frame` or `to_json`. ``explanation[i]`` is the part
+    about query i, and iterating gives each query's part in turn.
+
+    The arrays are flat, with a *line* for each neighbour that is listed. Below, q is the number of
+    queries, L that of lines, and t that of outputs or classes. A query's answer is the sum of its
+    lines' `contributions`, its `rest`, and its base weight times the base rate.
 
     Attributes
     ----------
-    predictions : as from ``predict``; None for a model with no target
-    answers : (q, t)
-        The weighted means, or the probabilities.
-    found : (q,)
-        How many rows have a say, listed or not.
-    starts : (q + 1,)
+    predictions : ndarray or None
+        As from ``predict``. None for a model with no target.
+    answers : ndarray of shape (q, t)
+        The weighted means, or the probabilities of the `classes`.
+    found : ndarray of shape (q,)
+        How many neighbours make up each answer, listed or not.
+    starts : ndarray of shape (q + 1,)
         Query i has the lines ``starts[i]:starts[i + 1]``, nearest first.
-    rows, distances, weights : (L,)
+    rows, distances, weights : ndarray of shape (L,)
         Each line's training row, its distance, and its share of the answer.
-    targets : (L, t)
-        The rows' targets; for classes, 1 in the row's own class.
-    adjustments : (L, a, t) or None
-        What is added to a target for the row's difference in each of ``adjustment_names``.
-    votes, class_counts : (q, t) or None
-        For classes: each one's share of the weighted vote before any adjustment, and its rows.
-    base_weights : (q,) or None
-        The weight of the line that smooths towards ``base_rate``, (t,).
-    intervals : (q, 2) or None; class_sets : (q, t) bool or None
-        What should hold the truth in a share ``coverage`` of cases.
-    flags : dict of (q,) bool
-        ``tied_vote``, ``unseen_level``, ``gaps``, ``too_few_rows`` and ``no_good_neighbour``.
+    targets : ndarray of shape (L, t)
+        The rows' targets. For classes, 1 in the row's own class and 0 in the others.
+    flags : dict of ndarray of shape (q,)
+        Whether each query has a ``tied_vote``, an ``unseen_level``, missing values (``gaps``),
+        ``too_few_rows`` or ``no_good_neighbour``.
+    adjustments : ndarray of shape (L, len(adjustment_names), t) or None
+        What an Auto model adds to a target for each way in which the row differs from the query.
+    adjustment_names : tuple of str
+        The column that each adjustment is for.
+    votes, class_counts : ndarray of shape (q, t) or None
+        Each class's share of the weighted vote before any adjustment, and its number of neighbours.
+    base_rate : ndarray of shape (t,) or None
+        The class frequencies towards which an Auto classifier smooths its probabilities.
+    base_weights : ndarray of shape (q,) or None
+        The base rate's share of each answer.
+    intervals : ndarray of shape (q, 2) or None
+        The lower and upper end of each prediction interval.
+    class_sets : bool ndarray of shape (q, t) or None
+        The classes in each prediction set.
+    coverage : float or None
+        The share of cases in which the interval or the set should hold the truth.
+
+    See Also
+    --------
+    nearkin.report.write_explanations : Write a printable page for each query.
+    nearkin.report.plot_map : Plot a query and its comparables on a map.
 
     Examples
     --------
@@ -73,8 +92,6 @@ class Explanation:
     >>> explanation = model.explain({"area": [90]})
     >>> explanation.rows, explanation.weights, explanation.predictions
     (array([1, 0]), array([0.5, 0.5]), array([210.]))
-    >>> explanation.without(11).predictions
-    array([310.])
     """
 
     model: "NeighbourModel"
@@ -87,7 +104,7 @@ class Explanation:
     distances: Floats
     weights: Floats
     targets: Floats
-    flags: dict[str, NDArray[np.bool_]]
+    flags: dict[str, Mask]
     adjustments: Floats | None = None
     adjustment_names: tuple[str, ...] = ()
     votes: Floats | None = None
@@ -95,7 +112,7 @@ class Explanation:
     base_weights: Floats | None = None
     base_rate: Floats | None = None
     intervals: Floats | None = None
-    class_sets: NDArray[np.bool_] | None = None
+    class_sets: Mask | None = None
     coverage: float | None = None
     positions: Ints | None = None  # where the queries stood, if this is a part
 
@@ -105,7 +122,7 @@ class Explanation:
     def __iter__(self) -> Iterator["Explanation"]:
         return (self[query] for query in range(len(self)))
 
-    def __getitem__(self, queries: Any) -> "Explanation":
+    def __getitem__(self, queries: int | slice | Sequence[int] | NDArray[Any]) -> "Explanation":
         chosen = np.atleast_1d(np.arange(len(self))[queries])
         counts = self.starts[chosen + 1] - self.starts[chosen]
         starts = np.concatenate([[0], np.cumsum(counts)])
@@ -125,15 +142,37 @@ class Explanation:
             **parts,
         )
 
-    def without(self, *identifiers: Any, rows: Any = ()) -> "Explanation":
-        """Strike out comparables and answer again; the next nearest rows take their places.
+    def without(self, *identifiers: ColumnLike, rows: ColumnLike = ()) -> "Explanation":
+        """Strike out comparables and answer again. The next nearest rows replace them.
 
-        Name them by identifier, or by training row number in ``rows``. Where the table has no
-        identifier, the row number serves as one.
+        Parameters
+        ----------
+        *identifiers : scalar or array-like
+            Values of an identifier column. If the table has none, training row numbers.
+        rows : int or array-like of int, default=()
+            Training row numbers, counted from 0.
+
+        Returns
+        -------
+        Explanation
+            Of the same queries. Rows that were already struck out stay so.
+
+        Raises
+        ------
+        ValueError
+            If no training row has one of the identifiers or numbers.
+
+        Examples
+        --------
+        >>> from nearkin import KNNRegressor
+        >>> homes = {"id": [11, 12, 13], "area": [70, 80, 150]}
+        >>> explanation = KNNRegressor(2).fit(homes, [200, 220, 400]).explain({"area": [90]})
+        >>> explanation.without(11).predictions
+        array([310.])
         """
         from nearkin.explain.builder import explain
 
-        named = [one for given in identifiers for one in np.atleast_1d(given).tolist()]
+        named = [one for given in identifiers for one in np.ravel(np.asarray(given)).tolist()]
         request = self.request.striking(self.model.training_set_, named, rows)
         return replace(explain(self.model, request), positions=self.positions)
 
@@ -143,7 +182,7 @@ class Explanation:
         return np.arange(len(self)) if self.positions is None else self.positions
 
     @cached_property
-    def owners(self) -> Ints:
+    def query_indices(self) -> Ints:
         """(L,) the query of each line."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
@@ -182,7 +221,7 @@ class Explanation:
 
         A line's shares add up to 1, or to 0 where the distance is 0.
         """
-        return self.model.training_set_.shares(self.request.queries, self.owners, self.rows)
+        return self.model.training_set_.shares(self.request.queries, self.query_indices, self.rows)
 
     @cached_property
     def adjusted(self) -> Floats:
@@ -218,38 +257,105 @@ class Explanation:
         left[unlisted == 0] = 0
         return Rest(unlisted, np.maximum(left[:, 0], 0), left[:, 1:])
 
-    def to_dict(self) -> list[dict[str, Any]]:
-        """Return one record of plain values per query; gaps are None."""
-        from nearkin.explain.export import records
+    def to_dict(self) -> list[export.Record]:
+        """Return the explanation as plain Python values.
 
-        return records(self)
+        Returns
+        -------
+        list of dict
+            A record for each query, with its ``prediction``, ``flags``, ``notes``, ``values`` and
+            ``neighbours``. Missing values are None.
+
+        See Also
+        --------
+        to_json : The same records as text.
+
+        Examples
+        --------
+        >>> from nearkin import KNNRegressor
+        >>> homes = {"id": [11, 12, 13], "area": [70, 80, 150]}
+        >>> explanation = KNNRegressor(2).fit(homes, [200, 220, 400]).explain({"area": [90]})
+        >>> [line["identifier"] for line in explanation.to_dict()[0]["neighbours"]]
+        [12, 11]
+        """
+        return export.records(self)
 
     def to_json(self, indent: int | None = None) -> str:
-        """Return `to_dict` as JSON."""
+        """Return the records of `to_dict` as JSON.
+
+        Parameters
+        ----------
+        indent : int, optional
+            The spaces for each level of nesting. By default all is on one line.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from nearkin import KNNRegressor
+        >>> homes = {"id": [11, 12, 13], "area": [70, 80, 150]}
+        >>> explanation = KNNRegressor(2).fit(homes, [200, 220, 400]).explain({"area": [90]})
+        >>> json.loads(explanation.to_json())[0]["prediction"]
+        210.0
+        """
         return json.dumps(self.to_dict(), indent=indent, allow_nan=False, check_circular=False)
 
-    def to_frame(self, library: str | None = None) -> Any:
-        """Return a frame with one row per line; a query's contributions add up to its prediction.
+    def to_frame(self, library: str | None = None) -> Frame:
+        """Return a frame with a row for each line, including those of the rest and the base rate.
 
-        ``library`` is ``"pandas"``, ``"polars"`` or ``"pyarrow"``: by default that of the
-        queries. For an array it is pandas, if that is installed and Polars is not imported.
+        Parameters
+        ----------
+        library : {"pandas", "polars", "pyarrow"}, optional
+            By default that of the queries. For an array it is pandas, if that is installed and
+            Polars is not imported.
+
+        Returns
+        -------
+        DataFrame
+            Each query's ``contribution`` column adds up to its prediction.
+
+        Examples
+        --------
+        >>> from nearkin import KNNRegressor
+        >>> homes = {"id": [11, 12, 13], "area": [70, 80, 150]}
+        >>> explanation = KNNRegressor(2).fit(homes, [200, 220, 400]).explain({"area": [90]})
+        >>> explanation.to_frame("polars")["contribution"].to_list()
+        [110.0, 100.0]
         """
-        from nearkin.explain.frame import frame
-
-        return frame(self, library)
+        return frame.to_frame(self, library)
 
     def to_text(
         self, queries: int | None = None, columns: int | None = 12, width: int = 100
     ) -> str:
-        """Lay out the first ``queries``, with the ``columns`` that matter most; None is all."""
-        from nearkin.explain.render import as_text
+        """Lay the explanation out for a terminal.
 
-        return as_text(self, queries, columns, width)
+        Parameters
+        ----------
+        queries : int, optional
+            How many queries to show. By default all.
+        columns : int or None, default=12
+            How many of the table's columns to show, those that matter most first. None is all.
+        width : int, default=100
+            The characters in a line. A wider table continues below.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from nearkin import KNNRegressor
+        >>> homes = {"id": [11, 12, 13], "area": [70, 80, 150]}
+        >>> explanation = KNNRegressor(2).fit(homes, [200, 220, 400]).explain({"area": [90]})
+        >>> explanation.to_text().splitlines()[0]
+        'Case 0: 210'
+        """
+        return render.as_text(self, queries, columns, width)
 
     def __repr__(self) -> str:
         return self.to_text(queries=5)
 
     def _repr_html_(self) -> str:
-        from nearkin.explain.render import as_html
-
-        return as_html(self, queries=5, columns=12)
+        return render.as_html(self, queries=5, columns=12)

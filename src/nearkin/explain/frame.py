@@ -1,10 +1,10 @@
 """An explanation as a frame, with one row for each of its lines."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Frame, Ints
 from nearkin.distances.points import GAP
 from nearkin.table.export import LIBRARIES, Cells, build_frame
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _LINES = np.array(["neighbour", "rest", "base_rate", "none"], object)
 
 
-def frame(explanation: "Explanation", library: str | None) -> Any:
+def to_frame(explanation: "Explanation", library: str | None) -> Frame:
     """Return one row per neighbour, rest line and base-rate line, grouped by query."""
     rest, found = explanation.rest, explanation.found
     cut = np.flatnonzero(rest.rows)
@@ -31,7 +31,7 @@ def frame(explanation: "Explanation", library: str | None) -> Any:
     )
 
     # Lines are numbered in the order of `_LINES`. A column is missing past its own length.
-    queries = [explanation.owners, cut, blended, np.flatnonzero(found == 0)]
+    queries = [explanation.query_indices, cut, blended, np.flatnonzero(found == 0)]
     kinds = np.repeat(np.arange(len(_LINES)), list(map(len, queries)))
     query_of_line = np.concatenate(queries)
     order = np.argsort(query_of_line, kind="stable")

@@ -1,6 +1,7 @@
-"""An explanation for people: per query a headline, the lines that add up to it, and the grid.
+"""Lay an explanation out for people.
 
-The terminal and the notebook show the same `Page`, made from the query's plain record.
+`page_of` makes a `Page` from one query's plain record. The terminal, notebooks and the HTML
+templates all display that page, so a new part of an explanation is worded once, here.
 """
 
 from collections import Counter
@@ -9,17 +10,38 @@ from html import escape
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nearkin._utils.display import DisplayTable, printable
+from nearkin._utils.display import DisplayTable, notebook_html, printable
 from nearkin.explain.export import Record
 
 if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
 
 _MOST_OUTPUTS = 6
+# The columns of a regressor's sum, and the field of a line's record that each shows.
+_VALUE_HEADINGS = {
+    "target": "target",
+    "net": "net_adjustment_percent",
+    "gross": "gross_adjustment_percent",
+    "adjusted": "adjusted_target",
+    "adds": "contribution",
+}
 
 
 class Page(NamedTuple):
-    """One query: ``lines`` has a row per comparable, ``grid`` a column per comparable."""
+    """What is shown of one query.
+
+    Attributes
+    ----------
+    headline : str
+        The case, its prediction and its interval.
+    notes : list of str
+    lines : DisplayTable or None
+        The sum that gives the prediction, with a row for each comparable. None if there are none.
+    grid : DisplayTable or None
+        The case beside its comparables, with a row for each of the user's columns.
+    legend : str
+        What the figures in the grid mean.
+    """
 
     headline: str
     notes: list[str]
@@ -28,43 +50,42 @@ class Page(NamedTuple):
     legend: str
 
 
-def pages(told: "Explanation", columns: int | None = 12) -> list[Page]:
-    """Return a page for each query, its grid cut to the ``columns`` that matter most."""
-    identifiers = told.model.encoder_.identifiers_
+def pages(explanation: "Explanation", columns: int | None = 12) -> list[Page]:
+    """Return a page for each query, its grid cut to the ``columns`` that matter n_columns."""
+    identifiers = explanation.model.encoder_.identifiers_
     title = identifiers[0] if identifiers else ""
-    return [page_of(record, title, told.outputs, columns, identifiers) for record in told.to_dict()]
+    return [page_of(record, title, explanation.outputs, columns, identifiers) for record in explanation.to_dict()]
 
 
-def as_text(told: "Explanation", queries: int | None, columns: int | None, width: int) -> str:
+def as_text(explanation: "Explanation", queries: int | None, columns: int | None, width: int) -> str:
     """Lay the first ``queries`` out for a terminal."""
     parts = []
-    for page in pages(told[:queries], columns):
-        said = [
+    for page in pages(explanation[:queries], columns):
+        sentences = [
             fill(printable(line), width, subsequent_indent="  ")
             for line in (page.headline, *page.notes)
         ]
-        parts.append("\n".join(said))
+        parts.append("\n".join(sentences))
         if page.lines and page.grid:
             parts += [page.lines.text(width), page.grid.text(width, repeated=2), page.legend]
-    return "\n\n".join(filter(None, [*parts, _more(told, queries)]))
+    return "\n\n".join(filter(None, [*parts, _more(explanation, queries)]))
 
 
-def as_html(told: "Explanation", queries: int | None, columns: int | None) -> str:
+def as_html(explanation: "Explanation", queries: int | None, columns: int | None) -> str:
     """Lay the first ``queries`` out for a notebook."""
     parts = []
-    for page in pages(told[:queries], columns):
+    for page in pages(explanation[:queries], columns):
         parts.append(f"<p><strong>{escape(printable(page.headline))}</strong></p>")
         parts += [f"<p>{escape(printable(note))}</p>" for note in page.notes]
         if page.lines and page.grid:
             parts += [page.lines.html(), page.grid.html(), f"<p>{escape(page.legend)}</p>"]
-    body = "".join([*parts, _more(told, queries)])
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{body}</div>'
+    return notebook_html("".join([*parts, _more(explanation, queries)]))
 
 
-def _more(told: "Explanation", shown: int | None) -> str:
-    if shown is None or len(told) <= shown:
-        return "" if len(told) else "No queries."
-    return f"And {len(told) - shown:,} more: pick one with [i], or use to_frame()."
+def _more(explanation: "Explanation", shown: int | None) -> str:
+    if shown is None or len(explanation) <= shown:
+        return "" if len(explanation) else "No queries."
+    return f"And {len(explanation) - shown:,} more: pick one with [i], or use to_frame()."
 
 
 def page_of(
@@ -89,7 +110,7 @@ def page_of(
         legend += f"\nSigned: what the difference adds to the probability of {printable(signed)}."
     elif line.get("adjustments"):
         legend += " Signed: the adjustment for the difference."
-    # Of many classes, show those with the most votes.
+    # Of many classes, show those with the n_columns votes.
     if "probabilities" in record:
         votes = record["probabilities"]
         outputs = sorted(
@@ -97,8 +118,8 @@ def page_of(
         )
         outputs = [name for name in outputs if votes[name]][:_MOST_OUTPUTS]
     lines, grid = (
-        _lines(record, title, outputs),
-        _grid(record, title, [signed] if signed else outputs, columns),
+        _sum_table(record, title, outputs),
+        _comparison_grid(record, title, [signed] if signed else outputs, columns),
     )
     return Page(_headline(record, names), notes, lines, grid, legend)
 
@@ -148,7 +169,7 @@ def _headline(record: Record, identifiers: Sequence[str]) -> str:
     return text
 
 
-def _lines(record: Record, title: str, outputs: list[str]) -> DisplayTable:
+def _sum_table(record: Record, title: str, outputs: list[str]) -> DisplayTable:
     """Return the sum: a row per comparable, then the rest, the base rate and the total."""
     votes = "probabilities" in record
 
@@ -162,9 +183,9 @@ def _lines(record: Record, title: str, outputs: list[str]) -> DisplayTable:
             }
         for output in outputs:
             suffix = f" {output}" if len(outputs) > 1 else ""
-            for heading, field in _FIELDS.items():
+            for heading, field in _VALUE_HEADINGS.items():
                 if field in line:
-                    value = _of(line[field], output)
+                    value = _for_output(line[field], output)
                     percent = field.endswith("percent") and value is not None
                     row[heading + suffix] = f"{value:.1f}%" if percent else value
         return row
@@ -181,29 +202,22 @@ def _lines(record: Record, title: str, outputs: list[str]) -> DisplayTable:
     return DisplayTable([title, *header[1:]], [[row.get(name) for name in header] for row in rows])
 
 
-_FIELDS = {
-    "target": "target",
-    "net": "net_adjustment_percent",
-    "gross": "gross_adjustment_percent",
-    "adjusted": "adjusted_target",
-    "adds": "contribution",
-}
 
 
-def _grid(record: Record, title: str, outputs: list[str], most: int | None) -> DisplayTable:
+def _comparison_grid(record: Record, title: str, outputs: list[str], n_columns: int | None) -> DisplayTable:
     """Return the appraiser's grid: a row per column, the case beside its comparables."""
     lines, output = record["neighbours"], outputs[0] if outputs else ""
     shares = [line.get("shares", {}) for line in lines]
     changes = [
-        {name: _of(change, output) or 0.0 for name, change in line.get("adjustments", {}).items()}
+        {name: _for_output(change, output) or 0.0 for name, change in line.get("adjustments", {}).items()}
         for line in lines
     ]
-    matters: Counter[str] = Counter()
+    relevance: Counter[str] = Counter()
     for parts in (*shares, *changes):
         whole = sum(abs(part or 0) for part in parts.values()) or 1
-        matters.update({name: abs(part or 0) / whole for name, part in parts.items()})
-    names = [name for name in {**lines[0]["values"], **matters} if name != title]
-    names.sort(key=lambda name: -matters[name])
+        relevance.update({name: abs(part or 0) / whole for name, part in parts.items()})
+    names = [name for name in {**lines[0]["values"], **relevance} if name != title]
+    names.sort(key=lambda name: -relevance[name])
 
     def cell(at: int, text: str, group: list[str]) -> str:
         share = sum(shares[at].get(name) or 0 for name in group)
@@ -222,7 +236,7 @@ def _grid(record: Record, title: str, outputs: list[str], most: int | None) -> D
             _value(record, name),
             *(cell(at, _value(line, name), [name]) for at, line in enumerate(lines)),
         ]
-        for name in names[:most]
+        for name in names[:n_columns]
     ]
     if others := names[len(rows) :]:
         rows.append(
@@ -232,11 +246,11 @@ def _grid(record: Record, title: str, outputs: list[str], most: int | None) -> D
     return DisplayTable(header, rows, left=range(len(header)))
 
 
-def _value(holder: Record, name: str) -> str:
-    """Spell an original value: in full, and with no separators, as it may be a year."""
-    if name not in holder["values"]:
+def _value(record: Record, name: str) -> str:
+    """Format an original value: in full, and with no separators, as it may be a year."""
+    if name not in record["values"]:
         return ""
-    value = holder["values"][name]
+    value = record["values"][name]
     text = "?" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
     return text if len(text) <= 24 else f"{text[:22]}.."
 
@@ -245,7 +259,7 @@ def _label(line: Record) -> str:
     return f"row {line['row']}" if line["identifier"] is None else str(line["identifier"])
 
 
-def _of(value: Any, output: str) -> Any:
+def _for_output(value: Any, output: str) -> Any:
     return value[output] if isinstance(value, dict) else value
 
 

@@ -1,7 +1,6 @@
 """A query and its comparables, by latitude and longitude."""
 
 import re
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,19 +20,31 @@ def plot_map(
     query: int = 0,
     ax: Axes | None = None,
     *,
-    coordinates: tuple[Any, Any] | None = None,
+    coordinates: tuple[str | int, str | int] | None = None,
 ) -> Axes:
-    """Plot one query and its comparables on plain axes, a kilometre as long either way.
+    """Plot one query and its comparables by latitude and longitude, true to scale.
 
-    A comparable's size shows its weight, and its number is its place in the list.
+    A comparable's size shows its weight, and its number is its rank by distance.
 
     Parameters
     ----------
     explanation : Explanation
+        What a model's ``explain`` returns.
     query : int, default=0
-    ax : Axes, optional
+        The position of the query to show.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
     coordinates : (latitude column, longitude column), optional
         By default those of the model's place or distance, or the columns so named.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    nearkin.report.write_explanations : Pages that include this map.
 
     Examples
     --------
@@ -44,26 +55,26 @@ def plot_map(
     >>> plot_map(explanation, ax=Figure().subplots()).get_xlabel()
     'longitude'
     """
-    told = explanation[query]
-    places = locate(told, coordinates)
-    if places is None:
+    explanation = explanation[query]
+    degrees = locate(explanation, coordinates)
+    if degrees is None:
         raise ValueError(
             "There is nothing to map: neither the case nor its comparables have coordinates. "
             "Name the columns with coordinates=(latitude, longitude)."
         )
-    known = ~np.isnan(places.sum(1))
-    centre = places[known][0]
-    latitude = places[:, 0]
-    longitude = centre[1] + (places[:, 1] - centre[1] + 180) % 360 - 180  # across the date line
-    ax, weights = axes(ax), told.weights / (told.weights.max(initial=0) or 1)
+    known = ~np.isnan(degrees.sum(1))
+    centre = degrees[known][0]
+    latitude = degrees[:, 0]
+    longitude = centre[1] + (degrees[:, 1] - centre[1] + 180) % 360 - 180  # across the date line
+    ax, weights = axes(ax), explanation.weights / (explanation.weights.max(initial=0) or 1)
     sizes = 30 + 150 * np.nan_to_num(weights)
     ax.scatter(longitude[1:], latitude[1:], sizes, BLUE, alpha=0.55, lw=0, label="comparables")
     if known[0]:
         ax.scatter(longitude[0], latitude[0], 150, ORANGE, marker="*", lw=0, label="this case")
 
     # Comparables that would overprint share a label.
-    squeeze = max(np.cos(np.radians(centre[0])), 0.01)
-    flat = np.column_stack([longitude * squeeze, latitude])
+    aspect = max(np.cos(np.radians(centre[0])), 0.01)
+    flat = np.column_stack([longitude * aspect, latitude])
     near = 0.06 * np.ptp(flat[known], axis=0).max()
     labels: dict[int, list[str]] = {}
     for at in np.flatnonzero(known[1:])[:_MOST_LABELLED] + 1:
@@ -74,7 +85,7 @@ def plot_map(
         ax.annotate(text, point, (6, 6), textcoords="offset points", color=INK, size="small")
 
     ax.margins(0.18)
-    ax.set_aspect(1 / squeeze, "datalim")
+    ax.set_aspect(1 / aspect, "datalim")
     ax.xaxis.set(major_locator=MaxNLocator(3), major_formatter=FuncFormatter(_degrees))
     ax.yaxis.set(major_locator=MaxNLocator(4), major_formatter=FuncFormatter(_degrees))
     ax.set(xlabel="longitude", ylabel="latitude")
@@ -86,31 +97,31 @@ def _degrees(value: float, _: int) -> str:
     return f"{round(value if abs(value) <= 180 else (value + 180) % 360 - 180, 7):.9g}"
 
 
-def locate(told: Explanation, names: tuple[Any, Any] | None = None) -> Floats | None:
-    """Return (1 + lines, 2) degrees: the one query, then its comparables; None if unknown."""
-    encoder, metric = told.model.encoder_, told.model.effective_metric_
-    found = names or _coordinates(told)
-    if not found:
+def locate(explanation: Explanation, names: tuple[str | int, str | int] | None = None) -> Floats | None:
+    """Return the latitude and longitude of one query, then of its comparables; None if unknown."""
+    encoder, metric = explanation.model.encoder_, explanation.model.effective_metric_
+    columns = names or _coordinates(explanation)
+    if not columns:
         return None
 
-    def read(table: Table, name: Any) -> Floats:
+    def read(table: Table, name: str | int) -> Floats:
         if names is None and name not in table:
             return np.full(len(table), np.nan)
         return encoder.field(name)._replace(kind="number").numbers(table[name]).astype(float)
 
-    places = np.column_stack(
-        [np.concatenate([read(told.cases, name), read(told.comparables, name)]) for name in found]
+    degrees = np.column_stack(
+        [np.concatenate([read(explanation.cases, name), read(explanation.comparables, name)]) for name in columns]
     )
-    places = np.degrees(places) if metric == "haversine" and not names else places
-    places[(np.abs(places) > [90, 360]).any(1)] = np.nan
-    return None if np.isnan(places).any(1).all() else places
+    degrees = np.degrees(degrees) if metric == "haversine" and not names else degrees
+    degrees[(np.abs(degrees) > [90, 360]).any(1)] = np.nan
+    return None if np.isnan(degrees).any(1).all() else degrees
 
 
-def _coordinates(told: Explanation) -> tuple[str, ...]:
+def _coordinates(explanation: Explanation) -> tuple[str, ...]:
     """Return the names of the latitude and longitude columns, if there are such."""
-    encoder, table = told.model.encoder_, told.comparables
-    if told.model.effective_metric_ in ("geographic", "haversine"):
-        return tuple(told.columns)
+    encoder, table = explanation.model.encoder_, explanation.comparables
+    if explanation.model.effective_metric_ in ("geographic", "haversine"):
+        return tuple(explanation.columns)
     if table.is_sparse:
         return ()
     for row in encoder.summary().rows:

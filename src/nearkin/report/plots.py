@@ -7,6 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from sklearn.metrics import auc, roc_curve
 
+from nearkin._utils.typing import TableLike
+from nearkin.models.predictors import Predictor
+from nearkin.selection.search_cv import KNNSearchCV
 from nearkin.report.style import BLUE, GREY, INK, ORANGE, axes, label, plain_numbers
 from nearkin.selection.curve import Curve
 from nearkin.selection.importance import Importance, column_spread
@@ -20,11 +23,27 @@ _MOST_CLASSES = 12
 _MOST_CORNERS = 300
 
 
-def plot_tuning(search: Any, ax: Axes | None = None) -> Axes:
+def plot_tuning(search: KNNSearchCV | Predictor | Curve, ax: Axes | None = None) -> Axes:
     """Plot the score against k, in a band of one standard error.
 
-    ``search`` is a fitted `KNNSearchCV`, a fitted Auto model, or a `Curve`.
+    Parameters
+    ----------
+    search : KNNSearchCV, Auto model or Curve
+        A fitted search or Auto model, or its curve.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
 
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    nearkin.KNNSearchCV : Score each k by cross-validation.
+
+    Examples
+    --------
     >>> from matplotlib.figure import Figure
     >>> curve = Curve(np.array([1, 5]), np.array([0.7, 0.9]), np.full(2, 0.03), "accuracy", 5)
     >>> plot_tuning(curve, Figure().subplots()).get_ylabel()
@@ -34,10 +53,10 @@ def plot_tuning(search: Any, ax: Axes | None = None) -> Axes:
     if not isinstance(curve, Curve):
         raise ValueError("There is no score against k: pass a model that was tuned over k.")
     ax, ks, sign = axes(ax), curve.ks, -1 if curve.name.startswith("neg_") else 1
-    mean, spread, marker = sign * curve.mean, np.nan_to_num(curve.spread), "." * (len(ks) <= 60)
+    mean, error, marker = sign * curve.mean, np.nan_to_num(curve.spread), "." * (len(ks) <= 60)
     ax.plot(ks, mean, marker=marker, color=BLUE, label="validation")
-    if spread.any():
-        band = mean - spread, mean + spread
+    if error.any():
+        band = mean - error, mean + error
         ax.fill_between(ks, *band, color=BLUE, alpha=0.15, linewidth=0, label="standard error")
     if curve.train is not None:
         ax.plot(ks, sign * curve.train, marker=marker, color=GREY, label="training")
@@ -55,9 +74,34 @@ def plot_tuning(search: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
-    """Plot the confusion matrix, shaded by the share of each actual class, with its accuracy.
+    """Plot the confusion matrix, shaded by the share of each actual class.
 
     Of more than 12 classes, those with the most rows are shown.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `nearkin.evaluate` returns for a classifier.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    plot_roc : The errors at every threshold.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearkin import KNNClassifier, evaluate
+    >>> X, y = np.arange(40.0).reshape(10, 4), ["a"] * 5 + ["b"] * 5
+    >>> evaluation = evaluate(KNNClassifier(3).fit(X, y), X, y)
+    >>> plot_confusion(evaluation, Figure().subplots()).get_xlabel()
+    'predicted'
     """
     if evaluation.confusion is None:
         raise ValueError("A confusion matrix needs classes; for values, use plot_predictions.")
@@ -86,35 +130,91 @@ def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 
 
 def plot_roc(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
-    """Plot the ROC curve of the positive class, or of each of up to 10 classes against the rest."""
-    told = evaluation.predictions
-    if told.classes is None or told.probabilities is None:
+    """Plot the ROC curve of the positive class, or of each of up to 10 classes against the rest.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `nearkin.evaluate` returns for a classifier that gives probabilities.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    plot_confusion : The errors of the predicted classes.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearkin import KNNClassifier, evaluate
+    >>> X, y = np.arange(40.0).reshape(10, 4), ["a"] * 5 + ["b"] * 5
+    >>> evaluation = evaluate(KNNClassifier(3).fit(X, y), X, y)
+    >>> plot_roc(evaluation, Figure().subplots()).get_ylabel()
+    'found (sensitivity)'
+    """
+    predictions = evaluation.predictions
+    if predictions.classes is None or predictions.probabilities is None:
         raise ValueError("A ROC curve needs classes and their probabilities.")
-    actual, sizes = recode(told.actual, told.classes), evaluation.per_class["rows"]
+    actual, sizes = recode(predictions.actual, predictions.classes), evaluation.per_class["rows"]
     if np.count_nonzero(sizes) < 2:
         raise ValueError("A ROC curve needs rows of at least two classes.")
     codes = np.sort(np.argsort(-sizes, kind="stable")[: min(_MOST_CURVES, np.count_nonzero(sizes))])
     if len(sizes) == 2:
-        codes = np.flatnonzero(told.classes == told.positive)
+        codes = np.flatnonzero(predictions.classes == predictions.positive)
     ax, lines, names = axes(ax), [], []
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     for code in codes:
-        false, true, _ = roc_curve(actual == code, told.probabilities[:, code])
+        false, true, _ = roc_curve(actual == code, predictions.probabilities[:, code])
         kept = np.linspace(0, len(false) - 1, min(len(false), _MOST_CORNERS)).round().astype(int)
         lines += ax.plot(false[kept], true[kept], color=BLUE if len(codes) == 1 else None)
         area = evaluation.scores["roc_auc"] if len(sizes) == 2 else auc(false, true)
-        names.append(f"{label(told.classes[code], 16)}: AUC {area:.3f}")
+        names.append(f"{label(predictions.classes[code], 16)}: AUC {area:.3f}")
     ax.legend(lines, names, frameon=False, loc="lower right", fontsize="small")
     ax.set(xlabel="false alarms (1 - specificity)", ylabel="found (sensitivity)")
     return ax
 
 
 def plot_predictions(evaluation: Evaluation, ax: Axes | None = None, *, output: int = 0) -> Axes:
-    """Plot predicted against actual values. Of many rows, the worst and a sample are shown."""
-    told = evaluation.predictions
-    if told.classes is not None:
+    """Plot predicted against actual values.
+
+    Of more than 1,500 rows, the ten worst and a sample of the others are shown.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `nearkin.evaluate` returns for a regressor.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
+    output : int, default=0
+        The position of the target to show, if there are several.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    plot_confusion : The same comparison for classes.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearkin import KNNRegressor, evaluate
+    >>> X, y = np.arange(10.0)[:, None], np.arange(10.0)
+    >>> evaluation = evaluate(KNNRegressor(2).fit(X, y), X, y)
+    >>> plot_predictions(evaluation, Figure().subplots()).get_ylabel()
+    'predicted'
+    """
+    predictions = evaluation.predictions
+    if predictions.classes is not None:
         raise ValueError("These predictions are classes; use plot_confusion.")
-    actual, predicted = (np.column_stack([v])[:, output] for v in (told.actual, told.predicted))
+    actual, predicted = (np.column_stack([v])[:, output] for v in (predictions.actual, predictions.predicted))
     ax, shown = axes(ax), np.argsort(-np.abs(predicted - actual))
     if len(shown) > _MOST_POINTS:
         np.random.default_rng(0).shuffle(shown[10:])
@@ -130,13 +230,39 @@ def plot_predictions(evaluation: Evaluation, ax: Axes | None = None, *, output: 
 
 
 def plot_importance(importance: Importance, ax: Axes | None = None, *, top: int = 15) -> Axes:
-    """Plot a bar for each of the ``top`` columns, with its spread if it has one."""
+    """Plot a bar for each of the most important columns, with an error bar if there is one.
+
+    Parameters
+    ----------
+    importance : Importance
+        From `permutation_importance`, `filter_importance` or `column_spread`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
+    top : int, default=15
+        The most columns to show.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    nearkin.report.plot_image : Importance by pixel.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> importance = column_spread({"area": [70, 80, 150], "rooms": [2, 3, 5]})
+    >>> len(plot_importance(importance, Figure().subplots()).patches)
+    2
+    """
     ax, shown = axes(ax), importance.order()[:top][::-1]
     values, ticks = importance.values[shown], np.arange(len(shown))
     longest = 1.2 * values[np.isfinite(values)].max(initial=1)  # a perfect line has infinite |t|
     lengths = np.minimum(values, longest) - importance.floor
-    spread = None if importance.spread is None else importance.spread[shown]
-    ax.barh(ticks, lengths, 0.7, importance.floor, xerr=spread, color=BLUE, ecolor=GREY)
+    errors = None if importance.spread is None else importance.spread[shown]
+    ax.barh(ticks, lengths, 0.7, importance.floor, xerr=errors, color=BLUE, ecolor=GREY)
     ax.set_yticks(ticks, [label(importance.names[at], 24) for at in shown])
     ax.xaxis.set(major_locator=MaxNLocator(4), major_formatter=plain_numbers())
     ax.set_xlabel(importance.measure)
@@ -144,8 +270,31 @@ def plot_importance(importance: Importance, ax: Axes | None = None, *, top: int 
     return ax
 
 
-def plot_spread(X: Any, ax: Axes | None = None) -> Axes:
-    """Plot a histogram of the standard deviations of a table's columns, or of `column_spread`."""
+def plot_spread(X: TableLike | Importance, ax: Axes | None = None) -> Axes:
+    """Plot a histogram of the standard deviations of a table's columns.
+
+    Parameters
+    ----------
+    X : table or Importance
+        A table, or what `column_spread` returns for it.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    plot_importance : The same values as a bar for each column.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> plot_spread({"area": [70, 80, 150], "rooms": [2, 3, 5]}, Figure().subplots()).get_ylabel()
+    'columns'
+    """
     spread = X if isinstance(X, Importance) else column_spread(X)
     ax = axes(ax)
     ax.hist(spread.values[np.isfinite(spread.values)], 30, color=BLUE, edgecolor="white")

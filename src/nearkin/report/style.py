@@ -1,7 +1,5 @@
 """What the plots share: colours, axes, and labels that show a user's text as it is."""
 
-from typing import Any
-
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
@@ -20,14 +18,14 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def shorten(value: Any, longest: int) -> str:
+def shorten(value: object, longest: int) -> str:
     """Return a value as one printable line of at most ``longest`` characters."""
     text = str(value)
     text = text if len(text) <= longest else text[: longest - 1] + "…"
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def label(value: Any, longest: int = _LONGEST_LABEL) -> str:
+def label(value: object, longest: int = _LONGEST_LABEL) -> str:
     r"""Return a user's value as a label that matplotlib will not read as mathematics.
 
     >>> print(label("$5 to $10"))

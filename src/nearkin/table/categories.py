@@ -1,4 +1,4 @@
-"""The distinct values of a column, and how another column's values are found among them."""
+"""The distinct values of a column, and how another column's values are matches among them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -65,9 +65,10 @@ class Levels:
         self.values = values if isinstance(values, np.ndarray) else np.array(values, object)
         self.ordered = ordered
         self.is_text = self.values.dtype.kind == "O"
+        # Caches: the values parsed as numbers or dates, lookup tables, and the last `find`.
         self.readings: dict[tuple[str, str | None], NDArray[np.float64]] = {}
         self._indexes: dict[Callable[[str], object], dict[object, int]] = {}
-        self._found: tuple[NDArray[Any], bool, Codes] | None = None
+        self._last_find: tuple[NDArray[Any], bool, Codes] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -85,7 +86,7 @@ class Levels:
 
     @cached_property
     def gaps(self) -> NDArray[np.bool_]:
-        """Which of the values are words for a gap. Among two-letter codes, ``NA`` is not."""
+        """Which of the values are words for a missing value. ``NA`` among codes is not."""
         if not self.is_text or GAP_WORDS.isdisjoint(map(str.strip, self.labels)):
             return np.zeros(len(self), bool)
         gaps = np.fromiter(map(is_gap, self.labels), bool, len(self))
@@ -106,10 +107,10 @@ class Levels:
 
     @cached_property
     def is_clean(self) -> bool:
-        """Whether no value is a gap word, has stray spaces or differs from another only in case."""
+        """Whether no value is missing, has stray spaces or differs from another only in case."""
         if not self.is_text:
             return True
-        whole = "\0".join(self.labels)  # one long text is checked sooner than many short ones
+        whole = "\0".join(self.labels)  # one long text is checked faster than many short ones
         return (
             not self.gaps.any()
             and tidy(whole) == whole
@@ -136,36 +137,36 @@ class Levels:
         return Levels(self.values[kept], self.ordered)
 
     def find(self, other: "Levels", match_case: bool = False) -> Codes:
-        """Return the number here of each of the other's values, followed by `GAP`.
+        """Return the code among these levels of each of ``other``'s values, followed by `GAP`.
 
-        So the result, indexed by the other's codes, gives codes of these levels. Spaces, letter
+        Indexing the result with ``other``'s codes therefore recodes them. Spaces, letter
         case and the spelling of a number are forgiven where only one level can be meant.
 
         >>> Levels(["blue", "red"]).find(Levels([" Red", "green", "NA"])).tolist()
         [1, -2, -1, -1]
         """
-        last = other._found
+        last = other._last_find
         if last and last[0] is self.values and last[1] == match_case:
             return last[2]
-        found: Any
+        matches: Any
         if "sorting" in vars(other) and other.sorting[0] is self:  # the training rows' own
-            found = np.empty(len(self), np.int32)
-            found[other.sorting[1]] = np.arange(len(self))
+            matches = np.empty(len(self), np.int32)
+            matches[other.sorting[1]] = np.arange(len(self))
         elif len(self) and self.values.dtype.kind == other.values.dtype.kind != "O":
             levels, order = Levels(self.values).sorting if self.ordered else self.sorting
             order = order[np.searchsorted(levels.values, other.values).clip(max=len(self) - 1)]
-            found = np.where(self.values[order] == other.values, order, UNSEEN)
+            matches = np.where(self.values[order] == other.values, order, UNSEEN)
         else:
-            found = self._find_labels(other, match_case)
-        codes = np.empty(len(found) + 1, np.int32)
-        codes[:-1], codes[-1] = found, GAP
-        other._found = self.values, match_case, codes
+            matches = self._find_labels(other, match_case)
+        codes = np.empty(len(matches) + 1, np.int32)
+        codes[:-1], codes[-1] = matches, GAP
+        other._last_find = self.values, match_case, codes
         return codes
 
     def _find_labels(self, other: "Levels", match_case: bool) -> list[int]:
-        found = list(map(self._index(str).get, other.labels, repeat(UNSEEN)))
-        if UNSEEN not in found:
-            return found
+        matches = list(map(self._index(str).get, other.labels, repeat(UNSEEN)))
+        if UNSEEN not in matches:
+            return matches
         keys: list[Callable[[str], object]] = [tidy] if match_case else [tidy, fold]
         keys.append(unpadded if self.is_text and other.is_text else _by_value)
 
@@ -175,7 +176,7 @@ class Levels:
             guesses = (self._index(key).get(key(text), UNSEEN) for key in keys)
             return next((code for code in guesses if code != UNSEEN), UNSEEN)
 
-        pairs = zip(found, other.labels, strict=True)
+        pairs = zip(matches, other.labels, strict=True)
         return [guess(text) if code == UNSEEN else code for code, text in pairs]
 
     def _index(self, key: Callable[[str], object]) -> dict[object, int]:
@@ -195,18 +196,18 @@ class Levels:
         """Return the levels of all the parts, and for each part what `find` would give."""
         first = parts[0]
         if all(part is first for part in parts):
-            union, found = first, [np.arange(len(first))] * len(parts)
+            union, matches = first, [np.arange(len(first))] * len(parts)
         elif not first.ordered and all(part.values.dtype.kind in "fiu" for part in parts):
             union = cls(np.unique(np.concatenate([part.values for part in parts])))
-            found = [np.searchsorted(union.values, part.values) for part in parts]
+            matches = [np.searchsorted(union.values, part.values) for part in parts]
         else:
             index: dict[str, int] = {}
-            found = [
+            matches = [
                 np.array([index.setdefault(text, len(index)) for text in part.labels], int)
                 for part in parts
             ]
             union = first if len(index) == len(first) else cls(list(index))
-        return union, [np.append(codes, GAP).astype(np.int32) for codes in found]
+        return union, [np.append(codes, GAP).astype(np.int32) for codes in matches]
 
     def state(self) -> dict[str, Any]:
         """Return the levels as JSON values and arrays."""

@@ -20,7 +20,7 @@ _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
 _NO_LEVELS = Levels([])
 _BOOLEANS = Levels(np.array([False, True]))
-_GAP_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
+_MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _FLOATS = (float, np.float64, np.float32)
 _NESTED = (list, tuple, dict, set, np.ndarray)
 
@@ -43,7 +43,7 @@ def to_dates(days: NDArray[Any]) -> NDArray[Any]:
     return dates
 
 
-def for_json(value: Any) -> Any:
+def for_json(value: object) -> str | float | None:
     """Return a value as JSON can hold it."""
     if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
         value = value.item()
@@ -60,8 +60,8 @@ class Column(NamedTuple):
     type : {"number", "date", "text", "nested"}
         Booleans and categoricals are text too. A nested column, of lists say, can only be left out.
     values : (rows,) ndarray
-        Numbers in their own dtype, or float64 days since 1970, with NaN for a gap; for text, int32
-        positions in `levels`, with -1 for a gap.
+        Numbers in their own dtype, or float64 days since 1970, with NaN for a missing value. For
+        text, int32 positions in `levels`, with -1 for a missing value.
     levels : Levels
     """
 
@@ -102,16 +102,16 @@ class Column(NamedTuple):
         return _from_cells([cell], name)
 
     @classmethod
-    def coded(cls, codes: Any, distinct: "Column", ordered: bool = False) -> "Column":
-        """Return the text column whose cells are these rows of `distinct`; -1 is a gap."""
+    def coded(cls, codes: NDArray[np.integer], distinct: "Column", ordered: bool = False) -> "Column":
+        """Return the text column whose cells are these rows of `distinct`; -1 is missing."""
         inner = distinct.as_text()
         if np.array_equal(inner.values, np.arange(len(inner.levels))):
             return cls("text", np.asarray(codes, np.int32), Levels(inner.levels.values, ordered))
         recode = np.append(inner.values, GAP).astype(np.int32)
         kept = np.array(list(dict.fromkeys(recode[recode >= 0].tolist())), int)
-        place = np.full(len(inner.levels) + 1, GAP, np.int32)
-        place[kept] = np.arange(len(kept))
-        return cls("text", place[recode][codes], Levels(inner.levels.values[kept], ordered))
+        new_codes = np.full(len(inner.levels) + 1, GAP, np.int32)
+        new_codes[kept] = np.arange(len(kept))
+        return cls("text", new_codes[recode][codes], Levels(inner.levels.values[kept], ordered))
 
     @classmethod
     def stack(cls, parts: Sequence["Column"]) -> "Column":
@@ -126,8 +126,8 @@ class Column(NamedTuple):
             return cls(common, np.concatenate(values))
         texts = [part.as_text() for part in parts]
         filled = [text.levels for text in texts if len(text.levels)] or [_NO_LEVELS]
-        levels, found = Levels.union([text.levels or filled[0] for text in texts])
-        codes = [recode[text.values] for recode, text in zip(found, texts, strict=True)]
+        levels, recodings = Levels.union([text.levels or filled[0] for text in texts])
+        codes = [recode[text.values] for recode, text in zip(recodings, texts, strict=True)]
         return cls("text", np.concatenate(codes), levels)
 
     def gaps(self) -> NDArray[np.bool_]:
@@ -162,20 +162,20 @@ class Column(NamedTuple):
         if len(self.levels) > 16 * len(self.values):
             used, codes = np.unique(np.append(self.values, GAP), return_inverse=True)
             return Column("text", codes[:-1].astype(np.int32) - 1, self.levels.take(used[1:]))
-        held = self.counts() > 0
-        if held.all():
+        present = self.counts() > 0
+        if present.all():
             return self
-        recode = np.append(np.cumsum(held) - 1, GAP).astype(np.int32)
-        return Column("text", recode[self.values], self.levels.take(held))
+        recode = np.append(np.cumsum(present) - 1, GAP).astype(np.int32)
+        return Column("text", recode[self.values], self.levels.take(present))
 
     def display(self) -> list[Any]:
-        """Return the values as Python's own: numbers, strings, booleans, dates, None for a gap."""
+        """Return the values as Python numbers, strings, booleans or dates; None where missing."""
         if self.type == "date":
             return list(to_dates(self.values).tolist())
         cells = np.full(len(self.values), None)
-        held = ~self.gaps()
-        values = self.values[held]
-        cells[held] = self.levels.values[values] if self.type == "text" else values
+        present = ~self.gaps()
+        values = self.values[present]
+        cells[present] = self.levels.values[values] if self.type == "text" else values
         return list(cells)
 
     def state(self) -> dict[str, Any]:
@@ -198,12 +198,12 @@ def _from_cells(cells: list[Any], name: object) -> Column:
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
     nested = [cell for cell in cells if isinstance(cell, _NESTED) and cell is not np.ma.masked]
-    cells = [None if _is_blank(cell) else cell for cell in cells]
+    cells = [None if _is_missing(cell) else cell for cell in cells]
     types = set(map(type, cells)) - {type(None)}
     if nested and not types:
         return Column("nested", np.full(len(cells), np.nan))
     if nested:
-        message = f"Column {name!r} has cells such as {nested[0]!r:.40}, which are read as gaps."
+        message = f"Column {name!r} has cells such as {nested[0]!r:.40}, read as missing."
         notify(message)
 
     def all_are(*kinds: type) -> bool:
@@ -239,8 +239,8 @@ def _from_labels(cells: list[Any]) -> Column:
     return Column("text", codes, Levels(distinct))
 
 
-def _is_blank(cell: Any) -> bool:
-    return isinstance(cell, _NESTED) or type(cell).__name__ in _GAP_TYPES or bool(cell != cell)
+def _is_missing(cell: object) -> bool:
+    return isinstance(cell, _NESTED) or type(cell).__name__ in _MISSING_TYPES or bool(cell != cell)
 
 
 def _is_whole(cell: Decimal) -> bool:

@@ -1,7 +1,8 @@
 """Build a pandas, Polars or Arrow frame from NumPy arrays, with that library alone.
 
-Polars' thread pool does not survive a fork, so no frame passes through Polars on its way to
-another library.
+Polars' thread pool does not survive a fork, so no frame passes through Polars on its way to another
+library. narwhals reads frames for us but does not build them: it cannot take rows with nulls in one
+step, and the extra steps for each column would be most of the time that a small frame takes.
 """
 
 import sys
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.typing import Frame
 from nearkin._utils.errors import unknown
 from nearkin.distances.points import GAP
 from nearkin.table.column import Column, for_json, to_dates
@@ -54,7 +56,7 @@ def default_library() -> str:
     return "polars" if "polars" in sys.modules or not find_spec("pandas") else "pandas"
 
 
-def build_frame(columns: Mapping[str, Cells], library: str | None = None) -> Any:
+def build_frame(columns: Mapping[str, Cells], library: str | None = None) -> Frame:
     """Return a frame of ``"pandas"``, ``"polars"`` or ``"pyarrow"``."""
     library = library or default_library()
     if library == "pandas":
@@ -80,9 +82,8 @@ def _for_pandas(cells: Cells) -> "NDArray[Any] | pd.arrays.IntegerArray":
         return values if rows is None else values[rows]
     if values.dtype.kind in "iu":  # floats would round a long identifier
         return pd.array(values).take(rows, allow_fill=True)
-    if values.dtype.kind in "fM":
-        return np.append(values, np.array(None, values.dtype))[rows]
-    return np.append(values.astype(object), np.array([None]))[rows]
+    values = values if values.dtype.kind in "fM" else values.astype(object)
+    return np.append(values, np.array(None, values.dtype))[rows]
 
 
 def _for_polars(cells: Cells) -> "pl.Series":

@@ -1,11 +1,11 @@
-"""Reading the columns of pandas, Polars and Arrow frames.
+"""Read the columns of pandas, Polars and Arrow frames.
 
 pandas is read directly, since its object columns can hold anything and its own hashing is the
 quickest way to codes. Every other library is read through narwhals.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import narwhals as nw
 import numpy as np
@@ -16,14 +16,15 @@ from nearkin.table.categories import Levels
 from nearkin.table.column import LARGEST_EXACT, Column
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
 _NARROW = 32
-_SHORT = 2048  # rows of text that Python codes sooner than a library is called
+_SHORT = 2048  # up to this many rows, Python factorises text faster than a library call
 
 
-class Frame(NamedTuple):
-    """A way into a frame that converts nothing until asked.
+class FrameReader(NamedTuple):
+    """Reads a frame's columns on demand, so that unused ones are never converted.
 
     Attributes
     ----------
@@ -39,7 +40,7 @@ class Frame(NamedTuple):
     names: list[Any] | None
     matrix: NDArray[Any] | None
     column: Callable[[int], Column]
-    first_row: Callable[[], Any]
+    first_row: Callable[[], Sequence[object]]
 
 
 def is_dask(data: object) -> bool:
@@ -47,12 +48,12 @@ def is_dask(data: object) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
-def open_frame(data: Any) -> Frame | None:
-    """Return a way into the frame, or None if the data is no frame."""
+def open_frame(data: object) -> FrameReader | None:
+    """Return a reader of the frame, or None if the data is not a frame."""
     if is_pandas_dataframe(data):
         return _open_pandas(data)
     if type(data).__name__ == "RecordBatch":
-        return _open_other(nw.from_arrow(data, backend="pyarrow"))
+        return _open_other(nw.from_arrow(cast("pa.RecordBatch", data), backend="pyarrow"))
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first, so that its rows are in memory.")
@@ -68,18 +69,18 @@ def read_column(values: Any, name: object) -> Column:
 
 
 def _worth_a_matrix(shape: tuple[int, int]) -> bool:
-    """One narrow row is read cell by cell in less time than its dtypes take to list."""
+    """Say whether to try for one matrix. A single narrow row is faster to read cell by cell."""
     return shape[1] > (_NARROW if shape[0] == 1 else 0)
 
 
-def _open_pandas(frame: Any) -> Frame:
+def _open_pandas(frame: "pd.DataFrame") -> FrameReader:
     names = frame.columns.tolist()
     matrix = None
     if _worth_a_matrix(frame.shape):
         dtype, *others = set(frame.dtypes.tolist())
         if not others and isinstance(dtype, np.dtype) and dtype.kind in "fiub":
             matrix = frame.to_numpy()
-    return Frame(
+    return FrameReader(
         frame.shape,
         None if names == list(range(len(names))) else names,
         matrix,
@@ -88,7 +89,7 @@ def _open_pandas(frame: Any) -> Frame:
     )
 
 
-def _first_pandas_row(frame: Any) -> Any:
+def _first_pandas_row(frame: "pd.DataFrame") -> Sequence[object]:
     row = frame.iloc[0]
     if row.dtype.kind == "f" and _may_be_rounded(np.asarray(row)):
         return frame.astype(object).iloc[0].tolist()
@@ -147,7 +148,7 @@ def _may_be_rounded(values: NDArray[Any]) -> bool:
     return bool((np.abs(values) >= np.float64(LARGEST_EXACT)).any())
 
 
-def _open_other(frame: nw.DataFrame[Any]) -> Frame:
+def _open_other(frame: nw.DataFrame[Any]) -> FrameReader:
     names, matrix = frame.columns, None
     if _worth_a_matrix(frame.shape):
         dtype = frame.get_column(names[-1]).dtype
@@ -155,7 +156,7 @@ def _open_other(frame: nw.DataFrame[Any]) -> Frame:
             matrix = frame.to_numpy()
             if dtype.is_integer() and matrix.dtype.kind == "f":
                 matrix = None
-    return Frame(
+    return FrameReader(
         frame.shape,
         names,
         matrix,
@@ -165,17 +166,17 @@ def _open_other(frame: nw.DataFrame[Any]) -> Frame:
 
 
 def _has_one_dtype(frame: nw.DataFrame[Any]) -> bool:
-    polars = frame.implementation.is_polars()  # its own list comes several times sooner
+    polars = frame.implementation.is_polars()  # its native list is several times faster
     return len(set(frame.to_native().dtypes if polars else frame.schema.dtypes())) == 1
 
 
-def _first_row(frame: nw.DataFrame[Any]) -> Any:
+def _first_row(frame: nw.DataFrame[Any]) -> Sequence[object]:
     if frame.implementation.is_pyarrow():
         return [column[0].as_py() for column in frame.to_native().columns]
     return frame.row(0)
 
 
-def _is_plain_integer(dtype: Any) -> bool:
+def _is_plain_integer(dtype: nw.dtypes.DType) -> bool:
     return bool(dtype.is_integer()) and dtype not in (nw.Int128, nw.UInt128)
 
 

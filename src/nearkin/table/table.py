@@ -4,18 +4,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin._utils.typing import ColumnLike, Frame, TableLike
 from nearkin._utils.errors import unknown
 from nearkin._utils.jit import aligned
-from nearkin._utils.parallel import run_tasks, shares
+from nearkin._utils.parallel import run_tasks, balanced_spans
 from nearkin.table.column import LARGEST_EXACT, Column
 from nearkin.table.export import Cells, build_frame
-from nearkin.table.frames import Frame, is_dask, open_frame, read_column
+from nearkin.table.frames import FrameReader, is_dask, open_frame, read_column
 from nearkin.table.parsing import fold
 
 _PIECE_BYTES = 2**19
@@ -85,7 +86,7 @@ class Table:
     matrix : ndarray, CSR array or None
         All the values, where they are numbers of one dtype.
     finite : bool
-        Whether the matrix is known to hold no gap and no infinity, as `copy` finds in passing.
+        Whether the matrix is known to hold no NaN and no infinity. `copy` checks this.
 
     Examples
     --------
@@ -100,7 +101,7 @@ class Table:
         n_rows: int,
         columns: Sequence[Column] = (),
         matrix: Any = None,
-        frame: Frame | None = None,
+        frame: FrameReader | None = None,
         finite: bool = False,
     ) -> None:
         self.header, self.matrix, self.finite = header, matrix, finite
@@ -109,7 +110,7 @@ class Table:
         self._frame = frame
 
     @classmethod
-    def of(cls, data: Any) -> "Table":
+    def of(cls, data: TableLike) -> "Table":
         """Wrap an array, a sparse matrix, a frame, a list of rows or a dict of columns.
 
         Nothing is copied, and a frame's columns are converted when first used: see `copy`.
@@ -119,7 +120,7 @@ class Table:
         if type(data) is np.ndarray:
             return _from_array(data)
         if is_dask(data):
-            return cls.of(data.compute())
+            return cls.of(cast(Any, data).compute())
         if sparse.issparse(data):
             return _from_sparse(data)
         if frame := open_frame(data):
@@ -133,7 +134,7 @@ class Table:
 
     @classmethod
     def stack(cls, parts: Sequence["Table"]) -> "Table":
-        """Return the rows of all the parts, in the first one's columns. An absent one is gaps."""
+        """Return the rows of all the parts, in the first one's columns. Absent ones are missing."""
         header, n_rows = parts[0].header, sum(map(len, parts))
         if all(part.matrix is not None and part.names == header.names for part in parts):
             matrices = [part.matrix for part in parts]
@@ -195,7 +196,7 @@ class Table:
         return [] if self.matrix is not None else list(map(self.column, range(self.shape[1])))
 
     def by_cells(self) -> "Table":
-        """Return a table in which a one-row frame is read the quick way.
+        """Return a one-row frame's table that reads the row once, not each column in turn.
 
         The columns' types come from the cells, which suits a query but not training rows.
         """
@@ -216,7 +217,7 @@ class Table:
             return np.array([cells], float) if _NUMBERS.issuperset(map(type, cells)) else None
         return None
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: slice | Sequence[int] | NDArray[Any]) -> "Table":
         """Return some of the rows: a slice, row numbers or a mask."""
         if not isinstance(rows, slice):
             rows = np.asarray(rows) if len(rows) else np.empty(0, int)
@@ -240,7 +241,7 @@ class Table:
         return self.pick(positions, Header(len(positions), (self.names[at] for at in positions)))
 
     def copy(self, n_jobs: int | None = 1) -> "Table":
-        """Return a table that shares nothing changeable with the data, and holds no other text."""
+        """Return a table that shares no mutable array with the data, without unused levels."""
         if self.is_sparse:
             return Table(self.header, len(self), matrix=self.matrix.copy())
         if self.matrix is not None:
@@ -253,10 +254,10 @@ class Table:
         return Table(self.header, len(self), copies)
 
     def to_dict(self) -> dict[str, list[Any]]:
-        """Return each column as a list of Python values, with None for a gap."""
+        """Return each column as a list of Python values, with None where missing."""
         return {name: self.column(at).display() for at, name in enumerate(self.names)}
 
-    def to_frame(self, library: str | None = None) -> Any:
+    def to_frame(self, library: str | None = None) -> Frame:
         """Return a frame of ``"pandas"``, ``"polars"``, ``"pyarrow"`` or `default_library`."""
         columns = {name: Cells.of(self.column(at)) for at, name in enumerate(self.names)}
         return build_frame(columns, library)
@@ -287,17 +288,17 @@ class Table:
 def _fill(target: NDArray[Any], source: NDArray[Any], n_jobs: int | None) -> bool:
     """Copy a matrix, and say whether it is finite; each piece is tested while in the cache."""
     step = _PIECE_BYTES // max(source[:1].nbytes, 1) + 1
-    faults: list[slice] = []
+    non_finite: list[slice] = []
 
     def work(span: slice) -> None:
         for start in range(span.start, span.stop, step):
             rows = slice(start, min(start + step, span.stop))
             target[rows] = source[rows]
-            if source.dtype.kind == "f" and not faults and not np.isfinite(target[rows]).all():
-                faults.append(rows)
+            if source.dtype.kind == "f" and not non_finite and not np.isfinite(target[rows]).all():
+                non_finite.append(rows)
 
-    run_tasks(work, shares(len(source), source[:1].nbytes * 1e-10, n_jobs), n_jobs)
-    return not faults and source.itemsize <= 8  # a longer float may overflow a float64
+    run_tasks(work, balanced_spans(len(source), source[:1].nbytes * 1e-10, n_jobs), n_jobs)
+    return not non_finite and source.itemsize <= 8  # a longer float may overflow a float64
 
 
 def _as_array(data: Any) -> NDArray[Any]:
@@ -307,7 +308,7 @@ def _as_array(data: Any) -> NDArray[Any]:
     try:
         array = np.asarray(data)
     except ValueError as error:
-        raise ValueError("The rows of X differ in length. Use None or NaN for a gap.") from error
+        raise ValueError("The rows of X differ in length. Use None or NaN if missing.") from error
     # NumPy would spell the numbers of a mixed list as text and a NaN as "nan", and round a long
     # whole number that stands beside a fraction.
     rounded = type(data) is list and array.dtype == float and (abs(array) >= LARGEST_EXACT).any()
@@ -356,6 +357,6 @@ def _from_columns(data: Mapping[Any, Any]) -> Table:
     ]
     lengths = {len(column.values): name for name, column in zip(data, columns, strict=True)}
     if len(lengths) > 1:
-        told = " and ".join(f"{name!r} has {length}" for length, name in lengths.items())
-        raise ValueError(f"The columns must have the same number of rows, but {told}.")
+        listed = " and ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise ValueError(f"The columns must have the same number of rows, but {listed}.")
     return Table(Header(len(columns), data), next(iter(lengths), 0), columns)
