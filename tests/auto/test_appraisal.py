@@ -94,10 +94,10 @@ def test_only_a_known_difference_is_adjusted_for(model, queries):
     told = model.explain(queries)
     adjustments = dict(zip(told.adjustment_names, told.adjustments.transpose(1, 0, 2), strict=True))
     assert adjustments["area"].any()
-    assert not adjustments["area"][told.owners == 6].any()
-    assert not adjustments["where"][told.owners == 6].any()
-    assert not adjustments["town"][told.owners == 3].any()
-    assert not adjustments["state"][told.owners == 4].any()
+    assert not adjustments["area"][told.query_indices == 6].any()
+    assert not adjustments["where"][told.query_indices == 6].any()
+    assert not adjustments["town"][told.query_indices == 3].any()
+    assert not adjustments["state"][told.query_indices == 4].any()
     assert told.adjustments[told.distances == 0] == pytest.approx(0, abs=1e-9)
 
 

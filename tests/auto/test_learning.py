@@ -158,8 +158,14 @@ def test_neighbours_obey_the_constraints():
     X["year"] = random.integers(2000, 2020, 400)
     model = AutoKNNRegressor(match="town", before="year", within={"year": 5})
     told = model.fit(X, np.where(X.town == "a", X.x, -X.x)).explain(X[:50], top=None)
-    assert (X.town.to_numpy()[told.rows] == X.town.to_numpy()[told.owners]).all()
-    assert set(X.year.to_numpy()[told.owners] - X.year.to_numpy()[told.rows]) == {1, 2, 3, 4, 5}
+    assert (X.town.to_numpy()[told.rows] == X.town.to_numpy()[told.query_indices]).all()
+    assert set(X.year.to_numpy()[told.query_indices] - X.year.to_numpy()[told.rows]) == {
+        1,
+        2,
+        3,
+        4,
+        5,
+    }
     assert skill(model) > 0.8
 
 

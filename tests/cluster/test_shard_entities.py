@@ -44,7 +44,7 @@ def test_an_auto_model_in_shards_says_what_it_left_out(client, table):
     X, spread = table.drop(columns="y"), dd.from_pandas(table, npartitions=3)
     model = AutoKNNRegressor().fit(spread[list(X)], spread["y"], client=client)
     explanation, patients = model.explain(X[:20], top=None), X["patient_id"].to_numpy()
-    assert not (patients[explanation.rows] == patients[explanation.owners]).any()
+    assert not (patients[explanation.rows] == patients[explanation.query_indices]).any()
     assert "4 training rows with the same patient_id" in explanation.to_dict()[0]["notes"][0]
     assert_allclose(explanation.predictions, model.predict(X[:20]))
 

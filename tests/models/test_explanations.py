@@ -30,7 +30,7 @@ def homes(k=3, **settings):
 
 def totals(told):
     sums = told.rest.contributions.copy()
-    np.add.at(sums, told.owners, told.contributions)
+    np.add.at(sums, told.query_indices, told.contributions)
     return sums
 
 
@@ -47,8 +47,8 @@ def test_weights_equal_the_naive_ones_and_add_up_to_the_prediction(kernel, top):
     for model, factors in ((classifier, weights * np.where(y == 0, 3, 1)), (regressor, None)):
         told = model.explain(queries, top=top)
         expected = np.array([row_weights(X, query, 6, kernel, factors) for query in queries])
-        assert_allclose(told.weights, expected[told.owners, told.rows], atol=1e-12)
-        expected[told.owners, told.rows] = 0
+        assert_allclose(told.weights, expected[told.query_indices, told.rows], atol=1e-12)
+        expected[told.query_indices, told.rows] = 0
         outcomes = np.eye(3)[y] if model is classifier else np.c_[y, -y]
         assert_allclose(told.rest.weights, expected.sum(1), atol=1e-12)
         assert_allclose(told.rest.contributions, expected @ outcomes, atol=1e-12)

@@ -2,102 +2,23 @@
 
 from copy import copy
 from functools import partial
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.memory import check_memory
-from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
+from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import Aggregator, divide, leaders
-from nearkin.core.constraints import several
 from nearkin.core.fitted import FittedModel, HasSnapshot
 from nearkin.core.head import Adjustments, Batch, PredictionHead
-from nearkin.core.queries import read_queries
-from nearkin.core.row_matching import spelling
-from nearkin.core.source import NeighborSource
-from nearkin.distances.points import Points
 from nearkin.explain.explanation import Explanation
 from nearkin.explain.leave_one_out import far, with_intervals
-from nearkin.search import Neighbourhood, SearchRequest
+from nearkin.explain.request import ExplanationRequest
+from nearkin.search import Neighbourhood
 from nearkin.search.neighbourhood import ranges
-from nearkin.table import Table
 
 _LINE_BYTES = 96  # while the blocks' lines are joined and sorted
-
-
-class Request(NamedTuple):
-    """What was asked to be explained; kept, so that it can be asked again without a row."""
-
-    cases: Table
-    queries: Points
-    top: int | None
-    leave_out: Ints | None
-    library: str
-    struck: tuple[int, ...] = ()
-    entity_rows: Ints | None = None  # (queries, entities) the training rows left out for each
-
-    @classmethod
-    def of(
-        cls, model: FittedModel, X: TableLike, top: int | None, leave_out: ColumnLike | None
-    ) -> Self:
-        """Read the arguments of an estimator's ``explain``."""
-        if top is not None and (not isinstance(top, Integral) or top < 1):
-            raise ValueError(
-                f"top must be a count of rows, 1 or more, or None for all; got {top!r}."
-            )
-        source, entity_rows = model.source, None
-        cases = source.encoder.read(X).copy()
-        queries, rows = read_queries(source, cases, leave_out, model.excludes_entities)
-        if model.excludes_entities:
-            entity_rows = source.entity_rows(source.encoder.entity_keys(cases, "nearkin"))
-        return cls(cases, queries, top, rows, type(X).__module__.partition(".")[0], (), entity_rows)
-
-    def take(self, positions: Ints) -> Self:
-        """Return the request for some of the queries."""
-        return self._replace(
-            cases=self.cases.take(positions),
-            queries=self.queries.take(positions),
-            leave_out=None if self.leave_out is None else self.leave_out[positions],
-            entity_rows=None if self.entity_rows is None else self.entity_rows[positions],
-        )
-
-    def search(self, model: FittedModel) -> SearchRequest:
-        """Return the model's own search, without the rows that are struck out."""
-        request = model.request_for(self.queries, self.leave_out)
-        if not self.struck:
-            return request
-        allowed = np.ones(model.source.n_rows, bool)
-        allowed[list(self.struck)] = False
-        return request._replace(
-            allowed=allowed if request.allowed is None else allowed & request.allowed
-        )
-
-    def striking(self, base: NeighborSource, identifiers: object = (), rows: object = ()) -> Self:
-        """Return the request with more training rows struck out."""
-        identifiers, rows = several(identifiers), several(rows)
-        names = base.encoder.identifiers_
-        if not names:
-            identifiers, rows = [], [*identifiers, *rows]
-        for row in rows:
-            if not spelling(row).isdecimal() or int(row) >= base.n_rows:
-                raise ValueError(
-                    f"Cannot strike out {row!r}: give a training row's number, from 0 to "
-                    f"{base.n_rows - 1}."
-                )
-        wanted = {spelling(identifier) for identifier in identifiers}
-        for name in names:
-            if wanted:
-                found = base.labelled(name, wanted)
-                rows += found
-                wanted.difference_update(found.values())
-        if wanted:
-            raise ValueError(
-                f"Cannot strike out {min(wanted)!r}: no training row has that "
-                f"{' or '.join(map(repr, names))}."
-            )
-        return self._replace(struck=tuple(sorted({*self.struck, *map(int, rows)})))
 
 
 class _Part(NamedTuple):
@@ -109,7 +30,7 @@ class _Part(NamedTuple):
     shared: dict[str, Any]  # fields that are the same for all queries
 
 
-def explain(estimator: HasSnapshot, request: Request) -> Explanation:
+def explain(estimator: HasSnapshot, request: ExplanationRequest) -> Explanation:
     """Search once, and keep each query's answer with the rows that it is made of."""
     model = estimator.snapshot()
     source, head = model.source, model.head
@@ -127,6 +48,7 @@ def explain(estimator: HasSnapshot, request: Request) -> Explanation:
     explanation = Explanation(
         model=estimator,
         request=request,
+        rebuild=explain,
         predictions=None if head is None or codes is None else head.predictions(answers, codes),
         starts=starts,
         flags={
@@ -141,7 +63,7 @@ def explain(estimator: HasSnapshot, request: Request) -> Explanation:
     return with_intervals(model, explanation) if head and not explanation.coverage else explanation
 
 
-def _search(model: FittedModel, request: Request) -> list[tuple[Ints, _Part]]:
+def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints, _Part]]:
     """Return the positions and the part of each batch of queries; there is at least one."""
     search, head, top = request.search(model), model.head, request.top or model.source.n_rows
     line_bytes, what = (

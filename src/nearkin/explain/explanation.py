@@ -1,24 +1,23 @@
 """The result of ``model.explain``: flat arrays that add up to the predictions."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.explain import export, frame, render
 from nearkin._utils.typing import ColumnLike, Floats, Frame, Ints, Mask
 from nearkin.core.aggregation import divide
+from nearkin.core.fitted import HasSnapshot
+from nearkin.explain import export, frame, render
+from nearkin.explain.request import ExplanationRequest
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
 
-if TYPE_CHECKING:
-    from nearkin.explain.builder import Request
-    from nearkin.models.base import NeighbourModel
-
+# `Explanation.__getitem__` slices these fields, so a new array must be listed in one of them.
 _PER_QUERY = (
     *("predictions", "answers", "found", "base_weights", "intervals", "class_sets"),
     *("votes", "class_counts"),
@@ -94,8 +93,9 @@ class Explanation:
     (array([1, 0]), array([0.5, 0.5]), array([210.]))
     """
 
-    model: "NeighbourModel"
-    request: "Request"
+    model: HasSnapshot
+    request: ExplanationRequest
+    rebuild: Callable[[HasSnapshot, ExplanationRequest], "Explanation"]  # `builder.explain`
     predictions: NDArray[Any] | None
     answers: Floats
     found: Ints
@@ -170,11 +170,9 @@ class Explanation:
         >>> explanation.without(11).predictions
         array([310.])
         """
-        from nearkin.explain.builder import explain
-
-        named = [one for given in identifiers for one in np.ravel(np.asarray(given)).tolist()]
+        named = [one for given in identifiers for one in np.asarray(given).ravel().tolist()]
         request = self.request.striking(self.model.training_set_, named, rows)
-        return replace(explain(self.model, request), positions=self.positions)
+        return replace(self.rebuild(self.model, request), positions=self.positions)
 
     @cached_property
     def query_numbers(self) -> Ints:

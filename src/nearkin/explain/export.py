@@ -1,14 +1,15 @@
-"""An explanation as plain data: one record per query."""
+"""An explanation as plain data: one record for each query.
+
+The records are what `Explanation.to_json` writes, and all that `render` and the templates read.
+"""
 
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearkin._utils.errors import listing
-from nearkin._utils.typing import Floats, Ints
-from nearkin.core.constraints import Constraints
-from nearkin.distances.shortlist import reranks
+from nearkin._utils.typing import Floats
+from nearkin.explain.notes import notes
 from nearkin.table import Column, Table
 from nearkin.table.column import for_json
 
@@ -18,158 +19,131 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 
-def records(told: "Explanation") -> list[Record]:
-    """Return, per query, its values, answer, flags and lines."""
-    lines, cases, sentences = _lines(told), _values(told, told.cases), notes(told)
-    answers, rest = _by_output(told, told.answers), told.rest
-    rest_adds = _by_output(told, rest.contributions)
-    result, votes = [], _votes(told)
+def records(explanation: "Explanation") -> list[Record]:
+    """Return a record of each query's values, answer, flags and lines."""
+    lines, cases, sentences = (
+        _lines(explanation),
+        _values(explanation, explanation.cases),
+        notes(explanation),
+    )
+    answers, rest = _by_output(explanation, explanation.answers), explanation.rest
+    rest_adds = _by_output(explanation, rest.contributions)
+    result, votes = [], _votes(explanation)
     for at, (identifier, values) in enumerate(cases):
-        record: Record = {"query": int(told.query_numbers[at]), "identifier": identifier}
-        if told.classes is not None and told.predictions is not None:
-            record |= {"prediction": for_json(told.predictions[at]), "probabilities": answers[at]}
-        elif told.predictions is not None:
+        record: Record = {"query": int(explanation.query_numbers[at]), "identifier": identifier}
+        if explanation.classes is not None and explanation.predictions is not None:
+            record |= {
+                "prediction": for_json(explanation.predictions[at]),
+                "probabilities": answers[at],
+            }
+        elif explanation.predictions is not None:
             record["prediction"] = answers[at]
         record |= votes[at]
-        if told.intervals is not None:
-            record["interval"] = list(map(for_json, told.intervals[at]))
-        if told.class_sets is not None and told.classes is not None:
-            record["class_set"] = list(map(for_json, told.classes[told.class_sets[at]]))
-        if told.coverage is not None:
-            record["coverage"] = told.coverage
+        if explanation.intervals is not None:
+            record["interval"] = list(map(for_json, explanation.intervals[at]))
+        if explanation.class_sets is not None and explanation.classes is not None:
+            record["class_set"] = list(
+                map(for_json, explanation.classes[explanation.class_sets[at]])
+            )
+        if explanation.coverage is not None:
+            record["coverage"] = explanation.coverage
         record |= {
-            "flags": [name for name, raised in told.flags.items() if raised[at]],
+            "flags": [name for name, raised in explanation.flags.items() if raised[at]],
             "notes": sentences[at],
             "values": values,
-            "neighbours": lines[told.starts[at] : told.starts[at + 1]],
+            "neighbours": lines[explanation.starts[at] : explanation.starts[at + 1]],
             "rest": None,
             "base_rate": None,
         }
         if rest.rows[at]:
             record["rest"] = {"rows": int(rest.rows[at]), "weight": for_json(rest.weights[at])}
-            if told.predictions is not None:
+            if explanation.predictions is not None:
                 record["rest"]["contribution"] = rest_adds[at]
-        if told.base_weights is not None and told.base_rate is not None and told.found[at]:
-            weight = float(told.base_weights[at])
-            target, adds = _by_output(told, np.outer([1, weight], told.base_rate))
+        if (
+            explanation.base_weights is not None
+            and explanation.base_rate is not None
+            and explanation.found[at]
+        ):
+            weight = float(explanation.base_weights[at])
+            target, adds = _by_output(explanation, np.outer([1, weight], explanation.base_rate))
             record["base_rate"] = {"weight": weight, "target": target, "contribution": adds}
         result.append(record)
     return result
 
 
-def _votes(told: "Explanation") -> list[Record]:
+def _votes(explanation: "Explanation") -> list[Record]:
     """Return, per query, the vote before its adjustments, if it has any.
 
     ``signed_class`` is the class that a display should give them for: the positive one if there is
     one, else the predicted one.
     """
-    if told.votes is None or told.class_counts is None or told.adjustments is None:
-        return [{}] * len(told)
-    assert told.classes is not None and told.predictions is not None
-    names, positive = dict(zip(told.classes, told.outputs, strict=True)), told.model.positive_
-    shares, counts = _by_output(told, told.votes), _by_output(told, told.class_counts.astype(int))
+    if (
+        explanation.votes is None
+        or explanation.class_counts is None
+        or explanation.adjustments is None
+    ):
+        return [{}] * len(explanation)
+    assert explanation.classes is not None
+    assert explanation.predictions is not None
+    names, positive = (
+        dict(zip(explanation.classes, explanation.outputs, strict=True)),
+        getattr(explanation.model, "positive_", None),
+    )
+    shares, counts = (
+        _by_output(explanation, explanation.votes),
+        _by_output(explanation, explanation.class_counts.astype(int)),
+    )
     return [
         {
             "unadjusted_votes": share,
             "class_counts": count,
             "signed_class": names.get(predicted if positive is None else positive),
         }
-        for share, count, predicted in zip(shares, counts, told.predictions, strict=True)
+        for share, count, predicted in zip(shares, counts, explanation.predictions, strict=True)
     ]
 
 
-def notes(told: "Explanation") -> list[list[str]]:
-    """Return, per query, what its flags mean, in sentences."""
-    base, k = told.model.training_set_, told.model._k
-    gaps, unseen = base.notes(told.cases)
-    names, leave_out = np.array(base.encoder.names_, object), told.request.leave_out
-    struck = _names(told, np.array(told.request.struck, np.int64))
-    own = iter([] if leave_out is None else _names(told, leave_out[leave_out >= 0]))
-    shared = told.request.entity_rows
-    unmet = base.rules and not told.found.all()
-    blanks = Constraints.of(told.model).blanks(base.encoder, told.cases) if unmet else {}
-    result = []
-    for at, found in enumerate(told.found):
-        said = []
-        if is_own := leave_out is not None and leave_out[at] >= 0:
-            said.append(f"Left out, as it is this case itself: {next(own)}.")
-        if shared is not None and shared[at].max(initial=0) > is_own:
-            said.append(_entities_left_out(base.encoder.entities_, shared[at]))
-        if reranks(base.metric):
-            said.append(f"The {base.metric} distance re-ranks a Euclidean shortlist, not all rows.")
-        if struck:
-            said.append(f"Struck out: {_some(struck)}.")
-        if not found and gaps.size and gaps[at].all():
-            said.append("No answer: the case has no value in any column of the distance.")
-        elif not found and (blank := [name for name, rows in blanks.items() if rows[at]]):
-            said.append(f"No answer: the constraints need the case's {_some(blank)}.")
-        elif not found and base.rules:
-            said.append("No answer: no training row meets the constraints for this case.")
-        elif not found:
-            said.append("No answer: no training row is left that this case can be compared with.")
-        elif told.flags["too_few_rows"][at]:
-            said.append(f"Only {found} of the {k} rows asked for are eligible.")
-        if told.flags["tied_vote"][at]:
-            nearest = told.model.aggregator_.tie_break == "nearest"
-            winner = "tied class with the nearest voter" if nearest else "first tied class"
-            said.append(f"The vote is tied; it goes to the {winner}.")
-        if gaps[at].any():
-            said.append(f"Not given, so left out of the distance: {_some(names[gaps[at]])}.")
-        if unseen[at].any():
-            said.append(f"A level that no training row has, in: {_some(names[unseen[at]])}.")
-        if found and told.flags["no_good_neighbour"][at]:
-            said.append("No good neighbour: even the nearest row is unusually far.")
-        result.append(said)
-    return result
-
-
-def _entities_left_out(names: list[str], counts: Ints) -> str:
-    """Say how many training rows were left out for sharing each of a case's identifiers."""
-    parts = [
-        f"{count:,} training row{'s' * int(count > 1)} with the same {name}"
-        for name, count in zip(names, counts, strict=True)
-        if count
-    ]
-    return f"Left out, as a case is not its own evidence: {'; '.join(parts)}."
-
-
-def _comparables(told: "Explanation") -> tuple[Table, Ints]:
-    """Return each training row that is listed, once, and which of them each line shows."""
-    rows, repeats = np.unique(told.rows, return_inverse=True)
-    return told.model.training_set_.take(rows), repeats
-
-
-def _lines(told: "Explanation") -> list[Record]:
-    distinct, repeats = _comparables(told)
-    cells = list(map(_values(told, distinct).__getitem__, repeats.tolist()))
+def _lines(explanation: "Explanation") -> list[Record]:
+    """Return a record for each line. A training row that recurs is converted only once."""
+    rows, repeats = np.unique(explanation.rows, return_inverse=True)
+    distinct = explanation.model.training_set_.take(rows)
+    cells = list(map(_values(explanation, distinct).__getitem__, repeats.tolist()))
     fields: dict[str, list[Any]] = {
-        "row": told.rows.tolist(),
+        "row": explanation.rows.tolist(),
         "identifier": [identifier for identifier, _ in cells],
-        "distance": _listed(told.distances),
-        "weight": _listed(told.weights),
+        "distance": _finite_or_none(explanation.distances),
+        "weight": _finite_or_none(explanation.weights),
     }
-    if told.classes is not None:
-        fields["target"] = list(map(for_json, told.classes[told.targets.argmax(1)]))
-    elif told.predictions is not None:
-        fields["target"] = _by_output(told, told.targets)
-    if told.adjustments is not None:
-        names = told.adjustment_names
-        each = iter(_by_output(told, told.adjustments.reshape(-1, told.adjustments.shape[2])))
-        fields["adjustments"] = [dict(zip(names, each, strict=False)) for _ in told.rows]
-        fields["adjusted_target"] = _by_output(told, told.adjusted)
-        if told.classes is None:
-            fields["net_adjustment_percent"] = _by_output(told, told.net_adjustment)
-            fields["gross_adjustment_percent"] = _by_output(told, told.gross_adjustment)
-    if told.predictions is not None:
-        fields["contribution"] = _by_output(told, told.contributions)
+    if explanation.classes is not None:
+        fields["target"] = list(map(for_json, explanation.classes[explanation.targets.argmax(1)]))
+    elif explanation.predictions is not None:
+        fields["target"] = _by_output(explanation, explanation.targets)
+    if explanation.adjustments is not None:
+        names = explanation.adjustment_names
+        each = iter(
+            _by_output(
+                explanation, explanation.adjustments.reshape(-1, explanation.adjustments.shape[2])
+            )
+        )
+        fields["adjustments"] = [dict(zip(names, each, strict=False)) for _ in explanation.rows]
+        fields["adjusted_target"] = _by_output(explanation, explanation.adjusted)
+        if explanation.classes is None:
+            fields["net_adjustment_percent"] = _by_output(explanation, explanation.net_adjustment)
+            fields["gross_adjustment_percent"] = _by_output(
+                explanation, explanation.gross_adjustment
+            )
+    if explanation.predictions is not None:
+        fields["contribution"] = _by_output(explanation, explanation.contributions)
     fields["values"] = [values.copy() for _, values in cells]
-    if told.shares is not None:
-        columns = told.columns
-        fields["shares"] = [dict(zip(columns, line, strict=True)) for line in _listed(told.shares)]
+    if explanation.shares is not None:
+        columns = explanation.columns
+        fields["shares"] = [
+            dict(zip(columns, line, strict=True)) for line in _finite_or_none(explanation.shares)
+        ]
     return [dict(zip(fields, line, strict=True)) for line in zip(*fields.values(), strict=True)]
 
 
-def _values(told: "Explanation", table: Table) -> list[tuple[Any, Record]]:
+def _values(explanation: "Explanation", table: Table) -> list[tuple[Any, Record]]:
     """Return each row's identifier, and its values by column: of a sparse row, those stored."""
     if table.is_sparse:
         matrix = table.matrix
@@ -178,12 +152,12 @@ def _values(told: "Explanation", table: Table) -> list[tuple[Any, Record]]:
         return [(None, dict(stored[start:end])) for start, end in pairwise(matrix.indptr)]
     columns = {name: _cells(table.column(at)) for at, name in enumerate(table.names)}
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return list(zip(_labels(told, table), rows, strict=True))
+    return list(zip(_labels(explanation, table), rows, strict=True))
 
 
-def _labels(told: "Explanation", table: Table) -> list[Any]:
+def _labels(explanation: "Explanation", table: Table) -> list[Any]:
     """Return each row's value in the first identifier column, or None."""
-    names = told.model.encoder_.identifiers_
+    names = explanation.model.encoder_.identifiers_
     if not names or names[0] not in table.names:
         return [None] * len(table)
     return _cells(table[names[0]])
@@ -196,27 +170,14 @@ def _cells(column: Column) -> list[Any]:
     return cells if plain else list(map(for_json, cells))
 
 
-def _names(told: "Explanation", rows: Ints) -> list[str]:
-    """Name training rows by their identifier, or else by number."""
-    labels = _labels(told, told.model.training_set_.take(rows)) if len(rows) else []
-    return [
-        f"row {row}" if label is None else f"{told.model.encoder_.identifiers_[0]} {label}"
-        for label, row in zip(labels, rows, strict=True)
-    ]
-
-
-def _by_output(told: "Explanation", values: Floats) -> list[Any]:
+def _by_output(explanation: "Explanation", values: Floats) -> list[Any]:
     """Return each row as a number if there is one output, else as a dict by output or class."""
-    if told.classes is None and values.shape[1] == 1:
-        return _listed(values[:, 0])
-    outputs = told.outputs
-    return [dict(zip(outputs, row, strict=True)) for row in _listed(values)]
+    if explanation.classes is None and values.shape[1] == 1:
+        return _finite_or_none(values[:, 0])
+    outputs = explanation.outputs
+    return [dict(zip(outputs, row, strict=True)) for row in _finite_or_none(values)]
 
 
-def _listed(values: Floats) -> list[Any]:
+def _finite_or_none(values: Floats) -> list[Any]:
     finite = np.isfinite(values)
     return (values if finite.all() else np.where(finite, values, None)).tolist()  # type: ignore[no-any-return,call-overload]
-
-
-def _some(names: Any) -> str:
-    return listing(dict.fromkeys(map(str, names)), 12)

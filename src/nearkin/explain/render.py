@@ -54,10 +54,15 @@ def pages(explanation: "Explanation", columns: int | None = 12) -> list[Page]:
     """Return a page for each query, its grid cut to the ``columns`` that matter n_columns."""
     identifiers = explanation.model.encoder_.identifiers_
     title = identifiers[0] if identifiers else ""
-    return [page_of(record, title, explanation.outputs, columns, identifiers) for record in explanation.to_dict()]
+    return [
+        page_of(record, title, explanation.outputs, columns, identifiers)
+        for record in explanation.to_dict()
+    ]
 
 
-def as_text(explanation: "Explanation", queries: int | None, columns: int | None, width: int) -> str:
+def as_text(
+    explanation: "Explanation", queries: int | None, columns: int | None, width: int
+) -> str:
     """Lay the first ``queries`` out for a terminal."""
     parts = []
     for page in pages(explanation[:queries], columns):
@@ -202,14 +207,17 @@ def _sum_table(record: Record, title: str, outputs: list[str]) -> DisplayTable:
     return DisplayTable([title, *header[1:]], [[row.get(name) for name in header] for row in rows])
 
 
-
-
-def _comparison_grid(record: Record, title: str, outputs: list[str], n_columns: int | None) -> DisplayTable:
+def _comparison_grid(
+    record: Record, title: str, outputs: list[str], n_columns: int | None
+) -> DisplayTable:
     """Return the appraiser's grid: a row per column, the case beside its comparables."""
     lines, output = record["neighbours"], outputs[0] if outputs else ""
     shares = [line.get("shares", {}) for line in lines]
     changes = [
-        {name: _for_output(change, output) or 0.0 for name, change in line.get("adjustments", {}).items()}
+        {
+            name: _for_output(change, output) or 0.0
+            for name, change in line.get("adjustments", {}).items()
+        }
         for line in lines
     ]
     relevance: Counter[str] = Counter()

@@ -18,6 +18,8 @@ from nearkin.core.checks import check_k as check_k
 from nearkin.core.fitted import FittedModel, split_by_query
 from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import TrainingSet, in_memory
+from nearkin.explain.builder import explain
+from nearkin.explain.request import ExplanationRequest
 from nearkin.models.persistence.saving import Saved, pack, unpack
 from nearkin.search import Progress, Visit
 from nearkin.table import Table, TableEncoder
@@ -401,10 +403,8 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         >>> explanation.rows, explanation.weights
         (array([1, 0]), array([0.5, 0.5]))
         """
-        from nearkin.explain.builder import Request, explain
-
         model = self.snapshot()
-        request = Request.of(model, X, top, leave_out)
+        request = ExplanationRequest.of(model, X, top, leave_out)
         return explain(self, request.striking(model.source, without))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,7 +1,8 @@
 """Plots and HTML pages, made from result objects.
 
-``plots``, ``images`` and ``maps`` draw on matplotlib axes in one ``style``. ``findings`` asks
-``selection`` for everything that a report says, and ``pages`` fills the ``templates`` with it.
+`plots`, `images` and `maps` draw on matplotlib axes, in one `style`. For a report, `findings`
+gathers the results from `nearkin.selection`, and `tables` lays some of them out. `html` fills the
+Jinja ``templates`` with all of these, and `privacy` decides which cells a page may show.
 """
 
 from nearkin.report.html import write_explanations, write_report

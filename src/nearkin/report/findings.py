@@ -1,15 +1,16 @@
 """Everything that a report says about a model, gathered as result objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from nearkin._utils.typing import Ints
+from nearkin._utils.typing import ColumnLike, Ints, TableLike
 from nearkin.core.reranking import most_neighbours
-from nearkin.core.splitters import ShuffledFolds
+from nearkin.core.splitters import CV, ShuffledFolds
 from nearkin.explain import Explanation
 from nearkin.models.outliers import (
     Contradictions,
@@ -34,18 +35,18 @@ Result = TypeVar("Result")
 _MOST_TUNED_ROWS = 100_000
 _MOST_SHUFFLED_COLUMNS = 150
 _SHUFFLED_CELLS = 12_000
-_MOST_ODD_ROWS = 200_000
+_MOST_OUTLIER_ROWS = 200_000
 _MOST_COLUMNS = 5000
 _MOST_OPINION_CLASSES = 100
 _SAMPLED_CELLS = 2_000_000
 _COMPARABLES = 6
 
 
-class Case(NamedTuple):
+class ExampleCase(NamedTuple):
     """A scored row, why it is shown, its true target, and its comparables."""
 
     heading: str
-    actual: Any
+    actual: object
     explanation: Explanation
 
 
@@ -55,21 +56,26 @@ class Findings:
     Attributes
     ----------
     missing : dict
-        Why a part that is None could not be found, by its name.
+        By the name of each part that is None, the reason.
+    scored : LabelledData
+        The rows that are scored: the test rows, or else the training rows.
+    predictions : Predictions
+        Their held-out predictions.
+    evaluation : Evaluation
     """
 
     def __init__(
         self,
-        model: Any,
-        X: Any,
-        y: Any,
-        test: tuple[Any, Any] | None,
+        model: Predictor | KNNSearchCV,
+        X: TableLike,
+        y: ColumnLike,
+        test: tuple[TableLike, ColumnLike] | None,
         predictions: Predictions | None,
-        cv: Any,
-        groups: Any,
-        other: Any,
+        cv: CV,
+        groups: ColumnLike | None,
+        other: BaseEstimator | None,
         ratios: bool,
-        by: Any,
+        by: str | ColumnLike | None,
     ) -> None:
         self.search = model if isinstance(model, KNNSearchCV) else None
         self.model = fitted_model(model)
@@ -77,7 +83,7 @@ class Findings:
             kind = type(self.model).__name__
             raise TypeError(f"A report needs a nearkin classifier or regressor; got {kind}.")
         self.X, self.y, self.test, self.groups, self.other = X, y, test, groups, other
-        self.cv = cv if isinstance(cv, str) or not np.iterable(cv) else list(cv)
+        self.cv: CV = list(cv) if isinstance(cv, Iterator) else cv  # it is read several times
         self.table = Table.of(X)
         self.scored = LabelledData.of(self.model, *(test or (self.table, y)))
         self.missing: dict[str, str] = {}
@@ -92,10 +98,10 @@ class Findings:
             ratios=ratios,
             by=self.scored.table[by] if isinstance(by, str) else by,
         )
-        self.told = self.evaluation.predictions
+        self.predictions = self.evaluation.predictions
 
     def _attempt(self, part: str, find: Callable[[], Result]) -> Result | None:
-        """A table may be too small or too odd for one part, and the rest is still worth having."""
+        """Find one part, or note why the table does not allow it: the rest is still useful."""
         try:
             return find()
         except ValueError as error:
@@ -109,15 +115,19 @@ class Findings:
         if own is not None or not is_plain(self.model) or len(self.table) > _MOST_TUNED_ROWS:
             self.missing["curve"] = "The number of neighbours was not tuned."
             return own
-        return self._attempt("curve", self._try_other_ks)
+        return self._attempt("curve", self._tune_k)
 
-    def _try_other_ks(self) -> Curve:
+    def _tune_k(self) -> Curve:
         k = self.model.n_neighbors
         largest = max(1, min(max(30, 2 * k), len(self.table) // 3, most_neighbours(self.model)))
         grid = {"n_neighbors": np.union1d(np.geomspace(1, largest, 15).round().astype(int), k)}
-        scoring = "neg_root_mean_squared_error" if self.told.classes is None else "accuracy"
+        scoring = "neg_root_mean_squared_error" if self.predictions.classes is None else "accuracy"
         cv = ShuffledFolds(self.cv) if isinstance(self.cv, int) else self.cv
-        alone = self.groups is None and self.told.groups is None and self.told.folds is None
+        alone = (
+            self.groups is None
+            and self.predictions.groups is None
+            and self.predictions.folds is None
+        )
         cv = "loo" if cv is None and alone and self.test is None else cv
         search = KNNSearchCV(self.model, grid, scoring=scoring, cv=cv, refit=False, progress=False)
         search.fit(self.table, self.y, self.groups, self.model.aggregator_.row_weights)
@@ -130,7 +140,7 @@ class Findings:
         return self._attempt("importance", self._measure_importance)
 
     def _measure_importance(self) -> Importance:
-        width, classes = len(self.model.encoder_.names_), self.told.classes
+        width, classes = len(self.model.encoder_.names_), self.predictions.classes
         if width > _MOST_COLUMNS:
             raise ValueError(f"With {width:,} columns, no single one is measured.")
         if width > _MOST_SHUFFLED_COLUMNS or self.table.is_sparse:
@@ -138,7 +148,7 @@ class Findings:
             X, y = self.scored.table.take(rows), self.scored.targets(rows)
             task = "regression" if classes is None else "classification"
             return filter_importance(X, y, task=task, columns=self.model.encoder_.columns)
-        rows = _sample(np.unique(self.told.row_numbers), min(1000, _SHUFFLED_CELLS // width))
+        rows = _sample(np.unique(self.predictions.row_numbers), min(1000, _SHUFFLED_CELLS // width))
         return permutation_importance(
             self.model,
             self.scored.table.take(rows),
@@ -152,9 +162,9 @@ class Findings:
     @cached_property
     def opinion(self) -> Opinion | None:
         """The second opinion, on the rows that were scored."""
-        return self._attempt("opinion", self._ask_another)
+        return self._attempt("opinion", self._fit_second_opinion)
 
-    def _ask_another(self) -> Opinion:
+    def _fit_second_opinion(self) -> Opinion:
         if self.other is None and len(self.evaluation.classes) > _MOST_OPINION_CLASSES:
             raise ValueError(f"No second model is fitted for over {_MOST_OPINION_CLASSES} classes.")
         cv = self.cv
@@ -168,19 +178,19 @@ class Findings:
             test=self.test,
             cv=cv,
             groups=self.groups,
-            predictions=self.told,
+            predictions=self.predictions,
             max_rows=int(np.clip(_SAMPLED_CELLS // self.table.shape[1], 2000, 50_000)),
         )
 
     @cached_property
-    def odd(self) -> tuple[OutlierScores, Contradictions] | None:
-        """The training rows that lie apart, and those whose target the neighbours contradict."""
-        return self._attempt("odd", self._find_odd_rows)
+    def outliers(self) -> tuple[OutlierScores, Contradictions] | None:
+        """The outlier scores, and the training rows whose target their neighbours contradict."""
+        return self._attempt("outliers", self._find_outliers)
 
-    def _find_odd_rows(self) -> tuple[OutlierScores, Contradictions]:
-        if len(self.table) > _MOST_ODD_ROWS:
+    def _find_outliers(self) -> tuple[OutlierScores, Contradictions]:
+        if len(self.table) > _MOST_OUTLIER_ROWS:
             raise ValueError(
-                f"They are not looked for among more than {_MOST_ODD_ROWS:,} rows. Call "
+                f"They are not looked for among more than {_MOST_OUTLIER_ROWS:,} rows. Call "
                 "outlier_scores and contradicted_labels for them."
             )
         return outlier_scores(self.model), contradicted_labels(self.model)
@@ -188,22 +198,22 @@ class Findings:
     @cached_property
     def worst(self) -> Ints:
         """The positions of the predictions from the worst to the best, each row once."""
-        told = self.told
-        if told.classes is None:
-            errors = np.column_stack([np.abs(told.predicted - told.actual)]).mean(1)
+        held_out = self.predictions
+        if held_out.classes is None:
+            errors = np.column_stack([np.abs(held_out.predicted - held_out.actual)]).mean(1)
         else:
-            errors = 1.0 * (told.predicted != told.actual)
-            if told.probabilities is not None:
-                errors -= told.probabilities[
-                    np.arange(len(errors)), recode(told.actual, told.classes)
+            errors = 1.0 * (held_out.predicted != held_out.actual)
+            if held_out.probabilities is not None:
+                errors -= held_out.probabilities[
+                    np.arange(len(errors)), recode(held_out.actual, held_out.classes)
                 ]
-        firsts = np.unique(told.row_numbers, return_index=True)[1]
+        firsts = np.unique(held_out.row_numbers, return_index=True)[1]
         return np.asarray(firsts[np.argsort(-errors[firsts], kind="stable")])
 
     @cached_property
-    def cases(self) -> list[Case]:
+    def cases(self) -> list[ExampleCase]:
         """A typical row, the worst, and the one that the second opinion disputes most."""
-        ranked = self.told.row_numbers[self.worst].tolist()
+        ranked = self.predictions.row_numbers[self.worst].tolist()
         chosen = {ranked[0]: "The hardest case"}
         chosen = {ranked[len(ranked) // 2]: "A typical case"} | chosen
         if self.opinion is not None:
@@ -211,9 +221,13 @@ class Findings:
             chosen.setdefault(int(disputed), "The case that the second opinion disputes most")
         rows = np.array(list(chosen))
         queries = self.scored.table.take(rows)
-        told = self.model.explain(queries, top=_COMPARABLES, leave_out=self._own_rows[rows])
-        parts = chosen.values(), self.scored.targets(rows).tolist(), replace(told, positions=rows)
-        return [Case(*case) for case in zip(*parts, strict=True)]
+        explanation = self.model.explain(queries, top=_COMPARABLES, leave_out=self._own_rows[rows])
+        parts = (
+            chosen.values(),
+            self.scored.targets(rows).tolist(),
+            replace(explanation, positions=rows),
+        )
+        return [ExampleCase(*case) for case in zip(*parts, strict=True)]
 
     @cached_property
     def _own_rows(self) -> Ints:

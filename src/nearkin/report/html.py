@@ -8,51 +8,50 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import matplotlib.style
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from sklearn.base import BaseEstimator
 
 from nearkin import __version__
 from nearkin._utils.display import DisplayTable, printable
 from nearkin._utils.errors import quietly
-from nearkin._utils.typing import Ints
-from nearkin.core.row_matching import spelling
+from nearkin._utils.typing import ColumnLike, TableLike
+from nearkin.core.splitters import CV
 from nearkin.explain import Explanation
 from nearkin.explain.render import page_of
 from nearkin.files.atomic import atomic_write
-from nearkin.report import plots
+from nearkin.models.predictors import Predictor
+from nearkin.report import plots, tables
 from nearkin.report.findings import Findings
 from nearkin.report.maps import locate, plot_map
 from nearkin.report.privacy import Privacy
 from nearkin.report.style import shorten
 from nearkin.selection.predictions import Predictions
-from nearkin.table import Table
+from nearkin.selection.search_cv import KNNSearchCV
 
 MOST_PAGES = 1000
 
-_LISTED = 10
-_PANEL = 6
+_PANEL_COMPARABLES = 6
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "nearkin", "font.size": 9.5}
 
 
 def write_report(
     path: str | os.PathLike[str],
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Predictor | KNNSearchCV,
+    X: TableLike,
+    y: ColumnLike,
     *,
-    test: tuple[Any, Any] | None = None,
+    test: tuple[TableLike, ColumnLike] | None = None,
     predictions: Predictions | None = None,
-    cv: Any = None,
-    groups: Any = None,
-    other: Any = None,
+    cv: CV = None,
+    groups: ColumnLike | None = None,
+    other: BaseEstimator | None = None,
     ratios: bool = False,
-    by: Any = None,
+    by: str | ColumnLike | None = None,
     target: str | None = None,
     title: str | None = None,
     show_emails: bool = False,
@@ -63,24 +62,40 @@ def write_report(
 
     Parameters
     ----------
-    path : where to write it
-    model : a fitted nearkin classifier or regressor, or a `KNNSearchCV` of one
-    X, y : the table and the targets that it was fitted on
+    path : str or path-like
+        The HTML file to write. It appears only once it is complete.
+    model : estimator
+        A fitted nearkin classifier or regressor, or a `KNNSearchCV` of one.
+    X : table of shape (rows, columns)
+        The table that the model was fitted on.
+    y : array-like of shape (rows,) or (rows, outputs)
+        Its targets.
     test : (X, y), optional
         Rows to score on. By default: a search's folds, an Auto model's held-out rows, or each
         training row without itself.
     predictions : Predictions, optional
         Those of the test rows, or else of ``X``, if they are already known.
-    cv, groups : optional
-        Score on these folds instead, as in `KNNSearchCV`.
+    cv : int, "loo", splitter or iterable of splits, optional
+        Score on these folds instead.
+    groups : array-like of shape (rows,), optional
+        Rows of one group stay in one fold.
     other : estimator, optional
-        The second opinion, as in `second_opinion`.
-    ratios, by : optional
-        Add the ratio study, as in `evaluate`.
-    target, title : str, optional
-        What to call the target and the page.
+        The model for the second opinion. By default `second_opinion` chooses one.
+    ratios : bool, default=False
+        Add a ratio study of predicted over actual values.
+    by : str or array-like of shape (rows,), optional
+        A column's name, or a label for each scored row, by which to split the ratio study.
+    target : str, optional
+        What to call the target. By default the name that it had in ``fit``.
+    title : str, optional
+        The page's title.
     show_emails : bool, default=False
         Show e-mail addresses, which are otherwise hidden.
+
+    See Also
+    --------
+    write_explanations : A page for each prediction.
+    nearkin.evaluate : The scores alone.
 
     Examples
     --------
@@ -94,24 +109,27 @@ def write_report(
     True
     """
     with quietly():
-        found = Findings(model, X, y, test, predictions, cv, groups, other, ratios, by)
-        target = target or ", ".join(found.model.target_names_) or "the target"
-        privacy = Privacy.of(found.model, show_emails)
+        findings = Findings(model, X, y, test, predictions, cv, groups, other, ratios, by)
+        target = target or ", ".join(findings.model.target_names_) or "the target"
+        privacy = Privacy.of(findings.model, show_emails)
         _write(
             path,
             "report.html",
             privacy,
             title=title or f"Predicting {target}",
             target=target,
-            found=found,
-            grids=found.evaluation.grids(),
-            description=(description := found.model.encoder_.summary()),
-            columns=_columns(found.model, description._grid()),
-            settings=_settings(found.model),
-            misses=_misses(found, privacy.identifier),
-            disputes=_disputes(found, privacy.identifier),
-            odd=_odd_rows(found, privacy.identifier),
-            cases=[case._asdict() | _query(case.explanation, 10, privacy) for case in found.cases],
+            findings=findings,
+            grids=findings.evaluation.grids(),
+            description=(description := findings.model.encoder_.summary()),
+            columns=tables.columns(findings.model, description.display_table()),
+            settings=tables.settings(findings.model),
+            misses=tables.largest_errors(findings, privacy.identifier),
+            disputes=tables.disagreements(findings, privacy.identifier),
+            odd=tables.outliers(findings, privacy.identifier),
+            cases=[
+                case._asdict() | _case_content(case.explanation, 10, privacy)
+                for case in findings.cases
+            ],
         )
 
 
@@ -124,8 +142,33 @@ def write_explanations(
 ) -> None:
     """Write a page for each query, all in one file: its answer, comparables, grid and map.
 
-    Printed, each query starts a new sheet. There may be up to 1,000 queries. Rows are shown under
-    one identifier, and e-mail addresses are hidden unless ``show_emails`` is true.
+    Printed, each query starts a new sheet. Rows are shown under one identifier.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The HTML file to write. It appears only once it is complete.
+    explanation : Explanation
+        What a model's ``explain`` returns, for up to 1,000 queries.
+    title : str, optional
+        The page's title. By default it names the target.
+    show_emails : bool, default=False
+        Show e-mail addresses, which are otherwise hidden.
+
+    See Also
+    --------
+    write_report : A page on the model as a whole.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from nearkin import KNNRegressor
+    >>> model = KNNRegressor(2).fit({"area": [70, 80, 150]}, [200, 220, 400])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "cases.html")
+    ...     write_explanations(path, model.explain({"area": [90]}))
+    ...     "Case 0: 210" in path.read_text("utf-8")
+    True
     """
     if len(explanation) > MOST_PAGES:
         raise ValueError(
@@ -140,41 +183,44 @@ def write_explanations(
         "explanations.html",
         privacy,
         title=title or (f"{names}: {usual.lower()}" if names else usual),
-        cases=[_query(query, 100, privacy) for query in explanation],
+        cases=[_case_content(query, 100, privacy) for query in explanation],
     )
 
 
-def _write(path: str | os.PathLike[str], template: str, privacy: Privacy, **content: Any) -> None:
+def _write(
+    path: str | os.PathLike[str], template: str, privacy: Privacy, **content: object
+) -> None:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text, so a glyph that matplotlib's font lacks does no harm.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        page = _templates().get_template(template).render(content, privacy=privacy)
+        page = templates().get_template(template).render(content, privacy=privacy)
     with atomic_write(path) as file:
         file.write(privacy.text(page).encode(errors="replace"))  # the plots have text too
 
 
 @cache
-def _templates() -> Environment:
-    templates = Environment(
+def templates() -> Environment:
+    """Return the Jinja environment, which escapes all text. Rendering needs a ``privacy``."""
+    environment = Environment(
         loader=PackageLoader("nearkin.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["text"] = _text
-    templates.globals.update(svg=_svg, plots=plots, version=__version__)
-    return templates
+    environment.filters["text"] = _text
+    environment.globals.update(svg=_svg, plots=plots, version=__version__)
+    return environment
 
 
 @pass_context
-def _text(context: Context, value: Any, longest: int = 600) -> str:
+def _text(context: Context, value: object, longest: int = 600) -> str:
     """Return a value as a page shows it. Addresses are hidden before a cut can disguise them."""
     return shorten(context["privacy"].text(printable(value)), longest)
 
 
 def _svg(
-    plot: Callable[..., object], *results: Any, size: tuple[float, float] = (4.6, 3.3)
+    plot: Callable[..., object], *results: object, size: tuple[float, float] = (4.6, 3.3)
 ) -> Markup:
     """Return a plot as inline SVG. matplotlib escapes the text in it."""
     figure, drawing = Figure(size, layout="constrained"), io.StringIO()
@@ -184,15 +230,15 @@ def _svg(
     return Markup(drawing.getvalue()[drawing.getvalue().index("<svg") :])
 
 
-def _query(told: Explanation, columns: int, privacy: Privacy) -> dict[str, Any]:
-    """Return what the template shows of one query."""
-    (record,) = told.to_dict()
-    page = page_of(privacy.record(record), privacy.identifier or "", told.outputs, columns)
+def _case_content(explanation: Explanation, columns: int, privacy: Privacy) -> dict[str, object]:
+    """Return what the templates show of one query, with a wide grid cut into panels."""
+    (record,) = explanation.to_dict()
+    page = page_of(privacy.record(record), privacy.identifier or "", explanation.outputs, columns)
     if page.lines is None or page.grid is None:
         return {"page": page, "lines": None, "panels": [], "map": None}
-    count, (header, rows, _) = len(told.rows), page.grid
+    count, (header, rows, _) = len(explanation.rows), page.grid
     numbered = [[at + 1 if at < count else None, *row] for at, row in enumerate(page.lines.rows)]
-    width = -(-count // -(-count // _PANEL))  # panels of equal width
+    width = -(-count // -(-count // _PANEL_COMPARABLES))  # panels of equal width
     panels = []
     for start in range(2, len(header), width):
         names = (f"{start + at - 1}. {name}" for at, name in enumerate(header[start:][:width]))
@@ -202,69 +248,5 @@ def _query(told: Explanation, columns: int, privacy: Privacy) -> dict[str, Any]:
         "page": page,
         "lines": DisplayTable(["", *page.lines.header], numbered, (0, 1)),
         "panels": panels,
-        "map": None if locate(told) is None else partial(plot_map, told),
+        "map": None if locate(explanation) is None else partial(plot_map, explanation),
     }
-
-
-def _settings(model: Any) -> DisplayTable:
-    kernel = model.aggregator_.weights
-    learned = hasattr(model, "column_weights_")
-    rows = [
-        ["training rows", f"{model.n_samples_fit_:,}"],
-        ["neighbours", f"{model._k:,}"],
-        ["distance", "learned from the table" if learned else model.effective_metric_],
-        ["neighbours' weights", kernel if isinstance(kernel, str | None) else "a function"],
-    ]
-    for name in "class_weight", "match", "before", "exclude_same", "within":
-        if (value := getattr(model, name, None)) is not None and value != {}:
-            rows.append([name.replace("_", " "), value])
-    return DisplayTable(["setting", "value"], rows, (0, 1))
-
-
-def _columns(model: Any, grid: DisplayTable) -> DisplayTable:
-    """Add to the columns' treatments how much each counts, where the model has learned that."""
-    if (shares := getattr(model, "column_weights_", None)) is None:
-        return grid
-    rows = sorted(grid.rows, key=lambda row: -shares.get(row[0], 2))  # those left out come first
-    rows = [[name, f"{shares.get(name, 0):.1%}", *rest] for name, *rest in rows]
-    return DisplayTable([grid.header[0], "share of distance", *grid.header[1:]], rows, (0, 2, 3, 4))
-
-
-def _listing(name: str | None, table: Table, rows: Ints, columns: dict[str, Any]) -> DisplayTable:
-    """Return some columns about these rows, after each one's identifier ``name`` or number."""
-    name = name if name is not None and name in table else None
-    labels = rows.tolist() if name is None else table[name].take(rows).display()
-    cells = ["" if label is None else spelling(label) for label in labels]
-    figures = (np.asarray(held).tolist() for held in columns.values())
-    return DisplayTable([name or "row", *columns], list(zip(cells, *figures, strict=True)))
-
-
-def _misses(found: Findings, identifier: str | None) -> DisplayTable:
-    told = found.told.take(found.worst[:_LISTED])
-    if told.classes is not None:
-        told = told.take(told.actual != told.predicted)
-    columns = {"actual": told.actual, "predicted": told.predicted}
-    if told.probabilities is not None:
-        columns["with probability"] = np.array([f"{p:.0%}" for p in told.probabilities.max(1)])
-    return _listing(identifier, found.scored.table, told.row_numbers, columns)
-
-
-def _odd_rows(found: Findings, identifier: str | None) -> dict[str, DisplayTable]:
-    if found.odd is None:
-        return {}
-    (scores, against), listing = (
-        found.odd,
-        partial(_listing, identifier, found.model.training_set_.table),
-    )
-    far = scores.top(_LISTED)
-    apart = {"outlier factor": scores.factor[far], "k-th distance": scores.distance[far]}
-    said = {"actual": against.actual[:_LISTED], "neighbours": against.suggested[:_LISTED]}
-    return {"outliers": listing(far, apart), "contradicted": listing(against.rows[:_LISTED], said)}
-
-
-def _disputes(found: Findings, identifier: str | None) -> DisplayTable | None:
-    if found.opinion is None:
-        return None
-    columns = found.opinion.table(_LISTED).to_dict()
-    rows = np.array(columns.pop("row"))
-    return _listing(identifier, found.scored.table, rows, columns)

@@ -14,7 +14,9 @@ from nearkin.selection.results import Evaluation
 Shape = tuple[int, ...]
 
 
-def plot_image(values: Importance | ArrayLike, ax: Axes | None = None, *, shape: Shape | None = None) -> Axes:
+def plot_image(
+    values: Importance | ArrayLike, ax: Axes | None = None, *, shape: Shape | None = None
+) -> Axes:
     """Plot one value for each column as an image, where the columns are pixels.
 
     Parameters
@@ -62,8 +64,8 @@ def plot_gallery(
 
     Parameters
     ----------
-    images : array-like of shape (rows, pixels), (rows, height, width) or (rows, height, width, 3)
-        One for each row of the table that was evaluated.
+    images : array-like
+        One for each row that was evaluated: (rows, pixels) or (rows, height, width[, 3]).
     evaluation : Evaluation
         What `nearkin.evaluate` returns for a classifier.
     ax : matplotlib.axes.Axes, optional
@@ -110,7 +112,10 @@ def plot_gallery(
             left, top = 1.1 * slot, line * pitch
             pixels = (images[predictions.row_numbers[at]] - low) / span
             ax.imshow(pixels, "gray_r", vmin=0, vmax=1, extent=(left, left + 1, top + height, top))
-            caption = label(predictions.predicted[at], 8) + f"\nis {label(predictions.actual[at], 8)}" * line
+            caption = (
+                label(predictions.predicted[at], 8)
+                + f"\nis {label(predictions.actual[at], 8)}" * line
+            )
             colour = ORANGE if line else INK
             ax.text(left + 0.5, top + height + 0.05, caption, ha="center", va="top", color=colour)
     ax.set(xlim=(-0.1, 1.1 * max(map(len, rows))), ylim=(2 * pitch, -0.1), xticks=[])

@@ -97,7 +97,9 @@ def _degrees(value: float, _: int) -> str:
     return f"{round(value if abs(value) <= 180 else (value + 180) % 360 - 180, 7):.9g}"
 
 
-def locate(explanation: Explanation, names: tuple[str | int, str | int] | None = None) -> Floats | None:
+def locate(
+    explanation: Explanation, names: tuple[str | int, str | int] | None = None
+) -> Floats | None:
     """Return the latitude and longitude of one query, then of its comparables; None if unknown."""
     encoder, metric = explanation.model.encoder_, explanation.model.effective_metric_
     columns = names or _coordinates(explanation)
@@ -110,7 +112,10 @@ def locate(explanation: Explanation, names: tuple[str | int, str | int] | None =
         return encoder.field(name)._replace(kind="number").numbers(table[name]).astype(float)
 
     degrees = np.column_stack(
-        [np.concatenate([read(explanation.cases, name), read(explanation.comparables, name)]) for name in columns]
+        [
+            np.concatenate([read(explanation.cases, name), read(explanation.comparables, name)])
+            for name in columns
+        ]
     )
     degrees = np.degrees(degrees) if metric == "haversine" and not names else degrees
     degrees[(np.abs(degrees) > [90, 360]).any(1)] = np.nan

@@ -9,13 +9,13 @@ from sklearn.metrics import auc, roc_curve
 
 from nearkin._utils.typing import TableLike
 from nearkin.models.predictors import Predictor
-from nearkin.selection.search_cv import KNNSearchCV
 from nearkin.report.style import BLUE, GREY, INK, ORANGE, axes, label, plain_numbers
 from nearkin.selection.curve import Curve
 from nearkin.selection.importance import Importance, column_spread
 from nearkin.selection.labelled_data import recode
 from nearkin.selection.metrics import safe_divide
 from nearkin.selection.results import Evaluation, title
+from nearkin.selection.search_cv import KNNSearchCV
 
 _MOST_POINTS = 1500
 _MOST_CURVES = 10
@@ -214,7 +214,9 @@ def plot_predictions(evaluation: Evaluation, ax: Axes | None = None, *, output: 
     predictions = evaluation.predictions
     if predictions.classes is not None:
         raise ValueError("These predictions are classes; use plot_confusion.")
-    actual, predicted = (np.column_stack([v])[:, output] for v in (predictions.actual, predictions.predicted))
+    actual, predicted = (
+        np.column_stack([v])[:, output] for v in (predictions.actual, predictions.predicted)
+    )
     ax, shown = axes(ax), np.argsort(-np.abs(predicted - actual))
     if len(shown) > _MOST_POINTS:
         np.random.default_rng(0).shuffle(shown[10:])

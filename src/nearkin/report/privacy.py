@@ -1,12 +1,15 @@
 """Keep personal details off a page: it shows one identifier, and e-mail addresses only if asked."""
 
 import re
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from nearkin.core.fitted import HasSnapshot
 from nearkin.explain.export import Record
 from nearkin.table import Table
+
+Cell = TypeVar("Cell")
 
 _ADDRESS = re.compile(r"(?<![\w.%+'-])[\w.%+'-]+@[\w-]+(?:\.[\w-]*)+")
 _HIDDEN = "(e-mail hidden)"
@@ -30,14 +33,17 @@ class Privacy(NamedTuple):
     show_emails: bool
 
     @classmethod
-    def of(cls, model: Any, show_emails: bool) -> Self:
+    def of(cls, model: HasSnapshot, show_emails: bool) -> Self:
         """Choose the first identifier that may be shown.
 
         Addresses count as asked for if their column was listed by name on the command line.
         """
-        count = model.n_samples_fit_
+        count = model.training_set_.n_rows
         rows = model.training_set_.take(np.arange(0, count, count // _SAMPLED_ROWS + 1))
-        listed, identifiers = model.metadata_.get("listed", ()), model.encoder_.identifiers_
+        listed, identifiers = (
+            getattr(model, "metadata_", {}).get("listed", ()),
+            model.encoder_.identifiers_,
+        )
         with_addresses = {name for name in (*identifiers, *listed) if _has_addresses(rows, name)}
         asked = with_addresses.intersection(listed)
         withheld = set() if show_emails else with_addresses - asked
@@ -45,7 +51,7 @@ class Privacy(NamedTuple):
         shown = min(usable, key=lambda name: name not in listed, default=None)
         return cls(shown, frozenset(identifiers) - {shown}, show_emails or bool(asked))
 
-    def text(self, value: Any) -> Any:
+    def text(self, value: Cell) -> Cell | str:
         """Return a value with any address in it hidden, unless addresses are to be shown."""
         if self.show_emails or not isinstance(value, str) or "@" not in value:
             return value

@@ -102,7 +102,9 @@ class Column(NamedTuple):
         return _from_cells([cell], name)
 
     @classmethod
-    def coded(cls, codes: NDArray[np.integer], distinct: "Column", ordered: bool = False) -> "Column":
+    def coded(
+        cls, codes: NDArray[np.integer], distinct: "Column", ordered: bool = False
+    ) -> "Column":
         """Return the text column whose cells are these rows of `distinct`; -1 is missing."""
         inner = distinct.as_text()
         if np.array_equal(inner.values, np.arange(len(inner.levels))):

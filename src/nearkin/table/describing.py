@@ -79,7 +79,8 @@ class Description:
         ]
         return Table.of(rows).to_frame(library)
 
-    def _display(self) -> DisplayTable:
+    def display_table(self) -> DisplayTable:
+        """Return the table that is printed, with a row for each column."""
         lines = []
         for row in self.rows:
             weight = f", weight {row['weight']:g}" if row["used"] and row["weight"] != 1 else ""
@@ -89,10 +90,10 @@ class Description:
         return DisplayTable(["column", "kind", "treatment", "detail"], lines, left=range(4))
 
     def __repr__(self) -> str:
-        return "\n".join([self._display().text(), *(f"Hint: {hint}" for hint in self.hints)])
+        return "\n".join([self.display_table().text(), *(f"Hint: {hint}" for hint in self.hints)])
 
     def _repr_html_(self) -> str:
-        return self._display().html() + "".join(
+        return self.display_table().html() + "".join(
             f"<p>Hint: {escape(hint)}</p>" for hint in self.hints
         )
 

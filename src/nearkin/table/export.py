@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.typing import Frame
 from nearkin._utils.errors import unknown
+from nearkin._utils.typing import Frame
 from nearkin.distances.points import GAP
 from nearkin.table.column import Column, for_json, to_dates
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin._utils.typing import ColumnLike, Frame, TableLike
 from nearkin._utils.errors import unknown
 from nearkin._utils.jit import aligned
-from nearkin._utils.parallel import run_tasks, balanced_spans
+from nearkin._utils.parallel import balanced_spans, run_tasks
+from nearkin._utils.typing import Frame, TableLike
 from nearkin.table.column import LARGEST_EXACT, Column
 from nearkin.table.export import Cells, build_frame
 from nearkin.table.frames import FrameReader, is_dask, open_frame, read_column

@@ -1,0 +1,96 @@
+"""The sentences that go with an answer: what was left out, and what its flags mean."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearkin._utils.errors import counted, listing
+from nearkin._utils.typing import Ints
+from nearkin.core.constraints import Constraints
+from nearkin.distances.shortlist import reranks
+from nearkin.table.column import for_json
+
+if TYPE_CHECKING:
+    from nearkin.explain.explanation import Explanation
+
+
+def notes(explanation: "Explanation") -> list[list[str]]:
+    """Return the sentences for each query."""
+    source, head, k, *_ = explanation.model.snapshot()
+    missing, unseen = source.notes(explanation.cases)
+    names, leave_out = np.array(source.encoder.names_, object), explanation.request.leave_out
+    struck = _row_names(explanation, np.array(explanation.request.struck, np.int64))
+    own = iter([] if leave_out is None else _row_names(explanation, leave_out[leave_out >= 0]))
+    entity_rows = explanation.request.entity_rows
+    unmet = source.rules and not explanation.found.all()
+    blanks = (
+        Constraints.of(explanation.model).blanks(source.encoder, explanation.cases) if unmet else {}
+    )
+    result = []
+    for at, found in enumerate(explanation.found):
+        sentences = []
+        if is_own := leave_out is not None and leave_out[at] >= 0:
+            sentences.append(f"Left out, as it is this case itself: {next(own)}.")
+        if entity_rows is not None and entity_rows[at].max(initial=0) > is_own:
+            sentences.append(_entities_left_out(source.encoder.entities_, entity_rows[at]))
+        if reranks(source.metric):
+            sentences.append(
+                f"The {source.metric} distance re-ranks a Euclidean shortlist, not all rows."
+            )
+        if struck:
+            sentences.append(f"Struck out: {_listing(struck)}.")
+        if not found and missing.size and missing[at].all():
+            sentences.append("No answer: the case has no value in any column of the distance.")
+        elif not found and (blank := [name for name, rows in blanks.items() if rows[at]]):
+            sentences.append(f"No answer: the constraints need the case's {_listing(blank)}.")
+        elif not found and source.rules:
+            sentences.append("No answer: no training row meets the constraints for this case.")
+        elif not found:
+            sentences.append(
+                "No answer: no training row is left that this case can be compared with."
+            )
+        elif explanation.flags["too_few_rows"][at]:
+            sentences.append(f"Only {found} of the {k} rows asked for are eligible.")
+        if explanation.flags["tied_vote"][at]:
+            nearest = head and head.vote and head.vote.tie_break == "nearest"
+            winner = "tied class with the nearest voter" if nearest else "first tied class"
+            sentences.append(f"The vote is tied; it goes to the {winner}.")
+        if missing[at].any():
+            sentences.append(
+                f"Not given, so left out of the distance: {_listing(names[missing[at]])}."
+            )
+        if unseen[at].any():
+            sentences.append(
+                f"A level that no training row has, in: {_listing(names[unseen[at]])}."
+            )
+        if found and explanation.flags["no_good_neighbour"][at]:
+            sentences.append("No good neighbour: even the nearest row is unusually far.")
+        result.append(sentences)
+    return result
+
+
+def _entities_left_out(names: list[str], counts: Ints) -> str:
+    """Say how many training rows were left out for sharing each of a case's identifiers."""
+    parts = [
+        f"{counted(count, 'training row')} with the same {name}"
+        for name, count in zip(names, counts, strict=True)
+        if count
+    ]
+    return f"Left out, as a case is not its own evidence: {'; '.join(parts)}."
+
+
+def _row_names(explanation: "Explanation", rows: Ints) -> list[str]:
+    """Name training rows by their identifier, or else by number."""
+    names = explanation.model.encoder_.identifiers_
+    if not names or not len(rows):
+        return [f"row {row}" for row in rows]
+    labels = map(for_json, explanation.model.training_set_.take(rows)[names[0]].display())
+    return [
+        f"row {row}" if label is None else f"{names[0]} {label}"
+        for label, row in zip(labels, rows, strict=True)
+    ]
+
+
+def _listing(names: Iterable[object]) -> str:
+    return listing(dict.fromkeys(map(str, names)), 12)

@@ -1,0 +1,107 @@
+"""What a user asks to have explained. Whatever overrides a model for one question belongs here."""
+
+from numbers import Integral
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nearkin._utils.typing import ColumnLike, Ints, TableLike
+from nearkin.core.constraints import several
+from nearkin.core.fitted import FittedModel
+from nearkin.core.queries import read_queries
+from nearkin.core.row_matching import spelling
+from nearkin.core.source import NeighborSource
+from nearkin.distances.points import Points
+from nearkin.search import SearchRequest
+from nearkin.table import Table
+
+
+class ExplanationRequest(NamedTuple):
+    """The arguments of an estimator's ``explain``. An explanation keeps them, to ask again.
+
+    Attributes
+    ----------
+    cases : Table
+        The queries as the user gave them.
+    queries : Points
+        The same, encoded.
+    top : int or None
+        The most neighbours to list for each query. None is all.
+    leave_out : (queries,) ndarray or None
+        A training row that each query may not use, or -1.
+    library : str
+        The package that the queries came from, which is the default for `Explanation.to_frame`.
+    struck : tuple of int
+        The training rows that the user struck out, for all queries.
+    entity_rows : (queries, entity columns) ndarray or None
+        How many training rows were left out for sharing each identifier with the query.
+    """
+
+    cases: Table
+    queries: Points
+    top: int | None
+    leave_out: Ints | None
+    library: str
+    struck: tuple[int, ...] = ()
+    entity_rows: Ints | None = None
+
+    @classmethod
+    def of(
+        cls, model: FittedModel, X: TableLike, top: int | None, leave_out: ColumnLike | None
+    ) -> Self:
+        """Read the arguments of an estimator's ``explain``."""
+        if top is not None and (not isinstance(top, Integral) or top < 1):
+            raise ValueError(
+                f"top must be a count of rows, 1 or more, or None for all; got {top!r}."
+            )
+        source, entity_rows = model.source, None
+        cases = source.encoder.read(X).copy()
+        queries, rows = read_queries(source, cases, leave_out, model.excludes_entities)
+        if model.excludes_entities:
+            entity_rows = source.entity_rows(source.encoder.entity_keys(cases, "nearkin"))
+        return cls(cases, queries, top, rows, type(X).__module__.partition(".")[0], (), entity_rows)
+
+    def take(self, positions: Ints) -> Self:
+        """Return the request for some of the queries."""
+        return self._replace(
+            cases=self.cases.take(positions),
+            queries=self.queries.take(positions),
+            leave_out=None if self.leave_out is None else self.leave_out[positions],
+            entity_rows=None if self.entity_rows is None else self.entity_rows[positions],
+        )
+
+    def search(self, model: FittedModel) -> SearchRequest:
+        """Return the model's own search, without the rows that are struck out."""
+        request = model.request_for(self.queries, self.leave_out)
+        if not self.struck:
+            return request
+        allowed = np.ones(model.source.n_rows, bool)
+        allowed[list(self.struck)] = False
+        return request._replace(
+            allowed=allowed if request.allowed is None else allowed & request.allowed
+        )
+
+    def striking(self, source: NeighborSource, identifiers: object = (), rows: object = ()) -> Self:
+        """Return the request with more training rows struck out."""
+        identifiers, rows = several(identifiers), several(rows)
+        names = source.encoder.identifiers_
+        if not names:
+            identifiers, rows = [], [*identifiers, *rows]
+        for row in rows:
+            if not spelling(row).isdecimal() or int(row) >= source.n_rows:
+                raise ValueError(
+                    f"Cannot strike out {row!r}: give a training row's number, from 0 to "
+                    f"{source.n_rows - 1}."
+                )
+        wanted = {spelling(identifier) for identifier in identifiers}
+        for name in names:
+            if wanted:
+                found = source.labelled(name, wanted)
+                rows += found
+                wanted.difference_update(found.values())
+        if wanted:
+            raise ValueError(
+                f"Cannot strike out {min(wanted)!r}: no training row has that "
+                f"{' or '.join(map(repr, names))}."
+            )
+        return self._replace(struck=tuple(sorted({*self.struck, *map(int, rows)})))
