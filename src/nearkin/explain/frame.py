@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nearkin._utils.typing import Floats, Frame, Ints
-from nearkin.distances.points import GAP
+from nearkin.distances.points import MISSING
 from nearkin.table.export import LIBRARIES, Cells, build_frame
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def to_frame(explanation: "Explanation", library: str | None) -> Frame:
     lines["line"] = Cells(_LINES, kinds[order])
     for name, cells in columns.items():
         length = len(cells.values if cells.rows is None else cells.rows)
-        lines[name] = cells.take(np.where(order < length, order, GAP))
+        lines[name] = cells.take(np.where(order < length, order, MISSING))
     given = explanation.request.library
     return build_frame(lines, library or (given if given in LIBRARIES else None))
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.distances.points import GAP, UNSEEN
+from nearkin.distances.points import MISSING, UNSEEN
 from nearkin.table.parsing import GAP_WORDS, are_two_letter_codes, fold, is_gap, tidy
 
 Codes = NDArray[np.int32]
@@ -137,7 +137,7 @@ class Levels:
         return Levels(self.values[kept], self.ordered)
 
     def find(self, other: "Levels", match_case: bool = False) -> Codes:
-        """Return the code among these levels of each of ``other``'s values, followed by `GAP`.
+        """Return the code among these levels of each of ``other``'s values, followed by `MISSING`.
 
         Indexing the result with ``other``'s codes therefore recodes them. Spaces, letter
         case and the spelling of a number are forgiven where only one level can be meant.
@@ -159,7 +159,7 @@ class Levels:
         else:
             matches = self._find_labels(other, match_case)
         codes = np.empty(len(matches) + 1, np.int32)
-        codes[:-1], codes[-1] = matches, GAP
+        codes[:-1], codes[-1] = matches, MISSING
         other._last_find = self.values, match_case, codes
         return codes
 
@@ -172,7 +172,7 @@ class Levels:
 
         def guess(text: str) -> int:
             if is_gap(text):
-                return self._index(tidy).get(tidy(text), GAP)
+                return self._index(tidy).get(tidy(text), MISSING)
             guesses = (self._index(key).get(key(text), UNSEEN) for key in keys)
             return next((code for code in guesses if code != UNSEEN), UNSEEN)
 
@@ -207,7 +207,7 @@ class Levels:
                 for part in parts
             ]
             union = first if len(index) == len(first) else cls(list(index))
-        return union, [np.append(codes, GAP).astype(np.int32) for codes in matches]
+        return union, [np.append(codes, MISSING).astype(np.int32) for codes in matches]
 
     def state(self) -> dict[str, Any]:
         """Return the levels as JSON values and arrays."""

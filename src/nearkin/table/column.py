@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils.errors import notify
 from nearkin._utils.typing import Floats
-from nearkin.distances.points import GAP
+from nearkin.distances.points import MISSING
 from nearkin.table.categories import Levels, label
 
 LARGEST_EXACT = 2**53
@@ -109,9 +109,9 @@ class Column(NamedTuple):
         inner = distinct.as_text()
         if np.array_equal(inner.values, np.arange(len(inner.levels))):
             return cls("text", np.asarray(codes, np.int32), Levels(inner.levels.values, ordered))
-        recode = np.append(inner.values, GAP).astype(np.int32)
+        recode = np.append(inner.values, MISSING).astype(np.int32)
         kept = np.array(list(dict.fromkeys(recode[recode >= 0].tolist())), int)
-        new_codes = np.full(len(inner.levels) + 1, GAP, np.int32)
+        new_codes = np.full(len(inner.levels) + 1, MISSING, np.int32)
         new_codes[kept] = np.arange(len(kept))
         return cls("text", new_codes[recode][codes], Levels(inner.levels.values[kept], ordered))
 
@@ -147,7 +147,7 @@ class Column(NamedTuple):
             return self
         distinct, codes = np.unique(self.values, return_inverse=True)
         if len(distinct) and np.isnan(distinct[-1]):
-            codes[codes == len(distinct) - 1] = GAP
+            codes[codes == len(distinct) - 1] = MISSING
             distinct = distinct[:-1]
         if self.type == "date":
             distinct = np.datetime_as_string(to_dates(distinct), "auto").astype(object)
@@ -162,12 +162,12 @@ class Column(NamedTuple):
         if self.type != "text" or self.levels.ordered:
             return self
         if len(self.levels) > 16 * len(self.values):
-            used, codes = np.unique(np.append(self.values, GAP), return_inverse=True)
+            used, codes = np.unique(np.append(self.values, MISSING), return_inverse=True)
             return Column("text", codes[:-1].astype(np.int32) - 1, self.levels.take(used[1:]))
         present = self.counts() > 0
         if present.all():
             return self
-        recode = np.append(np.cumsum(present) - 1, GAP).astype(np.int32)
+        recode = np.append(np.cumsum(present) - 1, MISSING).astype(np.int32)
         return Column("text", recode[self.values], self.levels.take(present))
 
     def display(self) -> list[Any]:
@@ -212,7 +212,7 @@ def _from_cells(cells: list[Any], name: object) -> Column:
         return all(issubclass(kind, kinds) for kind in types)
 
     if types and all_are(bool, np.bool_):
-        codes = np.array([GAP if cell is None else int(cell) for cell in cells], np.int32)
+        codes = np.array([MISSING if cell is None else int(cell) for cell in cells], np.int32)
         return Column("text", codes, _BOOLEANS)
     if types and all_are(timedelta, np.timedelta64):
         return Column.of(np.array(cells, "timedelta64[us]"))
@@ -236,7 +236,7 @@ def _from_cells(cells: list[Any], name: object) -> Column:
 
 def _from_labels(cells: list[Any]) -> Column:
     distinct = [text for text in dict.fromkeys(cells) if text is not None]
-    index = {None: GAP} | {text: code for code, text in enumerate(distinct)}
+    index = {None: MISSING} | {text: code for code, text in enumerate(distinct)}
     codes = np.fromiter(map(index.__getitem__, cells), np.int32, len(cells))
     return Column("text", codes, Levels(distinct))
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils.errors import unknown
 from nearkin._utils.typing import Frame
-from nearkin.distances.points import GAP
+from nearkin.distances.points import MISSING
 from nearkin.table.column import Column, for_json, to_dates
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ class Cells(NamedTuple):
 
     def take(self, rows: NDArray[np.integer]) -> "Cells":
         """Return some of the cells; -1 gives a missing value."""
-        return Cells(self.values, rows if self.rows is None else np.append(self.rows, GAP)[rows])
+        return Cells(
+            self.values, rows if self.rows is None else np.append(self.rows, MISSING)[rows]
+        )
 
 
 def default_library() -> str:
