@@ -142,7 +142,8 @@ def _typed(
 
 
 def _take(span: slice, names: Sequence[str], rows: Ints, cells: pl.DataFrame) -> pl.DataFrame:
-    return pick(_numbered(span, cells), names)[rows - span.start]
+    positions: Ints = rows - span.start
+    return pick(_numbered(span, cells), names)[positions]
 
 
 def _numbered(span: slice, cells: pl.DataFrame) -> pl.DataFrame:

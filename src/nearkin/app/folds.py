@@ -11,7 +11,7 @@ from nearkin.app.column_options import resolve
 from nearkin.app.requests import ValidationOptions
 from nearkin.app.tables import LoadedTable
 from nearkin.app.targets import has_targets
-from nearkin.core.splitters import ShuffledFolds, TimeOrder
+from nearkin.core.splitters import CV, TimeOrder
 from nearkin.files.values import pick
 from nearkin.table import Table, TableEncoder
 
@@ -19,7 +19,7 @@ from nearkin.table import Table, TableEncoder
 class Folds(NamedTuple):
     """The ``cv`` and ``groups`` arguments of a fit or an evaluation."""
 
-    cv: int | str | TimeOrder | ShuffledFolds | None
+    cv: CV
     groups: pl.Series | Ints | None
 
 
@@ -39,7 +39,7 @@ def requested_folds(
     if asked.group:
         [name] = resolve([asked.group], X.columns)
         return Folds(count, X[name])
-    return Folds(count or asked.folds, None)
+    return Folds("loo" if asked.folds == "loo" else count, None)
 
 
 def unlisted_groups(source: LoadedTable, targets: Sequence[str]) -> Ints | None:

@@ -17,12 +17,12 @@ from nearkin.app.column_options import resolve
 from nearkin.app.requests import PredictRequest
 from nearkin.app.summary import neighbour_count
 from nearkin.core.constraints import Constraints
+from nearkin.core.fitted import Answers
 from nearkin.core.output_columns import prediction_columns
 from nearkin.files.values import pick
-from nearkin.models.predictors import Answers
 
 if TYPE_CHECKING:
-    from nearkin.auto.base import Assessment
+    from nearkin.auto.head import Assessment
     from nearkin.models.predictors import Predictor
 
 _BLOCK_ANSWERS = 2**21

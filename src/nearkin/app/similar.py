@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from nearkin._utils.typing import Ints
+from nearkin._utils.typing import Ints, TableLike
 from nearkin.app.cases import CaseBlock, open_cases
 from nearkin.app.requests import SimilarRequest
 from nearkin.app.tables import load_table
@@ -44,7 +44,7 @@ def similar(request: SimilarRequest, typed: bool = False) -> Iterator[Iterator[p
     k = request.k or max(1, min(_USUAL_K, len(table.frame) - 1))
     arguments: dict[str, Any] = {"scale": "auto"} | table.arguments | request.distance.arguments()
     model = NearestNeighbors(k, n_jobs=request.threads or -1, **arguments)
-    model = model.fit(rows).excluding_entities()
+    model = model.fit(cast("TableLike", rows)).excluding_entities()
     model.metadata_ = table.metadata
 
     asked = request.cases

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin._utils.errors import unknown
+from nearkin._utils.errors import Message, Setting, unknown
 from nearkin._utils.typing import Floats, Ints
 from nearkin.table import Column, Table
 from nearkin.table.categories import Codes
@@ -64,8 +64,12 @@ def read_values(y: Any) -> Floats:
     except (TypeError, ValueError):
         index = next(index for index, cell in np.ndenumerate(cells) if not _is_number(cell))
         raise ValueError(
-            f"{_title(y, index)} must be numbers, but row {index[0]} holds {cells.item(index)!r}. "
-            "Mend the value, or use a classifier to predict labels."
+            Message(
+                f"{_title(y, index)} must be numbers, but row {index[0]} holds "
+                f"{cells.item(index)!r}. Mend the value, or use ",
+                Setting("task", "class", python="a classifier"),
+                " to predict labels.",
+            )
         ) from None
     if not (good := abs(values) <= LARGEST).all():
         index = tuple(np.argwhere(~good)[0])

@@ -11,6 +11,8 @@ from nearkin._utils.errors import Message, Setting
 _OPTIONS = {"gaps": "--gap", "k": "-k", "metric": "--distance", "cv": "--folds"}
 # Arguments whose value a message quotes as a fact, and the word for each.
 _QUANTITIES = {"n_neighbors": "k", "n_samples": "rows"}
+# Values that the command line spells otherwise.
+_TASKS = {"classification": "class", "regression": "value"}
 # What the command line has in place of a class.
 _INSTEAD = {"imputer": "`nearkin impute`"}
 
@@ -37,6 +39,8 @@ def as_option(setting: Setting) -> str:
         return _QUANTITIES[name] if value is ... else f"{_QUANTITIES[name]}={value}"
     if name == "columns" and isinstance(value, Mapping):
         return _column_options(value)
+    if name == "task" and isinstance(value, str):
+        value = _TASKS.get(value, value)
     option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
     if value is ... or value is True:
         return option
