@@ -215,7 +215,7 @@ def test_a_saved_imputer_is_out_of_reach_of_its_input(tmp_path):
     [
         ({"strategy": "medain"}, "Did you mean 'median'"),
         ({"fallback": "drop"}, "'typical', 'keep'"),
-        ({"metric": "cosine"}, "no rule for gaps"),
+        ({"metric": "cosine"}, "no rule for missing values"),
         ({"n_neighbors": 0}, "got 0"),
         ({"match": "regoin"}, "Did you mean 'region'"),
     ],

@@ -19,7 +19,7 @@ from nearkin._utils.errors import Message, Setting, unknown
 from nearkin._utils.typing import Floats, Ints, Seed
 from nearkin.core.targets import read_groups
 from nearkin.table import Column, Table
-from nearkin.table.fields import spell
+from nearkin.table.fields import parse_levels
 
 FOLDS = 5
 """The default number of folds."""
@@ -311,7 +311,7 @@ def read_times(column: Column) -> Floats:
         return np.where(column.gaps(), np.nan, column.values)
     if column.type == "text":
         for kind in "number", "date":
-            if reading := spell(column.levels, "times", kind, None, column.counts()):
+            if reading := parse_levels(column.levels, "times", kind, None, column.counts()):
                 return np.append(reading.values, np.nan).take(column.values)
         raise ValueError(
             f"Validating by time needs dates or numbers; got {column.levels.labels[0]!r}."

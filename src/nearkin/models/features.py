@@ -9,27 +9,25 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from nearkin._utils.errors import Message, Setting, notify, quietly, unknown
+from nearkin._utils.errors import Message, Setting, quietly, unknown
 from nearkin._utils.progress import ProgressCallback, tracker
 from nearkin._utils.typing import ColumnLike, Floats, Ints, Seed, TableLike
 from nearkin.core.aggregation import Aggregator, read_target
+from nearkin.core.checks import check_k, check_lengths, target_in_table
 from nearkin.core.constraints import Constraints
 from nearkin.core.grouping import group_rows
 from nearkin.core.multi_k import answers_by_k, mean_distances
+from nearkin.core.queries import report_shortage
 from nearkin.core.splitters import CV, count_folds
 from nearkin.core.targets import read_groups, target_names
-from nearkin.core.training_set import TrainingSet
+from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.core.weighting import Kernel, needs_beyond
 from nearkin.distances import metric_name
 from nearkin.distances.points import Points
-from nearkin.models.base import NeighbourModel, check_k
+from nearkin.models.base import NeighbourModel
 from nearkin.models.feature_folds import feature_folds
-from nearkin.models.neighbour_statistics import gap_allowance, moments, with_powers
+from nearkin.models.neighbour_statistics import distance_inflation, moments, with_powers
 from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
-from nearkin.models.predictors import (
-    check_lengths,
-    target_in_table,
-)
 from nearkin.search import Index, Neighbourhood, Progress, SearchRequest
 from nearkin.table import Table
 from nearkin.table.categories import Codes, label
@@ -208,7 +206,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         if not ks:
             raise ValueError("n_neighbors is empty. Give at least one k, such as [5].")
         self.aggregator_ = aggregator.using(
-            weights=self.weights, dimensions=len(training_set.sources)
+            weights=self.weights, dimensions=training_set.n_coordinates
         )
         self.training_set_, self.target_names_ = training_set, names
         self.n_neighbors_, self.features_ = ks, kinds
@@ -244,7 +242,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             With the columns of `get_feature_names_out`.
         """
         table = Table.of(X)
-        training_set, aggregator = self.fit(table, y).training_set_, self.aggregator_
+        training_set, aggregator = in_memory(self.fit(table, y).training_set_), self.aggregator_
         advance = tracker(progress, training_set.n_rows)
         in_time_order = bool(Constraints(before=self.before).keys())
         if in_time_order and self.cv is None and groups is None:
@@ -283,7 +281,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         ndarray of shape (rows, features)
             With the columns of `get_feature_names_out`.
         """
-        training_set = self._base
+        training_set = in_memory(self._base)
         return self._with_notices(
             *self._compute(training_set, self.aggregator_, training_set.encode(X), None)
         )
@@ -350,7 +348,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """Return the queries' features among some training rows, and how many rows each found."""
         ks, kinds, count = self.n_neighbors_, self.features_, queries.n_rows
         features, counts = np.empty((count, len(self._names()))), np.empty(count, np.int64)
-        inflation = gap_allowance(training_set, queries)
+        inflation = distance_inflation(training_set, queries)
         aggregator = aggregator if aggregator.is_classifier else with_powers(aggregator)
         labels = aggregator.y if aggregator.is_classifier and FEATURES[-1] in kinds else None
         if labels is not None:  # for these classes, the one search mostly finds enough rows
@@ -408,20 +406,8 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         return distances
 
     def _with_notices(self, features: Floats, counts: Ints) -> Floats:
-        k = self._k
-        if (few := (counts > 0) & (counts < k)).any():
-            message = (
-                f"{few.sum()} of {len(counts)} rows, first row {few.argmax()}, have fewer than {k} "
-                "eligible neighbours. Those there are were used."
-            )
-            notify(message)
-        if (none := counts == 0).any():
-            message = (
-                f"{none.sum()} of {len(counts)} rows, first row {none.argmax()}, have no "
-                "neighbour, so their features are NaN: the constraints or the folds leave them "
-                "none, or they have no value to be compared on."
-            )
-            notify(message)
+        outcome = "Their features are NaN, as are those of rows that the folds leave out"
+        report_shortage(counts, self._k, bool(self._base.rules), outcome)
         return features
 
     def _saved_params(self) -> dict[str, Any]:

@@ -22,8 +22,8 @@ def moments(answers: Floats) -> tuple[Floats, Floats]:
     return means, np.sqrt(np.where(variances < 1e-14 * squares, 0, variances))
 
 
-def gap_allowance(base: TrainingSet, queries: Points) -> Floats:
+def distance_inflation(training_set: TrainingSet, queries: Points) -> Floats:
     """Return what scales each query's distances up from the columns that it has to all of them."""
-    if base.expanded or queries.is_sparse:  # neither can hold a missing value
+    if training_set.expanded or queries.is_sparse:  # neither can hold a missing value
         return np.ones(queries.n_rows)
-    return base.gap_allowance(base.encoder.notes(queries)[0])
+    return training_set.missing_value_factors(training_set.encoder.notes(queries)[0])

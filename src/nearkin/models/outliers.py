@@ -15,10 +15,12 @@ from nearkin.core.aggregation import (
     read_target,
     winning_class,
 )
+from nearkin.core.checks import check_lengths
+from nearkin.core.training_set import in_memory
 from nearkin.models.base import NeighbourModel
 from nearkin.models.knn import NearestNeighbors
-from nearkin.models.neighbour_statistics import gap_allowance, moments, with_powers
-from nearkin.models.predictors import Predictor, check_lengths
+from nearkin.models.neighbour_statistics import distance_inflation, moments, with_powers
+from nearkin.models.predictors import Predictor
 from nearkin.search import Neighbourhood, Progress
 from nearkin.search.equidistant import entry_means
 from nearkin.table.categories import Codes
@@ -119,8 +121,8 @@ def outlier_scores(
     ([4], [1.0, 1.0, 1.0, 1.0, 25.0])
     """
     model = _searchable(data)
-    k, training_set = _choose_k(model, n_neighbors, 20), model.training_set_
-    inflation = gap_allowance(training_set, training_set.points)
+    k, training_set = _choose_k(model, n_neighbors, 20), in_memory(model.training_set_)
+    inflation = distance_inflation(training_set, training_set.points)
     distance, next_distance = np.full(training_set.n_rows, np.nan), np.empty(training_set.n_rows)
     blocks = []
 

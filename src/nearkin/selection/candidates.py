@@ -16,9 +16,9 @@ from nearkin._utils.errors import Message, Setting, notify
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints, TableLike
 from nearkin.core.aggregation import Aggregator
+from nearkin.core.checks import check_k
 from nearkin.core.multi_k import answers_by_k, slice_queries, winners_by_k
 from nearkin.core.weighting import needs_beyond
-from nearkin.models.base import check_k
 from nearkin.models.knn import KNNClassifier, KNNRegressor
 from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.selection.labelled_data import LabelledData, last_step

@@ -13,6 +13,7 @@ from nearkin._utils.typing import ColumnLike, Ints, TableLike
 from nearkin.core.copies import find_copies, many_ties, repeats
 from nearkin.core.grouping import Grouping, group_rows
 from nearkin.core.splitters import FOLDS, shuffled_folds
+from nearkin.core.training_set import TrainingSet
 from nearkin.distances.points import Points
 from nearkin.models.predictors import Predictor
 from nearkin.selection.labelled_data import LabelledData
@@ -39,7 +40,7 @@ def predict_held_out(model: BaseEstimator, X: TableLike, y: ColumnLike) -> Predi
         return Predictions.of(data, rows, data.predict(model, X, rows), model, "rows")
     own_rows, source = model.own_rows(data.table), "rows that it has not seen"
     notes: tuple[str, ...] = ()
-    if model._excludes_entities and (own_rows < 0).any():
+    if model.snapshot().excludes_entities and (own_rows < 0).any():
         own_rows = np.where(own_rows < 0, _originals(model, data), own_rows)
         notes = _known_entities(model, data.table.take(np.flatnonzero(own_rows < 0)))
     n_seen = int((own_rows >= 0).sum())
@@ -73,7 +74,7 @@ def _originals(model: Predictor, data: LabelledData) -> Ints:
         model.aggregator_,
         np.full(len(data.actual), -1),
     )
-    if training_set.sharded:
+    if not isinstance(training_set, TrainingSet):
         return originals
     known = aggregator.y
     if known.shape[1:] != data.actual.shape[1:]:
@@ -118,7 +119,7 @@ def _without_themselves(
     )
     labels = aggregator.y if aggregator.is_classifier else None
     (groups, notes), tied = Grouping(), False
-    if not training_set.sharded:
+    if isinstance(training_set, TrainingSet):
         groups, notes = group_rows(
             training_set.encoder, training_set.table, training_set.points, aggregator.y
         )

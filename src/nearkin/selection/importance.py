@@ -15,8 +15,9 @@ from nearkin._utils.parallel import spans
 from nearkin._utils.progress import ProgressCallback, tracking
 from nearkin._utils.typing import ColumnLike, Floats, Frame, Ints, Seed, TableLike
 from nearkin.core.aggregation import read_target
+from nearkin.core.checks import check_lengths
 from nearkin.core.output_columns import output_columns
-from nearkin.models.predictors import Predictor, check_lengths
+from nearkin.models.predictors import Predictor
 from nearkin.selection.held_out import fitted_model
 from nearkin.selection.labelled_data import LabelledData
 from nearkin.selection.metrics import safe_divide

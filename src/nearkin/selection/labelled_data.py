@@ -13,6 +13,7 @@ from sklearn.utils.validation import _check_method_params
 
 from nearkin._utils.errors import quietly
 from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
+from nearkin.core.checks import check_lengths
 from nearkin.core.constraints import Constraints
 from nearkin.core.grouping import Grouping, group_rows
 from nearkin.core.splitters import CV, Fold, count_folds, make_folds
@@ -27,12 +28,11 @@ from nearkin.core.targets import (
 )
 from nearkin.core.training_set import read_rows
 from nearkin.models.base import NeighbourModel
-from nearkin.models.predictors import check_lengths
 from nearkin.selection.metrics import CandidateOutputs
 from nearkin.table import Table, TableEncoder
 
 if TYPE_CHECKING:
-    from nearkin.selection.sharded import ShardedTable
+    from nearkin.selection.sharded import ClusterTuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class LabelledData:
         Whether the target came as one plain column.
     weights : (n,) or None
         The rows' weights in the scores.
-    sharded : nearkin.selection.sharded.ShardedTable or None
+    sharded : nearkin.selection.sharded.ClusterTuning or None
         The Dask table of which these rows are a sample.
     fit_params : dict or None
         Keyword arguments for an estimator's ``fit`` on all the rows. By default, the weights.
@@ -62,7 +62,7 @@ class LabelledData:
     positive: int = -1
     flat: bool = True
     weights: Floats | None = None
-    sharded: "ShardedTable | None" = None
+    sharded: "ClusterTuning | None" = None
     fit_params: dict[str, Any] | None = None
 
     @classmethod

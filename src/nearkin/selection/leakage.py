@@ -70,26 +70,26 @@ def find_giveaways(
     target_name: str = "",
 ) -> Giveaways:
     """Look for columns that give the target away, in a sample of the encoder's points."""
-    names, found = encoder.names_, Giveaways([], [], [])
+    names, giveaways = encoder.names_, Giveaways([], [], [])
     if len(targets) < _FEWEST_ROWS or len(names) < 2 or points.is_sparse or not np.ptp(targets):
-        return found
+        return giveaways
     most = int(np.clip(_RANKED_CELLS // len(names), _FORMULA_ROWS, 20_000))
     sample = np.random.default_rng(0).choice(len(targets), min(most, len(targets)), replace=False)
     points, values = points.take(sample), targets[sample].astype(np.float64)
     ranking = _ranks_targets([*points.numbers.T, *points.codes.T], values, classes)
-    found.alone.extend(name for name, ranks in zip(names, ranking, strict=False) if ranks)
-    found.ignore.extend(found.alone)
+    giveaways.alone.extend(name for name, ranks in zip(names, ranking, strict=False) if ranks)
+    giveaways.ignore.extend(giveaways.alone)
 
     numbers = points.numbers[:_FORMULA_ROWS].astype(float)
     measured = [] if classes else range(numbers.shape[1])
     left = [at for at in measured if encoder.field(names[at]).kind in ("number", "date")]
-    while len(left := [at for at in left if names[at] not in found.ignore]) > 1:
+    while len(left := [at for at in left if names[at] not in giveaways.ignore]) > 1:
         terms = find_formula(numbers[:, left], values[:_FORMULA_ROWS])
         if terms is None:
             break
-        found.together.append([names[left[at]] for at in terms])
-        found.ignore.extend(_derived(found.together[-1], target_name))
-    return found
+        giveaways.together.append([names[left[at]] for at in terms])
+        giveaways.ignore.extend(_derived(giveaways.together[-1], target_name))
+    return giveaways
 
 
 def _ranks_targets(columns: Sequence[Floats], targets: Floats, classes: bool) -> list[bool]:

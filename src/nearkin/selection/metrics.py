@@ -202,9 +202,9 @@ def _r2(origin: Floats) -> Score:
 
     def finish(totals: Floats) -> Floats:
         errors, weight, first, second, rows = totals
-        spread = second - safe_divide(first**2, weight)
-        spread[spread <= 1e-13 * second] = 0
-        each = np.where(errors == 0, 1, 1 - safe_divide(errors, spread, 1))
+        variation = second - safe_divide(first**2, weight)
+        variation[variation <= 1e-13 * second] = 0
+        each = np.where(errors == 0, 1, 1 - safe_divide(errors, variation, 1))
         return np.asarray(np.where(rows < 2, np.nan, each).mean(1))
 
     return Score(finish, totals)

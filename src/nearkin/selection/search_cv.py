@@ -250,11 +250,11 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         routed = self._route("fit", groups=groups, sample_weight=sample_weight, **params)
         groups, cv, sharded = routed.splitter.get("groups"), self.cv, None
         if client or is_dask(X):
-            from nearkin.selection.sharded import ShardedTable
+            from nearkin.selection.sharded import ClusterTuning
 
             if params:
                 raise TypeError(f"On a cluster, fit does not take {', '.join(params)}.")
-            sharded = ShardedTable(X, y, sample_weight, client)
+            sharded = ClusterTuning(X, y, sample_weight, client)
             data = sharded.sample(estimator, cv, groups)
             cv = "loo" if data.sharded else None
         else:

@@ -7,20 +7,20 @@ chosen model then keeps. Where it would mislead, the sample alone is tuned on th
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from dask.tokenize import tokenize
-from sklearn.base import clone
+from distributed import Client
+from sklearn.base import BaseEstimator, clone
 
-from nearkin._utils.typing import Ints
+from nearkin._utils.typing import ColumnLike, Ints, TableLike
 from nearkin.cluster.shards import aggregator_of
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import check_k
 from nearkin.core.copies import many_ties, repeats
 from nearkin.core.grouping import group_rows
 from nearkin.core.head import PredictionHead
-from nearkin.core.splitters import is_loo
+from nearkin.core.splitters import CV, is_loo
 from nearkin.core.weighting import needs_beyond
 from nearkin.models.predictors import Predictor
 from nearkin.search import Neighbourhood, SearchRequest
@@ -34,15 +34,17 @@ MOST_ROWS = 20_000
 _MANY_GROUPED = 0.02  # of the rows
 
 
-class ShardedTable:
+class ClusterTuning:
     """The Dask table of which a `LabelledData` holds a sample, and its latest shards."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, client: Any) -> None:
+    def __init__(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None, client: Client | None
+    ) -> None:
         self._data, self._client = (X, y, sample_weight), client
-        self._model: Any = None
+        self._model: BaseEstimator | None = None
         self._settings = ""
 
-    def sample(self, estimator: Any, cv: Any, groups: Any) -> LabelledData:
+    def sample(self, estimator: BaseEstimator, cv: CV, groups: ColumnLike | None) -> LabelledData:
         """Fit the estimator, and return the sample that is to be scored."""
         loo = cv is None or is_loo(cv)
         if not (is_plain(estimator) and loo and groups is None):
@@ -64,23 +66,23 @@ class ShardedTable:
         local = cv is None and _needs_folds(model, sample.table, data)
         return data if local else replace(data, sharded=self)
 
-    def fit(self, estimator: Any) -> Any:
+    def fit(self, estimator: BaseEstimator) -> BaseEstimator:
         """Return the estimator fitted on all the rows: on the last one's shards, if they suit."""
         settings = estimator.get_params()
-        free = {name: settings.pop(name) for name in VOTE_PARAMETERS if name in settings}
+        vote_params = {name: settings.pop(name) for name in VOTE_PARAMETERS if name in settings}
         if self._model is None or tokenize(settings) != self._settings:
             self._model = None  # let the workers free those shards first
             self._model = clone(estimator).fit(*self._data, client=self._client)
             self._settings = tokenize(settings)
             return self._model
-        model, base = copy(self._model).set_params(**free), copy(self._model.training_set_)
-        check_k(free.pop("n_neighbors"), base.n_rows)
-        model.training_set_ = base
-        model.aggregator_ = base.target_summary = base.target_summary.using(**free)
+        model, source = copy(self._model).set_params(**vote_params), copy(self._model.training_set_)
+        check_k(vote_params.pop("n_neighbors"), source.n_rows)
+        model.training_set_ = source
+        model.aggregator_ = source.target_summary = source.target_summary.using(**vote_params)
         return model
 
     def searched(
-        self, model: Any, summaries: dict[int, Aggregator], rows: Ints, own: bool
+        self, model: BaseEstimator, summaries: dict[int, Aggregator], rows: Ints, own: bool
     ) -> Iterator[tuple[dict[int, Aggregator], Ints, Neighbourhood]]:
         """Yield ordinary aggregators, a block of the sampled rows, and their neighbourhood."""
         source, numbers, first = (

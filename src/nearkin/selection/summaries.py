@@ -260,8 +260,8 @@ def _bootstrap_margins(
     """Return the 95% margin of each score that ``score`` gives for some positions.
 
     Whole ``groups`` are drawn, as their rows tend to be right or wrong together. Past
-    ``most_rows`` the draws are smaller, and their spread is scaled to the whole. A margin is NaN if
-    the groups are too few, or its score is mostly undefined.
+    ``most_rows`` the draws are smaller, and their deviation is scaled to the whole. A margin is NaN
+    if the groups are too few, or its score is mostly undefined.
     """
     groups = np.unique(groups, return_inverse=True)[1]
     sizes, members = np.bincount(groups), np.argsort(groups, kind="stable")
@@ -278,6 +278,6 @@ def _bootstrap_margins(
     for name in samples[0]:
         values = np.array([sample[name] for sample in samples])
         values = values[np.isfinite(values)]
-        spread = values.std(ddof=1) if 2 * len(values) > repeats else np.nan
-        margins[name] = float(_Z * spread * np.sqrt(drawn / len(sizes)))
+        deviation = values.std(ddof=1) if 2 * len(values) > repeats else np.nan
+        margins[name] = float(_Z * deviation * np.sqrt(drawn / len(sizes)))
     return margins

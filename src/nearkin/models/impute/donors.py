@@ -141,7 +141,7 @@ class Donors:
             cells, pools = members[ranges(starts[positions], sizes)], np.arange(len(neighbours))
             pools = np.repeat(pools, sizes)
             weights = weigh(
-                neighbours, settings.weights, max(1, len(training_set.sources) - self.field.used)
+                neighbours, settings.weights, max(1, training_set.n_coordinates - self.field.used)
             )
             self._choose(imputed, self._pools(neighbours, weights, identical), cells, pools, draws)
             imputed.sources[cells] = NEIGHBOURS
@@ -194,9 +194,11 @@ class Donors:
             )
 
         sizes = np.diff(neighbours.starts)
-        comparable, found = np.zeros(len(neighbours), bool), np.flatnonzero(sizes)
-        comparable[found] = share(found, neighbours.starts[found])  # the nearest settles nearly all
-        rest = found[~comparable[found]]
+        comparable, with_donors = np.zeros(len(neighbours), bool), np.flatnonzero(sizes)
+        comparable[with_donors] = share(
+            with_donors, neighbours.starts[with_donors]
+        )  # the nearest settles nearly all
+        rest = with_donors[~comparable[with_donors]]
         indices = np.repeat(rest, sizes[rest])
         comparable[indices[share(indices, ranges(neighbours.starts[rest], sizes[rest]))]] = True
         return np.flatnonzero(comparable)

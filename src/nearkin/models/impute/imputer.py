@@ -16,10 +16,11 @@ from nearkin._utils.errors import listing, notify, unknown
 from nearkin._utils.progress import ProgressCallback, tracker
 from nearkin._utils.typing import Frame, Ints, Seed, TableLike
 from nearkin.core.aggregation import TIE_BREAKS
-from nearkin.core.training_set import TrainingSet
+from nearkin.core.checks import check_k
+from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.core.weighting import Kernel, kernel_name
 from nearkin.distances import metric_name, takes_columns
-from nearkin.models.base import NeighbourModel, check_k
+from nearkin.models.base import NeighbourModel
 from nearkin.models.impute.audit import audit_table, notices
 from nearkin.models.impute.cells import ColumnPatch, patched, with_columns
 from nearkin.models.impute.donors import Donors, ImputedColumn, ImputerSettings
@@ -187,8 +188,9 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         metric = "euclidean" if self.metric == "nan_euclidean" else self.metric
         if not takes_columns(metric):
             raise ValueError(
-                f"The {metric_name(metric)} distance has no rule for gaps, so it cannot find "
-                "donors. Use euclidean, manhattan, minkowski, chebyshev, hamming or gower."
+                f"The {metric_name(metric)} distance has no rule for missing values, so it "
+                "cannot find donors. Use euclidean, manhattan, minkowski, chebyshev, hamming or "
+                "gower."
             )
         training_set = TrainingSet.fit(self, self._with_missing(X), metric)
         training_set.table = _sharing_numbers(training_set)
@@ -287,7 +289,9 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """Return the table, with a missing value wherever it holds ``missing_values``."""
         table, marker = Table.of(X), self.missing_values
         if table.is_sparse:
-            raise TypeError("Sparse input cannot be imputed. Pass X.toarray(), with NaN for gaps.")
+            raise TypeError(
+                "Sparse input cannot be imputed. Pass X.toarray(), with NaN for missing values."
+            )
         if not isinstance(marker, str | Real) or marker != marker:
             return table
         columns = [_marked_missing(table.column(at), marker) for at in range(table.shape[1])]
@@ -307,7 +311,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         audit: bool = False,
         progress: ProgressCallback | None = None,
     ) -> Imputation:
-        training_set, settings, owner = self._base, self._settings(), type(self).__name__
+        training_set, settings, owner = in_memory(self._base), self._settings(), type(self).__name__
         table = self._with_missing(X)
         fields = list(self._fields(table))
         cases = training_set.table if as_fitted else training_set.encoder.read(table, owner)
@@ -412,7 +416,10 @@ def _sharing_numbers(training_set: TrainingSet) -> Table:
     table, numbers = training_set.table, training_set.points.numbers
     if table.matrix is not None:
         return table
-    slots = {name: slot for slot, name in enumerate(training_set.sources[: numbers.shape[1]])}
+    slots = {
+        span.name: span.in_block.start
+        for span in training_set.encoder.column_map_.in_block("numbers")
+    }
     columns = [table.column(at) for at in range(table.shape[1])]
     for at, name in enumerate(table.names):
         plain = name in slots and training_set.encoder.field(name).kind in ("number", "date")
