@@ -1,7 +1,7 @@
 """The model file: an uncompressed zip of one JSON manifest and ``.npy`` arrays, with no pickle.
 
-The manifest holds the marker, the format version, the state with null in each array's place, and
-the path to each such place. Every array starts on a 64-byte boundary of the file, so a file is
+The manifest holds a marker, the format version, the state with null in place of each array, and
+the path to each of those nulls. Every array starts on a 64-byte boundary of the file, so a file is
 read or mapped once and its arrays are views. Each member's CRC is checked on opening.
 """
 
@@ -47,7 +47,7 @@ class ModelFileError(ValueError):
     """A model file is damaged, foreign, too new or too large."""
 
 
-def write_archive(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
+def write_archive(path: str | os.PathLike[str], state: State) -> None:
     """Write nested dicts and lists of JSON values and NumPy arrays, atomically.
 
     Tuples come back as lists, and NumPy's scalars as Python's. An array of objects may hold JSON
@@ -62,33 +62,33 @@ def write_archive(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
     {'k': 5, 'rows': [array([0, 1, 2])]}
     """
     arrays: dict[int, tuple[str, NDArray[Any]]] = {}
-    places: list[dict[str, Any]] = []
+    locations: list[dict[str, Any]] = []
 
-    def plain(value: Any, place: list[str | int]) -> Any:
+    def plain(value: Any, keys: list[str | int]) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.hasobject:
-            places.append({"path": place, "shape": value.shape})
-            return plain(value.ravel().tolist(), place)
+            locations.append({"path": keys, "shape": value.shape})
+            return plain(value.ravel().tolist(), keys)
         if isinstance(value, np.ndarray):
             member, _ = arrays.setdefault(id(value), (f"{len(arrays)}.npy", value))
-            places.append({"path": place, "member": member})
+            locations.append({"path": keys, "member": member})
             return None
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-            return {key: plain(item, [*place, key]) for key, item in value.items()}
+            return {key: plain(item, [*keys, key]) for key, item in value.items()}
         if isinstance(value, list | tuple):
             if set(map(type, value)) <= {str, int, float, bool, type(None)}:
                 return value
-            return [plain(item, [*place, at]) for at, item in enumerate(value)]
+            return [plain(item, [*keys, at]) for at, item in enumerate(value)]
         if isinstance(value, np.bool_ | np.integer | np.floating):
             return value.item()
         if value is None or isinstance(value, str | int | float):
             return value
         raise TypeError(
             f"A model file holds only numbers, text and arrays, in lists and in dicts with text "
-            f"keys, but {'.'.join(map(str, place))} is a {type(value).__name__}."
+            f"keys, but {'.'.join(map(str, keys))} is a {type(value).__name__}."
         )
 
     content = {"marker": _MARKER, "version": FORMAT_VERSION, "written_by": __version__}
-    manifest = json.dumps({**content, "state": plain(state, []), "arrays": places}).encode()
+    manifest = json.dumps({**content, "state": plain(state, []), "arrays": locations}).encode()
     _check_manifest_size(len(manifest), path)
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
@@ -165,7 +165,7 @@ def _read(file: io.BufferedIOBase) -> NDArray[np.uint8]:
 def _contents(
     content: NDArray[np.uint8], members: dict[str, zipfile.ZipInfo], path: str | os.PathLike[str]
 ) -> tuple[int, State]:
-    """Return the format version, and the state with its arrays in their places."""
+    """Return the format version, and the state with its arrays put back."""
     _check_manifest_size(members[_MANIFEST].file_size, path)
     if sum(info.file_size for info in members.values()) > len(content):
         raise ValueError("its members claim more bytes than it has")
@@ -178,15 +178,15 @@ def _contents(
             f"nearkin {__version__} reads up to {FORMAT_VERSION}. Upgrade nearkin to open it."
         )
     arrays = {name: _array(_member(content, info)) for name, info in members.items()}
-    for place in manifest["arrays"]:
-        *parents, key = place["path"]
+    for location in manifest["arrays"]:
+        *parents, key = location["path"]
         holder = manifest["state"]
         for parent in parents:
             holder = holder[parent]
-        if "member" in place:
-            holder[key] = arrays[place["member"]]
+        if "member" in location:
+            holder[key] = arrays[location["member"]]
         else:
-            holder[key] = np.fromiter(holder[key], object).reshape(place["shape"])
+            holder[key] = np.fromiter(holder[key], object).reshape(location["shape"])
     return manifest["version"], dict(manifest["state"])
 
 
@@ -212,6 +212,6 @@ def _array(member: NDArray[np.uint8]) -> NDArray[Any]:
 def _check_manifest_size(size: int, path: str | os.PathLike[str]) -> None:
     if size > MOST_MANIFEST_BYTES:
         raise ModelFileError(
-            f"The model file {os.fspath(path)!r} has {size:,} bytes of names, levels and settings, "
+            f"The model file {os.fspath(path)!r} has {size:,} bytes of names, categories and settings, "
             f"and the limit is {MOST_MANIFEST_BYTES:,}."
         )
