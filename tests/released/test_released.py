@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from released.write_models import answers
 
 import nearkin
+from nearkin.cli import main
 from nearkin.files.archive import FORMAT_VERSION
 
 HERE = Path(__file__).parent
-FILES = sorted(HERE.glob("version-*/*.nearkin"))
+FILES = sorted(record.with_suffix(".nearkin") for record in HERE.glob("version-*/*.json"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
@@ -57,3 +59,13 @@ def test_a_released_model_answers_as_it_did(path):
 def test_a_released_model_answers_alike_when_saved_in_the_current_format(path, tmp_path):
     nearkin.load(path).save(tmp_path / path.name)
     assert_answers_as_recorded(nearkin.load(tmp_path / path.name), path)
+
+
+def test_a_released_model_still_takes_a_workbooks_times_and_durations_as_dates():
+    """The files come from ``nearkin fit calls.xlsx --target cost -k 3``, and then ``predict``."""
+    folder = HERE / "version-1-workbook"
+    arguments = ["predict", str(folder / "calls.nearkin"), str(folder / "calls.xlsx")]
+    result = CliRunner().invoke(main, arguments)
+    assert result.exit_code == 0, result.stderr
+    predicted = np.loadtxt(result.stdout.splitlines(), skiprows=1)
+    np.testing.assert_allclose(predicted, np.loadtxt(folder / "predictions.csv", skiprows=1))

@@ -30,10 +30,12 @@ def training_file(model: NeighbourModel) -> TrainingFile:
     if classes := class_list(model):
         levels |= dict.fromkeys(model.target_names_, GAP_WORDS.intersection(classes))
     sources = {field.name: field.sources for field in fields if field.sources}
+    dates = [field.name for field in fields if field.kind == "date"]
     return TrainingFile(
         model.metadata_.get("reading", {}),
         [part for name in encoder.names_ for part in sources.get(name, [name])],
         {name: words for name, words in levels.items() if words},
+        dates if model.metadata_.get("times_as_dates") else (),
     )
 
 

@@ -22,6 +22,8 @@ from nearkin.files.values import Form, ValueReader, clean
 from nearkin.table.parsing import fold
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DAY = 86_400
+_SERIAL_ZERO = -25_568 * _DAY  # 31 December 1899, in seconds since 1970
 
 
 class Reader(Protocol):
@@ -63,6 +65,8 @@ class TableFile:
     options : ReadOptions
     levels : mapping
         By column, the words for a missing value that are values there. Set it before reading.
+    times_as_dates : collection of str
+        The columns in which a workbook's times and durations are cleaned to dates, not numbers.
     """
 
     def __init__(
@@ -70,6 +74,7 @@ class TableFile:
     ) -> None:
         self.options, self.progress = options, 0.0
         self.levels: Mapping[str, Collection[str]] = {}
+        self.times_as_dates: Collection[str] = ()
         self._seconds: dict[str, int] = {}
         self._reader: Reader
         magic = (
@@ -116,7 +121,15 @@ class TableFile:
 
     def clean(self, written: pl.DataFrame) -> pl.DataFrame:
         """Return some rows with their text stripped, and null for each missing value."""
-        return clean(written, self.options.gaps, self.levels)
+        cells = clean(written, self.options.gaps, self.levels)
+        if not (self._seconds and self.times_as_dates):
+            return cells
+        dated = set(map(fold, self.times_as_dates)) & set(self._seconds)
+        return cells.with_columns(
+            _as_spreadsheet_dates(column, self._seconds[fold(column.name)])
+            for column in cells
+            if fold(column.name) in dated
+        )
 
     def cells(self) -> Iterator[pl.DataFrame]:
         """Yield the blocks of `written`, cleaned."""
@@ -154,6 +167,14 @@ class TableFile:
         return self.values.read(cells.drop(empty), forms or {})
 
 
+def _as_spreadsheet_dates(cells: pl.Series, unit_seconds: int) -> pl.Series:
+    """Write times or durations as the dates that a spreadsheet gives the same serial numbers."""
+    seconds = (cells.cast(pl.Float64, strict=False) * unit_seconds).round().cast(pl.Int64)
+    seconds -= (seconds >= 60 * _DAY).cast(pl.Int64) * _DAY  # spreadsheets count a 29 February 1900
+    dates = ((seconds + _SERIAL_ZERO) * 1000).cast(pl.Datetime("ms"))
+    return dates.dt.to_string("%Y-%m-%d %H:%M:%S").fill_null(cells)
+
+
 @contextmanager
 def open_table(
     path: str | os.PathLike[str],
@@ -187,7 +208,7 @@ def open_table(
         if not isinstance(source, parquet.Dataset):
             source.flush()
         table = open_with(training.choose(options, open_with))
-        table.levels = training.levels
+        table.levels, table.times_as_dates = training.levels, training.times_as_dates
         return table
 
     try:

@@ -25,7 +25,7 @@ class _OpenedFile(Protocol):
 
 
 def to_remember(options: ReadOptions) -> dict[str, Any]:
-    """Return the options that were given, as without_extra values for a model file."""
+    """Return the options that were given, as plain values for a model file."""
     return {name: value for name, value in asdict(options).items() if value not in (None, ())}
 
 
@@ -40,11 +40,14 @@ class TrainingFile(NamedTuple):
         The columns that the model needs.
     levels : mapping
         By column, the levels that would otherwise be taken for missing values, such as ``NA``.
+    times_as_dates : collection of str
+        The columns in which the model takes a workbook's times and durations as dates.
     """
 
     options: Mapping[str, Any]
     columns: Collection[str]
     levels: Mapping[str, Collection[str]]
+    times_as_dates: Collection[str] = ()
 
     def with_gaps(self, given: ReadOptions) -> ReadOptions:
         """Add the training file's words for a missing value to the options."""

@@ -45,6 +45,9 @@ def _fitted(old: State) -> State:
     new["training_set"] = _training_set(old["casebase"])
     if "voter" in old:
         new["aggregator"] = _aggregator(old["voter"])
+    if any(name == "styles" for name, _ in old["metadata"]["dict"]):
+        # The command line fitted it, and read a workbook's times and durations as dates.
+        new["metadata"] = {"dict": [*old["metadata"]["dict"], ["times_as_dates", True]]}
     if "made" in old:  # KNNFeatures
         new["n_neighbors"], new["features"], new["target_names"] = new.pop("made")
     return new
@@ -56,7 +59,8 @@ def _aggregator(old: State) -> State:
 
 
 def _shards(old: State) -> State:
-    new = _renamed(old, checksums="stamps", payload_names="carried", aggregator="digest")
+    new = _renamed(old, checksums="stamps", aggregator="digest")
+    del new["carried"]
     return new | {"aggregator": old["digest"] and _aggregator(old["digest"])}
 
 
