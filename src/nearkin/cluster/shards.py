@@ -48,10 +48,8 @@ class Shard:
     @staticmethod
     def stack(parts: Sequence["Shard"]) -> "Shard":
         """Return the rows of all the parts, without an index."""
-        table, payload = (
-            Table.stack([p.table for p in parts]),
-            stack_payloads([p.payload for p in parts]),
-        )
+        table = Table.stack([part.table for part in parts])
+        payload = stack_payloads([part.payload for part in parts])
         return Shard(table, payload, Points.stack([part.points for part in parts]))
 
     def entities(self, names: Sequence[str]) -> EntityIndex:
@@ -116,9 +114,11 @@ class Shards:
 
     Parameters
     ----------
-    client : the Dask client
-    shards : a lazy `Shard` for each, none of them empty
-    sizes : their rows
+    client : distributed.Client
+    shards : sequence of lazy `Shard`
+        None of them may be empty.
+    sizes : sequence of int
+        The number of rows in each.
     """
 
     def __init__(self, client: Client, shards: Sequence[Lazy], sizes: Sequence[int]) -> None:
@@ -128,9 +128,8 @@ class Shards:
         self.n_rows = sum(sizes)
         self._local_rows: tuple[Ints, Shard] | None = None
         self._holders = holders(client, self.futures)
-        self.checksums: list[int] = self.map(
-            attrgetter("checksum")
-        )  # a shard made again must match
+        # A shard that Dask makes again, after its worker has died, must have the same checksum.
+        self.checksums: list[int] = self.map(attrgetter("checksum"))
 
     def __len__(self) -> int:
         return len(self.futures)

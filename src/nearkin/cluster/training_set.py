@@ -102,7 +102,7 @@ class ShardedTrainingSet:
         for positions, result in self.results(request, head, partial(run_head, function)):
             receive(positions, result)
 
-    def voters(self, aggregator: Aggregator) -> None:
+    def allowed_rows(self, aggregator: Aggregator) -> None:
         """Return None: each shard skips its own rows of weight 0."""
 
     def broadcast(self, head: PredictionHead | None, allowed: Mask | None = None) -> Lazy:
@@ -134,6 +134,8 @@ class ShardedTrainingSet:
 
         If given, ``finish(job, request, result)`` runs on a worker, and its value is yielded.
         """
+        if request.include is not None:
+            raise not_in_memory()
         if not request.queries.n_rows:
             return
         job, plain = (

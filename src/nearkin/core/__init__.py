@@ -1,1 +1,13 @@
-"""What every estimator is made of: training rows, targets, weighting, aggregation and folds."""
+"""What every estimator is made of.
+
+A fitted model (`fitted`) is a source of neighbours and a prediction head:
+
+- `source` is the protocol for training rows that can be searched. `training_set` keeps them in
+  memory, and `reranking` adds the distances that re-rank a shortlist. `constraints`, `exclusion`,
+  `row_matching` and `counters` decide which rows a query may not have as neighbours.
+- `head` turns neighbourhoods into answers, by the mean or the vote of `aggregation` and the
+  weights of `weighting`. `multi_k` does so for several k from one search.
+- `queries` reads what is asked, `targets` reads ``y``, and `checks` refuses what cannot be fitted.
+
+`splitters`, `grouping` and `copies` make folds, and `conformal` calibrates intervals.
+"""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.errors import unknown
+from nearkin._utils.typing import TableLike
 from nearkin.search import Rule
 from nearkin.table import TableEncoder
 
@@ -41,7 +42,7 @@ _UNITS = {
     "m": _Unit("place", "within_km", 0.001),
     "mile": _Unit("place", "within_km", 1.609344),
 }
-_SPELLINGS = {
+_UNIT_ALIASES = {
     **dict.fromkeys(["kilometre", "kilometer"], "km"),
     **dict.fromkeys(["metre", "meter"], "m"),
     "mi": "mile",
@@ -64,10 +65,10 @@ class Constraints(NamedTuple):
         From a column, or a (latitude, longitude) pair of them, to how far a neighbour may be.
     """
 
-    match: Any = None
-    before: Any = None
-    exclude_same: Any = None
-    within: Any = None
+    match: ColumnNames = None
+    before: ColumnNames | Limits = None
+    exclude_same: ColumnNames = None
+    within: Limits = None
 
     @classmethod
     def of(cls, estimator: object) -> Self:
@@ -100,14 +101,14 @@ class Constraints(NamedTuple):
             raise ValueError(f"{argument}={{{name!r}: {limit!r}}}: the column {name!r} {advice}.")
         return tuple(Rule(unit.rule, amount) for _, unit, amount in self._terms())
 
-    def blanks(self, encoder: TableEncoder, X: Any) -> dict[str, NDArray[np.bool_]]:
-        """Return, by column, the queries whose gap there leaves no training row eligible."""
-        gaps, found = iter(np.isnan(encoder.points(X, notify=False).keys).T), {}
+    def blanks(self, encoder: TableEncoder, X: TableLike) -> dict[str, NDArray[np.bool_]]:
+        """Return, by column, the queries whose missing value there leaves no training row eligible."""
+        missing, by_column = iter(np.isnan(encoder.points(X, notify=False).keys).T), {}
         for name, form in self.keys():
             parts = name if isinstance(name, tuple | list) else [name]
             title = " and ".join(encoder.field(part).name for part in parts)
-            found[title] = next(gaps) | next(gaps) if form == "place" else next(gaps)
-        return found
+            by_column[title] = next(missing) | next(missing) if form == "place" else next(missing)
+        return by_column
 
     def _limits(self) -> list[tuple[Any, Any]]:
         if self.within is not None and not isinstance(self.within, Mapping):
@@ -164,7 +165,7 @@ def _read_limit(name: Any, limit: Any, argument: str = "within") -> tuple[_Unit,
     elif isinstance(limit, str) and (parts := _LIMIT.fullmatch(limit.strip().lower())):
         amount, word = float(parts[1]), parts[2]
         word = word[:-1] if word.endswith("s") and len(word) > 3 else word
-        word = _SPELLINGS.get(word, word)
+        word = _UNIT_ALIASES.get(word, word)
     if not amount >= 0:
         examples = _EXAMPLES if argument == "within" else _LAGS
         raise ValueError(

@@ -36,9 +36,9 @@ class CounterMatcher:
             if name not in queries.names:
                 continue
             firsts, counts = index.find(entity_keys(queries[name])[:, None])
-            asked = np.flatnonzero(counts[:, 0])
-            for span in spans(len(asked), _BLOCK_CELLS // queries.shape[1] + 1):
-                some = asked[span]
+            candidates = np.flatnonzero(counts[:, 0])
+            for span in spans(len(candidates), _BLOCK_CELLS // queries.shape[1] + 1):
+                some = candidates[span]
                 rows = index.rows[firsts[some, 0]]
                 same = self._cells(queries.take(some)) == self._cells(self._table.take(rows))
                 weights, least = self._test

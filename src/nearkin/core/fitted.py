@@ -126,7 +126,7 @@ class FittedModel(NamedTuple):
             queries,
             check_k(self.k if k is None else k, self.source.n_rows, without_self),
             leave_out=leave_out,
-            allowed=head and self.source.voters(head.aggregator),
+            allowed=head and self.source.allowed_rows(head.aggregator),
             next_distance=k is None and head is not None and head.needs_next_distance,
             n_jobs=self.n_jobs,
             progress=progress,
@@ -247,7 +247,7 @@ def report_empty_slots(rows: Ints, n_rows: int, constrained: bool) -> None:
     """Raise the shortage notice for the (queries, k) rows of `FittedModel.nearest`."""
     if np.count_nonzero(rows[:, -1] == n_rows):
         report_shortage(
-            (rows < n_rows).sum(1), rows.shape[1], constrained, "Their places are empty"
+            (rows < n_rows).sum(1), rows.shape[1], constrained, "Their distances are infinite"
         )
 
 

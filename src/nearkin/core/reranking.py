@@ -57,7 +57,7 @@ def most_neighbours(model: BaseEstimator) -> float:
 
 
 class RerankedTrainingSet(TrainingSet):
-    """Training rows whose Euclidean shortlist is put in order by a dearer distance.
+    """Training rows whose Euclidean shortlist is put in order by a costlier distance.
 
     ``index`` and ``distance`` are those of the shortlist, whose ``indexed_points`` are a cheap
     form of each row.
@@ -98,9 +98,9 @@ class RerankedTrainingSet(TrainingSet):
 
     @classmethod
     def _indexed(cls, rows: Rows, measure: Measure, algorithm: str, n_jobs: int | None) -> Self:
-        sketches = _sketch(measure, rows.points, n_jobs)
-        distance = fit_distance("euclidean", sketches)
-        base = cls(rows.encoder, rows.table, sketches, distance, rows.rules, algorithm, True)
+        indexed = _shortlist_points(measure, rows.points, n_jobs)
+        distance = fit_distance("euclidean", indexed)
+        base = cls(rows.encoder, rows.table, indexed, distance, rows.rules, algorithm, True)
         base.measure, base.points = measure, rows.points
         return base
 
@@ -124,7 +124,7 @@ class RerankedTrainingSet(TrainingSet):
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         queries, k, radius, measure = request.queries, request.k, request.radius, self.measure
         _check_k(measure, k or 1)
-        reach = max(measure.shortlist, getattr(measure, "neighborhood", 0))
+        n_listed = max(measure.shortlist, getattr(measure, "neighborhood", 0))
         full: list[int] = []
 
         def rerank(positions: Ints, nearby: Neighbourhood) -> None:
@@ -137,9 +137,9 @@ class RerankedTrainingSet(TrainingSet):
                 neighbours.next_distances[:] = np.inf
             visit(positions, neighbours)
 
-        sketches = _sketch(measure, queries, request.n_jobs)
+        indexed = _shortlist_points(measure, queries, request.n_jobs)
         shortlist = request._replace(
-            queries=sketches, k=min(reach, self.n_rows), radius=None, next_distance=False
+            queries=indexed, k=min(n_listed, self.n_rows), radius=None, next_distance=False
         )
         super().search_blocks(shortlist, rerank)
         if full:
@@ -158,12 +158,12 @@ class RerankedTrainingSet(TrainingSet):
             distances = measure.measure(*pairs, self.labels, nearest)
         else:
             distances = measure.measure(*pairs)
-        owners = neighbours.query_indices()
+        query_index = neighbours.query_indices()
         order = np.argsort(distances)
-        order = order[np.argsort(owners[order], kind="stable")]
+        order = order[np.argsort(query_index[order], kind="stable")]
         if radius is not None:
             order = order[distances[order] <= radius * TIE]
-        starts = np.searchsorted(owners[order], np.arange(len(neighbours) + 1))
+        starts = np.searchsorted(query_index[order], np.arange(len(neighbours) + 1))
         entries = distances[order], neighbours.firsts[order], neighbours.counts[order]
         return Neighbourhood(
             neighbours.k, starts, *entries, neighbours.members, np.full(len(neighbours), np.inf)
@@ -209,7 +209,7 @@ def _prepared(measure: Measure, points: Points, n_jobs: int | None) -> Points:
     return points._replace(numbers=measure.prepare(points.numbers, n_jobs)).frozen()
 
 
-def _sketch(measure: Measure, points: Points, n_jobs: int | None) -> Points:
+def _shortlist_points(measure: Measure, points: Points, n_jobs: int | None) -> Points:
     return Points.of(measure.sketch(points.numbers, n_jobs), keys=points.keys)
 
 

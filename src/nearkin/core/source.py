@@ -1,7 +1,7 @@
 """`NeighborSource`: what a model needs of its training rows, wherever they are kept.
 
-Three classes satisfy it: `TrainingSet` in memory, its subclass `RerankedTrainingSet`, and
-`ShardedTrainingSet` on a Dask cluster. Code that is written against it works on all three.
+`TrainingSet` and its subclasses satisfy it in memory, and `ShardedTrainingSet` on a Dask cluster.
+Code that is written against it works on all of them.
 """
 
 from collections.abc import Callable
@@ -89,7 +89,7 @@ class NeighborSource(Protocol):
         ``receive(positions, result)`` is called here, in any order and from any thread.
         """
 
-    def voters(self, aggregator: Aggregator) -> Mask | None:
+    def allowed_rows(self, aggregator: Aggregator) -> Mask | None:
         """Return what a request must allow so that rows of weight 0 are skipped; None if all."""
 
     # The rows

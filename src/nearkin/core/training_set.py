@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin._utils.errors import Message, Setting
 from nearkin._utils.jit import search_code_digest
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask, TableLike
@@ -25,14 +25,13 @@ from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.column import LARGEST_EXACT
 from nearkin.table.entities import EntityIndex
 
-Progress = Callable[[int], object] | None  # TRANSITION
 UNCONSTRAINED = Constraints()
 
 _STORED_POINTS = StoredFields(
     numbers="numbers", codes="codes", places="places", constraint_keys="keys"
 )
 _STORED_RULE = StoredFields(kind="kind", amount="amount")
-_LONG = (np.dtype(np.int64), np.dtype(np.uint64))
+_64_BIT_INTEGERS = (np.dtype(np.int64), np.dtype(np.uint64))
 _FEWEST_STEPS = 2**20  # of a float64, across a column's range
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
 
@@ -85,27 +84,35 @@ def read_rows(
     table = encoder.read(given)
     if table.matrix is None:
         table = table.copy()
-    _refuse_merged(encoder, table, [name for name, form in constraints.keys() if form == "number"])  # noqa: SIM118
+    _refuse_inexact_integers(
+        encoder, table, [name for name, form in constraints.keys() if form == "number"]
+    )  # noqa: SIM118
     return Rows(encoder, table, encoder.points(table, notify=False), constraints.rules(encoder))
 
 
-def _refuse_merged(encoder: TableEncoder, table: Table, keys: list[Any]) -> None:
+def _refuse_inexact_integers(encoder: TableEncoder, table: Table, keys: list[Any]) -> None:
     """Refuse whole numbers so large and so close that float64 would blur their differences."""
     matrix = table.matrix
-    if matrix is not None and (matrix.dtype not in _LONG or abs(matrix[0]).max() < LARGEST_EXACT):
+    if matrix is not None and (
+        matrix.dtype not in _64_BIT_INTEGERS or abs(matrix[0]).max() < LARGEST_EXACT
+    ):
         return
     for at in range(table.shape[1]):
         values = table.column(at).values
-        if values.dtype not in _LONG or abs(float(values[0])) < LARGEST_EXACT:
+        if values.dtype not in _64_BIT_INTEGERS or abs(float(values[0])) < LARGEST_EXACT:
             continue
-        field, spread = encoder.field(table.names[at]), int(values.max()) - int(values.min())
+        field, value_range = encoder.field(table.names[at]), int(values.max()) - int(values.min())
         compared = field.used or any(encoder.field(key).name == field.name for key in keys)
         step = abs(np.spacing(float(values[0])))
-        if field.kind == "number" and compared and 0 < spread < _FEWEST_STEPS * step:
+        if field.kind == "number" and compared and 0 < value_range < _FEWEST_STEPS * step:
             raise ValueError(
-                f"Column {field.name!r} holds whole numbers such as {values[0]}, which a float64 "
-                "cannot tell apart. Subtract a constant from them or, if they are labels, pass "
-                f"columns={{{field.name!r}: 'identifier'}}."
+                Message(
+                    f"Column {field.name!r} holds whole numbers such as {values[0]}, which a "
+                    "float64 cannot tell apart. Subtract a constant from them or, if they are "
+                    "labels, pass ",
+                    Setting("columns", {field.name: "identifier"}),
+                    ".",
+                )
             )
 
 
@@ -208,9 +215,6 @@ class TrainingSet:
         else:
             self.index.search_blocks(request, visit)
 
-    def each(self, queries: Points, visit: Visit, beyond: bool = False, **options: Any) -> None:
-        self.search_blocks(SearchRequest(queries, next_distance=beyond, **options), visit)
-
     def map_batches(
         self,
         function: BatchFunction[Result],
@@ -223,7 +227,7 @@ class TrainingSet:
 
         self.search_blocks(request, visit)
 
-    def voters(self, aggregator: Aggregator) -> Mask | None:
+    def allowed_rows(self, aggregator: Aggregator) -> Mask | None:
         return aggregator.allowed
 
     def holding(self, rows: Ints) -> Self:
@@ -238,31 +242,26 @@ class TrainingSet:
 
     @property
     def metric(self) -> str:
-        """The name of the distance that orders the neighbours."""
         return self.distance.name
 
     @property
     def choice(self) -> str:
-        """What searches these rows, and why."""
         return self.index.choice
 
     def take(self, rows: Ints) -> Table:
-        """Return training rows as the user gave them."""
         return self.table.take(rows)
 
     def aggregator_for(self, aggregator: Aggregator, rows: Ints) -> tuple[Aggregator, Ints]:
-        """Return a voter that holds some training rows' targets, and their numbers in it."""
         return aggregator, rows
 
     @property
     def sources(self) -> list[str]:
-        """The user's column behind each column of the distance."""
+        """The user's column behind each coordinate of the distance."""
         column_map = self.encoder.expanded_map_ if self.expanded else self.encoder.column_map_
         return [column_map.names[at] for at in column_map.column_of.tolist()]
 
     @property
     def columns(self) -> list[str]:
-        """The user's columns that the distance is made of."""
         return list(dict.fromkeys(self.sources))
 
     def shares(self, queries: Points, query_rows: Ints, rows: Ints) -> Floats | None:
@@ -275,24 +274,24 @@ class TrainingSet:
         queries = self.embed_queries(queries)
         shares: Floats | None = self.distance.shares(queries, indexed_points, query_rows, rows)
         position = {name: at for at, name in enumerate(self.columns)}
-        homes = [position[name] for name in self.sources]
-        if shares is None or len(position) == len(homes):
+        column_of = [position[name] for name in self.sources]
+        if shares is None or len(position) == len(column_of):
             return shares
-        gather = sparse.csr_array((np.ones(len(homes)), homes, np.arange(len(homes) + 1)))
+        gather = sparse.csr_array(
+            (np.ones(len(column_of)), column_of, np.arange(len(column_of) + 1))
+        )
         return np.asarray(shares @ gather)
 
-    def notes(self, cases: Table) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Return which cells are gaps and which unseen levels, by the encoder's ``names_``."""
+    def notes(self, cases: Table) -> tuple[Mask, Mask]:
         if self.points.is_sparse and cases.is_sparse:  # it can hold neither, and may be very wide
             return np.zeros((len(cases), 0), bool), np.zeros((len(cases), 0), bool)
         return self.encoder.notes(self.encoder.points(cases, notify=False))
 
-    def missing_value_factors(self, gaps: Mask) -> Floats:
-        """Return what scales each query's distances up from the columns that it has to all."""
-        if self.distance.name in _NOT_SUMS or not gaps.any():
-            return np.ones(len(gaps))
-        known = np.maximum((~gaps).sum(1), 1)
-        return np.asarray((gaps.shape[1] / known) ** (1 / self.distance.power))
+    def missing_value_factors(self, missing: Mask) -> Floats:
+        if self.distance.name in _NOT_SUMS or not missing.any():
+            return np.ones(len(missing))
+        known = np.maximum((~missing).sum(1), 1)
+        return np.asarray((missing.shape[1] / known) ** (1 / self.distance.power))
 
     gap_allowance = missing_value_factors
 
@@ -301,7 +300,6 @@ class TrainingSet:
         return Fingerprints(self.encoder, self.table)
 
     def own_rows(self, X: TableLike) -> Ints:
-        """Return, for each row of ``X``, the training row that it is, or -1."""
         return self._fingerprints.find(self.encoder.read(X))
 
     @cached_property
@@ -309,7 +307,6 @@ class TrainingSet:
         return CounterMatcher(self.encoder, self.table)
 
     def rows_by_counter(self, X: TableLike) -> Ints:
-        """Return the training row that has each row's counter and most of its values, or -1."""
         return self._counters.find(self.encoder.read(X))
 
     @cached_property
@@ -317,7 +314,6 @@ class TrainingSet:
         return EntityIndex(self.table, self.encoder.entities_)
 
     def entity_rows(self, keys: Floats) -> Ints:
-        """Return how many training rows have each of (queries, entities) keys."""
         if np.isnan(keys).all():
             return np.zeros(keys.shape, np.int64)
         return self._entities.find(keys)[1]
@@ -328,11 +324,9 @@ class TrainingSet:
         return self.points
 
     def labelled(self, name: str, labels: set[str]) -> dict[int, str]:
-        """Return the training rows that have one of these identifiers, and which."""
         return labelled(self.table, name, labels)
 
     def extended(self, X: TableLike) -> Self:
-        """Return a casebase with the rows of ``X`` after these, on the same scales."""
         if self.distance.name == "precomputed":
             raise ValueError(
                 "Rows cannot be added to precomputed distances. Fit on the new matrix."
@@ -354,7 +348,7 @@ class TrainingSet:
         return {
             "encoder": self.encoder.state(),
             "table": self.table.state(),
-            "points": points_state(self.indexed_points),
+            "points": _points_state(self.indexed_points),
             "distance": self.distance.state(),
             "constraints": [_STORED_RULE.of(rule) for rule in self.rules],
             "algorithm": self.algorithm,
@@ -365,8 +359,8 @@ class TrainingSet:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Return what `state` described. A cached index is used only if this very code built it."""
-        base = cls.__new__(cls)
-        base._index(
+        restored = cls.__new__(cls)
+        restored._index(
             TableEncoder.from_state(state["encoder"]),
             Table.from_state(state["table"]),
             _points_from_state(state["points"]),
@@ -377,8 +371,10 @@ class TrainingSet:
         )
         cache = state["index_cache"]
         if cache and cache["code_digest"] == search_code_digest():
-            base.index = Index.from_state(cache["index"], base.indexed_points, base.distance)
-        return base
+            restored.index = Index.from_state(
+                cache["index"], restored.indexed_points, restored.distance
+            )
+        return restored
 
 
 def in_memory(source: NeighborSource) -> TrainingSet:
@@ -411,7 +407,7 @@ def _expand(encoder: TableEncoder, points: Points) -> Points:
     return Points.of(encoder.expand(points), keys=points.keys)
 
 
-def points_state(points: Points) -> State:
+def _points_state(points: Points) -> State:
     """Return encoded rows as a model file holds them."""
     return {name: _block_state(block) for name, block in _STORED_POINTS.of(points).items()}
 

@@ -30,15 +30,15 @@ def _spaced(count: int, most: int) -> Ints:
 
 def _candidates(model: FittedModel) -> tuple[Ints, NDArray[np.number]]:
     """Return evenly spaced training rows that have no copy, and their targets or class codes."""
-    base = model.source
-    rows = _spaced(base.n_rows, _CANDIDATES)
+    source = model.source
+    rows = _spaced(source.n_rows, _CANDIDATES)
     if model.head is None:
         return rows, np.zeros(len(rows))
-    aggregator, numbers = base.aggregator_for(model.head.aggregator, rows)
+    aggregator, numbers = source.aggregator_for(model.head.aggregator, rows)
     targets = aggregator.y[numbers]
-    copies = find_copies(base.as_queries().take(rows), targets)
+    copies = find_copies(source.as_queries().take(rows), targets)
     usable = ~repeats(copies)
-    if not usable.all() and (entities := base.encoder.entity_groups(base.take(rows))):
+    if not usable.all() and (entities := source.encoder.entity_groups(source.take(rows))):
         pairs = np.unique(np.column_stack([copies, entities.codes]), axis=0)
         usable = np.bincount(pairs[:, 0])[copies] == 1  # its copies are left out with its entity
     return rows[usable], targets[usable]
@@ -51,12 +51,12 @@ def _sample(model: FittedModel) -> Ints:
 
 def _far_distance(model: FittedModel) -> float:
     """Return how far their nearest other row is, at most, for 99% of training rows."""
-    base = model.source
-    if base.calibration.far_distance is None:
+    source = model.source
+    if source.calibration.far_distance is None:
         rows = _sample(model)
-        request = model.request_for(base.as_queries(True).take(rows), rows, k=1)
-        base.calibration.far_distance = conformal.far_distance(model.nearest(request)[0][:, 0])
-    return base.calibration.far_distance
+        request = model.request_for(source.as_queries(True).take(rows), rows, k=1)
+        source.calibration.far_distance = conformal.far_distance(model.nearest(request)[0][:, 0])
+    return source.calibration.far_distance
 
 
 def far(model: FittedModel, nearest: Floats, missing: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -70,9 +70,9 @@ def far(model: FittedModel, nearest: Floats, missing: NDArray[np.bool_]) -> NDAr
 
 
 def with_intervals(model: FittedModel, explanation: Explanation) -> Explanation:
-    """Add an interval or a set of classes to each answer, if enough rows vouch for one.
+    """Add an interval or a set of classes to each answer, if there are enough rows to calibrate it.
 
-    The rows' errors say nothing of a query with a missing value or an unseen level. For that one no
+    The rows' errors say nothing of a query with a missing value or an unseen category. For that no
     class is ruled out, and the interval also spans what the targets do when nothing is known.
     """
     assert model.head is not None
@@ -99,15 +99,15 @@ def with_intervals(model: FittedModel, explanation: Explanation) -> Explanation:
 
 def _leave_one_out(model: FittedModel, head: PredictionHead) -> tuple[Floats, Floats]:
     """Return sampled rows' nonconformity scores, ascending, and their targets or class codes."""
-    base, settings = model.source, (model.k, head.aggregator.weights)
-    if base.calibration.scores is None or base.calibration.settings != settings:
+    source, settings = model.source, (model.k, head.aggregator.weights)
+    if source.calibration.scores is None or source.calibration.settings != settings:
         classes = head.aggregator.is_classifier
         rows = _sample_by_class(model, head.aggregator.width) if classes else _sample(model)
         if not len(rows):
             return np.empty(0), np.empty(0)
-        aggregator, numbers = base.aggregator_for(head.aggregator, rows)
+        aggregator, numbers = source.aggregator_for(head.aggregator, rows)
         actual = aggregator.outcomes(numbers)
-        request = model.request_for(base.as_queries(True).take(rows), rows)
+        request = model.request_for(source.as_queries(True).take(rows), rows)
         answers = model.gather(_values_in_vote_order, request).values
         errors = abs(actual - answers)
         scores = errors.sum(1) / 2 if classes else errors[:, 0]
@@ -116,9 +116,9 @@ def _leave_one_out(model: FittedModel, head: PredictionHead) -> tuple[Floats, Fl
             True if aggregator.allowed is None else aggregator.allowed[numbers]
         )
         order = np.argsort(scores[kept], kind="stable")
-        base.calibration.scores = scores[kept][order], targets[kept][order]
-        base.calibration.settings = settings
-    return base.calibration.scores
+        source.calibration.scores = scores[kept][order], targets[kept][order]
+        source.calibration.settings = settings
+    return source.calibration.scores
 
 
 def _values_in_vote_order(head: PredictionHead, batch: Batch) -> Answers:

@@ -1,10 +1,8 @@
-"""The estimators, their votes and their explanations.
+"""The plain estimators and transformers, which follow scikit-learn's protocol.
 
-A `TrainingSet` turns a table and constraints into a search, a voter turns the neighbourhoods that
-it finds into answers, and an estimator joins the two. Nothing here knows how a search is done.
-
-``explanation`` takes an answer apart, ``preparing`` imputes and makes features, and ``sharded``
-runs the estimators on a cluster.
+`base` and `predictors` hold the methods that all share; each asks a `FittedModel` from
+`nearkin.core`. `knn` has the plain estimators, and `fitting` their one fit path. `features`,
+`impute` and `outliers` prepare data, and `persistence` writes and reads model files.
 """
 
 from nearkin._utils.lazy import lazy_exports

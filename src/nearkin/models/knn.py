@@ -29,7 +29,7 @@ class NearestNeighbors(NeighbourModel):
     n_neighbors : int, default=5
         The number of neighbours, k.
     metric : str or callable, default="minkowski"
-        scikit-learn's spellings, ``"gower"``, ``"geographic"``, or a function of two rows.
+        Any of scikit-learn's names, ``"gower"``, ``"geographic"``, or a function of two rows.
         ``"tangent"`` and ``"distortion"``, for images of ``metric_params={"shape": (28, 28)}``,
         and the classifier's ``"dann"`` do not search every row: they re-rank an exact shortlist.
     p : float, default=2
@@ -176,7 +176,7 @@ class KNNClassifier(Classifier):
     n_neighbors : int, default=5
         The number of neighbours, k. Rows that tie with the k-th share what is left of k equally.
     metric : str or callable, default="minkowski"
-        scikit-learn's spellings, ``"gower"``, ``"geographic"``, or a function of two rows.
+        Any of scikit-learn's names, ``"gower"``, ``"geographic"``, or a function of two rows.
         ``"tangent"`` and ``"distortion"``, for images of ``metric_params={"shape": (28, 28)}``,
         and the classifier's ``"dann"`` do not search every row: they re-rank an exact shortlist.
     p : float, default=2
@@ -389,7 +389,7 @@ class KNNRegressor(Regressor):
     n_neighbors : int, default=5
         The number of neighbours, k. Rows that tie with the k-th share what is left of k equally.
     metric : str or callable, default="minkowski"
-        scikit-learn's spellings, ``"gower"``, ``"geographic"``, or a function of two rows.
+        Any of scikit-learn's names, ``"gower"``, ``"geographic"``, or a function of two rows.
         ``"tangent"`` and ``"distortion"``, for images of ``metric_params={"shape": (28, 28)}``,
         and the classifier's ``"dann"`` do not search every row: they re-rank an exact shortlist.
     p : float, default=2
