@@ -26,7 +26,8 @@ from nearkin.core.source import Result
 from nearkin.core.targets import read_labels
 from nearkin.core.training_set import DistanceParameters, TrainingSet, encode_rows, scale_for
 from nearkin.distances import fit_distance, metric_name, takes_columns
-from nearkin.distances.metrics import ON_THE_GLOBE, refuse_gaps
+from nearkin.distances.metrics import refuse_missing
+from nearkin.distances.registry import ON_THE_GLOBE
 from nearkin.distances.shortlist import reranks
 from nearkin.search import Rule
 from nearkin.table import TableEncoder
@@ -72,7 +73,7 @@ def fit_shards(
     encode = partial(encode_rows, encoder, expanded, notify=False)
     shards = rows.shards.then(partial(encoded, encode))
     if name in ON_THE_GLOBE:
-        shards.over(partial(refuse_gaps, name))
+        shards.over(partial(refuse_missing, name))
     sample = shards.take(np.arange(min(shards.sizes[0], _SAMPLE_ROWS)))
     scales = None if expanded else encoder.scales_
     distance = fit_distance(

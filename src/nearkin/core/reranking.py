@@ -21,9 +21,9 @@ from nearkin.core.training_set import DistanceParameters, Rows, TrainingSet, rea
 from nearkin.distances import fit_distance
 from nearkin.distances.dann import DiscriminantDistance
 from nearkin.distances.images.distances import ImageDistance
-from nearkin.distances.metrics import arranged, needs_dense, refuse_gaps
+from nearkin.distances.metrics import arranged, needs_dense, refuse_missing
 from nearkin.distances.points import Points
-from nearkin.distances.shortlist import Settings, reranks
+from nearkin.distances.shortlist import MetricParams, reranks
 from nearkin.search import Neighbourhood, SearchRequest, Visit
 from nearkin.search.ties import TIE
 from nearkin.table import Table, TableEncoder, unscaled
@@ -53,7 +53,7 @@ def most_neighbours(model: BaseEstimator) -> float:
     """Return the largest k that an estimator's shortlist allows; infinity if it has none."""
     if not reranks(getattr(model, "metric", None)):
         return math.inf
-    return Settings(model.metric.lower(), model.metric_params).shortlist
+    return MetricParams(model.metric.lower(), model.metric_params).shortlist
 
 
 class RerankedTrainingSet(TrainingSet):
@@ -200,7 +200,7 @@ class RerankedTrainingSet(TrainingSet):
 
 def _plain(name: str, encoder: TableEncoder, points: Points) -> Points:
     """Return the rows as one block of numbers."""
-    refuse_gaps(name, points)
+    refuse_missing(name, points)
     return Points.of(encoder.expand(points), keys=points.keys)
 
 

@@ -18,7 +18,13 @@ from nearkin.core.exclusion import search_without_entities, with_entities
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.row_matching import Fingerprints, labelled
 from nearkin.core.source import BatchFunction, CalibrationCache, NeighborSource, Result
-from nearkin.distances import Distance, fit_distance, is_minkowski, takes_columns
+from nearkin.distances import (
+    Distance,
+    distance_from_state,
+    fit_distance,
+    is_minkowski,
+    takes_columns,
+)
 from nearkin.distances.points import Points
 from nearkin.search import Index, Neighbourhood, Rule, SearchRequest, Visit
 from nearkin.table import Table, TableEncoder, unscaled
@@ -86,7 +92,7 @@ def read_rows(
         table = table.copy()
     _refuse_inexact_integers(
         encoder, table, [name for name, form in constraints.keys() if form == "number"]
-    )  # noqa: SIM118
+    )
     return Rows(encoder, table, encoder.points(table, notify=False), constraints.rules(encoder))
 
 
@@ -364,7 +370,7 @@ class TrainingSet:
             TableEncoder.from_state(state["encoder"]),
             Table.from_state(state["table"]),
             _points_from_state(state["points"]),
-            Distance.from_state(state["distance"]),
+            distance_from_state(state["distance"]),
             tuple(Rule(**_STORED_RULE.arguments(rule)) for rule in state["constraints"]),
             state["algorithm"],
             state["one_hot"],
