@@ -110,6 +110,3 @@ def _thread_pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
-
-
-shares = balanced_spans  # TRANSITION

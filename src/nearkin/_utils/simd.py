@@ -14,10 +14,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from nearkin._utils.jit import inlined, intrinsic
+from nearkin._utils.numba_internals import cgutils
 
 WIDTH = 8
 Float64x8 = Any

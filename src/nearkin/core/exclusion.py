@@ -6,13 +6,11 @@ the request's ``leave_out``. Those of a large one are masked in ``allowed``, in 
 for that entity's queries.
 """
 
-from typing import Any
-
 import numpy as np
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances.points import Points
-from nearkin.search import Index, SearchRequest, Visit, collect
+from nearkin.search import Index, SearchRequest, Visit
 from nearkin.search.neighbourhood import ranges
 from nearkin.search.request import positions_by_label
 from nearkin.table.entities import EntityIndex
@@ -67,14 +65,3 @@ def search_without_entities(
             n_blocks = len(similar) * int(sizes[similar].max()) // _BLOCK_PAIRS + 1
             for block in np.array_split(group[similar], n_blocks):
                 search(block, allowed)
-
-
-class EntitySearch:  # TRANSITION
-    def __init__(self, each: Any, index: EntityIndex) -> None:
-        self._run = lambda r, v: search_without_entities(each.__self__, index, r, v)
-
-    def each(self, queries: Points, visit: Visit, k: Any = None, **options: Any) -> None:
-        self._run(Index.old_request(queries, k, options), visit)
-
-    def search(self, queries: Points, k: Any, **options: Any) -> Any:
-        return collect(self._run, Index.old_request(queries, k, options))

@@ -22,8 +22,6 @@ class DuplicateGroups(NamedTuple):
     starts: Ints  # (groups + 1,) where each starts in members
     members: Ints  # the rows, group by group, rising within each
 
-    heads = property(lambda self: self.representatives)  # TRANSITION
-
     @classmethod
     def find(cls, points: Points) -> Self:
         """Group the rows, if a sample shows that they repeat enough."""
@@ -122,6 +120,3 @@ def _hash_rows(blocks: Any, salts: Any, table: Any, labels: Any, representatives
             table[slot] = count
         labels[row] = table[slot] - 1
     return count
-
-
-Copies = DuplicateGroups  # TRANSITION

@@ -175,10 +175,8 @@ class Index:
             self._built = built
         return built
 
-    def search(self, request: SearchRequest, k: Any = None, **options: Any) -> Neighbourhood:
+    def search(self, request: SearchRequest) -> Neighbourhood:
         """Return the neighbours of all a request's queries, in their order."""
-        if isinstance(request, Points):  # TRANSITION
-            request = self.old_request(request, k, options)  # TRANSITION
         return collect(self.search_blocks, request)
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
@@ -281,14 +279,6 @@ class Index:
         grouping = _Grouping(*key, groups, searched)
         self._groupings = (grouping, *self._groupings)[:_GROUPINGS_KEPT]
         return grouping
-
-    @staticmethod
-    def old_request(queries: Points, k: Any, options: Any) -> SearchRequest:  # TRANSITION
-        names = {"beyond": "next_distance", "loose": "mergeable"}
-        return SearchRequest(queries, k, **{names.get(n, n): v for n, v in options.items()})
-
-    def each(self, queries: Points, visit: Visit, k: Any = None, **options: Any) -> None:
-        self.search_blocks(self.old_request(queries, k, options), visit)
 
     def _check(self, request: SearchRequest) -> None:
         """Refuse what would make a kernel read out of bounds."""

@@ -40,11 +40,8 @@ class SearchJob:
         capacity = capacity if capacity <= MOST_ORDERED else wanted * 3 // 2 + 16
         self.capacity = min(capacity, (len(self.duplicates.representatives) or n) + 1)
         seconds = plan.seconds and plan.seconds + wanted * 1e-7 * (request.k is not None)
-        run_tasks(
-            self._task,
-            balanced_spans(count, seconds, n_jobs, plan.block_size),
-            n_jobs if seconds else 1,
-        )
+        tasks = balanced_spans(count, seconds, n_jobs, plan.block_size)
+        run_tasks(self._task, tasks, n_jobs if seconds else 1)
 
     def _task(self, span: slice) -> None:
         """Search for one span of the queries, on one thread."""
@@ -65,20 +62,12 @@ class SearchJob:
             return
         positions = turns if order is None else order.take(turns).astype(np.int64)
         top_k = TopK.empty(self.wanted, bool(request.next_distance), self.power, capacity, bounds)
-        block = (
-            request.queries
-            if request.queries.n_rows == 1
-            else request.queries.take(positions).frozen()
-        )
+        queries, leave_out, k = request.queries, request.leave_out, request.k or self.n_rows
+        block = queries if queries.n_rows == 1 else queries.take(positions).frozen()
         self.plan.fill(block, turns, top_k)
-        own = (
-            _NO_ROWS
-            if request.leave_out is None
-            else frozen(request.leave_out[positions], np.int64)
-        )
-        neighbours, complete = to_neighbourhood(
-            top_k, request.k or self.n_rows, bool(request.mergeable), self.duplicates, own
-        )
+        own = _NO_ROWS if leave_out is None else frozen(leave_out[positions], np.int64)
+        mergeable = bool(request.mergeable)
+        neighbours, complete = to_neighbourhood(top_k, k, mergeable, self.duplicates, own)
         if complete:
             self.visit(positions, neighbours)
             return
@@ -87,7 +76,6 @@ class SearchJob:
             self.visit(positions[done], neighbours.take(done))
         capacity, overflows = top_k.totals.shape[1], np.sort(top_k.overflows)
         # Later blocks start with the capacity that nine queries in ten needed here.
-        self.capacity = max(
-            self.capacity, min(capacity + int(overflows[len(overflows) * 9 // 10]), 512)
-        )
+        needed = capacity + int(overflows[len(overflows) * 9 // 10])
+        self.capacity = max(self.capacity, min(needed, 512))
         self._search(turns[retry], capacity + int(overflows[-1]) + 1, top_k.bounds[retry])

@@ -36,7 +36,7 @@ def covered(firsts: Ints, counts: Ints) -> Ints:
     return ranges(fresh, np.maximum(ends - fresh, 0))
 
 
-def _starts(counts: Any) -> Ints:
+def _starts(counts: Ints | list[int]) -> Ints:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
@@ -143,16 +143,16 @@ class Neighbourhood:
         distances, firsts, counts = kept[0][:end], kept[1][:end], kept[2][:end]
         return type(self)(k, starts, distances, firsts, counts, self.members, next_distances)
 
-    def take(self, queries: Any) -> Self:
+    def take(self, queries: Ints | slice) -> Self:
         """Return the neighbourhoods of some of the queries."""
         sizes = np.diff(self.starts)[queries]
         return self._pick(_starts(sizes), ranges(self.starts[:-1][queries], sizes), queries)
 
-    def _pick(self, starts: Ints, entries: Ints, queries: Any) -> Self:
+    def _pick(self, starts: Ints, entries: Ints, queries: Ints | slice) -> Self:
         picked = self.distances[entries], self.firsts[entries], self.counts[entries]
         return type(self)(self.k, starts, *picked, self.members, self.next_distances[queries])
 
-    def by_entry(self, entries: Any = slice(None)) -> Self:
+    def by_entry(self, entries: Ints | slice = slice(None)) -> Self:
         """Return each entry as a query of its own, so that `sum` and `tally` go by entry."""
         picked = self.distances[entries], self.firsts[entries], self.counts[entries]
         count = len(picked[0])
@@ -253,18 +253,12 @@ class Neighbourhood:
         values = _NO_VALUES if row_weights is None else frozen(row_weights, float)[:, None]
         return self._add_up(weights, frozen(labels, np.int32), values, n_classes)
 
-    def _add_up(self, weights: Floats, labels: Any, values: Floats, width: int) -> Floats:
+    def _add_up(
+        self, weights: Floats, labels: NDArray[np.int32], values: Floats, width: int
+    ) -> Floats:
         sums, span = np.zeros((len(self), width)), max(128, 4 * width)
         spans = len(self.members) // span + 1
         cache = span, np.empty((spans, width)), np.zeros(spans, bool)
         entries = self.firsts, self.counts, frozen(weights, float)
         tie_rule.add_up(self.starts, *entries, self.members, labels, values, *cache, sums)
         return sums
-
-    owners, balanced_spans, row_counts, apart = (
-        query_indices,
-        tie_fractions,
-        row_counts,
-        by_entry,
-    )  # TRANSITION
-    beyond = property(lambda self: self.next_distances)  # TRANSITION

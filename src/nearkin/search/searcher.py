@@ -25,7 +25,7 @@ class Corpus(NamedTuple):
     rules: tuple[Rule, ...]
 
     def measure_into(
-        self, top_k: TopK, queries: Points, query_indices: Ints, rows: Rows | Ints
+        self, top_k: TopK, queries: Points, query_indices: Ints, rows: NDArray[Any]
     ) -> None:
         """Measure the (query, row) pairs that obey the rules, and offer them to ``top_k``."""
         kept = self.eligible(queries, query_indices, rows)
@@ -37,7 +37,7 @@ class Corpus(NamedTuple):
             self.distance.totals(queries, self.points, query_indices, rows),
         )
 
-    def eligible(self, queries: Points, query_indices: Ints, rows: Rows | Ints) -> Mask:
+    def eligible(self, queries: Points, query_indices: Ints, rows: NDArray[Any]) -> Mask:
         """Return a flag for each (query, row) pair: whether it obeys the rules."""
         kept = np.ones(len(rows), bool)
         if self.rules:
@@ -140,7 +140,7 @@ def _from_dict(record_type: Any, stored: dict[str, Any]) -> Any:
 
 @jit
 def _test_pairs(
-    limits: KeyLimits, query_indices: Ints, keys: Floats, rows: Rows | Ints, kept: Mask
+    limits: KeyLimits, query_indices: Ints, keys: Floats, rows: NDArray[Any], kept: Mask
 ) -> None:
     for i in range(len(rows)):
         kept[i] = eligible(limits, query_indices[i], keys[rows[i]])

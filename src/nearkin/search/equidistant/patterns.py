@@ -1,6 +1,7 @@
 """Sort queries by the columns that they do not compare, and find those that meet large ties."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -94,8 +95,9 @@ class Patterns:
         """Return rows with one value in each of a pattern's columns, which moves no distance."""
         d, c = points.numbers.shape[1], points.codes.shape[1]
         flags = pattern[:d], pattern[d : d + c], np.repeat(pattern[d + c :], 2)
+        compared: list[Any] = [points.numbers, points.codes, points.places]
         blocks = []
-        for block, flat in zip(points[:3], flags, strict=True):
+        for block, flat in zip(compared, flags, strict=True):
             if flat.any():
                 block, columns = block.copy(), block[:, flat]
                 filled = np.fmax.reduce(columns)

@@ -6,9 +6,9 @@ floor for the rest (Seidl and Kriegel, 1998, "Optimal multi-step k-nearest neigh
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nearkin._utils.jit import inlined
+from nearkin._utils.numba_internals import trailing_zeros
 from nearkin._utils.simd import WIDTH, count_bits, read
 from nearkin._utils.typing import Floats
 from nearkin.distances.terms import (

@@ -49,7 +49,7 @@ def _projected(lower_bound: LowerBound, width: int) -> tuple[Terms, LowerBound]:
     """Return the terms and the lower bound for rows that PCA has already projected."""
     origin = Points.of(np.zeros((1, width)))
     plain = cast(BuiltinDistance, fit_distance("euclidean", origin))
-    layout = make_lower_bound(plain.terms, plain.origin, plain.gaps, origin)
+    layout = make_lower_bound(plain.terms, plain.origin, plain.missing, origin)
     return plain.terms, layout._replace(
         power=lower_bound.power, stretch=lower_bound.stretch, slack=SLACK
     )
@@ -116,13 +116,10 @@ class Scan(Searcher[ScanState]):
     @classmethod
     def rebuild_after(cls, corpus: Corpus, n_rows: int) -> float:
         """Return the number of queries that repay looking for a PCA projection."""
-        terms, (numbers, codes, places, _) = (
-            cast(BuiltinDistance, corpus.distance).terms,
-            corpus.points,
-        )
-        euclidean = terms.formula in (SQUARES, COSINE) and not (
-            terms.has_missing or codes.size or places.size
-        )
+        terms = cast(BuiltinDistance, corpus.distance).terms
+        numbers, codes, places, _ = corpus.points
+        plain = not (terms.has_missing or codes.size or places.size)
+        euclidean = plain and terms.formula in (SQUARES, COSINE)
         wide = _WIDE <= numbers.shape[1] <= 8192 and n_rows >= 4 * SAMPLE
         return 1500 + 1e8 / n_rows if euclidean and wide else np.inf
 

@@ -18,11 +18,10 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 
 from nearkin._utils.jit import intrinsic, jit
+from nearkin._utils.numba_internals import cgutils, host_cpu_features
 from nearkin._utils.simd import FLOAT64X8, I32, I64, WIDTH, address, call, emit_broadcast
 from nearkin.distances.terms import ABSOLUTE, LARGEST, SQUARES, UNEQUAL
 
@@ -106,7 +105,7 @@ VARIANTS = {
     "arm": KernelVariant(("+dotprod",), 4, _arm(True), 0, (6, 4), _arm(False), (6, 2)),
     "generic": KernelVariant((), 4, _generic(True), 0, (3, 2), _generic(False), (3, 1)),
 }
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = host_cpu_features()
 VARIANT_NAME = next(
     name for name, f in VARIANTS.items() if set(f.features) <= set(_FEATURES.split(","))
 )

@@ -64,7 +64,7 @@ class PCAProjection(NamedTuple):
         return len(self.axes) * _BAND + 1
 
     def of(
-        self, terms: Terms, lower_bound: LowerBound, points: Points, rows: Any, n_jobs: Any
+        self, terms: Terms, lower_bound: LowerBound, points: Points, rows: Any, n_jobs: int | None
     ) -> Points:
         """Project ``rows``, leaving the others zero. A missing value makes the residual NaN."""
         out = np.zeros((points.n_rows, self.width))

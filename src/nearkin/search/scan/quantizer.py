@@ -64,7 +64,7 @@ class QuantizedLeaves(NamedTuple):
         points: Points,
         rows: Words,
         droppable: float,
-        n_jobs: Any,
+        n_jobs: int | None,
     ) -> Self:
         """Route ``rows`` to their leaves, encode them, and fill in the tree's boxes.
 

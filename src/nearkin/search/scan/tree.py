@@ -68,7 +68,7 @@ class KDTree(NamedTuple):
         points: Points,
         rows: Any,
         query: bool,
-        n_jobs: Any,
+        n_jobs: int | None,
     ) -> NDArray[Any]:
         """Return the leaf of each of ``rows``; None stands for them all."""
         count = points.n_rows if rows is None else len(rows)
