@@ -1,15 +1,15 @@
 """A query that ties with thousands of rows costs what any other does, and gets the same answer."""
 
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import nearkin
-from nearkin.auto.adjustment import Appraiser, Comparison, Settings
-from nearkin.auto.embedding import Space
+from nearkin.auto.adjustment import Adjuster, EmbeddedRows
+from nearkin.auto.embedding import Embedding
+from nearkin.auto.parameters import Hyperparameters, Parameters
 from nearkin.models.impute import donors
 from nearkin.models.outliers import outlier_scores
 from nearkin.search import Index, Neighbourhood, SearchRequest
@@ -133,19 +133,17 @@ def test_imputing_beside_many_levels_is_cheap_and_equals_that_from_single_rows(
 def test_levels_at_one_distance_keep_their_own_adjustments():
     X, y = table(2500, n_levels=600)
     model = nearkin.AutoKNNRegressor(columns={"town": "category"}).fit(X, y)
-    recipe, random = model._lesson.recipe, np.random.default_rng(0)
-    space = Space.straight(recipe.space.grid, recipe.space.mass, np.ones(2))
-    recipe = replace(recipe, space=space, curves=random.normal(size=recipe.curves.shape))
-    placed, queries = (
-        space.place(model.encoder_.points(rows)) for rows in (X, X[:9].assign(size=np.nan))
-    )
-    neighbours = Index(placed, space.distance(placed)).search(
-        SearchRequest(queries, 20, next_distance=True)
-    )
+    learned, random = model.training_set_.fit_result.parameters, np.random.default_rng(0)
+    embedding = Embedding.linear(learned.gam.basis, learned.embedding.frequencies, np.ones(2))
+    learned = learned.with_coefficients(random.normal(size=learned.gam.coefficients.shape))
+    learned = Parameters(embedding, learned.gam, Hyperparameters(20, "uniform", 1.0))
+    points, queries = (model.encoder_.points(rows) for rows in (X, X[:9].assign(size=np.nan)))
+    rows = EmbeddedRows(points, embedding.embed(points), learned.gam.scores(points))
+    index = Index(rows.indexed_points, embedding.distance(rows.indexed_points))
+    neighbours = index.search(SearchRequest(embedding.embed(queries), 20, next_distance=True))
     assert neighbours.counts.max() > 100
-    appraiser, settings = Appraiser(recipe, placed, model.aggregator_), Settings(20, "uniform", 1.0)
+    adjuster = Adjuster(learned, rows, model.aggregator_)
     grouped, single = (
-        Comparison(appraiser, queries, one).judge(settings).answers
-        for one in (neighbours, neighbours.expand())
+        adjuster.predict(queries, one).values for one in (neighbours, neighbours.expand())
     )
     np.testing.assert_allclose(grouped, single, 1e-9)

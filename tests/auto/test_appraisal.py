@@ -10,9 +10,10 @@ from scipy.special import softmax
 
 import nearkin
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, NearkinWarning
-from nearkin.auto.adjustment import Comparison, Settings
-from nearkin.auto.local_linear import fit_slopes
-from nearkin.search import SearchRequest
+from nearkin.auto.adjustment import AdjustedNeighbours
+from nearkin.auto.local_linear import fit_local_linear
+from nearkin.auto.parameters import Hyperparameters
+from nearkin.search import SearchRequest, collect
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
@@ -74,41 +75,43 @@ def queries():
 
 
 def test_listed_rows_add_up_to_the_prediction(model, queries):
-    told = model.explain(queries, top=None)
-    assert np.array_equal(told.targets, model.aggregator_.outcomes(told.rows))
-    totals = np.add.reduceat(told.contributions, told.starts[:-1])
-    weights = np.add.reduceat(told.weights, told.starts[:-1])
-    if told.base_weights is not None:
-        totals += np.outer(told.base_weights, told.base_rate)
-        weights += told.base_weights
+    explanation = model.explain(queries, top=None)
+    assert np.array_equal(explanation.targets, model.aggregator_.outcomes(explanation.rows))
+    totals = np.add.reduceat(explanation.contributions, explanation.starts[:-1])
+    weights = np.add.reduceat(explanation.weights, explanation.starts[:-1])
+    if explanation.base_weights is not None:
+        totals += np.outer(explanation.base_weights, explanation.base_rate)
+        weights += explanation.base_weights
     assert totals == pytest.approx(model.answer(queries).values, rel=1e-9, abs=1e-9)
     assert weights == pytest.approx(1)
-    assert (told.weights >= 0).all()
-    assert told.shares.sum(1)[told.distances > 0] == pytest.approx(1)
+    assert (explanation.weights >= 0).all()
+    assert explanation.shares.sum(1)[explanation.distances > 0] == pytest.approx(1)
     assert model.n_neighbors_ <= model.max_neighbors
-    assert np.median(told.found) == model.n_neighbors_
-    assert len(json.loads(told[:7].to_json())) == 7
+    assert np.median(explanation.found) == model.n_neighbors_
+    assert len(json.loads(explanation[:7].to_json())) == 7
 
 
 def test_only_a_known_difference_is_adjusted_for(model, queries):
-    told = model.explain(queries)
-    adjustments = dict(zip(told.adjustment_names, told.adjustments.transpose(1, 0, 2), strict=True))
+    explanation = model.explain(queries)
+    adjustments = dict(
+        zip(explanation.adjustment_names, explanation.adjustments.transpose(1, 0, 2), strict=True)
+    )
     assert adjustments["area"].any()
-    assert not adjustments["area"][told.query_indices == 6].any()
-    assert not adjustments["where"][told.query_indices == 6].any()
-    assert not adjustments["town"][told.query_indices == 3].any()
-    assert not adjustments["state"][told.query_indices == 4].any()
-    assert told.adjustments[told.distances == 0] == pytest.approx(0, abs=1e-9)
+    assert not adjustments["area"][explanation.owners == 6].any()
+    assert not adjustments["where"][explanation.owners == 6].any()
+    assert not adjustments["town"][explanation.owners == 3].any()
+    assert not adjustments["state"][explanation.owners == 4].any()
+    assert explanation.adjustments[explanation.distances == 0] == pytest.approx(0, abs=1e-9)
 
 
 def test_striking_a_row_out_gives_the_answer_without_it(model, queries):
-    told = model.explain(queries[10:11], top=None)
-    again = told.without(1000 + told.rows[0])
-    expected = model.answer(queries[10:11], leave_out=told.rows[:1]).values
+    explanation = model.explain(queries[10:11], top=None)
+    again = explanation.without(1000 + explanation.rows[0])
+    expected = model.answer(queries[10:11], leave_out=explanation.rows[:1]).values
     base = 0 if again.base_weights is None else again.base_weights[0] * again.base_rate
-    assert told.rows[0] not in again.rows
+    assert explanation.rows[0] not in again.rows
     assert again.contributions.sum(0) + base == pytest.approx(expected[0])
-    assert not np.array_equal(expected, told.answers)
+    assert not np.array_equal(expected, explanation.answers)
 
 
 def test_answers_stay_in_range(model, queries):
@@ -161,10 +164,14 @@ def test_bundles_of_identical_rows_answer_as_the_rows_one_by_one(name):
     X = random.integers(0, 9, (900, 2)) / 4
     model = kind(**settings).fit(X, target(X.sum(1) + random.normal(0, 0.3, 900)))
     queries = model.training_set_.encode(X[:20] + 0.05)
-    neighbours = model.training_set_.index.search(SearchRequest(queries, k=60, next_distance=True))
+    neighbours = collect(
+        model.training_set_.search_blocks, SearchRequest(queries, 60, next_distance=True)
+    )
     assert neighbours.counts.max() > 1
     bundled, single = (
-        Comparison(model._appraiser, queries, one).judge(Settings(60, "steep", 0.5, 0.4))
+        AdjustedNeighbours(model._head.adjuster, queries, one).predict(
+            Hyperparameters(60, "steep", 0.5, 0.4)
+        )
         for one in (neighbours, neighbours.expand())
     )
     for ours, theirs in zip(bundled, single, strict=True):
@@ -175,11 +182,13 @@ def test_curve_adjustments_equal_a_direct_reading_of_the_curves():
     X = np.random.default_rng(0).normal(size=(400, 3))
     y = np.digitize(X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2], [-1, 1])
     model = AutoKNNClassifier().fit(X[:300], y[:300])
-    recipe = model.training_set_.lesson.recipe
-    grid = recipe.space.grid
-    expected = recipe.curves[-1] + sum(
-        np.column_stack([np.interp(X[:300, at], knots, c) for c in recipe.curves[grid.span(j)].T])
-        for j, (at, knots) in enumerate(zip(grid.sources, grid.knots, strict=True))
+    gam = model.training_set_.fit_result.parameters.gam
+    basis = gam.basis
+    expected = gam.coefficients[-1] + sum(
+        np.column_stack(
+            [np.interp(X[:300, at], knots, c) for c in gam.coefficients[basis.span(j)].T]
+        )
+        for j, (at, knots) in enumerate(zip(basis.sources, basis.knots, strict=True))
     )
     assert model.training_set_.scores == pytest.approx(expected)
     assert (softmax(expected, 1).argmax(1) == y[:300]).mean() > 0.9
@@ -191,7 +200,7 @@ def test_local_slopes_equal_a_ridge_regression_per_query():
     queries[1, 0], queries[3, 2] = 9, np.nan
     starts, rows = np.array([0, 11, 30, 30, 39]), random.integers(50, size=39)
     weights, values = random.uniform(size=39), random.normal(size=(39, 2))
-    found, lifts = fit_slopes(queries, numbers, starts, rows, weights, values, 0.3)
+    found, corrections = fit_local_linear(queries, numbers, starts, rows, weights, values, 0.3)
     for query in 0, 1, 3:
         own = slice(starts[query], starts[query + 1])
         apart, weight = np.nan_to_num(numbers[rows[own]] - queries[query]), weights[own]
@@ -199,8 +208,10 @@ def test_local_slopes_equal_a_ridge_regression_per_query():
         matrix = (centred.T * weight) @ centred
         matrix += 0.3 * np.trace(matrix) / 3 * np.eye(3)
         slopes = np.linalg.solve(matrix, (centred.T * weight) @ values[own])
-        assert lifts[own] == pytest.approx(
+        assert corrections[own] == pytest.approx(
             (np.clip(0, apart.min(0), apart.max(0)) - apart) @ slopes
         )
     owners = np.repeat(np.arange(4), np.diff(starts))
-    assert found.parts(queries, owners, numbers[rows]).sum(1) == pytest.approx(lifts)
+    assert found.itemise(owners, numbers[rows] - queries[owners]).sum(1) == pytest.approx(
+        corrections
+    )

@@ -14,10 +14,10 @@ from sklearn.model_selection import (
 import nearkin
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, KNNRegressor, NearkinWarning
 from nearkin.auto import fit as learning
-from nearkin.auto import gam as curves
-from nearkin.auto import metric_learning as stretching
+from nearkin.auto import gam, metric_learning
+from nearkin.auto.candidates import BasisExpansion, GamFitter
 from nearkin.auto.folds import Fold
-from nearkin.auto.study import Curves, Study, Task
+from nearkin.auto.training_data import TrainingData
 from nearkin.core.aggregation import MeanAggregator
 from nearkin.core.splitters import TimeOrder
 from nearkin.core.training_set import read_rows
@@ -157,9 +157,9 @@ def test_neighbours_obey_the_constraints():
     X = pd.DataFrame({"x": random.normal(size=400), "town": random.choice(list("ab"), 400)})
     X["year"] = random.integers(2000, 2020, 400)
     model = AutoKNNRegressor(match="town", before="year", within={"year": 5})
-    told = model.fit(X, np.where(X.town == "a", X.x, -X.x)).explain(X[:50], top=None)
-    assert (X.town.to_numpy()[told.rows] == X.town.to_numpy()[told.query_indices]).all()
-    assert set(X.year.to_numpy()[told.query_indices] - X.year.to_numpy()[told.rows]) == {
+    explanation = model.fit(X, np.where(X.town == "a", X.x, -X.x)).explain(X[:50], top=None)
+    assert (X.town.to_numpy()[explanation.rows] == X.town.to_numpy()[explanation.owners]).all()
+    assert set(X.year.to_numpy()[explanation.owners] - X.year.to_numpy()[explanation.rows]) == {
         1,
         2,
         3,
@@ -216,42 +216,42 @@ def test_a_balanced_model_finds_the_leavers():
 
 
 @pytest.fixture
-def study():
+def expansion():
     X = pd.DataFrame(normal(150, 2)).assign(kind=np.arange(150).astype("U1"))
     y = X[0] * X[1] + X[0] + (X.kind == "1")
     encoder, _, points, rules = read_rows(X)
-    return Study(
-        Task(points, encoder.scales_, rules, MeanAggregator(targets=y.to_numpy()[:, None]))
+    return BasisExpansion(
+        TrainingData(points, encoder.scales_, rules, MeanAggregator(targets=y.to_numpy()[:, None]))
     )
 
 
-def test_the_compiled_gram_matrix_equals_the_dense_one(study):
-    hats = study.grid.hats(study.grid.positions(study.filled))
-    weights, half = np.arange(150) % 3 * 1.0, np.zeros((hats.shape[1],) * 2)
-    curves._add_products(hats.indptr, hats.indices, hats.data, weights, half)
-    assert half + half.T == pytest.approx((hats.toarray().T * weights) @ hats.toarray())
+def test_the_compiled_gram_matrix_equals_the_dense_one(expansion):
+    design = expansion.basis.design_matrix(expansion.basis.positions(expansion.imputed))
+    weights, half = np.arange(150) % 3 * 1.0, np.zeros((design.shape[1],) * 2)
+    gam._add_gram(design.indptr, design.indices, design.data, weights, half)
+    assert half + half.T == pytest.approx((design.toarray().T * weights) @ design.toarray())
 
 
-def test_the_gram_matrix_changes_basis_by_blocks_as_by_the_whole_matrix(study):
-    blocks = curves._basis(study.grid, study.mass)[0]
-    basis = curves._block_diagonal(blocks).toarray()
+def test_the_gram_matrix_changes_basis_by_blocks_as_by_the_whole_matrix(expansion):
+    blocks = gam._penalised_shapes(expansion.basis, expansion.frequencies)[0]
+    basis = gam._block_diagonal(blocks).toarray()
     upper = np.triu(normal(len(basis), len(basis)))
-    assert curves._change_basis(upper, blocks) == pytest.approx(basis.T @ upper @ basis)
+    assert gam._to_shapes(upper, blocks) == pytest.approx(basis.T @ upper @ basis)
 
 
-def test_the_gradient_equals_differences_of_the_loss_on_searched_distances(study):
+def test_the_gradient_equals_differences_of_the_loss_on_searched_distances(expansion):
     everyone = np.ones(150, bool)
     fold = Fold(everyone, np.arange(150), everyone)
-    fitted, random = Curves(study, everyone, [fold]), np.random.default_rng(0)
-    learner = fitted.stretcher()
-    lists = learner._shortlist(learner.space, [fold], fitted.residuals(), random, 1)
-    start = learner.logs.copy()
+    fitted, random = GamFitter(expansion, everyone, [fold]), np.random.default_rng(0)
+    learner = fitted.metric_learner()
+    lists = learner._shortlist(learner.embedding, [fold], fitted.residuals(), random, 1)
+    start = learner.log_scales.copy()
 
     def loss(logs):
-        learner.logs = logs
-        placed = learner.space.place(study.filled)
-        pairs = np.repeat(lists.queries, stretching._SHORTLIST), lists.rows.ravel()
-        distances = learner.space.distance(placed).pairs(placed, placed, *pairs)
+        learner.log_scales = logs
+        embedded = learner.embedding.embed(expansion.imputed)
+        pairs = np.repeat(lists.queries, metric_learning._SHORTLIST), lists.rows.ravel()
+        distances = learner.embedding.distance(embedded).pairs(embedded, embedded, *pairs)
         weights = (1 + distances.reshape(lists.rows.shape) ** 2) ** -2
         return np.mean(np.average(lists.errors[:, :, 0], 1, weights) ** 2)
 

@@ -1,11 +1,20 @@
 """Estimators that need no settings: they learn the distance, k, the kernel and the adjustments.
 
-`learning.learn` turns rows in memory into a `Recipe`, which holds no rows: a `Space` in which the
-ordinary search runs, a curve per column, and a few settings. `appraisal` applies a recipe to a
-neighbourhood, and `estimators` joins the two to a table. Files are not known here.
+A fitted model has three parts, none of which holds a training row:
+
+- The **embedding** (`embedding`) maps rows to the space in which the ordinary search runs.
+- The **adjuster** (`adjustment`) turns neighbours into a prediction. It corrects each one's target
+  by an additive model (`parameters`) and a local linear fit (`local_linear`).
+- The **calibrator** (`calibration`, `probabilities`) gives intervals, class sets and flags.
+
+The first two store their curves in one spline basis (`basis`). `fit.learn` learns all three from
+`training_data`: `candidates` builds rival embeddings with `gam`, `tails` and `metric_learning`,
+`tuning` chooses among them on `folds`, `scoring` predicts held-out rows, and `extrapolation`
+continues trends. `training_set` indexes the embedded rows, `head` answers searched queries, and
+`base` and `estimators` are the public face, with `sharded` for a Dask table.
 """
 
-from nearkin.auto.base import Assessment
 from nearkin.auto.estimators import AutoKNNClassifier, AutoKNNRegressor
+from nearkin.auto.head import Assessment
 
 __all__ = ["Assessment", "AutoKNNClassifier", "AutoKNNRegressor"]

@@ -1,172 +1,267 @@
-"""What the two Auto estimators share: fitting, assessing, explaining and saving."""
+"""What the two Auto estimators share: fitting, what a fit reports, assessing and saving."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from nearkin._utils.errors import check_count, notify
 from nearkin._utils.parallel import count_threads, one_blas_thread
-from nearkin._utils.typing import Floats, Ints
-from nearkin.auto.adjustment import AnyAggregator
+from nearkin._utils.stored import State
+from nearkin._utils.typing import ColumnLike, Seed, TableLike
 from nearkin.auto.calibration import check_coverage
-from nearkin.auto.fit import Lesson, keep_together, learn
+from nearkin.auto.fit import FitResult, keep_groups_together, learn
 from nearkin.auto.head import Assessment, AutoHead, assess_batch
-from nearkin.auto.study import Task
+from nearkin.auto.scoring import HeldOutRows
+from nearkin.auto.training_data import TrainingData
 from nearkin.auto.training_set import EmbeddedTrainingSet
-from nearkin.core.aggregation import VoteAggregator
+from nearkin.core.aggregation import Aggregator
+from nearkin.core.checks import TargetReader, Targets, refuse_target
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import Constraints
-from nearkin.core.default_folds import FOLDS, count_folds
-from nearkin.core.splitters import is_loo, make_folds
-from nearkin.core.targets import read_groups, target_names
-from nearkin.core.training_set import Rows, read_rows
-from nearkin.models.predictors import Predictor, check_lengths, refuse_target
+from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
+from nearkin.core.targets import read_groups
+from nearkin.core.training_set import ColumnOptions, Rows, read_rows
+from nearkin.models.predictors import Predictor
 from nearkin.search import Progress
 from nearkin.selection.curve import Curve
 from nearkin.selection.later import later_source
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.selection.predictions import Predictions
-from nearkin.table import Table
+from nearkin.table import Table, TableEncoder
+from nearkin.table.frames import is_dask
+
+if TYPE_CHECKING:
+    from nearkin.cluster.connection import Client
 
 
 class AutoPredictor(Predictor):
-    """A predictor that learns its own settings."""
+    """A predictor that learns its own distance, hyperparameters and adjustments."""
 
-    training_set_: EmbeddedTrainingSet
     max_neighbors: int
-    columns: Mapping[Any, Any] | None
-    cv: Any
-    random_state: Any
+    columns: ColumnOptions
+    cv: CV
+    random_state: Seed
     _excludes_entities = True
 
-    def _check(self) -> None:
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        groups: ColumnLike | None = None,
+        *,
+        client: "Client" = None,
+    ) -> Self:
+        """Learn the distance, k, the kernel and the adjustments, and index the rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A frame, an array or a dict of columns, as it is: with text, dates and missing values.
+            Of a Dask table a sample is learned from, and all the rows are searched in shards.
+        y : array-like of shape (n_samples,)
+            The target.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group, such as one patient's visits, are never used to check each other.
+        client : distributed.Client, optional
+            The cluster for a Dask table. By default, the current one.
+
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        NearkinWarning
+            If a column by itself all but gives the target away.
+
+        See Also
+        --------
+        held_out_ : How well the fitted model predicts rows that it has not learned from.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from nearkin import AutoKNNRegressor
+        >>> X = np.random.default_rng(0).normal(size=(200, 3))
+        >>> model = AutoKNNRegressor().fit(X[:, :2], 3 * X[:, 1] + X[:, 2])
+        >>> list(model.column_weights_)
+        ['x1', 'x0']
+        """
         check_count("max_neighbors", self.max_neighbors)
         count_threads(self.n_jobs)
-
-    def _fit_shards(self, X: Any, y: Any, groups: Any, client: Any) -> Self:
-        from nearkin.auto.sharded import fit_auto
-
-        fit_auto(self, X, y, groups, client)
-        return self
-
-    def _prediction_head(self) -> AutoHead:
-        return self._head
-
-    def _read(self, X: Any) -> Rows:
-        self._check()
+        reader = TargetReader(is_classifier(self), getattr(self, "classes", None))
+        if client or is_dask(X):
+            return self._fit_shards(X, y, groups, reader, client)
         if (table := Table.of(X)).is_sparse:
             raise TypeError(
                 f"{type(self).__name__} learns a curve per column, and takes no sparse input. "
                 "Pass X.toarray(), or use a plain estimator."
             )
-        return read_rows(table, columns=self.columns, constraints=Constraints.of(self))
-
-    def _learn(self, X: Any, y: Any, groups: Any, rows: Rows, aggregator: AnyAggregator) -> Self:
-        targets = (
-            aggregator.labels
-            if isinstance(aggregator, VoteAggregator)
-            else aggregator.targets[:, 0]
-        )
-        check_lengths(len(rows.table), len(targets))
+        rows = read_rows(table, columns=self.columns, constraints=Constraints.of(self))
+        targets = reader.read(y, None, len(rows.table))
+        aggregator = self._make_aggregator(targets)
         refuse_target(rows.encoder, rows.table, y)
-        groups = None if groups is None else read_groups(groups, len(targets))
-        splits, n_folds = None, count_folds(None if is_loo(self.cv) else self.cv, len(targets))
-        if n_folds is None:
-            splits = make_folds(self.cv, X, targets, groups, isinstance(aggregator, VoteAggregator))
-        encoded = rows.points, rows.encoder.scales_, rows.rules
-        dated = {one.name for one in rows.encoder.layout_.fields.values() if one.kind == "date"}
-        dates = [at for at, name in enumerate(rows.encoder.names_) if name in dated]
-        task = Task(
-            *encoded, aggregator, int(self.max_neighbors), splits, groups, self.n_jobs, dates
-        )
-        seed = check_random_state(self.random_state).randint(2**31)
-        task, notes = keep_together(task, rows.encoder, rows.table, targets)
-        self.target_names_, names = target_names(y), rows.encoder.names_
-        classes = isinstance(aggregator, VoteAggregator)
-        leaks = find_giveaways(rows.encoder, rows.points, targets, classes, *self.target_names_)
-        notes = (*leaks.notes, *known_entity_notes(rows.encoder, groups is not None), *notes)
-        with one_blas_thread():
-            lesson = learn(task, np.random.default_rng(seed), n_folds or FOLDS, notes)
-        lesson = lesson._replace(giveaways=np.array([*map(names.index, leaks.alone)], np.int64))
-        self._adopt(EmbeddedTrainingSet(rows, lesson), aggregator)
-        for note in leaks.notes:
-            notify(note)
+        result = self._learn(X, rows, aggregator, groups, targets.names)
+        self._adopt(EmbeddedTrainingSet(rows, result), aggregator)
+        self.target_names_ = targets.names
         return self
 
-    def _adopt(self, base: EmbeddedTrainingSet, aggregator: AnyAggregator) -> None:
-        recipe, self.training_set_ = base.lesson.recipe, base
-        self.aggregator_ = aggregator = aggregator.using(weights=recipe.settings.kernel)
-        self._head, self._learned = AutoHead(base, aggregator), base.lesson
-        self._homes = base.homes
+    def _fit_shards(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        groups: ColumnLike | None,
+        reader: TargetReader,
+        client: "Client",
+    ) -> Self:
+        """Fit on a Dask table. ``aggregator_`` and ``held_out_`` are those of the sample."""
+        from nearkin.auto.sharded import draw_sample, index_embedded
+        from nearkin.cluster.fitting import read_shards
+
+        if hasattr(self.cv, "__iter__"):
+            raise ValueError(
+                "A list of folds names rows, but on a cluster the folds are made of a sample. "
+                "Give cv a number or a splitter."
+            )
+        encoder = TableEncoder(self.columns, scale="auto")
+        rows = read_shards(X, y, encoder, Constraints.of(self), reader, client, groups=groups)
+        assert rows.targets is not None
+        summary, names = self._make_aggregator(rows.targets), rows.targets.names
+        sample, aggregator, groups = draw_sample(rows, summary, self._draw_seed())
+        result = self._learn(sample.table, sample, aggregator, groups, names)
+        local, source = index_embedded(rows, summary, result)
+        self._adopt(local, aggregator)
+        self.training_set_, self.target_names_ = source, names
+        return self
+
+    def _make_aggregator(self, targets: Targets) -> Aggregator:
+        """Check the targets, and return their aggregator under the estimator's parameters."""
+        raise NotImplementedError
+
+    def _draw_seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _learn(
+        self,
+        X: TableLike,
+        rows: Rows,
+        aggregator: Aggregator,
+        groups: ColumnLike | None,
+        target_names: tuple[str, ...],
+    ) -> FitResult:
+        """Read ``cv`` and ``groups``, look for leaks, and call `learn`."""
+        encoder, y, classes = rows.encoder, aggregator.y.ravel(), aggregator.is_classifier
+        codes = None if groups is None else read_groups(groups, len(y))
+        n_folds = count_folds(None if is_loo(self.cv) else self.cv, len(y))
+        dates = [field.name for field in encoder.fields_ if field.kind == "date" and field.used]
+        data = TrainingData(
+            rows.points,
+            encoder.scales_,
+            rows.rules,
+            aggregator,
+            int(self.max_neighbors),
+            splits=make_folds(self.cv, X, y, codes, classes) if n_folds is None else None,
+            groups=codes,
+            n_jobs=self.n_jobs,
+            dates=[span.coordinates.start for span in encoder.column_map_ if span.name in dates],
+        )
+        random = np.random.default_rng(self._draw_seed())
+        data, group_notes = keep_groups_together(data, encoder, rows.table)
+        leaks = find_giveaways(encoder, rows.points, y, classes, *target_names)
+        with one_blas_thread():
+            result = learn(data, random, n_folds or FOLDS)
+        for note in leaks.notes:
+            notify(note)
+        return result._replace(
+            notes=(*leaks.notes, *known_entity_notes(encoder, groups is not None), *group_notes),
+            giveaways=np.array([*map(encoder.names_.index, leaks.alone)], np.int64),
+        )
+
+    def _adopt(self, training_set: EmbeddedTrainingSet, aggregator: Aggregator) -> None:
+        """Become the fitted model of these rows and targets."""
+        result, names = training_set.fit_result, training_set.basis_names
+        aggregator = aggregator.using(weights=result.parameters.hyperparameters.kernel)
+        self._head = AutoHead(result.parameters, result.calibrator, training_set, aggregator, names)
+        self._result, self.training_set_, self.aggregator_ = result, training_set, aggregator
+
+    def _prediction_head(self) -> AutoHead:
+        return self._head
+
+    @property
+    def _fit_result(self) -> FitResult:
+        self.snapshot()  # raises NotFittedError
+        return self._result
 
     @property
     def _k(self) -> int:
-        return self.n_neighbors_
+        return self._result.parameters.hyperparameters.k
 
     @property
     def n_neighbors_(self) -> int:
-        """The number of places in a neighbourhood."""
-        return self._lesson.recipe.settings.k
+        """The k that was chosen."""
+        return self._fit_result.parameters.hyperparameters.k
 
     @property
-    def _lesson(self) -> Lesson:
-        self._base  # noqa: B018
-        return self._learned
+    def settings_(self) -> dict[str, int | float | str]:
+        """What was chosen: ``k``, ``kernel``, ``strength``, ``ridge``, ``smoothing`` and ``link``.
 
-    @property
-    def settings_(self) -> dict[str, Any]:
-        """What was chosen: k, kernel, strength of the curves, ridge, smoothing and link."""
-        recipe = self._lesson.recipe
-        return {**recipe.settings._asdict(), "link": recipe.link}
+        ``strength`` is the share of the additive model's adjustments that is made. ``ridge`` is the
+        penalty on local slopes, infinite for none. ``smoothing`` is how many neighbours the base
+        rate of the classes counts as. ``link`` is ``"log"`` if adjustments are percentages.
+        """
+        parameters = self._fit_result.parameters
+        return {**parameters.hyperparameters._asdict(), "link": parameters.gam.link}
 
     @property
     def tuning_(self) -> Curve | None:
         """The out-of-fold score for each k; None if the table could support no choice."""
-        return self._lesson.tuning
+        return self._fit_result.tuning
 
     @property
     def held_out_(self) -> Predictions:
         """The training rows as predicted out of fold; pass them to `evaluate`."""
-        lesson, later = self._lesson, None
-        folds, groups, notes, latest = lesson.details
-        if latest is not None:
-            source = later_source(self.encoder_.names_[latest.date])
-            later = replace(self._beside_targets(latest.rows, latest.answers), source=source)
+        result, later = self._fit_result, None
+        if result.latest_rows is not None and result.date is not None:
+            columns = self.encoder_.column_map_
+            source = later_source(columns.names[columns.column_of[result.date]])
+            later = replace(self._as_predictions(result.latest_rows), source=source)
         return replace(
-            self._beside_targets(lesson.rows, lesson.answers),
+            self._as_predictions(result.held_out),
             source="held-out rows",
-            folds=folds,
-            groups=groups,
-            notes=notes,
+            folds=result.held_out.folds,
+            groups=result.held_out.groups,
+            notes=result.notes,
             later=later,
         )
 
-    def _beside_targets(self, rows: Ints, answers: Floats) -> Predictions:
-        """Set the answers for some training rows beside their targets."""
+    def _as_predictions(self, held_out: HeldOutRows) -> Predictions:
+        """Set what was predicted for some training rows beside their targets."""
         raise NotImplementedError
 
     @property
     def giveaways_(self) -> list[str]:
         """The columns that by themselves all but give the target away."""
-        return [self.encoder_.names_[at] for at in self._lesson.giveaways]
+        return [self.encoder_.names_[at] for at in self._fit_result.giveaways]
 
     @property
     def column_weights_(self) -> dict[str, float]:
         """Each column's share of the squared distance between two random rows, largest first."""
-        names, space = self.encoder_.names_, self._lesson.recipe.space
-        weights = np.bincount(self._homes, space.weights + 1e-300, len(names))
-        order = np.argsort(-weights, kind="stable")
-        return {names[at]: float(weights[at] / weights.sum()) for at in order}
+        weights = self._fit_result.parameters.embedding.weights + 1e-300
+        shares = dict.fromkeys(self.encoder_.names_, 0.0)
+        for name, share in zip(self._head.column_names, weights / weights.sum(), strict=True):
+            shares[name] += float(share)
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     @property
-    def columns_(self) -> dict[str, Any]:
+    def columns_(self) -> dict[str, dict[str, Any]]:
         """The ``columns`` argument with the learned weights in it, for a plain estimator."""
-        columns: dict[str, Any] = {}
+        columns: dict[str, dict[str, Any]] = {}
         for key, given in (self.columns or {}).items():
             if isinstance(given, list | tuple):
                 given = {"kind": "ordered", "levels": given}
@@ -179,30 +274,57 @@ class AutoPredictor(Predictor):
 
     def assess(
         self,
-        X: Any,
+        X: TableLike | None,
         coverage: float = COVERAGE,
         *,
-        leave_out: Any = None,
+        leave_out: ColumnLike | None = None,
         progress: Progress = None,
     ) -> Assessment:
         """Return predictions with their intervals or class sets, and flags, from one search.
 
-        ``coverage`` is the share of cases in which an interval or set is to hold the truth.
-        ``leave_out`` and ``progress`` are as in `answer`.
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features) or None
+            None is the training rows, each without itself. A Dask table gets Dask arrays.
+        coverage : float, default=0.9
+            The share of cases in which an interval or a set is to hold the truth.
+        leave_out : array-like of shape (n_queries,), optional
+            For each query, a training row that may not be its neighbour, or -1; see `own_rows`.
+        progress : callable, optional
+            Called with the number of queries that have just been finished.
+
+        Returns
+        -------
+        Assessment
+            A named tuple of ``predictions``, ``values``, ``found``, ``intervals``, ``class_sets``
+            and ``no_good_neighbour``.
+
+        See Also
+        --------
+        explain : The rows and the adjustments behind each prediction.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from nearkin import AutoKNNRegressor
+        >>> X = np.random.default_rng(0).normal(size=(200, 3))
+        >>> model = AutoKNNRegressor().fit(X[:, :2], X.sum(1))
+        >>> model.assess([[0, 0], [50, 0]]).no_good_neighbour.tolist()
+        [False, True]
         """
-        coverage = check_coverage(coverage)
-        return self._ask(partial(assess_batch, coverage), X, leave_out, progress)
+        return self._ask(partial(assess_batch, check_coverage(coverage)), X, leave_out, progress)
 
     def _saved_params(self) -> dict[str, Any]:
-        """A splitter or a generator has done its work, and is code, which a file cannot hold."""
+        """Leave out a splitter or a generator: it has done its work, and a file cannot hold it."""
         params = super()._saved_params()
         return params | {
             name: None for name in ("cv", "random_state") if not isinstance(params[name], Integral)
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: State) -> None:
         super()._restore(state)
-        self._adopt(self.training_set_, cast(AnyAggregator, self.aggregator_))
+        assert isinstance(self.training_set_, EmbeddedTrainingSet)
+        self._adopt(self.training_set_, self.aggregator_)
 
-    def _restore_training_set(self, state: dict[str, Any]) -> EmbeddedTrainingSet:
+    def _restore_training_set(self, state: State) -> EmbeddedTrainingSet:
         return EmbeddedTrainingSet.from_state(state)

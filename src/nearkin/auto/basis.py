@@ -1,8 +1,12 @@
-"""One table of slots on which every learned curve is stored.
+"""The linear spline basis in which every learned function of a column is stored.
 
-A number column has a slot per knot, and a curve is straight between knots. A category has a slot
-per common level and one for the rest. Each column's last slot is for gaps. A value's *position* is
-its slot plus the fraction of the way to the next, so a curve of any column is read in one way.
+A number column has one hat-shaped basis function per knot, so its curve is straight between knots.
+A category column has one indicator per common category and one for all the rare ones. The last
+basis function of each column indicates a missing value. A curve is then one coefficient per basis
+function, and the curves of all the columns lie end to end in one array.
+
+A value's *position* is the index of the basis function at or below it, plus the fraction of the
+way to the next. `interpolate` evaluates a curve at positions, whatever the kind of column.
 """
 
 from dataclasses import dataclass
@@ -13,137 +17,170 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances.points import Points
 
 _MOST_KNOTS = 160
-_TAILS = 0.6  # how much closer, in rank, knots lie in the sparse tails
+_TAIL_DENSITY = 0.6  # how much closer, in rank, knots lie in the sparse tails
+
+_STORED = StoredFields(
+    sources="sources", knots="knots", category_functions="categories", meridians="meridians"
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
-    """The slots of some columns: first those with knots, then those with levels.
+class SplineBasis:
+    """The basis functions of some columns: first the number columns, then the categories.
+
+    A latitude and a longitude count as two number columns.
 
     Attributes
     ----------
     sources : (columns,) int64
-        Each column's place among the numbers, the latitudes and longitudes, and the codes of
-        `Points`, in that order.
+        Where each column is in the encoder's `Points`, counting through the numbers, then the
+        latitudes and longitudes, then the codes. Ascending.
     knots : list of (knots,) float64
-    levels : list of (levels,) int64
-        The slot of each level code, counted from the column's first.
+        The knots of each number column, in the user's units.
+    categories : list of (codes,) int64
+        For each category column, the basis function of each code, counted from the column's first.
     meridians : (places,) float64
         Longitudes are measured from these, so that a region may span the date line.
     """
 
     sources: Ints
     knots: list[Floats]
-    levels: list[Ints]
+    categories: list[Ints]
     meridians: Floats
 
     @classmethod
-    def fit(cls, points: Points, level_counts: list[int], budget: float) -> Self:
-        """Lay slots over all the columns of ``points``, about ``budget`` for each sort of column.
+    def fit(cls, points: Points, n_codes: list[int], budget: float) -> Self:
+        """Return a basis for all the columns of ``points``.
 
-        Columns of few distinct values, where single values can matter, have a budget of their own.
+        Continuous columns share about ``budget`` knots. So do the columns of few distinct values,
+        where single values can matter. ``n_codes`` is the size of each category column.
         """
         meridians = np.angle(np.nansum(np.exp(1j * np.radians(points.places[:, 1::2])), 0), True)
-        width = points.numbers.shape[1] + points.places.shape[1]
-        bare = cls(np.arange(width + len(level_counts)), [], [], meridians)
-        columns = (bare.values(points, column) for column in range(width))
+        n_numbers = points.numbers.shape[1] + points.places.shape[1]
+        reader = cls(np.arange(n_numbers + len(n_codes)), [], [], meridians)
+        columns = (reader.values(points, column) for column in range(n_numbers))
         tallies = [np.unique(values[np.isfinite(values)], return_counts=True) for values in columns]
         few = np.array([len(distinct) <= _MOST_KNOTS for distinct, _ in tallies], bool)
         shares = budget / np.where(few, few.sum(), (~few).sum())
         most = np.minimum(shares, 0.75 * points.n_rows**0.5).clip(4, np.where(few, _MOST_KNOTS, 48))
         knots = [_knots(*tally, int(count)) for tally, count in zip(tallies, most, strict=True)]
-        most_levels = int(np.clip(2 * budget / max(len(level_counts), 1), 8, 255))
-        levels = [
-            _level_slots(codes, count, most_levels)
-            for codes, count in zip(points.codes.T, level_counts, strict=True)
+        most_categories = int(np.clip(2 * budget / max(len(n_codes), 1), 8, 255))
+        categories = [
+            _category_functions(codes, count, most_categories)
+            for codes, count in zip(points.codes.T, n_codes, strict=True)
         ]
-        return cls(bare.sources, knots, levels, meridians)
+        return cls(reader.sources, knots, categories, meridians)
 
     def take(self, kept: Mask) -> Self:
-        """Return the grid of some columns. Its slots are those where ``kept[owners]``."""
+        """Return the basis of some columns. Its functions are those where ``kept[column_of]``."""
         knots = [knots for knots, keep in zip(self.knots, kept, strict=False) if keep]
-        levels = [self.levels[at] for at in np.flatnonzero(kept[len(self.knots) :])]
-        return type(self)(self.sources[kept], knots, levels, self.meridians)
+        categories = [self.categories[at] for at in np.flatnonzero(kept[len(self.knots) :])]
+        return type(self)(self.sources[kept], knots, categories, self.meridians)
 
     def __len__(self) -> int:
+        """Return the number of columns."""
         return len(self.sources)
 
     @cached_property
     def starts(self) -> Ints:
-        """(columns + 1,) where each column's slots begin."""
-        sizes = [*map(len, self.knots), *(slots.max() + 1 for slots in self.levels)]
+        """(columns + 1,) the index of each column's first basis function, then their number."""
+        sizes = [*map(len, self.knots), *(functions.max() + 1 for functions in self.categories)]
         return np.concatenate([[0], np.cumsum(np.add(sizes, 1))]).astype(np.int64)
 
     @cached_property
-    def owners(self) -> Ints:
-        """(slots,) the column of each slot."""
+    def column_of(self) -> Ints:
+        """(functions,) the column of each basis function."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
+    @cached_property
+    def missing_positions(self) -> Ints:
+        """(columns,) the position that a missing value or an unseen category gets."""
+        return self.starts[1:] - 1
+
     def span(self, column: int) -> slice:
-        """Return a column's slots, without the one for gaps."""
-        return slice(self.starts[column], self.starts[column + 1] - 1)
+        """Return a column's basis functions, without the one for missing values."""
+        return slice(self.starts[column], self.missing_positions[column])
 
-    def homes(self, n_numbers: int, n_codes: int) -> Ints:
-        """Return each column's place among the numbers, codes and places, as the encoder counts."""
+    def encoder_coordinates(self, n_numbers: int, n_codes: int) -> Ints:
+        """Return (columns,), the coordinate of the encoder's `ColumnMap` that each one reads."""
         places = n_numbers + n_codes + np.arange(2 * len(self.meridians)) // 2
-        homes: Ints = np.r_[:n_numbers, places, n_numbers : n_numbers + n_codes]
-        return homes[self.sources]
+        coordinates: Ints = np.r_[:n_numbers, places, n_numbers : n_numbers + n_codes]
+        return coordinates[self.sources]
 
-    def values(self, points: Points, column: int) -> NDArray[Any]:
-        """Return a column of the encoder's points: floats, or level codes."""
+    def values(self, points: Points, column: int, rows: Ints | slice = slice(None)) -> NDArray[Any]:
+        """Return one column of the encoder's points: floats, or category codes."""
         at = self.sources[column] - points.numbers.shape[1]
         if at < 0:
-            return np.asarray(points.numbers[:, at], float)
+            return np.asarray(points.numbers[rows, at], float)
         if at >= points.places.shape[1]:
-            return points.codes[:, at - points.places.shape[1]]
-        degrees = points.places[:, at]
+            return points.codes[rows, at - points.places.shape[1]]
+        degrees = points.places[rows, at]
         return (degrees - self.meridians[at // 2] + 180) % 360 if at % 2 else degrees
 
-    def locate(self, column: int, values: NDArray[Any], knots: Floats | None = None) -> Floats:
-        """Return the positions of a column's values. Values past the end knots stop there."""
-        span = self.span(column)
+    @cached_property
+    def _lookups(self) -> list[Floats]:
+        """For each column, the position of each knot, or of each code (negative ones too)."""
+        lookups = [np.arange(*self.starts[at : at + 2] - [0, 1]) for at in range(len(self.knots))]
+        for column, functions in enumerate(self.categories, len(self.knots)):
+            missing = [self.missing_positions[column]] * 2
+            lookups.append(np.append(self.starts[column] + functions, missing))
+        return [lookup.astype(float) for lookup in lookups]
+
+    def locate(self, points: Points, column: int, rows: Ints | slice = slice(None)) -> Floats:
+        """Return the positions of one column's values. Those past an end knot stop there."""
+        values, lookup = self.values(points, column, rows), self._lookups[column]
         if column >= len(self.knots):
-            slots = self.levels[column - len(self.knots)]
-            return np.asarray(
-                np.where(values < 0, span.stop, span.start + slots[values.clip(0)]), float
-            )
-        knots = self.knots[column] if knots is None else knots
-        inside = np.interp(values, knots, np.arange(span.start, span.stop))
-        return np.asarray(np.where(np.isfinite(values), inside, span.stop))
+            return np.asarray(lookup[values])
+        inside = np.interp(values, self.knots[column], lookup)
+        return np.asarray(np.where(np.isfinite(values), inside, self.missing_positions[column]))
 
     def positions(self, points: Points) -> Floats:
         """Return (rows, columns), the positions of the encoder's points."""
-        return np.column_stack([self.locate(j, self.values(points, j)) for j in range(len(self))])
+        positions = np.empty((points.n_rows, len(self)))
+        for column in range(len(self)):
+            positions[:, column] = self.locate(points, column)
+        return positions
 
-    def hats(self, positions: Floats) -> Any:
-        """Return the sparse (rows, slots) matrix that reads a table of slots and sums columns."""
-        (n_rows, width), size = positions.shape, len(self.owners)
+    def design_matrix(self, positions: Floats) -> sparse.csr_array:
+        """Return (rows, functions), the value of every basis function at each row."""
+        (n_rows, n_columns), size = positions.shape, len(self.column_of)
         below = positions.astype(np.int32)
-        part = positions - below
-        shares = np.stack([1 - part, part], 2).ravel()
-        slots = np.stack([below, np.minimum(below + 1, size - 1)], 2).ravel()
-        starts = np.arange(n_rows + 1, dtype=np.int32) * (2 * width)
-        matrix = sparse.csr_array((shares, slots, starts), (n_rows, size))
+        fraction = positions - below
+        heights = np.stack([1 - fraction, fraction], 2).ravel()
+        functions = np.stack([below, np.minimum(below + 1, size - 1)], 2).ravel()
+        starts = np.arange(n_rows + 1, dtype=np.int32) * (2 * n_columns)
+        matrix = sparse.csr_array((heights, functions, starts), (n_rows, size))
         matrix.eliminate_zeros()
         return matrix
 
-    def total(self, table: Floats) -> Floats:
-        """Return each column's sum of a (slots,) table."""
-        return np.add.reduceat(table, self.starts[:-1])
+    def sum_by_column(self, values: Floats) -> Floats:
+        """Add up (functions,) values to (columns,)."""
+        return np.add.reduceat(values, self.starts[:-1])
 
-    def variance(self, table: Floats, mass: Floats) -> Floats:
-        """Return each column's variance of a (slots,) table, given each slot's share of rows."""
-        return self.total(mass * (table - self.total(mass * table)[self.owners]) ** 2)
+    def variance(self, coefficients: Floats, frequencies: Floats) -> Floats:
+        """Return the variance of each column's curve, given each function's share of the rows."""
+        means = self.sum_by_column(frequencies * coefficients)
+        return self.sum_by_column(frequencies * (coefficients - means[self.column_of]) ** 2)
+
+    def state(self) -> State:
+        """Return the basis as a model file holds it."""
+        return _STORED.of(self)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild what `state` described."""
+        return cls(**_STORED.arguments(state))
 
 
-def read(table: Floats, positions: Floats) -> Floats:
-    """Return a (slots, t) table at some positions, as (*positions.shape, t)."""
+def interpolate(coefficients: Floats, positions: Floats) -> Floats:
+    """Evaluate (functions, t) curves at some positions, as (*positions.shape, t)."""
     below = positions.astype(np.int64)
-    low, high = table.take(below, 0), table.take(below + 1, 0, mode="clip")
+    low, high = coefficients.take(below, 0), coefficients.take(below + 1, 0, mode="clip")
     return np.asarray(low + (positions - below)[..., None] * (high - low))
 
 
@@ -155,21 +192,22 @@ def standardise(values: Floats, share: Floats) -> Floats:
 
 
 def _knots(distinct: Floats, counts: Ints, most: int) -> Floats:
-    """Choose knots among the values. The root of the counts keeps a spike from taking them all."""
+    """Choose knots at quantiles. Counts enter by their root, or one common value would get all."""
     if len(distinct) <= most:
         return distinct if len(distinct) else np.zeros(1)
-    mass = np.cumsum(np.sqrt(counts))
+    cumulative = np.cumsum(np.sqrt(counts))
     even = np.linspace(0, 1, most)
-    shares = even - _TAILS * np.sin(2 * np.pi * even) / (2 * np.pi)
-    if most > 8:  # the end knots may be freak values, which are not to bend much of a curve
-        shares[[1, -2]] = min(shares[1], 0.01), max(shares[-2], 0.99)
-    picks = np.searchsorted(mass, mass[0] + shares * (mass[-1] - mass[0]))
+    quantiles = even - _TAIL_DENSITY * np.sin(2 * np.pi * even) / (2 * np.pi)
+    if most > 8:  # the end knots may be outliers, which are not to bend much of a curve
+        quantiles[[1, -2]] = min(quantiles[1], 0.01), max(quantiles[-2], 0.99)
+    picks = cumulative.searchsorted(cumulative[0] + quantiles * (cumulative[-1] - cumulative[0]))
     return np.unique(distinct.take(picks, mode="clip"))
 
 
-def _level_slots(codes: NDArray[np.int32], n_levels: int, most: int) -> Ints:
-    counts = np.bincount(codes[codes >= 0], minlength=max(n_levels, 1))
+def _category_functions(codes: NDArray[np.int32], n_codes: int, most: int) -> Ints:
+    """Give the ``most`` commonest categories a basis function each, and the rest one together."""
+    counts = np.bincount(codes[codes >= 0], minlength=max(n_codes, 1))
     common = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts > 1))]
-    slots = np.full(len(counts), len(common))
-    slots[common] = np.arange(len(common))
-    return slots
+    functions = np.full(len(counts), len(common))
+    functions[common] = np.arange(len(common))
+    return functions

@@ -1,180 +1,146 @@
-"""The learned distance: Euclidean, on a coordinate per column, plus a cost for unequal levels."""
+"""The embedding: the learned map from a row to the point at which the search sees it.
 
-from collections.abc import Iterator
+Each column gets one coordinate, and the distance is Euclidean, plus a cost for each category that
+differs. `metric_learning` learns the coordinates and the costs.
+"""
+
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
-from nearkin.auto.basis import Grid
+from nearkin.auto.basis import SplineBasis
 from nearkin.distances import Distance, fit_distance
 from nearkin.distances.points import Points, Scales
 from nearkin.distances.statistics import Over
 
+_STORED = StoredFields(
+    coordinates="coordinates", mismatch_costs="mismatch_costs", frequencies="frequencies"
+)
+
 
 @dataclass(frozen=True, eq=False)
-class Space:
-    """Where rows lie.
+class Embedding:
+    """A coordinate for each value of each column, and a cost for unequal categories.
 
-    A number's coordinate rises strictly with it. So a placed row still says where it is on every
-    curve, and rows that the search takes as identical get identical adjustments.
+    A number's coordinate rises strictly with it. Rows that the search takes as identical therefore
+    have the same values, and get the same adjustments.
 
     Attributes
     ----------
-    grid : Grid
-    coordinates : (slots,) float64
-    costs : (slots,) float64
-        Two unequal levels add both their costs to the squared distance.
-    mass : (slots,) float64
-        Each slot's share of the rows that have a value in its column. It is 0 at the knots
-        that `extend_trends` adds past the training range.
+    basis : SplineBasis
+    coordinates : (functions,) float64
+        The coordinate at each knot or category.
+    mismatch_costs : (functions,) float64
+        Two unequal categories add both their costs to the squared distance.
+    frequencies : (functions,) float64
+        Each basis function's share of the training rows that have a value in its column. It is 0
+        at the knots that `extend_trends` adds past the training range.
     """
 
-    grid: Grid
+    basis: SplineBasis
     coordinates: Floats
-    costs: Floats
-    mass: Floats
+    mismatch_costs: Floats
+    frequencies: Floats
 
     @classmethod
-    def straight(cls, grid: Grid, mass: Floats, scales: Floats) -> Self:
-        """Return the space that only multiplies each column by a scale."""
-        coordinates, factors = np.zeros(len(mass)), scales[grid.owners]
-        for column, knots in enumerate(grid.knots):
-            coordinates[grid.span(column)] = knots - knots[len(knots) // 2]
-        costs = factors**2 * (grid.owners >= len(grid.knots))
-        return cls(grid, coordinates * factors, costs, mass)
+    def linear(cls, basis: SplineBasis, frequencies: Floats, scales: Floats) -> Self:
+        """Return the embedding that only multiplies each column by a scale."""
+        coordinates, factors = np.zeros(len(frequencies)), scales[basis.column_of]
+        for column, knots in enumerate(basis.knots):
+            coordinates[basis.span(column)] = knots - knots[len(knots) // 2]
+        costs = factors**2 * (basis.column_of >= len(basis.knots))
+        return cls(basis, coordinates * factors, costs, frequencies)
 
     def take(self, kept: Mask) -> Self:
-        """Return the space of some columns."""
-        slots = kept[self.grid.owners]
-        tables = (self.coordinates, self.costs, self.mass)
-        return type(self)(self.grid.take(kept), *(table[slots] for table in tables))
+        """Return the embedding of some columns."""
+        functions = kept[self.basis.column_of]
+        arrays = self.coordinates, self.mismatch_costs, self.frequencies
+        return type(self)(self.basis.take(kept), *(array[functions] for array in arrays))
 
     @cached_property
     def _variances(self) -> Floats:
-        return self.grid.variance(self.coordinates, self.mass)
+        return self.basis.variance(self.coordinates, self.frequencies)
 
     @cached_property
     def weights(self) -> Floats:
         """(columns,) half of what each column adds to the squared distance of two random rows."""
-        return self._variances + self.grid.total(self.mass * (1 - self.mass) * self.costs)
+        mismatches = self.frequencies * (1 - self.frequencies) * self.mismatch_costs
+        return self._variances + self.basis.sum_by_column(mismatches)
 
     @cached_property
     def axes(self) -> Ints:
-        """The column of each number of a placed row, the widest first."""
+        """The column behind each number of an embedded row, by falling variance."""
         order = np.argsort(-self._variances, kind="stable")
-        return order[(order < len(self.grid.knots)) | (self._variances[order] > 0)]
+        return order[(order < len(self.basis.knots)) | (self._variances[order] > 0)]
 
     @cached_property
     def columns(self) -> Ints:
-        """The column of each number, then of each code, of a placed row."""
-        return np.concatenate([self.axes, np.arange(len(self.grid.knots), len(self.grid))])
+        """The column behind each number, then each code, of an embedded row."""
+        return np.concatenate([self.axes, np.arange(len(self.basis.knots), len(self.basis))])
 
     @cached_property
-    def _homes(self) -> dict[int, int]:
-        return {column: axis for axis, column in enumerate(self.axes.tolist())}
-
-    @cached_property
-    def _outer_slopes(self) -> list[float]:
+    def mean_slopes(self) -> list[float]:
+        """The mean slope of each number's coordinate over the range of the training rows."""
         slopes = []
-        for column, knots in enumerate(self.grid.knots):
-            span = self.grid.span(column)
-            seen = self.mass[span] > 0 if self.mass[span].any() else slice(None)
+        for column, knots in enumerate(self.basis.knots):
+            span = self.basis.span(column)
+            seen = self.frequencies[span] > 0 if self.frequencies[span].any() else slice(None)
             slope = np.ptp(self.coordinates[span][seen]) / (np.ptp(knots[seen]) or 1)
             slopes.append(float(slope or np.finfo(float).tiny))
         return slopes
 
-    def outer_slope(self, column: int) -> float:
-        """Return the mean slope of a number's coordinate over the range of the training rows."""
-        return self._outer_slopes[column]
+    @cached_property
+    def _lookups(self) -> list[Floats]:
+        """For each column, the coordinate of each knot, or of each code (NaN for negative ones)."""
+        basis = self.basis
+        lookups = [self.coordinates[basis.span(column)] for column in range(len(basis))]
+        for column, functions in enumerate(basis.categories, len(basis.knots)):
+            lookups[column] = np.append(lookups[column][functions], [np.nan, np.nan])
+        return lookups
 
-    def place(self, points: Points) -> Points:
-        """Return the encoder's points as points of this space. Gaps and unseen levels stay so."""
-        grid = self.grid
-        numbers = np.empty((len(self.axes), points.n_rows))
-        for axis, column in enumerate(self.axes):
-            values, table = grid.values(points, column), self.coordinates[grid.span(column)]
-            if column >= len(grid.knots):
-                numbers[axis] = np.r_[table[grid.levels[column - len(grid.knots)]], np.nan, np.nan][
-                    values
-                ]
+    def project(self, points: Points, n_axes: int | None = None) -> Floats:
+        """Return (rows, axes), the coordinates of the encoder's points on the first so many axes.
+
+        A missing value or an unseen category gets a coordinate that is not finite.
+        """
+        basis, axes = self.basis, self.axes[:n_axes].tolist()
+        numbers = np.empty((len(axes), points.n_rows))
+        for axis, column in enumerate(axes):
+            values, lookup = basis.values(points, column), self._lookups[column]
+            if column >= len(basis.knots):
+                numbers[axis] = lookup[values]
                 continue
             # Past the end knots the mean slope holds, so that a strange row lies far away.
-            knots = grid.knots[column]
-            past = values - values.clip(knots[0], knots[-1])
-            numbers[axis] = np.interp(values, knots, table) + self.outer_slope(column) * past
-        first = points.numbers.shape[1] + points.places.shape[1]
-        codes = points.codes[:, grid.sources[len(grid.knots) :] - first]
-        return Points.of(numbers.T, codes, keys=points.keys)
+            knots = basis.knots[column]
+            past = values - np.minimum(np.maximum(values, knots[0]), knots[-1])
+            numbers[axis] = np.interp(values, knots, lookup) + self.mean_slopes[column] * past
+        return np.ascontiguousarray(numbers.T)
 
-    def locate(self, placed: Points, column: int, rows: Ints | slice = slice(None)) -> Floats:
-        """Return the positions in one column of some placed rows."""
-        grid = self.grid
-        if column >= len(grid.knots):
-            return grid.locate(column, placed.codes[rows, column - len(grid.knots)])
-        values = placed.numbers[rows, self._homes[column]]
-        return grid.locate(column, values, self.coordinates[grid.span(column)])
+    def embed(self, points: Points) -> Points:
+        """Return the encoder's points as the search sees them. Missing values stay missing."""
+        first_code = points.numbers.shape[1] + points.places.shape[1]
+        codes = points.codes[:, self.basis.sources[len(self.basis.knots) :] - first_code]
+        return Points.of(self.project(points), codes, keys=points.keys)
 
-    def positions(self, placed: Points) -> Floats:
-        """Return (rows, columns), the positions of placed rows."""
-        return np.column_stack([self.locate(placed, column) for column in range(len(self.grid))])
-
-    def unknown(self, placed: Points) -> Mask:
-        """Return (rows, columns), where placed rows have a gap or an unseen level."""
-        axes = [self._homes[column] for column in range(len(self.grid.knots))]
-        return np.hstack([~np.isfinite(placed.numbers[:, axes]), placed.codes < 0])
-
-    def _continued(self, placed: Points) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """Yield, for each column with knots past its training range, three sets of coordinates.
-
-        They are those of the placed rows, of the knots within that range, and of all the knots.
-        """
-        for column in range(len(self.grid.knots)):
-            span = self.grid.span(column)
-            knots, seen = self.coordinates[span], self.mass[span] > 0
-            if seen.any() and not seen.all():
-                values = placed.numbers[:, self._homes[column]]
-                yield np.where(np.isfinite(values), values, np.nan), knots[seen], knots
-
-    def out_of_reach(self, placed: Points) -> Mask:
-        """Mark the rows with a value that is past even the continued part of a curve."""
-        past = np.zeros(placed.n_rows, bool)
-        for values, seen, knots in self._continued(placed):
-            past |= (values < knots[0]) & (knots[0] < seen[0])
-            past |= (values > knots[-1]) & (knots[-1] > seen[-1])
-        return past
-
-    def edge_factor(self, placed: Points) -> Floats:
-        """Return (rows,), how much farther the nearest row lies merely for being on one side.
-
-        Past a column's training range, as at a later date, half of a ball around a row is empty.
-        In d dimensions, a ball that holds as many rows has ``2 ** (1 / d)`` times the radius.
-        """
-        past = np.zeros(placed.n_rows, bool)
-        for values, seen, _ in self._continued(placed):
-            past |= (values < seen[0]) | (values > seen[-1])
-        shares = (self.weights + 1e-100) / (self.weights + 1e-100).sum()
-        return np.where(past, 2 ** (shares @ shares), 1.0)
-
-    def distance(self, placed: Points, over: Over | None = None) -> Distance:
-        """Return the distance among placed training rows; ``over`` is as in `fit_distance`."""
-        grid = self.grid
+    def distance(self, embedded: Points, over: Over | None = None) -> Distance:
+        """Return the distance among embedded training rows; ``over`` is as in `fit_distance`."""
         heights = [
-            np.sqrt(self.costs[grid.span(column)][slots])
-            for column, slots in enumerate(grid.levels, len(grid.knots))
+            np.sqrt(self.mismatch_costs[self.basis.span(column)][functions])
+            for column, functions in enumerate(self.basis.categories, len(self.basis.knots))
         ]
         unseen = np.sqrt(2 * self._variances[self.axes])
-        scales = replace(Scales.plain(placed), levels=tuple(heights), unseen=unseen)
-        return fit_distance("euclidean", placed, scales, over=over)
+        scales = replace(Scales.plain(embedded), levels=tuple(heights), unseen=unseen)
+        return fit_distance("euclidean", embedded, scales, over=over)
 
-    def state(self) -> dict[str, Any]:
-        """Return the space as nested dicts and lists of arrays."""
-        grid = {name: getattr(self.grid, name) for name in Grid.__dataclass_fields__}
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"grid": grid}
+    def state(self) -> State:
+        """Return the embedding, without its basis, as a model file holds it."""
+        return _STORED.of(self)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: State, basis: SplineBasis) -> Self:
         """Rebuild what `state` described."""
-        return cls(Grid(**state["grid"]), state["coordinates"], state["costs"], state["mass"])
+        return cls(basis, **_STORED.arguments(state))

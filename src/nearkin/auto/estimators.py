@@ -1,53 +1,96 @@
-"""`AutoKNNRegressor` and `AutoKNNClassifier`."""
+"""`AutoKNNRegressor` and `AutoKNNClassifier`. Their `fit` is `base.AutoPredictor.fit`."""
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, cast
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Mask, Seed, TableLike
 from nearkin.auto.base import AutoPredictor
-from nearkin.core.aggregation import MeanAggregator, VoteAggregator, leaders
+from nearkin.auto.scoring import HeldOutRows
+from nearkin.core.aggregation import Aggregator, VoteAggregator, winning_class
+from nearkin.core.checks import Targets
 from nearkin.core.conformal import COVERAGE
-from nearkin.core.targets import read_labels, read_values
+from nearkin.core.constraints import ColumnNames, Limits
+from nearkin.core.splitters import CV
+from nearkin.core.training_set import ColumnOptions
 from nearkin.models.predictors import Classifier, Regressor
 from nearkin.selection.predictions import Predictions
-from nearkin.table.frames import is_dask
 
 
 class AutoKNNRegressor(Regressor, AutoPredictor):
     """Predict a value from comparable rows, each adjusted for how it differs. Needs no settings.
 
-    `fit` learns the distance, k, the kernel and the adjustments. A prediction is the weighted mean
-    of the neighbours' adjusted targets, and `explain` shows every term of it.
+    `fit` learns the distance, k, the kernel and what a difference in each column is worth. A
+    prediction is the weighted mean of the neighbours' adjusted targets, and `explain` shows every
+    term of it.
 
     Parameters
     ----------
     max_neighbors : int, default=100
-        The most places that a neighbourhood may have. Fewer are used if they do as well.
+        The largest k to consider. A smaller one is used if it does as well.
     columns : dict, optional
-        Overrules what is made of a column, as in `TableEncoder`.
-    match, before, exclude_same, within
-        Constraints on the neighbours, as in `NearestNeighbors`. They hold while learning too.
-    cv : int, splitter or list of folds, optional
-        All but the last fold make the choices. By default five folds, by time with ``before`` and
-        otherwise shuffled. They keep together ``groups``, the rows of one entity, and copies.
+        Overrules what is made of a column, by name or position: a kind such as ``"category"`` or
+        ``"ignore"``, a list of ordered categories, or a dict of options. See `TableEncoder`.
+    match : str or list of str, optional
+        Columns in which a neighbour must equal the query. Like the next three constraints, it
+        holds while learning too.
+    before : str or dict, optional
+        A date or number column in which a neighbour must be earlier than the query.
+    exclude_same : str or list of str, optional
+        Columns in which a neighbour must differ from the query, such as a patient's number.
+    within : dict, optional
+        For each column, the most by which a neighbour may differ from the query.
+    cv : int, splitter or list of (train, test) rows, optional
+        The folds. All but the last make the choices. By default there are five, by time with
+        ``before`` and otherwise shuffled, which keep together ``groups``, the rows of one entity,
+        and copies of a row.
     random_state : int, RandomState or None, default=0
+        Seeds the folds and metric learning.
     n_jobs : int or None, default=-1
-        Threads for the search; -1 is all.
+        The number of threads for the search; -1 is all.
 
     Attributes
     ----------
-    column_weights_, columns_, n_neighbors_, settings_, tuning_, held_out_, giveaways_
+    n_neighbors_ : int
+        The k that was chosen.
+    settings_ : dict
+        All that was chosen: k, the kernel, and how much to adjust.
+    column_weights_ : dict of str to float
+        Each column's share of the distance, largest first.
+    columns_ : dict
+        ``columns`` with those weights in it, for a plain estimator.
+    tuning_ : Curve or None
+        The out-of-fold score for each k.
+    held_out_ : Predictions
+        The training rows as predicted out of fold; pass them to `evaluate`.
+    giveaways_ : list of str
+        The columns that by themselves all but give the target away.
+    encoder_ : TableEncoder
+        What was made of each column; see ``encoder_.summary()``.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
+    n_samples_fit_ : int
+        The number of training rows.
+
+    See Also
+    --------
+    AutoKNNClassifier : The same for classes.
+    KNNRegressor : Plain k-NN, with the distance and k that you give.
+
+    Notes
+    -----
+    The adjustments come from a generalised additive model and a local linear regression, the
+    distance from neighbourhood components analysis, and the intervals from conformal prediction.
 
     Examples
     --------
     >>> import numpy as np
-    >>> area, noise = np.random.default_rng(0).uniform(50, 150, (2, 300))
-    >>> model = AutoKNNRegressor().fit({"area": area, "age": noise}, 3 * area - noise)
+    >>> area, age = np.random.default_rng(0).uniform(50, 150, (2, 300))
+    >>> model = AutoKNNRegressor().fit({"area": area, "age": age}, 3 * area - age)
     >>> model.predict({"area": [100], "age": [100]}).round()
     array([200.])
     """
@@ -56,58 +99,146 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         self,
         *,
         max_neighbors: int = 100,
-        columns: Mapping[Any, Any] | None = None,
-        match: Any = None,
-        before: Any = None,
-        exclude_same: Any = None,
-        within: Mapping[Any, Any] | None = None,
-        cv: Any = None,
-        random_state: Any = 0,
+        columns: ColumnOptions = None,
+        match: ColumnNames = None,
+        before: ColumnNames | Limits = None,
+        exclude_same: ColumnNames = None,
+        within: Limits = None,
+        cv: CV = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
-        self._keep(locals())
+        self.max_neighbors = max_neighbors
+        self.columns = columns
+        self.match = match
+        self.before = before
+        self.exclude_same = exclude_same
+        self.within = within
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None, *, client: Any = None) -> Self:
-        """Learn from the rows of ``X``. Rows of one of the ``groups`` never check each other."""
-        if client or is_dask(X):
-            return self._fit_shards(X, y, groups, client)
-        rows, values = self._read(X), read_values(y)
-        if values.ndim == 2 and values.shape[1] > 1:
-            raise ValueError(
-                f"y has {values.shape[1]} columns, but a distance is learned for one target. "
-                "Fit a model for each, for example with MultiOutputRegressor."
-            )
-        if values.ndim == 2:
-            message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(f"{message} Its one column is used.", DataConversionWarning, stacklevel=2)
-        return self._learn(X, y, groups, rows, MeanAggregator(targets=values.reshape(-1, 1)))
-
-    def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Floats:
-        """Return (queries, 2), bounds that hold the truth in a share ``coverage`` of cases.
+    def predict_interval(self, X: TableLike, coverage: float = COVERAGE) -> Floats:
+        """Return bounds that hold the true value in a given share of cases.
 
         They are wider where the neighbours are far or disagree, and stay within what the target can
         be. They are unbounded if the table has too few rows to vouch for that coverage.
-        """
-        return self.assess(X, coverage).intervals  # type: ignore[return-value]
 
-    def _beside_targets(self, rows: Ints, answers: Floats) -> Predictions:
-        targets = self.aggregator_.targets
-        return Predictions(targets[rows, 0], answers[:, 0], rows=rows, baseline=targets.mean(0))
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features)
+            The cases to predict.
+        coverage : float, default=0.9
+            The share of cases in which the truth is to be held, above 0 and below 1.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, 2)
+            The lower and the upper bound; NaN for a query without a neighbour.
+
+        See Also
+        --------
+        assess : Predictions, intervals and flags from one search.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> model = AutoKNNRegressor().fit({"x": x}, 10 + x + noise)
+        >>> low, high = model.predict_interval({"x": [0]})[0]
+        >>> bool(7 < low < 10 < high < 13)
+        True
+        """
+        return cast(Floats, self.assess(X, coverage).intervals)
+
+    def _make_aggregator(self, targets: Targets) -> Aggregator:
+        if (width := targets.aggregator.width) > 1:
+            raise ValueError(
+                f"y has {width} columns, but a distance is learned for one target. "
+                "Fit a model for each, for example with MultiOutputRegressor."
+            )
+        if not targets.flat:
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(f"{message} Its one column is used.", DataConversionWarning, stacklevel=3)
+        return targets.aggregator
+
+    def _as_predictions(self, held_out: HeldOutRows) -> Predictions:
+        rows, targets = held_out.rows, self.aggregator_.targets
+        predicted = held_out.values[:, 0]
+        return Predictions(targets[rows, 0], predicted, rows=rows, baseline=targets.mean(0))
 
 
 class AutoKNNClassifier(Classifier, AutoPredictor):
     """Predict a class from comparable rows, each vote adjusted for how the row differs.
 
-    The parameters and attributes are `AutoKNNRegressor`'s, and these.
+    `fit` learns the distance, k, the kernel and how a difference in each column changes the odds.
+    A probability is a weighted sum of the neighbours' adjusted votes and the base rate, and
+    `explain` shows every term of it.
 
     Parameters
     ----------
+    max_neighbors : int, default=100
+        The largest k to consider. A smaller one is used if it does as well.
+    columns : dict, optional
+        Overrules what is made of a column, by name or position: a kind such as ``"category"`` or
+        ``"ignore"``, a list of ordered categories, or a dict of options. See `TableEncoder`.
     class_weight : "balanced" or dict, optional
-        Multiplies each class's votes.
+        Multiplies each class's votes. ``"balanced"`` gives every class the same total weight.
     classes : list, optional
-        The classes in order. By default, those of ``y``, sorted.
+        The classes, in the order that settles ties and is displayed. By default, sorted.
     positive : label, optional
         The class that scores treat as the event. By default the second of two.
+    match : str or list of str, optional
+        Columns in which a neighbour must equal the query. Like the next three constraints, it
+        holds while learning too.
+    before : str or dict, optional
+        A date or number column in which a neighbour must be earlier than the query.
+    exclude_same : str or list of str, optional
+        Columns in which a neighbour must differ from the query, such as a patient's number.
+    within : dict, optional
+        For each column, the most by which a neighbour may differ from the query.
+    cv : int, splitter or list of (train, test) rows, optional
+        The folds. All but the last make the choices. By default there are five, by time with
+        ``before`` and otherwise shuffled, which keep together ``groups``, the rows of one entity,
+        and copies of a row.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds and metric learning.
+    n_jobs : int or None, default=-1
+        The number of threads for the search; -1 is all.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted, as the columns of `predict_proba` are.
+    positive_ : label or None
+        The class that scores treat as the event.
+    n_neighbors_ : int
+        The k that was chosen.
+    settings_ : dict
+        All that was chosen: k, the kernel, and how much to adjust.
+    column_weights_ : dict of str to float
+        Each column's share of the distance, largest first.
+    columns_ : dict
+        ``columns`` with those weights in it, for a plain estimator.
+    tuning_ : Curve or None
+        The out-of-fold score for each k.
+    held_out_ : Predictions
+        The training rows as predicted out of fold; pass them to `evaluate`.
+    giveaways_ : list of str
+        The columns that by themselves all but give the target away.
+    encoder_ : TableEncoder
+        What was made of each column; see ``encoder_.summary()``.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
+    n_samples_fit_ : int
+        The number of training rows.
+
+    See Also
+    --------
+    AutoKNNRegressor : The same for values.
+    KNNClassifier : Plain k-NN, with the distance and k that you give.
 
     Examples
     --------
@@ -124,41 +255,73 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         self,
         *,
         max_neighbors: int = 100,
-        columns: Mapping[Any, Any] | None = None,
-        class_weight: Any = None,
-        classes: Any = None,
-        positive: Any = None,
-        match: Any = None,
-        before: Any = None,
-        exclude_same: Any = None,
-        within: Mapping[Any, Any] | None = None,
-        cv: Any = None,
-        random_state: Any = 0,
+        columns: ColumnOptions = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        classes: ColumnLike | None = None,
+        positive: object = None,
+        match: ColumnNames = None,
+        before: ColumnNames | Limits = None,
+        exclude_same: ColumnNames = None,
+        within: Limits = None,
+        cv: CV = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
-        self._keep(locals())
+        self.max_neighbors = max_neighbors
+        self.columns = columns
+        self.class_weight = class_weight
+        self.classes = classes
+        self.positive = positive
+        self.match = match
+        self.before = before
+        self.exclude_same = exclude_same
+        self.within = within
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None, *, client: Any = None) -> Self:
-        """Learn from the rows of ``X``. Rows of one of the ``groups`` never check each other."""
-        if client or is_dask(X):
-            return self._fit_shards(X, y, groups, client)
-        rows, (labels, classes) = self._read(X), read_labels(y, self.classes)
-        aggregator = VoteAggregator.of(self, labels, classes)
-        if aggregator.allowed is not None and not aggregator.allowed.any():
-            raise ValueError("class_weight gives every row a weight of zero, so none can vote.")
-        return self._learn(X, y, groups, rows, aggregator)
-
-    def predict_sets(self, X: Any, coverage: float = COVERAGE) -> NDArray[np.bool_]:
-        """Return (queries, classes), sets that hold the truth in a share ``coverage`` of cases.
+    def predict_sets(self, X: TableLike, coverage: float = COVERAGE) -> Mask:
+        """Return sets of classes that hold the true one in a given share of cases.
 
         That holds for the cases of each class, however rare. A set always holds the likeliest
         class, so a model that is right more often than ``coverage`` covers more than was asked.
-        """
-        return self.assess(X, coverage).class_sets  # type: ignore[return-value]
 
-    def _beside_targets(self, rows: Ints, answers: Floats) -> Predictions:
-        aggregator = self.aggregator_
-        codes = np.where(np.isnan(answers[:, 0]), -1, leaders(answers).argmax(1))
-        labels = aggregator.classes[aggregator.labels[rows]], aggregator.name(codes)
-        shares = np.bincount(aggregator.labels, minlength=aggregator.width) / len(aggregator.labels)
-        return Predictions(*labels, answers, aggregator.classes, rows, shares, self.positive_)
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features)
+            The cases to predict.
+        coverage : float, default=0.9
+            The share of cases in which the truth is to be held, above 0 and below 1.
+
+        Returns
+        -------
+        boolean ndarray of shape (n_queries, n_classes)
+            Whether each of ``classes_`` is in the set.
+
+        See Also
+        --------
+        assess : Predictions, probabilities, sets and flags from one search.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> model = AutoKNNClassifier().fit({"x": x}, x + noise > 0)
+        >>> model.predict_sets({"x": [0, 1.5]}).tolist()
+        [[True, True], [False, True]]
+        """
+        return cast(Mask, self.assess(X, coverage).class_sets)
+
+    def _make_aggregator(self, targets: Targets) -> Aggregator:
+        read = cast(VoteAggregator, targets.aggregator)
+        vote = VoteAggregator.of(self, read.labels, read.classes, row_weights=read.row_weights)
+        if vote.allowed is not None and not vote.allowed.any():
+            raise ValueError("class_weight gives every row a weight of zero, so none can vote.")
+        return vote
+
+    def _as_predictions(self, held_out: HeldOutRows) -> Predictions:
+        vote, rows, probabilities = self.aggregator_, held_out.rows, held_out.values
+        actual, predicted = vote.classes[vote.labels[rows]], vote.name(winning_class(probabilities))
+        return Predictions(
+            actual, predicted, probabilities, vote.classes, rows, vote.baseline(), self.positive_
+        )

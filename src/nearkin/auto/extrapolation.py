@@ -1,7 +1,8 @@
 """Continue a column's curve past its training range, as far as a backtest supports.
 
 The backtest hides the rows past a cutoff, fits a line to the partial residuals before it, and
-forecasts the hidden rows. That is repeated for several cutoffs, as in rolling-origin evaluation.
+forecasts the hidden rows. That is repeated for several cutoffs, as in rolling-origin evaluation
+(Tashman 2000).
 A curve goes on only if those forecasts beat holding it level.
 
 The result is plain data: one more knot past an end of the column, with no rows at it. Past that
@@ -14,10 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._utils.typing import Floats
-from nearkin.auto.adjustment import Recipe
-from nearkin.auto.basis import Grid, read
-from nearkin.auto.embedding import Space
-from nearkin.auto.study import Task
+from nearkin.auto.basis import SplineBasis, interpolate
+from nearkin.auto.embedding import Embedding
+from nearkin.auto.parameters import AdditiveModel, Parameters
+from nearkin.auto.training_data import TrainingData
 from nearkin.core.conformal import heaped_ends, target_limits
 
 _CUTOFFS = (0.5, 0.65, 0.8)  # as shares of the column's range
@@ -32,7 +33,7 @@ _SHORTER_WINDOW_COST = 1.5  # a shorter window must do this much better
 _CALENDAR_YEARS = 1800, 2200
 _DAYS_IN_YEAR = 365.25
 _NEAR_YEARS = 3.0  # a time is not far until this long after the last, however short the history
-_TIME_WEIGHT = 1e-4  # of a time's usual part in the distance; not 0, so that it can be read back
+_TIME_WEIGHT = 1e-4  # of a time's usual part in the distance; not 0, as coordinates must rise
 
 
 class Trend(NamedTuple):
@@ -61,55 +62,62 @@ class _Line(NamedTuple):
     slope_error: float
 
 
-def extend_trends(recipe: Recipe, task: Task) -> Recipe:
-    """Return a recipe, which was fitted to the task's rows, with its curves continued.
+def extend_trends(parameters: Parameters, data: TrainingData) -> Parameters:
+    """Return parameters, which were fitted to ``data``, with their curves continued.
 
-    A later time also stops counting as distance, since no training row can be near it.
+    A later time also pieces counting as distance, since no training row can be near it.
     """
-    grid, years = recipe.space.grid, _time_columns(recipe.space.grid, task)
-    trends = {(column, 1): Trend(float(np.ptp(grid.knots[column])), 0, 0) for column in years}
-    if recipe.link == "softmax":
-        return _with_knots(recipe, trends, years)
-    targets = task.aggregator.outcomes(np.arange(task.points.n_rows))[:, 0]
+    basis, years = parameters.gam.basis, _time_columns(parameters.gam.basis, data)
+    trends = {(column, 1): Trend(float(np.ptp(basis.knots[column])), 0, 0) for column in years}
+    if parameters.gam.link == "softmax":
+        return _with_knots(parameters, trends, years)
+    targets = data.aggregator.outcomes(np.arange(data.points.n_rows))[:, 0]
     low, high = target_limits(targets.min(), targets.max(), np.empty(0))
-    if recipe.link == "log":
+    if parameters.gam.link == "log":
         targets, low, high = np.log(targets), -np.inf, np.log(high)
-    positions = grid.positions(task.points)
-    scores = grid.hats(positions) @ recipe.curves[:-1, 0] + recipe.curves[-1, 0]
-    for column in _number_columns(grid, task):
-        if column not in years and column not in recipe.curved:
+    positions = basis.positions(data.points)
+    scores = (
+        basis.design_matrix(positions) @ parameters.gam.coefficients[:-1, 0]
+        + parameters.gam.coefficients[-1, 0]
+    )
+    for column in _number_columns(basis, data):
+        if column not in years and column not in parameters.gam.active_columns:
             continue
-        values = grid.values(task.points, column)
-        partial = targets - scores + read(recipe.curves, positions[:, column])[:, 0]
+        values = basis.values(data.points, column)
+        partial = (
+            targets - scores + interpolate(parameters.gam.coefficients, positions[:, column])[:, 0]
+        )
         known = np.flatnonzero(np.isfinite(values))
         known = known[np.argsort(values[known], kind="stable")]
         for side in (-1, 1):
             rows = known[::side]
             if trend := _find_trend(side * values[rows], partial[rows], years.get(column)):
-                trends[column, side] = _at_most_double(trend) if recipe.link == "log" else trend
+                trends[column, side] = (
+                    _at_most_double(trend) if parameters.gam.link == "log" else trend
+                )
     rises = np.array([trend.rise for trend in trends.values()])
     headroom = _headroom(-targets, -scores, -rises, -low), _headroom(targets, scores, rises, high)
-    return _with_knots(replace(recipe, headroom=headroom), trends, years)
+    return _with_knots(replace(parameters, headroom=headroom), trends, years)
 
 
-def _number_columns(grid: Grid, task: Task) -> list[int]:
-    """Return the grid's columns that vary and are neither categories nor parts of a place."""
-    width = task.points.numbers.shape[1]
+def _number_columns(basis: SplineBasis, data: TrainingData) -> list[int]:
+    """Return the basis's columns that vary and are neither categories nor parts of a place."""
+    width = data.points.numbers.shape[1]
     return [
-        at for at, knots in enumerate(grid.knots) if len(knots) > 1 and grid.sources[at] < width
+        at for at, knots in enumerate(basis.knots) if len(knots) > 1 and basis.sources[at] < width
     ]
 
 
-def _time_columns(grid: Grid, task: Task) -> dict[int, float]:
+def _time_columns(basis: SplineBasis, data: TrainingData) -> dict[int, float]:
     """Return the columns of dates or of calendar years, each with a year's length in its units."""
     years = {}
-    for column in _number_columns(grid, task):
-        if grid.sources[column] in task.dates:
+    for column in _number_columns(basis, data):
+        if basis.sources[column] in data.dates:
             years[column] = _DAYS_IN_YEAR
         elif (
             _CALENDAR_YEARS[0]
-            <= grid.knots[column][0]
-            < grid.knots[column][-1]
+            <= basis.knots[column][0]
+            < basis.knots[column][-1]
             <= _CALENDAR_YEARS[1]
         ):
             years[column] = 1.0
@@ -190,8 +198,8 @@ def _fit_line(x: Floats, y: Floats, window: float) -> _Line:
     if x[0] == last:
         return _Line(mean, 0.0, np.inf)
     slope = centred @ y / squares
-    left = y - mean - slope * centred
-    error = np.sqrt(left @ left / (len(x) - 2) / squares)
+    residuals = y - mean - slope * centred
+    error = np.sqrt(residuals @ residuals / (len(x) - 2) / squares)
     return _Line(mean + slope * centred[-1], float(slope), float(error))
 
 
@@ -203,7 +211,7 @@ def _at_most_double(trend: Trend) -> Trend:
 
 
 def _headroom(targets: Floats, scores: Floats, rises: Floats, limit: float) -> float:
-    """Return how far an answer may exceed the greatest target, on the curves' scale.
+    """Return how far a prediction may exceed the greatest target, on the scores' scale.
 
     The trends may take it there. So may a new combination of values, if the curves predict the top
     tenth of the targets much better than a cap below that tenth does. Neither passes ``limit``, or
@@ -219,44 +227,44 @@ def _headroom(targets: Floats, scores: Floats, rises: Floats, limit: float) -> f
 
 
 def _with_knots(
-    recipe: Recipe, trends: dict[tuple[int, int], Trend], years: dict[int, float]
-) -> Recipe:
+    parameters: Parameters, trends: dict[tuple[int, int], Trend], years: dict[int, float]
+) -> Parameters:
     """Add a knot for each trend, which is keyed by its column and its side, -1 or 1.
 
-    A time whose trend stops soon gets a second knot, up to which only its error grows.
+    A time whose trend pieces soon gets a second knot, up to which only its error grows.
     """
-    space, grid, settings, curves = recipe.space, recipe.space.grid, recipe.settings, recipe.curves
-    if not settings.strength and any(trend.rise for trend in trends.values()):
-        settings, curves = settings._replace(strength=1.0), np.zeros_like(curves)
-    knots, added = list(grid.knots), []
+    embedding, basis = parameters.embedding, parameters.gam.basis
+    hyperparameters, curves = parameters.hyperparameters, parameters.gam.coefficients
+    if not hyperparameters.strength and any(trend.rise for trend in trends.values()):
+        hyperparameters, curves = hyperparameters._replace(strength=1.0), np.zeros_like(curves)
+    knots, added = list(basis.knots), []
     for (column, side), trend in sorted(trends.items()):
-        span, slope, stops = grid.span(column), space.outer_slope(column), [trend]
+        span, slope, pieces = basis.span(column), embedding.mean_slopes[column], [trend]
         if side > 0 and column in years:
             slope *= _TIME_WEIGHT
             if (more := _NEAR_YEARS * years[column] / trend.reach) > 1.01:
                 error = np.hypot(trend.error * more**0.5, trend.rise * (more**0.5 - 1))
-                stops.append(Trend(trend.reach * more, trend.rise, error))
+                pieces.append(Trend(trend.reach * more, trend.rise, error))
         end = span.start if side < 0 else span.stop - 1
-        edge, origin = grid.knots[column][end - span.start], space.coordinates[end]
-        for reach, rise, error in stops:
+        edge, origin = basis.knots[column][end - span.start], embedding.coordinates[end]
+        for reach, rise, error in pieces:
             knot, coordinate = edge + side * reach, origin + side * reach * slope
             if coordinate != origin and knot != edge:
                 knots[column] = np.sort(np.append(knots[column], knot))
-                height = curves[end] + rise / (settings.strength or 1)  # a trend counts in full
+                height = curves[end] + rise / (
+                    hyperparameters.strength or 1
+                )  # a trend counts in full
                 added.append((end + (side > 0), coordinate, height, error))
     if not added:
-        return recipe
-    slots, coordinates, heights, errors = map(np.array, zip(*added, strict=True))
-    space = Space(
-        replace(grid, knots=knots),
-        np.insert(space.coordinates, slots, coordinates),
-        np.insert(space.costs, slots, 0),
-        np.insert(space.mass, slots, 0),
+        return parameters
+    indices, coordinates, heights, errors = map(np.array, zip(*added, strict=True))
+    embedding = Embedding(
+        replace(basis, knots=knots),
+        np.insert(embedding.coordinates, indices, coordinates),
+        np.insert(embedding.mismatch_costs, indices, 0),
+        np.insert(embedding.frequencies, indices, 0),
     )
-    return replace(
-        recipe,
-        space=space,
-        curves=np.insert(curves, slots, heights, 0),
-        settings=settings,
-        trend_errors=np.insert(np.zeros(len(grid.owners)), slots, errors),
-    )
+    curves = np.insert(curves, indices, heights, 0)
+    trend_errors = np.insert(np.zeros(len(basis.column_of)), indices, errors)
+    gam = AdditiveModel(embedding.basis, curves, parameters.gam.link, trend_errors)
+    return Parameters(embedding, gam, hyperparameters, parameters.headroom)

@@ -1,35 +1,44 @@
-"""Learn a recipe from rows in memory. Indexing the rows to be searched is a separate step.
+"""Learn an Auto model from rows in memory. Indexing the rows to be searched is a separate step.
 
-1. One fold is held out.
-2. On the others the curves are fitted, and on all but one of them the distance is stretched.
-3. That one chooses among the stretched distance, its start, and two plain ones.
-4. All the others, each with curves that did not see it, choose k, the kernel and the adjustments.
-5. With every choice made, the curves and the distance are refitted on all the rows.
-6. The held-out fold, and on a small table the others too, give the score and calibrate intervals.
+`learn` shuffles a sample of the rows, splits it into folds, and holds out the last fold. Then:
+
+1. `_select` fits the additive model on the other folds, and learns a metric on all but one of them.
+2. That one fold chooses among the candidates (see `candidates`).
+3. All the other folds, each with an additive model that did not see it, tune the hyperparameters.
+4. With every choice made, the additive model and the embedding are refitted on all the rows.
+5. The held-out fold, and on a small table the others too, give the score and fit the calibrator.
+6. `extend_trends` continues the curves past the training range, where a backtest supports that.
 """
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints
-from nearkin.auto.adjustment import AnyAggregator, Recipe, Settings
-from nearkin.auto.calibration import Calibration
+from nearkin.auto.calibration import Calibrator
+from nearkin.auto.candidates import BasisExpansion, Candidate, CandidateName, GamFitter
 from nearkin.auto.extrapolation import extend_trends
 from nearkin.auto.folds import Fold, default_folds, given_folds, in_time_order, inner_folds, shuffle
-from nearkin.auto.later import date_that_matters, score_later_rows
+from nearkin.auto.parameters import Hyperparameters, Parameters
 from nearkin.auto.probabilities import apply_floor
-from nearkin.auto.scoring import LaterRows, Scored, ScoreDetails, folds_to_score, gather, score_fold
-from nearkin.auto.study import Curves, Option, Study, Task
-from nearkin.auto.tuning import CHOICE_DOUBT, Trial, beats, choose
-from nearkin.core.aggregation import VoteAggregator
-from nearkin.core.default_folds import FOLDS
+from nearkin.auto.scoring import (
+    FoldPredictions,
+    HeldOutRows,
+    date_that_matters,
+    folds_to_score,
+    predict_fold,
+    predict_latest_rows,
+)
+from nearkin.auto.training_data import TrainingData
+from nearkin.auto.tuning import CANDIDATE_MARGIN, CrossValidator, beats, choose_candidate
+from nearkin.core.aggregation import Aggregator
 from nearkin.core.grouping import group_rows
+from nearkin.core.splitters import FOLDS
 from nearkin.distances.points import Points
 from nearkin.selection.curve import Curve
 from nearkin.table import Table, TableEncoder
@@ -38,206 +47,238 @@ MOST_ROWS = 50_000
 """A larger table is sampled for learning."""
 
 _MOST_CELLS = 4_000_000
-_MOST_CLASSES = 64  # for curves and stretching
+_MOST_CLASSES = 64  # for the additive model and metric learning
 _FEWEST_ROWS = 25
 _CHOOSING_ROWS, _TUNING_ROWS = 1500, 3000
-_ROUNDS, _LAST_ROUNDS = 6, 3
-_SMALL_FOLD = 500  # one fold of fewer rows often picks the worse distance
-_ROWS_TO_SPARE = 10_000  # with more, the distance gains nothing from those first kept back
+_ROUNDS, _FINAL_ROUNDS = 6, 3  # of metric learning
+_SMALL_FOLD = 500  # one fold of fewer rows often picks the worse embedding
+_ROWS_TO_SPARE = 10_000  # with more, metric learning gains nothing from those first held out
+
+_STORED_CURVE = StoredFields(
+    ks="ks", mean="mean", standard_error="spread", name="name", chosen="chosen"
+)
 
 
-class Lesson(NamedTuple):
+class FitResult(NamedTuple):
     """What was learned, and how well it did.
 
     Attributes
     ----------
-    recipe : Recipe
-    calibration : Calibration
+    parameters : Parameters
+    calibrator : Calibrator
     tuning : Curve or None
-        None if the rows could support no choice.
-    rows, answers : (held out,) and (held out, t)
-        The rows that were predicted out of fold, and their answers; NaN without a neighbour.
-    giveaways : (some,) int64
-        The columns that each give the target away, as the encoder counts them; `learn` leaves
-        them to its caller.
-    details : ScoreDetails
+        The score for each k; None if the rows could support no choice.
+    held_out : HeldOutRows
+    latest_rows : HeldOutRows or None
+        The latest rows as predicted from the earlier ones, if a date matters.
+    date : int or None
+        That date's coordinate in the encoder's `ColumnMap`.
+    notes : tuple of str
+        What a reader of the score should know. `learn` leaves this and the next to its caller.
+    giveaways : int64 array
+        The columns that each give the target away, by their index in the encoder's ``names_``.
     """
 
-    recipe: Recipe
-    calibration: Calibration
+    parameters: Parameters
+    calibrator: Calibrator
     tuning: Curve | None
-    rows: Ints
-    answers: Floats
-    giveaways: Ints
-    details: ScoreDetails
+    held_out: HeldOutRows
+    latest_rows: HeldOutRows | None = None
+    date: int | None = None
+    notes: tuple[str, ...] = ()
+    giveaways: Ints = np.empty(0, np.int64)
 
-    def state(self) -> list[Any]:
-        """Return the lesson as nested lists and dicts of plain values and arrays."""
-        tuning = self.tuning and asdict(self.tuning)
-        arrays = self.rows, self.answers, self.giveaways
-        return [self.recipe.state(), list(self.calibration), tuning, *arrays, self.details.state()]
+    def state(self) -> State:
+        """Return the result as a model file holds it."""
+        return {
+            "parameters": self.parameters.state(),
+            "calibrator": self.calibrator.state(),
+            "tuning": self.tuning and _STORED_CURVE.of(self.tuning),
+            "held_out": self.held_out.state(),
+            "latest_rows": self.latest_rows and self.latest_rows.state(),
+            "date": self.date,
+            "notes": list(self.notes),
+            "giveaways": self.giveaways,
+        }
 
     @classmethod
-    def from_state(cls, state: list[Any]) -> Self:
+    def from_state(cls, state: State) -> Self:
         """Rebuild what `state` described."""
-        recipe, calibration, tuning, rows, answers, giveaways, *details = state
-        parts = Recipe.from_state(recipe), Calibration(*calibration), tuning and Curve(**tuning)
-        return cls(*parts, rows, answers, giveaways, ScoreDetails.from_state(*details))
+        return cls(
+            Parameters.from_state(state["parameters"]),
+            Calibrator.from_state(state["calibrator"]),
+            state["tuning"] and Curve(**_STORED_CURVE.arguments(state["tuning"])),
+            HeldOutRows.from_state(state["held_out"]),
+            state["latest_rows"] and HeldOutRows.from_state(state["latest_rows"]),
+            state["date"],
+            tuple(state["notes"]),
+            state["giveaways"],
+        )
 
 
-class _Choice(NamedTuple):
-    checked: list[Recipe]  # one for each of the first so many folds to be scored
-    final: Recipe
+class _Selection(NamedTuple):
+    for_scoring: list[Parameters]  # one for each of the first so many folds to be scored
+    final: Parameters
     tuning: Curve | None = None
 
 
-def keep_together(
-    task: Task, encoder: TableEncoder, table: Table, targets: NDArray[Any]
-) -> tuple[Task, tuple[str, ...]]:
+def keep_groups_together(
+    data: TrainingData, encoder: TableEncoder, table: Table
+) -> tuple[TrainingData, tuple[str, ...]]:
     """Keep entities and copies from being their own evidence, and return notes that say so.
 
-    Shuffled folds keep them whole. Folds by time and a user's own cannot, so there a rule keeps
-    them out of each other's neighbours.
+    Shuffled folds keep each such group whole. Folds by time and a user's own cannot, so there a
+    rule keeps the rows of a group out of each other's neighbours.
     """
-    if task.splits is None and not in_time_order(task.points.keys, task.rules):
-        groups, notes = group_rows(encoder, table, task.points, targets, task.groups)
-        return task._replace(groups=groups), notes
-    groups = group_rows(encoder, table, task.points, targets).codes
+    targets = data.aggregator.y.ravel()
+    if _has_shuffled_folds(data):
+        groups, notes = group_rows(encoder, table, data.points, targets, data.groups)
+        return data._replace(groups=groups), notes
+    groups = group_rows(encoder, table, data.points, targets).codes
     note = "No row was predicted from its copies, or from other rows of its own entity."
-    return task.separating(groups), () if groups is None else (note,)
+    return data.separating(groups), () if groups is None else (note,)
 
 
-def learn(
-    task: Task, random: np.random.Generator, n_folds: int = FOLDS, notes: Sequence[str] = ()
-) -> Lesson:
-    """Learn a recipe from a sample of the task's rows. ``notes`` say how its groups were made."""
-    points, aggregator = task.points, task.aggregator
-    values = (
-        aggregator.labels.astype(float)
-        if isinstance(aggregator, VoteAggregator)
-        else aggregator.targets[:, 0]
-    )
-    sample = shuffle(points, values, random)[: sample_size(points, aggregator)]
-    values, groups = values[sample], None if task.groups is None else task.groups[sample]
-    deal = partial(default_folds, values, groups, points.keys[sample], task.rules)
-    folds = spare = deal()
-    if task.splits is not None:
-        folds = [fold.take(sample) for fold in given_folds(task.splits, points.n_rows)]
+def learn(whole: TrainingData, random: np.random.Generator, n_folds: int = FOLDS) -> FitResult:
+    """Learn the parameters and the calibrator from a sample of the rows."""
+    sample = shuffle(whole.points, whole.y, random)[: sample_size(whole.points, whole.aggregator)]
+    data = whole.take(sample)
+    split = partial(default_folds, data.y, data.groups, data.points.keys, data.rules)
+    folds = spare_folds = split()
+    if whole.splits is not None:
+        folds = [fold.take(sample) for fold in given_folds(whole.splits, whole.points.n_rows)]
     elif n_folds != FOLDS:
-        folds = deal(n_folds)
-    study = Study(task.take(sample))
+        folds = split(n_folds)
+    inner, scored_folds = inner_folds(folds, spare_folds), folds_to_score(folds)
 
-    inner, choice, checks = inner_folds(folds, spare), None, folds_to_score(folds)
-    if len(sample) >= _FEWEST_ROWS and inner and np.ptp(values[folds[-1].train]):
-        choice = _choose(study, folds, inner, checks[1:], random)
-    checked, final, tuning = choice or _settle(study, len(checks))
+    expansion, selection = BasisExpansion(data), None
+    if len(sample) >= _FEWEST_ROWS and inner and np.ptp(data.y[folds[-1].train]):
+        selection = _select(expansion, folds, inner, scored_folds[1:], random)
+    for_scoring, final, tuning = selection or _fall_back(expansion, len(scored_folds))
 
-    parts = [score_fold(study.task, *pair) for pair in zip(checked, checks, strict=False)]
-    base_rate = parts[0].base_rate
-    calibration = Calibration.pooled([part.held_out for part in parts], base_rate)
+    parts = [predict_fold(data, *pair) for pair in zip(for_scoring, scored_folds, strict=False)]
+    base_rate, actual = parts[0].base_rate, np.concatenate([part.actual for part in parts])
+    calibrator = Calibrator.fit([part.evidence for part in parts], actual, base_rate)
 
-    def results(parts: Sequence[Scored]) -> tuple[Ints, Floats, Ints]:
-        rows, answers, homes = gather(parts, sample)
-        if base_rate is not None:
-            answers = apply_floor(answers, base_rate, calibration.probability_floor)[0]
-        return rows, answers, homes
+    def calibrated(parts: Sequence[FoldPredictions]) -> HeldOutRows:
+        held_out = HeldOutRows.gather(parts, sample)
+        if base_rate is None:
+            return held_out
+        floor = calibrator.probability_floor
+        return held_out._replace(values=apply_floor(held_out.values, base_rate, floor)[0])
 
-    rows, answers, homes = results(parts)
-    scored_groups = None if task.groups is None else task.groups[rows]
-    later, date = None, date_that_matters(final, study.task) if task.dates and choice else None
-    shuffled = task.splits is None and not in_time_order(points.keys, task.rules)
-    if shuffled and date is not None and (part := score_later_rows(study.task, final, date)):
-        later = LaterRows(date, *results([part])[:2])
-    details = ScoreDetails(homes, scored_groups, tuple(notes), later)
-    final = extend_trends(final, study.task)
-    return Lesson(final, calibration, tuning, rows, answers, np.empty(0, np.int64), details)
+    held_out = calibrated(parts)
+    if whole.groups is not None:
+        held_out = held_out._replace(groups=whole.groups[held_out.rows])
+    result = FitResult(extend_trends(final, data), calibrator, tuning, held_out)
+    if selection and data.dates and _has_shuffled_folds(whole):
+        date = date_that_matters(data, final)
+        if date is not None and (latest := predict_latest_rows(data, final, date)):
+            return result._replace(latest_rows=calibrated([latest])._replace(folds=None), date=date)
+    return result
 
 
-def sample_size(points: Points, aggregator: AnyAggregator) -> int:
+def sample_size(points: Points, aggregator: Aggregator) -> int:
     """Return the most rows to learn from: fewer where there are many columns or classes."""
     width = max(sum(block.shape[1] for block in points), aggregator.width)
     return int(np.clip(_MOST_CELLS // width, 2000, MOST_ROWS))
 
 
-def _settle(study: Study, n_checks: int) -> _Choice:
+def _has_shuffled_folds(data: TrainingData) -> bool:
+    return data.splits is None and not in_time_order(data.points.keys, data.rules)
+
+
+def _fall_back(expansion: BasisExpansion, n_scored_folds: int) -> _Selection:
     """Return plain k-NN on z-scores, for rows that can support no choice."""
-    k = min(study.task.max_neighbors, int(study.task.points.n_rows**0.5))
-    settings = Settings(k, "steep", smoothing=0.1 * (study.link == "softmax"))
-    recipe = replace(study.plain(0)[0].recipe, settings=settings)
-    return _Choice([recipe] * n_checks, recipe)
+    k = min(expansion.data.max_neighbors, int(expansion.data.points.n_rows**0.5))
+    hyperparameters = Hyperparameters(k, "steep", smoothing=0.1 * (expansion.link == "softmax"))
+    parameters = _tuned(expansion.plain_candidates(0)["standardised"], hyperparameters)
+    return _Selection([parameters] * n_scored_folds, parameters)
 
 
-def _choose(
-    study: Study,
+def _select(
+    expansion: BasisExpansion,
     folds: Sequence[Fold],
     inner: Sequence[Fold],
-    others: Sequence[Fold],
+    also_scored: Sequence[Fold],
     random: np.random.Generator,
-) -> _Choice | None:
+) -> _Selection | None:
     """Make every choice on the ``inner`` folds; None if the constraints leave no neighbours.
 
-    ``others`` are the folds to be scored besides the last.
+    ``also_scored`` are the folds to be scored besides the last of ``folds``.
     """
-    task, rows = study.task, folds[-1].train
-    options, curved = study.plain(len(inner)), task.aggregator.width <= _MOST_CLASSES
-    if curved:
-        curves = Curves(study, rows, inner)
-        stretcher = curves.stretcher()
-        initial = stretcher.logs.copy()
-        taught = [fold.within(inner[-1].train) for fold in inner[:-1]]
-        stretcher.learn(taught, curves.residuals()[:-1], _ROUNDS, random, task.n_jobs)
-        options = [curves.option(stretcher.start), curves.option(stretcher.space), *options]
+    data, rows, allowed = expansion.data, folds[-1].train, expansion.data.aggregator.allowed
+    candidates: dict[CandidateName, Candidate] = {}
+    if data.aggregator.width <= _MOST_CLASSES:
+        fitter = GamFitter(expansion, rows, inner)
+        learner = fitter.metric_learner()
+        start = learner.log_scales.copy()
+        learning_folds = [fold.within(inner[-1].train) for fold in inner[:-1]]
+        learner.learn(learning_folds, fitter.residuals()[:-1], _ROUNDS, random, data.n_jobs)
+        candidates["initial"] = fitter.candidate(learner.initial_embedding)
+        candidates["learned"] = fitter.candidate(learner.embedding)
+    candidates |= expansion.plain_candidates(len(inner))
 
-    usable = rows if task.aggregator.allowed is None else rows & task.aggregator.allowed
-    most = int(np.clip(0.7 * usable.sum(), 1, task.max_neighbors))
-    last = [option._replace(curves=option.curves[-1:]) for option in options]
-    chosen = choose(Trial(task, option, inner[-1:], most, _CHOOSING_ROWS) for option in last)
-    if chosen is None:
+    n_usable = (rows if allowed is None else rows & allowed).sum()
+    max_k = int(np.clip(0.7 * n_usable, 1, data.max_neighbors))
+    if not (choice := choose_candidate(data, candidates, inner[-1], max_k, _CHOOSING_ROWS)):
         return None
-    best, rough = chosen
-    settings, tuning = Trial(task, options[best], inner, most, _TUNING_ROWS).tune(rough)
-    checked = replace(options[best].recipe, settings=settings)
-    if not curved or best > 1:
-        return _Choice([checked] * (1 + len(others)), checked, tuning)
+    name, rough = choice
+    best, tuning = CrossValidator(data, candidates[name], inner, max_k, _TUNING_ROWS).tune(rough)
+    validated = _tuned(candidates[name], best)
+    if name in ("standardised", "unscaled"):  # these have learned nothing from the targets
+        return _Selection([validated] * (1 + len(also_scored)), validated, tuning)
 
-    if not curves.kept.all():  # the other folds' targets picked these columns among many
-        others = []
-    stretch = stretcher.logs - initial if best == 1 else None
-    recipes = [_fold_recipe(curves, fold, stretch) for fold in others]
+    for_scoring, use_learned = [validated], name == "learned"
+    if fitter.kept.all():  # otherwise the other folds' targets picked these columns among many
+        change = learner.log_scales - start if use_learned else None
+        for_scoring += [_tuned(_refit_for_fold(fitter, fold, change), best) for fold in also_scored]
     if len(folds[-1].test) < _SMALL_FOLD:
-        # The final model is not scored, so the held-out rows may help to choose its distance.
-        best = int(_stretching_helps(task, options[:2], [inner[-1], folds[-1]], settings))
-    further = folds if best == 1 and len(rows) < _ROWS_TO_SPARE else []
-    curves.fit(np.ones_like(rows), further)
-    stretcher.learn(further, curves.residuals(), _LAST_ROUNDS, random, task.n_jobs)
-    final = curves.option(stretcher.space if best == 1 else curves.stretcher().start).recipe
-    final, *recipes = (replace(recipe, settings=settings) for recipe in (final, *recipes))
-    return _Choice([checked, *recipes], final, tuning)
+        # The final model is not scored, so the held-out rows may help to choose its embedding.
+        use_learned = _learning_helps(data, candidates, [inner[-1], folds[-1]], best)
+
+    learning_folds = list(folds) if use_learned and len(rows) < _ROWS_TO_SPARE else []
+    fitter.fit(np.ones_like(rows), learning_folds)
+    learner.learn(learning_folds, fitter.residuals(), _FINAL_ROUNDS, random, data.n_jobs)
+    embedding = learner.embedding if use_learned else fitter.metric_learner().initial_embedding
+    return _Selection(for_scoring, _tuned(fitter.candidate(embedding), best), tuning)
 
 
-def _stretching_helps(
-    task: Task, options: Sequence[Option], folds: Sequence[Fold], settings: Settings
+def _tuned(candidate: Candidate, hyperparameters: Hyperparameters) -> Parameters:
+    return replace(candidate.parameters, hyperparameters=hyperparameters)
+
+
+def _learning_helps(
+    data: TrainingData,
+    candidates: dict[CandidateName, Candidate],
+    folds: Sequence[Fold],
+    hyperparameters: Hyperparameters,
 ) -> bool:
-    """Compare a distance's start with its stretched form, on the last inner and held-out folds."""
-    pair = [option._replace(curves=[option.curves[-1], option.recipe.curves]) for option in options]
-    start, stretched = (Trial(task, option, folds, settings.k, _CHOOSING_ROWS) for option in pair)
-    if not len(start.rows) or not np.array_equal(start.rows, stretched.rows):
+    """Say whether "learned" beats "initial" on two ``folds``: the last inner and the held-out."""
+
+    def validator(name: CandidateName) -> CrossValidator:
+        parameters, fold_coefficients = candidates[name]
+        candidate = Candidate(parameters, [fold_coefficients[-1], parameters.gam.coefficients])
+        return CrossValidator(data, candidate, folds, hyperparameters.k, _CHOOSING_ROWS)
+
+    initial, learned = validator("initial"), validator("learned")
+    if not len(initial.rows) or not np.array_equal(initial.rows, learned.rows):
         return False
-    risks = start.risks(settings)
-    stretched.freak = start.freak
-    return beats(stretched.risks(settings), risks, CHOICE_DOUBT)
+    initial_losses = initial.robust_losses(hyperparameters)
+    learned.huber_threshold = initial.huber_threshold
+    return beats(learned.robust_losses(hyperparameters), initial_losses, CANDIDATE_MARGIN)
 
 
-def _fold_recipe(curves: Curves, fold: Fold, stretch: Floats | None) -> Recipe:
-    """Fit curves without a fold, and join them to their own distance, stretched if that is given.
+def _refit_for_fold(fitter: GamFitter, fold: Fold, change: Floats | None) -> Candidate:
+    """Refit without a fold's test rows; ``change`` is what metric learning did, if it is used.
 
     The penalties are learned afresh too. Those of the other fits have seen this fold's targets,
-    which flatters a small, wide table by a tenth.
+    which flatters the score of a small, wide table by a tenth.
     """
-    curves = copy(curves)
-    curves.fit(fold.train, [], quick=True)
-    stretcher = curves.stretcher()
-    if stretch is None:
-        return curves.option(stretcher.start).recipe
-    stretcher.logs += stretch
-    return curves.option(stretcher.space).recipe
+    fitter = copy(fitter)
+    fitter.fit(fold.train, [], quick=True)
+    learner = fitter.metric_learner()
+    if change is None:
+        return fitter.candidate(learner.initial_embedding)
+    learner.log_scales += change
+    return fitter.candidate(learner.embedding)

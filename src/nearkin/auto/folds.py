@@ -1,4 +1,4 @@
-"""Which rows learn, which check, and which may be whose neighbours meanwhile."""
+"""Cross-validation folds that also say which rows may be the test rows' neighbours."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -7,43 +7,50 @@ import numpy as np
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.copies import repeats
-from nearkin.core.default_folds import FOLDS, deal_folds
 from nearkin.core.grouping import connect
-from nearkin.core.splitters import TimeOrder
+from nearkin.core.splitters import FOLDS, TimeOrder, deal_folds
 from nearkin.core.targets import read_groups
 from nearkin.distances.points import Points
 from nearkin.search import Index, Neighbourhood, Rule, SearchRequest
 
 
 class Fold(NamedTuple):
-    """Curves are fitted on the rows ``train``, and ``test`` rows find neighbours in ``pool``.
+    """One split of the rows.
 
-    Those two are masks. A row is never its own neighbour, so in default folds the pool holds every
-    test row that stands alone in its group, and is nearly as dense as it will be in use.
+    Attributes
+    ----------
+    train : (rows,) bool
+        The rows on which the additive model is fitted.
+    test : int64 array
+        The rows to be predicted.
+    eligible : (rows,) bool
+        The rows that may be their neighbours. A row is never its own neighbour, so default folds
+        include every test row that is alone in its group. The rows are then nearly as dense as
+        they will be in use.
     """
 
     train: Mask
     test: Ints
-    pool: Mask
+    eligible: Mask
 
     def within(self, rows: Mask) -> Self:
         """Return the fold with only some of its rows."""
-        return type(self)(self.train & rows, self.test[rows[self.test]], self.pool & rows)
+        return type(self)(self.train & rows, self.test[rows[self.test]], self.eligible & rows)
 
     def take(self, rows: Ints) -> Self:
         """Return the fold of a table made of these rows, in this order."""
         test = np.flatnonzero(np.isin(rows, self.test))
-        return type(self)(self.train[rows], test, self.pool[rows])
+        return type(self)(self.train[rows], test, self.eligible[rows])
 
     def search(
-        self, index: Index, placed: Points, rows: Ints, k: int, n_jobs: int | None
+        self, index: Index, embedded: Points, rows: Ints, k: int, n_jobs: int | None
     ) -> Neighbourhood:
         """Return the neighbours of some test rows."""
         request = SearchRequest(
-            placed.take(rows),
+            embedded.take(rows),
             k,
             leave_out=rows,
-            allowed=self.pool,
+            allowed=self.eligible,
             next_distance=True,
             n_jobs=n_jobs,
         )
@@ -72,24 +79,26 @@ def default_folds(
     key, n_rows = _keys_by_rule(keys, rules), len(keys)
     units = groups
     if "different" in key:
-        apart = read_groups(key["different"])
-        units = apart if groups is None else connect([groups, apart])
+        separated = read_groups(key["different"])
+        units = separated if groups is None else connect([groups, separated])
     if in_time_order(keys, rules):
         splits = list(TimeOrder(key["before"], n_folds).split(None))
         if groups is not None:
             splits = [(old[~np.isin(groups[old], groups[new])], new) for old, new in splits]
     else:
-        homes = deal_folds(strata, np.arange(n_rows) if units is None else units, n_folds)
-        held = [homes == at for at in range(homes.max() + 1)]
-        splits = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in held]
+        fold_of = deal_folds(strata, np.arange(n_rows) if units is None else units, n_folds)
+        test_masks = [fold_of == at for at in range(fold_of.max() + 1)]
+        splits = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in test_masks]
     if n_folds > FOLDS or in_time_order(keys, rules):
         folds = given_folds(splits, n_rows)
     else:
-        folds = [Fold(~test, np.flatnonzero(test), ~test) for test in held]
+        folds = [Fold(~test, np.flatnonzero(test), ~test) for test in test_masks]
     if groups is None:
-        return [fold._replace(pool=np.ones(n_rows, bool)) for fold in folds]
+        return [fold._replace(eligible=np.ones(n_rows, bool)) for fold in folds]
     shared = repeats(groups)
-    return [fold._replace(pool=~(shared & np.isin(groups, groups[fold.test]))) for fold in folds]
+    return [
+        fold._replace(eligible=~(shared & np.isin(groups, groups[fold.test]))) for fold in folds
+    ]
 
 
 def in_time_order(keys: Floats, rules: Sequence[Rule]) -> bool:
@@ -107,9 +116,9 @@ def given_folds(splits: Sequence[tuple[Ints, Ints]], n_rows: int) -> list[Fold]:
     """Return the last five of a user's folds, with small ones joined until each is of some use."""
     folds: list[Fold] = []
     train, test = np.ones(n_rows, bool), np.zeros(n_rows, bool)
-    for learners, checkers in reversed(splits):
-        train &= np.bincount(learners, minlength=n_rows) > 0
-        test[checkers] = True
+    for train_rows, test_rows in reversed(splits):
+        train &= np.bincount(train_rows, minlength=n_rows) > 0
+        test[test_rows] = True
         if test.mean() >= 0.12 or train.mean() < 0.8:
             folds.append(Fold(train & ~test, np.flatnonzero(test), train & ~test))
             train, test = np.ones(n_rows, bool), np.zeros(n_rows, bool)

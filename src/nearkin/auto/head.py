@@ -1,16 +1,16 @@
-"""The prediction head of the Auto models: adjusted answers, with intervals and flags."""
+"""Join an Auto model's adjuster and calibrator into the head that answers searched queries."""
 
-from copy import copy
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.typing import Floats, Ints
-from nearkin.auto.adjustment import AnyAggregator, Appraiser, Comparison, Verdict
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.auto.adjustment import AdjustableRows, Adjuster, EmbeddedRows, LocalEstimate
+from nearkin.auto.calibration import Calibrator, Evidence
+from nearkin.auto.parameters import Parameters
 from nearkin.auto.probabilities import apply_floor
-from nearkin.auto.training_set import EmbeddedTrainingSet
-from nearkin.core.aggregation import Aggregator
+from nearkin.core.aggregation import Aggregator, winning_class
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.head import Adjustments, Batch, PredictionHead
 from nearkin.distances.points import Points
@@ -21,87 +21,139 @@ class Assessment(NamedTuple):
 
     Attributes
     ----------
-    predictions, values, found : as in `nearkin.core.fitted.Answers`
-    intervals : (queries, 2) float64, or None for classes
-    class_sets : (queries, classes) bool, or None for values
-    no_good_neighbour : (queries,) bool
-        The nearest row is farther than it was for 99% of the held-out rows.
+    predictions : ndarray of shape (queries,)
+        As from ``predict``.
+    values : ndarray of shape (queries, 1 or classes)
+        The predicted values, or the probabilities in the order of ``classes_``.
+    found : ndarray of shape (queries,)
+        How many neighbours each query has: fewer than k if few are eligible, more if they tie.
+    intervals : ndarray of shape (queries, 2), or None for classes
+        The lower and the upper bound.
+    class_sets : boolean ndarray of shape (queries, classes), or None for values
+        The classes that cannot be ruled out.
+    no_good_neighbour : boolean ndarray of shape (queries,)
+        Whether the nearest row is farther than it was for 99% of the held-out rows.
+
+    See Also
+    --------
+    AutoKNNRegressor.assess, AutoKNNClassifier.assess : Return this.
     """
 
     predictions: NDArray[Any]
     values: Floats
     found: Ints
     intervals: Floats | None
-    class_sets: NDArray[np.bool_] | None
-    no_good_neighbour: NDArray[np.bool_]
+    class_sets: Mask | None
+    no_good_neighbour: Mask
 
 
 class AutoHead(PredictionHead):
-    """Answers with each neighbour's target adjusted for how it differs from the query."""
+    """Answers by adjusted neighbours, and says how far each answer may be off.
+
+    Parameters
+    ----------
+    parameters : Parameters
+    calibrator : Calibrator
+    rows : AdjustableRows
+    aggregator : Aggregator
+        Holds the targets of ``rows``.
+    column_names : list of str
+        The user's column behind each column of the basis. A place has two of those.
+    totals : Aggregator, optional
+        As in `Adjuster`.
+    """
 
     reads_points = True
-    needs_next_distance = True
 
-    def __init__(self, base: EmbeddedTrainingSet, aggregator: AnyAggregator) -> None:
+    def __init__(
+        self,
+        parameters: Parameters,
+        calibrator: Calibrator,
+        rows: AdjustableRows,
+        aggregator: Aggregator,
+        column_names: list[str],
+        totals: Aggregator | None = None,
+    ) -> None:
         super().__init__(aggregator)
-        self.recipe, self.calibration = base.lesson.recipe, base.lesson.calibration
-        self.appraiser = Appraiser(self.recipe, base.points, aggregator, base.scores)
-        self.names = tuple(base.columns)
-        self.homes = np.array([self.names.index(base.encoder.names_[at]) for at in base.homes])
+        self.parameters, self.calibrator, self.column_names = parameters, calibrator, column_names
+        self.adjuster = Adjuster(parameters, rows, aggregator, totals)
+
+    @property
+    def needs_next_distance(self) -> bool:
+        return True
 
     def for_rows(self, aggregator: Aggregator, points: Points | None, totals: Aggregator) -> Self:
         assert points is not None
-        head = copy(self)
-        head.aggregator = aggregator
-        head.appraiser = Appraiser(self.recipe, points, cast(AnyAggregator, aggregator))
-        overall = "base_rate" if aggregator.is_classifier else "bounds"
-        whole = Appraiser(self.recipe, points, cast(AnyAggregator, totals), head.appraiser.scores)
-        setattr(head.appraiser, overall, getattr(whole, overall))
-        return head
+        embedding, gam = self.parameters.embedding, self.parameters.gam
+        rows = EmbeddedRows(points, embedding.embed(points), gam.scores(points))
+        return type(self)(
+            self.parameters, self.calibrator, rows, aggregator, self.column_names, totals
+        )
 
     def values(self, batch: Batch) -> Floats:
-        comparison = Comparison(self.appraiser, batch.queries, batch.neighbours)
-        return self._final(comparison.judge(self.recipe.settings, False))[0]
+        estimate = self.adjuster.predict(batch.queries, batch.neighbours, with_variance=False)
+        return self._shrink_to_base_rate(estimate)[0]
 
     def winners(self, batch: Batch) -> Ints:
         return self.aggregator.decide(self.values(batch), batch.neighbours)
 
-    def assess(self, batch: Batch, coverage: float) -> tuple[Assessment, Verdict]:
-        """Return a batch's assessment, with class codes and in the vote's order of classes."""
-        queries, calibration = batch.queries, self.calibration
-        verdict = Comparison(self.appraiser, queries, batch.neighbours).judge(self.recipe.settings)
-        values = self._final(verdict)[0]
-        case = self.recipe, queries, verdict._replace(answers=values)
-        codes = self.aggregator.decide(values, batch.neighbours)
-        answers, far = (codes, values, batch.neighbours.row_counts()), calibration.far(*case)
-        if self.recipe.link == "softmax":
-            return Assessment(*answers, None, calibration.class_sets(*case, coverage), far), verdict
-        intervals = calibration.intervals(*case, coverage, self.appraiser.bounds)
-        return Assessment(*answers, intervals, None, far), verdict
+    def assess(self, batch: Batch, coverage: float) -> Assessment:
+        """Return a batch's assessment, with class codes (or zeros) in place of the predictions."""
+        evidence = self._evidence(batch)[0]
+        values, (intervals, sets) = evidence.estimate.values, self._regions(evidence, coverage)
+        return Assessment(
+            winning_class(values),
+            self.sort_classes(values),
+            batch.neighbours.row_counts(),
+            intervals,
+            None if sets is None else self.sort_classes(sets),
+            self.calibrator.is_far(evidence),
+        )
 
     def adjustments(self, batch: Batch, query_index: Ints, rows: Ints) -> Adjustments:
-        assessment, verdict = self.assess(batch, COVERAGE)
-        order = np.argsort(self.homes, kind="stable")  # a place has two columns on the grid
-        firsts = np.searchsorted(self.homes[order], np.arange(len(self.names)))
-        parts = self.appraiser.itemise(batch.queries, verdict, query_index, rows)[:, order]
-        parts = parts if len(firsts) == len(order) else np.add.reduceat(parts, firsts, 1)
-        trust = assessment.no_good_neighbour, COVERAGE, assessment.intervals, assessment.class_sets
-        if self.recipe.link != "softmax":
-            return Adjustments(parts, self.names, *trust)
-        weights = np.nan_to_num(self._final(verdict)[1])
-        return Adjustments(parts, self.names, *trust, weights, self.appraiser.base_rate)
+        evidence, base_weights = self._evidence(batch)
+        amounts = self.adjuster.itemise(evidence.queries, evidence.estimate, query_index, rows)
+        # Add up the basis's columns by the user's, in the order in which the distance has those.
+        embedded_columns = self.parameters.embedding.columns
+        names = tuple(dict.fromkeys(self.column_names[column] for column in embedded_columns))
+        index_of = {name: index for index, name in enumerate(names)}
+        destinations = np.array([index_of[name] for name in self.column_names])
+        order = np.argsort(destinations, kind="stable")
+        amounts = amounts[:, order]
+        if len(names) < len(order):
+            firsts = destinations[order].searchsorted(np.arange(len(names)))
+            amounts = np.add.reduceat(amounts, firsts, 1)
+        far, regions = self.calibrator.is_far(evidence), self._regions(evidence, COVERAGE)
+        adjustments = Adjustments(amounts, names, far, COVERAGE, *regions)
+        if not self.aggregator.is_classifier:
+            return adjustments
+        return adjustments._replace(
+            base_weights=np.nan_to_num(base_weights), base_rate=self.adjuster.base_rate
+        )
 
-    def _final(self, verdict: Verdict) -> tuple[Floats, Floats]:
-        """Return the smoothed and calibrated answers, and the weight of the base rate in each."""
-        answers, weights = self.appraiser.smooth(verdict, self.recipe.settings.smoothing)
-        if floor := self.calibration.probability_floor:
-            answers, more = apply_floor(answers, self.appraiser.base_rate, floor)
+    def _evidence(self, batch: Batch) -> tuple[Evidence, Floats]:
+        """Return a batch's final predictions, and the weight of the base rate in each."""
+        queries = batch.queries
+        estimate = self.adjuster.predict(queries, batch.neighbours)
+        values, base_weights = self._shrink_to_base_rate(estimate)
+        return Evidence(self.parameters, queries, estimate._replace(values=values)), base_weights
+
+    def _regions(self, evidence: Evidence, coverage: float) -> tuple[Floats | None, Mask | None]:
+        """Return the intervals and the class sets, of which one is None."""
+        if self.aggregator.is_classifier:
+            return None, self.calibrator.class_sets(evidence, coverage)
+        return self.calibrator.intervals(evidence, coverage, self.adjuster.target_range), None
+
+    def _shrink_to_base_rate(self, estimate: LocalEstimate) -> tuple[Floats, Floats]:
+        """Smooth and calibrate probabilities; return them, and the base rate's weight in each."""
+        values, weights = self.adjuster.smooth(estimate, self.parameters.hyperparameters.smoothing)
+        if floor := self.calibrator.probability_floor:
+            values, more = apply_floor(values, self.adjuster.base_rate, floor)
             weights = weights + more * (1 - weights)
-        return answers, weights
+        return values, weights
 
 
 def assess_batch(coverage: float, head: PredictionHead, batch: Batch) -> Assessment:
-    """Return the `Assessment` of a batch, with class codes for predictions."""
-    result = cast(AutoHead, head).assess(batch, coverage)[0]
-    sets = None if result.class_sets is None else head.sort_classes(result.class_sets)
-    return result._replace(values=head.sort_classes(result.values), class_sets=sets)
+    """Call `AutoHead.assess`, as the `BatchFunction` of an Auto estimator's ``assess``."""
+    assert isinstance(head, AutoHead)
+    return head.assess(batch, coverage)

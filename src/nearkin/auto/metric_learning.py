@@ -1,10 +1,11 @@
-"""Learn the distance: stretch each column where that brings better neighbours closer.
+"""Learn the embedding: rescale each column where that brings better neighbours closer.
 
-Each round takes a shortlist of neighbours for some rows from the ordinary search, then makes a
-few steps of Adam on the squared error of their softly weighted, adjusted targets, as neighbourhood
-components analysis does. The parameters are logarithms: of each column's width, of the widths of
-a dozen stretches of it, and of the whole. A prior holds them near a start that weighs columns by
-the size of their curves, and it pulls a column without a curve out of the distance.
+This is neighbourhood components analysis (NCA; Goldberger, Roweis, Hinton and Salakhutdinov 2004),
+with a scale per column and per segment of a column in place of a matrix. Each round takes a
+shortlist of neighbours for some rows from the ordinary search. It then makes a few steps of Adam
+(Kingma and Ba 2015) on the squared error of their softly weighted, adjusted targets. A prior holds
+the scales near a start that weighs columns by the size of their curves in the additive model, and
+so draws a column without a curve out of the distance.
 """
 
 from collections.abc import Sequence
@@ -15,23 +16,23 @@ from numpy.typing import NDArray
 
 from nearkin._utils.jit import jit
 from nearkin._utils.typing import Floats, Ints, Mask
-from nearkin.auto.basis import Grid, standardise
-from nearkin.auto.embedding import Space
+from nearkin.auto.basis import SplineBasis, standardise
+from nearkin.auto.embedding import Embedding
 from nearkin.auto.folds import Fold
 from nearkin.distances.points import Points
 from nearkin.search import Index, Rule
 
-_SHORTLIST = 48
-_QUERIES = 1024
+_SHORTLIST = 48  # neighbours of each query
+_QUERIES = 1024  # in a round
 _BATCH = 256
-_STEPS = 8
-_RATE = 0.25
-_STRETCHES = 12
-_WIDTH = 3.0  # the columns' total weight at the start
+_STEPS = 8  # in a round
+_LEARNING_RATE = 0.25
+_SEGMENTS = 12  # of a number column, each with a scale of its own
+_TOTAL_WEIGHT = 3.0  # the columns' total weight at the start
 _CONTRAST = 0.75  # a column starts with its curve's variance to this power
-_CHANCE = 0.5  # the weight spread over all columns alike at the start, so that each gets a trial
+_EVEN_WEIGHT = 0.5  # shared by all columns alike at the start, so that each gets a trial
 _COLUMN_PRIOR = 8.0
-_STRETCH_PRIOR = 20.0
+_SEGMENT_PRIOR = 20.0
 _NEGLIGIBLE = 0.02  # of the mean column's weight
 _DAMPING = 0.5
 _POWER = 2
@@ -53,67 +54,79 @@ class Shortlists(NamedTuple):
     errors: Floats
 
 
-class Stretcher:
-    """A distance in the course of being learned.
+class MetricLearner:
+    """An embedding in the course of being learned.
 
     Parameters
     ----------
-    grid, mass : as in `Space`
+    basis, frequencies : as in `Embedding`
     points : Points
-        The encoder's points, without gaps.
+        The encoder's points, with missing values filled in.
     rules : sequence of Rule
-    curves : (slots, t) float64
-    favour : (columns,) float64
+    curves : (functions, t) float64
+        The additive model's coefficients.
+    user_weights : (columns,) float64
         The weights that the user gave the columns.
+
+    Attributes
+    ----------
+    log_scales : float64 array
+        What is learned: the logarithm of the scale of each column, of each category column's
+        coordinate, of each segment, and of the whole.
     """
 
     def __init__(
         self,
-        grid: Grid,
-        mass: Floats,
+        basis: SplineBasis,
+        frequencies: Floats,
         points: Points,
         rules: Sequence[Rule],
         curves: Floats,
-        favour: Floats,
+        user_weights: Floats,
     ) -> None:
-        self.grid, self.mass, self.points, self.rules = grid, mass, points, rules
-        self.positions = grid.positions(points)
-        for column in range(len(grid.knots), len(grid)):  # rare levels share a slot, yet differ
-            self.positions[:, column] += 1e-11 * grid.values(points, column).clip(0)
-        self.steps, self.effects, self.costs, self.stretches = _shapes(grid, mass, curves)
-        sizes = np.sum([grid.variance(curve, mass) for curve in curves.T], 0) ** _CONTRAST
-        earned = favour * sizes / ((favour @ sizes) or 1)
-        even = _CHANCE * favour / favour.sum()
-        scale = _WIDTH / (earned + even).sum()
-        self.logs = self._logs(scale * (earned + even))
-        self.prior = self._logs(scale * (earned + even / 20))
-        self.suggested = self._logs(scale * (earned + even / 500))
-        self.moments = np.zeros((2, len(self.logs)))
+        self.basis, self.frequencies, self.points, self.rules = basis, frequencies, points, rules
+        self.positions = basis.positions(points)
+        # Rare categories share a basis function, yet must count as unequal.
+        for column in range(len(basis.knots), len(basis)):
+            self.positions[:, column] += 1e-11 * basis.values(points, column).clip(0)
+        self.steps, self.effects, self.costs, self.segments = _shapes(basis, frequencies, curves)
+        sizes = np.sum([basis.variance(curve, frequencies) for curve in curves.T], 0) ** _CONTRAST
+        earned = user_weights * sizes / ((user_weights @ sizes) or 1)
+        even = _EVEN_WEIGHT * user_weights / user_weights.sum()
+        scale = _TOTAL_WEIGHT / (earned + even).sum()
+        self.log_scales = self._pack(scale * (earned + even))
+        self.prior = self._pack(scale * (earned + even / 20))
+        self.suggested = self._pack(scale * (earned + even / 500))
+        self.moments = np.zeros((2, len(self.log_scales)))
         self.count, self.loss = 0, 0.0
 
-    def _logs(self, weights: Floats) -> Floats:
-        """Lay out the parameters: columns, categories' coordinates, stretches, the whole."""
-        logs = np.log(weights) / 2
-        shared = logs - 0.7 * (np.arange(len(logs)) >= len(self.grid.knots))
-        return np.concatenate([shared, logs, np.zeros(self.stretches.max() + 2)])
+    def _pack(self, weights: Floats) -> Floats:
+        """Lay out the parameters: columns, categories' coordinates, segments, the whole."""
+        log_scales = np.log(weights) / 2
+        shared = log_scales - 0.7 * (np.arange(len(log_scales)) >= len(self.basis.knots))
+        return np.concatenate([shared, log_scales, np.zeros(self.segments.max() + 2)])
 
-    def _tables(self, logs: Floats) -> tuple[Floats, Floats, Space]:
-        grid, width = self.grid, len(self.grid)
-        factors = np.exp(logs[grid.owners] + logs[2 * width + self.stretches] + logs[-1])
+    def _scaled(self, log_scales: Floats) -> tuple[Floats, Floats, Embedding]:
+        """Return the scaled steps of numbers and coordinates of categories, and their embedding."""
+        basis, width = self.basis, len(self.basis)
+        factors = np.exp(
+            log_scales[basis.column_of] + log_scales[2 * width + self.segments] + log_scales[-1]
+        )
         steps = self.steps * factors
-        effects = self.effects * np.exp(logs[width + grid.owners] + logs[-1])
-        coordinates = _climb(grid, steps) + effects
-        return steps, effects, Space(grid, coordinates, self.costs * factors**2, self.mass)
+        effects = self.effects * np.exp(log_scales[width + basis.column_of] + log_scales[-1])
+        coordinates = _running_sums(basis, steps) + effects
+        embedding = Embedding(basis, coordinates, self.costs * factors**2, self.frequencies)
+        return steps, effects, embedding
 
     @property
-    def space(self) -> Space:
-        """The distance as it stands, on all the columns."""
-        return self._tables(self.logs)[2]
+    def embedding(self) -> Embedding:
+        """The embedding as it stands, on all the columns."""
+        return self._scaled(self.log_scales)[2]
 
     @property
-    def start(self) -> Space:
-        """The distance that the curves alone suggest."""
-        return self._tables(self.suggested)[2]
+    def initial_embedding(self) -> Embedding:
+        """The embedding that the additive model alone suggests."""
+        return self._scaled(self.suggested)[2]
 
     def learn(
         self,
@@ -123,120 +136,131 @@ class Stretcher:
         random: np.random.Generator,
         n_jobs: int | None,
     ) -> None:
-        """Improve the distance. ``residuals`` holds, per fold, the (n, t) that its curves leave."""
+        """Improve the embedding. ``residuals`` holds each fold's (n, t) of the additive model."""
         n_rows = sum(len(fold.test) for fold in folds)
         for round_ in range(rounds if n_rows else 0):
-            space = self.space
-            kept = worthwhile(space)
-            lists = self._shortlist(space.take(kept), folds, residuals, random, n_jobs)
-            order = random.permutation(np.flatnonzero(lists.rows[:, 1] >= 0))
+            embedding = self.embedding
+            kept = significant_columns(embedding)
+            shortlists = self._shortlist(embedding.take(kept), folds, residuals, random, n_jobs)
+            order = random.permutation(np.flatnonzero(shortlists.rows[:, 1] >= 0))
             if not len(order):
                 return
-            self.loss = self.loss or float(np.square(lists.errors.mean(1)).sum(1).mean()) + 1e-100
+            self.loss = (
+                self.loss or float(np.square(shortlists.errors.mean(1)).sum(1).mean()) + 1e-100
+            )
             for step in range(_STEPS):
                 batch = order.take(np.arange(min(_BATCH, len(order))) + step * _BATCH, mode="wrap")
-                gradient = self.gradient(lists, batch, np.flatnonzero(kept))
+                gradient = self.gradient(shortlists, batch, np.flatnonzero(kept))
                 remaining = 1 - (round_ * _STEPS + step) / (rounds * _STEPS)
-                self._descend(gradient + self._pull() / n_rows, _RATE * remaining**0.5)
-            del lists  # so that the next round's are not held beside them
+                self._adam_step(
+                    gradient + self._prior_gradient() / n_rows, _LEARNING_RATE * remaining**0.5
+                )
+            del shortlists  # so that the next round's are not held beside them
 
     def _shortlist(
         self,
-        space: Space,
+        embedding: Embedding,
         folds: Sequence[Fold],
         residuals: Sequence[Floats],
         random: np.random.Generator,
         n_jobs: int | None,
     ) -> Shortlists:
-        placed = space.place(self.points)
-        index = Index(placed, space.distance(placed), self.rules)
+        embedded = embedding.embed(self.points)
+        index = Index(embedded, embedding.distance(embedded), self.rules)
         parts, filled = [], 0
         errors = np.empty((_QUERIES, _SHORTLIST, residuals[0].shape[1]))  # large for many classes
-        for fold, left in zip(folds, residuals, strict=True):
+        for fold, fold_residuals in zip(folds, residuals, strict=True):
             queries = random.permutation(fold.test)[: _QUERIES // len(folds)]
-            neighbours = fold.search(index, placed, queries, _SHORTLIST, n_jobs)
-            rows = neighbours.nearest(placed.n_rows)[1].astype(np.int64)
-            rows[rows == placed.n_rows] = -1
+            neighbours = fold.search(index, embedded, queries, _SHORTLIST, n_jobs)
+            rows = neighbours.nearest(embedded.n_rows)[1].astype(np.int64)
+            rows[rows == embedded.n_rows] = -1
             block = errors[filled : filled + len(queries)]
-            left.take(rows, 0, out=block, mode="wrap")
-            block -= left[queries, None]
+            fold_residuals.take(rows, 0, out=block, mode="wrap")
+            block -= fold_residuals[queries, None]
             parts.append((queries, rows))
             filled += len(queries)
         queries, rows = map(np.concatenate, zip(*parts, strict=True))
         return Shortlists(queries, rows, errors[:filled])
 
-    def gradient(self, lists: Shortlists, batch: Ints, columns: Ints) -> Floats:
+    def gradient(self, shortlists: Shortlists, batch: Ints, columns: Ints) -> Floats:
         """Return the gradient of the batch's mean loss, over a running mean of that loss."""
-        steps, effects, space = self._tables(self.logs)
-        tables = np.stack([space.coordinates, np.diff(space.coordinates, append=0), space.costs], 1)
-        slopes = np.zeros((len(tables) + 1, 2))
-        k, width = lists.errors.shape[1:]
+        steps, effects, embedding = self._scaled(self.log_scales)
+        coordinates, costs = embedding.coordinates, embedding.mismatch_costs
+        tables = np.stack([coordinates, np.diff(coordinates, append=0), costs], 1)
+        derivatives = np.zeros((len(tables) + 1, 2))
+        k, width = shortlists.errors.shape[1:]
         scratch = np.empty((k, len(columns))), np.empty((2, k)), np.empty(width)
-        cap = 9 * self.loss
-        loss = _slopes(self.positions, columns, tables, *lists, batch, cap, *scratch, slopes)
+        cap = 9 * self.loss  # the Huber threshold, at three standard deviations
+        loss = _add_gradient(
+            self.positions, columns, tables, *shortlists, batch, cap, *scratch, derivatives
+        )
         self.loss += 0.2 * (loss / len(batch) - self.loss)
-        by_coordinate, by_cost = slopes[:-1].T / (len(batch) * self.loss)
-        # A step moves the slots from it on. Each column's slopes sum to 0, so count those before.
-        by_slot = steps * (by_coordinate - np.cumsum(by_coordinate)) + 2 * by_cost * space.costs
-        by_column = np.r_[self.grid.total(by_slot), self.grid.total(by_coordinate * effects)]
-        return np.hstack([by_column, np.bincount(self.stretches, by_slot), by_column.sum()])
+        by_coordinate, by_cost = derivatives[:-1].T / (len(batch) * self.loss)
+        # A step moves all the later knots. A column's derivatives sum to 0, so count the earlier.
+        by_function = steps * (by_coordinate - np.cumsum(by_coordinate)) + 2 * by_cost * costs
+        by_column = np.r_[
+            self.basis.sum_by_column(by_function), self.basis.sum_by_column(by_coordinate * effects)
+        ]
+        return np.hstack([by_column, np.bincount(self.segments, by_function), by_column.sum()])
 
-    def _pull(self) -> Floats:
-        """Return the prior's gradient. A column's is bounded: one that matters can go far."""
-        away, count = self.logs - self.prior, 2 * len(self.grid)
+    def _prior_gradient(self) -> Floats:
+        """Return the prior's gradient. It is bounded for a column, so a useful one can grow."""
+        away, count = self.log_scales - self.prior, 2 * len(self.basis)
         columns = _COLUMN_PRIOR * np.tanh(away[:count])
-        return np.hstack([columns, _STRETCH_PRIOR * away[count:-1], away[-1]])
+        return np.hstack([columns, _SEGMENT_PRIOR * away[count:-1], away[-1]])
 
-    def _descend(self, gradient: Floats, rate: float) -> None:
+    def _adam_step(self, gradient: Floats, rate: float) -> None:
         """Take a step of Adam, damped so that a faint gradient does not count as a strong one."""
         self.count += 1
         decay = np.array([[0.8], [0.95]])
         self.moments += (1 - decay) * (np.stack([gradient, gradient**2]) - self.moments)
         mean, square = self.moments / (1 - decay**self.count)
-        damping = _DAMPING * np.sqrt(square[: len(self.grid)].mean()) + 1e-100
-        self.logs -= rate * mean / (np.sqrt(square) + damping)
+        damping = _DAMPING * np.sqrt(square[: len(self.basis)].mean()) + 1e-100
+        self.log_scales -= rate * mean / (np.sqrt(square) + damping)
 
 
-def worthwhile(space: Space) -> Mask:
-    """Mark the columns that have a say in the distance."""
-    return np.asarray(space.weights >= _NEGLIGIBLE * space.weights.mean())
+def significant_columns(embedding: Embedding) -> Mask:
+    """Mark the columns whose weight in the distance is not negligible."""
+    return np.asarray(embedding.weights >= _NEGLIGIBLE * embedding.weights.mean())
 
 
-def _climb(grid: Grid, steps: Floats) -> Floats:
+def _running_sums(basis: SplineBasis, steps: Floats) -> Floats:
     """Return each column's running sum of its steps."""
     heights = np.cumsum(steps)
-    return np.asarray(heights - heights[grid.starts[grid.owners]])
+    return np.asarray(heights - heights[basis.starts[basis.column_of]])
 
 
-def _shapes(grid: Grid, mass: Floats, curves: Floats) -> tuple[Floats, Floats, Floats, Ints]:
-    """Return tables that give each column a weight of 1, and the stretch of each slot.
+def _shapes(
+    basis: SplineBasis, frequencies: Floats, curves: Floats
+) -> tuple[Floats, Floats, Floats, Ints]:
+    """Return steps, coordinates and costs that weigh each column 1, and the segment of each.
 
     A number's steps blend its values, its ranks and its curve. A category gets a coordinate, the
     main direction of its curves, and a cost.
     """
-    steps, effects, costs = np.zeros((3, len(mass)))
-    stretches, count = np.zeros(len(mass), np.int64), 0
-    for column in range(len(grid)):
-        span = grid.span(column)
-        share, curve, size = mass[span], curves[span], span.stop - span.start
-        if column < len(grid.knots):
+    steps, effects, costs = np.zeros((3, len(frequencies)))
+    segments, count = np.zeros(len(frequencies), np.int64), 0
+    for column in range(len(basis)):
+        span = basis.span(column)
+        share, curve, size = frequencies[span], curves[span], span.stop - span.start
+        if column < len(basis.knots):
             rises = np.linalg.norm(np.diff(curve, axis=0), axis=1)
-            for rise in (np.diff(grid.knots[column]), share[1:] + share[:-1], rises):
+            for rise in (np.diff(basis.knots[column]), share[1:] + share[:-1], rises):
                 steps[span][1:] += np.diff(standardise(np.r_[0, np.cumsum(rise)], share))
             steps[span][1:] = np.diff(standardise(np.cumsum(steps[span]), share))
-            pieces = min(size, _STRETCHES)
+            pieces = min(size, _SEGMENTS)
         else:
             costs[span], pieces = 1 / max(1 - float(share @ share), 0.1), size
             centred = curve - share @ curve
             main = np.linalg.eigh((centred.T * share) @ centred)[1][:, -1]
             effects[span] = standardise(centred @ main, share)
-        stretches[span.start : span.stop + 1] = count + np.r_[np.arange(size) * pieces // size, 0]
+        segments[span.start : span.stop + 1] = count + np.r_[np.arange(size) * pieces // size, 0]
         count += pieces
-    return steps, effects, costs, stretches
+    return steps, effects, costs, segments
 
 
 @jit
-def _slopes(
+def _add_gradient(
     positions: Floats,
     columns: Ints,
     tables: Floats,
@@ -245,51 +269,53 @@ def _slopes(
     errors: Floats,
     batch: Ints,
     cap: float,
-    apart: Floats,
-    soft: Floats,
-    miss: Floats,
+    differences: Floats,
+    weights: Floats,
+    error: Floats,
     out: NDArray[np.float64],
 ) -> float:
-    """Return the loss, and add its slopes by each slot's coordinate and cost to ``out``.
+    """Return the loss, and add its derivatives by each coordinate and cost to ``out``.
 
     A neighbour weighs ``(1 + squared distance) ** -2``. A query's loss is its squared error, which
-    pulls no harder once it passes ``cap``. ``tables`` is (slots, 3): coordinate, rise to the next
-    slot, cost. ``apart``, ``soft`` and ``miss`` are scratch.
+    pulls no harder once it passes ``cap``. ``tables`` is (functions, 3): coordinate, rise to the
+    next, cost. ``differences``, ``weights`` and ``error`` are scratch.
     """
     loss = 0.0
     for at in batch:
         own, total, found = positions[queries[at]], 0.0, 0
-        miss[:] = 0
+        error[:] = 0
         while found < rows.shape[1] and rows[at, found] >= 0:
             other, squared = positions[rows[at, found]], 1.0
             for j in range(len(columns)):
                 a, b = own[np.uint32(columns[j])], other[np.uint32(columns[j])]
                 u, v = np.uint32(a), np.uint32(b)
-                gap = tables[u, 0] + (a - u) * tables[u, 1] - tables[v, 0] - (b - v) * tables[v, 1]
-                apart[found, j] = gap
-                squared += gap * gap + (tables[u, 2] + tables[v, 2]) * (a != b)
+                difference = (
+                    tables[u, 0] + (a - u) * tables[u, 1] - tables[v, 0] - (b - v) * tables[v, 1]
+                )
+                differences[found, j] = difference
+                squared += difference * difference + (tables[u, 2] + tables[v, 2]) * (a != b)
             weight = squared**-_POWER
-            soft[0, found], soft[1, found] = weight, weight / squared
+            weights[0, found], weights[1, found] = weight, weight / squared
             total += weight
-            for c in range(len(miss)):
-                miss[c] += weight * errors[at, found, c]
+            for c in range(len(error)):
+                error[c] += weight * errors[at, found, c]
             found += 1
         size = 0.0
-        for c in range(len(miss)):
-            miss[c] /= total
-            size += miss[c] ** 2
+        for c in range(len(error)):
+            error[c] /= total
+            size += error[c] ** 2
         loss += size
         factor = -2 * _POWER / total * (1.0 if size <= cap else np.sqrt(cap / size))
         for i in range(found):
             pull = 0.0
-            for c in range(len(miss)):
-                pull += miss[c] * (errors[at, i, c] - miss[c])
-            pull *= factor * soft[1, i]
+            for c in range(len(error)):
+                pull += error[c] * (errors[at, i, c] - error[c])
+            pull *= factor * weights[1, i]
             other = positions[rows[at, i]]
             for j in range(len(columns)):
                 a, b = own[np.uint32(columns[j])], other[np.uint32(columns[j])]
                 if a != b:
-                    u, v, push = np.uint32(a), np.uint32(b), 2 * pull * apart[i, j]
+                    u, v, push = np.uint32(a), np.uint32(b), 2 * pull * differences[i, j]
                     out[u, 0] += push * (1 - (a - u))
                     out[u + 1, 0] += push * (a - u)
                     out[v, 0] -= push * (1 - (b - v))

@@ -1,76 +1,96 @@
-"""Predict rows out of fold, for an Auto model's score and for calibrating its intervals.
+"""Predict rows out of fold, for an Auto model's score and for its calibrator.
 
 The last fold played no part in any choice. A score from it alone is unsteady on a small table, so
-the other folds are scored too, each by curves fitted without it and the distance that they suggest.
-Those folds share only the settings and the distance's stretch factors.
+the other folds are scored too, each by an additive model fitted without it and the embedding that
+this suggests. Those folds share only the hyperparameters and what metric learning changed.
+
+Shuffled folds predict a row from its own past and future, but new cases nearly always come later
+than every training row. Where a date matters, the latest rows are therefore scored once more, from
+the earlier ones alone.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints
-from nearkin.auto.adjustment import Recipe
-from nearkin.auto.calibration import HeldOut
+from nearkin.auto.calibration import Evidence
+from nearkin.auto.candidates import BasisExpansion, Candidate, GamFitter
+from nearkin.auto.extrapolation import extend_trends
 from nearkin.auto.folds import Fold
-from nearkin.auto.study import Option, Task
-from nearkin.auto.tuning import Trial
+from nearkin.auto.parameters import Parameters
+from nearkin.auto.training_data import TrainingData
+from nearkin.auto.tuning import CrossValidator
+from nearkin.selection.later import split_by_date
 
-ENOUGH_ROWS = 4000
-"""Folds are scored until they hold so many rows."""
-
+_ENOUGH_ROWS = 4000  # folds are scored until they hold so many rows
 _LEAST_TRAINING = 0.45  # a fold that trains on a smaller share says little of the final model
+_MOST_EARLIER_ROWS = 10_000  # to fit the additive model on, for scoring the latest rows
+_CURVE_SHARE = 0.002  # a date matters if it has this share of the variance of all the curves,
+_WEIGHT_RATIO = 2.0  # or this many times the mean column's weight in the embedding
+
+_STORED = StoredFields(rows="rows", values="values", folds="folds", groups="groups")
 
 
-class Scored(NamedTuple):
+class FoldPredictions(NamedTuple):
     """One fold's predictions.
 
     Attributes
     ----------
-    asked, rows : int64 arrays
-        The rows tried, and those of them that have a neighbour.
-    held_out : HeldOut
-        What was predicted for ``rows``, and their true targets.
+    tried_rows, rows : int64 arrays
+        The test rows, and those of them that have a neighbour.
+    evidence : Evidence
+        What was predicted for ``rows``.
+    actual : (rows, t) float64
     base_rate : (classes,) float64, or None for values
     """
 
-    asked: Ints
+    tried_rows: Ints
     rows: Ints
-    held_out: HeldOut
+    evidence: Evidence
+    actual: Floats
     base_rate: Floats | None
 
 
-class LaterRows(NamedTuple):
-    """The latest ``rows`` by a ``date``, as the encoder counts columns, and their ``answers``."""
+class HeldOutRows(NamedTuple):
+    """Rows of the whole table, in order, as predicted out of fold.
 
-    date: int
-    rows: Ints
-    answers: Floats
-
-
-class ScoreDetails(NamedTuple):
-    """How the held-out rows were scored. The fields are as in `Predictions`.
-
-    A model file of format 1 holds none of this.
+    Attributes
+    ----------
+    rows : (held out,) int64
+    values : (held out, t) float64
+        The predicted values or probabilities; NaN for a row without a neighbour.
+    folds, groups : (held out,) int64 or None
+        Each row's fold and group, as in `Predictions`.
     """
 
+    rows: Ints
+    values: Floats
     folds: Ints | None = None
     groups: Ints | None = None
-    notes: tuple[str, ...] = ()
-    later: LaterRows | None = None
-
-    def state(self) -> dict[str, Any]:
-        """Return the details as plain values and arrays."""
-        return self._asdict() | {"notes": list(self.notes), "later": self.later and [*self.later]}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any] | None = None) -> Self:
+    def gather(cls, parts: Sequence[FoldPredictions], sample: Ints) -> Self:
+        """Join some folds' predictions. ``sample`` holds the table's row for each of their rows."""
+        rows = np.unique(sample[np.concatenate([part.tried_rows for part in parts])])
+        values = np.full((len(rows), parts[0].actual.shape[1]), np.nan)
+        folds = np.zeros(len(rows), np.int64)
+        for number, part in enumerate(parts):
+            values[rows.searchsorted(sample[part.rows])] = part.evidence.estimate.values
+            folds[rows.searchsorted(sample[part.tried_rows])] = number
+        return cls(rows, values, folds)
+
+    def state(self) -> State:
+        """Return the rows as a model file holds them."""
+        return _STORED.of(self)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
         """Rebuild what `state` described."""
-        if state is None:
-            return cls()
-        later = state["later"] and LaterRows(*state["later"])
-        return cls(state["folds"], state["groups"], tuple(state["notes"]), later)
+        return cls(**_STORED.arguments(state))
 
 
 def folds_to_score(folds: Sequence[Fold]) -> list[Fold]:
@@ -78,38 +98,67 @@ def folds_to_score(folds: Sequence[Fold]) -> list[Fold]:
     chosen, scored = [folds[-1]], folds[-1].test
     for fold in reversed(folds[:-1]):
         test = np.setdiff1d(fold.test, scored)
-        if len(scored) < ENOUGH_ROWS and len(test) and fold.train.mean() >= _LEAST_TRAINING:
+        if len(scored) < _ENOUGH_ROWS and len(test) and fold.train.mean() >= _LEAST_TRAINING:
             chosen.append(fold._replace(test=test))
             scored = np.append(scored, test)
     return chosen
 
 
-def score_fold(task: Task, recipe: Recipe, fold: Fold, most: int = ENOUGH_ROWS) -> Scored:
-    """Predict at most ``most`` of a fold's test rows by a recipe that was fitted without them."""
-    if recipe.link == "softmax":
+def predict_fold(data: TrainingData, parameters: Parameters, fold: Fold) -> FoldPredictions:
+    """Predict a fold's test rows with parameters that were fitted without them."""
+    is_classifier, hyperparameters = data.aggregator.is_classifier, parameters.hyperparameters
+    if is_classifier:
         # Among tied rows, leaving one out would move its probability away from its own class.
-        pool = fold.pool.copy()
-        pool[fold.test] = False
-        fold = fold._replace(pool=pool)
-    settings = recipe.settings
-    trial = Trial(task, Option(recipe, [recipe.curves]), [fold], settings.k, most)
-    verdict = trial.verdict(settings, spreads=True)
-    verdict = verdict._replace(answers=trial.appraiser.smooth(verdict, settings.smoothing)[0])
-    queries = trial.appraiser.placed.take(trial.rows)
-    base_rate = trial.appraiser.base_rate if recipe.link == "softmax" else None
-    held_out = HeldOut(recipe, queries, verdict, trial.actual)
-    return Scored(trial.asked, trial.rows, held_out, base_rate)
+        eligible = fold.eligible.copy()
+        eligible[fold.test] = False
+        fold = fold._replace(eligible=eligible)
+    candidate = Candidate(parameters, [parameters.gam.coefficients])
+    validator = CrossValidator(data, candidate, [fold], hyperparameters.k, _ENOUGH_ROWS)
+    estimate, adjuster = validator.predict(hyperparameters, with_variance=True), validator.adjuster
+    estimate = estimate._replace(values=adjuster.smooth(estimate, hyperparameters.smoothing)[0])
+    return FoldPredictions(
+        validator.tried_rows,
+        validator.rows,
+        Evidence(parameters, data.points.take(validator.rows), estimate),
+        validator.actual,
+        adjuster.base_rate if is_classifier else None,
+    )
 
 
-def gather(parts: Sequence[Scored], sample: Ints) -> tuple[Ints, Floats, Ints]:
-    """Return the scored rows of the whole table in order, their answers, and each one's fold.
+def date_that_matters(data: TrainingData, parameters: Parameters) -> int | None:
+    """Return which of ``data.points.numbers`` is a date that the parameters rely on, if any.
 
-    ``sample`` holds the table's row for each row of the folds. A row with no neighbour gets NaN.
+    Of several, such as a date of building and one of sale, it is the latest.
     """
-    rows = np.unique(sample[np.concatenate([part.asked for part in parts])])
-    answers = np.full((len(rows), parts[0].held_out.actual.shape[1]), np.nan)
-    folds = np.zeros(len(rows), np.int64)
-    for number, part in enumerate(parts):
-        answers[rows.searchsorted(sample[part.rows])] = part.held_out.verdict.answers
-        folds[rows.searchsorted(sample[part.asked])] = number
-    return rows, answers, folds
+    embedding, basis, weights = (
+        parameters.embedding,
+        parameters.gam.basis,
+        parameters.embedding.weights,
+    )
+    curves = parameters.gam.coefficients[:-1].T
+    sizes = np.sum([basis.variance(curve, embedding.frequencies) for curve in curves], 0)
+    matters = sizes > _CURVE_SHARE * sizes.sum()
+    matters |= weights > min(_WEIGHT_RATIO * weights.mean(), weights.sum() / 3)
+    dates = [int(source) for source in basis.sources[matters] if source in data.dates]
+    return max(dates, key=lambda at: np.nanmedian(data.points.numbers[:, at]), default=None)
+
+
+def predict_latest_rows(
+    data: TrainingData, parameters: Parameters, date: int
+) -> FoldPredictions | None:
+    """Predict the latest fifth of the rows; None if the dates cannot be split so.
+
+    The additive model, its trends and the embedding that it suggests come from the earlier rows
+    alone. Only the link and the hyperparameters are taken from ``parameters``.
+    """
+    if not (split := split_by_date(data.points.numbers[:, date])):
+        return None
+    earlier, later = split
+    past = BasisExpansion(data.take(np.flatnonzero(earlier)[:_MOST_EARLIER_ROWS]))
+    if not past.targets.std(0).any():
+        return None
+    fitter = GamFitter(past, np.ones(len(past.targets), bool), [], parameters.gam.link)
+    fitted = fitter.candidate(fitter.metric_learner().initial_embedding).parameters
+    fitted = extend_trends(replace(fitted, hyperparameters=parameters.hyperparameters), past.data)
+    fold = Fold(earlier, np.flatnonzero(later), earlier)
+    return predict_fold(data.separating(data.groups), fitted, fold)

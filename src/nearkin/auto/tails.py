@@ -7,25 +7,25 @@ wrong where a straight line holds to the end, as between a flight's delays on le
 import numpy as np
 
 from nearkin._utils.typing import Floats
-from nearkin.auto.basis import Grid, read
+from nearkin.auto.basis import SplineBasis, interpolate
 
 _TAIL = 0.01  # of the rows
 _LONG = 0.25  # of the range between the tails
 _LEAST_GAIN = 9.0  # in squared error, over the residual variance
 
 
-def straighten_tails(grid: Grid, positions: Floats, targets: Floats, tables: Floats) -> None:
-    """Replace a curve's tail by its line, in all the ``tables``, where the first then fits better.
+def straighten_tails(basis: SplineBasis, positions: Floats, targets: Floats, fits: Floats) -> None:
+    """Replace a curve's tail by its line, in all the ``fits``, where the first then fits better.
 
-    ``positions`` (n, columns) and ``targets`` (n, 1) are the rows of the first of the ``tables``,
+    ``positions`` (n, columns) and ``targets`` (n, 1) are the rows of the first of the ``fits``,
     which are (fits, slots + 1, 1) and are changed in place.
     """
-    hats = grid.hats(positions)
-    residuals = targets[:, 0] - hats @ tables[0, :-1, 0] - tables[0, -1, 0]
-    mass, least_gain = hats.sum(0), _LEAST_GAIN * residuals.var()
-    for column, knots in enumerate(grid.knots):
-        span = grid.span(column)
-        curves, counts = tables[:, span, 0], np.cumsum(mass[span])
+    design = basis.design_matrix(positions)
+    residuals = targets[:, 0] - design @ fits[0, :-1, 0] - fits[0, -1, 0]
+    totals, least_gain = design.sum(0), _LEAST_GAIN * residuals.var()
+    for column, knots in enumerate(basis.knots):
+        span = basis.span(column)
+        curves, counts = fits[:, span, 0], np.cumsum(totals[span])
         first, last = counts.searchsorted(counts[-1] * np.array([_TAIL, 1 - _TAIL]))
         if last - first < 2 or not curves[0].any():
             continue
@@ -37,9 +37,9 @@ def straighten_tails(grid: Grid, positions: Floats, targets: Floats, tables: Flo
             if abs(offsets).max(initial=0) < _LONG * np.ptp(centred):
                 continue
             lines = curves[:, [anchor]] + np.outer(slopes, offsets)
-            change = np.zeros((len(mass), 1))
+            change = np.zeros((len(totals), 1))
             change[span.start + tail, 0] = lines[0] - curves[0, tail]
-            moves = read(change, positions[:, column])[:, 0]
+            moves = interpolate(change, positions[:, column])[:, 0]
             if moves @ (2 * residuals - moves) > least_gain:
                 curves[:, tail] = lines
                 residuals -= moves

@@ -1,81 +1,91 @@
-"""Training rows, indexed in a learned space."""
+"""Training rows, indexed by their learned embedding."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from nearkin._utils.typing import Ints, Mask
-from nearkin.auto.fit import Lesson
+from nearkin._utils.stored import State
+from nearkin._utils.typing import Mask
+from nearkin.auto.fit import FitResult
 from nearkin.core.training_set import Rows, TrainingSet
-from nearkin.distances.points import GAP, UNSEEN, Points
+from nearkin.distances.points import MISSING, UNSEEN, Points
 
 
 class EmbeddedTrainingSet(TrainingSet):
-    """A casebase whose points, and whose queries, are placed by a recipe.
+    """A training set whose rows and queries are embedded before they are compared.
 
     Attributes
     ----------
-    lesson : Lesson
+    fit_result : FitResult
     scores : (rows, t) float64
-        The sum of the recipe's curves at each row.
+        The additive model's score for each row.
     unseen_as_missing : bool
-        Whether a level that no training row has counts as a missing value, as nothing has been
-        learned of it. If not, it differs from every level.
+        Whether a category that no training row has counts as a missing value, as nothing has been
+        learned of it. If not, it differs from every category.
     """
 
-    unseen_as_missing = True
+    def __init__(self, rows: Rows, fit_result: FitResult) -> None:
+        self.fit_result, self.points, self.unseen_as_missing = fit_result, rows.points, True
+        self.scores = fit_result.parameters.gam.scores(rows.points)
+        embedded = self.embed(rows.points)
+        distance = fit_result.parameters.embedding.distance(embedded)
+        self._index(rows.encoder, rows.table, embedded, distance, rows.rules, "auto", False)
 
-    def __init__(self, rows: Rows, lesson: Lesson) -> None:
-        recipe = lesson.recipe
-        placed = recipe.space.place(rows.points)
-        distance = recipe.space.distance(placed)
-        super().__init__(rows.encoder, rows.table, placed, distance, rows.rules)
-        self.lesson, self.scores = lesson, recipe.scores(placed)
+    @cached_property
+    def points(self) -> Points:
+        """The encoder's points. A model file has only embedded ones, so they are encoded anew."""
+        return self.encoder.points(self.table, notify=False)
 
-    def encode(self, X: Any, notify: bool = True) -> Points:
-        """Return rows as embedded queries.
+    def embed(self, points: Points) -> Points:
+        return self.fit_result.parameters.embedding.embed(points)
 
-        One that has values only in columns that the distance leaves out is made equally far from
+    def embed_queries(self, queries: Points) -> Points:
+        """Embed queries, whose unseen categories and missing values need care.
+
+        One that has values only in columns that the embedding leaves out is made equally far from
         every row, so that all the eligible rows answer it.
         """
-        space, given = self.lesson.recipe.space, super().encode(X, notify)
-        placed = space.place(given)
-        if np.isfinite(placed.numbers).all() and (placed.codes >= 0).all():
-            return placed
-        numbers, codes = placed.numbers.copy(), placed.codes.copy()
+        embedded = self.embed(queries)
+        if np.isfinite(embedded.numbers).all() and (embedded.codes >= 0).all():
+            return embedded
+        numbers, codes = embedded.numbers.copy(), embedded.codes.copy()
         if self.unseen_as_missing:
-            numbers[np.isinf(numbers)], codes[codes == UNSEEN] = np.nan, GAP
-        uninformative = _is_blank(Points.of(numbers, codes)) & ~_is_blank(given)
+            numbers[np.isinf(numbers)], codes[codes == UNSEEN] = np.nan, MISSING
+        uninformative = _is_blank(Points.of(numbers, codes)) & ~_is_blank(queries)
         if numbers.shape[1]:
             numbers[uninformative, 0] = np.inf
         else:
             codes[uninformative, 0] = UNSEEN
-        return placed._replace(numbers=numbers, codes=codes)
+        return embedded._replace(numbers=numbers, codes=codes)
 
     @cached_property
-    def homes(self) -> Ints:
-        """For each of the grid's columns, its place in ``encoder.names_``."""
-        scales = self.encoder.scales_
-        return self.lesson.recipe.space.grid.homes(len(scales.numbers), len(scales.levels))
+    def basis_names(self) -> list[str]:
+        """The user's column behind each column of the spline basis. A place has two of those."""
+        columns, basis = self.encoder.column_map_, self.fit_result.parameters.gam.basis
+        coordinates = basis.encoder_coordinates(columns.n_numbers, columns.n_codes)
+        return [columns.names[column] for column in columns.column_of[coordinates]]
 
     @property
     def sources(self) -> list[str]:
-        return [self.encoder.names_[at] for at in self.homes[self.lesson.recipe.space.columns]]
+        return [self.basis_names[at] for at in self.fit_result.parameters.embedding.columns]
 
-    def state(self) -> dict[str, Any]:
-        learned = {"lesson": self.lesson.state(), "scores": self.scores}
-        return {**super().state(), **learned, "unseen_as_missing": self.unseen_as_missing}
+    def state(self) -> State:
+        return super().state() | {
+            "fit_result": self.fit_result.state(),
+            "scores": self.scores,
+            "unseen_as_missing": self.unseen_as_missing,
+        }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        base = super().from_state(state)
-        base.lesson, base.scores = Lesson.from_state(state["lesson"]), state["scores"]
-        base.unseen_as_missing = state.get("unseen_as_missing", False)
-        return base
+    def from_state(cls, state: State) -> Self:
+        loaded = super().from_state(state)
+        loaded.fit_result = FitResult.from_state(state["fit_result"])
+        loaded.scores, loaded.unseen_as_missing = state["scores"], state["unseen_as_missing"]
+        return loaded
 
 
 def _is_blank(points: Points) -> Mask:
     """Mark the rows that have no value at all."""
     numbers = np.isnan(points.numbers).all(1) & np.isnan(points.places).all(1)
-    return np.asarray(numbers & (points.codes == GAP).all(1))
+    return np.asarray(numbers & (points.codes == MISSING).all(1))

@@ -1,15 +1,20 @@
-"""Choose k, the kernel and how much to adjust, from one search per fold."""
+"""Compare candidates and tune their hyperparameters, from one search per candidate and fold.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+The search is for the largest k. Any smaller k is cut from its result, and no other hyperparameter
+changes the neighbours. A choice is changed only if a paired test favours the change.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from nearkin._utils.typing import Floats
-from nearkin.auto.adjustment import Appraiser, Comparison, Settings, Verdict
+from nearkin._utils.typing import Floats, Ints
+from nearkin.auto.adjustment import AdjustedNeighbours, Adjuster, EmbeddedRows, LocalEstimate
+from nearkin.auto.candidates import Candidate, CandidateName
 from nearkin.auto.folds import Fold
-from nearkin.auto.study import Option, Task
-from nearkin.search import Index
+from nearkin.auto.parameters import Hyperparameters
+from nearkin.auto.training_data import TrainingData
+from nearkin.search import Index, Neighbourhood
 from nearkin.selection.curve import Curve
 
 _KS = (1, 2, 3, 5, 10, 20, 35, 60)
@@ -17,164 +22,199 @@ _KERNELS = ("triangular", "steep", "triweight", "uniform")
 _STRENGTHS = (1.0, 0.75, 0.5, 0.0)
 _RIDGES = (np.inf, 2.0, 0.4, 0.08)
 _SMOOTHINGS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-_AS_WELL = 1.003  # in squared error
-_DOUBT = 0.5  # standard errors by which a rival must win
-_SLOPE_DOUBT = 1.0
+
+# The standard errors by which a rival must win: a hyperparameter, a ridge penalty, a candidate.
+_MARGIN, _RIDGE_MARGIN, CANDIDATE_MARGIN = 0.5, 1.0, 0.4
+_K_TOLERANCE = 1.003  # a smaller k is taken if its loss is within this factor of the best
 _UNSEEN_MISTAKES = 5.0
-CHOICE_DOUBT = 0.4
-_FREAK = 0.99
-_BLOCK_CELLS = 250_000  # neighbours times classes that are compared at once
-_CACHED_CELLS = 1_000_000  # with more in all, comparisons are made afresh for each setting
+_HUBER_QUANTILE = 0.99
+_BLOCK_CELLS = 250_000  # neighbours times classes that are adjusted at once
+_CACHED_CELLS = 1_000_000  # with more in all, neighbours are adjusted afresh for each trial
 
 
-class Trial:
-    """An option's errors on ``n_rows`` of the folds' test rows, for any settings up to ``most`` k.
+class CrossValidator:
+    """A candidate's out-of-fold errors, under any hyperparameters up to a largest k.
+
+    Parameters
+    ----------
+    data : TrainingData
+    candidate : Candidate
+    folds : sequence of Fold
+    max_k : int
+    max_rows : int
+        The most test rows to predict, over all the folds.
 
     Attributes
     ----------
-    asked, rows : int64 arrays
-        The rows tried, and those of them that have a neighbour.
-    freak : float
-        The squared error past which a value counts as a freak.
+    tried_rows, rows : int64 arrays
+        The test rows, and those of them that have a neighbour.
+    actual : (rows, t) float64
+        The targets of ``rows``.
+    adjuster : Adjuster
+        That of the last fold.
+    huber_threshold : float
+        The squared error past which `robust_losses` grow linearly. The first losses set it.
     """
 
     def __init__(
-        self, task: Task, option: Option, folds: Sequence[Fold], most: int, n_rows: int
+        self,
+        data: TrainingData,
+        candidate: Candidate,
+        folds: Sequence[Fold],
+        max_k: int,
+        max_rows: int,
     ) -> None:
-        recipe, aggregator = option.recipe, task.aggregator
-        placed = recipe.space.place(task.points)
-        index = Index(placed, recipe.space.distance(placed), task.rules)
-        hats = recipe.space.grid.hats(recipe.space.positions(placed))
-        self.most, self.adjusts = most, bool(len(recipe.curved))
-        self.classes = recipe.link == "softmax"
-        self.parts, asked, answered = [], [], []
-        for fold, table in zip(folds, option.curves, strict=True):
+        (parameters, fold_coefficients), aggregator = candidate, data.aggregator
+        embedding, basis = parameters.embedding, parameters.gam.basis
+        embedded = embedding.embed(data.points)
+        index = Index(embedded, embedding.distance(embedded), data.rules)
+        design = basis.design_matrix(basis.positions(data.points))
+        self.max_k, self.has_gam = max_k, bool(len(parameters.gam.active_columns))
+        self.is_classifier, self.huber_threshold = aggregator.is_classifier, np.inf
+        self._blocks: list[tuple[Adjuster, Ints, Neighbourhood]] = []
+        tried = [fold.test[: max_rows // len(folds)] for fold in folds]
+        for fold, rows, coefficients in zip(folds, tried, fold_coefficients, strict=True):
             if aggregator.allowed is not None:
-                fold = fold._replace(pool=fold.pool & aggregator.allowed)
-            asked.append(rows := fold.test[: n_rows // len(folds)])
-            neighbours = fold.search(index, placed, rows, most, task.n_jobs)
+                fold = fold._replace(eligible=fold.eligible & aggregator.allowed)
+            neighbours = fold.search(index, embedded, rows, max_k, data.n_jobs)
             found = np.flatnonzero(neighbours.row_counts())
-            rows, scores = rows[found], hats @ table[:-1] + table[-1]
-            self.appraiser = Appraiser(replace(recipe, curves=table), placed, aggregator, scores)
-            n_blocks = 1 + len(rows) * most * aggregator.width // _BLOCK_CELLS
-            for block in np.array_split(np.arange(len(rows)), n_blocks):
-                queries, part = placed.take(rows[block]), neighbours.take(found[block])
-                self.parts.append((self.appraiser, queries, part, scores[rows[block]]))
-            answered.append(rows)
-        self.asked, self.rows = np.concatenate(asked), np.concatenate(answered)
-        self.actual = aggregator.outcomes(self.rows)
-        self.weights = np.ones(len(self.rows))
-        if aggregator.row_factors is not None:
-            self.weights = aggregator.row_factors[self.rows]
-        self._comparisons: dict[int, list[Comparison]] = {}
-        self._verdicts: dict[Settings, Verdict] = {}
-        self.freak = np.inf
-
-    def verdict(self, settings: Settings, spreads: bool = False) -> Verdict:
-        """Return the verdict on `rows`, without the parts that only explanations need."""
-        if settings not in self._verdicts:
-            judged = (
-                comparison.judge(settings, spreads) for comparison in self._compare(settings.k)
+            scored = EmbeddedRows(
+                data.points, embedded, design @ coefficients[:-1] + coefficients[-1]
             )
-            parts = [part._replace(slopes=np.empty(0), limits=np.empty(0)) for part in judged]
-            self._verdicts[settings] = Verdict(*map(np.concatenate, zip(*parts, strict=True)))
-        return self._verdicts[settings]
+            self.adjuster = Adjuster(parameters.with_coefficients(coefficients), scored, aggregator)
+            n_blocks = 1 + len(found) * max_k * aggregator.width // _BLOCK_CELLS
+            for block in np.array_split(found, n_blocks):
+                self._blocks.append((self.adjuster, rows[block], neighbours.take(block)))
+        self.tried_rows = np.concatenate(tried)
+        self.rows = np.concatenate([rows for _, rows, _ in self._blocks])
+        self.actual, factors = aggregator.outcomes(self.rows), aggregator.row_factors
+        self._weights = np.ones(len(self.rows)) if factors is None else factors[self.rows]
+        self._adjusted_by_k: dict[int, list[AdjustedNeighbours]] = {}
+        self._estimates: dict[Hyperparameters, LocalEstimate] = {}
 
-    def _compare(self, k: int) -> Iterable[Comparison]:
-        """Return the blocks of rows beside their k neighbours. Those of the last k are kept."""
-        if k in self._comparisons:
-            return self._comparisons[k]
-        comparisons = (
-            Comparison(appraiser, queries, neighbours.cut(k), scores)
-            for appraiser, queries, neighbours, scores in self.parts
+    def predict(self, trial: Hyperparameters, with_variance: bool = False) -> LocalEstimate:
+        """Return the estimate for `rows`, without the parts that only explanations need."""
+        if trial not in self._estimates:
+            blocks = (block.predict(trial, with_variance) for block in self._adjusted(trial.k))
+            parts = [b._replace(slopes=np.empty(0), adjustment_share=np.empty(0)) for b in blocks]
+            self._estimates[trial] = LocalEstimate(*map(np.concatenate, zip(*parts, strict=True)))
+        return self._estimates[trial]
+
+    def _adjusted(self, k: int) -> Iterable[AdjustedNeighbours]:
+        """Return the k nearest neighbours of each block of rows. Those of the last k are cached."""
+        if k in self._adjusted_by_k:
+            return self._adjusted_by_k[k]
+        blocks = (
+            AdjustedNeighbours(adjuster, adjuster.rows.points.take(rows), neighbours.cut(k), rows)
+            for adjuster, rows, neighbours in self._blocks
         )
         if self.actual.size * k > _CACHED_CELLS:
-            return comparisons
-        self._comparisons = {k: list(comparisons)}
-        return self._comparisons[k]
+            return blocks
+        self._adjusted_by_k = {k: list(blocks)}
+        return self._adjusted_by_k[k]
 
-    def losses(self, settings: Settings) -> Floats:
+    def squared_errors(self, trial: Hyperparameters) -> Floats:
         """Return each row's squared error, times its class weight."""
-        errors = np.square(self.verdict(settings).answers - self.actual).sum(1)
-        return np.asarray(errors * self.weights / (self.weights.mean() or 1))
+        errors = np.square(self.predict(trial).values - self.actual).sum(1)
+        return np.asarray(errors * self._weights / (self._weights.mean() or 1))
 
-    def risks(self, settings: Settings) -> Floats:
-        """Return the losses as choices see them, so that a few rows cannot decide by luck.
+    def robust_losses(self, trial: Hyperparameters) -> Floats:
+        """Return the losses on which choices are made, so that a few rows cannot decide by luck.
 
-        A freak value counts by its size, not its square. A vote of few rows is charged for the
-        mistakes that a short run without any may have missed.
+        For values it is the Huber loss. For classes it is the Brier score, plus a charge on a vote
+        of few rows for the mistakes that a short run without any may have missed.
         """
-        losses = self.losses(settings)
-        if self.classes:
-            return losses + _UNSEEN_MISTAKES / self.verdict(settings).voices / len(losses)
-        if self.freak == np.inf:
-            self.freak = max(np.quantile(losses, _FREAK), losses.mean())
-        return np.where(losses > self.freak, 2 * np.sqrt(losses * self.freak) - self.freak, losses)
+        errors = self.squared_errors(trial)
+        if self.is_classifier:
+            return errors + _UNSEEN_MISTAKES / self.predict(trial).effective_size / len(errors)
+        if self.huber_threshold == np.inf:
+            self.huber_threshold = max(np.quantile(errors, _HUBER_QUANTILE), errors.mean())
+        threshold = self.huber_threshold
+        return np.where(errors > threshold, 2 * np.sqrt(errors * threshold) - threshold, errors)
 
-    def best(self, choices: Iterable[Settings], doubt: float = _DOUBT) -> Settings:
-        """Go through the choices, moving on to one only if it is likely to be better."""
-        best, *others = choices
-        for other in others:
-            if beats(self.risks(other), self.risks(best), doubt):
-                best = other
+    def _best(self, trials: Iterable[Hyperparameters], margin: float = _MARGIN) -> Hyperparameters:
+        """Go through the trials, moving on to one only if it is likely to be better."""
+        best, *rivals = trials
+        for rival in rivals:
+            if beats(self.robust_losses(rival), self.robust_losses(best), margin):
+                best = rival
         return best
 
-    def rough(self) -> Settings:
-        """Return the best of a few settings far apart, which is enough to compare distances."""
-        most, strength = self.most, float(self.adjusts)
-        choices = [Settings(most, "triangular", strength), Settings(min(most, 10), "steep")]
-        return self.best([*choices, *(Settings(most, "steep", s, 1.0) for s in {strength, 0.0})])
+    def tune_roughly(self) -> Hyperparameters:
+        """Return the best of a few trials far apart, which is enough to compare candidates."""
+        k, strength = self.max_k, float(self.has_gam)
+        trials = [Hyperparameters(k, "triangular", strength), Hyperparameters(min(k, 10), "steep")]
+        trials += [Hyperparameters(k, "steep", share, ridge=1.0) for share in {strength, 0.0}]
+        return self._best(trials)
 
-    def tune(self, settings: Settings) -> tuple[Settings, Curve]:
-        """Improve one setting at a time, then take the fewest neighbours that do as well."""
-        strengths = _STRENGTHS if self.adjusts else ()
-        settings = self.best([settings, *(settings._replace(kernel=name) for name in _KERNELS)])
-        settings = self.best([settings, *(settings._replace(strength=part) for part in strengths)])
-        settings = self.best((settings._replace(ridge=ridge) for ridge in _RIDGES), _SLOPE_DOUBT)
-        ks = np.array([*(k for k in _KS if k < 0.8 * self.most), self.most])
-        losses = np.array([self.losses(settings._replace(k=int(k))) for k in ks])
-        means, errors = losses.mean(1), losses.std(1) / np.sqrt(losses.shape[1])
-        risks = np.array([self.risks(settings._replace(k=int(k))).mean() for k in ks])
-        trifle = 0.3 / len(self.rows) if self.classes else 1e-5 * self.actual.var()
-        as_well = risks <= risks.min() * _AS_WELL + trifle
-        settings = settings._replace(k=int(ks[np.argmax(as_well)]))
-        if not self.classes:
+    def tune(self, best: Hyperparameters) -> tuple[Hyperparameters, Curve]:
+        """Improve one hyperparameter at a time, then take the smallest k that does as well.
+
+        The score for each k is returned too.
+        """
+        strengths = _STRENGTHS if self.has_gam else ()
+        best = self._best([best, *(best._replace(kernel=kernel) for kernel in _KERNELS)])
+        best = self._best([best, *(best._replace(strength=strength) for strength in strengths)])
+        best = self._best((best._replace(ridge=ridge) for ridge in _RIDGES), _RIDGE_MARGIN)
+        ks = np.array([*(k for k in _KS if k < 0.8 * self.max_k), self.max_k])
+        trials = [best._replace(k=int(k)) for k in ks]
+        squares = np.array([self.squared_errors(trial) for trial in trials])
+        means, errors = squares.mean(1), squares.std(1) / np.sqrt(squares.shape[1])
+        losses = np.array([self.robust_losses(trial).mean() for trial in trials])
+        negligible = 0.3 / len(self.rows) if self.is_classifier else 1e-5 * self.actual.var()
+        best = trials[np.argmax(losses <= losses.min() * _K_TOLERANCE + negligible)]
+        if not self.is_classifier:
             roots, name = np.sqrt(means), "neg_root_mean_squared_error"
-            return settings, Curve(ks, -roots, errors / (2 * roots + 1e-300), name, settings.k)
+            return best, Curve(ks, -roots, errors / (2 * roots + 1e-300), name, best.k)
         halved = 2 if self.actual.shape[1] == 2 else 1  # two classes count one error, not two
-        curve = Curve(ks, -means / halved, errors / halved, "neg_brier_score", settings.k)
-        return settings._replace(smoothing=self._smoothing(settings)), curve
+        curve = Curve(ks, -means / halved, errors / halved, "neg_brier_score", best.k)
+        return best._replace(smoothing=self._best_smoothing(best)), curve
 
-    def _smoothing(self, settings: Settings) -> float:
+    def _best_smoothing(self, trial: Hyperparameters) -> float:
         """Return the best smoothing by Brier score and some log loss; few rows need more."""
-        verdict, least = self.verdict(settings), min(settings.k / self.appraiser.placed.n_rows, 1)
+        estimate, least = self.predict(trial), min(trial.k / self.adjuster.rows.points.n_rows, 1)
 
         def loss(smoothing: float) -> float:
-            answers = self.appraiser.smooth(verdict, smoothing)[0]
-            surprise = -np.log((answers * self.actual).sum(1) + 1e-300)
-            return float(self.weights @ (np.square(answers - self.actual).sum(1) + surprise / 10))
+            probabilities = self.adjuster.smooth(estimate, smoothing)[0]
+            brier = np.square(probabilities - self.actual).sum(1)
+            log_loss = -np.log((probabilities * self.actual).sum(1) + 1e-300)
+            return float(self._weights @ (brier + log_loss / 10))
 
         return min((max(smoothing, least) for smoothing in _SMOOTHINGS), key=loss)
 
 
-def choose(trials: Iterable[Trial]) -> tuple[int, Settings] | None:
-    """Return which trial does best, favouring the earlier, and its rough settings."""
+def choose_candidate(
+    data: TrainingData,
+    candidates: Mapping[CandidateName, Candidate],
+    fold: Fold,
+    max_k: int,
+    max_rows: int,
+) -> tuple[CandidateName, Hyperparameters] | None:
+    """Return the best candidate on their last ``fold``, and its rough hyperparameters.
+
+    An earlier candidate is favoured. The result is None if no test row has a neighbour.
+    """
     choice, leader = None, None
-    for at, trial in enumerate(trials):
-        if not len(trial.rows):
+    for name, (parameters, fold_coefficients) in candidates.items():
+        candidate = Candidate(parameters, fold_coefficients[-1:])
+        rival = CrossValidator(data, candidate, [fold], max_k, max_rows)
+        if not len(rival.rows):
             continue
-        trial.freak = leader.freak if leader else np.inf
-        settings = trial.rough()
+        rival.huber_threshold = leader.huber_threshold if leader else np.inf
+        rough = rival.tune_roughly()
         if choice and leader:
-            mine, theirs = np.intersect1d(trial.rows, leader.rows, return_indices=True)[1:]
-            risks = trial.risks(settings)[mine], leader.risks(choice[1])[theirs]
-            if not len(mine) or not beats(*risks, CHOICE_DOUBT):
+            _, in_rival, in_leader = np.intersect1d(rival.rows, leader.rows, return_indices=True)
+            losses = (
+                rival.robust_losses(rough)[in_rival],
+                leader.robust_losses(choice[1])[in_leader],
+            )
+            if not len(in_rival) or not beats(*losses, CANDIDATE_MARGIN):
                 continue
-        choice, leader = (at, settings), trial
+        choice, leader = (name, rough), rival
     return choice
 
 
-def beats(losses: Floats, others: Floats, doubt: float) -> bool:
-    """Say whether some losses are lower than others by ``doubt`` standard errors."""
+def beats(losses: Floats, others: Floats, margin: float) -> bool:
+    """Say whether losses are lower than others, on the same rows, by ``margin`` standard errors."""
     gains = others - losses
-    return bool(gains.mean() > doubt * gains.std() / np.sqrt(len(gains)))
+    return bool(gains.mean() > margin * gains.std() / np.sqrt(len(gains)))

@@ -1,0 +1,243 @@
+"""Build the candidates: the embeddings, with or without an additive model, that a fit compares.
+
+``"initial"``
+    Weighs each column by the size of its curve in the additive model.
+``"learned"``
+    The same, improved by metric learning.
+``"standardised"``
+    Plain k-NN on z-scores, with no additive model.
+``"unscaled"``
+    Plain k-NN on the values as they are, if all the columns are numbers.
+
+Of candidates that do about equally well, the earliest in this list wins.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.auto.basis import SplineBasis, standardise
+from nearkin.auto.embedding import Embedding
+from nearkin.auto.folds import Fold
+from nearkin.auto.gam import fit_gam
+from nearkin.auto.metric_learning import MetricLearner, significant_columns
+from nearkin.auto.parameters import AdditiveModel, Hyperparameters, Link, Parameters
+from nearkin.auto.tails import straighten_tails
+from nearkin.auto.training_data import TrainingData
+from nearkin.distances.points import Points
+
+CandidateName = Literal["initial", "learned", "standardised", "unscaled"]
+
+_MOST_COLUMNS = 128  # for the additive model and metric learning; plain candidates take them all
+_GAM_WORK = 2e8  # about the multiplications that one round of fitting the additive model may take
+_SKEWED = 0.5
+_FEW_COLUMNS = 3  # so few that a query may well lack them all
+_LEAST_STAND_IN = 0.15  # of the target's variance, explained by a column alone
+_UNTUNED = Hyperparameters(1, "uniform")
+
+
+class Candidate(NamedTuple):
+    """Parameters whose hyperparameters are still to be tuned.
+
+    Attributes
+    ----------
+    parameters : Parameters
+    fold_coefficients : sequence of (functions + 1, t) float64
+        For each fold, the additive model as fitted without that fold's test rows.
+    """
+
+    parameters: Parameters
+    fold_coefficients: Sequence[Floats]
+
+
+class BasisExpansion:
+    """Training data with a spline basis over all its columns.
+
+    Attributes
+    ----------
+    data : TrainingData
+    basis : SplineBasis
+    targets : (rows, t) float64
+        The values, or the classes one-hot.
+    link : {"identity", "softmax"}
+    user_weights : (columns,) float64
+        The weights that the user gave the columns.
+    imputed : Points
+        The rows with their missing values filled in, for metric learning.
+    frequencies : (functions,) float64
+        As in `Embedding`.
+    """
+
+    def __init__(self, data: TrainingData) -> None:
+        self.data, points, scales, aggregator = data, data.points, data.scales, data.aggregator
+        self.link: Link = "softmax" if aggregator.is_classifier else "identity"
+        self.targets = aggregator.outcomes(np.arange(points.n_rows))
+        budget = np.clip(points.n_rows / 3, 500, 1100) / max(aggregator.width - 2, 1) ** 0.25
+        self.basis = basis = SplineBasis.fit(points, [*map(len, scales.levels)], budget)
+        coordinates = basis.encoder_coordinates(len(scales.numbers), len(scales.levels))
+        self.user_weights, self.imputed = scales.weights[coordinates], _hot_deck(points)
+        self.frequencies = basis.design_matrix(basis.positions(self.imputed)).sum(0) / points.n_rows
+
+    def plain_candidates(self, n_folds: int) -> dict[CandidateName, Candidate]:
+        """Return the candidates that have no additive model."""
+        basis, scales = self.basis, np.sqrt(self.user_weights)
+        unscaled = Embedding.linear(basis, self.frequencies, scales)
+        varying = (np.arange(len(basis)) < len(basis.knots)) & (unscaled.weights > 0)
+        deviations = np.sqrt(np.where(varying, unscaled.weights / self.user_weights, 1))
+        embeddings: dict[CandidateName, Embedding] = {
+            "standardised": Embedding.linear(basis, self.frequencies, scales / deviations)
+        }
+        if not basis.categories and len(basis) > 1:
+            embeddings["unscaled"] = unscaled
+        zeros = np.zeros((len(self.frequencies) + 1, self.targets.shape[1]))
+        gam = AdditiveModel(basis, zeros, self.link)
+        return {
+            name: Candidate(Parameters(embedding, gam, _UNTUNED), [zeros] * n_folds)
+            for name, embedding in embeddings.items()
+        }
+
+
+class GamFitter:
+    """Fits the additive model on some rows, and again without each fold's test rows.
+
+    The constructor makes the first fit. It also chooses, once, the columns of a wide table and,
+    unless it is given, the link.
+
+    Attributes
+    ----------
+    kept : (columns,) bool
+        The columns of the expansion that are used.
+    basis : SplineBasis
+        The basis of those columns.
+    coefficients : (1 + folds, functions + 1, t) float64
+        The last fit: on all its rows, then for each fold.
+    rows : int64 array
+        The rows of the last fit.
+    """
+
+    coefficients: Floats
+    rows: Ints
+
+    def __init__(
+        self, expansion: BasisExpansion, rows: Mask, folds: Sequence[Fold], link: Link | None = None
+    ) -> None:
+        self.expansion, whole = expansion, expansion.basis
+        self.link: Link = link or expansion.link
+        self.targets = np.log(expansion.targets) if link == "log" else expansion.targets
+        positions = whole.positions(expansion.data.points)
+        self.kept = np.ones(len(whole), bool)
+        if len(whole) > _MOST_COLUMNS:
+            design = whole.design_matrix(positions[rows])
+            explained = _variance_explained(whole, design, self.targets[rows])
+            self.kept[np.argsort(-explained, kind="stable")[_MOST_COLUMNS:]] = False
+        self.basis = whole.take(self.kept)
+        shift = whole.starts[:-1][self.kept] - self.basis.starts[:-1]
+        self.positions = positions[:, self.kept] - shift
+        self.design = self.basis.design_matrix(self.positions)
+        self.fit(rows, folds)
+        may_choose_link = link is None and self.link == "identity"
+        if may_choose_link and self.targets.min() > 0 and self._may_be_multiplicative(rows):
+            additive, error = self.coefficients, self._absolute_error(folds)
+            self.link, self.targets = "log", np.log(expansion.targets)
+            self.fit(rows, folds)
+            if self._absolute_error(folds) > error:
+                self.link, self.targets, self.coefficients = "identity", expansion.targets, additive
+
+    def fit(self, rows: Mask, folds: Sequence[Fold], quick: bool = False) -> None:
+        """Fit afresh, on as many of the rows as is affordable; ``quick`` is as in `fit_gam`."""
+        width = self.targets.shape[1]
+        affordable = max(1000, int(_GAM_WORK / (width * (len(self.basis) ** 2 + 10 * width))))
+        self.rows = used = np.flatnonzero(rows)[:affordable]
+        subsets = [used[fold.train[used]] for fold in folds]
+        self.coefficients = fit_gam(self.basis, self.design, self.targets, used, subsets, quick)
+        if self.link != "softmax":
+            straighten_tails(
+                self.basis, self.positions[used], self.targets[used], self.coefficients
+            )
+
+    def _may_be_multiplicative(self, rows: Mask) -> bool:
+        """Say whether effects may be percentages, which makes the log link worth a trial.
+
+        The signs are a skewed target, and residuals that grow or bend upwards with the fit.
+        """
+        values, fitted = self.targets[rows, 0], (self.design @ self.coefficients[0, :-1, 0])[rows]
+        share = np.full(len(values), 1 / len(values))
+        residuals, fitted = standardise(values - fitted, share), standardise(fitted, share)
+        growth = share @ (standardise(abs(residuals), share) * fitted)
+        bend = share @ (residuals * standardise(fitted**2, share))
+        skew = share @ standardise(values, share) ** 3
+        return bool(skew > _SKEWED or max(growth, bend) > 2 / np.sqrt(len(values)))
+
+    def residuals(self) -> list[Floats]:
+        """Return, for each fold, every row's residual under that fold's fit."""
+        scores = [self.design @ fit[:-1] + fit[-1] for fit in self.coefficients[1:]]
+        if self.link != "softmax":
+            return [self.targets - score for score in scores]
+        first = int(self.targets.shape[1] == 2)  # of two classes, one determines the other
+        return [(self.targets - softmax(score, 1))[:, first:].copy() for score in scores]
+
+    def _absolute_error(self, folds: Sequence[Fold]) -> float:
+        """Return the total absolute error out of fold, in the user's units."""
+        total = 0.0
+        for fold, residuals in zip(folds, self.residuals(), strict=True):
+            errors = residuals[fold.test]
+            if self.link == "log":
+                errors = np.expm1(-errors) * self.expansion.targets[fold.test]
+            total += abs(errors).sum()
+        return total
+
+    def metric_learner(self) -> MetricLearner:
+        """Return a metric learner that starts from what the last fit suggests."""
+        expansion = self.expansion
+        return MetricLearner(
+            self.basis,
+            expansion.frequencies[self.kept[expansion.basis.column_of]],
+            expansion.imputed,
+            expansion.data.rules,
+            self.coefficients[0, :-1],
+            expansion.user_weights[self.kept],
+        )
+
+    def candidate(self, embedding: Embedding) -> Candidate:
+        """Join the last fit to an embedding, without the columns that matter to neither.
+
+        Where few are left, those that predict the target by themselves stay too, with their tiny
+        weights: they find the neighbours of a query that lacks the others.
+        """
+        basis, curves = self.basis, self.coefficients[0, :-1].T
+        sizes = sum(basis.variance(curve, embedding.frequencies) for curve in curves)
+        kept = significant_columns(embedding) | (sizes > 1e-5 * np.sum(sizes))
+        if kept.sum() <= _FEW_COLUMNS and not kept.all():
+            explained = _variance_explained(basis, self.design[self.rows], self.targets[self.rows])
+            kept |= explained > _LEAST_STAND_IN
+        fits = self.coefficients[:, np.append(kept[basis.column_of], True)]
+        if self.link == "softmax":  # shift the intercepts to the odds of the weighted rows
+            class_weights = self.expansion.data.aggregator.class_weights
+            weights = 1.0 if class_weights is None else class_weights
+            fits[:, -1] += np.log(np.maximum(weights * self.targets.any(0), 1e-30))
+        embedding = embedding.take(kept)
+        gam = AdditiveModel(embedding.basis, fits[0], self.link)
+        return Candidate(Parameters(embedding, gam, _UNTUNED), list(fits[1:]))
+
+
+def _variance_explained(basis: SplineBasis, design: sparse.csr_array, targets: Floats) -> Floats:
+    """Estimate the share of the targets' variance that each column alone explains."""
+    centred, counts = targets - targets.mean(0), np.maximum(design.sum(0), 1e-9)
+    between = np.square(design.T @ centred).sum(1) / counts
+    chance = centred.var(0).sum() * (design * design).sum(0) / counts
+    return np.asarray(basis.sum_by_column(between - chance) / (np.square(centred).sum() or 1))
+
+
+def _hot_deck(points: Points) -> Points:
+    """Fill in other rows' values, which on average adds to a distance what a missing one does."""
+    numbers, codes, places = points.numbers.copy(), points.codes.copy(), points.places.copy()
+    blocks = (numbers, np.isnan(numbers)), (codes, codes < 0), (places, np.isnan(places))
+    for block, missing in blocks:
+        for column in np.flatnonzero(missing.any(0) & ~missing.all(0)):
+            rows = missing[:, column]
+            block[rows, column] = np.resize(block[~rows, column], rows.sum())
+    return Points(numbers, codes, places, points.keys)

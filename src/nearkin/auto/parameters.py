@@ -1,0 +1,165 @@
+"""What an Auto model learns in order to predict. None of it holds a training row."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from nearkin._utils.stored import State, StoredFields
+from nearkin._utils.typing import Floats, Ints
+from nearkin.auto.basis import SplineBasis, interpolate
+from nearkin.auto.embedding import Embedding
+from nearkin.distances.points import Points
+from nearkin.search.equidistant.levels import MANY_LEVELS
+
+Link = Literal["identity", "log", "softmax"]
+"""What an additive model's scores stand for: the target, its logarithm, or classes' log odds."""
+
+_STORED_GAM = StoredFields(coefficients="coefficients", link="link", trend_errors="trend_errors")
+_STORED_HYPERPARAMETERS = StoredFields(
+    k="k", kernel="kernel", strength="strength", ridge="ridge", smoothing="smoothing"
+)
+
+
+class Hyperparameters(NamedTuple):
+    """The choices that cross-validation makes.
+
+    Attributes
+    ----------
+    k : int
+        The number of neighbours.
+    kernel : str
+        How a neighbour's weight falls with its distance; see `nearkin.core.weighting`.
+    strength : float
+        The share of the additive model's adjustment that is made, from 0 to 1.
+    ridge : float
+        The penalty on the slopes of the local linear fit; infinite for no such fit.
+    smoothing : float
+        How many neighbours the base rate of the classes counts as.
+    """
+
+    k: int
+    kernel: str
+    strength: float = 0.0
+    ridge: float = np.inf
+    smoothing: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveModel:
+    """A generalised additive model (GAM): a row's *score* is an intercept plus a curve per column.
+
+    It has t outputs: one for a value, or one per class. `gam.fit_gam` fits it.
+
+    Attributes
+    ----------
+    basis : SplineBasis
+    coefficients : (functions + 1, t) float64
+        The curves, with the intercept last.
+    link : {"identity", "log", "softmax"}
+    trend_errors : (functions,) float64, or empty for all 0
+        The standard error of a curve where it is continued past the training rows.
+    """
+
+    basis: SplineBasis
+    coefficients: Floats
+    link: Link
+    trend_errors: Floats = field(default_factory=lambda: np.empty(0))
+
+    @cached_property
+    def active_columns(self) -> Ints:
+        """The columns whose curve is not zero."""
+        return np.flatnonzero(self.basis.sum_by_column(abs(self.coefficients[:-1]).sum(1)))
+
+    def term(self, points: Points, column: int, rows: Ints | slice = slice(None)) -> Floats:
+        """Return (rows, t), one column's curve at some of the encoder's points."""
+        return interpolate(self.coefficients, self.basis.locate(points, column, rows))
+
+    def scores(self, points: Points) -> Floats:
+        """Return (rows, t), the scores of the encoder's points."""
+        total = np.tile(self.coefficients[-1], (points.n_rows, 1))
+        for column in self.active_columns:
+            total += self.term(points, column)
+        return total
+
+    def scores_at(self, positions: Floats) -> Floats:
+        """Return `scores` from the rows' positions: faster for a few rows, but in more memory."""
+        terms = interpolate(self.coefficients, positions[:, self.active_columns])
+        return np.asarray(terms.sum(1) + self.coefficients[-1])
+
+    def on_adjustment_scale(self, scores: Floats) -> Floats:
+        """Return scores on the scale on which adjustments add up: for classes, probabilities."""
+        return np.asarray(softmax(scores, 1)) if self.link == "softmax" else scores
+
+    def extrapolation_error(self, points: Points) -> Floats:
+        """Return (rows,), the standard error that values past the training range add to scores."""
+        variance = np.zeros(points.n_rows)
+        for column in np.unique(self.basis.column_of[np.flatnonzero(self.trend_errors)]):
+            positions = self.basis.locate(points, column)
+            variance += interpolate(self.trend_errors[:, None], positions)[:, 0] ** 2
+        return np.sqrt(variance)
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """All that predicting needs besides rows. It serves any rows that the same encoder has read.
+
+    Attributes
+    ----------
+    embedding : Embedding
+        Decides which rows are neighbours.
+    gam : AdditiveModel
+        Says what a difference in each column is worth. It has the embedding's basis.
+    hyperparameters : Hyperparameters
+    headroom : (float, float)
+        How far below and above the training targets a prediction may lie, on the scores' scale.
+    """
+
+    embedding: Embedding
+    gam: AdditiveModel
+    hyperparameters: Hyperparameters
+    headroom: tuple[float, float] = (0.0, 0.0)
+
+    def with_coefficients(self, coefficients: Floats) -> Self:
+        """Return the parameters with other curves on the same basis."""
+        return replace(self, gam=replace(self.gam, coefficients=coefficients))
+
+    @cached_property
+    def curves_split_entries(self) -> bool:
+        """Whether the search may put in one entry categories that the curves tell apart.
+
+        In a column of many categories, it groups those with equal cost and coordinate. A learned
+        coordinate follows the curve, so these nearly always have equal adjustments too.
+        """
+        embedding, basis = self.embedding, self.embedding.basis
+        for column, functions in enumerate(basis.categories, len(basis.knots)):
+            if len(functions) > MANY_LEVELS:
+                span = basis.span(column)
+                searched = np.c_[embedding.mismatch_costs[span], embedding.coordinates[span]]
+                adjusted = np.hstack([searched, self.gam.coefficients[span]])
+                if len(np.unique(adjusted, axis=0)) > len(np.unique(searched, axis=0)):
+                    return True
+        return False
+
+    def state(self) -> State:
+        """Return the parameters as a model file holds them."""
+        return {
+            "basis": self.gam.basis.state(),
+            "embedding": self.embedding.state(),
+            "additive_model": _STORED_GAM.of(self.gam),
+            "hyperparameters": _STORED_HYPERPARAMETERS.of(self.hyperparameters),
+            "headroom": {"below": self.headroom[0], "above": self.headroom[1]},
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild what `state` described."""
+        basis = SplineBasis.from_state(state["basis"])
+        return cls(
+            Embedding.from_state(state["embedding"], basis),
+            AdditiveModel(basis, **_STORED_GAM.arguments(state["additive_model"])),
+            Hyperparameters(**_STORED_HYPERPARAMETERS.arguments(state["hyperparameters"])),
+            (state["headroom"]["below"], state["headroom"]["above"]),
+        )

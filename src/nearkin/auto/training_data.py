@@ -1,0 +1,64 @@
+"""What an Auto model learns from: encoded rows, their targets, and how they may be split."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.aggregation import Aggregator
+from nearkin.distances.points import Points, Scales
+from nearkin.search import Rule
+
+
+class TrainingData(NamedTuple):
+    """The input of `fit.learn`.
+
+    Attributes
+    ----------
+    points, scales
+        The rows and the scales of their columns, from the encoder.
+    rules : sequence of Rule
+        The constraints on neighbours.
+    aggregator : Aggregator
+        Holds the targets.
+    max_neighbors : int
+    splits : sequence of (train, test) row numbers, optional
+        The user's own folds.
+    groups : (rows,) int64, optional
+        Rows of one group are never used to check each other.
+    n_jobs : int or None
+    dates : sequence of int
+        Which of ``points.numbers`` are dates.
+    """
+
+    points: Points
+    scales: Scales
+    rules: Sequence[Rule]
+    aggregator: Aggregator
+    max_neighbors: int = 100
+    splits: Sequence[tuple[Ints, Ints]] | None = None
+    groups: Ints | None = None
+    n_jobs: int | None = -1
+    dates: Sequence[int] = ()
+
+    @property
+    def y(self) -> Floats:
+        """(rows,) each row's value, or the code of its class."""
+        return np.asarray(self.aggregator.y, float).ravel()
+
+    def take(self, rows: Ints) -> Self:
+        """Return the data of some rows. Class weights stay those of the whole table."""
+        aggregator, weights = self.aggregator.take(rows), self.aggregator.class_weights
+        if weights is not None:
+            codes = np.arange(len(weights))
+            aggregator = aggregator.using(classes=codes, class_weight=dict(enumerate(weights)))
+        groups = None if self.groups is None else self.groups[rows]
+        return self._replace(points=self.points.take(rows), aggregator=aggregator, groups=groups)
+
+    def separating(self, groups: Ints | None) -> Self:
+        """Return the data with a rule that no row is a neighbour of one in its own group."""
+        if groups is None:
+            return self
+        points = self.points._replace(keys=np.column_stack([groups, self.points.keys]))
+        return self._replace(points=points, rules=(Rule("different"), *self.rules))
