@@ -148,7 +148,7 @@ class _PartitionReader(NamedTuple):
             check_lengths(0, len(y) if self.target_reader and y is not None else 0)
             return None, 0, None
         summary = self.encoder.summarise(X, self.keys)
-        plan = self.encoder._plan(summary.header, summary.is_sparse, self.keys)
+        plan = self.encoder.table_spec(summary.header, summary.is_sparse, self.keys)
         for at, tally in summary.tallies.items():
             guessed = at not in plan.specs and not plan.needs(at)
             if guessed and is_whole(tally.levels) and named_like_identifier(plan.name(at)):

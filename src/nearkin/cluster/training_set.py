@@ -44,8 +44,6 @@ class ShardedTrainingSet:
         all the targets.
     """
 
-    sharded = True  # TRANSITION
-
     def __init__(
         self,
         local: TrainingSet,

@@ -90,9 +90,8 @@ def read_rows(
     table = encoder.read(given)
     if table.matrix is None:
         table = table.copy()
-    _refuse_inexact_integers(
-        encoder, table, [name for name, form in constraints.keys() if form == "number"]
-    )
+    keys = constraints.keys()
+    _refuse_inexact_integers(encoder, table, [name for name, form in keys if form == "number"])
     return Rows(encoder, table, encoder.points(table, notify=False), constraints.rules(encoder))
 
 
@@ -142,8 +141,6 @@ class TrainingSet:
     expanded : bool
         Whether the distance takes one plain block of numbers, with categories one-hot.
     """
-
-    sharded = False
 
     def __init__(
         self,
@@ -298,8 +295,6 @@ class TrainingSet:
             return np.ones(len(missing))
         known = np.maximum((~missing).sum(1), 1)
         return np.asarray((missing.shape[1] / known) ** (1 / self.distance.power))
-
-    gap_allowance = missing_value_factors
 
     @cached_property
     def _fingerprints(self) -> Fingerprints:

@@ -14,7 +14,6 @@ from sklearn.utils import Tags
 
 from nearkin._utils.errors import unknown
 from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
-from nearkin.core.checks import check_k as check_k
 from nearkin.core.fitted import FittedModel, split_by_query
 from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import TrainingSet, in_memory
