@@ -188,7 +188,7 @@ def counted(count: int, noun: str) -> str:
     >>> counted(1, "row"), counted(2930, "row")
     ('1 row', '2,930 rows')
     """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listing(words: Iterable[str], most: int = 5, noun: str = "") -> str:
