@@ -9,7 +9,7 @@ from nearkin import KNNClassifier, NearestNeighbors, TableEncoder
 from nearkin.core.targets import read_labels
 from nearkin.table import Table
 from nearkin.table.categories import Levels
-from nearkin.table.parsing import is_gap, tidy
+from nearkin.table.parsing import is_missing_word, tidy
 from nearkin.table.summaries import Moments
 
 
@@ -65,7 +65,7 @@ def test_clean_levels(random):
     letters = ["a", "A", "e", " ", "\t", "?", "1", "\N{COMBINING ACUTE ACCENT}"]
     for _ in range(2000):
         texts = list({"".join(random.choice(letters, random.integers(3))) for _ in range(2)})
-        neat = all(tidy(text) == text and not is_gap(text) for text in texts)
+        neat = all(tidy(text) == text and not is_missing_word(text) for text in texts)
         assert Levels(texts).is_clean == (neat and len({*map(str.casefold, texts)}) == len(texts))
 
 

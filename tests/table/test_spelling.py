@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from nearkin._utils.errors import NearkinWarning
 from nearkin.table.parsing import (
     AmbiguousSpellingError,
-    fold,
-    is_gap,
+    comparison_key,
+    is_missing_word,
     read_dates,
     read_numbers,
 )
@@ -150,6 +150,6 @@ def test_any_text_is_read_or_refused_by_name(texts, required):
 
 
 def test_gap_words_and_level_keys():
-    assert all(map(is_gap, ["", " ", "NA", "?", "#N/A"]))
-    assert not any(map(is_gap, ["None", "Na", "-"]))
-    assert fold(" Ko\u0308ln ") == fold("KÖLN")
+    assert all(map(is_missing_word, ["", " ", "NA", "?", "#N/A"]))
+    assert not any(map(is_missing_word, ["None", "Na", "-"]))
+    assert comparison_key(" Ko\u0308ln ") == comparison_key("KÖLN")

@@ -17,7 +17,7 @@ from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import to_remember
 from nearkin.files.values import Form, pick
 from nearkin.table.identifiers import may_be_identifier, named_like_identifier
-from nearkin.table.parsing import fold
+from nearkin.table.parsing import comparison_key
 
 FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it
 
@@ -85,7 +85,7 @@ def load_table(
         missing.add(table.all_written, frame, used)
         missing.notify()
     header, unlisted = frame.columns, None
-    unused -= {name for name in unused if time and fold(name) == fold(time)}
+    unused -= {name for name in unused if time and comparison_key(name) == comparison_key(time)}
     if to_save and unused:
         unlisted = pick(
             frame, (name for name in header if name in unused and may_be_identifier(name))

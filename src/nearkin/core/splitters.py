@@ -308,7 +308,7 @@ class TimeOrder:
 def read_times(column: Column) -> Floats:
     """Return dates or numbers, which may be spelt as text, as floats."""
     if column.type == "text" and column.levels.ordered:
-        return np.where(column.gaps(), np.nan, column.values)
+        return np.where(column.missing(), np.nan, column.values)
     if column.type == "text":
         for kind in "number", "date":
             if reading := parse_levels(column.levels, "times", kind, None, column.counts()):

@@ -90,7 +90,7 @@ def read_labels(
     """
     if hasattr(y, "to_frame") and len(y) > _MANY and str(getattr(y, "dtype", "")) in _TEXT_DTYPES:
         column = Table.of(y.to_frame()).column(0)  # which makes no Python string for each row
-        if not column.gaps().any():
+        if not column.missing().any():
             codes, classes = read_labels(column.levels.values, order)
             return codes[column.values], classes
     cells = _cells(y)
@@ -142,7 +142,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 def read_groups(groups: Any, n_rows: int | None = None) -> Ints:
     """Number the groups from 0. A row with no group is a group of its own."""
     column = Column.of(groups)
-    missing = column.gaps()
+    missing = column.missing()
     if n_rows is not None and len(missing) != n_rows:
         raise ValueError(f"There are {len(missing)} groups for {n_rows} rows.")
     codes = np.empty(len(missing), np.int64)

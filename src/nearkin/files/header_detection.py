@@ -13,7 +13,7 @@ import polars as pl
 
 from nearkin._utils.errors import Message, Setting, notify
 from nearkin.files.options import ReadOptions, TableFileError, check_width, unknown_format
-from nearkin.table.parsing import is_gap, is_value, tidy
+from nearkin.table.parsing import is_missing_word, is_value, tidy
 
 TOP_ROWS = 120
 _JUDGED_ROWS = 7
@@ -161,7 +161,9 @@ def _find_value_columns(table: Sequence[Row], width: int) -> list[int]:
     # A footer's labels and notes say nothing of the columns that they stand in.
     low = [cells for cells in low if not is_blank(cells[1:])] or low
     columns = zip(*low[-_JUDGED_ROWS:], strict=True)
-    are_values = [[is_value(cell) for cell in column if not is_gap(cell)] for column in columns]
+    are_values = [
+        [is_value(cell) for cell in column if not is_missing_word(cell)] for column in columns
+    ]
     return [at for at, flags in enumerate(are_values) if 2 * sum(flags) > len(flags)]
 
 
@@ -169,7 +171,7 @@ def _filled(cells: Sequence[str], positions: Sequence[int]) -> list[str]:
     return [
         cells[position]
         for position in positions
-        if position < len(cells) and not is_gap(cells[position])
+        if position < len(cells) and not is_missing_word(cells[position])
     ]
 
 

@@ -19,7 +19,7 @@ from nearkin.files.options import ReadOptions, TableFileError, check_width
 from nearkin.files.remembering import TrainingFile
 from nearkin.files.totals import without_totals
 from nearkin.files.values import Form, ValueReader, clean
-from nearkin.table.parsing import fold
+from nearkin.table.parsing import comparison_key
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DAY = 86_400
@@ -88,7 +88,7 @@ class TableFile:
             from nearkin.files.excel import SheetReader  # which loads calamine
 
             self._reader = sheet = SheetReader(source, options)
-            self._seconds = {fold(name): unit for name, unit in sheet.seconds.items()}
+            self._seconds = {comparison_key(name): unit for name, unit in sheet.seconds.items()}
         else:
             self._reader = DelimitedReader(source, options)
         self.names, self.named = self._reader.layout.names, self._reader.layout.named
@@ -124,11 +124,11 @@ class TableFile:
         cells = clean(written, self.options.gaps, self.levels)
         if not (self._seconds and self.times_as_dates):
             return cells
-        dated = set(map(fold, self.times_as_dates)) & set(self._seconds)
+        dated = set(map(comparison_key, self.times_as_dates)) & set(self._seconds)
         return cells.with_columns(
-            _as_spreadsheet_dates(column, self._seconds[fold(column.name)])
+            _as_spreadsheet_dates(column, self._seconds[comparison_key(column.name)])
             for column in cells
-            if fold(column.name) in dated
+            if comparison_key(column.name) in dated
         )
 
     def cells(self) -> Iterator[pl.DataFrame]:
@@ -147,7 +147,7 @@ class TableFile:
 
     def seconds(self, name: str) -> int | None:
         """Return the seconds in the unit of a workbook's column of times or durations."""
-        return self._seconds.get(fold(name))
+        return self._seconds.get(comparison_key(name))
 
     @cached_property
     def all_written(self) -> pl.DataFrame:

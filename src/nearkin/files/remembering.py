@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from nearkin._utils.errors import Message, Setting, notify, quietly
 from nearkin.files.options import ReadOptions
-from nearkin.table.parsing import fold
+from nearkin.table.parsing import comparison_key
 
 _LAYOUT = ("separator", "skip", "header", "names")
 
@@ -64,8 +64,8 @@ class TrainingFile(NamedTuple):
             return None
 
         def has_columns(table: _OpenedFile | None) -> bool:
-            names = set(map(fold, table.names if table else ()))
-            return bool(table) and names.issuperset(map(fold, self.columns))
+            names = set(map(comparison_key, table.names if table else ()))
+            return bool(table) and names.issuperset(map(comparison_key, self.columns))
 
         options = self.with_gaps(given)
         reused: list[str] = []

@@ -18,7 +18,7 @@ from nearkin._utils.errors import listing, notify
 from nearkin._utils.typing import Floats, Mask
 from nearkin.files.header_detection import Block, FileLayout, is_note
 from nearkin.files.values import without_blank_rows
-from nearkin.table.parsing import is_gap, is_value, match_date
+from nearkin.table.parsing import is_missing_word, is_value, match_date
 
 _SUM = (
     "(?:grand |sub[- ]?|sous[- ])?tota(?:l|ls|le|les|al|lt)|sum|(?:zwischen|gesamt)?summe|somme"
@@ -330,7 +330,7 @@ def _sums(numbers: Floats) -> Floats:
 
 def _row(cells: pl.DataFrame, at: int) -> list[str]:
     """Return a row's cells without padding, and with "" for a missing value."""
-    return ["" if cell is None or is_gap(cell) else cell.strip() for cell in cells.row(at)]
+    return ["" if cell is None or is_missing_word(cell) else cell.strip() for cell in cells.row(at)]
 
 
 def _label_at(row: list[str]) -> int | None:

@@ -54,14 +54,14 @@ def clean(
     text = pl.col(pl.String)
     cells = cells.with_columns(text.str.strip_chars(_PADDING))
     cleaned = cells.with_columns(
-        pl.when(~text.is_in([*parsing.GAP_WORDS, *gaps])).then(text).name.keep()
+        pl.when(~text.is_in([*parsing.MISSING_WORDS, *gaps])).then(text).name.keep()
     )
-    known = {parsing.fold(name): words for name, words in (levels or {}).items()}
+    known = {parsing.comparison_key(name): words for name, words in (levels or {}).items()}
     restored = []
     for column, values in zip(cells, cleaned, strict=True):
         if column.null_count() == values.null_count():
             continue
-        words = set(known.get(parsing.fold(column.name), ()))
+        words = set(known.get(parsing.comparison_key(column.name), ()))
         possible = (column == "NA").any() and values.str.contains(_TWO_LETTERS).any()
         if possible and parsing.are_two_letter_codes(values.drop_nulls().unique()):
             words.add("NA")

@@ -44,7 +44,7 @@ def plot_image(
     """
     measure = None
     if isinstance(values, Importance):
-        values, measure = values.values, values.measure
+        measure, values = values.measure, values.values
     pixels = _shaped(np.asarray(values, float)[None], shape)[0]
     ax = axes(ax)
     ax.figure.colorbar(ax.imshow(pixels, interpolation="nearest"), ax=ax, label=measure)
@@ -97,10 +97,8 @@ def plot_gallery(
     predictions, images = evaluation.predictions, _shaped(np.asarray(images), shape)
     if predictions.classes is None:
         raise ValueError("A gallery of right and wrong answers needs classes.")
-    if predictions.row_numbers.max() >= len(images):
-        raise ValueError(
-            f"There are {len(images)} images, but row {predictions.row_numbers.max()} was evaluated."
-        )
+    if (last := predictions.row_numbers.max()) >= len(images):
+        raise ValueError(f"There are {len(images)} images, but row {last} was evaluated.")
     ax, right = axes(ax), predictions.actual == predictions.predicted
     rows = np.flatnonzero(right)[:count], np.flatnonzero(~right)[:count]
     drawn = images[predictions.row_numbers[np.concatenate(rows)]].astype(float)

@@ -101,7 +101,7 @@ def locate(
     explanation: Explanation, names: tuple[str | int, str | int] | None = None
 ) -> Floats | None:
     """Return the latitude and longitude of one query, then of its comparables; None if unknown."""
-    encoder, metric = explanation.model.encoder_, explanation.model.effective_metric_
+    encoder, metric = explanation.model.encoder_, explanation.model.training_set_.metric
     columns = names or _coordinates(explanation)
     if not columns:
         return None
@@ -125,7 +125,7 @@ def locate(
 def _coordinates(explanation: Explanation) -> tuple[str, ...]:
     """Return the names of the latitude and longitude columns, if there are such."""
     encoder, table = explanation.model.encoder_, explanation.comparables
-    if explanation.model.effective_metric_ in ("geographic", "haversine"):
+    if explanation.model.training_set_.metric in ("geographic", "haversine"):
         return tuple(explanation.columns)
     if table.is_sparse:
         return ()

@@ -20,7 +20,7 @@ def settings(model: Predictor) -> DisplayTable:
     """List the model's size, distance, weights and constraints."""
     weights = model.aggregator_.weights
     learned = hasattr(model, "column_weights_")
-    rows = [
+    rows: list[list[object]] = [
         ["training rows", f"{model.n_samples_fit_:,}"],
         ["neighbours", f"{model.snapshot().k:,}"],
         ["distance", "learned from the table" if learned else model.effective_metric_],

@@ -11,7 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.distances.points import MISSING, UNSEEN
-from nearkin.table.parsing import GAP_WORDS, are_two_letter_codes, fold, is_gap, tidy
+from nearkin.table.parsing import (
+    MISSING_WORDS,
+    are_two_letter_codes,
+    comparison_key,
+    is_missing_word,
+    tidy,
+)
 
 Codes = NDArray[np.int32]
 
@@ -42,7 +48,7 @@ def unpadded(text: str) -> str:
 
 def _by_value(text: str) -> object:
     """Return the key under which ``007`` equals 7, and ``TRUE`` equals 1."""
-    text = fold(text)
+    text = comparison_key(text)
     try:
         number = Decimal(TRUTH.get(text, text))
     except InvalidOperation:
@@ -85,15 +91,17 @@ class Levels:
         return self.values.tolist() if self.is_text else [label(value) for value in self.values]
 
     @cached_property
-    def gaps(self) -> NDArray[np.bool_]:
+    def missing(self) -> NDArray[np.bool_]:
         """Which of the values are words for a missing value. ``NA`` among codes is not."""
-        if not self.is_text or GAP_WORDS.isdisjoint(map(str.strip, self.labels)):
+        if not self.is_text or MISSING_WORDS.isdisjoint(map(str.strip, self.labels)):
             return np.zeros(len(self), bool)
-        gaps = np.fromiter(map(is_gap, self.labels), bool, len(self))
-        doubtful = [at for at in np.flatnonzero(gaps) if self.labels[at].strip() == "NA"]
+        missing = np.fromiter(map(is_missing_word, self.labels), bool, len(self))
+        doubtful = [at for at in np.flatnonzero(missing) if self.labels[at].strip() == "NA"]
         if doubtful and are_two_letter_codes(self.labels):
-            gaps[doubtful] = False
-        return gaps
+            missing[doubtful] = False
+        return missing
+
+    gaps = property(lambda self: self.missing)  # TRANSITION
 
     @cached_property
     def has_digits(self) -> bool:
@@ -103,7 +111,7 @@ class Levels:
     @cached_property
     def is_boolean(self) -> bool:
         """Whether the values are true and false, however spelled."""
-        return 0 < len(self) <= 2 and all(fold(text) in TRUTH for text in self.labels)
+        return 0 < len(self) <= 2 and all(comparison_key(text) in TRUTH for text in self.labels)
 
     @cached_property
     def is_clean(self) -> bool:
@@ -112,7 +120,7 @@ class Levels:
             return True
         whole = "\0".join(self.labels)  # one long text is checked faster than many short ones
         return (
-            not self.gaps.any()
+            not self.missing.any()
             and tidy(whole) == whole
             and not (" \0" in whole or "\0 " in whole)
             and (
@@ -167,11 +175,11 @@ class Levels:
         matches = list(map(self._index(str).get, other.labels, repeat(UNSEEN)))
         if UNSEEN not in matches:
             return matches
-        keys: list[Callable[[str], object]] = [tidy] if match_case else [tidy, fold]
+        keys: list[Callable[[str], object]] = [tidy] if match_case else [tidy, comparison_key]
         keys.append(unpadded if self.is_text and other.is_text else _by_value)
 
         def guess(text: str) -> int:
-            if is_gap(text):
+            if is_missing_word(text):
                 return self._index(tidy).get(tidy(text), MISSING)
             guesses = (self._index(key).get(key(text), UNSEEN) for key in keys)
             return next((code for code in guesses if code != UNSEEN), UNSEEN)

@@ -118,7 +118,7 @@ class Column(NamedTuple):
     @classmethod
     def stack(cls, parts: Sequence["Column"]) -> "Column":
         """Return the rows of all the parts. Parts of different types are joined as text."""
-        types = {part.type for part in parts if not part.gaps().all()} or {parts[0].type}
+        types = {part.type for part in parts if not part.missing().all()} or {parts[0].type}
         if types in ({"number"}, {"date"}):
             common = types.pop()
             values = [
@@ -132,10 +132,11 @@ class Column(NamedTuple):
         codes = [recode[text.values] for recode, text in zip(recodings, texts, strict=True)]
         return cls("text", np.concatenate(codes), levels)
 
-    def gaps(self) -> NDArray[np.bool_]:
+    def missing(self) -> NDArray[np.bool_]:
         """Return which rows have no value."""
-        gaps: NDArray[np.bool_] = self.values < 0 if self.type == "text" else np.isnan(self.values)
-        return gaps
+        return self.values < 0 if self.type == "text" else np.asarray(np.isnan(self.values))
+
+    gaps = missing  # TRANSITION
 
     def take(self, rows: slice | NDArray[Any]) -> "Column":
         """Return some of the rows."""
@@ -175,7 +176,7 @@ class Column(NamedTuple):
         if self.type == "date":
             return list(to_dates(self.values).tolist())
         cells = np.full(len(self.values), None)
-        present = ~self.gaps()
+        present = ~self.missing()
         values = self.values[present]
         cells[present] = self.levels.values[values] if self.type == "text" else values
         return list(cells)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from nearkin._utils.typing import Floats, Ints
 from nearkin.table.column import LARGEST_EXACT, Column
-from nearkin.table.parsing import fold
+from nearkin.table.parsing import comparison_key
 from nearkin.table.table import Table
 
 _WHOLE = re.compile(r"(\d{1,30})(?:\.0)?")
@@ -52,13 +52,13 @@ def entity_keys(column: Column) -> Floats:
             return values
     text = column.as_text().compact()
     keys = np.array([*map(_key, text.levels.labels), np.nan], float)
-    keys[:-1][text.levels.gaps] = np.nan
+    keys[:-1][text.levels.missing] = np.nan
     return keys.take(text.values)
 
 
 def _key(label: str) -> int:
     """Return a whole number as itself, and anything else as a negative 52-bit hash."""
-    label = fold(label)
+    label = comparison_key(label)
     whole = _WHOLE.fullmatch(label)
     if whole or _PUNCTUATED.fullmatch(label):
         number = int(whole[1] if whole else re.sub(r"\D", "", label))

@@ -140,7 +140,7 @@ class Field(NamedTuple):
         found = self.levels.find(text.levels, self.match_case)
         keys = np.where(found == MISSING, np.nan, found)
         # Rows may join the training rows later, so unseen values must differ from each other too.
-        normalise = parsing.tidy if self.match_case else parsing.fold
+        normalise = parsing.tidy if self.match_case else parsing.comparison_key
         for at in np.flatnonzero(found == UNSEEN):
             word = normalise(label(text.levels.values[at])).encode(errors="replace")
             keys[at] = len(self.levels) + int.from_bytes(blake2b(word, digest_size=6).digest())
@@ -224,7 +224,7 @@ def _parsed(levels: Levels, name: str, kind: str, style: str | None) -> Floats:
 
 
 def _truths(levels: Levels) -> Floats:
-    return np.array([TRUTH[parsing.fold(text)] for text in levels.labels], float)
+    return np.array([TRUTH[parsing.comparison_key(text)] for text in levels.labels], float)
 
 
 spell = parse_levels

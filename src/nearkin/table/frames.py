@@ -92,8 +92,9 @@ def _open_pandas(frame: "pd.DataFrame") -> FrameReader:
 def _first_pandas_row(frame: "pd.DataFrame") -> Sequence[object]:
     row = frame.iloc[0]
     if row.dtype.kind == "f" and _may_be_rounded(np.asarray(row)):
-        return frame.astype(object).iloc[0].tolist()
-    return row.tolist()
+        row = frame.astype(object).iloc[0]
+    cells: list[object] = row.tolist()
+    return cells
 
 
 def _from_pandas(array: Any, name: object) -> Column:

@@ -146,7 +146,7 @@ def lowest_values(tally: Tally) -> Tally:
 
 def _present(tally: Tally) -> Tally:
     """Return the tally without words for a missing value, or levels that no row has."""
-    kept = ~tally.levels.gaps & (tally.counts > 0)
+    kept = ~tally.levels.missing & (tally.counts > 0)
     return tally if kept.all() else tally.take(kept)
 
 

@@ -19,7 +19,7 @@ from nearkin.table.identifiers import (
     may_be_identifier,
 )
 from nearkin.table.kinds import KINDS, Source, SummarisingKind
-from nearkin.table.parsing import fold, tidy
+from nearkin.table.parsing import comparison_key, tidy
 from nearkin.table.specs import ColumnSpec, TableSpec
 from nearkin.table.summaries import Moments, Summary, Tally
 from nearkin.table.table import Table
@@ -276,7 +276,7 @@ def _nearly_all_distinct(tally: Tally) -> bool:
         return False
     if len(tally.levels) > 10_000 and 25 * len(tally.levels) >= 24 * tally.counts.sum():
         return True  # the few words for a missing value cannot change that
-    counts = tally.counts[~tally.levels.gaps]
+    counts = tally.counts[~tally.levels.missing]
     return bool(counts.sum() >= 20 and 20 * len(counts) >= 19 * counts.sum())
 
 
@@ -308,10 +308,12 @@ def tidy_levels(field: Field, tally: Tally) -> Tally:
     levels = tally.levels
     if not levels.is_clean:
         groups: dict[str, dict[str, int]] = {}
-        for text, count, gap in zip(levels.labels, tally.counts.tolist(), levels.gaps, strict=True):
+        for text, count, gap in zip(
+            levels.labels, tally.counts.tolist(), levels.missing, strict=True
+        ):
             if not gap:
                 text = tidy(text)
-                group = groups.setdefault(text if field.match_case else fold(text), {})
+                group = groups.setdefault(text if field.match_case else comparison_key(text), {})
                 group[text] = group.get(text, 0) + count
         if merged := next((sorted(group) for group in groups.values() if len(group) > 1), None):
             notify(

@@ -16,13 +16,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin._utils.errors import Message, Setting, notify
 
-GAP_WORDS = frozenset(
+MISSING_WORDS = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!"}
     | {"#GETTING_DATA", "#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!"}
 )
 # These could be levels, but not among numbers or dates. "None" and "-" could mean zero there.
-_GAPS_AMONG_VALUES = GAP_WORDS | {".", "na", "Na", "NAN", "Nan", "n.a.", "N/a", "Null"}
+_MISSING_AMONG_VALUES = MISSING_WORDS | {".", "na", "Na", "NAN", "Nan", "n.a.", "N/a", "Null"}
 TWO_LETTER_CODE = "[A-Z]{2}"
 _PROBES = 12
 _RARE = 0.05
@@ -99,22 +99,22 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def fold(text: str) -> str:
+def comparison_key(text: str) -> str:
     """Return the key under which spellings of one level or header are equal.
 
-    >>> fold(" New york") == fold("NEW YORK")
+    >>> comparison_key(" New york") == comparison_key("NEW YORK")
     True
     """
     return tidy(text).casefold()
 
 
-def is_gap(text: str) -> bool:
+def is_missing_word(text: str) -> bool:
     """Say whether the text stands for a missing value. ``None`` is a level like any other.
 
-    >>> is_gap(" NA"), is_gap("?"), is_gap("None")
+    >>> is_missing_word(" NA"), is_missing_word("?"), is_missing_word("None")
     (True, True, False)
     """
-    return text.strip() in GAP_WORDS
+    return text.strip() in MISSING_WORDS
 
 
 def are_two_letter_codes(values: Iterable[str]) -> bool:
@@ -123,7 +123,7 @@ def are_two_letter_codes(values: Iterable[str]) -> bool:
     >>> are_two_letter_codes(["ZA", "NA", "BW", "?"]), are_two_letter_codes(["yes", "no", "NA"])
     (True, False)
     """
-    words = [text.strip() for text in values if not is_gap(text)]
+    words = [text.strip() for text in values if not is_missing_word(text)]
     return 2 * sum(map(bool, map(re.compile(TWO_LETTER_CODE).fullmatch, words))) > len(words)
 
 
@@ -261,13 +261,13 @@ def _split_all(
     """Split the values that are not missing, by position; None if they are another kind."""
     if not required:
         probes = values[:: max(1, len(values) // _PROBES)]
-        probes = [text for text in probes if text.strip() not in _GAPS_AMONG_VALUES]
+        probes = [text for text in probes if text.strip() not in _MISSING_AMONG_VALUES]
         if 3 * sum(split(text) is not None for text in probes) < len(probes):
             return None
     parts = {
         position: split(text)
         for position, text in enumerate(values)
-        if text.strip() not in _GAPS_AMONG_VALUES
+        if text.strip() not in _MISSING_AMONG_VALUES
     }
     unparsed = [position for position, part in parts.items() if part is None]
     if not unparsed:
@@ -416,3 +416,6 @@ def _moment(fields: dict[str, Any], month: int, day: int) -> datetime | None:
         return moment.astimezone(UTC).replace(tzinfo=None) if zone else moment
     except (ValueError, OverflowError):
         return None
+
+
+fold, is_gap, GAP_WORDS = comparison_key, is_missing_word, MISSING_WORDS  # TRANSITION

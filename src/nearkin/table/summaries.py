@@ -205,7 +205,7 @@ class Tally(NamedTuple):
         elif values.dtype == np.uint8:
             tally = cls(Levels(np.arange(256)), np.bincount(values, minlength=256))
         else:
-            distinct, counts = np.unique(values[~column.gaps()], return_counts=True)
+            distinct, counts = np.unique(values[~column.missing()], return_counts=True)
             return cls(Levels(distinct), counts)
         if tally.levels.ordered or np.count_nonzero(tally.counts) == len(tally.counts):
             return tally

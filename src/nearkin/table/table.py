@@ -17,7 +17,7 @@ from nearkin._utils.typing import Frame, TableLike
 from nearkin.table.column import LARGEST_EXACT, Column
 from nearkin.table.export import Cells, build_frame
 from nearkin.table.frames import FrameReader, is_dask, open_frame, read_column
-from nearkin.table.parsing import fold
+from nearkin.table.parsing import comparison_key
 
 _PIECE_BYTES = 2**19
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
@@ -52,7 +52,7 @@ class Header:
     def _folded(self) -> dict[str, list[int]]:
         folded: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
-            folded.setdefault(fold(name), []).append(position)
+            folded.setdefault(comparison_key(name), []).append(position)
         return folded
 
     def find(self, name: object) -> int | None:
@@ -60,7 +60,7 @@ class Header:
         position = self.exact.get(str(name))
         if position is not None:
             return position
-        found = self._folded.get(fold(str(name)), [])
+        found = self._folded.get(comparison_key(str(name)), [])
         if len(found) > 1:
             one, other = (self.names[position] for position in found[:2])
             raise ValueError(f"Column {name!r} could be {one!r} or {other!r}. Spell it exactly.")

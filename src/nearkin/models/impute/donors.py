@@ -78,7 +78,7 @@ class Donors:
         self.training_set, self.field, self.settings = training_set, field, settings
         column, self.is_level = training_set.table[field.name], field.kind in CATEGORIES
         self.values = field.codes(column) if self.is_level else column.values
-        self.allowed = self.values >= 0 if self.is_level else ~column.gaps()
+        self.allowed = self.values >= 0 if self.is_level else ~column.missing()
 
     def fill(
         self, queries: Points, rows: Ints, draws: Floats | None, audit: bool, progress: Progress

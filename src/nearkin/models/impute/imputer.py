@@ -362,7 +362,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         table = self._base.table
         names = table.names if self.add_indicator else ()
         filled = (name for name in names if self.encoder_.field(name).kind not in _UNFILLED_KINDS)
-        return [name for name in filled if table[name].gaps().any()]
+        return [name for name in filled if table[name].missing().any()]
 
     def _output(self, X: TableLike, imputation: Imputation) -> Frame:
         """Return the filled table as `transform` does: with notices, and any indicators."""
@@ -379,7 +379,8 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             return result
         cases = encoder.read(self._with_missing(X))
         flags = [
-            cases[name].gaps() if name in cases else np.ones(len(cases), bool) for name in indicated
+            cases[name].missing() if name in cases else np.ones(len(cases), bool)
+            for name in indicated
         ]
         if isinstance(result, np.ndarray):
             return np.column_stack([result, *flags])
@@ -388,7 +389,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
 
 
 def _missing_rows(column: Column) -> Ints:
-    return np.flatnonzero(column.gaps())
+    return np.flatnonzero(column.missing())
 
 
 def _first_observed(missing: Ints, table: Table) -> int | None:

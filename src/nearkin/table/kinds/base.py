@@ -99,9 +99,9 @@ class ColumnKind:
             return column
         column = field.as_text(column)
         levels = column.levels
-        if not levels.is_text or not levels.gaps.any():
+        if not levels.is_text or not levels.missing.any():
             return column
-        cells = np.where(levels.gaps, np.array(None), levels.values)
+        cells = np.where(levels.missing, np.array(None), levels.values)
         return Column.coded(column.values, Column.of(cells), levels.ordered)
 
     def feature_names(self, field: Field, name: str, width: int) -> list[str]:

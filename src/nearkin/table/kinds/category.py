@@ -36,7 +36,7 @@ class CategoryKind(ColumnKind):
         if not levels.is_text:
             return column
         codes = field.levels.find(levels, field.match_case)[:-1]
-        cells = np.where((codes == MISSING) & levels.gaps, np.array(None), levels.values)
+        cells = np.where((codes == MISSING) & levels.missing, np.array(None), levels.values)
         cells[codes >= 0] = field.levels.values[codes[codes >= 0]]
         if cells.tolist() == levels.labels:
             return column

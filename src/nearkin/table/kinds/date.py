@@ -52,7 +52,9 @@ def _month_numbers(source: Source) -> Source:
     column = source.column
     if not column.levels.is_text or column.type != "text":
         return source
-    cells = [str(parsing.MONTHS.get(parsing.fold(text), text)) for text in column.levels.labels]
+    cells = [
+        str(parsing.MONTHS.get(parsing.comparison_key(text), text)) for text in column.levels.labels
+    ]
     return Source(source.field, Column.coded(column.values, Column.of(cells)))
 
 
