@@ -88,7 +88,7 @@ def test_a_typed_case_lists_its_gaps(run):
     result = run("predict plain.nk --set AREA=120 --set town=ames")
     case = {"town": ["Ames"], "area": [120], "sold": [None]}
     assert result.table["prediction"].item() == nearkin.load("plain.nk").predict(case).item()
-    assert "taken as gaps: sold." in result.err
+    assert "taken as missing: sold." in result.err
     assert "Did you mean 'area'" in run("predict plain.nk --set aera=1", 1).err
     assert "'big'" in run("predict plain.nk --set area=big", 1).err
     run("predict plain.nk", 2)

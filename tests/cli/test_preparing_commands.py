@@ -21,7 +21,7 @@ def test_impute_fills_only_the_gaps_and_audits_them(run):
     result = run("impute survey.csv -k 2 --match region --ignore note --audit audit.csv")
     expected = SURVEY.replace("NA,", "2,2024-01-02").replace("=", "'=")
     assert result.out == expected
-    assert "Filled 2 gaps in 2 columns." in result.err
+    assert "Filled 2 missing values in 2 columns." in result.err
     audit = pl.read_csv("audit.csv", infer_schema=False)
     lines = audit.select("row", "row_id", "column", "value", "donor_1", "donor_2_id").rows()
     assert lines == [

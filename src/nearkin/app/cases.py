@@ -148,7 +148,7 @@ class Cases:
             labels = model.encoder_.identifiers_
             absent = [name for name in self._forms if name not in texts and name not in labels]
             if absent:
-                notify(f"Not given, so taken as gaps: {', '.join(absent)}.")
+                notify(f"Not given, so taken as missing: {', '.join(absent)}.")
             return dict.fromkeys(absent, "") | texts
         if lacking := " and ".join(map(repr, missing_dates(model, [*given, *texts]))):
             problem = f"The table lacks {lacking}. To date cases that have not happened yet, pass "

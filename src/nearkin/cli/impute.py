@@ -25,9 +25,7 @@ from nearkin.cli.common.outputs import check_outputs, check_same_table, is_typed
     "--donors", type=options.INPUT, metavar="TABLE", help="Take values from this table instead."
 )
 @options.output
-@click.option(
-    "--audit", type=options.OUTPUT, metavar="FILE", help="List each gap and its donors here."
-)
+@click.option("--audit", type=options.OUTPUT, metavar="FILE", help="List each cell and its donors.")
 @click.option(
     "-k", "--neighbors", "k", type=click.IntRange(1), default=5, metavar="K", help="Donors (5)."
 )
@@ -44,7 +42,7 @@ from nearkin.cli.common.outputs import check_outputs, check_same_table, is_typed
     "--fallback",
     type=click.Choice(["typical", "keep"]),
     default="typical",
-    help="With no usable donor: use the whole class or column (the default), or keep the gap.",
+    help="With no usable donor: use the whole class or column (the default), or leave it missing.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="To draw.")
 @options.as_json
@@ -54,10 +52,10 @@ from nearkin.cli.common.outputs import check_outputs, check_same_table, is_typed
 @options.distance
 @options.reading
 def command(output: str, audit: str | None, as_json: bool, force: bool, **fields: Any) -> None:
-    """Fill a table's gaps from its most similar rows.
+    """Fill a table's missing values from its most similar rows.
 
     Rows and columns keep their order, other cells come out as they went in, and filled cells are
-    spelled like their column. Identifiers and ignored columns are copied, gaps and all. The one
+    spelled like their column. Identifiers and ignored columns are copied as they are. The one
     constraint is --match, which gives donation classes.
     """
     from nearkin.app.impute import ImputeJob
@@ -80,7 +78,7 @@ def command(output: str, audit: str | None, as_json: bool, force: bool, **fields
     for notice in result.notices:
         notify(notice)
     if result.filled or result.notices:
-        cells = counted(sum(result.filled.values()), "gap")
+        cells = counted(sum(result.filled.values()), "missing value")
         console.say(f"Filled {cells} in {counted(len(result.filled), 'column')}.")
     else:
-        console.say("There are no gaps to fill.")
+        console.say("There are no missing values to fill.")

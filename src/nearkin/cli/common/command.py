@@ -66,7 +66,10 @@ class Command(click.Command):
 
 
 def _import_library() -> None:
-    """Import out of the garbage collector's sight, which saves a quarter of a short run."""
+    """Import the library with garbage collection off, which shortens the start of a command.
+
+    The many objects that imports create all stay alive, so scanning them is wasted time.
+    """
     if "nearkin.loading" not in sys.modules:
         gc.disable()
         import_module("nearkin.loading")
@@ -84,7 +87,8 @@ def examples(*lines: str) -> str:
 def group(argument: str, title: str, make: Callable[..., Any], *options: Decorator) -> Decorator:
     """Join options into one section of the help, and into one argument: ``make(**values)``."""
 
-    def declared() -> None: ...
+    def declared() -> None:
+        """Stand in for a command, so that click attaches the options' parameters to it."""
 
     for option in reversed(options):
         option(declared)

@@ -179,7 +179,7 @@ cases = group(
         "--set",
         "values",
         metavar="COL=VALUE",
-        help="Type in one case, whose other columns are gaps; or change a column of a table.",
+        help="Type in one case, whose other columns are missing; or change a column of a table.",
     ),
     click.option(
         "--as-of", metavar="DATE", help="Date the cases, which may not have happened yet."
