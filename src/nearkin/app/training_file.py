@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def training_file(model: NeighbourModel) -> TrainingFile:
     """Return what the model knows of the file that it was fitted on."""
     encoder = model.encoder_
-    fields = list(encoder.layout_.fields.values())
+    fields = list(encoder.schema_.fields.values())
     levels = {field.name: GAP_WORDS.intersection(field.levels.labels) for field in fields}
     if classes := class_list(model):
         levels |= dict.fromkeys(model.target_names_, GAP_WORDS.intersection(classes))
