@@ -10,13 +10,14 @@ from nearkin.models.persistence.saving import Saved
 
 
 def load(path: str | os.PathLike[str], client: Any = None, *, mmap: bool = False) -> Any:
-    """Return the model that ``model.save(path)`` wrote, with its index already built.
+    """Return the model that ``model.save(path)`` wrote, in this release or an earlier one.
 
     Nothing in the file is run, and the model does not depend on the file afterwards.
 
     Parameters
     ----------
     path : path-like
+        The model file.
     client : Dask client, optional
         Its workers read a model that is in shards. By default, the current client.
     mmap : bool, default=False
@@ -24,10 +25,19 @@ def load(path: str | os.PathLike[str], client: Any = None, *, mmap: bool = False
         file must not be written to, as ``cp`` does: that changes answers or kills the process.
         Renaming another file over it, as ``save`` and ``mv`` do, is safe; Windows refuses it.
 
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
     Raises
     ------
     ValueError
         If the file is damaged, is no model file, or comes from a newer nearkin.
+
+    See Also
+    --------
+    KNNRegressor.save : Write a model file. Every estimator that holds rows has this method.
 
     Examples
     --------

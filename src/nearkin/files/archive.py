@@ -212,6 +212,6 @@ def _array(member: NDArray[np.uint8]) -> NDArray[Any]:
 def _check_manifest_size(size: int, path: str | os.PathLike[str]) -> None:
     if size > MOST_MANIFEST_BYTES:
         raise ModelFileError(
-            f"The model file {os.fspath(path)!r} has {size:,} bytes of names, categories and settings, "
-            f"and the limit is {MOST_MANIFEST_BYTES:,}."
+            f"The model file {os.fspath(path)!r} has {size:,} bytes of names, categories and "
+            f"settings, and the limit is {MOST_MANIFEST_BYTES:,}."
         )

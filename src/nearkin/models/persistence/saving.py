@@ -1,4 +1,4 @@
-"""Put a fitted estimator in a model file, and its parameters and labels in a form that fits."""
+"""Give estimators `save`, and convert their arguments and labels to values that JSON can hold."""
 
 import datetime as dt
 import os
@@ -54,6 +54,24 @@ class Saved:
 
         The file appears whole or not at all, and holds no pickle. A model that holds a user's
         function is refused.
+
+        Parameters
+        ----------
+        path : path-like
+            The file to write. One that exists is replaced.
+
+        See Also
+        --------
+        nearkin.load : Open a model file.
+
+        Examples
+        --------
+        >>> import os, tempfile
+        >>> from nearkin import KNNRegressor
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     KNNRegressor(1).fit([[0], [9]], [10, 20]).save(f"{folder}/homes.nearkin")
+        ...     os.listdir(folder)
+        ['homes.nearkin']
         """
         from nearkin.files.archive import write_archive
 
