@@ -97,10 +97,10 @@ def test_only_a_known_difference_is_adjusted_for(model, queries):
         zip(explanation.adjustment_names, explanation.adjustments.transpose(1, 0, 2), strict=True)
     )
     assert adjustments["area"].any()
-    assert not adjustments["area"][explanation.owners == 6].any()
-    assert not adjustments["where"][explanation.owners == 6].any()
-    assert not adjustments["town"][explanation.owners == 3].any()
-    assert not adjustments["state"][explanation.owners == 4].any()
+    assert not adjustments["area"][explanation.query_indices == 6].any()
+    assert not adjustments["where"][explanation.query_indices == 6].any()
+    assert not adjustments["town"][explanation.query_indices == 3].any()
+    assert not adjustments["state"][explanation.query_indices == 4].any()
     assert explanation.adjustments[explanation.distances == 0] == pytest.approx(0, abs=1e-9)
 
 

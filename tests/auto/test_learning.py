@@ -158,8 +158,12 @@ def test_neighbours_obey_the_constraints():
     X["year"] = random.integers(2000, 2020, 400)
     model = AutoKNNRegressor(match="town", before="year", within={"year": 5})
     explanation = model.fit(X, np.where(X.town == "a", X.x, -X.x)).explain(X[:50], top=None)
-    assert (X.town.to_numpy()[explanation.rows] == X.town.to_numpy()[explanation.owners]).all()
-    assert set(X.year.to_numpy()[explanation.owners] - X.year.to_numpy()[explanation.rows]) == {
+    assert (
+        X.town.to_numpy()[explanation.rows] == X.town.to_numpy()[explanation.query_indices]
+    ).all()
+    assert set(
+        X.year.to_numpy()[explanation.query_indices] - X.year.to_numpy()[explanation.rows]
+    ) == {
         1,
         2,
         3,

@@ -1,8 +1,8 @@
 """Calibrate probabilities near 0, where a vote is surer than the outcomes bear out.
 
-Some cases defy their columns: a contented employee leaves. So each class has a soft floor under its
-probability. It is reached by giving the base rate more weight in the vote, which keeps the order of
-the cases, and keeps the explanation a weighted sum.
+Some outcomes cannot be foreseen from any column, so each class gets a soft floor under its
+probability. The floor is reached by giving the base rate more weight in the vote. That keeps the
+order of the cases, and keeps the explanation a weighted sum.
 """
 
 import numpy as np

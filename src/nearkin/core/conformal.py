@@ -23,7 +23,10 @@ _PERCENT = 90, 100  # a largest target in this range is taken for a percentage
 
 
 def conformal_quantile(scores: Floats, coverage: float) -> float:
-    """Return what a new score stays within that often; infinity if the sorted scores are few."""
+    """Return the bound that a new score stays within, in a share ``coverage`` of cases.
+
+    ``scores`` are the held-out nonconformity scores, ascending. If too few, the bound is infinite.
+    """
     rank = math.ceil((len(scores) + 1) * coverage - 1e-9)
     return float(scores[max(rank, 1) - 1]) if rank <= len(scores) else np.inf
 
@@ -31,7 +34,8 @@ def conformal_quantile(scores: Floats, coverage: float) -> float:
 def class_quantiles(scores: Floats, labels: Ints, n_classes: int, coverage: float) -> Floats:
     """Return (classes,), a quantile of the sorted scores of each class's own rows.
 
-    Each class is then covered, however rare it is. One with too few rows is never ruled out.
+    This is class-conditional (Mondrian) conformal prediction: each class is covered, however rare
+    it is. One with too few rows is never ruled out.
     """
     by_class = scores[np.argsort(labels, kind="stable")]
     ends = np.cumsum(np.bincount(labels, minlength=n_classes))[:-1]
@@ -41,7 +45,8 @@ def class_quantiles(scores: Floats, labels: Ints, n_classes: int, coverage: floa
 def _cautious_quantile(scores: Floats, coverage: float) -> float:
     """Return the `conformal_quantile`, or a higher score where few rows make it a matter of luck.
 
-    In nine fits of ten it then misses at most half as often again as was asked (Vovk 2012).
+    In nine fits of ten, its rate of misses is then at most 1.5 times ``1 - coverage`` (Vovk,
+    "Conditional validity of inductive conformal predictors", 2012).
     """
     quantile, count = conformal_quantile(scores, coverage), len(scores)
     if quantile == np.inf:
@@ -78,7 +83,7 @@ def heaped_ends(targets: Floats) -> Floats:
 
 
 def target_limits(least: float, largest: float, heaps: Floats) -> tuple[float, float]:
-    """Return what a target can be, given the range of those seen and their `heaped_ends`.
+    """Return the limits of a target, given the range of those seen and their `heaped_ends`.
 
     It keeps its sign if it has only one. A share stops at 1, a percentage at 100, and a scale such
     as a rating at an end that many rows share.
