@@ -162,7 +162,7 @@ def test_donation_classes_and_each_fallback_are_audited():
 
 
 def test_a_gap_with_no_donor_can_be_kept():
-    with pytest.warns(NearkinWarning, match=r"3 in 'pay'\) had no usable donor, and stay gaps"):
+    with pytest.warns(NearkinWarning, match=r"3 in 'pay'\) had no usable donor, and stay missing"):
         filled = KNNImputer(1, match="region", fallback="keep").fit_transform(CLASSES)
     assert filled["pay"][4:] == [1.5, None, None, None]
 

@@ -33,14 +33,16 @@ def notices(
         typical = " or ".join("commonest level" if kind else strategy for kind in sorted(kinds))
         if counted:
             value = "a random donor's value" if strategy == "draw" else f"the {typical}"
-            messages.append(f"Gaps ({listing(counted, noun='columns')}) {what.format(value)}.")
+            messages.append(
+                f"Missing values ({listing(counted, noun='columns')}) {what.format(value)}."
+            )
 
     few = [(each.sources == NEIGHBOURS) & (each.counts < k) for each in imputed_columns]
     tell(few, f"had fewer than {k} donors, and those there are were used")
     outcomes = {
         CLASS: "had nothing but their class to match on: the fallback is {} of the class",
         COLUMN: "had no usable donor: the fallback is {} of the whole column",
-        NONE: "had no usable donor, and stay gaps",
+        NONE: "had no usable donor, and stay missing",
     }
     for source, what in outcomes.items():
         tell([each.sources == source for each in imputed_columns], what)
