@@ -346,7 +346,7 @@ def test_a_saved_model_comes_back_and_damage_is_named(client, tmp_path):
         (lambda m: m.fit(cut(X), cut(PRICE.where(X.index != 130))), "partition 6.*row 9"),
         (lambda m: m.fit(cut(X, [0, 0]), cut(PRICE, [0, 0])), "no rows"),
         (lambda m: m.fit(cut(X, [0, 2, 4]), PRICE[:4]), "n_samples=4"),
-        (lambda m: m.set_params(metric="cosine").fit(cut(X), cut(PRICE)), "gaps"),
+        (lambda m: m.set_params(metric="cosine").fit(cut(X), cut(PRICE)), "missing values"),
     ],
 )
 def test_bad_input_is_named_and_fits_nothing(client, fit, message):

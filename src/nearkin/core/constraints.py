@@ -102,7 +102,7 @@ class Constraints(NamedTuple):
         return tuple(Rule(unit.rule, amount) for _, unit, amount in self._terms())
 
     def blanks(self, encoder: TableEncoder, X: TableLike) -> dict[str, NDArray[np.bool_]]:
-        """Return, by column, the queries whose missing value there leaves no training row eligible."""
+        """Return, by column, the queries whose missing value there leaves no row eligible."""
         missing, by_column = iter(np.isnan(encoder.points(X, notify=False).keys).T), {}
         for name, form in self.keys():
             parts = name if isinstance(name, tuple | list) else [name]

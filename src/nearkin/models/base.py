@@ -40,10 +40,6 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
     _excludes_entities = False
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
-
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in _FOR_NEARKIN]
 

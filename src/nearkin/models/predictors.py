@@ -8,9 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from nearkin._utils.typing import ColumnLike, Floats, Mask, TableLike
 from nearkin.core.aggregation import Aggregator, MeanAggregator, VoteAggregator
-from nearkin.core.checks import check_lengths as check_lengths
-from nearkin.core.checks import refuse_target as refuse_target
-from nearkin.core.checks import target_in_table as target_in_table
+from nearkin.core.checks import check_lengths
 from nearkin.core.fitted import Answers, AnswersT, FittedModel, answer_batch, classify_batch
 from nearkin.core.head import PredictionHead
 from nearkin.core.source import BatchFunction
