@@ -144,3 +144,7 @@ def test_the_users_text_stays_text(run, folder):
     assert result.out.startswith("id,input_prediction,prediction\n'=1+1,5,")
     assert "\x1b" not in result.err
     assert "\x1b" not in run("explain plain.nk q.csv").out
+
+
+def test_a_date_that_is_none_names_its_option(run):
+    assert "--as-of must be a date" in run("predict plain.nk new.csv --as-of soon", 2).err

@@ -11,7 +11,7 @@ from nearkin.app.requests import RequestError
 from nearkin.app.training_file import source_columns
 from nearkin.core.constraints import Constraints
 from nearkin.files.options import ReadOptions
-from nearkin.table.parsing import read_dates
+from nearkin.table.parsing import AmbiguousSpellingError, read_dates
 
 if TYPE_CHECKING:
     from nearkin.models.base import NeighbourModel
@@ -42,7 +42,12 @@ def dating_cells(model: NeighbourModel, as_of: str, reading: ReadOptions) -> dic
     The columns are those that the constraints compare, or else the model's only date column.
     """
     order = reading.date_order or model.metadata_.get("styles", {}).get("date_order")
-    dates_read = read_dates([as_of], "as of", date_order=order, required=True)
+    try:
+        dates_read = read_dates([as_of], "as of", date_order=order, required=True)
+    except AmbiguousSpellingError:
+        raise
+    except ValueError:  # its advice is for the cell of a file
+        dates_read = None
     if dates_read is None or (moment := dates_read.values.item()) is None:
         raise RequestError(Setting("as_of"), f" must be a date such as 2025-03-04; got {as_of!r}.")
     field, time_columns = model.encoder_.field, _time_columns(model)
