@@ -42,7 +42,7 @@ def test_impute_from_other_donors_reports_its_fallback(run):
     [
         ("impute sales.csv --audit sales.csv", 1, "is an input"),
         ("impute sales.csv --before sold", 2, "only --match"),
-        ("impute sales.csv --distance cosine", 1, "no rule for gaps"),
+        ("impute sales.csv --distance cosine", 1, "no rule for missing values"),
         ("features sales.csv -t prise", 1, "Did you mean 'price'"),
         ("features sales.csv sales.csv -t price", 1, "120 cases among the training rows"),
     ],
