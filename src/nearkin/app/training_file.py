@@ -14,7 +14,7 @@ from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import TrainingFile
 from nearkin.files.values import Form
 from nearkin.loading import load
-from nearkin.table.parsing import GAP_WORDS
+from nearkin.table.parsing import MISSING_WORDS
 from nearkin.table.table import Header
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ def training_file(model: NeighbourModel) -> TrainingFile:
     """Return what the model knows of the file that it was fitted on."""
     encoder = model.encoder_
     fields = list(encoder.schema_.fields.values())
-    levels = {field.name: GAP_WORDS.intersection(field.levels.labels) for field in fields}
+    levels = {field.name: MISSING_WORDS.intersection(field.levels.labels) for field in fields}
     if classes := class_list(model):
-        levels |= dict.fromkeys(model.target_names_, GAP_WORDS.intersection(classes))
+        levels |= dict.fromkeys(model.target_names_, MISSING_WORDS.intersection(classes))
     sources = {field.name: field.sources for field in fields if field.sources}
     dates = [field.name for field in fields if field.kind == "date"]
     return TrainingFile(

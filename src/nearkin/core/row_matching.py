@@ -35,7 +35,7 @@ class Fingerprints:
         identifiers = tuple(
             name
             for name in self._encoder.identifiers_
-            if name in queries.names and not queries[name].gaps().all()
+            if name in queries.names and not queries[name].missing().all()
         )
         if identifiers not in self._sorted:
             self._sorted[identifiers] = self._sort(self._table, identifiers)

@@ -51,7 +51,7 @@ class Page(NamedTuple):
 
 
 def pages(explanation: "Explanation", columns: int | None = 12) -> list[Page]:
-    """Return a page for each query, its grid cut to the ``columns`` that matter n_columns."""
+    """Return a page for each query, its grid cut to the ``columns`` that matter most."""
     identifiers = explanation.model.encoder_.identifiers_
     title = identifiers[0] if identifiers else ""
     return [
@@ -115,7 +115,7 @@ def page_of(
         legend += f"\nSigned: what the difference adds to the probability of {printable(signed)}."
     elif line.get("adjustments"):
         legend += " Signed: the adjustment for the difference."
-    # Of many classes, show those with the n_columns votes.
+    # Of many classes, show those with the most votes.
     if "probabilities" in record:
         votes = record["probabilities"]
         outputs = sorted(

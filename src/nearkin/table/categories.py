@@ -1,4 +1,4 @@
-"""The distinct values of a column, and how another column's values are matches among them."""
+"""The distinct values of a column, and how another column's values are found among them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -100,8 +100,6 @@ class Levels:
         if doubtful and are_two_letter_codes(self.labels):
             missing[doubtful] = False
         return missing
-
-    gaps = property(lambda self: self.missing)  # TRANSITION
 
     @cached_property
     def has_digits(self) -> bool:

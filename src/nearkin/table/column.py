@@ -136,8 +136,6 @@ class Column(NamedTuple):
         """Return which rows have no value."""
         return self.values < 0 if self.type == "text" else np.asarray(np.isnan(self.values))
 
-    gaps = missing  # TRANSITION
-
     def take(self, rows: slice | NDArray[Any]) -> "Column":
         """Return some of the rows."""
         return Column(self.type, self.values[rows], self.levels)

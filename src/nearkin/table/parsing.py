@@ -87,7 +87,7 @@ class Reading(NamedTuple):
 
 
 class AmbiguousSpellingError(ValueError):
-    """The values can be read in two styles_by_text, and nothing says which."""
+    """The values can be read in two ways, and nothing says which."""
 
 
 def tidy(text: str) -> str:
@@ -416,6 +416,3 @@ def _moment(fields: dict[str, Any], month: int, day: int) -> datetime | None:
         return moment.astimezone(UTC).replace(tzinfo=None) if zone else moment
     except (ValueError, OverflowError):
         return None
-
-
-fold, is_gap, GAP_WORDS = comparison_key, is_missing_word, MISSING_WORDS  # TRANSITION
