@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.aggregation import Aggregator, VoteAggregator
-from nearkin.core.weighting import needs_beyond
+from nearkin.core.weighting import needs_bandwidth
 from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood, SearchRequest
 
@@ -71,7 +71,7 @@ class PredictionHead:
     @property
     def needs_next_distance(self) -> bool:
         """Whether the search must also find the first distance after the k nearest."""
-        return needs_beyond(self.aggregator.weights)
+        return needs_bandwidth(self.aggregator.weights)
 
     def values(self, batch: "Batch") -> Floats:
         """Return (queries, outputs or classes): means, or probabilities in the vote's order."""

@@ -60,7 +60,7 @@ def kernel_name(weights: Kernel) -> str:
     raise unknown("weights", weights, _NAMES)
 
 
-def needs_beyond(weights: Kernel) -> bool:
+def needs_bandwidth(weights: Kernel) -> bool:
     """Say whether the kernel needs the search to find the next distance past the neighbours."""
     return kernel_name(weights) in SHAPES
 

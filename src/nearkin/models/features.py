@@ -21,7 +21,7 @@ from nearkin.core.queries import report_shortage
 from nearkin.core.splitters import CV, count_folds
 from nearkin.core.targets import read_groups, target_names
 from nearkin.core.training_set import TrainingSet, in_memory
-from nearkin.core.weighting import Kernel, needs_beyond
+from nearkin.core.weighting import Kernel, needs_bandwidth
 from nearkin.distances import metric_name
 from nearkin.distances.points import Points
 from nearkin.models.base import NeighbourModel
@@ -375,7 +375,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         request = SearchRequest(
             queries,
             ks[-1],
-            next_distance=needs_beyond(aggregator.weights),
+            next_distance=needs_bandwidth(aggregator.weights),
             n_jobs=self.n_jobs,
             progress=progress,
         )

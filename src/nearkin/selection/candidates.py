@@ -18,7 +18,7 @@ from nearkin._utils.typing import Ints, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import check_k
 from nearkin.core.multi_k import answers_by_k, slice_queries, winners_by_k
-from nearkin.core.weighting import needs_beyond
+from nearkin.core.weighting import needs_bandwidth
 from nearkin.models.knn import KNNClassifier, KNNRegressor
 from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.selection.labelled_data import LabelledData, last_step
@@ -201,7 +201,7 @@ class FoldFit:
                 self.group.largest_k,
                 leave_out=leave_out,
                 allowed=next(iter(aggregators.values())).allowed,
-                next_distance=any(needs_beyond(each.weights) for each in aggregators.values()),
+                next_distance=any(needs_bandwidth(each.weights) for each in aggregators.values()),
                 n_jobs=last.n_jobs,
             )
             last.training_set_.search_blocks(

@@ -21,7 +21,7 @@ from nearkin.core.copies import many_ties, repeats
 from nearkin.core.grouping import group_rows
 from nearkin.core.head import PredictionHead
 from nearkin.core.splitters import CV, is_loo
-from nearkin.core.weighting import needs_beyond
+from nearkin.core.weighting import needs_bandwidth
 from nearkin.models.predictors import Predictor
 from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.selection.candidates import VOTE_PARAMETERS, is_plain
@@ -95,7 +95,7 @@ class ClusterTuning:
             source.as_queries().take(numbers),
             model.n_neighbors,
             leave_out=numbers if own else None,
-            next_distance=any(needs_beyond(summary.weights) for summary in summaries.values()),
+            next_distance=any(needs_bandwidth(summary.weights) for summary in summaries.values()),
         )
         for positions, result in source.results(request, PredictionHead(first)):
             aggregators = {

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.training_set import TrainingSet
-from nearkin.core.weighting import Kernel, needs_beyond, weigh
+from nearkin.core.weighting import Kernel, needs_bandwidth, weigh
 from nearkin.distances.points import Points
 from nearkin.models.impute.strategies import DonorPools
 from nearkin.search import Neighbourhood, Progress, SearchRequest
@@ -153,7 +153,7 @@ class Donors:
             queries,
             k,
             allowed=self.allowed,
-            next_distance=needs_beyond(settings.weights),
+            next_distance=needs_bandwidth(settings.weights),
             identical=identical,
             n_jobs=settings.n_jobs,
         )
