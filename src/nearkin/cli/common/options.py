@@ -22,7 +22,7 @@ OUTPUT = click.Path(dir_okay=False, readable=False)
 _MOST_KS = 10_000
 
 
-class _Pair(click.ParamType[tuple[str, str]]):
+class _Pair(click.ParamType):  # type: ignore[type-arg]  # generic only in recent versions
     name = "COL=VALUE"
 
     def convert(
