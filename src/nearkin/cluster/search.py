@@ -30,7 +30,7 @@ from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood, SearchRequest, collect
 
 
-class SearchJob(NamedTuple):
+class ShardJob(NamedTuple):
     """What all the blocks of one call have in common. It is broadcast to the workers once.
 
     Attributes
@@ -98,7 +98,7 @@ def _search(
             f"The shard that starts at row {first} was lost, and its source no longer holds the "
             "rows that were fitted. Fit again, or load a saved model."
         )
-    job: SearchJob = sent.value
+    job: ShardJob = sent.value
     end, leave_out, allowed = first + len(shard.table), request.leave_out, None
     if leave_out is not None:
         leave_out = np.where((leave_out >= first) & (leave_out < end), leave_out - first, -1)

@@ -10,7 +10,7 @@ import numpy as np
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Floats, Ints, Mask, TableLike
 from nearkin.cluster.connection import Lazy, given, in_order, ready, send, task
-from nearkin.cluster.search import SearchJob, run_head, search_shards
+from nearkin.cluster.search import ShardJob, run_head, search_shards
 from nearkin.cluster.shards import Shard, Shards, aggregator_of
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.counters import CounterMatcher
@@ -104,14 +104,14 @@ class ShardedTrainingSet:
         """Return None: each shard skips its own rows of weight 0."""
 
     def broadcast(self, head: PredictionHead | None, allowed: Mask | None = None) -> Lazy:
-        """Send the workers a `SearchJob`, whose head holds no training rows."""
+        """Send the workers a `ShardJob`, whose head holds no training rows."""
         summary = self.target_summary
         if head is not None:
             assert summary is not None
             summary = summary.using(weights=head.aggregator.weights)
             head = head.for_rows(summary, self.local.points, summary)
         excluded = np.empty(0, np.int64) if allowed is None else np.flatnonzero(~allowed)
-        return send(ready(self.shards.client), SearchJob(self.local, summary, head, excluded))
+        return send(ready(self.shards.client), ShardJob(self.local, summary, head, excluded))
 
     def blocks(self, n_queries: int, k: int | None, head: PredictionHead | None) -> list[slice]:
         """Cut queries into blocks whose cells, and whose neighbours, are a few megabytes."""
