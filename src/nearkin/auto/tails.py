@@ -18,7 +18,7 @@ def straighten_tails(basis: SplineBasis, positions: Floats, targets: Floats, fit
     """Replace a curve's tail by its line, in all the ``fits``, where the first then fits better.
 
     ``positions`` (n, columns) and ``targets`` (n, 1) are the rows of the first of the ``fits``,
-    which are (fits, slots + 1, 1) and are changed in place.
+    which are (fits, functions + 1, 1) and are changed in place.
     """
     design = basis.design_matrix(positions)
     residuals = targets[:, 0] - design @ fits[0, :-1, 0] - fits[0, -1, 0]
