@@ -56,7 +56,9 @@ def test_only_the_euclidean_shortlist_is_reranked(metric):
     queries, images = images[:20], images[20:]
     model = search(metric, 6, shape=(8, 8), shortlist=6).fit(images)
     measure = model.training_set_.measure
-    asked, held = (measure.sketch(measure.prepare(rows, 1), 1) for rows in (queries, images))
+    asked, held = (
+        measure.shortlist_features(measure.prepare(rows, 1), 1) for rows in (queries, images)
+    )
     apart = asked[:, None].astype(float) - held
     listed = np.argsort((apart**2).sum(2))[:, :6]
     full = all_distances(search(metric, shape=(8, 8), shortlist=10**30).fit(images), queries)

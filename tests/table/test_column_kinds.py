@@ -134,3 +134,13 @@ def test_its_settings_and_what_it_learned_are_saved(tmp_path):
 def test_another_kind_refuses_its_settings():
     with pytest.raises(ValueError, match="'gamma' only with the kind 'colour'"):
         TableEncoder({"area": {"gamma": 2}}).fit(TABLE)
+
+
+def test_an_auto_model_gives_it_one_weight_and_one_line():
+    model = nearkin.AutoKNNRegressor().fit(TABLE, Y + RGB[:, 0] / 30)
+    assert sorted(model.column_weights_) == ["area", "paint", "town"]
+    assert model.explain(rows(TABLE, slice(1))).columns.count("paint") == 1
+
+
+def test_the_imputer_leaves_it_as_it_is():
+    assert list(nearkin.KNNImputer().fit_transform(TABLE)["paint"]) == PAINT

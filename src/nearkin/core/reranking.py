@@ -210,7 +210,7 @@ def _prepared(measure: Measure, points: Points, n_jobs: int | None) -> Points:
 
 
 def _shortlist_points(measure: Measure, points: Points, n_jobs: int | None) -> Points:
-    return Points.of(measure.sketch(points.numbers, n_jobs), keys=points.keys)
+    return Points.of(measure.shortlist_features(points.numbers, n_jobs), keys=points.keys)
 
 
 def _check_k(measure: Measure, k: int) -> None:

@@ -55,10 +55,10 @@ class DiscriminantDistance:
         return cls("dann", settings.shortlist, rows, epsilon, ridge)
 
     def prepare(self, numbers: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
-        """Return the rows as `sketch` and `measure` take them: as they are."""
+        """Return the rows as `shortlist_features` and `measure` take them: as they are."""
         return numbers
 
-    def sketch(self, numbers: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
+    def shortlist_features(self, numbers: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
         """Return the rows whose Euclidean distance draws up the shortlist: themselves."""
         return numbers
 

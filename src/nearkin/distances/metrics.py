@@ -173,13 +173,6 @@ class Distance(ABC):
         """Return each coordinate's share of each pair's distance; None if it has no such parts."""
         return None
 
-    @staticmethod
-    def from_state(state: dict[str, Any]) -> "Distance":  # TRANSITION
-        """Rebuild a distance."""
-        from nearkin.distances.fitting import distance_from_state
-
-        return distance_from_state(state)
-
 
 @dataclass(frozen=True)
 class BuiltinDistance(Distance):
@@ -296,6 +289,3 @@ class BuiltinDistance(Distance):
             parts = (parts == parts.max(axis=1, keepdims=True)) * parts
         sums = parts.sum(axis=1, keepdims=True)
         return np.asarray(parts / np.where(sums > 0, sums, np.inf))
-
-
-refuse_gaps = refuse_missing  # TRANSITION

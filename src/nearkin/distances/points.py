@@ -19,8 +19,6 @@ from nearkin._utils.typing import Floats
 MISSING = -1
 """The code of a missing level."""
 
-GAP = MISSING  # TRANSITION
-
 UNSEEN = -2
 """The code of a query's level that no training row has."""
 

@@ -88,7 +88,7 @@ SCIPY_IS_METRIC = {
     "sokalsneath": True,
     "yule": False,
 }
-"""The distances that SciPy computes pair by pair, and whether each obeys the triangle inequality."""
+"""The distances that SciPy computes pair by pair, and whether the triangle inequality holds."""
 
 METRICS = (*BUILTIN_METRICS, *SCIPY_IS_METRIC, "precomputed")
 """Every name that `fit_distance` takes, aliases aside."""

@@ -53,6 +53,3 @@ class MetricParams:
             span = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
             raise ValueError(f"metric_params[{name!r}] must be a {what}, {span}; got {value!r}.")
         return value
-
-
-Settings = MetricParams  # TRANSITION

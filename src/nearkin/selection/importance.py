@@ -226,7 +226,7 @@ def _columns(
     """Yield each column's name and values, and whether those are the codes of levels."""
     encoder = TableEncoder(columns, scale=None)
     points = encoder.fit_points(table)
-    names = iter(encoder.names_)
+    names = (encoder.names_[column] for column in encoder.column_map_.column_of.tolist())
     numbers = points.numbers.tocsc() if points.is_sparse else points.numbers
     for at in range(numbers.shape[1]):
         values = numbers[:, [at]].toarray()[:, 0] if points.is_sparse else numbers[:, at]

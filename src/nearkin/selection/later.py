@@ -44,7 +44,7 @@ def predict_later_rows(
         return None
     numbers = encoder.points(model.training_set_.table, notify=False).numbers
     outcomes = aggregator.outcomes(np.arange(len(numbers)))
-    dates = {name: numbers[:, encoder.names_.index(name)] for name in names}
+    dates = {name: numbers[:, encoder.column_map_.span(name).in_block.start] for name in names}
     drifting = [name for name, times in dates.items() if _drifts(times, outcomes)]
     date = max(drifting, key=lambda name: np.nanmedian(dates[name]), default=None)
     if date is None or not (split := split_by_date(dates[date])):

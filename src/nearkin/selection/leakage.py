@@ -76,8 +76,11 @@ def find_giveaways(
     most = int(np.clip(_RANKED_CELLS // len(names), _FORMULA_ROWS, 20_000))
     sample = np.random.default_rng(0).choice(len(targets), min(most, len(targets)), replace=False)
     points, values = points.take(sample), targets[sample].astype(np.float64)
+    names = [names[column] for column in encoder.column_map_.column_of.tolist()]  # by coordinate
     ranking = _ranks_targets([*points.numbers.T, *points.codes.T], values, classes)
-    giveaways.alone.extend(name for name, ranks in zip(names, ranking, strict=False) if ranks)
+    giveaways.alone.extend(
+        dict.fromkeys(name for name, ranks in zip(names, ranking, strict=False) if ranks)
+    )
     giveaways.ignore.extend(giveaways.alone)
 
     numbers = points.numbers[:_FORMULA_ROWS].astype(float)

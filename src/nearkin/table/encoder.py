@@ -391,11 +391,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return list(self._schema.fields.values())
 
     @property
-    def layout_(self) -> Schema:
-        """The same as `schema_`."""
-        return self._schema
-
-    @property
     def identifiers_(self) -> list[str]:
         """The columns that label rows and stay out of the distance."""
         return [field.name for field in self.fields_ if field.kind == "identifier"]
@@ -456,8 +451,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         scale = unscaled(self.scale) if is_sparse else self.scale
         return read_spec(header, self.columns, scale, self.drop_near_zero_variance, keys)
-
-    _plan = table_spec  # TRANSITION
 
     def _set_schema(self, schema: Schema) -> Self:
         """Set the fitted attributes."""

@@ -5,7 +5,7 @@ that between the points, missing values and unseen categories aside. A place bec
 Cartesian coordinates, so its distance is the chord instead of the arc.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from nearkin.table.kinds import KINDS
 from nearkin.table.kinds.place import cartesian_km
 from nearkin.table.schema import Schema
 
-Matrix = NDArray[Any] | sparse.csr_array
+Matrix: TypeAlias = NDArray[Any] | sparse.csr_array
 
 MOST_DENSE_LEVELS = 1000
 """Above this many one-one_hot columns, ``sparse_output="auto"`` gives a sparse matrix."""
@@ -28,7 +28,8 @@ def _widths(schema: Schema) -> Ints:
     """Return how many columns of the matrix each coordinate of `Points` takes."""
     scales = schema.scales
     levels = np.array(list(map(len, scales.levels)), np.int64)
-    return np.r_[np.ones(len(scales.numbers), np.int64), levels, np.full(len(scales.places), 3)]
+    numbers, places = np.ones(len(scales.numbers), np.int64), np.full(len(scales.places), 3)
+    return np.concatenate([numbers, levels, places])
 
 
 def expanded_map(schema: Schema) -> ColumnMap:
@@ -55,7 +56,7 @@ def expand(schema: Schema, points: Points, sparse_output: bool | str) -> Matrix:
     scales = schema.scales
     d, c = len(scales.numbers), len(scales.levels)
     roots = np.sqrt(scales.weights)
-    numbers = _scaled(points.numbers, schema.centres, scales.numbers * roots[:d])
+    numbers: Any = _scaled(points.numbers, schema.centres, scales.numbers * roots[:d])
     if sparse_output == "auto":
         sparse_output = points.is_sparse or sum(map(len, scales.levels)) > MOST_DENSE_LEVELS
     if (
@@ -101,7 +102,7 @@ def expand(schema: Schema, points: Points, sparse_output: bool | str) -> Matrix:
 def _scaled(numbers: Matrix, centres: NDArray[Any], factors: NDArray[Any]) -> Matrix:
     if not centres.any() and (factors == 1).all():
         return numbers
-    if sparse.issparse(numbers):
+    if not isinstance(numbers, np.ndarray):
         cells = numbers.data * factors[numbers.indices]
         return sparse.csr_array((cells, numbers.indices, numbers.indptr), numbers.shape, copy=True)
     scaled = numbers - centres

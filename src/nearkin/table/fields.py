@@ -225,6 +225,3 @@ def _parsed(levels: Levels, name: str, kind: str, style: str | None) -> Floats:
 
 def _truths(levels: Levels) -> Floats:
     return np.array([TRUTH[parsing.comparison_key(text)] for text in levels.labels], float)
-
-
-spell = parse_levels

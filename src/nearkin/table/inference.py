@@ -308,10 +308,10 @@ def tidy_levels(field: Field, tally: Tally) -> Tally:
     levels = tally.levels
     if not levels.is_clean:
         groups: dict[str, dict[str, int]] = {}
-        for text, count, gap in zip(
+        for text, count, missing in zip(
             levels.labels, tally.counts.tolist(), levels.missing, strict=True
         ):
-            if not gap:
+            if not missing:
                 text = tidy(text)
                 group = groups.setdefault(text if field.match_case else comparison_key(text), {})
                 group[text] = group.get(text, 0) + count

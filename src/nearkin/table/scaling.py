@@ -93,7 +93,7 @@ def _scale_numbers(
 
     # Plain numbers are scaled all at once, since a matrix may have millions of columns.
     plain = np.delete(np.arange(len(widths)), list(fields))
-    tallies = (summary.tallies[at] for at in plain)
+    tallies = (summary.tallies[int(at)] for at in plain)
     means, divisors = centres_and_divisors(
         table_spec.defaults.method, summary.moments.take(plain), tallies
     )

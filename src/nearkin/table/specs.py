@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nearkin._utils.errors import Message, Setting, unknown
 from nearkin.table.categories import Levels
 from nearkin.table.column import Column
@@ -206,7 +208,7 @@ def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
         settings.setdefault("kind", "ordered")
     kinds = [*KINDS.keys() - {"empty"}, "category"]
     own_settings = [setting for each in KINDS.values() for setting in each.settings]
-    given = {
+    given: dict[str, Any] = {
         _choice(f"setting {where}", key, (*_SETTINGS, *_STYLES, *own_settings)): value
         for key, value in settings.items()
     }
@@ -272,7 +274,7 @@ def _sources(
 def _levels(name: object, values: object) -> Levels:
     if not isinstance(values, str | set) and isinstance(values, Collection) and len(values):
         count = len(values)
-        column = Column.coded(range(count), Column.of(list(values), name), ordered=True)
+        column = Column.coded(np.arange(count), Column.of(list(values), name), ordered=True)
         if len(column.levels) == count:
             return column.levels
     raise ValueError(f"The levels of column {name!r} must list each value once, not {values!r}.")

@@ -85,7 +85,7 @@ class ImageDistance:
         return cls(name, shape, settings.shortlist, upright, blur, step, warp, stiffness)
 
     def prepare(self, images: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
-        """Return the images as `sketch` and `measure` take them."""
+        """Return the images as `shortlist_features` and `measure` take them."""
         if not self.straighten:
             return images
         given = images.reshape(-1, *self.shape)
@@ -93,7 +93,7 @@ class ImageDistance:
         run_tasks(lambda at: deskew(given[at], out[at]), self._blocks(len(out)), n_jobs)
         return out.reshape(images.shape)
 
-    def sketch(self, images: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
+    def shortlist_features(self, images: NDArray[Any], n_jobs: int | None) -> NDArray[Any]:
         """Return the rows whose Euclidean distance draws up the shortlist.
 
         They hold each map and its absolute value, averaged round the points of a coarse grid.

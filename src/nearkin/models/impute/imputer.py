@@ -26,13 +26,14 @@ from nearkin.models.impute.cells import ColumnPatch, patched, with_columns
 from nearkin.models.impute.donors import Donors, ImputedColumn, ImputerSettings
 from nearkin.table import Column, Field, Levels, Table
 from nearkin.table.categories import label
+from nearkin.table.fields import CATEGORIES
 
 _CHOICES = {
     "strategy": ("mean", "median", "draw"),
     "tie_break": TIE_BREAKS,
     "fallback": ("typical", "keep"),
 }
-_UNFILLED_KINDS = ("identifier", "ignore")
+_FILLED_KINDS = ("number", "date", "empty", *CATEGORIES)
 
 
 class Imputation(NamedTuple):
@@ -301,7 +302,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """Yield the columns that may be filled, with their positions in ``table``."""
         layout = self.encoder_.schema_
         for at, position in enumerate(layout.locate(table, type(self).__name__)):
-            if position >= 0 and (field := layout.field(at)).kind not in _UNFILLED_KINDS:
+            if position >= 0 and (field := layout.field(at)).kind in _FILLED_KINDS:
                 yield field, position
 
     def _impute(
@@ -361,7 +362,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     def _indicated(self) -> list[str]:
         table = self._base.table
         names = table.names if self.add_indicator else ()
-        filled = (name for name in names if self.encoder_.field(name).kind not in _UNFILLED_KINDS)
+        filled = (name for name in names if self.encoder_.field(name).kind in _FILLED_KINDS)
         return [name for name in filled if table[name].missing().any()]
 
     def _output(self, X: TableLike, imputation: Imputation) -> Frame:
