@@ -70,6 +70,8 @@ AnswersT = TypeVar("AnswersT", bound=AnswersLike)
 def answer_batch(head: PredictionHead, batch: Batch) -> Answers:
     """Return the `Answers` of a batch, with class codes for predictions."""
     values, neighbours = head.values(batch), batch.neighbours
+    if head.vote is None:  # there are no codes, and `finish` takes the predictions from the values
+        return Answers(np.empty((len(values), 0)), values, neighbours.row_counts())
     codes = head.aggregator.decide(values, neighbours)
     return Answers(codes, head.sort_classes(values), neighbours.row_counts())
 
@@ -148,16 +150,17 @@ class FittedModel(NamedTuple):
         assert head is not None
         if not n_queries:
             return function(head, Batch.empty(request))
+        joined: list[AnswersT] = []
+        if n_queries == 1:  # nothing to join, and a single query's time is mostly overhead
+            self.source.map_batches(function, head, request, lambda _, part: joined.append(part))
+            return joined[0]
         if function is not classify_batch:
             check_memory(
                 n_queries * head.aggregator.width, 8, "answers (queries x classes or outputs)"
             )
-        joined: list[AnswersT] = []
         lock = Lock()
 
         def receive(positions: Ints, part: AnswersT) -> None:
-            if n_queries == 1:
-                return joined.append(part)
             with lock:
                 if not joined:
                     joined.append(type(part)(*(_allocate(field, n_queries) for field in part)))
