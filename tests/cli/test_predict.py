@@ -47,11 +47,9 @@ def test_blocks_formats_and_pipes_change_nothing(run, homes, folder, monkeypatch
 
 def test_a_spreadsheets_export_predicts_as_the_clean_file(run, homes, folder):
     new = homes.tail(30)["sold", "area", "town", "id"].with_columns(
-        pl.col("town").str.to_uppercase()
+        pl.col("town").str.to_uppercase(), pl.col("area").cast(str).str.replace(r"\.", ",")
     )
-    text = new.rename(str.title).write_csv(
-        separator=";", decimal_comma=True, date_format="%d.%m.%Y"
-    )
+    text = new.rename(str.title).write_csv(separator=";", date_format="%d.%m.%Y")
     (folder / "de.csv").write_bytes(f"Angebote\r\n\r\n{text}".encode("cp1252"))
     assert run("predict auto.nk de.csv").out == run("predict auto.nk new.csv").out
 
