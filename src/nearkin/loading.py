@@ -57,7 +57,7 @@ def load(path: str | os.PathLike[str], client: Any = None, *, mmap: bool = False
             f"{nearkin.__version__}. Upgrade nearkin, or fit the model again."
         )
     try:
-        model = kind.from_state(state)
+        model: Any = kind.from_state(state)  # the file decides its class
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ModelFileError(
             f"The model file {os.fspath(path)!r} is damaged: it does not describe a {name} "

@@ -31,7 +31,7 @@ def host_cpu_features() -> str:
 def cache_on_disk(compiled: Dispatcher, extra_key: Callable[[], str]) -> None:
     """Keep a function's machine code on disk, to be reused while ``extra_key()`` is unchanged."""
     with suppress(RuntimeError):  # no folder can be written to
-        compiled._cache = _Cache(compiled.py_func, extra_key)
+        compiled._cache = _Cache(compiled.py_func, extra_key)  # type: ignore[attr-defined]
 
 
 def _checksum(data: bytes) -> bytes:
