@@ -114,7 +114,7 @@ def fit(request: FitRequest, progress: ProgressCallback | None = None) -> Scored
         search = _fit_plain(request, prepared, progress)
         model, held_out = search.best_estimator_, search.held_out_
     else:
-        model = _fit_auto(request, prepared)
+        model = _fit_auto(request, prepared, progress)
         held_out = model.held_out_
     model.metadata_ = prepared.table.metadata
 
@@ -190,7 +190,9 @@ def _is_for_classes(request: FitRequest, y: pl.Series | pl.DataFrame) -> bool:
     return True
 
 
-def _fit_auto(request: FitRequest, prepared: PreparedTable) -> Predictor:
+def _fit_auto(
+    request: FitRequest, prepared: PreparedTable, progress: ProgressCallback | None
+) -> Predictor:
     cv, groups = prepared.folds
     if cv == "loo":
         loo, plain = Setting("folds", "loo"), Setting("plain", True)
@@ -198,7 +200,7 @@ def _fit_auto(request: FitRequest, prepared: PreparedTable) -> Predictor:
     estimator = nearkin.AutoKNNClassifier if prepared.for_classes else nearkin.AutoKNNRegressor
     most = request.max_neighbors or _MAX_NEIGHBORS
     model = estimator(**prepared.arguments, max_neighbors=most, cv=cv, random_state=request.seed)
-    return model.fit(*prepared.rows, groups)
+    return model.fit(*prepared.rows, groups, progress=progress)
 
 
 def _fit_plain(

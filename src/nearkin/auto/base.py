@@ -1,6 +1,6 @@
 """What the two Auto estimators share: fitting, what a fit reports, assessing and saving."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -12,10 +12,11 @@ from sklearn.utils import check_random_state
 
 from nearkin._utils.errors import check_count, notify
 from nearkin._utils.parallel import count_threads, one_blas_thread
+from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.stored import State
 from nearkin._utils.typing import ColumnLike, Seed, TableLike
 from nearkin.auto.calibration import check_coverage
-from nearkin.auto.fit import FitResult, keep_groups_together, learn
+from nearkin.auto.fit import STEPS, FitResult, keep_groups_together, learn
 from nearkin.auto.head import Assessment, AutoHead, assess_batch
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_data import TrainingData
@@ -56,6 +57,7 @@ class AutoPredictor(Predictor):
         groups: ColumnLike | None = None,
         *,
         client: "Client" = None,
+        progress: ProgressCallback | None = None,
     ) -> Self:
         """Learn the distance, k, the kernel and the adjustments, and index the rows.
 
@@ -70,6 +72,9 @@ class AutoPredictor(Predictor):
             Rows of one group, such as one patient's visits, are never used to check each other.
         client : distributed.Client, optional
             The cluster for a Dask table. By default, the current one.
+        progress : callable, optional
+            Called as ``progress(done, total)`` after each step. An exception that it raises cancels
+            the fit, and leaves the estimator as it was.
 
         Returns
         -------
@@ -96,8 +101,14 @@ class AutoPredictor(Predictor):
         check_count("max_neighbors", self.max_neighbors)
         count_threads(self.n_jobs)
         reader = TargetReader(is_classifier(self), getattr(self, "classes", None))
+
+        def reached(step: int) -> None:
+            if progress is not None:
+                progress(step, STEPS)
+
+        reached(0)
         if client or is_dask(X):
-            return self._fit_shards(X, y, groups, reader, client)
+            return self._fit_shards(X, y, groups, reader, client, reached)
         if (table := Table.of(X)).is_sparse:
             raise TypeError(
                 f"{type(self).__name__} learns a curve per column, and takes no sparse input. "
@@ -107,7 +118,7 @@ class AutoPredictor(Predictor):
         targets = reader.read(y, None, len(rows.table))
         aggregator = self._make_aggregator(targets)
         refuse_target(rows.encoder, rows.table, y)
-        result = self._learn(X, rows, aggregator, groups, targets.names)
+        result = self._learn(X, rows, aggregator, groups, targets.names, reached)
         self._adopt(EmbeddedTrainingSet(rows, result), aggregator)
         self.target_names_ = targets.names
         return self
@@ -119,6 +130,7 @@ class AutoPredictor(Predictor):
         groups: ColumnLike | None,
         reader: TargetReader,
         client: "Client",
+        reached: Callable[[int], None],
     ) -> Self:
         """Fit on a Dask table. ``aggregator_`` and ``held_out_`` are those of the sample."""
         from nearkin.auto.sharded import draw_sample, index_embedded
@@ -134,7 +146,7 @@ class AutoPredictor(Predictor):
         assert rows.targets is not None
         summary, names = self._make_aggregator(rows.targets), rows.targets.names
         sample, aggregator, groups = draw_sample(rows, summary, self._draw_seed())
-        result = self._learn(sample.table, sample, aggregator, groups, names)
+        result = self._learn(sample.table, sample, aggregator, groups, names, reached)
         local, source = index_embedded(rows, summary, result)
         self._adopt(local, aggregator)
         self.training_set_, self.target_names_ = source, names
@@ -154,6 +166,7 @@ class AutoPredictor(Predictor):
         aggregator: Aggregator,
         groups: ColumnLike | None,
         target_names: tuple[str, ...],
+        reached: Callable[[int], None],
     ) -> FitResult:
         """Read ``cv`` and ``groups``, look for leaks, and call `learn`."""
         encoder, y, classes = rows.encoder, aggregator.y.ravel(), aggregator.is_classifier
@@ -175,7 +188,7 @@ class AutoPredictor(Predictor):
         data, group_notes = keep_groups_together(data, encoder, rows.table)
         leaks = find_giveaways(encoder, rows.points, y, classes, *target_names)
         with one_blas_thread():
-            result = learn(data, random, n_folds or FOLDS)
+            result = learn(data, random, n_folds or FOLDS, reached)
         for note in leaks.notes:
             notify(note)
         return result._replace(

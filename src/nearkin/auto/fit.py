@@ -10,7 +10,7 @@
 6. `extend_trends` continues the curves past the training range, where a backtest supports that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -45,6 +45,9 @@ from nearkin.table import Table, TableEncoder
 
 MOST_ROWS = 50_000
 """A larger table is sampled for learning."""
+
+STEPS = 8
+"""The steps that `learn` reports. Indexing the rows is not among them."""
 
 _MOST_CELLS = 4_000_000
 _MOST_CLASSES = 64  # for the additive model and metric learning
@@ -139,8 +142,16 @@ def keep_groups_together(
     return data.separating(groups), () if groups is None else (note,)
 
 
-def learn(whole: TrainingData, random: np.random.Generator, n_folds: int = FOLDS) -> FitResult:
-    """Learn the parameters and the calibrator from a sample of the rows."""
+def learn(
+    whole: TrainingData,
+    random: np.random.Generator,
+    n_folds: int = FOLDS,
+    reached: Callable[[int], object] = lambda step: None,
+) -> FitResult:
+    """Learn the parameters and the calibrator from a sample of the rows.
+
+    ``reached`` is told how many of the `STEPS` are done. A small table skips some.
+    """
     sample = shuffle(whole.points, whole.y, random)[: sample_size(whole.points, whole.aggregator)]
     data = whole.take(sample)
     split = partial(default_folds, data.y, data.groups, data.points.keys, data.rules)
@@ -153,8 +164,9 @@ def learn(whole: TrainingData, random: np.random.Generator, n_folds: int = FOLDS
 
     expansion, selection = BasisExpansion(data), None
     if len(sample) >= _FEWEST_ROWS and inner and np.ptp(data.y[folds[-1].train]):
-        selection = _select(expansion, folds, inner, scored_folds[1:], random)
+        selection = _select(expansion, folds, inner, scored_folds[1:], random, reached)
     for_scoring, final, tuning = selection or _fall_back(expansion, len(scored_folds))
+    reached(7)
 
     parts = [predict_fold(data, *pair) for pair in zip(for_scoring, scored_folds, strict=False)]
     base_rate, actual = parts[0].base_rate, np.concatenate([part.actual for part in parts])
@@ -168,6 +180,7 @@ def learn(whole: TrainingData, random: np.random.Generator, n_folds: int = FOLDS
         return held_out._replace(values=apply_floor(held_out.values, base_rate, floor)[0])
 
     held_out = calibrated(parts)
+    reached(STEPS)
     if whole.groups is not None:
         held_out = held_out._replace(groups=whole.groups[held_out.rows])
     result = FitResult(extend_trends(final, data), calibrator, tuning, held_out)
@@ -202,6 +215,7 @@ def _select(
     inner: Sequence[Fold],
     also_scored: Sequence[Fold],
     random: np.random.Generator,
+    reached: Callable[[int], object],
 ) -> _Selection | None:
     """Make every choice on the ``inner`` folds; None if the constraints leave no neighbours.
 
@@ -211,6 +225,7 @@ def _select(
     candidates: dict[CandidateName, Candidate] = {}
     if data.aggregator.width <= _MOST_CLASSES:
         fitter = GamFitter(expansion, rows, inner)
+        reached(1)
         learner = fitter.metric_learner()
         start = learner.log_scales.copy()
         learning_folds = [fold.within(inner[-1].train) for fold in inner[:-1]]
@@ -218,14 +233,17 @@ def _select(
         candidates["initial"] = fitter.candidate(learner.initial_embedding)
         candidates["learned"] = fitter.candidate(learner.embedding)
     candidates |= expansion.plain_candidates(len(inner))
+    reached(2)
 
     n_usable = (rows if allowed is None else rows & allowed).sum()
     max_k = int(np.clip(0.7 * n_usable, 1, data.max_neighbors))
     if not (choice := choose_candidate(data, candidates, inner[-1], max_k, _CHOOSING_ROWS)):
         return None
     name, rough = choice
+    reached(3)
     best, tuning = CrossValidator(data, candidates[name], inner, max_k, _TUNING_ROWS).tune(rough)
     validated = _tuned(candidates[name], best)
+    reached(4)
     if name in ("standardised", "unscaled"):  # these have learned nothing from the targets
         return _Selection([validated] * (1 + len(also_scored)), validated, tuning)
 
@@ -233,12 +251,14 @@ def _select(
     if fitter.kept.all():  # otherwise the other folds' targets picked these columns among many
         change = learner.log_scales - start if use_learned else None
         for_scoring += [_tuned(_refit_for_fold(fitter, fold, change), best) for fold in also_scored]
+    reached(5)
     if len(folds[-1].test) < _SMALL_FOLD:
         # The final model is not scored, so the held-out rows may help to choose its embedding.
         use_learned = _learning_helps(data, candidates, [inner[-1], folds[-1]], best)
 
     learning_folds = list(folds) if use_learned and len(rows) < _ROWS_TO_SPARE else []
     fitter.fit(np.ones_like(rows), learning_folds)
+    reached(6)
     learner.learn(learning_folds, fitter.residuals(), _FINAL_ROUNDS, random, data.n_jobs)
     embedding = learner.embedding if use_learned else fitter.metric_learner().initial_embedding
     return _Selection(for_scoring, _tuned(fitter.candidate(embedding), best), tuning)
