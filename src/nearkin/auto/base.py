@@ -36,6 +36,7 @@ from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.selection.predictions import Predictions
 from nearkin.table import Table, TableEncoder
 from nearkin.table.frames import is_dask
+from nearkin.table.places import with_places
 
 if TYPE_CHECKING:
     from nearkin.cluster.connection import Client
@@ -114,7 +115,9 @@ class AutoPredictor(Predictor):
                 f"{type(self).__name__} learns a curve per column, and takes no sparse input. "
                 "Pass X.toarray(), or use a plain estimator."
             )
-        rows = read_rows(table, columns=self.columns, constraints=Constraints.of(self))
+        constraints = Constraints.of(self)
+        columns = with_places(table, self.columns, constraints.keys())
+        rows = read_rows(table, columns=columns, constraints=constraints)
         targets = reader.read(y, None, len(rows.table))
         aggregator = self._make_aggregator(targets)
         refuse_target(rows.encoder, rows.table, y)
@@ -133,7 +136,7 @@ class AutoPredictor(Predictor):
         reached: Callable[[int], None],
     ) -> Self:
         """Fit on a Dask table. ``aggregator_`` and ``held_out_`` are those of the sample."""
-        from nearkin.auto.sharded import draw_sample, index_embedded
+        from nearkin.auto.sharded import columns_with_places, draw_sample, index_embedded
         from nearkin.cluster.fitting import read_shards
 
         if hasattr(self.cv, "__iter__"):
@@ -141,8 +144,9 @@ class AutoPredictor(Predictor):
                 "A list of folds names rows, but on a cluster the folds are made of a sample. "
                 "Give cv a number or a splitter."
             )
-        encoder = TableEncoder(self.columns, scale="auto")
-        rows = read_shards(X, y, encoder, Constraints.of(self), reader, client, groups=groups)
+        constraints = Constraints.of(self)
+        encoder = TableEncoder(columns_with_places(X, self.columns, constraints.keys(), client))
+        rows = read_shards(X, y, encoder, constraints, reader, client, groups=groups)
         assert rows.targets is not None
         summary, names = self._make_aggregator(rows.targets), rows.targets.names
         sample, aggregator, groups = draw_sample(rows, summary, self._draw_seed())
@@ -275,7 +279,7 @@ class AutoPredictor(Predictor):
     def columns_(self) -> dict[str, dict[str, Any]]:
         """The ``columns`` argument with the learned weights in it, for a plain estimator."""
         columns: dict[str, dict[str, Any]] = {}
-        for key, given in (self.columns or {}).items():
+        for key, given in (self.encoder_.columns or {}).items():
             if isinstance(given, list | tuple):
                 given = {"kind": "ordered", "levels": given}
             name = self.encoder_.field(key).name

@@ -5,9 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from nearkin._utils.typing import ColumnLike
+from nearkin._utils.typing import ColumnLike, TableLike
 from nearkin.auto.fit import FitResult, sample_size
 from nearkin.auto.training_set import EmbeddedTrainingSet
+from nearkin.cluster import partitions
+from nearkin.cluster.connection import Client, ready, task
 from nearkin.cluster.fitting import ShardedRows, index_shards
 from nearkin.cluster.shards import Shard, aggregator_of, encoded
 from nearkin.cluster.training_set import ShardedTrainingSet
@@ -15,8 +17,27 @@ from nearkin.core.aggregation import Aggregator
 from nearkin.core.source import Result
 from nearkin.core.training_set import Rows
 from nearkin.distances.points import Points
+from nearkin.table import Table
+from nearkin.table.frames import is_dask
+from nearkin.table.places import find_places, with_places
+from nearkin.table.specs import ColumnsArgument, Keys
 
 _LAYOUT_ROWS = 32  # show a distance the layout of the points; its statistics come from all shards
+
+
+def columns_with_places(
+    X: TableLike, columns: ColumnsArgument, keys: Keys, client: Client
+) -> ColumnsArgument:
+    """Do as `with_places` does for a Dask table, judging by its first partition."""
+    if not is_dask(X) or not find_places(list(map(str, getattr(X, "columns", ())))):
+        return columns
+    job = task(partial(_with_places, columns, keys), partitions.split(X)[0])
+    completed: ColumnsArgument = ready(client).compute(job, sync=True)
+    return completed
+
+
+def _with_places(columns: ColumnsArgument, keys: Keys, partition: TableLike) -> ColumnsArgument:
+    return with_places(Table.of(partition), columns, keys)
 
 
 def draw_sample(

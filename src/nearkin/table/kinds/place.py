@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nearkin._utils.errors import unknown
 from nearkin._utils.typing import Floats
 from nearkin.distances.statistics import on_sphere
 from nearkin.distances.terms import EARTH_KM
@@ -13,6 +14,9 @@ from nearkin.table.kinds.base import Scaling, Source, SummarisingKind
 from nearkin.table.kinds.number import numbers_in_range
 from nearkin.table.summaries import Moments
 
+KM_PER_UNIT = {"km": 1.0, "miles": 1.609344}
+"""The units in which distances between places are shown."""
+
 _ORDER = "latitude then longitude, in degrees"
 
 
@@ -21,6 +25,7 @@ class PlaceKind(SummarisingKind[Moments]):
 
     source_counts = (2,)
     source_example = "[latitude, longitude]"
+    settings = ("unit",)
 
     def __init__(self) -> None:
         super().__init__(key_forms=("place",))
@@ -38,6 +43,11 @@ class PlaceKind(SummarisingKind[Moments]):
     def summarise(self, field: Field, sources: Sequence[Source]) -> Moments:
         return Moments.of(cartesian_km(self.coordinates(field, sources)).T)
 
+    def fit(self, field: Field, statistics: Moments) -> Field:
+        if (unit := field.parameters.get("unit", "km")) not in KM_PER_UNIT:
+            raise unknown(f"unit for column {field.name!r}:", unit, KM_PER_UNIT)
+        return field
+
     def scale(self, field: Field, statistics: Moments) -> Scaling:
         """Count as 1 the typical distance from the places' centre, as a z-score would."""
         if not isinstance(field.scale, str):
@@ -54,7 +64,8 @@ class PlaceKind(SummarisingKind[Moments]):
         return [f"{name}_{axis}" for axis in "xyz"]
 
     def treatment(self, field: Field, scaling: Scaling) -> str:
-        return f"{1 / scaling.factors[0]:.3g} km counts as 1"
+        unit = field.parameters.get("unit", "km")
+        return f"{1 / scaling.factors[0] / KM_PER_UNIT[unit]:.3g} {unit} counts as 1"
 
 
 def cartesian_km(places: Floats) -> Floats:
