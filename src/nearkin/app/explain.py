@@ -22,13 +22,16 @@ _BLOCK_CASES = 1000
 
 
 @contextmanager
-def explain(model: NeighbourModel, request: ExplainRequest) -> Iterator[Iterator[Explanation]]:
+def explain(
+    model: NeighbourModel, request: ExplainRequest, table: pl.DataFrame | None = None
+) -> Iterator[Iterator[Explanation]]:
     """Open the cases, and yield an iterator over their explanations, a block of cases at a time.
 
-    Cases are numbered as in their file, from 1.
+    Cases are numbered as in their file, from 1. A ``table`` in memory replaces the request's file.
     """
     top, without = request.top or None, request.without
-    with open_cases(model, request.table, request.reading, request.cases) as cases:
+    source = request.table if table is None else table
+    with open_cases(model, source, request.reading, request.cases) as cases:
         yield (
             replace(
                 model.explain(block.queries, top=top, leave_out=block.own, without=without),

@@ -31,17 +31,22 @@ _PROGRESS_STEPS = 1000
 
 @contextmanager
 def predict(
-    model: Predictor, request: PredictRequest, progress: ProgressCallback | None = None
+    model: Predictor,
+    request: PredictRequest,
+    progress: ProgressCallback | None = None,
+    table: pl.DataFrame | None = None,
 ) -> Iterator[Iterator[pl.DataFrame]]:
     """Open the cases, and yield an iterator over blocks of their answers, in the cases' order.
 
     A block has the identifiers and kept columns, then ``prediction``, then the probabilities or
-    the interval. Notices that count rows are raised after the last block.
+    the interval. Notices that count rows are raised after the last block. A ``table`` in
+    memory replaces the request's file.
     """
     if request.coverage and not hasattr(model, "assess"):
         problem = " needs the default model. `explain` gives a plain one 90%."
         raise ValueError(Message(Setting("coverage"), problem))
-    with open_cases(model, request.table, request.reading, request.cases) as cases:
+    source = request.table if table is None else table
+    with open_cases(model, source, request.reading, request.cases) as cases:
         names = [*cases.identifiers, *resolve(request.keep, cases.names)]
         kept = cases.names if request.keep_all else list(dict.fromkeys(names))
         yield _predict_blocks(model, cases, kept, request, progress)
