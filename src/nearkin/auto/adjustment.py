@@ -3,7 +3,8 @@
 This is the appraiser's sales comparison. A neighbour's adjustment for a column is the additive
 model's curve at the query's value, less the curve at its own, plus a correction from a local
 linear fit. A column that the query lacks adjusts nothing. With the log link adjustments multiply,
-and for classes they move probability from one class to another.
+and for classes they move probability from one class to another. The user's own rates are added
+last, exactly as given.
 
 Predicting needs only each neighbour's total; `Adjuster.itemise` splits the same total by column.
 Shapes are given for q queries, n training rows, E entries of a `Neighbourhood` and t outputs.
@@ -25,6 +26,8 @@ from nearkin.core.weighting import weigh
 from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood
 from nearkin.search.equidistant import entry_means
+
+_LEAST_RATIO = 0.01  # a user's rate may take a target below 0, which has no logarithm
 
 
 class AdjustableRows(Protocol):
@@ -141,6 +144,13 @@ class Adjuster:
         heights = np.log(targets / least) if self.gam.link == "log" else targets - least
         return np.hstack([targets, heights, heights**2])
 
+    def limit(self, unadjusted: Floats, wanted: Floats) -> Floats:
+        """Return as much of the (q, t) ``wanted`` adjustments as keeps the answers in bounds."""
+        if self.gam.link == "softmax":
+            return _keep_probabilities_valid(unadjusted, wanted)
+        low, high = self.prediction_bounds
+        return wanted.clip(np.minimum(low - unadjusted, 0), np.maximum(high - unadjusted, 0))
+
     def smooth(self, estimate: LocalEstimate, smoothing: float) -> tuple[Floats, Floats]:
         """Shrink probabilities to the base rate; return them, and its weight in each."""
         weights = smoothing / (smoothing + estimate.effective_size)
@@ -153,7 +163,8 @@ class Adjuster:
     ) -> Floats:
         """Return (pairs, columns, t): each column's adjustment of ``rows`` for their queries.
 
-        The amounts are in the target's units, and add up to what `predict` does to each row.
+        The amounts are in the target's units, and with `user_adjustments` they add up to what
+        `predict` does to each row.
         """
         gam, basis, embedding = self.gam, self.gam.basis, self.parameters.embedding
         distinct, inverse = np.unique(rows, return_inverse=True)
@@ -175,6 +186,18 @@ class Adjuster:
         if gam.link == "log":  # share out target * (exp(total) - 1) in proportion
             factors = factors * self.aggregator.outcomes(rows) * exprel(amounts.sum(1))
         return np.asarray(amounts * factors[:, None])
+
+    def user_adjustments(
+        self, queries: Points, query_index: Ints, rows: Ints, targets: Floats
+    ) -> dict[str, Floats]:
+        """Return, by column, the (pairs,) amounts that the user's rates add to ``targets``."""
+        return {
+            rate.name: rate.adjustments(
+                rate.values(queries)[query_index], rate.values(self.rows.points, rows), targets
+            )
+            for rate in self.parameters.user_rates
+            if rate.adds
+        }
 
 
 class _EntryTotals(NamedTuple):
@@ -226,6 +249,9 @@ class AdjustedNeighbours:
             strength * self._gam_adjustments if strength else np.zeros(entries.means.shape)
         )
         adjusted = entries.means + adjustments
+        if (given := self._user_adjustments) is not None:
+            ratios = (1 + given / entries.targets).clip(_LEAST_RATIO) if link == "log" else None
+            adjusted += given if ratios is None else np.log(ratios)
         local, corrections = self._fit_local_linear(adjusted, hyperparameters.ridge)
         adjustments += corrections
         if link == "log":
@@ -235,11 +261,10 @@ class AdjustedNeighbours:
         wanted = self._sum(weights[:, None] * adjustments)
         empty = neighbours.starts[1:] == neighbours.starts[:-1]
         unadjusted[empty] = np.nan
-        if link == "softmax":
-            made = _keep_probabilities_valid(unadjusted, wanted)
-        else:
-            low, high = self.adjuster.prediction_bounds
-            made = wanted.clip(np.minimum(low - unadjusted, 0), np.maximum(high - unadjusted, 0))
+        made = self.adjuster.limit(unadjusted, wanted)
+
+        if given is not None:
+            unadjusted += self._sum(weights[:, None] * given)
 
         variance = np.zeros(len(neighbours))
         if with_variance and link != "softmax":
@@ -266,7 +291,25 @@ class AdjustedNeighbours:
         else:
             queries = embedded[self._training_rows]
         starts, weights = self.neighbours.starts, self._weights("rank")
-        return fit_local_linear(queries, embedded, starts, self.rows, weights, adjusted, ridge)
+        fit, corrections = fit_local_linear(
+            queries, embedded, starts, self.rows, weights, adjusted, ridge
+        )
+        parameters, n_axes = self.adjuster.parameters, fit.clip_bounds.shape[1]
+        if not parameters.user_rates:
+            return fit, corrections
+        low, high = parameters.slope_bounds[:, parameters.embedding.axes[:n_axes]]
+        fit = fit._replace(slopes=fit.slopes.clip(low, high))
+        with np.errstate(invalid="ignore"):
+            offsets = embedded[self.rows, :n_axes] - queries[self.query_index, :n_axes]
+        return fit, fit.itemise(self.query_index, offsets).sum(1)
+
+    @cached_property
+    def _user_adjustments(self) -> Floats | None:
+        """(E, 1) what the user's rates add to each entry; None if there are none."""
+        amounts = self.adjuster.user_adjustments(
+            self.queries, self.query_index, self.rows, self._entries.targets[:, 0]
+        )
+        return np.sum(list(amounts.values()), 0)[:, None] if amounts else None
 
     @cached_property
     def _entries(self) -> _EntryTotals:

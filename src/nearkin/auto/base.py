@@ -1,10 +1,11 @@
 """What the two Auto estimators share: fitting, what a fit reports, assessing and saving."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -18,6 +19,7 @@ from nearkin._utils.typing import ColumnLike, Seed, TableLike
 from nearkin.auto.calibration import check_coverage
 from nearkin.auto.fit import STEPS, FitResult, keep_groups_together, learn
 from nearkin.auto.head import Assessment, AutoHead, assess_batch
+from nearkin.auto.rate_settings import RateReader, as_settings, sample_rows
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_data import TrainingData
 from nearkin.auto.training_set import EmbeddedTrainingSet
@@ -26,8 +28,9 @@ from nearkin.core.checks import TargetReader, Targets, refuse_target
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import Constraints
 from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
-from nearkin.core.targets import read_groups
+from nearkin.core.targets import positive_code, read_groups
 from nearkin.core.training_set import ColumnOptions, Rows, read_rows
+from nearkin.distances.points import Points
 from nearkin.models.predictors import Predictor
 from nearkin.search import Progress
 from nearkin.selection.curve import Curve
@@ -37,9 +40,13 @@ from nearkin.selection.predictions import Predictions
 from nearkin.table import Table, TableEncoder
 from nearkin.table.frames import is_dask
 from nearkin.table.places import with_places
+from nearkin.table.specs import without_adjustment_settings
 
 if TYPE_CHECKING:
     from nearkin.cluster.connection import Client
+    from nearkin.cluster.training_set import ShardedTrainingSet
+
+_RATES_CHANGED = "Rates were changed after fitting. The score is from before that."
 
 
 class AutoPredictor(Predictor):
@@ -187,6 +194,7 @@ class AutoPredictor(Predictor):
             groups=codes,
             n_jobs=self.n_jobs,
             dates=[span.coordinates.start for span in encoder.column_map_ if span.name in dates],
+            user_rates=self._rate_reader(encoder, rows.points, aggregator).read(self.columns),
         )
         random = np.random.default_rng(self._draw_seed())
         data, group_notes = keep_groups_together(data, encoder, rows.table)
@@ -199,6 +207,80 @@ class AutoPredictor(Predictor):
             notes=(*leaks.notes, *known_entity_notes(encoder, groups is not None), *group_notes),
             giveaways=np.array([*map(encoder.names_.index, leaks.alone)], np.int64),
         )
+
+    def _rate_reader(
+        self, encoder: TableEncoder, points: Points, aggregator: Aggregator
+    ) -> RateReader:
+        sample, positive = points.take(sample_rows(points.n_rows)), None
+        given, order = getattr(self, "positive", None), getattr(self, "classes", None)
+        if aggregator.classes is not None and (given is not None or aggregator.width == 2):
+            positive = positive_code(given, order, aggregator.classes)
+        return RateReader(encoder, sample, aggregator, positive)
+
+    def with_rates(self, rates: Mapping[Any, object]) -> Self:
+        """Return a copy that makes some adjustments your way. Nothing is refitted or changed.
+
+        The copy shares the rows and the index, finds the same comparables, and predicts as if the
+        rates had been in ``columns``. Its score and its intervals' calibration are still this
+        model's; fit with the rates to measure them.
+
+        Parameters
+        ----------
+        rates : dict
+            By column: an amount for each unit, such as ``45``; a text such as ``"0.5%/month"``;
+            ``"up"`` or ``"down"`` for a direction; or ``"off"``.
+
+        Returns
+        -------
+        estimator
+
+        Raises
+        ------
+        ValueError
+            If a column is unknown, or a rate's unit does not suit its column.
+
+        See Also
+        --------
+        rates_ : What each difference is worth now.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from nearkin import AutoKNNRegressor
+        >>> area, age = np.random.default_rng(0).uniform(50, 150, (2, 300))
+        >>> model = AutoKNNRegressor().fit({"area": area, "age": age}, 3 * area - age)
+        >>> model.with_rates({"area": 2.5}).rates_["area"].amount
+        2.5
+        """
+        result, encoder, source = self._fit_result, self.encoder_, self.training_set_
+        if not isinstance(rates, Mapping):
+            raise TypeError(f"rates must be a dict such as {{'area': 45}}, not {rates!r}.")
+        settings = {encoder.field(key).name: as_settings(rate) for key, rate in rates.items()}
+        given = self._rate_reader(encoder, source.as_queries(), self.aggregator_).read(settings)
+        changed = copy(self)
+        if not given:
+            return changed
+        replaced = {rate.name for rate in result.parameters.user_rates if not rate.direction}
+        for rate in given:
+            if rate.direction and rate.name in replaced:
+                raise ValueError(
+                    f"This model has no learned rate for {rate.name!r} to give a direction to, as "
+                    "it was replaced. Start from a model that has one."
+                )
+        notes = dict.fromkeys([*result.notes, _RATES_CHANGED])
+        result = result._replace(
+            parameters=result.parameters.with_user_rates(given), notes=tuple(notes)
+        )
+        local = cast(EmbeddedTrainingSet, self._head.adjuster.rows).with_curves(result)
+        changed._adopt(local, self.aggregator_)
+        if not isinstance(source, EmbeddedTrainingSet):  # in shards
+            changed.training_set_ = copy(source)
+            cast("ShardedTrainingSet", changed.training_set_).local = local
+        columns = {encoder.field(key).name: old for key, old in (self.columns or {}).items()}
+        for name, new in settings.items():
+            columns[name] = without_adjustment_settings(columns.get(name, {})) | dict(new)
+        changed.columns = columns
+        return changed
 
     def _adopt(self, training_set: EmbeddedTrainingSet, aggregator: Aggregator) -> None:
         """Become the fitted model of these rows and targets."""
@@ -280,10 +362,7 @@ class AutoPredictor(Predictor):
         """The ``columns`` argument with the learned weights in it, for a plain estimator."""
         columns: dict[str, dict[str, Any]] = {}
         for key, given in (self.encoder_.columns or {}).items():
-            if isinstance(given, list | tuple):
-                given = {"kind": "ordered", "levels": given}
-            name = self.encoder_.field(key).name
-            columns[name] = dict(given) if isinstance(given, Mapping) else {"kind": given}
+            columns[self.encoder_.field(key).name] = without_adjustment_settings(given)
         for name, weight in self.column_weights_.items():
             if name in columns or not self.encoder_.field(name).sources:
                 columns[name] = {**columns.get(name, {}), "weight": weight}

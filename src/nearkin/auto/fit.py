@@ -183,7 +183,8 @@ def learn(
     reached(STEPS)
     if whole.groups is not None:
         held_out = held_out._replace(groups=whole.groups[held_out.rows])
-    result = FitResult(extend_trends(final, data), calibrator, tuning, held_out)
+    parameters = extend_trends(final, data).with_user_rates(data.user_rates)
+    result = FitResult(parameters, calibrator, tuning, held_out)
     if selection and data.dates and _has_shuffled_folds(whole):
         date = date_that_matters(data, final)
         if date is not None and (latest := predict_latest_rows(data, final, date)):

@@ -123,6 +123,8 @@ class AutoHead(PredictionHead):
         if len(names) < len(order):
             firsts = destinations[order].searchsorted(np.arange(len(names)))
             amounts = np.add.reduceat(amounts, firsts, 1)
+        if self.parameters.user_rates:
+            names, amounts = self._with_user_rates(names, amounts, batch.queries, query_index, rows)
         far, regions = self.calibrator.is_far(evidence), self._regions(evidence, COVERAGE)
         adjustments = Adjustments(amounts, names, far, COVERAGE, *regions)
         if not self.aggregator.is_classifier:
@@ -130,6 +132,18 @@ class AutoHead(PredictionHead):
         return adjustments._replace(
             base_weights=np.nan_to_num(base_weights), base_rate=self.adjuster.base_rate
         )
+
+    def _with_user_rates(
+        self, names: tuple[str, ...], amounts: Floats, queries: Points, index: Ints, rows: Ints
+    ) -> tuple[tuple[str, ...], Floats]:
+        """Add the user's amounts to the learned ones. Their columns may not be among ``names``."""
+        targets = self.aggregator.outcomes(rows)[:, 0]
+        given = self.adjuster.user_adjustments(queries, index, rows, targets)
+        names = tuple(dict.fromkeys([*names, *given]))
+        amounts = np.pad(amounts, [(0, 0), (0, len(names) - amounts.shape[1]), (0, 0)])
+        for name, values in given.items():
+            amounts[:, names.index(name), 0] = values
+        return names, amounts
 
     def _evidence(self, batch: Batch) -> tuple[Evidence, Floats]:
         """Return a batch's final predictions, and the weight of the base rate in each."""

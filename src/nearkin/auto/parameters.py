@@ -1,5 +1,6 @@
 """What an Auto model learns in order to predict. None of it holds a training row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
@@ -11,6 +12,7 @@ from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.basis import SplineBasis, interpolate
 from nearkin.auto.embedding import Embedding
+from nearkin.auto.user_rates import UserRate
 from nearkin.distances.points import Points
 from nearkin.search.equidistant.levels import MANY_LEVELS
 
@@ -115,12 +117,39 @@ class Parameters:
     hyperparameters : Hyperparameters
     headroom : (float, float)
         How far below and above the training targets a prediction may lie, on the scores' scale.
+    user_rates : tuple of UserRate
+        What the user put in place of some columns' curves.
     """
 
     embedding: Embedding
     gam: AdditiveModel
     hyperparameters: Hyperparameters
     headroom: tuple[float, float] = (0.0, 0.0)
+    user_rates: tuple[UserRate, ...] = ()
+
+    def with_user_rates(self, rates: Sequence[UserRate]) -> Self:
+        """Return the parameters with these rates in place of their columns' curves or rates."""
+        if not rates:
+            return self
+        curves = self.gam.coefficients.copy()
+        for rate in rates:
+            rate.constrain(self.gam.basis, curves, self.embedding.frequencies)
+        by_name = {rate.name: rate for rate in (*self.user_rates, *rates)}
+        return replace(self.with_coefficients(curves), user_rates=tuple(by_name.values()))
+
+    @cached_property
+    def slope_bounds(self) -> Floats:
+        """(2, columns, t) the least and the largest local slope that the user's rates allow."""
+        basis, width = self.gam.basis, self.gam.coefficients.shape[1]
+        bounds = np.full((2, len(basis), width), np.inf)
+        bounds[0] = -np.inf
+        for rate in self.user_rates:
+            terms, signs = rate.terms(basis), rate.signs(width)
+            bounds[:, terms] = 0
+            if rate.code_column < 0:  # a category's coordinate need not follow its order
+                bounds[0, terms[:1]] = np.where(signs < 0, -np.inf, 0)
+                bounds[1, terms[:1]] = np.where(signs > 0, np.inf, 0)
+        return bounds
 
     def with_coefficients(self, coefficients: Floats) -> Self:
         """Return the parameters with other curves on the same basis."""
@@ -132,8 +161,11 @@ class Parameters:
 
         In a column of many categories, it groups those with equal cost and coordinate. A learned
         coordinate follows the curve, so these nearly always have equal adjustments too.
+        A user's rate also tells rows apart, if its column is not in the distance.
         """
         embedding, basis = self.embedding, self.embedding.basis
+        if any(rate.adds and rate.sources[0] not in basis.sources for rate in self.user_rates):
+            return True
         for column, functions in enumerate(basis.categories, len(basis.knots)):
             if len(functions) > MANY_LEVELS:
                 span = basis.span(column)
@@ -151,6 +183,7 @@ class Parameters:
             "additive_model": _STORED_GAM.of(self.gam),
             "hyperparameters": _STORED_HYPERPARAMETERS.of(self.hyperparameters),
             "headroom": {"below": self.headroom[0], "above": self.headroom[1]},
+            "user_rates": [rate.state() for rate in self.user_rates],
         }
 
     @classmethod
@@ -162,4 +195,5 @@ class Parameters:
             AdditiveModel(basis, **_STORED_GAM.arguments(state["additive_model"])),
             Hyperparameters(**_STORED_HYPERPARAMETERS.arguments(state["hyperparameters"])),
             (state["headroom"]["below"], state["headroom"]["above"]),
+            tuple(map(UserRate.from_state, state["user_rates"])),
         )

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nearkin._utils.typing import Floats, Ints
+from nearkin.auto.user_rates import UserRate
 from nearkin.core.aggregation import Aggregator
 from nearkin.distances.points import Points, Scales
 from nearkin.search import Rule
@@ -30,6 +31,8 @@ class TrainingData(NamedTuple):
     n_jobs : int or None
     dates : sequence of int
         Which of ``points.numbers`` are dates.
+    user_rates : sequence of UserRate
+        They play no part in learning, but do in scoring and in the final model.
     """
 
     points: Points
@@ -41,6 +44,7 @@ class TrainingData(NamedTuple):
     groups: Ints | None = None
     n_jobs: int | None = -1
     dates: Sequence[int] = ()
+    user_rates: Sequence[UserRate] = ()
 
     @property
     def y(self) -> Floats:

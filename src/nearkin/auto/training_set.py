@@ -1,5 +1,7 @@
 """Training rows, indexed by their learned embedding."""
 
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -36,6 +38,15 @@ class EmbeddedTrainingSet(TrainingSet):
     def points(self) -> Points:
         """The encoder's points. A model file has only embedded ones, so they are encoded anew."""
         return self.encoder.points(self.table, notify=False)
+
+    def with_curves(self, fit_result: FitResult) -> Self:
+        """Return these rows and their index, for a result that has the same embedding."""
+        old, new = self.fit_result.parameters.gam, fit_result.parameters.gam
+        change = replace(new, coefficients=new.coefficients - old.coefficients)
+        scores = self.scores + change.scores(self.points)
+        changed = copy(self)
+        changed.fit_result, changed.scores = fit_result, scores
+        return changed
 
     def embed(self, points: Points) -> Points:
         return self.fit_result.parameters.embedding.embed(points)

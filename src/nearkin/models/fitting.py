@@ -14,6 +14,7 @@ from nearkin.core.training_set import DistanceParameters, TrainingSet
 from nearkin.distances.shortlist import reranks
 from nearkin.models.predictors import Predictor
 from nearkin.table.frames import is_dask
+from nearkin.table.specs import adjustment_settings
 
 if TYPE_CHECKING:
     from nearkin.cluster.connection import Client
@@ -37,6 +38,11 @@ def fit_source(
     k = check_k(model.n_neighbors)
     if model.n_jobs != -1:
         count_threads(model.n_jobs)  # refuses a bad value now, not at the first query
+    for name in adjustment_settings(model.columns):
+        raise ValueError(
+            f"Column {name!r} has a rate, a direction or an adjustment switched off, but a plain "
+            "k-NN makes no adjustments. Those settings are for an Auto model."
+        )
     source: NeighborSource
     if client or is_dask(X):
         from nearkin.cluster.fitting import fit_shards

@@ -31,6 +31,7 @@ PRESETS: dict[str, dict[str, str]] = {
     },
 }
 _SETTINGS = ("kind", "levels", "encoding", "scale", "weight", "from", "match_case", "entity")
+_ADJUSTMENT_SETTINGS = ("rate", "direction", "adjust")  # read by Auto models, not by the encoder
 _STYLES = {"decimal": (".", ","), "date_order": ("dmy", "mdy")}
 
 ColumnKey = str | int
@@ -124,6 +125,35 @@ def unscaled(scale: ScaleArgument) -> ScaleArgument:
     return None if isinstance(scale, str) and scale == "auto" else scale
 
 
+def adjustment_settings(columns: ColumnsArgument) -> dict[ColumnKey, dict[str, object]]:
+    """Return what a ``columns`` argument says about adjustments, for the columns where it does.
+
+    >>> adjustment_settings({"area": {"rate": 45, "weight": 2}, "zip": "unordered"})
+    {'area': {'rate': 45}}
+    """
+    found: dict[ColumnKey, dict[str, object]] = {}
+    for key, settings in columns.items() if isinstance(columns, Mapping) else ():
+        for setting, value in settings.items() if isinstance(settings, Mapping) else ():
+            name = str(setting).lower().strip("-_ ")
+            is_default = value is None or (name == "adjust" and value is True)
+            if name in _ADJUSTMENT_SETTINGS and not is_default:
+                found.setdefault(key, {})[name] = value
+    return found
+
+
+def without_adjustment_settings(settings: object) -> dict[str, object]:
+    """Return one entry of a ``columns`` argument as a dict, without `adjustment_settings`."""
+    if isinstance(settings, list | tuple):
+        return {"kind": "ordered", "levels": settings}
+    if not isinstance(settings, Mapping):
+        return {"kind": settings}
+    return {
+        name: value
+        for name, value in settings.items()
+        if str(name).lower().strip("-_ ") not in _ADJUSTMENT_SETTINGS
+    }
+
+
 def read_spec(
     header: Header, columns: ColumnsArgument, scale: ScaleArgument, drop: bool | str, keys: Keys
 ) -> TableSpec:
@@ -209,7 +239,9 @@ def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
     kinds = [*KINDS.keys() - {"empty"}, "category"]
     own_settings = [setting for each in KINDS.values() for setting in each.settings]
     given: dict[str, Any] = {
-        _choice(f"setting {where}", key, (*_SETTINGS, *_STYLES, *own_settings)): value
+        _choice(
+            f"setting {where}", key, (*_SETTINGS, *_STYLES, *_ADJUSTMENT_SETTINGS, *own_settings)
+        ): value
         for key, value in settings.items()
     }
     kind = _choice(f"kind {where}", given["kind"], sorted(kinds)) if "kind" in given else None

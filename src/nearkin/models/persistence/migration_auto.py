@@ -56,4 +56,5 @@ def _parameters(old: State) -> State:
         },
         "hyperparameters": dict(zip(hyperparameters, old["settings"], strict=True)),
         "headroom": {"below": 0.0, "above": 0.0},
+        "user_rates": [],
     }
