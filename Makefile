@@ -8,7 +8,7 @@ QUICK_TESTS := tests/released tests/files tests/table/test_encoder.py tests/tabl
 	tests/cli/test_fit.py tests/cli/test_predict.py tests/models/test_protocol.py \
 	tests/report/test_plots.py tests/test_numba_internals.py
 
-.PHONY: demo test test-oldest test-newest-python lint benchmarks
+.PHONY: compatibility demo test test-oldest test-newest-python lint benchmarks
 .PRECIOUS: .venv/with-%
 
 demo: .venv/installed
@@ -28,6 +28,11 @@ test-oldest: .venv-oldest/installed
 test-newest-python: .venv-newest/installed
 	.venv-newest/bin/pytest -q $(QUICK_TESTS)
 
+# scikit-learn's own tests of its neighbours, from the installed package, on nearkin.neighbors.
+compatibility: .venv/with-test
+	PYTHONPATH=tests/neighbors $(BIN)/pytest -q -rx -c /dev/null -p no:cacheprovider -p swap_in \
+		--pyargs $(addprefix sklearn.neighbors.tests.test_,neighbors graph lof neighbors_pipeline)
+
 lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,7 +40,7 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 benchmarks: .venv/with-benchmarks
-	for name in $(or $(ONLY),search models tuning accuracy calibration images preparing ties commands cluster width); do \
+	for name in $(or $(ONLY),search neighbors models tuning accuracy calibration images preparing ties commands cluster width); do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

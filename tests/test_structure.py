@@ -70,7 +70,8 @@ def test_no_two_classes_share_a_name():
     modules = defaultdict(list)
     for importer, module in MODULES.items():
         for node in ast.walk(module):
-            if isinstance(node, ast.ClassDef):
+            # nearkin.neighbors must use scikit-learn's names.
+            if isinstance(node, ast.ClassDef) and "neighbors.estimators" not in str(importer):
                 modules[node.name].append(importer)
     assert {name: found for name, found in modules.items() if len(found) > 1} == {}
 

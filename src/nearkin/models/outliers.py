@@ -1,5 +1,6 @@
 """Outliers (rows far from the others) and label noise (rows whose neighbours contradict them)."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -30,7 +31,7 @@ _DEVIATIONS = 4.0
 
 
 class OutlierScores(NamedTuple):
-    """How far each training row is from the others; NaN for a row with no eligible neighbour.
+    """How far each row is from the training rows; NaN for a row with no eligible neighbour.
 
     Attributes
     ----------
@@ -87,7 +88,11 @@ class Contradictions(NamedTuple):
 
 
 def outlier_scores(
-    data: TableLike | BaseEstimator, n_neighbors: int | None = None, *, progress: Progress = None
+    data: TableLike | BaseEstimator,
+    n_neighbors: int | None = None,
+    *,
+    queries: TableLike | None = None,
+    progress: Progress = None,
 ) -> OutlierScores:
     """Score every row of a table by how far it lies from the others, from one search.
 
@@ -102,6 +107,8 @@ def outlier_scores(
         An estimator brings its training rows, distance and constraints. A table is z-scored.
     n_neighbors : int, optional
         By default 20, or all the other rows if they are fewer.
+    queries : table, optional
+        New rows, which are then scored against the rows of ``data`` (novelty detection).
     progress : callable, optional
         Called with the number of rows just finished.
 
@@ -121,50 +128,76 @@ def outlier_scores(
     ([4], [1.0, 1.0, 1.0, 1.0, 25.0])
     """
     model = _searchable(data)
-    k, training_set = _choose_k(model, n_neighbors, 20), in_memory(model.training_set_)
-    inflation = distance_inflation(training_set, training_set.points)
-    distance, next_distance = np.full(training_set.n_rows, np.nan), np.empty(training_set.n_rows)
-    blocks = []
+    k = _choose_k(model, n_neighbors, 20)
+    training = _Surroundings(model, None, k, progress)
+    radii = training.radii()
+    reach = training.mean_reachability(radii)
+    densities = divide(np.ones(len(reach)), reach)
+    scored = training
+    if queries is not None:
+        scored = _Surroundings(model, queries, k, progress)
+        reach = scored.mean_reachability(radii)
+    factor = scored.mean_over_neighbours(densities) * reach
+    factor[np.isnan(factor) & ~np.isnan(scored.distance)] = 1  # its neighbours have none
+    return OutlierScores(scored.distance, factor, k)
 
-    def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-        query_of, has_neighbours = neighbours.query_indices(), np.diff(neighbours.starts) > 0
-        entry_distances = neighbours.distances * inflation[positions][query_of]
-        distance[positions[has_neighbours]] = entry_distances[
-            neighbours.starts[1:][has_neighbours] - 1
-        ]
-        next_distance[positions] = neighbours.next_distances * inflation[positions]
-        blocks.append(
-            (
-                positions,
-                query_of,
-                neighbours,
-                neighbours.tie_fractions() * neighbours.counts,
-                entry_distances,
-            )
-        )
 
-    model.each(None, visit, k, beyond=True, progress=progress)
-    radius, duplicated = np.nan_to_num(distance), distance == 0
-    if duplicated.any():
-        spacing = np.where(duplicated, next_distance, distance)
-        spacing = spacing[np.isfinite(spacing)]
-        radius[duplicated] = np.minimum(
-            next_distance[duplicated], np.median(spacing) if len(spacing) else 1
-        )
-    reach, factor = np.empty(training_set.n_rows), np.empty(training_set.n_rows)
-    for positions, query_of, neighbours, weights, entry_distances in blocks:
-        reaches = entry_means(
-            neighbours.by_entry(), np.maximum, entry_distances[:, None], radius[:, None]
-        )[:, 0]
-        reach[positions] = _weighted_mean(len(positions), query_of, weights, reaches)
-    density = divide(np.ones(training_set.n_rows), reach)
-    for positions, query_of, neighbours, weights, _ in blocks:
-        densities = neighbours.entry_sums(density[:, None])[:, 0] / neighbours.counts
-        factor[positions] = (
-            _weighted_mean(len(positions), query_of, weights, densities) * reach[positions]
-        )
-    factor[np.isnan(factor) & ~np.isnan(distance)] = 1  # its neighbours have none of their own
-    return OutlierScores(distance, factor, k)
+class _Surroundings:
+    """The k nearest training rows of some rows, kept for the passes of the outlier factor.
+
+    With None for ``X`` the rows are the training rows, each without itself. ``distance`` and
+    ``next_distance`` are each row's distances to its k-th neighbour and to the next farther row.
+    """
+
+    def __init__(
+        self, model: NeighbourModel, X: TableLike | None, k: int, progress: Progress
+    ) -> None:
+        fitted = model.snapshot()
+        training_set = in_memory(fitted.source)
+        request = fitted.request(X, None, k, progress)._replace(next_distance=True)
+        self._inflation = distance_inflation(training_set, request.queries)
+        self.distance, self.next_distance = np.full((2, request.queries.n_rows), np.nan)
+        self._blocks: list[tuple[Ints, Neighbourhood, Floats, Floats]] = []
+        training_set.search_blocks(request, self._keep)
+
+    def _keep(self, positions: Ints, neighbours: Neighbourhood) -> None:
+        inflation, answered = self._inflation[positions], np.diff(neighbours.starts) > 0
+        distances = neighbours.distances * inflation[neighbours.query_indices()]
+        self.distance[positions[answered]] = distances[neighbours.starts[1:][answered] - 1]
+        self.next_distance[positions] = neighbours.next_distances * inflation
+        weights = neighbours.tie_fractions() * neighbours.counts
+        self._blocks.append((positions, neighbours, weights, distances))
+
+    def radii(self) -> Floats:
+        """Return each row's k-distance, with a positive one for a row that has k copies."""
+        radii: Floats = np.nan_to_num(self.distance)
+        duplicated = self.distance == 0
+        if duplicated.any():
+            spacing: Floats = np.where(duplicated, self.next_distance, self.distance)
+            spacing = spacing[np.isfinite(spacing)]
+            typical = np.median(spacing) if len(spacing) else 1
+            radii[duplicated] = np.minimum(self.next_distance[duplicated], typical)
+        return radii
+
+    def mean_reachability(self, radii: Floats) -> Floats:
+        """Return each row's mean distance to its neighbours, none taken as less than its radius."""
+
+        def reachability(neighbours: Neighbourhood, distances: Floats) -> Floats:
+            entries = neighbours.by_entry()
+            return entry_means(entries, np.maximum, distances[:, None], radii[:, None])[:, 0]
+
+        return self._mean(reachability)
+
+    def mean_over_neighbours(self, values: Floats) -> Floats:
+        """Return each row's mean of its neighbours' ``values``."""
+        return self._mean(lambda found, _: found.entry_sums(values[:, None])[:, 0] / found.counts)
+
+    def _mean(self, per_entry: Callable[[Neighbourhood, Floats], Floats]) -> Floats:
+        means = np.empty(len(self.distance))
+        for positions, neighbours, weights, distances in self._blocks:
+            query_of, values = neighbours.query_indices(), per_entry(neighbours, distances)
+            means[positions] = _weighted_mean(len(positions), query_of, weights, values)
+        return means
 
 
 def contradicted_labels(
