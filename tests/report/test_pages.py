@@ -71,7 +71,8 @@ def test_each_query_has_a_page_with_its_answer_and_map(ames):
     page = Page(folder / "cases.html")
     assert len(page.sections) == page.tags.count("svg") == 3
     for row, price in enumerate(model.predict(None)[:3]):
-        assert f"Case {row}: {price:,.0f}" in page.text
+        assert f"Case {row}" in page.text
+        assert f"Indicated value100.0%{price:,.0f}" in page.text
     with pytest.raises(ValueError, match="at most 1,000 cases, and there are 1,200"):
         write_explanations(folder / "cases.html", model.explain(pl.concat([X] * 3)))
     assert Page(folder / "cases.html").text == page.text

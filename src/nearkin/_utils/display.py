@@ -1,7 +1,8 @@
 """Show results to people, in a terminal or a notebook.
 
 Every cell and sentence passes through `printable`, so users' text can neither move a terminal's
-cursor nor become markup. rich is imported only when a table is laid out as text.
+cursor nor become markup. rich, which knows how wide each character is, is imported only for
+text beyond ASCII.
 """
 
 from collections.abc import Mapping, Sequence
@@ -44,28 +45,25 @@ class DisplayTable(NamedTuple):
         Columns that do not fit in ``width`` continue in a panel below, which starts with the first
         ``repeated`` columns again.
         """
-        from rich.cells import cell_len
-        from rich.console import Console
-        from rich.table import Table
-        from rich.text import Text
-
-        rows = [[_shorten(printable(cell)) for cell in row] for row in (self.header, *self.rows)]
-        columns = list(zip(*rows, strict=True))
-        widths = [max(map(cell_len, column)) for column in columns]
+        rows = [[_cut_middle(printable(cell)) for cell in row] for row in (self.header, *self.rows)]
+        widths, columns = [], []
+        for at, cells in enumerate(zip(*rows, strict=True)):
+            lengths = list(map(_terminal_width, cells))
+            widths.append(max(lengths))
+            gaps = [" " * (widths[-1] - length) for length in lengths]
+            pairs = (
+                zip(cells, gaps, strict=True) if at in self.left else zip(gaps, cells, strict=True)
+            )
+            columns.append(list(map("".join, pairs)))
         panels = [list(range(min(repeated + 1, len(widths))))]
         for at in range(repeated + 1, len(widths)):
             if width and sum(widths[column] + 2 for column in panels[-1]) + widths[at] > width:
                 panels.append(list(range(repeated)))
             panels[-1].append(at)
-        console = Console(width=sum(widths) + 2 * len(widths), height=1)
         texts = []
         for panel in panels:
-            table = Table.grid(padding=(0, 2, 0, 0))
-            for at in panel:
-                table.add_column(justify="left" if at in self.left else "right", width=widths[at])
-            table.add_row(*(Text("\n".join(columns[at])) for at in panel))
-            lines = "".join(part.text for part in console.render(table)).splitlines()
-            texts.append("\n".join(map(str.rstrip, lines)))
+            lines = zip(*(columns[at] for at in panel), strict=True)
+            texts.append("\n".join("  ".join(line).rstrip() for line in lines))
         return "\n\n".join(texts)
 
     def html(self) -> str:
@@ -122,7 +120,24 @@ def printable(value: object, digits: int = 4) -> str:
     return "".join(ascii(sign)[1:-1] if category(sign) in _UNPRINTABLE else sign for sign in text)
 
 
-def _shorten(text: str) -> str:
+def shorten(value: object, longest: int) -> str:
+    """Return a value as one printable line of at most ``longest`` characters."""
+    text = str(value)
+    text = text if len(text) <= longest else text[: longest - 1] + "…"
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _terminal_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _cut_middle(text: str) -> str:
     """Cut a long cell in the middle, since names often differ only at their ends."""
     half = _LONGEST_CELL // 2 - 1
     return text if len(text) <= _LONGEST_CELL else f"{text[:half]}..{text[-half:]}"

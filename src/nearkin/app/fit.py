@@ -21,6 +21,7 @@ from nearkin.app.targets import (
     as_classes,
     class_arguments,
     guess_classes,
+    has_targets,
     labelled,
     read_labelled,
 )
@@ -75,6 +76,8 @@ class ScoredModel:
         What chose a plain model.
     test : Labelled or None
         The rows that were scored, if they came from another table.
+    test_numbers : Series or None
+        Their numbers in that table's file, from 1.
     """
 
     model: Predictor
@@ -83,6 +86,7 @@ class ScoredModel:
     prepared: PreparedTable
     search: KNNSearchCV | None
     test: Labelled | None
+    test_numbers: pl.Series | None = None
 
     def write_report(self, path: str, word: Callable[[str], str] = str) -> None:
         """Write the model's web page; ``word`` puts the advice in the front end's terms."""
@@ -93,8 +97,18 @@ class ScoredModel:
         predictions = replace(predictions, notes=(*map(word, self.advice), *others))
         fitted = self.model if self.search is None else self.search
         X, y = self.prepared.rows
+        frame = self.prepared.table.frame
+        numbers = has_targets(frame, self.model.target_names_).arg_true() + 1
         write_report(
-            path, fitted, X, y, test=self.test, predictions=predictions, cv=cv, groups=groups
+            path,
+            fitted,
+            X,
+            y,
+            test=self.test,
+            predictions=predictions,
+            cv=cv,
+            groups=groups,
+            row_numbers=(numbers, numbers if self.test_numbers is None else self.test_numbers),
         )
 
 
@@ -118,8 +132,9 @@ def fit(request: FitRequest, progress: ProgressCallback | None = None) -> Scored
         held_out = model.held_out_
     model.metadata_ = prepared.table.metadata
 
-    test = read_labelled(model, request.test, request.reading)[0] if request.test else None
-    if test:
+    test = numbers = None
+    if request.test:
+        test, numbers = read_labelled(model, request.test, request.reading)
         evaluation = nearkin.evaluate(model.excluding_entities(), *test)
     else:
         if isinstance(prepared.folds.cv, ShuffledFolds) and not model.before:
@@ -128,7 +143,9 @@ def fit(request: FitRequest, progress: ProgressCallback | None = None) -> Scored
         evaluation = nearkin.evaluate(held_out)
     notes = [note for note in evaluation.notes if not gives_advice(note)]
     advice = caveats(model, grouped=prepared.folds.groups is not None)
-    return ScoredModel(model, replace(evaluation, notes=notes), advice, prepared, search, test)
+    return ScoredModel(
+        model, replace(evaluation, notes=notes), advice, prepared, search, test, numbers
+    )
 
 
 def prepare(request: FitRequest) -> PreparedTable:

@@ -44,6 +44,8 @@ class SheetReader:
     ----------
     seconds : dict
         For each column of times or durations, the seconds that its number 1 stands for.
+    currencies : dict
+        For each column of money, what its number format puts before and after the digits.
     """
 
     separator = encoding = None
@@ -52,6 +54,8 @@ class SheetReader:
         try:
             sheet, uncomputed = _load(file, options.sheet)
             cells, conversions = _cells(sheet)
+            part = xlsx.sheet_parts(file).get(sheet.name)
+            signs = xlsx.currencies(file, part) if part else {}
         except (
             *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
             *(EOFError, OSError, OverflowError, RuntimeError, UnicodeError),
@@ -72,6 +76,7 @@ class SheetReader:
         names = self.layout.names
         self._cells = cells.slice(self.layout.above)
         self._cells.columns = names
+        self.currencies = {name: signs[at] for at, name in enumerate(names, left) if at in signs}
         self.seconds: dict[str, int] = {}
         for unit, positions in conversions.items():
             self.seconds |= {names[at]: unit for at in positions}

@@ -60,6 +60,8 @@ class TableFile:
         Whether the file says what type each column has, as Parquet does.
     is_workbook : bool
         Whether the table is a sheet of a workbook.
+    currencies : dict
+        For each of a workbook's columns of money, what stands before and after the digits.
     is_unicode : bool
         Whether the file's text is in a form of Unicode, so that it needs no ``encoding``.
     options : ReadOptions
@@ -76,6 +78,7 @@ class TableFile:
         self.levels: Mapping[str, Collection[str]] = {}
         self.times_as_dates: Collection[str] = ()
         self._seconds: dict[str, int] = {}
+        self.currencies: dict[str, tuple[str, str]] = {}
         self._reader: Reader
         magic = (
             parquet.MAGIC if isinstance(source, parquet.Dataset) else sources.magic_bytes(source)
@@ -88,6 +91,7 @@ class TableFile:
             from nearkin.files.excel import SheetReader  # which loads calamine
 
             self._reader = sheet = SheetReader(source, options)
+            self.currencies = sheet.currencies
             self._seconds = {comparison_key(name): unit for name, unit in sheet.seconds.items()}
         else:
             self._reader = DelimitedReader(source, options)

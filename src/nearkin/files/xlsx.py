@@ -1,10 +1,12 @@
-"""Scan an xlsx sheet's XML for two things that the loader does not report.
+"""Scan an xlsx sheet's XML for what the loader does not report.
 
-One is the sheet's extent, which must be checked first because the loader allocates every cell up
-to the last. The other is which formulas were saved without a result.
+That is the sheet's extent, which must be checked first because the loader allocates every cell up
+to the last; which formulas were saved without a result; and the columns' currency signs.
 """
 
+import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 from xml.etree import ElementTree
@@ -12,11 +14,18 @@ from xml.etree import ElementTree
 import polars as pl
 
 from nearkin.files import sources
+from nearkin.files.currency import currency_in
 from nearkin.files.options import MOST_SHEET_CELLS, TableFileError, check_unpacked
 
 _CHUNK = 2**22
 _FILLED_CELL = r'<(?:\w+:)?c r="[A-Z]{1,3}\d{1,9}"[^>/]*>'
 _FORMULA_CELL = _FILLED_CELL + r"\s*<f(?:[^>]*/>|[^>]*>[^<]*</f>)\s*(?:<v>[^<]*)?"
+
+_STYLED_NUMBER = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})\d+" s="(\d+)"(?: t="n")?>')
+_SAMPLED_BYTES = 2**17
+# Formats that a workbook need not spell out. They show the reader's own currency; this is the
+# sign that the standard prints.
+_BUILTIN_FORMATS = dict.fromkeys(["5", "6", "7", "8", "42", "44"], "$0")
 
 
 class SheetPart(NamedTuple):
@@ -80,6 +89,26 @@ def scan_sheet(file: IO[bytes], part: SheetPart) -> dict[int, list[int]]:
     placeholders = part.recalculated and (every["zero"] | every["empty"]).all()
     uncomputed = every if placeholders else every.filter("empty")
     return dict(uncomputed.group_by("column").agg("row").rows())
+
+
+def currencies(file: IO[bytes], part: SheetPart) -> dict[int, tuple[str, str]]:
+    """Return, by column, the currency that its first numbers show before and after their digits."""
+    with zipfile.ZipFile(file) as archive, archive.open(part.path) as sheet:
+        if "xl/styles.xml" not in archive.namelist():
+            return {}
+        styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+        counts = Counter(_STYLED_NUMBER.findall(sheet.read(_SAMPLED_BYTES)))
+    codes = _BUILTIN_FORMATS | {
+        node.get("numFmtId", ""): node.get("formatCode", "")
+        for node in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    by_style = dict(enumerate(node.get("numFmtId", "") for node in styles.iterfind("{*}cellXfs/*")))
+    commonest = {column: int(style) for (column, style), _ in reversed(counts.most_common())}
+    signs = {
+        _column_number(column.decode()) - 1: currency_in(codes.get(by_style.get(style, ""), ""))
+        for column, style in commonest.items()
+    }
+    return {at: sign for at, sign in signs.items() if any(sign)}
 
 
 def _chunks(file: IO[bytes], path: str) -> Iterator[pl.Series]:

@@ -59,6 +59,8 @@ class Findings:
         By the name of each part that is None, the reason.
     scored : LabelledData
         The rows that are scored: the test rows, or else the training rows.
+    numbers, scored_numbers : ndarray of int
+        What the page calls each training row, and each scored row.
     predictions : Predictions
         Their held-out predictions.
     evaluation : Evaluation
@@ -76,6 +78,7 @@ class Findings:
         other: BaseEstimator | None,
         ratios: bool,
         by: str | ColumnLike | None,
+        row_numbers: tuple[ColumnLike, ColumnLike] | None = None,
     ) -> None:
         self.search = model if isinstance(model, KNNSearchCV) else None
         self.model = fitted_model(model)
@@ -86,6 +89,9 @@ class Findings:
         self.cv: CV = list(cv) if isinstance(cv, Iterator) else cv  # it is read several times
         self.table = Table.of(X)
         self.scored = LabelledData.of(self.model, *(test or (self.table, y)))
+        self.numbered_as_file = row_numbers is not None
+        positions = np.arange(self.model.n_samples_fit_), np.arange(len(self.scored.table))
+        self.numbers, self.scored_numbers = map(np.asarray, row_numbers or positions)
         self.missing: dict[str, str] = {}
         if predictions is None and test is not None:
             predictions = predict_held_out(model, *test)
@@ -225,7 +231,7 @@ class Findings:
         parts = (
             chosen.values(),
             self.scored.targets(rows).tolist(),
-            replace(explanation, positions=rows),
+            replace(explanation, positions=self.scored_numbers[rows]),
         )
         return [ExampleCase(*case) for case in zip(*parts, strict=True)]
 

@@ -5,37 +5,33 @@ Every list and every text is cut to a fixed length, so a report's size does not 
 
 import io
 import os
+import threading
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
 
 import matplotlib.style
-from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
-from jinja2.runtime import Context
 from markupsafe import Markup
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 
-from nearkin import __version__
-from nearkin._utils.display import DisplayTable, printable
 from nearkin._utils.errors import quietly
 from nearkin._utils.typing import ColumnLike, TableLike
 from nearkin.core.splitters import CV
 from nearkin.explain import Explanation
-from nearkin.explain.render import page_of
 from nearkin.files.atomic import atomic_write
 from nearkin.models.predictors import Predictor
 from nearkin.report import plots, tables
 from nearkin.report.findings import Findings
-from nearkin.report.maps import locate, plot_map
+from nearkin.report.grid import MOST_FEATURES, comparison_grids, is_price
 from nearkin.report.privacy import Privacy
-from nearkin.report.style import shorten
+from nearkin.report.templating import templates
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.search_cv import KNNSearchCV
 
 MOST_PAGES = 1000
 
-_PANEL_COMPARABLES = 6
+_EXAMPLE_FEATURES = 12
+_DRAWING = threading.Lock()  # matplotlib's settings are global
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "nearkin", "font.size": 9.5}
 
 
@@ -55,6 +51,7 @@ def write_report(
     target: str | None = None,
     title: str | None = None,
     show_emails: bool = False,
+    row_numbers: tuple[ColumnLike, ColumnLike] | None = None,
 ) -> None:
     """Write one page on how good a model is, what it made of the table, and where it goes wrong.
 
@@ -91,6 +88,9 @@ def write_report(
         The page's title.
     show_emails : bool, default=False
         Show e-mail addresses, which are otherwise hidden.
+    row_numbers : (array-like, array-like), optional
+        The number in its file of each row of ``X``, and of each scored row. By default rows are
+        numbered from 0.
 
     See Also
     --------
@@ -109,7 +109,9 @@ def write_report(
     True
     """
     with quietly():
-        findings = Findings(model, X, y, test, predictions, cv, groups, other, ratios, by)
+        findings = Findings(
+            model, X, y, test, predictions, cv, groups, other, ratios, by, row_numbers
+        )
         target = target or ", ".join(findings.model.target_names_) or "the target"
         privacy = Privacy.of(findings.model, show_emails)
         _write(
@@ -127,9 +129,16 @@ def write_report(
             disputes=tables.disagreements(findings, privacy.identifier),
             odd=tables.outliers(findings, privacy.identifier),
             cases=[
-                case._asdict() | _case_content(case.explanation, 10, privacy)
+                (
+                    case,
+                    *comparison_grids(
+                        case.explanation, most_features=_EXAMPLE_FEATURES, privacy=privacy
+                    ),
+                )
                 for case in findings.cases
             ],
+            svg=_svg,
+            plots=plots,
         )
 
 
@@ -139,10 +148,13 @@ def write_explanations(
     *,
     title: str | None = None,
     show_emails: bool = False,
+    currency: str | None = None,
+    all_columns: bool = False,
 ) -> None:
-    """Write a page for each query, all in one file: its answer, comparables, grid and map.
+    """Write a page to hand over for each query: its answer, comparison grid and map.
 
-    Printed, each query starts a new sheet. Rows are shown under one identifier.
+    All are in one file. Printed, each query starts a new sheet. Rows are headed by their address
+    or name, if the table has such a column, and show one identifier.
 
     Parameters
     ----------
@@ -154,6 +166,11 @@ def write_explanations(
         The page's title. By default it names the target.
     show_emails : bool, default=False
         Show e-mail addresses, which are otherwise hidden.
+    currency : str, optional
+        The sign to put before amounts, such as ``"$"``. A model that was fitted on the command
+        line knows that of its file.
+    all_columns : bool, default=False
+        Give every column a row of the grid, not only the 24 that matter most.
 
     See Also
     --------
@@ -167,7 +184,7 @@ def write_explanations(
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "cases.html")
     ...     write_explanations(path, model.explain({"area": [90]}))
-    ...     "Case 0: 210" in path.read_text("utf-8")
+    ...     "<strong>210.0</strong>" in path.read_text("utf-8")
     True
     """
     if len(explanation) > MOST_PAGES:
@@ -176,77 +193,34 @@ def write_explanations(
             f"{len(explanation):,}. Explain fewer rows, or take them as a table."
         )
     names = ", ".join(getattr(explanation.model, "target_names_", ()))
-    usual = "Similar rows" if explanation.predictions is None else "Predictions, with their reasons"
-    privacy = Privacy.of(explanation.model, show_emails)
-    _write(
-        path,
-        "explanations.html",
-        privacy,
-        title=title or (f"{names}: {usual.lower()}" if names else usual),
-        cases=[_case_content(query, 100, privacy) for query in explanation],
-    )
+    usual = "Similar rows" if explanation.predictions is None else "Comparable cases"
+    privacy = Privacy.of(explanation.model, show_emails, with_heading=True)
+    most = None if all_columns else MOST_FEATURES
+    grids = comparison_grids(explanation, currency=currency, most_features=most, privacy=privacy)
+    if is_price(explanation):
+        names, usual = "", "Sales comparison"
+    title = title or (f"{names}: {usual.lower()}" if names else usual)
+    _write(path, "explanations.html", privacy, title=title, grids=grids)
 
 
 def _write(
     path: str | os.PathLike[str], template: str, privacy: Privacy, **content: object
 ) -> None:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # The browser draws the text, so a glyph that matplotlib's font lacks does no harm.
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        page = templates().get_template(template).render(content, privacy=privacy)
+    page = templates().get_template(template).render(content, privacy=privacy)
     with atomic_write(path) as file:
         file.write(privacy.text(page).encode(errors="replace"))  # the plots have text too
-
-
-@cache
-def templates() -> Environment:
-    """Return the Jinja environment, which escapes all text. Rendering needs a ``privacy``."""
-    environment = Environment(
-        loader=PackageLoader("nearkin.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["text"] = _text
-    environment.globals.update(svg=_svg, plots=plots, version=__version__)
-    return environment
-
-
-@pass_context
-def _text(context: Context, value: object, longest: int = 600) -> str:
-    """Return a value as a page shows it. Addresses are hidden before a cut can disguise them."""
-    return shorten(context["privacy"].text(printable(value)), longest)
 
 
 def _svg(
     plot: Callable[..., object], *results: object, size: tuple[float, float] = (4.6, 3.3)
 ) -> Markup:
     """Return a plot as inline SVG. matplotlib escapes the text in it."""
-    figure, drawing = Figure(size, layout="constrained"), io.StringIO()
-    plot(*results, ax=figure.subplots())
-    unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    figure.savefig(drawing, format="svg", metadata=unsigned)
+    # The browser draws the text, so a glyph that matplotlib's font lacks does no harm. The filter
+    # matches only warnings about this module's own calls.
+    warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not", module=__name__)
+    drawing, unsigned = io.StringIO(), dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    with _DRAWING, matplotlib.style.context(["default", _STYLE]):
+        figure = Figure(size, layout="constrained")
+        plot(*results, ax=figure.subplots())
+        figure.savefig(drawing, format="svg", metadata=unsigned)
     return Markup(drawing.getvalue()[drawing.getvalue().index("<svg") :])
-
-
-def _case_content(explanation: Explanation, columns: int, privacy: Privacy) -> dict[str, object]:
-    """Return what the templates show of one query, with a wide grid cut into panels."""
-    (record,) = explanation.to_dict()
-    page = page_of(privacy.record(record), privacy.identifier or "", explanation.outputs, columns)
-    if page.lines is None or page.grid is None:
-        return {"page": page, "lines": None, "panels": [], "map": None}
-    count, (header, rows, _) = len(explanation.rows), page.grid
-    numbered = [[at + 1 if at < count else None, *row] for at, row in enumerate(page.lines.rows)]
-    width = -(-count // -(-count // _PANEL_COMPARABLES))  # panels of equal width
-    panels = []
-    for start in range(2, len(header), width):
-        names = (f"{start + at - 1}. {name}" for at, name in enumerate(header[start:][:width]))
-        cells = [[*row[:2], *row[start : start + width]] for row in rows]
-        panels.append(DisplayTable([*header[:2], *names], cells, range(width + 2)))
-    return {
-        "page": page,
-        "lines": DisplayTable(["", *page.lines.header], numbered, (0, 1)),
-        "panels": panels,
-        "map": None if locate(explanation) is None else partial(plot_map, explanation),
-    }

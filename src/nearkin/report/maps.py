@@ -1,17 +1,14 @@
 """A query and its comparables, by latitude and longitude."""
 
-import re
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from nearkin._utils.typing import Floats
 from nearkin.explain import Explanation
+from nearkin.report.site_map import coordinate_columns, read_degrees
 from nearkin.report.style import BLUE, INK, ORANGE, axes, label
-from nearkin.table import Table
 
-_NAMES = [re.compile(rf"(^|[\W_])({w})$", re.I) for w in ("lat|latitude", "lon|lng|long|longitude")]
 _MOST_LABELLED = 25
 
 
@@ -44,7 +41,7 @@ def plot_map(
 
     See Also
     --------
-    nearkin.report.write_explanations : Pages that include this map.
+    nearkin.report.write_explanations : Pages with a map of the other training rows too.
 
     Examples
     --------
@@ -101,39 +98,9 @@ def locate(
     explanation: Explanation, names: tuple[str | int, str | int] | None = None
 ) -> Floats | None:
     """Return the latitude and longitude of one query, then of its comparables; None if unknown."""
-    encoder, metric = explanation.model.encoder_, explanation.model.training_set_.metric
-    columns = names or _coordinates(explanation)
+    columns = names or coordinate_columns(explanation)
     if not columns:
         return None
-
-    def read(table: Table, name: str | int) -> Floats:
-        if names is None and name not in table:
-            return np.full(len(table), np.nan)
-        return encoder.field(name)._replace(kind="number").numbers(table[name]).astype(float)
-
-    degrees = np.column_stack(
-        [
-            np.concatenate([read(explanation.cases, name), read(explanation.comparables, name)])
-            for name in columns
-        ]
-    )
-    degrees = np.degrees(degrees) if metric == "haversine" and not names else degrees
-    degrees[(np.abs(degrees) > [90, 360]).any(1)] = np.nan
-    return None if np.isnan(degrees).any(1).all() else degrees
-
-
-def _coordinates(explanation: Explanation) -> tuple[str, ...]:
-    """Return the names of the latitude and longitude columns, if there are such."""
-    encoder, table = explanation.model.encoder_, explanation.comparables
-    if explanation.model.training_set_.metric in ("geographic", "haversine"):
-        return tuple(explanation.columns)
-    if table.is_sparse:
-        return ()
-    for row in encoder.summary().rows:
-        if row["kind"] == "place":
-            return encoder.field(row["column"]).sources
-    named = [
-        [name for name in table.names if pattern.search(name) and table[name].type == "number"]
-        for pattern in _NAMES
-    ]
-    return (named[0][0], named[1][0]) if all(named) else ()
+    tables = explanation.cases, explanation.comparables
+    degrees = np.vstack([read_degrees(explanation, one, columns, not names) for one in tables])
+    return None if np.isnan(degrees).all() else degrees

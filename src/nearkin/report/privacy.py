@@ -11,7 +11,14 @@ from nearkin.table import Table
 
 Cell = TypeVar("Cell")
 
+ROW_NUMBER = "file_row_id"
+"""The identifier that the commands add to a table that has none: its rows' numbers, from 1."""
+
 _ADDRESS = re.compile(r"(?<![\w.%+'-])[\w.%+'-]+@[\w-]+(?:\.[\w-]*)+")
+_HEADINGS = [
+    re.compile(pattern, re.I)
+    for pattern in (r"^(?!.*(mail|\bip\b|ip_)).*(address|adresse|situs|street)", r"name|title")
+]
 _HIDDEN = "(e-mail hidden)"
 _SAMPLED_ROWS = 500
 
@@ -26,17 +33,20 @@ class Privacy(NamedTuple):
     hidden : frozenset of str
         The other identifiers.
     show_emails : bool
+    heading : str or None
+        The column of street addresses or names that heads each row, if one may be shown.
     """
 
     identifier: str | None
     hidden: frozenset[str]
     show_emails: bool
+    heading: str | None = None
 
     @classmethod
-    def of(cls, model: HasSnapshot, show_emails: bool) -> Self:
-        """Choose the first identifier that may be shown.
+    def of(cls, model: HasSnapshot, show_emails: bool, with_heading: bool = False) -> Self:
+        """Choose the first identifier that may be shown and, ``with_heading``, an address or name.
 
-        Addresses count as asked for if their column was listed by name on the command line.
+        E-mail addresses count as asked for if their column was listed by name on the command line.
         """
         count = model.training_set_.n_rows
         rows = model.training_set_.take(np.arange(0, count, count // _SAMPLED_ROWS + 1))
@@ -49,7 +59,13 @@ class Privacy(NamedTuple):
         withheld = set() if show_emails else with_addresses - asked
         usable = [name for name in identifiers if name not in withheld]
         shown = min(usable, key=lambda name: name not in listed, default=None)
-        return cls(shown, frozenset(identifiers) - {shown}, show_emails or bool(asked))
+        heading = None
+        if with_heading:
+            names = [*usable, *getattr(model.encoder_, "labels_", ())]
+            matches = (name for pattern in _HEADINGS for name in names if pattern.search(name))
+            heading = next(matches, None)
+        hidden = frozenset(identifiers) - {shown, heading}
+        return cls(shown, hidden, show_emails or bool(asked), heading)
 
     def text(self, value: Cell) -> Cell | str:
         """Return a value with any address in it hidden, unless addresses are to be shown."""

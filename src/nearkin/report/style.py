@@ -3,6 +3,8 @@
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
+from nearkin._utils.display import shorten
+
 BLUE, ORANGE, GREY, INK = "#1f6aa5", "#c8551b", "#8a939b", "#1d252c"
 
 _LONGEST_LABEL = 28
@@ -16,13 +18,6 @@ def axes(ax: Axes | None) -> Axes:
         ax = pyplot.subplots(layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
-
-
-def shorten(value: object, longest: int) -> str:
-    """Return a value as one printable line of at most ``longest`` characters."""
-    text = str(value)
-    text = text if len(text) <= longest else text[: longest - 1] + "…"
-    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def label(value: object, longest: int = _LONGEST_LABEL) -> str:

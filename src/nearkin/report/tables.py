@@ -11,6 +11,7 @@ from nearkin._utils.typing import Ints
 from nearkin.core.row_matching import spelling
 from nearkin.models.predictors import Predictor
 from nearkin.report.findings import Findings
+from nearkin.report.privacy import ROW_NUMBER
 from nearkin.table import Table
 
 _LISTED = 10
@@ -33,12 +34,14 @@ def settings(model: Predictor) -> DisplayTable:
 
 
 def columns(model: Predictor, treatments: DisplayTable) -> DisplayTable:
-    """Add to the columns' treatments how much each counts, where the model has learned that."""
-    if (shares := getattr(model, "column_weights_", None)) is None:
-        return treatments
+    """List the used columns first, with how much each counts if the model has learned that."""
+    used = {row["column"] for row in model.encoder_.summary().rows if row["used"]}
+    shares = getattr(model, "column_weights_", None)
     rows = sorted(
-        treatments.rows, key=lambda row: -shares.get(row[0], 2)
-    )  # those left out come first
+        treatments.rows, key=lambda row: (row[0] not in used, -(shares or {}).get(row[0], 0))
+    )
+    if shares is None:
+        return treatments._replace(rows=rows)
     rows = [[name, f"{shares.get(name, 0):.1%}", *rest] for name, *rest in rows]
     return DisplayTable(
         [treatments.header[0], "share of distance", *treatments.header[1:]], rows, (0, 2, 3, 4)
@@ -46,11 +49,11 @@ def columns(model: Predictor, treatments: DisplayTable) -> DisplayTable:
 
 
 def _listing(
-    name: str | None, table: Table, rows: Ints, columns: Mapping[str, ArrayLike]
+    name: str | None, table: Table, numbers: Ints, rows: Ints, columns: Mapping[str, ArrayLike]
 ) -> DisplayTable:
     """Return some columns about these rows, after each one's identifier ``name`` or number."""
-    name = name if name is not None and name in table else None
-    labels = rows.tolist() if name is None else table[name].take(rows).display()
+    name = name if name is not None and name in table and name != ROW_NUMBER else None
+    labels = numbers[rows].tolist() if name is None else table[name].take(rows).display()
     cells = ["" if label is None else spelling(label) for label in labels]
     figures = (np.asarray(values).tolist() for values in columns.values())
     return DisplayTable([name or "row", *columns], list(zip(cells, *figures, strict=True)))
@@ -64,7 +67,9 @@ def largest_errors(findings: Findings, identifier: str | None) -> DisplayTable:
     columns = {"actual": worst.actual, "predicted": worst.predicted}
     if worst.probabilities is not None:
         columns["with probability"] = np.array([f"{p:.0%}" for p in worst.probabilities.max(1)])
-    return _listing(identifier, findings.scored.table, worst.row_numbers, columns)
+    return _listing(
+        identifier, findings.scored.table, findings.scored_numbers, worst.row_numbers, columns
+    )
 
 
 def outliers(findings: Findings, identifier: str | None) -> dict[str, DisplayTable]:
@@ -72,7 +77,7 @@ def outliers(findings: Findings, identifier: str | None) -> dict[str, DisplayTab
     if findings.outliers is None:
         return {}
     scores, contradicted = findings.outliers
-    listing = partial(_listing, identifier, findings.model.training_set_.table)
+    listing = partial(_listing, identifier, findings.model.training_set_.table, findings.numbers)
     far = scores.top(_LISTED)
     apart = {"outlier factor": scores.factor[far], "k-th distance": scores.distance[far]}
     targets = {
@@ -91,4 +96,4 @@ def disagreements(findings: Findings, identifier: str | None) -> DisplayTable | 
         return None
     columns = findings.opinion.table(_LISTED).to_dict()
     rows = np.array(columns.pop("row"))
-    return _listing(identifier, findings.scored.table, rows, columns)
+    return _listing(identifier, findings.scored.table, findings.scored_numbers, rows, columns)

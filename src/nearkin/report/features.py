@@ -1,0 +1,166 @@
+"""Choose the rows of a comparison grid from the table's columns, and format their values."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._utils.display import printable, shorten
+from nearkin._utils.typing import Floats
+from nearkin.explain import Explanation
+from nearkin.explain.export import Record
+from nearkin.report.amounts import AmountFormat
+from nearkin.report.grid_model import Cell
+from nearkin.table.formatting import DateFormat
+
+_LONGEST_VALUE = 60
+_MOST_DECIMALS = 4
+_NOT_A_QUANTITY = re.compile(r"year|(\b|_)yr|built|zip|post|code|(\b|_)(no|id)(\b|_)", re.I)
+
+
+class Feature(NamedTuple):
+    """One row of the grid.
+
+    Attributes
+    ----------
+    label : str
+    sources : tuple of str
+        The table's columns whose values it shows.
+    adjusts : tuple of str
+        The names of the adjustments that it adds up.
+    kind : str
+        The column's kind. The rows ``increases`` and ``decreases`` add up only adjustments of that
+        sign, so that the grid's gross adjustment is the true one.
+    """
+
+    label: str
+    sources: tuple[str, ...]
+    adjusts: tuple[str, ...]
+    kind: str
+
+
+def choose_features(
+    explanation: Explanation, hidden: Collection[str], coordinates: Sequence[str], most: int | None
+) -> list[Feature]:
+    """Return the rows that all of an explanation's grids have: dates first, then in table order.
+
+    If there are more than ``most``, those that matter least share two last rows.
+    """
+    table = explanation.comparables
+    if table.is_sparse:
+        stored = np.unique(table.matrix.indices)[:most]
+        return [Feature(name, (name,), (), "number") for name in (table.names[at] for at in stored)]
+    fields = {field.name: field for field in explanation.model.encoder_.schema_.fields.values()}
+    built = {field.sources[0]: field for field in fields.values() if field.sources}
+    parts = {name for field in built.values() for name in field.sources}
+    features = []
+    for name in table.names:
+        field = built.get(name) or fields.get(name)
+        if field is None:
+            continue
+        sources = field.sources or (name,)
+        adjusts = tuple(dict.fromkeys([field.name, *sources]))
+        if coordinates and name == coordinates[0]:
+            adjusts = tuple(dict.fromkeys([*adjusts, *coordinates]))
+            features.append(Feature("Location", tuple(coordinates), adjusts, "place"))
+        elif field.sources:
+            features.append(Feature(field.name, sources, adjusts, field.kind))
+        elif not (name in hidden or name in parts or name in coordinates) and (
+            field.kind == "label"
+            or (field.kind not in ("identifier", "ignore", "empty") and len(field.levels) != 1)
+        ):
+            features.append(Feature(name, sources, adjusts, field.kind))
+    features.sort(key=lambda feature: {"date": 0, "place": 1}.get(feature.kind, 2))
+    kept = features
+    if most is not None and len(features) > most:
+        relevance = _relevance(explanation)
+        ranked = sorted(
+            features,
+            key=lambda one: (
+                one.kind not in ("label", "place", "date"),
+                -sum(relevance[name] for name in one.adjusts),
+            ),
+        )
+        chosen = set(ranked[: most - 2])
+        kept = [feature for feature in features if feature in chosen]
+    covered = {name for feature in kept for name in feature.adjusts}
+    if others := tuple(name for name in explanation.adjustment_names if name not in covered):
+        moved = [explanation.adjustment_names.index(name) for name in others]
+        if explanation.adjustments is not None and explanation.adjustments[:, moved].any():
+            rest = [
+                Feature(f"Other {kind}", (), others, kind) for kind in ("increases", "decreases")
+            ]
+            return [*kept, *rest]
+    return kept
+
+
+def feature_adjustments(
+    features: Sequence[Feature], names: Sequence[str], amounts: Floats
+) -> Floats:
+    """Return (lines, features) adjustments, from (lines, names) ones."""
+    result = np.zeros((len(amounts), len(features)))
+    for at, feature in enumerate(features):
+        parts = amounts[:, [name in feature.adjusts for name in names]]
+        bounds = {"increases": (0, np.inf), "decreases": (-np.inf, 0)}.get(feature.kind)
+        result[:, at] = (parts.clip(*bounds) if bounds else parts).sum(1)
+    return result
+
+
+def _relevance(explanation: Explanation) -> Counter[str]:
+    """Return each column's share of all the distances plus its share of all the adjustments."""
+    relevance: Counter[str] = Counter()
+    changes = None if explanation.adjustments is None else explanation.adjustments[:, :, -1]
+    for names, parts in (
+        (explanation.columns, explanation.shares),
+        (explanation.adjustment_names, changes),
+    ):
+        if parts is not None:
+            sizes = np.nansum(np.abs(parts), axis=0)
+            relevance.update(dict(zip(names, (sizes / (sizes.sum() or 1)).tolist(), strict=True)))
+    return relevance
+
+
+def feature_cells(
+    feature: Feature, records: Sequence[Record], metadata: Mapping[str, Any]
+) -> list[Cell]:
+    """Return a feature's value in each record, all in one format."""
+    if len(feature.sources) != 1:
+        values = ([record["values"].get(name) for name in feature.sources] for record in records)
+        spell = (lambda part: f"{part:.3f}") if feature.kind == "place" else str
+        return [
+            Cell(", ".join(spell(part) if isinstance(part, float) else str(part) for part in parts))
+            if None not in parts
+            else Cell()
+            for parts in values
+        ]
+    (name,) = feature.sources
+    cells = [record["values"].get(name) for record in records]
+    numbers = [cell for cell in cells if type(cell) in (int, float)]
+    form = _number_format(name, numbers, metadata)
+    date = metadata.get("formats", {}).get(name, {}).get("date")
+
+    def cell_of(value: object) -> Cell:
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            if value and not 10**-_MOST_DECIMALS <= abs(value) < 1e15:
+                return Cell(printable(value), value)
+            return Cell(form.text(value), value, form.excel() if form.thousands else "General")
+        if date and isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d[ T\d:.]*", value):
+            return Cell(DateFormat(*date).write(datetime.fromisoformat(value)))
+        return Cell("" if value is None else shorten(value, _LONGEST_VALUE))
+
+    return list(map(cell_of, cells))
+
+
+def _number_format(name: str, numbers: list[float], metadata: Mapping[str, Any]) -> AmountFormat:
+    """Return a format with the decimals that these numbers need. Years and codes stay ungrouped."""
+    form = AmountFormat.of(metadata, name)
+    most = max(form.sized_for(numbers).decimals, 2)
+    shown = np.array(numbers, float) * (100 if "%" in form.after else 1)
+    enough = (
+        at for at in range(most) if np.allclose(shown, shown.round(at), 0, 10.0 ** -(most + 3))
+    )
+    form = form._replace(decimals=next(enough, most))
+    return form._replace(thousands="") if _NOT_A_QUANTITY.search(name) else form
