@@ -14,8 +14,12 @@ from nearkin._utils.errors import notify
 from nearkin._utils.typing import Floats
 from nearkin.distances.points import MISSING
 from nearkin.table.categories import Levels, label
+from nearkin.table.parsing import is_missing_word
 
 LARGEST_EXACT = 2**53
+NO_VECTOR = -1
+"""In a nested column, the value of a cell that is not a list of finite numbers."""
+
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
 _NO_LEVELS = Levels([])
@@ -57,15 +61,17 @@ class Column(NamedTuple):
 
     Attributes
     ----------
-    type : {"number", "date", "text", "nested"}
-        Booleans and categoricals are text too. A nested column, of lists say, can only be left out.
+    type : {"number", "date", "text", "vector", "nested"}
+        Booleans and categoricals are text too. Lists of numbers that all have one length are
+        vectors. A column of any other lists or records is nested, and can only be left out.
     values : (rows,) ndarray
         Numbers in their own dtype, or float64 days since 1970, with NaN for a missing value. For
-        text, int32 positions in `levels`, with -1 for a missing value.
+        text, int32 positions in `levels`, with -1 for a missing value. Vectors are (rows, length)
+        floats, all NaN where missing. A nested column keeps each list's length, or `NO_VECTOR`.
     levels : Levels
     """
 
-    type: Literal["number", "date", "text", "nested"]
+    type: Literal["number", "date", "text", "vector", "nested"]
     values: NDArray[Any]
     levels: Levels = _NO_LEVELS
 
@@ -102,6 +108,38 @@ class Column(NamedTuple):
         return _from_cells([cell], name)
 
     @classmethod
+    def of_matrix(cls, matrix: NDArray[Any]) -> "Column":
+        """Return the column whose cells are the rows of a matrix of numbers."""
+        matrix = np.asarray(matrix, np.result_type(matrix.dtype, np.float32))
+        with np.errstate(all="ignore"):
+            doubtful = np.flatnonzero(~np.isfinite(np.einsum("ij->i", matrix)))
+        empty, whole = np.isnan(matrix[doubtful]).all(1), np.isfinite(matrix[doubtful]).all(1)
+        if matrix.shape[1] and (empty | whole).all():
+            return cls("vector", matrix)
+        lengths = np.full(len(matrix), float(matrix.shape[1]))
+        lengths[doubtful] = np.where(empty, np.nan, np.where(whole, matrix.shape[1], NO_VECTOR))
+        return cls("nested", lengths)
+
+    @classmethod
+    def of_vectors(cls, cells: Sequence[object]) -> "Column":
+        """Convert cells that are meant to be lists of numbers, with None for a missing value."""
+        present = np.array([cell is not None for cell in cells])
+        matrix = _as_numbers([cell for cell in cells if cell is not None], 2)
+        if matrix is not None:
+            return cls.of_matrix(matrix).scattered(present)
+        vectors = (_as_numbers(cell, 1) for cell in cells)
+        lengths = [NO_VECTOR if v is None or not np.isfinite(v).all() else len(v) for v in vectors]
+        return cls("nested", np.where(present, lengths, np.nan))
+
+    def scattered(self, present: NDArray[np.bool_]) -> "Column":
+        """Return vectors or lists spread over the rows that are ``present``, the rest missing."""
+        if present.all():
+            return self
+        values = np.full((len(present), *self.values.shape[1:]), np.nan, self.values.dtype)
+        values[present] = self.values
+        return self._replace(values=values)
+
+    @classmethod
     def coded(
         cls, codes: NDArray[np.integer], distinct: "Column", ordered: bool = False
     ) -> "Column":
@@ -126,6 +164,10 @@ class Column(NamedTuple):
                 for part in parts
             ]
             return cls(common, np.concatenate(values))
+        if types == {"vector"}:
+            vectors = [part.values for part in parts if part.type == "vector"]
+            present = [np.full(len(part.values), part.type == "vector") for part in parts]
+            return cls("vector", np.concatenate(vectors)).scattered(np.concatenate(present))
         texts = [part.as_text() for part in parts]
         filled = [text.levels for text in texts if len(text.levels)] or [_NO_LEVELS]
         levels, recodings = Levels.union([text.levels or filled[0] for text in texts])
@@ -134,6 +176,8 @@ class Column(NamedTuple):
 
     def missing(self) -> NDArray[np.bool_]:
         """Return which rows have no value."""
+        if self.type == "vector":
+            return np.asarray(np.isnan(self.values[:, 0]))
         return self.values < 0 if self.type == "text" else np.asarray(np.isnan(self.values))
 
     def take(self, rows: slice | NDArray[Any]) -> "Column":
@@ -144,6 +188,8 @@ class Column(NamedTuple):
         """Return the same values as codes and levels."""
         if self.type == "text":
             return self
+        if self.type == "vector":
+            return _from_labels([cell and str(cell) for cell in self.display()])
         distinct, codes = np.unique(self.values, return_inverse=True)
         if len(distinct) and np.isnan(distinct[-1]):
             codes[codes == len(distinct) - 1] = MISSING
@@ -170,7 +216,10 @@ class Column(NamedTuple):
         return Column("text", recode[self.values], self.levels.take(present))
 
     def display(self) -> list[Any]:
-        """Return the values as Python numbers, strings, booleans or dates; None where missing."""
+        """Return the values as Python numbers, strings, booleans, dates or lists, or None."""
+        if self.type == "vector":
+            pairs = zip(self.values.tolist(), self.missing(), strict=True)
+            return [None if missing else vector for vector, missing in pairs]
         if self.type == "date":
             return list(to_dates(self.values).tolist())
         cells = np.full(len(self.values), None)
@@ -199,10 +248,10 @@ def _from_cells(cells: list[Any], name: object) -> Column:
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
     nested = [cell for cell in cells if isinstance(cell, _NESTED) and cell is not np.ma.masked]
-    cells = [None if _is_missing(cell) else cell for cell in cells]
+    given, cells = cells, [None if _is_missing(cell) else cell for cell in cells]
     types = set(map(type, cells)) - {type(None)}
-    if nested and not types:
-        return Column("nested", np.full(len(cells), np.nan))
+    if nested and len(nested) >= sum(cell is not None for cell in cells):
+        return Column.of_vectors([cell if _is_present(cell) else None for cell in given])
     if nested:
         message = f"Column {name!r} has cells such as {nested[0]!r:.40}, read as missing."
         notify(message)
@@ -242,6 +291,22 @@ def _from_labels(cells: list[Any]) -> Column:
 
 def _is_missing(cell: object) -> bool:
     return isinstance(cell, _NESTED) or type(cell).__name__ in _MISSING_TYPES or bool(cell != cell)
+
+
+def _is_present(cell: object) -> bool:
+    """Say whether a cell among lists holds anything but a missing value, or a word for one."""
+    if isinstance(cell, str):
+        return not is_missing_word(cell)
+    return cell is not np.ma.masked and (isinstance(cell, _NESTED) or not _is_missing(cell))
+
+
+def _as_numbers(cells: object, n_dimensions: int) -> NDArray[Any] | None:
+    """Return lists as an array, if they are numbers with that many dimensions."""
+    try:
+        array = np.asarray(cells)
+    except ValueError:  # they differ in length
+        return None
+    return array if array.ndim == n_dimensions and array.dtype.kind in "fiub" else None
 
 
 def _is_whole(cell: Decimal) -> bool:

@@ -38,8 +38,8 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, column: Column) -> "Cells":
         """Return a table's column in the user's terms: levels for codes, and dates for days."""
-        if column.type == "text":
-            column = column.compact()
+        if column.type in ("text", "vector"):
+            column = column.as_text().compact()
             return cls(column.levels.values, column.values)
         return cls(to_dates(column.values) if column.type == "date" else column.values)
 

@@ -148,7 +148,7 @@ class Field(NamedTuple):
 
     def as_text(self, column: Column) -> Column:
         """Return the column as codes and levels, refusing one whose cells are lists."""
-        if column.type == "nested":
+        if column.type in ("nested", "vector"):
             raise nested_error(self.name)
         if column.type == "text" and len(column.levels) > 2 * len(column.values) + 64:
             return column.compact()
@@ -169,8 +169,8 @@ def nested_error(name: str) -> TypeError:
     """Return the error for a column of lists or dicts."""
     return TypeError(
         Message(
-            f"Column {name!r} holds lists or records, not single values. Spread it over several "
-            "columns, or leave it out with ",
+            f"Column {name!r} holds lists or records, not single values. Only the kind 'vector' "
+            "takes lists, of numbers. Spread it over several columns, or leave it out with ",
             Setting("columns", {name: "ignore"}),
             ".",
         )

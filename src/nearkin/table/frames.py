@@ -17,6 +17,7 @@ from nearkin.table.column import LARGEST_EXACT, Column
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
     import pyarrow as pa
 
 _NARROW = 32
@@ -64,6 +65,8 @@ def read_column(values: Any, name: object) -> Column:
     """Convert a list, an array, or a series or extension array as its frame would be."""
     if hasattr(values, "factorize"):  # pandas
         return _from_pandas(getattr(values, "array", values), name)
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.dtype.kind in "fiub":
+        return Column.of_matrix(values)
     series = nw.from_native(values, allow_series=True, pass_through=True)
     return _from_series(series) if isinstance(series, nw.Series) else Column.of(values, name)
 
@@ -119,6 +122,8 @@ def _from_pandas(array: Any, name: object) -> Column:
     inner = Column.of(np.asarray(distinct, object), name)
     if inner.type == "text":
         return Column.coded(codes, inner)
+    if inner.type in ("vector", "nested"):  # tuples
+        return Column.of(array.to_numpy(object), name)
     values = inner.values if codes.min(initial=0) == 0 else np.append(inner.values, np.nan)
     if inner.type == "number" and values is not inner.values and _may_be_rounded(values):
         return Column.of(array.to_numpy(object), name)
@@ -126,9 +131,11 @@ def _from_pandas(array: Any, name: object) -> Column:
 
 
 def _from_arrow(chunks: "pa.ChunkedArray", name: object) -> Column | None:
-    """Convert Arrow's dictionaries and string views, or return None for any other type."""
+    """Convert Arrow's dictionaries, string views and lists; None for any other type."""
     import pyarrow as pa
 
+    if isinstance(chunks.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return _from_arrow_lists(chunks, name)
     if pa.types.is_string_view(chunks.type):
         return _from_text(nw.from_native(chunks.cast(pa.large_string()), series_only=True))
     if not pa.types.is_dictionary(chunks.type):
@@ -143,6 +150,33 @@ def _from_arrow(chunks: "pa.ChunkedArray", name: object) -> Column | None:
     ]
     whole = Column.stack(parts) if len(parts) > 1 else parts[0]
     return whole._replace(levels=Levels(whole.levels.values, chunks.type.ordered))
+
+
+def _from_arrow_lists(chunks: "pa.ChunkedArray", name: object) -> Column:
+    import pyarrow.compute as pc
+
+    present = chunks.drop_null() if chunks.null_count else chunks
+    lengths = np.unique(pc.list_value_length(present).to_numpy())
+    numbers = pc.list_flatten(present).to_numpy()
+    if len(lengths) != 1 or numbers.dtype.kind not in "fiub":
+        return Column.of(chunks.to_pylist(), name)
+    vectors = Column.of_matrix(numbers.reshape(len(present), lengths[0]))
+    return vectors.scattered(chunks.is_valid().to_numpy())
+
+
+def _from_polars_lists(series: "pl.Series") -> Column:
+    import polars as pl
+
+    present = series.drop_nulls()
+    if (
+        isinstance(present.dtype, pl.List)
+        and present.list.len().n_unique() == 1
+        and len(present[0])
+    ):
+        present = present.list.to_array(len(present[0]))
+    if not isinstance(present.dtype, pl.Array) or not present.dtype.inner.is_numeric():
+        return Column.of(series.to_list(), series.name)
+    return Column.of_matrix(present.to_numpy()).scattered(series.is_not_null().to_numpy())
 
 
 def _may_be_rounded(values: NDArray[Any]) -> bool:
@@ -187,6 +221,8 @@ def _from_series(series: nw.Series[Any]) -> Column:
     ):
         return column
     dtype = series.dtype
+    if series.implementation.is_polars() and dtype in (nw.List, nw.Array):
+        return _from_polars_lists(series.to_native())
     if isinstance(dtype, nw.Enum):
         return _coded(series.cast(nw.String), list(dtype.categories), ordered=True)
     if dtype == nw.Categorical:

@@ -3,12 +3,14 @@
 The two steps are apart so that the parts of a large table can be summarised separately.
 """
 
+from typing import Any, cast
+
 import numpy as np
 
 from nearkin._utils.errors import Message, Setting, notify
 from nearkin.distances.points import UNSEEN
 from nearkin.table.categories import Levels
-from nearkin.table.column import Column, to_dates
+from nearkin.table.column import NO_VECTOR, Column, to_dates
 from nearkin.table.fields import CATEGORIES, ONE_HOT, Field, nested_error, parse_levels
 from nearkin.table.identifiers import (
     has_few_values,
@@ -56,7 +58,9 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
                 summary.types[at] = column.type
             if column.type == "text":
                 summary.tallies[at] = Tally.of(column)
-            else:
+            elif _holds_vectors(column) and table_spec.specs.get(at, _NOTHING_ASKED).kind is None:
+                own_statistics[at] = cast(SummarisingKind[Any], KINDS["vector"])
+            elif column.type != "vector":
                 numeric[at] = column.values
         moments.put(list(numeric), Moments.of(list(numeric.values())))
     elif not scaled and not table.named and _all_finite(table):
@@ -91,8 +95,8 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
             summary.tallies[at] = lowest_values(Tally.of(table.column(at)))
 
     for at in own_statistics.keys() | table_spec.built.keys():
-        spec = table_spec.specs[at]
-        field = _requested_field(at, table_spec)._replace(kind=str(spec.kind))
+        spec = table_spec.specs.get(at, _NOTHING_ASKED)
+        field = _requested_field(at, table_spec)._replace(kind=spec.kind or "vector")
         sources = [
             Source(
                 Field(table_spec.name(part), style=table_spec.specs.get(part, spec).style),
@@ -108,6 +112,13 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
             moments.put([at], Moments.of([values]))
             summary.tallies[at] = Tally.of(Column("number", values))
     return summary
+
+
+def _holds_vectors(column: Column) -> bool:
+    """Say whether most of a column's values are lists of numbers, of whatever length."""
+    if column.type != "nested":
+        return column.type == "vector"
+    return bool((column.values > 0).sum() >= max((column.values == NO_VECTOR).sum(), 1))
 
 
 def _requested_field(at: int, table_spec: TableSpec) -> Field:
@@ -162,11 +173,11 @@ def _infer_field(at: int, summary: Summary, table_spec: TableSpec) -> Field:
     if spec.kind in ("ignore", "identifier") and not table_spec.needs(at):
         field = Field(name, spec.kind, False, "as asked")
         return field if spec.kind == "ignore" else _with_role(field, spec, summary.tallies.get(at))
-    if summary.types.get(at) == "nested":
+    if summary.types.get(at) in ("nested", "vector") and at not in summary.statistics:
         raise nested_error(name)
     field = _requested_field(at, table_spec)
     if spec.sources or at in summary.statistics:
-        field = field._replace(kind=str(spec.kind))
+        field = field._replace(kind=spec.kind or "vector")
     else:
         asked = spec if spec.kind != "ignore" else spec._replace(kind=None)
         field = _find_kind(field, at, asked, summary, table_spec)

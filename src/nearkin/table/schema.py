@@ -25,7 +25,7 @@ _STORED_SCALES = StoredFields(
     numbers="numbers", places="places", weights="weights", unseen="unseen"
 )
 
-_BLOCK_ROWS = 8192
+_BLOCK_ROWS, _WIDE_BLOCK_ROWS = 8192, 256
 
 _KEPT_DTYPES = {np.dtype(dtype) for dtype in (np.uint8, np.float32, np.float64)}
 
@@ -217,7 +217,7 @@ class Schema:
             columns = [values(at) for at in number_columns]
             dtype = _dtype({part.dtype for part in columns})
             if any(part.ndim > 1 for part in columns):
-                numbers = np.ascontiguousarray(np.column_stack(columns), dtype)
+                numbers = _joined(columns, n_rows, dtype)
             else:
                 numbers = _side_by_side(columns, n_rows, dtype)
         if not table.finite:
@@ -375,6 +375,16 @@ def _side_by_side(columns: list[NDArray[Any]], n_rows: int, dtype: type) -> NDAr
     for start in range(0, n_rows if columns else 0, _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
         block[rows] = np.array([column[rows] for column in columns], dtype).T
+    return block
+
+
+def _joined(parts: list[NDArray[Any]], n_rows: int, dtype: type) -> NDArray[Any]:
+    """Return columns and blocks of columns side by side, filled a cache-sized piece at a time."""
+    parts = [part if part.ndim > 1 else part[:, None] for part in parts]
+    block: NDArray[Any] = np.empty((n_rows, sum(part.shape[1] for part in parts)), dtype)
+    for start in range(0, n_rows, _WIDE_BLOCK_ROWS):
+        rows = slice(start, start + _WIDE_BLOCK_ROWS)
+        np.concatenate([part[rows] for part in parts], axis=1, out=block[rows], casting="unsafe")
     return block
 
 

@@ -297,9 +297,9 @@ class Summary(NamedTuple):
                 tallies[at] = Tally.merge([part.tallies[at] for part in filled])
         with np.errstate(invalid="ignore"):
             moments = reduce(Moments.plus, (part.moments for part in parts))
-        statistics = dict(first.statistics)
-        for part in parts[1:]:
-            statistics = {at: so_far.plus(part.statistics[at]) for at, so_far in statistics.items()}
+        statistics: dict[int, Statistics] = {}
+        for at, more in (item for part in parts for item in part.statistics.items()):
+            statistics[at] = statistics[at].plus(more) if at in statistics else more
         n_rows = sum(part.n_rows for part in parts)
         return cls(first.header, n_rows, first.is_sparse, types, moments, tallies, statistics)
 

@@ -11,6 +11,8 @@ from nearkin.table.kinds.category import CategoryKind
 from nearkin.table.kinds.date import DateKind
 from nearkin.table.kinds.number import NumberKind
 from nearkin.table.kinds.place import PlaceKind
+from nearkin.table.kinds.text import TextKind
+from nearkin.table.kinds.vector import VectorKind
 
 KINDS: dict[str, ColumnKind] = {
     "number": NumberKind(),
@@ -19,6 +21,8 @@ KINDS: dict[str, ColumnKind] = {
     "unordered": CategoryKind(),
     "date": DateKind(),
     "place": PlaceKind(),
+    "vector": VectorKind(),
+    "text": TextKind(),
     # These are never in the distance.
     "identifier": ColumnKind(key_forms=("level", "number")),
     "ignore": ColumnKind(),
