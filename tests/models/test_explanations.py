@@ -82,6 +82,7 @@ def test_the_json_form():
     assert line.pop("shares") == pytest.approx({"area": 1 / 3, "street": 2 / 3})
     assert line.pop("values") == {"PID": 12, "area": 80, "street": "Oak"}
     expected = {"row": 1, "identifier": 12, "distance": 3**0.5, "weight": 1 / 3, "target": 220e3}
+    expected |= dict.fromkeys(["forced", "reweighted", "large_adjustment"], False)
     assert line == pytest.approx(expected | {"contribution": 220e3 / 3})
 
 

@@ -145,7 +145,7 @@ class Cases:
         for name, text in options.values:
             texts |= dict.fromkeys(resolve([name], names), text)
         if self._table is None:
-            labels = model.encoder_.identifiers_
+            labels = [*model.encoder_.identifiers_, *model.encoder_.labels_]
             absent = [name for name in self._forms if name not in texts and name not in labels]
             if absent:
                 notify(f"Not given, so taken as missing: {', '.join(absent)}.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from nearkin.app.requests import ColumnOptions, parse_number, split_commas
+from nearkin.app.requests import CasesRequest, ColumnOptions, parse_number, split_commas
 from nearkin.table.identifiers import named_like_identifier
 from nearkin.table.table import Header
 
@@ -35,6 +35,8 @@ def column_arguments(
     for name, more in given.more.items():
         bare = {"kind": "ordered", "levels": more} if isinstance(more, list) else {"kind": more}
         describe(name, **(more if isinstance(more, dict) else bare))
+    for names_shown in given.show:
+        describe(names_shown, kind="label")
     for name, kind in given.kinds:
         describe(name, kind=kind)
     for name, levels in given.levels:
@@ -56,6 +58,13 @@ def column_arguments(
     constraints["within"] = {key if key[1:] else key[0]: limit for key, limit in within.items()}
     rules = {rule: value for rule, value in constraints.items() if value}
     return {"columns": columns} | rules, set(unused)
+
+
+def filter_arguments(request: CasesRequest, names: Sequence[str]) -> dict[str, Any]:
+    """Return the ``among`` and ``within`` of a question to a model that has these columns."""
+    parts = {tuple(_entries([name], names)) or ("",): limit for name, limit in request.within}
+    within = {key if key[1:] else key[0]: limit for key, limit in parts.items()}
+    return {"among": list(request.where) or None, "within": within or None}
 
 
 def _entries(given: Iterable[str], names: Sequence[str]) -> list[str]:

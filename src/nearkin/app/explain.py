@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from nearkin._utils.errors import Message, Setting
 from nearkin.app.cases import open_cases
+from nearkin.app.column_options import filter_arguments
 from nearkin.app.formats import as_in_training
 from nearkin.app.requests import ExplainRequest
+from nearkin.app.training_file import fitted_names
 
 if TYPE_CHECKING:
     from nearkin.explain import Explanation
@@ -29,16 +31,32 @@ def explain(
 
     Cases are numbered as in their file, from 1. A ``table`` in memory replaces the request's file.
     """
-    top, without = request.top or None, request.without
+    arguments = control_arguments(model, request)
     source = request.table if table is None else table
     with open_cases(model, source, request.reading, request.cases) as cases:
         yield (
             replace(
-                model.explain(block.queries, top=top, leave_out=block.own, without=without),
+                model.explain(block.queries, leave_out=block.own, **arguments),
                 positions=block.numbers,
             )
             for block in cases.blocks(_BLOCK_CASES)
         )
+
+
+def control_arguments(model: NeighbourModel, request: ExplainRequest) -> dict[str, Any]:
+    """Return the keywords of ``model.explain`` that a request asks for."""
+    top = request.top
+    if request.comps and top == ExplainRequest.top:
+        top = max(top, request.comps)
+    return filter_arguments(request, fitted_names(model)) | {
+        "top": top or None,
+        "without": request.without,
+        "include": request.include,
+        "weights": dict(request.comp_weights),
+        "n_neighbors": request.comps,
+        "max_gross": request.max_gross,
+        "one_per_entity": False if request.repeats else None,
+    }
 
 
 def write_explanation_report(path: str, explanations: Iterator[Explanation]) -> Explanation:

@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from nearkin._utils.errors import Message, Setting, counted, notify, quietly
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.cases import CaseBlock, Cases, open_cases
-from nearkin.app.column_options import resolve
+from nearkin.app.column_options import filter_arguments, resolve
 from nearkin.app.requests import PredictRequest
 from nearkin.app.summary import neighbour_count
+from nearkin.app.training_file import fitted_names
 from nearkin.core.constraints import Constraints
 from nearkin.core.fitted import Answers
 from nearkin.core.output_columns import prediction_columns
@@ -49,7 +50,25 @@ def predict(
     with open_cases(model, source, request.reading, request.cases) as cases:
         names = [*cases.identifiers, *resolve(request.keep, cases.names)]
         kept = cases.names if request.keep_all else list(dict.fromkeys(names))
-        yield _predict_blocks(model, cases, kept, request, progress)
+        blocks = _predict_blocks(model, cases, kept, request, progress)
+        yield _ranked(model, blocks) if request.rank else blocks
+
+
+def _ranked(model: Predictor, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Yield all the answers at once, the highest risk or value first, with a ``rank`` from 1."""
+    column = "prediction"
+    if hasattr(model, "classes_") and model.positive_ is not None:
+        column = f"probability_{model.positive_}"
+    elif model.aggregator_.width > 1:
+        problem = " needs one value, or one class whose risk it is. For a class, fit with "
+        raise ValueError(Message(Setting("rank"), problem, Setting("positive", "CLASS"), "."))
+    if parts := list(blocks):
+        answers = pl.concat(parts, how="vertical_relaxed").rename(
+            {"rank": "input_rank"}, strict=False
+        )
+        answers = answers.sort(column, descending=True, nulls_last=True, maintain_order=True)
+        ranks = answers[column].rank("min", descending=True).cast(pl.Int64)
+        yield answers.insert_column(0, ranks.alias("rank"))
 
 
 def _predict_blocks(
@@ -60,7 +79,11 @@ def _predict_blocks(
     progress: ProgressCallback | None,
 ) -> Iterator[pl.DataFrame]:
     blocks = cases.blocks(_BLOCK_ANSWERS // model.aggregator_.width + 1)
-    answer, shortfalls = partial(_answer, request.coverage), _Shortfalls(model)
+    filters = {
+        name: one for name, one in filter_arguments(request, fitted_names(model)).items() if one
+    }
+    answer = partial(_answer, request.coverage, filters)
+    shortfalls = _Shortfalls(model, bool(filters))
     if request.on_cluster:
         from nearkin.cluster.queries import stream  # loads Dask
 
@@ -77,21 +100,25 @@ def _predict_blocks(
     shortfalls.notify()
 
 
-def _answer(coverage: float | None, model: Predictor, block: CaseBlock) -> Answers | Assessment:
+def _answer(
+    coverage: float | None, filters: dict[str, Any], model: Predictor, block: CaseBlock
+) -> Answers | Assessment:
     # The model would count these for one block. They are counted over the whole table instead.
     with quietly("shortage", "known entity"):
         if not hasattr(model, "assess"):
-            return model.answer(block.queries, leave_out=block.own)
+            return model.answer(block.queries, leave_out=block.own, **filters)
         level = {"coverage": coverage} if coverage else {}
-        assessment: Assessment = model.assess(block.queries, leave_out=block.own, **level)
+        assessment: Assessment = model.assess(
+            block.queries, leave_out=block.own, **level, **filters
+        )
         return assessment
 
 
 class _Shortfalls:
     """Counts, over all the blocks, the cases that could not be answered in full."""
 
-    def __init__(self, model: Predictor) -> None:
-        self._model, self._k = model, neighbour_count(model)
+    def __init__(self, model: Predictor, filtered: bool) -> None:
+        self._model, self._k, self._filtered = model, neighbour_count(model), filtered
         self._few = self._unanswered = self._unbounded = 0
         self._missing: Counter[str] = Counter()
 
@@ -114,7 +141,7 @@ class _Shortfalls:
             )
         if self._unanswered:
             reason = "no column has a value that a training row can be compared on"
-            if self._model.training_set_.rules:
+            if self._model.training_set_.rules or self._filtered:
                 reason = (
                     "no training row meets the constraints, or no column has a value. "
                     "`nearkin explain` says which"

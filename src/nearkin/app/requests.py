@@ -47,6 +47,8 @@ class ColumnOptions:
     ----------
     ignore, use : sequence of str
         The columns to leave out; or the only ones to keep.
+    show : sequence of str
+        Columns to show beside the neighbours and to filter on, which play no part.
     kinds, levels, weights : pairs
         By column: its kind, its ordered categories, and its weight in the distance.
     places, dates : pairs
@@ -59,6 +61,7 @@ class ColumnOptions:
 
     ignore: Sequence[str] = ()
     use: Sequence[str] = ()
+    show: Sequence[str] = ()
     kinds: Pairs = ()
     levels: Pairs = ()
     weights: Pairs = ()
@@ -312,11 +315,23 @@ class EvaluateRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class CasesRequest:
-    """What every job that answers cases takes: a ``table`` of them, or one in ``cases.values``."""
+    """What every job that answers cases takes: a ``table`` of them, or one in ``cases.values``.
+
+    Attributes
+    ----------
+    table, reading, cases
+    where : sequence of str
+        Conditions that a comparable meets, such as ``"Terms=Normal"`` or ``"Beds>=3"``.
+    within : pairs
+        A column, or a latitude and a longitude, and how far a comparable may be from the case. An
+        empty name stands for the model's only place or date.
+    """
 
     table: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     cases: CaseOptions = field(default_factory=CaseOptions)
+    where: Sequence[str] = ()
+    within: Pairs = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -330,6 +345,8 @@ class PredictRequest(CasesRequest):
     keep_all : bool
     coverage : float, optional
         How often an interval, or a set of classes, is to hold the truth.
+    rank : bool
+        Whether to sort the cases by risk, or by value, highest first, and to number them.
     on_cluster : bool
         Whether the workers of the current Dask client answer.
     """
@@ -337,6 +354,7 @@ class PredictRequest(CasesRequest):
     keep: Sequence[str] = ()
     keep_all: bool = False
     coverage: float | None = None
+    rank: bool = False
     on_cluster: bool = False
 
 
@@ -348,9 +366,22 @@ class ExplainRequest(CasesRequest):
     ----------
     top : int
         The number of comparables to list; 0 lists all.
-    without : sequence of str
-        The identifiers of comparables to strike out.
+    without, include : sequence of str
+        The identifiers of comparables to strike out, and to force in.
+    comp_weights : pairs
+        An identifier and its share of the weight, such as ``"40%"``.
+    comps : int, optional
+        The number of comparables. All of them are listed, unless ``top`` is changed.
+    max_gross : str, optional
+        The largest gross adjustment, such as ``"25%"``.
+    repeats : bool
+        Whether one entity may be several of the chosen comparables.
     """
 
     top: int = 10
     without: Sequence[str] = ()
+    include: Sequence[str] = ()
+    comp_weights: Pairs = ()
+    comps: int | None = None
+    max_gross: str | None = None
+    repeats: bool = False

@@ -27,6 +27,7 @@ from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import TargetReader, Targets, refuse_target
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import Constraints
+from nearkin.core.filters import Among, Within
 from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
 from nearkin.core.targets import positive_code, read_groups
 from nearkin.core.training_set import ColumnOptions, Rows, read_rows
@@ -375,6 +376,8 @@ class AutoPredictor(Predictor):
         *,
         leave_out: ColumnLike | None = None,
         progress: Progress = None,
+        among: Among = None,
+        within: Within = None,
     ) -> Assessment:
         """Return predictions with their intervals or class sets, and flags, from one search.
 
@@ -388,6 +391,8 @@ class AutoPredictor(Predictor):
             For each query, a training row that may not be its neighbour, or -1; see `own_rows`.
         progress : callable, optional
             Called with the number of queries that have just been finished.
+        among, within : optional
+            Filters on the training rows, for this call alone; see `explain`.
 
         Returns
         -------
@@ -408,7 +413,8 @@ class AutoPredictor(Predictor):
         >>> model.assess([[0, 0], [50, 0]]).no_good_neighbour.tolist()
         [False, True]
         """
-        return self._ask(partial(assess_batch, check_coverage(coverage)), X, leave_out, progress)
+        function = partial(assess_batch, check_coverage(coverage))
+        return self._ask(function, X, leave_out, progress, among, within)
 
     def _saved_params(self) -> dict[str, Any]:
         """Leave out a splitter or a generator: it has done its work, and a file cannot hold it."""

@@ -10,6 +10,7 @@ from nearkin.auto.adjustment import AdjustableRows, Adjuster, EmbeddedRows, Loca
 from nearkin.auto.calibration import Calibrator, Evidence
 from nearkin.auto.parameters import Parameters
 from nearkin.auto.probabilities import apply_floor
+from nearkin.auto.reweighting import reweighted
 from nearkin.core.aggregation import Aggregator, winning_class
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.head import Adjustments, Batch, PredictionHead
@@ -91,11 +92,10 @@ class AutoHead(PredictionHead):
         )
 
     def values(self, batch: Batch) -> Floats:
-        estimate = self.adjuster.predict(batch.queries, batch.neighbours, with_variance=False)
-        return self._shrink_to_base_rate(estimate)[0]
+        return self._shrink_to_base_rate(self._estimate(batch, batch.queries, False))[0]
 
     def winners(self, batch: Batch) -> Ints:
-        return self.aggregator.decide(self.values(batch), batch.neighbours)
+        return self.decide(self.values(batch), batch.neighbours)
 
     def assess(self, batch: Batch, coverage: float) -> Assessment:
         """Return a batch's assessment, with class codes (or zeros) in place of the predictions."""
@@ -145,10 +145,17 @@ class AutoHead(PredictionHead):
             amounts[:, names.index(name), 0] = values
         return names, amounts
 
+    def _estimate(self, batch: Batch, queries: Points, with_variance: bool) -> LocalEstimate:
+        """Return what the batch's neighbours predict, whether the model or the user chose them."""
+        if batch.usual is None or batch.weights is None:
+            return self.adjuster.predict(queries, batch.neighbours, with_variance)
+        usual = self.adjuster.predict(queries, batch.usual, with_variance)
+        return reweighted(self.adjuster, queries, usual, batch.neighbours, batch.weights)
+
     def _evidence(self, batch: Batch) -> tuple[Evidence, Floats]:
         """Return a batch's final predictions, and the weight of the base rate in each."""
         queries = batch.queries
-        estimate = self.adjuster.predict(queries, batch.neighbours)
+        estimate = self._estimate(batch, queries, True)
         values, base_weights = self._shrink_to_base_rate(estimate)
         return Evidence(self.parameters, queries, estimate._replace(values=values)), base_weights
 

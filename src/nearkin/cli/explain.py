@@ -20,6 +20,7 @@ _SHOWN_COLUMNS = 12
     epilog=examples(
         "explain sales.nearkin listings.csv --id 1042 --report 1042.html",
         "explain sales.nearkin listings.csv --id 1042 --without 977",
+        "explain sales.nearkin listings.csv --id 1042 --comps 5 --with 310 --where Terms=Normal",
         "explain people.nearkin --set age=33 --set state=colorado",
         "explain sales.nearkin listings.csv -o comparables.csv",
     ),
@@ -41,7 +42,23 @@ _SHOWN_COLUMNS = 12
     metavar="N",
     help="List this many comparables (10) and one line for the rest; 0 lists all.",
 )
+@click.option("--with", "include", multiple=True, metavar="ID", help="Force this comparable in.")
 @click.option("--without", multiple=True, metavar="ID", help="Strike out this comparable.")
+@options.pairs(
+    "--comp-weight",
+    "comp_weights",
+    metavar="ID=W",
+    help="Give a comparable this share of the weight, such as 40%; the others share the rest.",
+)
+@click.option("--comps", type=click.IntRange(1), metavar="N", help="Use the best N comparables.")
+@options.where
+@options.within
+@click.option(
+    "--max-gross", metavar="SHARE", help="Use none that is adjusted by more, such as 25%."
+)
+@click.option(
+    "--repeats", is_flag=True, help="Let one entity be several of the chosen comparables."
+)
 @click.option("--all-columns", is_flag=True, help="Show every column, not the 12 that matter most.")
 @options.force
 @options.threads

@@ -34,6 +34,9 @@ from nearkin.cli.common.outputs import check_outputs
     metavar="SHARE",
     help="How often an interval or a set of classes is to hold the truth (0.9).",
 )
+@click.option("--rank", is_flag=True, help="Sort by risk, or by value, highest first.")
+@options.where
+@options.within
 @options.force
 @options.threads
 @options.cases
@@ -44,8 +47,9 @@ def command(
 ) -> None:
     """Predict each row of a table, or a case that is typed in.
 
-    Rows keep their order and their identifiers. The answer is in the column `prediction`, beside
-    the probabilities or the interval. A table of any length is read and written in blocks.
+    Rows keep their identifiers and, unless ranked, their order. The answer is in the column
+    `prediction`, beside the probabilities or the interval. A table of any length is read and
+    written in blocks.
     """
     from nearkin.app.predict import predict
     from nearkin.app.training_file import open_predictor

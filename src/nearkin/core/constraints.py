@@ -90,7 +90,7 @@ class Constraints(NamedTuple):
         limits = [("within", *pair) for pair in self._limits()]
         lags = [("before", *pair) for pair in self._lags() if pair[1] is not None]
         for argument, name, limit in limits + lags:
-            unit, _ = _read_limit(name, limit, argument)
+            unit, _ = read_limit(name, limit, argument)
             if unit.form == "place" or unit.of_time == (encoder.field(name).kind == "date"):
                 continue
             advice = (
@@ -132,7 +132,7 @@ class Constraints(NamedTuple):
             *((name, _Unit("level", "same", 1), 0.0) for name in same),
             *((name, _Unit("level", "different", 1), 0.0) for name in different),
             *((name, *_read_lag(name, lag)) for name, lag in self._lags()),
-            *((name, *_read_limit(name, limit)) for name, limit in self._limits()),
+            *((name, *read_limit(name, limit)) for name, limit in self._limits()),
         ]
 
 
@@ -145,13 +145,13 @@ def several(names: Any) -> list[Any]:
 
 def _read_lag(name: Any, lag: Any) -> tuple[_Unit, float]:
     """Return the unit of a lag of ``before``, and its amount in the key's own unit."""
-    unit, amount = _read_limit(name, 0 if lag is None else lag, "before")
+    unit, amount = read_limit(name, 0 if lag is None else lag, "before")
     if unit.rule != "within":
         raise ValueError(f"before[{name!r}] must be a number or a time, {_LAGS}; got {lag!r}.")
     return unit._replace(rule="before"), amount
 
 
-def _read_limit(name: Any, limit: Any, argument: str = "within") -> tuple[_Unit, float]:
+def read_limit(name: Any, limit: Any, argument: str = "within") -> tuple[_Unit, float]:
     """Return the unit of a limit, and its amount in the key's own unit."""
     amount, word = -1.0, ""
     if isinstance(limit, timedelta):

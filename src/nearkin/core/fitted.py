@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from nearkin._utils.memory import NEIGHBOUR_BYTES, check_memory
 from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
 from nearkin.core.checks import check_k
+from nearkin.core.filters import Among, Filters, Within
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.queries import read_queries, report_shortage
 from nearkin.core.source import BatchFunction, NeighborSource
@@ -72,7 +73,7 @@ def answer_batch(head: PredictionHead, batch: Batch) -> Answers:
     values, neighbours = head.values(batch), batch.neighbours
     if head.vote is None:  # there are no codes, and `finish` takes the predictions from the values
         return Answers(np.empty((len(values), 0)), values, neighbours.row_counts())
-    codes = head.aggregator.decide(values, neighbours)
+    codes = head.decide(values, neighbours)
     return Answers(codes, head.sort_classes(values), neighbours.row_counts())
 
 
@@ -95,6 +96,8 @@ class FittedModel(NamedTuple):
     n_jobs : int or None
     excludes_entities : bool
         Whether training rows that share an identifier with a query are left out of its answer.
+    filters : Filters or None
+        What `filtered` narrowed the rows by.
     """
 
     source: NeighborSource
@@ -102,6 +105,17 @@ class FittedModel(NamedTuple):
     k: int
     n_jobs: int | None
     excludes_entities: bool
+    filters: Filters | None = None
+
+    def filtered(self, among: Among, within: Within) -> Self:
+        """Return the model that searches only the rows which pass a question's filters."""
+        if among is None and within is None:
+            return self
+        return self.with_filters(Filters.of(self.source, among, within))
+
+    def with_filters(self, filters: Filters | None) -> Self:
+        """Do as `filtered` does, with filters that are already read."""
+        return self._replace(source=filters.source, filters=filters) if filters else self
 
     def request(
         self,
@@ -112,6 +126,9 @@ class FittedModel(NamedTuple):
     ) -> SearchRequest:
         """Read a table, and return the search for its k nearest rows; by default, the model's k."""
         queries, rows = read_queries(self.source, X, leave_out, self.excludes_entities)
+        if self.filters:
+            cases = self.source.table if X is None else self.source.encoder.read(X)
+            queries = self.filters.with_keys(queries, cases)
         return self.request_for(queries, rows, k, progress, without_self=X is None)
 
     def request_for(
@@ -124,11 +141,14 @@ class FittedModel(NamedTuple):
     ) -> SearchRequest:
         """Return the search for encoded queries. With the model's own k, it suits the head."""
         head = self.head
+        allowed = head and self.source.allowed_rows(head.aggregator)
+        if self.filters and (among := self.filters.allowed) is not None:
+            allowed = among if allowed is None else allowed & among
         return SearchRequest(
             queries,
             check_k(self.k if k is None else k, self.source.n_rows, without_self),
             leave_out=leave_out,
-            allowed=head and self.source.allowed_rows(head.aggregator),
+            allowed=allowed,
             next_distance=k is None and head is not None and head.needs_next_distance,
             n_jobs=self.n_jobs,
             progress=progress,
@@ -174,6 +194,8 @@ class FittedModel(NamedTuple):
     def finish(self, answers: AnswersT) -> AnswersT:
         """Decode the predictions of `gather`, and report the queries that were short of rows."""
         assert self.head is not None
+        if self.filters:
+            self.filters.refuse_if_empty(answers.found)
         return finish_answers(self.head, self.k, bool(self.source.rules), answers)
 
     def nearest(self, request: SearchRequest) -> tuple[Floats, Ints]:
@@ -193,6 +215,8 @@ class FittedModel(NamedTuple):
     ) -> tuple[Floats, Ints]:
         """Return the `nearest` rows to those of ``X``, and report the queries that have too few."""
         distances, rows = self.nearest(self.request(X, leave_out, self.k if k is None else k))
+        if self.filters:
+            self.filters.refuse_if_empty(rows[:, 0] < self.source.n_rows)
         report_empty_slots(rows, self.source.n_rows, bool(self.source.rules))
         return distances, rows
 

@@ -75,7 +75,17 @@ class PredictionHead:
 
     def values(self, batch: "Batch") -> Floats:
         """Return (queries, outputs or classes): means, or probabilities in the vote's order."""
-        return self.aggregator.answer(batch.neighbours)
+        neighbours = batch.neighbours
+        if batch.weights is None:
+            return self.aggregator.answer(neighbours)
+        means = np.zeros((len(neighbours), self.aggregator.width))
+        parts = batch.weights[:, None] * self.aggregator.outcomes(neighbours.rows())
+        np.add.at(means, neighbours.query_indices(), parts)
+        return np.where(np.diff(neighbours.starts)[:, None] > 0, means, np.nan)
+
+    def decide(self, values: Floats, neighbours: Neighbourhood) -> Ints:
+        """Return the code of the class that each query's `values` stand for, or -1."""
+        return self.aggregator.decide(values, neighbours)
 
     def winners(self, batch: "Batch") -> Ints:
         """Return the code of each query's class, or -1, where probabilities are not wanted.
@@ -128,12 +138,19 @@ class Batch(NamedTuple):
         Its rows are numbered as the head that comes with the batch numbers them.
     row_numbers : int64 array or None
         The training row for each of those numbers, if they differ, as on a cluster.
+    weights : (entries,) float64 or None
+        If the user chose the neighbours, each one's share of its query's answer. An entry is then
+        one row.
+    usual : Neighbourhood or None
+        With ``weights``, the neighbours that the model itself would have used.
     """
 
     all_queries: Points
     positions: Ints
     neighbours: Neighbourhood
     row_numbers: Ints | None = None
+    weights: Floats | None = None
+    usual: Neighbourhood | None = None
 
     @classmethod
     def empty(cls, request: SearchRequest) -> Self:

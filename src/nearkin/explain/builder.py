@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.memory import check_memory
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.aggregation import Aggregator, divide, leaders
+from nearkin.core.filters import no_row_left
 from nearkin.core.fitted import FittedModel, HasSnapshot
 from nearkin.core.head import Adjustments, Batch, PredictionHead
+from nearkin.explain.choosing import chosen_batches
 from nearkin.explain.explanation import Explanation
 from nearkin.explain.leave_one_out import far, with_intervals
 from nearkin.explain.request import ExplanationRequest
@@ -34,7 +36,11 @@ def explain(estimator: HasSnapshot, request: ExplanationRequest) -> Explanation:
     """Search once, and keep each query's answer with the rows that it is made of."""
     model = estimator.snapshot()
     source, head = model.source, model.head
-    per_query, per_line, starts, shared = _join(_search(model, request), request.queries.n_rows)
+    parts = _search(model.with_filters(request.filters), request)
+    per_query, per_line, starts, shared = _join(parts, request.queries.n_rows)
+    _refuse_if_empty(request, per_query["found"])
+    for mark in "forced", "reweighted":
+        per_line.setdefault(mark, np.zeros(starts[-1], bool))
     found, answers, codes = per_query["found"], per_query["answers"], per_query.pop("codes", None)
     missing, unseen = source.notes(request.cases)
     no_good_neighbour = per_query.pop("no_good_neighbour", None)
@@ -55,12 +61,21 @@ def explain(estimator: HasSnapshot, request: ExplanationRequest) -> Explanation:
             "tied_vote": leaders(answers).sum(1) > 1 if votes else np.zeros(len(found), bool),
             "unseen_level": np.asarray(unseen.any(1)),
             "gaps": np.asarray(missing.any(1)),
-            "too_few_rows": found < model.k,
+            "too_few_rows": found < request.k(model),
             "no_good_neighbour": no_good_neighbour,
         },
         **fields,
     )
     return with_intervals(model, explanation) if head and not explanation.coverage else explanation
+
+
+def _refuse_if_empty(request: ExplanationRequest, found: Ints) -> None:
+    """Name the user's filters and cap, if they have left no query a comparable."""
+    limits = list(request.filters.descriptions) if request.filters else []
+    if request.choice and request.choice.max_gross is not None:
+        limits.append(f"the gross adjustment is at most {100 * request.choice.max_gross:g}%")
+    if limits and len(found) and not found.any():
+        raise no_row_left(limits)
 
 
 def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints, _Part]]:
@@ -70,7 +85,7 @@ def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints,
         _LINE_BYTES + 8 * (head.aggregator.width if head else 0),
         "comparables (queries x top)",
     )
-    check_memory(request.queries.n_rows * min(model.k, top), line_bytes, what)
+    check_memory(request.queries.n_rows * min(request.k(model), top), line_bytes, what)
     itemise, parts, n_lines = partial(_itemise, top, line_bytes), [], 0
 
     def receive(positions: Ints, part: _Part) -> None:
@@ -84,6 +99,9 @@ def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints,
 
     if not request.queries.n_rows:
         receive(np.empty(0, np.int64), itemise(head, Batch.empty(search)))
+    elif request.choice:
+        for batch, forced, reweighted in chosen_batches(model, search, request.choice):
+            receive(batch.positions, _itemise_chosen(top, head, batch, forced, reweighted))
     elif head is None:
         model.source.search_blocks(search, visit)
     else:
@@ -95,9 +113,33 @@ def _itemise(top: int, line_bytes: int, head: PredictionHead | None, batch: Batc
     """Answer a batch and list its ``top`` rows. On a cluster, only those leave the worker."""
     neighbours, found = batch.neighbours, batch.neighbours.row_counts()
     check_memory(int(found.clip(0, top).sum()), line_bytes, "comparables (queries x top)")
-    query_index, rows, distances, weights = _list_rows(
-        neighbours, head.aggregator if head else None, top
-    )
+    return _answer(head, batch, *_list_rows(neighbours, head.aggregator if head else None, top))
+
+
+def _itemise_chosen(
+    top: int, head: PredictionHead | None, batch: Batch, forced: Mask, reweighted: Mask
+) -> _Part:
+    """Answer a batch of chosen comparables. Those that the user named are listed beyond ``top``."""
+    assert batch.weights is not None
+    neighbours, query_index = batch.neighbours, batch.neighbours.query_indices()
+    ranks = np.arange(len(query_index)) - neighbours.starts[query_index]
+    listed = (ranks < top) | forced | reweighted
+    lines = query_index, neighbours.rows(), neighbours.distances, batch.weights
+    part = _answer(head, batch, *(array[listed] for array in lines))
+    part.per_line.update(forced=forced[listed], reweighted=reweighted[listed])
+    return part
+
+
+def _answer(
+    head: PredictionHead | None,
+    batch: Batch,
+    query_index: Ints,
+    rows: Ints,
+    distances: Floats,
+    weights: Floats,
+) -> _Part:
+    """Return a batch's answers, with the lines that are listed for them."""
+    neighbours, found = batch.neighbours, batch.neighbours.row_counts()
     per_query: dict[str, NDArray[Any]] = {"found": found, "answers": np.empty((len(found), 0))}
     per_line: dict[str, NDArray[Any]] = {
         "rows": rows if batch.row_numbers is None else batch.row_numbers[rows],
@@ -109,10 +151,10 @@ def _itemise(top: int, line_bytes: int, head: PredictionHead | None, batch: Batc
     if head is None:
         return part
     per_query["answers"] = head.values(batch)
-    per_query["codes"] = head.aggregator.decide(per_query["answers"], neighbours)
+    per_query["codes"] = head.decide(per_query["answers"], neighbours)
     if (vote := head.vote) is not None:
         ones = np.ones(len(neighbours.counts))
-        per_query["votes"] = vote.answer(neighbours)
+        per_query["votes"] = PredictionHead(vote).values(batch)
         per_query["class_counts"] = neighbours.tally(ones, vote.labels, vote.width)
     if (adjustments := head.adjustments(batch, query_index, rows)) is not None:
         _add_adjustments(part, adjustments)

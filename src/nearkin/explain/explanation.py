@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._utils.errors import check_count
 from nearkin._utils.typing import ColumnLike, Floats, Frame, Ints, Mask
 from nearkin.core.aggregation import divide
 from nearkin.core.fitted import HasSnapshot
 from nearkin.explain import export, frame, render
+from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT, Choice
 from nearkin.explain.request import ExplanationRequest
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
@@ -22,7 +24,7 @@ _PER_QUERY = (
     *("predictions", "answers", "found", "base_weights", "intervals", "class_sets"),
     *("votes", "class_counts"),
 )
-_PER_LINE = ("rows", "distances", "weights", "targets", "adjustments")
+_PER_LINE = ("rows", "distances", "weights", "targets", "adjustments", "forced", "reweighted")
 
 
 class Rest(NamedTuple):
@@ -58,6 +60,8 @@ class Explanation:
         Each line's training row, its distance, and its share of the answer.
     targets : ndarray of shape (L, t)
         The rows' targets. For classes, 1 in the row's own class and 0 in the others.
+    forced, reweighted : bool ndarray of shape (L,)
+        Whether the user forced the row in, and whether the user set its weight.
     flags : dict of ndarray of shape (q,)
         Whether each query has a ``tied_vote``, an ``unseen_level``, missing values (``gaps``),
         ``too_few_rows`` or ``no_good_neighbour``.
@@ -104,6 +108,8 @@ class Explanation:
     distances: Floats
     weights: Floats
     targets: Floats
+    forced: Mask
+    reweighted: Mask
     flags: dict[str, Mask]
     adjustments: Floats | None = None
     adjustment_names: tuple[str, ...] = ()
@@ -174,6 +180,44 @@ class Explanation:
         request = self.request.striking(self.model.training_set_, named, rows)
         return replace(self.rebuild(self.model, request), positions=self.positions)
 
+    def next_nearest(self, count: int = 10) -> list[list[export.Record]]:
+        """Return the nearest eligible rows that are not comparables, as candidates to force in.
+
+        Parameters
+        ----------
+        count : int, default=10
+            The most rows for each query.
+
+        Returns
+        -------
+        list of list of dict
+            For each query, records like the ``neighbours`` of `to_dict`, with no weight. They pass
+            the filters, and are not struck out; they may exceed ``max_gross``.
+
+        Examples
+        --------
+        >>> from nearkin import KNNRegressor
+        >>> homes = {"id": [11, 12, 13], "area": [70, 80, 150]}
+        >>> explanation = KNNRegressor(2).fit(homes, [200, 220, 400]).explain({"area": [90]})
+        >>> [line["identifier"] for line in explanation.next_nearest()[0]]
+        [13]
+        """
+        check_count("count", count)
+        used = self
+        if self.rest.rows.any():
+            used = self.rebuild(self.model, self.request._replace(top=None))
+        most, choice = int(self.found.max(initial=0)) + count, self.request.choice
+        wider = Choice(n_neighbors=most, one_per_entity=bool(choice and choice.one_per_entity))
+        nearby = self.rebuild(self.model, self.request._replace(top=most, choice=wider))
+        result = []
+        for own, candidates in zip(used, nearby, strict=True):
+            lines = np.flatnonzero(~np.isin(candidates.rows, own.rows))[:count]
+            arrays = {name: getattr(candidates, name) for name in _PER_LINE}
+            arrays = {name: array[lines] for name, array in arrays.items() if array is not None}
+            arrays |= {"weights": np.zeros(len(lines)), "starts": np.array([0, len(lines)])}
+            result.append(export.line_records(replace(candidates, **arrays)))
+        return result
+
     @cached_property
     def query_numbers(self) -> Ints:
         """(q,) where each query stood in the table that was explained."""
@@ -241,6 +285,14 @@ class Explanation:
         """(L, t) the sum of the adjustments' sizes, in percent of the target."""
         sizes = 0 * self.targets if self.adjustments is None else abs(self.adjustments).sum(1)
         return divide(100 * sizes, abs(self.targets))
+
+    @property
+    def large_adjustment(self) -> Mask:
+        """(L,) whether a value is adjusted by over 15% net or 25% gross, as appraisers mark."""
+        if self.classes is not None:
+            return np.zeros(len(self.rows), bool)
+        net, gross = abs(self.net_adjustment), self.gross_adjustment
+        return np.asarray(((net > MOST_NET_PERCENT) | (gross > MOST_GROSS_PERCENT)).any(1))
 
     @cached_property
     def rest(self) -> Rest:

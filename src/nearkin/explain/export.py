@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin._utils.typing import Floats
-from nearkin.explain.notes import notes
+from nearkin.explain.notes import notes, overrides
 from nearkin.table import Column, Table
 from nearkin.table.column import for_json
 
@@ -22,13 +22,13 @@ Record = dict[str, Any]
 def records(explanation: "Explanation") -> list[Record]:
     """Return a record of each query's values, answer, flags and lines."""
     lines, cases, sentences = (
-        _lines(explanation),
+        line_records(explanation),
         _values(explanation, explanation.cases),
         notes(explanation),
     )
     answers, rest = _by_output(explanation, explanation.answers), explanation.rest
     rest_adds = _by_output(explanation, rest.contributions)
-    result, votes = [], _votes(explanation)
+    result, votes, overridden = [], _votes(explanation), overrides(explanation)
     for at, (identifier, values) in enumerate(cases):
         record: Record = {"query": int(explanation.query_numbers[at]), "identifier": identifier}
         if explanation.classes is not None and explanation.predictions is not None:
@@ -49,7 +49,8 @@ def records(explanation: "Explanation") -> list[Record]:
             record["coverage"] = explanation.coverage
         record |= {
             "flags": [name for name, raised in explanation.flags.items() if raised[at]],
-            "notes": sentences[at],
+            "overrides": overridden[at],
+            "notes": overridden[at] + sentences[at],
             "values": values,
             "neighbours": lines[explanation.starts[at] : explanation.starts[at + 1]],
             "rest": None,
@@ -103,7 +104,7 @@ def _votes(explanation: "Explanation") -> list[Record]:
     ]
 
 
-def _lines(explanation: "Explanation") -> list[Record]:
+def line_records(explanation: "Explanation") -> list[Record]:
     """Return a record for each line. A training row that recurs is converted only once."""
     rows, repeats = np.unique(explanation.rows, return_inverse=True)
     distinct = explanation.model.training_set_.take(rows)
@@ -113,6 +114,9 @@ def _lines(explanation: "Explanation") -> list[Record]:
         "identifier": [identifier for identifier, _ in cells],
         "distance": _finite_or_none(explanation.distances),
         "weight": _finite_or_none(explanation.weights),
+        "forced": explanation.forced.tolist(),
+        "reweighted": explanation.reweighted.tolist(),
+        "large_adjustment": explanation.large_adjustment.tolist(),
     }
     if explanation.classes is not None:
         fields["target"] = list(map(for_json, explanation.classes[explanation.targets.argmax(1)]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin._utils.typing import Floats, Frame, Ints
 from nearkin.distances.points import MISSING
+from nearkin.explain.notes import overrides
 from nearkin.table.export import LIBRARIES, Cells, build_frame
 
 if TYPE_CHECKING:
@@ -61,7 +62,10 @@ def _query_columns(explanation: "Explanation") -> dict[str, Cells]:
         columns["lower"], columns["upper"] = map(Cells, explanation.intervals.T)
     raised = np.column_stack(list(flags.values())).tolist()
     names = [" ".join(name for name, up in zip(flags, row, strict=True) if up) for row in raised]
-    return columns | {"flags": Cells(np.array(names, object))}
+    columns["flags"] = Cells(np.array(names, object))
+    if any(overridden := overrides(explanation)):
+        columns["overrides"] = Cells(np.array(list(map(" ".join, overridden)), object))
+    return columns
 
 
 def _neighbour_columns(
@@ -77,6 +81,11 @@ def _neighbour_columns(
     columns = {"row": Cells(explanation.rows), "count": Cells(counts)}
     columns |= {f"neighbour_{name}": values.pop(name) for name in identifiers}
     columns |= {"distance": Cells(explanation.distances), "weight": Cells(weights)}
+    if explanation.request.choice and explanation.request.choice.forced:
+        columns |= {
+            "forced": Cells(explanation.forced),
+            "reweighted": Cells(explanation.reweighted),
+        }
     if explanation.classes is not None:
         columns["target"] = Cells(explanation.classes, explanation.targets.argmax(1))
     else:
@@ -87,6 +96,7 @@ def _neighbour_columns(
             net, gross = explanation.net_adjustment, explanation.gross_adjustment
             columns |= _by_output(explanation, "net_adjustment_percent", net)
             columns |= _by_output(explanation, "gross_adjustment_percent", gross)
+            columns["large_adjustment"] = Cells(explanation.large_adjustment)
     columns |= _by_output(explanation, "contribution", contributions)
     columns |= {f"value_{name}": cells for name, cells in values.items()}
     if explanation.shares is not None:

@@ -1,6 +1,7 @@
 """The sentences that go with an answer: what was left out, and what its flags mean."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,18 +10,57 @@ from nearkin._utils.errors import counted, listing
 from nearkin._utils.typing import Ints
 from nearkin.core.constraints import Constraints
 from nearkin.distances.shortlist import reranks
+from nearkin.explain.overrides import Choice
 from nearkin.table.column import for_json
+from nearkin.table.entities import entity_keys
 
 if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
 
 
+def overrides(explanation: "Explanation") -> list[list[str]]:
+    """Return, for each query, a sentence on each thing that the user overrode."""
+    request, shared = explanation.request, []
+    choice, entities = request.choice or Choice(), explanation.model.encoder_.entities_
+    if struck := _row_names(explanation, np.array(request.struck, np.int64)):
+        shared.append(f"Struck out: {_listing(struck)}.")
+    if choice.n_neighbors:
+        shared.append(f"The number of comparables is {choice.n_neighbors:,}.")
+    if request.filters:
+        shared.append(f"Only rows where {' and '.join(request.filters.descriptions)}.")
+    if choice.max_gross is not None:
+        shared.append(f"Gross adjustments are capped at {100 * choice.max_gross:g}%.")
+    if request.choice == Choice() and entities:
+        shared.append(f"One comparable for each {_listing(entities)}.")
+    if not choice.forced:
+        return [[f"User's choice. {text}" for text in shared] for _ in range(len(explanation))]
+    names = _row_names(explanation, np.array([one.rows[0] for one in choice.forced], np.int64))
+    result = []
+    for start, end in pairwise(explanation.starts):
+        rows = set(explanation.rows[start:end].tolist())
+        named = list(zip(names, choice.forced, strict=True))
+        used = [(name, one) for name, one in named if rows.intersection(one.rows)]
+        lists = {
+            "Forced in": [name for name, one in used if one.included],
+            "Weight set": [
+                f"{name} at {100 * one.share:.3g}%" for name, one in used if one.share is not None
+            ],
+            "Not used, as a case is not its own evidence": [
+                name for name, one in named if (name, one) not in used
+            ],
+        }
+        own = [f"{what}: {', '.join(items)}." for what, items in lists.items() if items]
+        result.append([f"User's choice. {text}" for text in (*own, *shared)])
+    return result
+
+
 def notes(explanation: "Explanation") -> list[list[str]]:
-    """Return the sentences for each query."""
-    source, head, k, *_ = explanation.model.snapshot()
+    """Return the other sentences for each query."""
+    model = explanation.model.snapshot()
+    source, head, k = model.source, model.head, explanation.request.k(model)
+    repeated = _repeated_entities(explanation)
     missing, unseen = source.notes(explanation.cases)
     names, leave_out = np.array(source.encoder.names_, object), explanation.request.leave_out
-    struck = _row_names(explanation, np.array(explanation.request.struck, np.int64))
     own = iter([] if leave_out is None else _row_names(explanation, leave_out[leave_out >= 0]))
     entity_rows = explanation.request.entity_rows
     unmet = source.rules and not explanation.found.all()
@@ -38,12 +78,14 @@ def notes(explanation: "Explanation") -> list[list[str]]:
             sentences.append(
                 f"The {source.metric} distance re-ranks a Euclidean shortlist, not all rows."
             )
-        if struck:
-            sentences.append(f"Struck out: {_listing(struck)}.")
+        if repeated[at]:
+            sentences.append(f"Listed more than once: {_listing(repeated[at])}.")
         if not found and missing.size and missing[at].all():
             sentences.append("No answer: the case has no value in any column of the distance.")
         elif not found and (blank := [name for name, rows in blanks.items() if rows[at]]):
             sentences.append(f"No answer: the constraints need the case's {_listing(blank)}.")
+        elif not found and (explanation.request.filters or explanation.request.choice):
+            sentences.append("No answer: no training row meets the user's limits for this case.")
         elif not found and source.rules:
             sentences.append("No answer: no training row meets the constraints for this case.")
         elif not found:
@@ -68,6 +110,19 @@ def notes(explanation: "Explanation") -> list[list[str]]:
             sentences.append("No good neighbour: even the nearest row is unusually far.")
         result.append(sentences)
     return result
+
+
+def _repeated_entities(explanation: "Explanation") -> list[list[str]]:
+    """Name, for each query, the entities that have several of its lines."""
+    repeated: list[list[str]] = [[] for _ in range(len(explanation))]
+    for name in explanation.model.encoder_.entities_ if len(explanation.rows) else ():
+        column, queries = explanation.comparables[name], explanation.query_indices
+        keys = entity_keys(column)
+        order = np.lexsort((keys, queries))
+        again = order[1:][(np.diff(keys[order]) == 0) & (np.diff(queries[order]) == 0)]
+        for query, label in zip(queries[again], column.take(again).display(), strict=True):
+            repeated[query].append(f"{name} {label}")
+    return repeated
 
 
 def _entities_left_out(names: list[str], counts: Ints) -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nearkin._utils.display import DisplayTable, notebook_html, printable
 from nearkin.explain.export import Record
+from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 
 if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
@@ -25,6 +26,8 @@ _VALUE_HEADINGS = {
     "adjusted": "adjusted_target",
     "adds": "contribution",
 }
+# The flags of a line's record, and the words that mark it.
+_MARKS = {"forced": "forced in", "reweighted": "weight set", "large_adjustment": "large"}
 
 
 class Page(NamedTuple):
@@ -52,10 +55,11 @@ class Page(NamedTuple):
 
 def pages(explanation: "Explanation", columns: int | None = 12) -> list[Page]:
     """Return a page for each query, its grid cut to the ``columns`` that matter most."""
-    identifiers = explanation.model.encoder_.identifiers_
+    encoder = explanation.model.encoder_
+    identifiers = encoder.identifiers_
     title = identifiers[0] if identifiers else ""
     return [
-        page_of(record, title, explanation.outputs, columns, identifiers)
+        page_of(record, title, explanation.outputs, columns, identifiers, encoder.labels_)
         for record in explanation.to_dict()
     ]
 
@@ -99,10 +103,12 @@ def page_of(
     outputs: list[str],
     columns: int | None,
     identifiers: Sequence[str] = (),
+    labels: Sequence[str] = (),
 ) -> Page:
     """Return one query's page. ``title`` labels its comparables.
 
     The case itself is named by that column too or, if it lacks it, by another of ``identifiers``.
+    The columns in ``labels`` head the grid, however many others it shows.
     """
     names = [title, *identifiers]
     notes = [f"* {note}" for note in record["notes"]]
@@ -115,6 +121,10 @@ def page_of(
         legend += f"\nSigned: what the difference adds to the probability of {printable(signed)}."
     elif line.get("adjustments"):
         legend += " Signed: the adjustment for the difference."
+    if any(line["large_adjustment"] for line in record["neighbours"]):
+        legend += (
+            f"\nLarge: adjusted by over {MOST_NET_PERCENT}% net or {MOST_GROSS_PERCENT}% gross."
+        )
     # Of many classes, show those with the most votes.
     if "probabilities" in record:
         votes = record["probabilities"]
@@ -124,7 +134,7 @@ def page_of(
         outputs = [name for name in outputs if votes[name]][:_MOST_OUTPUTS]
     lines, grid = (
         _sum_table(record, title, outputs),
-        _comparison_grid(record, title, [signed] if signed else outputs, columns),
+        _comparison_grid(record, title, [signed] if signed else outputs, columns, labels),
     )
     return Page(_headline(record, names), notes, lines, grid, legend)
 
@@ -196,6 +206,12 @@ def _sum_table(record: Record, title: str, outputs: list[str]) -> DisplayTable:
         return row
 
     rows = [cells(_label(line), line) for line in record["neighbours"]]
+    marks = [
+        ", ".join(words for flag, words in _MARKS.items() if line[flag])
+        for line in record["neighbours"]
+    ]
+    if any(marks):
+        rows = [row | {"note": mark} for row, mark in zip(rows, marks, strict=True)]
     if rest := record["rest"]:
         rows.append(cells(f"{rest['rows']:,} more", rest))
     if record["base_rate"]:
@@ -208,7 +224,7 @@ def _sum_table(record: Record, title: str, outputs: list[str]) -> DisplayTable:
 
 
 def _comparison_grid(
-    record: Record, title: str, outputs: list[str], n_columns: int | None
+    record: Record, title: str, outputs: list[str], n_columns: int | None, labels: Sequence[str]
 ) -> DisplayTable:
     """Return the appraiser's grid: a row per column, the case beside its comparables."""
     lines, output = record["neighbours"], outputs[0] if outputs else ""
@@ -225,7 +241,9 @@ def _comparison_grid(
         whole = sum(abs(part or 0) for part in parts.values()) or 1
         relevance.update({name: abs(part or 0) / whole for name, part in parts.items()})
     names = [name for name in {**lines[0]["values"], **relevance} if name != title]
-    names.sort(key=lambda name: -relevance[name])
+    names.sort(key=lambda name: (name not in labels, -relevance[name]))
+    if n_columns is not None:
+        n_columns += sum(name in labels for name in names)
 
     def cell(at: int, text: str, group: list[str]) -> str:
         share = sum(shares[at].get(name) or 0 for name in group)

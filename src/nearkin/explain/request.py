@@ -7,11 +7,13 @@ import numpy as np
 
 from nearkin._utils.typing import ColumnLike, Ints, TableLike
 from nearkin.core.constraints import several
+from nearkin.core.filters import Filters
 from nearkin.core.fitted import FittedModel
 from nearkin.core.queries import read_queries
 from nearkin.core.row_matching import spelling
 from nearkin.core.source import NeighborSource
 from nearkin.distances.points import Points
+from nearkin.explain.overrides import Choice, find_rows
 from nearkin.search import SearchRequest
 from nearkin.table import Table
 
@@ -35,6 +37,9 @@ class ExplanationRequest(NamedTuple):
         The training rows that the user struck out, for all queries.
     entity_rows : (queries, entity columns) ndarray or None
         How many training rows were left out for sharing each identifier with the query.
+    choice : Choice or None
+        How the user chose the comparables, if that was not left to the model.
+    filters : Filters or None
     """
 
     cases: Table
@@ -44,6 +49,8 @@ class ExplanationRequest(NamedTuple):
     library: str
     struck: tuple[int, ...] = ()
     entity_rows: Ints | None = None
+    choice: Choice | None = None
+    filters: Filters | None = None
 
     @classmethod
     def of(
@@ -70,9 +77,14 @@ class ExplanationRequest(NamedTuple):
             entity_rows=None if self.entity_rows is None else self.entity_rows[positions],
         )
 
+    def k(self, model: FittedModel) -> int:
+        """Return the number of comparables that is asked for."""
+        return (self.choice and self.choice.n_neighbors) or model.k
+
     def search(self, model: FittedModel) -> SearchRequest:
-        """Return the model's own search, without the rows that are struck out."""
-        request = model.request_for(self.queries, self.leave_out)
+        """Return the search of a model that has the `filters`, without the struck rows."""
+        queries = self.filters.with_keys(self.queries, self.cases) if self.filters else self.queries
+        request = model.request_for(queries, self.leave_out)
         if not self.struck:
             return request
         allowed = np.ones(model.source.n_rows, bool)
@@ -83,25 +95,14 @@ class ExplanationRequest(NamedTuple):
 
     def striking(self, source: NeighborSource, identifiers: object = (), rows: object = ()) -> Self:
         """Return the request with more training rows struck out."""
-        identifiers, rows = several(identifiers), several(rows)
-        names = source.encoder.identifiers_
-        if not names:
-            identifiers, rows = [], [*identifiers, *rows]
-        for row in rows:
-            if not spelling(row).isdecimal() or int(row) >= source.n_rows:
-                raise ValueError(
-                    f"Cannot strike out {row!r}: give a training row's number, from 0 to "
-                    f"{source.n_rows - 1}."
-                )
-        wanted = {spelling(identifier) for identifier in identifiers}
-        for name in names:
-            if wanted:
-                found = source.labelled(name, wanted)
-                rows += found
-                wanted.difference_update(found.values())
-        if wanted:
-            raise ValueError(
-                f"Cannot strike out {min(wanted)!r}: no training row has that "
-                f"{' or '.join(map(repr, names))}."
-            )
-        return self._replace(struck=tuple(sorted({*self.struck, *map(int, rows)})))
+        names = [*several(identifiers), *(f"row:{spelling(row)}" for row in several(rows))]
+        found = (row for some in find_rows(source, names, "strike out") for row in some)
+        struck = tuple(sorted({*self.struck, *found}))
+        return self._replace(struck=struck, choice=self.choice and self.choice.without(struck))
+
+    def controlled(self, choice: Choice | None, filters: Filters | None) -> Self:
+        """Return the request with the user's choice of comparables and filters."""
+        for one in choice.forced if choice else ():
+            if set(self.struck).issuperset(one.rows):
+                raise ValueError(f"{one.name!r} is both forced in and struck out. Choose one.")
+        return self._replace(choice=choice and choice.without(self.struck), filters=filters)

@@ -1,6 +1,7 @@
 """`NeighbourModel`, the base of every estimator: find neighbours, explain, be saved."""
 
 import os
+from collections.abc import Mapping
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,10 +15,12 @@ from sklearn.utils import Tags
 
 from nearkin._utils.errors import unknown
 from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
+from nearkin.core.filters import Among, Within
 from nearkin.core.fitted import FittedModel, split_by_query
 from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.explain.builder import explain
+from nearkin.explain.overrides import Choice
 from nearkin.explain.request import ExplanationRequest
 from nearkin.models.persistence.saving import Saved, pack, unpack
 from nearkin.search import Progress, Visit
@@ -201,6 +204,8 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         return_distance: bool = True,
         *,
         leave_out: ColumnLike | None = None,
+        among: Among = None,
+        within: Within = None,
     ) -> tuple[Floats, Ints] | Ints:
         """Find the nearest training rows to each row of a table.
 
@@ -214,6 +219,8 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             Whether to return the distances as well as the rows.
         leave_out : array-like of shape (n_queries,), optional
             For each query, a training row that may not be its neighbour, or -1; see `own_rows`.
+        among, within : optional
+            Filters on the training rows, for this call alone; see `explain`.
 
         Returns
         -------
@@ -237,10 +244,11 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         if is_dask(X):
             from nearkin.cluster.queries import kneighbors_lazily
 
-            refuse_lazy_leave_out(leave_out)
+            refuse_beside_dask(leave_out=leave_out, among=among, within=within)
             distances, rows = kneighbors_lazily(self.snapshot(), X, n_neighbors)
         else:
-            distances, rows = self.snapshot().kneighbors(X, n_neighbors, leave_out)
+            model = self.snapshot().filtered(among, within)
+            distances, rows = model.kneighbors(X, n_neighbors, leave_out)
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -367,8 +375,18 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         top: int | None = 10,
         leave_out: ColumnLike | None = None,
         without: object = (),
+        include: object = (),
+        weights: Mapping[Any, float | str] | None = None,
+        n_neighbors: int | None = None,
+        among: Among = None,
+        within: Within = None,
+        max_gross: float | str | None = None,
+        one_per_entity: bool | None = None,
     ) -> "Explanation":
         """Show the training rows behind the answer for each row of a table, and why each is near.
+
+        The arguments from ``without`` on override the model for this question, with no refit. The
+        explanation lists them as the user's, and its lines still add up to its answer.
 
         Parameters
         ----------
@@ -379,12 +397,38 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             For each query, a training row that may not be its neighbour, or -1; see `own_rows`.
         without : identifier or list of identifiers, optional
             Comparables to strike out; row numbers if the table has no identifier. The next
-            nearest rows are used instead.
+            nearest rows are used instead. ``"row:7"`` always names training row 7.
+        include : identifier or list of identifiers, optional
+            Comparables to force in, whatever their distance, the filters and the constraints. Each
+            replaces the farthest of the others, and gets at least the weight of a typical one.
+        weights : dict, optional
+            From an identifier to its share of the weight, such as 0.4 or ``"40%"``, which also
+            forces it in. The other comparables share the rest.
+        n_neighbors : int, optional
+            The number of comparables, counting the forced ones. By default the model's k.
+        among : dict, str, list of str or bool array of shape (n_samples_fit_,), optional
+            Use only the training rows that pass: ``{"terms": "Normal", "beds": [3, 4]}``,
+            ``{"sold": ">=2024-06-01"}``, ``"terms!=Family"`` or ``"area=1200..1600"``.
+        within : dict or str, optional
+            How far a comparable may be from the case, as in the estimators' ``within``. A bare
+            ``"1 km"`` or ``"6 months"`` is for the model's only place or date.
+        max_gross : float or str, optional
+            Use only rows whose gross adjustment is at most this share of their target, such as
+            0.25 or ``"25%"``. It needs an `AutoKNNRegressor`.
+        one_per_entity : bool, optional
+            Whether only the nearest row of each entity, such as a house that was sold twice, may
+            be a comparable. By default it is so with ``include``, ``weights``, ``n_neighbors`` or
+            ``max_gross``; without those, the comparables are the rows that `predict` uses.
 
         Returns
         -------
         Explanation
             Print it, or call its ``to_frame`` or ``to_json``.
+
+        Raises
+        ------
+        ValueError
+            If no training row has an identifier that is named, or the filters leave no row.
 
         See Also
         --------
@@ -397,10 +441,14 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         >>> explanation = model.explain({"area": [90]})
         >>> explanation.rows, explanation.weights
         (array([1, 0]), array([0.5, 0.5]))
+        >>> model.explain({"area": [90]}, weights={2: 0.25}).predictions
+        array([265.])
         """
         model = self.snapshot()
-        request = ExplanationRequest.of(model, X, top, leave_out)
-        return explain(self, request.striking(model.source, without))
+        source = model.source
+        choice = Choice.of(source, include, weights, n_neighbors, max_gross, one_per_entity)
+        request = ExplanationRequest.of(model, X, top, leave_out).striking(source, without)
+        return explain(self, request.controlled(choice, model.filtered(among, within).filters))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with its training rows and its built index, to a file.
@@ -442,10 +490,11 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         return TrainingSet.from_state(state)
 
 
-def refuse_lazy_leave_out(leave_out: ColumnLike | None) -> None:
-    """Refuse ``leave_out`` beside a Dask table of queries."""
-    if leave_out is not None:
-        raise TypeError("leave_out needs the queries in memory. Pass X.compute().")
+def refuse_beside_dask(**arguments: object) -> None:
+    """Refuse those of these arguments that were given, as the queries are a Dask table."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise TypeError(f"{name} needs the queries in memory. Pass X.compute().")
 
 
 def _graph(distances: Floats, rows: Ints, counts: Ints, n_rows: int, mode: str) -> Graph:

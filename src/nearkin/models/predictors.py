@@ -9,11 +9,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from nearkin._utils.typing import ColumnLike, Floats, Mask, TableLike
 from nearkin.core.aggregation import Aggregator, MeanAggregator, VoteAggregator
 from nearkin.core.checks import check_lengths
+from nearkin.core.filters import Among, Within
 from nearkin.core.fitted import Answers, AnswersT, FittedModel, answer_batch, classify_batch
 from nearkin.core.head import PredictionHead
 from nearkin.core.source import BatchFunction
 from nearkin.core.targets import positive_code, read_labels, read_values, read_weights
-from nearkin.models.base import NeighbourModel, refuse_lazy_leave_out
+from nearkin.models.base import NeighbourModel, refuse_beside_dask
 from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
 from nearkin.search import Progress
 from nearkin.table.frames import is_dask
@@ -46,6 +47,8 @@ class Predictor(NeighbourModel):
         *,
         leave_out: ColumnLike | None = None,
         progress: Progress = None,
+        among: Among = None,
+        within: Within = None,
     ) -> Answers:
         """Return predictions, probabilities and neighbour counts from one search.
 
@@ -57,6 +60,8 @@ class Predictor(NeighbourModel):
             For each query, a training row that may not be its neighbour, or -1; see `own_rows`.
         progress : callable, optional
             Called with the number of queries that have just been finished.
+        among, within : optional
+            Filters on the training rows, for this call alone; see `explain`.
 
         Returns
         -------
@@ -74,15 +79,19 @@ class Predictor(NeighbourModel):
         >>> KNNRegressor(1).fit([[0], [2], [9]], [10, 20, 90]).answer([[1]])
         Answers(predictions=array([15.]), values=array([[15.]]), found=array([2]))
         """
-        return self._ask(answer_batch, X, leave_out, progress)
+        return self._ask(answer_batch, X, leave_out, progress, among, within)
 
-    def predict(self, X: TableLike | None) -> NDArray[Any]:
+    def predict(
+        self, X: TableLike | None, *, among: Among = None, within: Within = None
+    ) -> NDArray[Any]:
         """Predict the target of each row of a table.
 
         Parameters
         ----------
         X : table of shape (n_queries, n_features) or None
             None is the training rows, each without itself. A Dask table gets a Dask array.
+        among, within : optional
+            Filters on the training rows, for this call alone; see `explain`.
 
         Returns
         -------
@@ -100,8 +109,8 @@ class Predictor(NeighbourModel):
         >>> KNNRegressor(2).fit([[0], [2], [9]], [10, 20, 90]).predict([[1], [8]])
         array([15., 55.])
         """
-        is_classifier = isinstance(self, Classifier)
-        return self._ask(classify_batch if is_classifier else answer_batch, X).predictions
+        function = classify_batch if isinstance(self, Classifier) else answer_batch
+        return self._ask(function, X, among=among, within=within).predictions
 
     def _ask(
         self,
@@ -109,13 +118,15 @@ class Predictor(NeighbourModel):
         X: TableLike | None,
         leave_out: ColumnLike | None = None,
         progress: Progress = None,
+        among: Among = None,
+        within: Within = None,
     ) -> AnswersT:
         """Return `FittedModel.ask`, at once or, for a Dask table, lazily."""
         if not is_dask(X):
-            return self.snapshot().ask(function, X, leave_out, progress)
+            return self.snapshot().filtered(among, within).ask(function, X, leave_out, progress)
         from nearkin.cluster.queries import ask_lazily
 
-        refuse_lazy_leave_out(leave_out)
+        refuse_beside_dask(leave_out=leave_out, among=among, within=within)
         return ask_lazily(self.snapshot(), function, X)
 
     def _scored(
@@ -167,13 +178,17 @@ class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
             return None
         return classes[positive_code(self.positive, self.classes, classes)]
 
-    def predict_proba(self, X: TableLike | None) -> Floats:
+    def predict_proba(
+        self, X: TableLike | None, *, among: Among = None, within: Within = None
+    ) -> Floats:
         """Return each class's share of the vote, for each row of a table.
 
         Parameters
         ----------
         X : table of shape (n_queries, n_features) or None
             None is the training rows, each without itself. A Dask table gets a Dask array.
+        among, within : optional
+            Filters on the training rows, for this call alone; see `explain`.
 
         Returns
         -------
@@ -191,7 +206,7 @@ class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
         array([[0.5, 0.5],
                [0. , 1. ]])
         """
-        return self.answer(X).values
+        return self.answer(X, among=among, within=within).values
 
     def score(
         self, X: TableLike | None, y: ColumnLike, sample_weight: ColumnLike | None = None

@@ -38,8 +38,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     columns : dict, optional
         Overrides what `fit` would infer, by column name or position. A value is a kind
-        ("number", "two_level", "ordered", "unordered", "category", "date", "identifier" or
-        "ignore"), a list of ordered levels, or a dict of any of these settings:
+        ("number", "two_level", "ordered", "unordered", "category", "date", "identifier",
+        "label" or "ignore"), a list of ordered levels, or a dict of any of these settings:
 
         - ``kind``, ``levels``: as above.
         - ``encoding``: "one_hot", "one_over_n_hot", "zscored_one_hot", "integer",
@@ -73,6 +73,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         The columns that are in the distance.
     identifiers_ : list of str
         The columns that label rows and stay out of the distance.
+    labels_ : list of str
+        The columns that are only shown beside neighbours, and filtered on.
     entities_, counters_ : list of str
         The identifiers that name an entity, such as a patient, and those that count the rows.
     entity_categories_ : list of str
@@ -394,6 +396,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def identifiers_(self) -> list[str]:
         """The columns that label rows and stay out of the distance."""
         return [field.name for field in self.fields_ if field.kind == "identifier"]
+
+    @property
+    def labels_(self) -> list[str]:
+        """The columns that are shown beside neighbours and can be filtered on, but play no part."""
+        return [field.name for field in self.fields_ if field.kind == "label"]
 
     @property
     def entities_(self) -> list[str]:

@@ -34,6 +34,11 @@ class _Pair(click.ParamType):  # type: ignore[type-arg]  # generic only in recen
         return name.strip(), setting.strip()
 
 
+def _limits(ctx: click.Context, param: click.Parameter, texts: list[str]) -> list[tuple[str, str]]:
+    """Read COL=LIMIT, or a limit alone, which gets an empty name."""
+    return [(name.strip(), limit) for name, _, limit in (text.rpartition("=") for text in texts)]
+
+
 def pairs(*names: str, metavar: str, help: str) -> Decorator:
     """Return an option that may be repeated, each time as NAME=VALUE."""
     return click.option(*names, type=_Pair(), multiple=True, metavar=metavar, help=help)
@@ -92,6 +97,19 @@ report = click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also w
 threads = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Threads to search on; all by default."
 )
+where = click.option(
+    "--where",
+    multiple=True,
+    metavar="COL=VALUE",
+    help="Use only the training rows that pass: Terms=Normal, 'Beds>=3', 'Type!=Condo,Duplex'.",
+)
+within = click.option(
+    "--within",
+    multiple=True,
+    callback=_limits,
+    metavar="COL=LIMIT",
+    help="Use only the training rows this near the case: area=20%, sold=6months, or just 1km.",
+)
 
 reading = group(
     "reading",
@@ -117,6 +135,7 @@ columns = group(
     ColumnOptions,
     several("--ignore", help="Leave these columns out, of the model file too."),
     several("--use", help="Leave all but these out, of the model file too."),
+    several("--show", help="Show these beside neighbours and filter on them; they play no part."),
     pairs("--kind", "kinds", metavar="COL=KIND", help="number, category, date or identifier."),
     pairs("--levels", metavar="COL=A,B,C", help="Ordered levels, lowest first."),
     pairs(

@@ -1,0 +1,196 @@
+"""Conditions on the training rows' own values, such as ``Sale Terms=Normal`` or ``Beds>=3``."""
+
+import operator
+import re
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._utils.errors import Message, Setting, unknown
+from nearkin._utils.typing import Floats, Mask
+from nearkin.core.constraints import several
+from nearkin.core.row_matching import spelling
+from nearkin.table import Column, Table, TableEncoder
+from nearkin.table.fields import Field, parse_levels
+from nearkin.table.kinds import KINDS, Source
+from nearkin.table.parsing import comparison_key
+from nearkin.table.summaries import Tally
+
+_ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_SIGNS = r"(!=|>=|<=|==|=|>|<)"
+_SPELLINGS = (_SIGNS, r"\s(is not|is)\s")
+_SYNONYMS = {"==": "=", "is": "=", "is not": "!="}
+_WORDS = {
+    "=": "is",
+    "!=": "is not",
+    ">=": "is at least",
+    "<=": "is at most",
+    ">": "is above",
+    "<": "is below",
+}
+_DATE_WORDS = {">=": "is on or after", "<=": "is on or before", ">": "is after", "<": "is before"}
+_WRITTEN = ("label", "identifier", "two_level", "unordered")  # kinds whose cells have no order
+
+
+class Condition(NamedTuple):
+    """A test of one column. With ``=`` a cell has any of the values, and with ``!=`` none."""
+
+    column: Any
+    sign: str
+    values: list[Any]
+
+    def test(self, encoder: TableEncoder, table: Table) -> tuple[Mask, str]:
+        """Return the training rows that pass, and the condition in words."""
+        field, sign, values = kept_field(encoder, self.column), self.sign, self.values
+        is_text = field.kind in (*_WRITTEN, "ordered", "text") and table[field.name].type == "text"
+        known = table[field.name].levels.labels if is_text else []
+        keys = set(map(comparison_key, known))
+        text = values[0] if len(values) == 1 else None
+        if isinstance(text, str) and comparison_key(text) not in keys:
+            sign, values = _split(sign, text, is_text or field.kind != "date")
+        if sign in ("=", "!="):
+            if is_text:
+                passed = _has_level(table[field.name], field.name, values)
+            else:
+                field = ordered_field(encoder, table, field)
+                numbers = read_cells(encoder, table, field)
+                wanted = _literals(field, values)
+                passed = np.isin(numbers, wanted) | (np.isnan(numbers) & np.isnan(wanted).any())
+            listed = " or ".join(
+                "missing" if one in (None, "") else spelling(one) for one in values
+            )
+            return passed ^ (sign == "!="), f"{field.name} {_WORDS[sign]} {listed}"
+        field = ordered_field(encoder, table, field)
+        numbers, bounds = read_cells(encoder, table, field), _literals(field, values)
+        if sign == "..":
+            words = f"{field.name} is from {values[0]} to {values[1]}"
+            return (numbers >= bounds[0]) & (numbers <= bounds[1]), words
+        verb = (_DATE_WORDS if field.kind == "date" else _WORDS)[sign]
+        return _ORDERINGS[sign](numbers, bounds[0]), f"{field.name} {verb} {values[0]}"
+
+
+def read_conditions(among: object) -> list[Condition]:
+    """Return the conditions of ``among``: a dict by column, a text such as ``"a>=3"``, or texts."""
+    if isinstance(among, Mapping):
+        return [
+            Condition(name, "=", [None] if value is None else several(value))
+            for name, value in among.items()
+        ]
+    conditions = []
+    for text in several(among):
+        splits = (
+            re.split(signs, text, maxsplit=1) for signs in _SPELLINGS if isinstance(text, str)
+        )
+        parts = next((parts for parts in splits if len(parts) == 3 and parts[0].strip()), None)
+        if parts is None:
+            raise ValueError(
+                f"The filter {text!r} needs a column, a sign and a value, as in 'Terms=Normal', "
+                "'Terms!=Family,Partial', 'Beds>=3' or 'Area=1200..1600'."
+            )
+        name, sign, value = map(str.strip, parts)
+        conditions.append(Condition(name, _SYNONYMS.get(sign, sign), [value]))
+    return conditions
+
+
+def kept_field(encoder: TableEncoder, name: Any) -> Field:
+    """Return the field of a column whose values the model holds."""
+    remedy = Message(
+        " To filter on a column that plays no part in the model, fit with ",
+        Setting("columns", {name: "label"}),
+        ".",
+    )
+    try:
+        field = encoder.field(name)
+    except ValueError as error:
+        raise ValueError(Message(Message.of(error), remedy)) from None
+    if field.kind == "ignore":
+        raise ValueError(Message(f"The model does not hold the ignored column {name!r}.", remedy))
+    return field
+
+
+def ordered_field(encoder: TableEncoder, table: Table, field: Field) -> Field:
+    """Return a field that reads a column as numbers or dates, even if the model only shows it."""
+    if field.kind in ("number", "date", "ordered", "duration", "cyclic"):
+        return field
+    if field.kind in _WRITTEN:
+        column = table[field.name]
+        if column.type in ("number", "date"):
+            return Field(field.name, column.type)
+        tally = Tally.of(column)
+        for kind in "number", "date":
+            if reading := parse_levels(tally.levels, field.name, kind, None, tally.counts):
+                return Field(field.name, kind, style=reading.style)
+    raise ValueError(
+        f"Column {field.name!r} holds neither numbers, dates nor ordered categories, so its values "
+        "cannot be compared by size."
+    )
+
+
+def read_cells(encoder: TableEncoder, table: Table, field: Field) -> Floats:
+    """Return a column as numbers or days, or a place as (rows, 2) degrees; NaN where missing."""
+    parts = [kept_field(encoder, name) for name in field.sources] or [field]
+    if absent := [part.name for part in parts if part.name not in table.names]:
+        raise ValueError(f"The limit on {absent[0]!r} needs the case's own value in that column.")
+    sources = [Source(part, table[part.name]) for part in parts]
+    if field.sources or field.kind in ("place", "duration"):
+        values = KINDS[field.kind].coordinates(field, sources)
+    else:
+        values = field.numbers(sources[0].column)
+    return np.where(np.isinf(values), np.nan, values).astype(float)
+
+
+def _split(sign: str, text: str, has_lists: bool) -> tuple[str, list[Any]]:
+    """Read a value that is not a category of its column: it may hold a sign, a range or a list."""
+    if sign == "=" and (signed := re.fullmatch(rf"\s*{_SIGNS}\s*(.+)", text)):
+        sign, text = _SYNONYMS.get(signed[1], signed[1]), signed[2]
+    if sign == "=" and text.count("..") == 1:
+        return "..", [end.strip() for end in text.split("..")]
+    is_one_number = re.fullmatch(r"\D?\d{1,3}(,\d{3})+(\.\d+)?", text)
+    if sign in ("=", "!=") and has_lists and not is_one_number:
+        return sign, [part.strip() for part in text.split(",")]
+    return sign, [text]
+
+
+def _has_level(column: Column, name: str, values: list[Any]) -> Mask:
+    """Mark the cells that are one of the values. A value that no cell has is a mistake."""
+    labels = column.levels.labels
+    keys = np.array([*map(comparison_key, labels), ""], object)  # a missing cell has the code -1
+    chosen = np.zeros(len(keys), bool)
+    for value in values:
+        equal = keys == ("" if value is None else comparison_key(spelling(value)))
+        if not equal.any():
+            raise unknown(f"value of {name!r}:", value, labels)
+        chosen |= equal
+    return np.asarray(chosen[column.values])
+
+
+def _literals(field: Field, values: list[Any]) -> Floats:
+    """Return typed values as `read_cells` returns the column's own."""
+    plain = field._replace(sources=())
+    if field.kind == "date":
+        values = [_as_date(value) for value in values]
+    numbers = []
+    for value in values:
+        cell = Source(plain, Column.of([value]))
+        try:
+            is_duration = field.kind == "duration"
+            read = KINDS[field.kind].coordinates(plain, [cell]) if is_duration else None
+            numbers.append((plain.numbers(cell.column) if read is None else read)[0])
+        except ValueError:
+            what = "a date, such as 2025-06-30" if field.kind == "date" else "a number"
+            raise ValueError(f"The filter on {field.name!r} needs {what}; got {value!r}.") from None
+        if np.isinf(numbers[-1]) and field.kind == "ordered":
+            raise unknown(f"value of {field.name!r}:", value, field.levels.labels)
+    return np.array(numbers, float)
+
+
+def _as_date(value: Any) -> Any:
+    """Return an ISO date as a date, whatever order of day and month the column was written in."""
+    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+        try:
+            return date.fromisoformat(value)
+        except ValueError:
+            return value  # reported by the parser, as any other text that is no date
+    return value

@@ -1,0 +1,154 @@
+"""Narrow the training rows for one question, with no refit: ``among`` and ``within``.
+
+Both act inside the search. ``among`` becomes the request's mask of allowed rows. ``within`` depends
+on each query, so it becomes more constraints, on a second index of the same points.
+"""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin._utils.errors import Message, Setting
+from nearkin._utils.typing import ColumnLike, Floats, Mask
+from nearkin.core.conditions import kept_field, ordered_field, read_cells, read_conditions
+from nearkin.core.constraints import Limits, read_limit
+from nearkin.core.source import NeighborSource
+from nearkin.core.training_set import TrainingSet, in_memory
+from nearkin.distances.points import Points
+from nearkin.search import Index, Rule
+from nearkin.table import Table, TableEncoder
+from nearkin.table.fields import Field
+from nearkin.table.kinds.date import in_months
+
+Among = Mapping[Any, Any] | str | Iterable[str] | ColumnLike | None
+"""Conditions on the training rows, or a flag for each of them."""
+
+Within = Limits | str
+"""How far a neighbour may be, by column; or one limit on the model's only place or date."""
+
+
+class _Limit(NamedTuple):
+    field: Field
+    in_months: bool
+    rule: Rule
+
+    def keys(self, encoder: TableEncoder, table: Table) -> Floats:
+        values = read_cells(encoder, table, self.field)
+        return np.column_stack([in_months(values) if self.in_months else values])
+
+
+class Filters(NamedTuple):
+    """The filters of one question, checked against the training rows.
+
+    Attributes
+    ----------
+    source : TrainingSet
+        The model's rows, with the ``limits`` among its constraints.
+    allowed : (rows,) bool or None
+    limits : tuple
+        One for each entry of ``within``.
+    descriptions : tuple of str
+        Each condition and limit in words, such as "Beds is at least 3".
+    """
+
+    source: TrainingSet
+    allowed: Mask | None
+    limits: tuple[_Limit, ...]
+    descriptions: tuple[str, ...]
+
+    @classmethod
+    def of(cls, source: NeighborSource, among: Among, within: Within) -> Self | None:
+        """Read the two arguments; None if they ask for nothing."""
+        if not within and (among is None or (isinstance(among, dict | list | tuple) and not among)):
+            return None
+        rows = in_memory(source)
+        allowed, descriptions = _allowed_rows(rows, among)
+        if not isinstance(within, Mapping | str | None):
+            raise TypeError(f"within must be a dict such as {{'area': '20%'}}; got {within!r}.")
+        limits = []
+        for name, amount in ({"": within} if isinstance(within, str) else within or {}).items():
+            limits.append(_read_limit(rows, name, amount))
+            descriptions.append(f"{limits[-1].field.name} is within {amount} of the case's")
+        if limits:
+            keys = [limit.keys(rows.encoder, rows.table) for limit in limits]
+            rules = rows.rules + tuple(limit.rule for limit in limits)
+            rows = with_constraints(rows, np.hstack([rows.indexed_points.keys, *keys]), rules)
+        return cls(rows, allowed, tuple(limits), tuple(descriptions))
+
+    def with_keys(self, queries: Points, cases: Table) -> Points:
+        """Return the queries with the limits' keys: after the model's own, before the entities'."""
+        if not self.limits:
+            return queries
+        keys = np.hstack([limit.keys(self.source.encoder, cases) for limit in self.limits])
+        at = self.source.indexed_points.keys.shape[1] - keys.shape[1]
+        return queries._replace(keys=np.hstack([queries.keys[:, :at], keys, queries.keys[:, at:]]))
+
+    def refuse_if_empty(self, found: ColumnLike) -> None:
+        """Raise an error that names the filters, if no query has found a row."""
+        if np.size(found) and not np.any(found):
+            raise no_row_left(self.descriptions)
+
+
+def with_constraints(source: TrainingSet, keys: Floats, rules: tuple[Rule, ...]) -> TrainingSet:
+    """Return the same rows and distance under other constraints, which test these keys."""
+    other = copy(source)
+    other.indexed_points, other.rules = source.indexed_points._replace(keys=keys), rules
+    other.index = Index(other.indexed_points, source.distance, rules, source.algorithm)
+    return other
+
+
+def _allowed_rows(source: TrainingSet, among: Among) -> tuple[Mask | None, list[str]]:
+    """Return the rows that pass ``among``, and its conditions in words."""
+    if among is None:
+        return None, []
+    if not isinstance(among, Mapping | str) and (flags := np.asarray(among)).dtype == bool:
+        if flags.shape != (source.n_rows,):
+            raise ValueError(
+                f"among needs a flag for each of the {source.n_rows} training rows; got the shape "
+                f"{flags.shape}."
+            )
+        tests = [(flags.copy(), f"the row is one of the {flags.sum():,} chosen")]
+    else:
+        tests = [one.test(source.encoder, source.table) for one in read_conditions(among)]
+    allowed, descriptions = np.ones(source.n_rows, bool), []
+    for passed, words in tests:
+        allowed &= passed
+        descriptions.append(words)
+        if not allowed.any():
+            raise no_row_left(descriptions if passed.any() else [words])
+    return allowed, descriptions
+
+
+def no_row_left(descriptions: Iterable[str]) -> ValueError:
+    """Return the error for filters, given in words, that no training row passes."""
+    return ValueError(
+        f"No eligible training row is left where {' and '.join(descriptions)}. Loosen the filter."
+    )
+
+
+def _read_limit(source: TrainingSet, name: Any, amount: Any) -> _Limit:
+    """Read an entry of ``within``. An empty name stands for the only column that suits the unit."""
+    encoder, (unit, size) = source.encoder, read_limit(name, amount)
+    if name == "":
+        kind = "place" if unit.form == "place" else "date" if unit.of_time else None
+        suited = [field.name for field in encoder.fields_ if field.kind == kind and field.used]
+        if len(suited) != 1:
+            example = "latitude,longitude" if kind == "place" else next(iter(suited), "COLUMN")
+            problem = f"Say which column is to be within {amount}, as in "
+            raise ValueError(Message(problem, Setting("within", {example: amount}), "."))
+        name = suited[0]
+    if isinstance(name, tuple | list):
+        parts = tuple(kept_field(encoder, part).name for part in name)
+        field = Field(", ".join(parts), "place", sources=parts)
+    elif (field := kept_field(encoder, name)).kind != "place":
+        field = ordered_field(encoder, source.table, field)
+    kind = "place" if unit.form == "place" else "date" if unit.of_time else "number"
+    examples = {"place": "a distance, such as 1km", "date": "a time, such as 6months"}
+    if kind != (field.kind if field.kind in examples else "number") or len(field.sources) > 2 + (
+        field.kind == "date"
+    ):
+        needed = examples.get(field.kind, "a number in the column's own units, or a percentage")
+        raise ValueError(f"The limit on {field.name!r} must be {needed}; got {amount!r}.")
+    return _Limit(field, unit.form == "month", Rule(unit.rule, size))

@@ -1,0 +1,209 @@
+"""Choose and weigh comparables as the user says, for one question.
+
+The model's usual neighbours are found first. They fix the local slopes and the kernel's bandwidth,
+so a row's adjustments are the same whichever other comparables are chosen. The comparables are
+then the forced rows and the nearest eligible others. The search is widened until enough are
+eligible, so a cap on adjustments gives the nearest rows under the cap among all the training rows.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._utils.errors import Message, Setting
+from nearkin._utils.parallel import spans
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.core.aggregation import Aggregator
+from nearkin.core.filters import with_constraints
+from nearkin.core.fitted import FittedModel
+from nearkin.core.head import Batch
+from nearkin.core.training_set import in_memory
+from nearkin.explain.overrides import Choice, Forced
+from nearkin.search import Neighbourhood, SearchRequest
+from nearkin.search.request import collect
+from nearkin.table.entities import entity_keys
+
+_BLOCK_QUERIES = 32
+_BLOCK_PAIRS = 2**14  # whose adjustments are itemised at once
+_WIDENING = 4
+
+
+class _Rows(NamedTuple):
+    """Some training rows for one query, nearest first."""
+
+    rows: Ints
+    distances: Floats
+
+    def take(self, kept: Ints | Mask | slice) -> "_Rows":
+        return _Rows(self.rows[kept], self.distances[kept])
+
+    def as_neighbourhood(self, k: int, next_distance: float = np.inf) -> Neighbourhood:
+        size = len(self.rows)
+        entries = self.distances, np.arange(size), np.ones(size, np.int64)
+        return Neighbourhood(k, np.array([0, size]), *entries, self.rows, np.array([next_distance]))
+
+
+class _Chosen(NamedTuple):
+    """One query's comparables, their shares of the weight, and the user's marks on them."""
+
+    neighbours: Neighbourhood
+    weights: Floats
+    forced: Mask
+    reweighted: Mask
+
+
+def chosen_batches(
+    model: FittedModel, search: SearchRequest, choice: Choice
+) -> Iterator[tuple[Batch, Mask, Mask]]:
+    """Yield batches of chosen comparables, with the entries that are forced and reweighted.
+
+    ``search`` is the model's own, with the question's filters.
+    """
+    chooser = _Chooser(model, choice)
+    for span in spans(search.queries.n_rows, _BLOCK_QUERIES):
+        positions, block = np.arange(span.start, span.stop), search.take(span)
+        usual = Batch(search.queries, positions, collect(model.source.search_blocks, block))
+        neighbours, *arrays = zip(*chooser.choose(usual, block), strict=True)
+        weights, forced, reweighted = map(np.concatenate, arrays)
+        batch = usual._replace(
+            neighbours=Neighbourhood.concatenate(neighbours),
+            weights=weights,
+            usual=usual.neighbours,
+        )
+        yield batch, forced, reweighted
+
+
+class _Chooser:
+    """Applies a `Choice` to blocks of queries."""
+
+    def __init__(self, model: FittedModel, choice: Choice) -> None:
+        self.source, self.head, self.choice = in_memory(model.source), model.head, choice
+        self.k = choice.n_neighbors or model.k
+        self.adjusts = model.head is not None and model.head.reads_points
+        if choice.max_gross is not None and not (self.adjusts and self.head and not self.head.vote):
+            problem = " needs a model that adjusts values: the default one, for a numeric target."
+            raise ValueError(Message(Setting("max_gross"), problem))
+        self.named = np.array([row for one in choice.forced for row in one.rows], np.int64)
+        names = self.source.encoder.entities_ if choice.one_per_entity else []
+        self.entities = [entity_keys(self.source.table[name]) for name in names]
+
+    def choose(self, usual: Batch, search: SearchRequest) -> list[_Chosen]:
+        """Return the comparables of each query of a block."""
+        n_rows, n_queries = self.source.n_rows, search.queries.n_rows
+        forced = [self._one_each(rows) for rows in self._measure_named(search)]
+        chosen: dict[int, _Chosen] = {}
+        pending, width = np.arange(n_queries), 2 * self.k + len(self.named)
+        while len(pending):
+            wider = search.take(pending)._replace(k=min(width, n_rows), next_distance=False)
+            found = _by_query(collect(self.source.search_blocks, wider))
+            for query, nearby in zip(pending.tolist(), found, strict=True):
+                eligible = self._eligible(nearby, forced[query], usual, query)
+                n_others = max(self.k - len(forced[query].rows), 0)
+                others = eligible.as_neighbourhood(n_rows).cut(max(n_others, 1))
+                # The next eligible row must be in sight too, as it sets the bandwidth.
+                if others.next_distances[0] < np.inf or not width <= len(nearby.rows) < n_rows:
+                    bandwidth = usual.neighbours.next_distances[query] if self.adjusts else 0.0
+                    others.next_distances = np.maximum(others.next_distances, bandwidth)
+                    chosen[query] = self._weigh(forced[query], others if n_others else None)
+            pending = pending[[query not in chosen for query in pending.tolist()]]
+            width *= _WIDENING
+        return [chosen[query] for query in range(n_queries)]
+
+    def _measure_named(self, search: SearchRequest) -> list[_Rows]:
+        """Return the named rows with their distances, whatever the filters and constraints.
+
+        Only a query's own row, and those of its entity, are still left out.
+        """
+        source, queries = self.source, search.queries
+        if not len(self.named):
+            return [_Rows(self.named, np.empty(0))] * queries.n_rows
+        if n_keys := source.indexed_points.keys.shape[1]:
+            source = with_constraints(source, np.empty((source.n_rows, 0)), ())
+            queries = queries._replace(keys=np.ascontiguousarray(queries.keys[:, n_keys:]))
+        allowed = np.zeros(source.n_rows, bool)
+        allowed[self.named] = True
+        request = search._replace(queries=queries, k=int(allowed.sum()), allowed=allowed)
+        return _by_query(collect(source.search_blocks, request))
+
+    def _eligible(self, nearby: _Rows, forced: _Rows, usual: Batch, query: int) -> _Rows:
+        """Return the rows that may fill the places which the forced ones leave."""
+        nearby = nearby.take(~np.isin(nearby.rows, self.named))
+        for keys in self.entities:
+            nearby = nearby.take(~np.isin(keys[nearby.rows], keys[forced.rows]))
+        if self.choice.max_gross is not None and len(nearby.rows):
+            parts = spans(len(nearby.rows), _BLOCK_PAIRS)
+            under = [self._under_cap(usual, query, nearby.rows[part]) for part in parts]
+            nearby = nearby.take(np.concatenate(under))
+        return self._one_each(nearby, among_named=False)
+
+    def _under_cap(self, usual: Batch, query: int, rows: Ints) -> Mask:
+        assert self.head is not None
+        assert self.choice.max_gross is not None
+        one = np.array([query])
+        batch = Batch(usual.all_queries, usual.positions[one], usual.neighbours.take(one))
+        adjustments = self.head.adjustments(batch, np.zeros(len(rows), np.int64), rows)
+        assert adjustments is not None
+        gross = abs(adjustments.amounts).sum(1)[:, 0]
+        targets = self.head.aggregator.outcomes(rows)[:, 0]
+        return np.asarray(gross <= self.choice.max_gross * abs(targets))
+
+    def _one_each(self, nearby: _Rows, among_named: bool = True) -> _Rows:
+        """Keep the nearest row of each entity. Rows that were named one by one all stay."""
+        singly = [one.rows[0] for one in self.choice.forced if among_named and len(one.rows) == 1]
+        for keys in self.entities:
+            kept = np.isin(nearby.rows, singly)
+            kept[np.unique(keys[nearby.rows], return_index=True, equal_nan=False)[1]] = True
+            nearby = nearby.take(kept)
+        return nearby
+
+    def _weigh(self, forced: _Rows, others: Neighbourhood | None) -> _Chosen:
+        """Join the forced rows to the others, and share the weight out among them all."""
+        aggregator = self.head.aggregator if self.head else Aggregator()
+        if others is None:
+            others = forced.take(slice(0)).as_neighbourhood(1)
+        distances = np.append(forced.distances, others.distances)
+        order = np.argsort(distances, kind="stable")
+        both = _Rows(np.append(forced.rows, others.rows()), distances).take(order)
+        is_named = order < len(forced.rows)
+        if len(forced.rows):
+            neighbours = both.as_neighbourhood(len(order), others.next_distances[0])
+            fractions = np.append(np.ones(len(forced.rows)), others.tie_fractions())[order]
+            weights = aggregator.weigh(neighbours) * fractions
+        else:
+            neighbours, weights = others, aggregator.weigh(others)
+        if aggregator.row_factors is not None:
+            weights = weights * aggregator.row_factors[both.rows]
+        # A kernel gives a far row next to nothing, so a forced one gets at least a typical weight.
+        typical = weights @ weights / weights.sum() if weights.any() else 1.0
+        weights = np.where(is_named, np.maximum(weights, typical), weights)
+        included = [row for one in self.choice.forced if one.included for row in one.rows]
+        weights, reweighted = _apply_shares(both.rows, weights, self.choice.forced)
+        return _Chosen(neighbours, weights, np.isin(both.rows, included), reweighted)
+
+
+def _apply_shares(rows: Ints, weights: Floats, forced: tuple[Forced, ...]) -> tuple[Floats, Mask]:
+    """Give rows the shares that the user set, and the others what is left, in proportion."""
+    shares, is_set = np.zeros(len(rows)), np.zeros(len(rows), bool)
+    for one in forced:
+        if one.share is not None and (own := np.isin(rows, one.rows)).any():
+            shares[own], is_set[own] = one.share / own.sum(), True
+    left, free = max(1 - shares.sum(), 0), np.where(is_set, 0, weights)
+    if not free.any():  # as when an exact match, whose weight was set, had all of it
+        free = (~is_set).astype(float)
+    if free.any():
+        return shares + left * free / free.sum(), is_set
+    if len(rows) and left > 0.02:  # three times 33% is meant as the whole
+        raise ValueError(
+            f"The comparables' weights add up to {shares.sum():.0%}, and no other comparable is "
+            "there to take the rest."
+        )
+    return shares / shares.sum() if len(rows) else shares, is_set
+
+
+def _by_query(neighbours: Neighbourhood) -> list[_Rows]:
+    """Return each query's rows, the lowest first among ties."""
+    each = neighbours.expand()
+    order = np.lexsort((each.rows(), each.ties().before, each.query_indices()))
+    found = _Rows(each.rows()[order], each.distances)
+    return [found.take(slice(*each.starts[at : at + 2])) for at in range(len(each))]
