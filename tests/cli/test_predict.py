@@ -121,10 +121,10 @@ def test_as_of_dates_a_case(run, folder, before):
 def test_a_failure_in_a_late_block_leaves_the_old_output(run, folder, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 300)
     with open("new.csv", "a") as file:
-        file.write("9,x,Ames,huge,2020-01-01,1,no\n")
+        file.write("9,x,Ames,1O1,2020-01-01,1,no\n")
     (folder / "out.csv").write_text("prediction\n1\n")
     before = sorted(os.listdir())
-    assert "'huge'" in run("predict plain.nk new.csv -o out.csv", 1).err
+    assert "'1O1'" in run("predict plain.nk new.csv -o out.csv", 1).err
     assert ((folder / "out.csv").read_text(), sorted(os.listdir())) == ("prediction\n1\n", before)
 
 

@@ -290,7 +290,7 @@ def test_prose_with_as_many_commas_as_a_row_is_a_comment(read):
         (CLEAN + "1,Oslo,5,5,3,2020-01-01\n", "line 5 has 6.*quotes"),
         ('a,b\n1,"x\n2,y\n3,"z"\n', "never closed.*line 2"),
         ("a,b,a\n1,2,3\n", "2 columns called 'a'"),
-        ("a,b\n" + "1,2\n" * 50 + "ten,2\n", "'a'.*'ten'"),
+        ("a,b\n" + "1,2\n" * 50 + "1O1,2\n", "'a'.*'1O1'"),
         (gzip.compress(CLEAN.encode())[:-9], "incomplete gzip"),
         (SAVED["workbook"][:-99], "damaged"),
         (SAVED["parquet"][:-99], "cannot be read"),

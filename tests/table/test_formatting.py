@@ -27,7 +27,7 @@ from nearkin.table.parsing import read_dates, read_numbers
     ids=lambda cells: ascii(cells[0]),
 )
 def test_numbers_are_written_as_they_were_read(cells):
-    values, mark = read_numbers(cells, "v")
+    values, mark, *_ = read_numbers(cells, "v")
     assert spelled_numbers(values, cells, mark) == cells
 
 
@@ -49,7 +49,7 @@ def test_numbers_are_written_as_they_were_read(cells):
     ids=lambda cells: cells[0],
 )
 def test_dates_are_written_as_they_were_read(cells):
-    values, order = read_dates(cells, "v", required=True)
+    values, order, *_ = read_dates(cells, "v", required=True)
     assert spelled_dates(values.tolist(), cells, order) == cells
 
 

@@ -183,7 +183,7 @@ DAY = {"d": {"kind": "date", "from": ["a", "b", "c"]}}
         ({"a": [1, -np.inf]}, {}, r"'a' contains infinity \(-inf\)"),
         ([[1, np.inf]], {"scale": None}, "'x1' contains infinity"),
         ({"a": ["1", "inf"]}, {}, "'a' contains infinity"),
-        ({"a": [*range(30), "oops"]}, {}, "'a' holds numbers, but 'oops'"),
+        ({"a": [*range(30), "1O1"]}, {}, "'a' holds numbers, but '1O1'"),
         ({"id": [1, 2]}, {}, "No column is left.*'id': named like one"),
         ({"a": [[1], [2]]}, {}, "'a' holds lists"),
         ({"a": ["03/04/2025"]}, {}, "date_order"),

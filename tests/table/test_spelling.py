@@ -79,7 +79,7 @@ def test_what_the_values_prove_beats_a_remembered_style():
     assert read_dates(["25/04/2025"], "x", date_order="mdy").style == "dmy"
 
 
-@pytest.mark.parametrize("texts", [["1.5", "2,5"], ["$1", "€2"], ["25%", "30"], ["1kg", "2lb"]])
+@pytest.mark.parametrize("texts", [["1.5", "2,5"], ["$1", "€2"], ["25%", "30"], ["1kg", "2km"]])
 def test_mixed_number_spellings_are_refused(texts):
     with pytest.raises(ValueError, match="mixes"):
         read_numbers(texts, "x")
@@ -91,10 +91,10 @@ def test_mixed_date_orders_are_refused():
 
 
 def test_a_stray_word_never_makes_a_category_silently():
-    with pytest.raises(ValueError, match=r"'age'.*'ten'.*columns="):
-        read_numbers([*map(str, range(20)), "ten"], "age")
-    with pytest.raises(ValueError, match="'oops'"):
-        read_numbers(["0", "1", "oops"], "flag", counts=[50, 50, 1])
+    with pytest.raises(ValueError, match=r"'age'.*'1O1'.*columns="):
+        read_numbers([*map(str, range(20)), "1O1"], "age")
+    with pytest.raises(ValueError, match="'0/1'"):
+        read_numbers(["0", "1", "0/1"], "flag", counts=[50, 50, 1])
     with pytest.warns(NearkinWarning, match=r"'3\+'.*read as text"):
         assert read_numbers(["0", "1", "2", "3+"], "children", counts=[9, 9, 9, 9]) is None
     with pytest.raises(ValueError, match="'2025-02-30'"):

@@ -89,7 +89,8 @@ class Cases:
             given = [] if table is None else table.columns
         training = training_file(model)
         self._clean = partial(clean, gaps=training.with_gaps(reading).gaps, levels=training.levels)
-        self._reader = ValueReader(reading, ",", model.metadata_.get("styles", {}))
+        styles = model.metadata_.get("styles", {})
+        self._reader = ValueReader(reading, ",", styles, training.conventions)
         texts = self._entered_texts(given, reading)
         # One row of what the user entered, as text and as values. It overrides the table's cells.
         self._entered = pl.DataFrame(

@@ -4,7 +4,7 @@ A job makes its decisions, such as what the target holds, on a sample. The worke
 every row as the sample was read.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
@@ -76,7 +76,7 @@ class ClusterFile(TableFile):
             for name, dtype in sample.schema.items()
         }
         styles: dict[str, Any] = self.values.styles
-        typed = partial(_typed, replace(self.options, **styles), forms)
+        typed = partial(_typed, replace(self.options, **styles), self.values.conventions, forms)
         pairs = zip(self._spans, self._parts, strict=True)
         return Partitions([task(partial(typed, span), part) for span, part in pairs], list(forms))
 
@@ -136,9 +136,15 @@ def _with_targets(targets: list[str], rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _typed(
-    reading: ReadOptions, forms: dict[str, Form], span: slice, cells: pl.DataFrame
+    reading: ReadOptions,
+    conventions: dict[str, Mapping[str, Any]],
+    forms: dict[str, Form],
+    span: slice,
+    cells: pl.DataFrame,
 ) -> pl.DataFrame:
-    return ValueReader(reading, ",", {}).read(pick(_numbered(span, cells), forms), forms)
+    return ValueReader(reading, ",", {}, conventions).read(
+        pick(_numbered(span, cells), forms), forms
+    )
 
 
 def _take(span: slice, names: Sequence[str], rows: Ints, cells: pl.DataFrame) -> pl.DataFrame:

@@ -37,8 +37,9 @@ def column_arguments(
         describe(name, **(more if isinstance(more, dict) else bare))
     for names_shown in given.show:
         describe(names_shown, kind="label")
-    for name, kind in given.kinds:
-        describe(name, kind=kind)
+    for name, text in given.kinds:
+        kind, colon, period = text.partition(":")
+        describe(name, kind=kind, **({"period": parse_number(period, "kind")} if colon else {}))
     for name, levels in given.levels:
         describe(name, kind="ordered", levels=split_commas(levels))
     for name, weight in given.weights:

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from nearkin.files.reading import TableFile
-from nearkin.table.formatting import ANY_DECIMALS, DateFormat, NumberFormat
+from nearkin.table.formatting import ANY_DECIMALS, DateFormat, NumberFormat, in_unit
 
 _PROBES = 100
 
@@ -23,7 +23,8 @@ def column_formats(table: TableFile, read: pl.DataFrame, names: Iterable[str]) -
             continue
         examples = table.to_copy(probes.to_frame()).to_series().to_list()
         if dtype.is_numeric():
-            number = NumberFormat.of(examples, table.values.style(name, "decimal"))
+            unit = table.values.conventions.get(name, {}).get("unit")
+            number = NumberFormat.of(in_unit(examples, unit), table.values.style(name, "decimal"))
             formats[name] = {"number": tuple(number._replace(most_decimals=ANY_DECIMALS))}
         else:
             date = DateFormat.of(examples, table.values.style(name, "date_order"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting
+from nearkin._utils.errors import Message, Setting, notify
 from nearkin.app.column_options import column_arguments, resolve
 from nearkin.app.formats import column_formats
 from nearkin.app.missing import MissingWords
@@ -17,9 +17,16 @@ from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import to_remember
 from nearkin.files.values import Form, pick
 from nearkin.table.identifiers import may_be_identifier, named_like_identifier
-from nearkin.table.parsing import comparison_key
+from nearkin.table.parsing import are_durations, comparison_key
 
 FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it
+
+_PROBES = 200
+_CONSTRAINTS = ("match", "exclude_same", "before", "within")
+_KINDS_IN_SHEETS: dict[int, dict[str, Any]] = {  # by the seconds that the number 1 stands for
+    3600: {"kind": "cyclic", "period": 24},
+    86_400: {"kind": "duration"},
+}
 
 
 class LoadedTable(NamedTuple):
@@ -76,7 +83,11 @@ def load_table(
             for name, setting in arguments["columns"].items()
             if "levels" in setting
         }
-        frame = table.read(_forms(names, arguments["columns"]))
+        timed = [name for name in reserved if _holds_durations(table.all_cells[name])]
+        frame = table.read(dict.fromkeys(timed, "number") | _forms(names, arguments["columns"]))
+        for name in timed:
+            if unit := table.values.conventions.get(name, {}).get("unit"):
+                notify(f"Column {name!r} is read as a number of {unit}.")
         missing = MissingWords()
         ignored = {
             name for name, how in arguments["columns"].items() if how.get("kind") == "ignore"
@@ -94,10 +105,20 @@ def load_table(
         header = [f"column_{at}" if name in unused else name for at, name in enumerate(header, 1)]
         for name in unused:
             del arguments["columns"][name]
+    conventions = {
+        name: how
+        for name, how in table.values.conventions.items()
+        if name in used and name in frame
+    }
+    for name in used:
+        if name in frame and name not in reserved and frame[name].dtype.is_numeric():
+            arguments["columns"] |= _settings_from_file(table, name, arguments)
     asked = [*columns.use, *(name for name, _ in columns.kinds)]
     metadata = {
         "header": header,
         "styles": table.values.styles,
+        "conventions": conventions,
+        "currencies": {name: sign for name, sign in table.currencies.items() if name in frame},
         "formats": column_formats(table, frame, (name for name in used if name in frame)),
         "reading": to_remember(replace(reading, names=tuple(header) if reading.names else ())),
         "listed": resolve(asked, list(dict.fromkeys([*names, *arguments["columns"]]))),
@@ -107,6 +128,27 @@ def load_table(
     if not any(10 * frame[name].n_unique() > len(frame) for name in labels):
         frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(FILE_ROW))
     return LoadedTable(frame, arguments, metadata, unlisted)
+
+
+def _holds_durations(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and are_durations(cells.drop_nulls().head(_PROBES).to_list())
+
+
+def _settings_from_file(
+    table: TableFile, name: str, arguments: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Return the entry of ``columns`` for what a column of numbers showed before it was typed.
+
+    That is its unit, or the kind of a workbook's times and durations.
+    """
+    given = arguments["columns"].get(name, {})
+    constrained = any(name in arguments.get(rule, ()) for rule in _CONSTRAINTS)
+    if constrained or given.get("kind", "number") != "number":
+        return {}
+    shown = table.values.conventions.get(name, {})
+    if "kind" not in given and (seconds := table.seconds(name)):
+        shown = _KINDS_IN_SHEETS[seconds]
+    return {name: {**shown, **given}} if shown else {}
 
 
 def _forms(names: Sequence[str], columns: Mapping[str, Mapping[str, Any]]) -> dict[str, Form]:

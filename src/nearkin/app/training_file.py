@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
 from nearkin._utils.errors import Message, Setting, notify
@@ -36,14 +36,18 @@ def training_file(model: NeighbourModel) -> TrainingFile:
         [part for name in encoder.names_ for part in sources.get(name, [name])],
         {name: words for name, words in levels.items() if words},
         dates if model.metadata_.get("times_as_dates") else (),
+        model.metadata_.get("conventions", {})
+        | {field.name: field.conventions() for field in fields if field.conventions()},
     )
 
 
-def open_like(
-    model: NeighbourModel, path: str, reading: ReadOptions
-) -> AbstractContextManager[TableFile]:
+@contextmanager
+def open_like(model: NeighbourModel, path: str, reading: ReadOptions) -> Iterator[TableFile]:
     """Open a table of cases. Options that are given come before the training file's."""
-    return open_table(path, reading, model.metadata_.get("styles"), training_file(model))
+    training = training_file(model)
+    with open_table(path, reading, model.metadata_.get("styles"), training) as table:
+        table.values.conventions = dict(training.conventions)
+        yield table
 
 
 def open_model(path: str, threads: int | None = None, needs: str = "explain") -> NeighbourModel:

@@ -15,7 +15,7 @@ from nearkin.files.copying import as_clock, with_exact_types
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, pick
-from nearkin.table.formatting import spelled_dates, spelled_numbers
+from nearkin.table.formatting import in_unit, spelled_dates, spelled_numbers
 
 if TYPE_CHECKING:
     from nearkin.models.base import NeighbourModel
@@ -66,6 +66,8 @@ class WrittenTable(NamedTuple):
             return values.to_list()
         examples = cells.drop_nulls().unique(maintain_order=True).to_list()
         if values.dtype.is_numeric():
+            unit = self.file.values.conventions.get(cells.name, {}).get("unit")
+            examples = list(in_unit(examples, unit))
             return spelled_numbers(values, examples, self.file.values.style(cells.name, "decimal"))
         order = self.file.values.style(cells.name, "date_order")
         return spelled_dates(values.cast(pl.Datetime), examples, order)

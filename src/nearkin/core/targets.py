@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin._utils.errors import Message, Setting, unknown
+from nearkin._utils.errors import Message, Setting, notify, unknown
 from nearkin._utils.typing import Floats, Ints
 from nearkin.table import Column, Table
 from nearkin.table.categories import Codes
+from nearkin.table.parsing import are_durations, may_be_value, read_numbers
 
 LARGEST = 1e100
 """No target or weight may be larger, so that weighted sums of their squares stay finite."""
@@ -60,9 +61,10 @@ def read_values(y: Any) -> Floats:
     if cells.dtype.kind in "mM":
         raise ValueError(f"{_title(y)} holds times. Give it as a number, such as a count of days.")
     try:
-        values = cells.astype(float)
+        values = _as_floats(cells, ", ".join(target_names(y)) or "y")
     except (TypeError, ValueError):
-        index = next(index for index, cell in np.ndenumerate(cells) if not _is_number(cell))
+        wrong = [index for index, cell in np.ndenumerate(cells) if not _is_number(cell)]
+        index = next((at for at in wrong if not may_be_value(str(cells[at]))), wrong[0])
         raise ValueError(
             Message(
                 f"{_title(y, index)} must be numbers, but row {index[0]} holds "
@@ -224,6 +226,25 @@ def label_array(labels: Sequence[Any]) -> NDArray[Any]:
     if len(types) == 1 and issubclass(types.pop(), int | float | np.number | np.bool_):
         return np.array(labels)
     return np.fromiter(labels, object, len(labels))
+
+
+def _as_floats(cells: NDArray[Any], name: str) -> Floats:
+    """Return numbers as floats, reading text such as ``$1,200`` as a table's columns are read."""
+    try:
+        return cells.astype(float)
+    except ValueError:
+        if cells.ndim == 2:
+            return np.column_stack([_as_floats(column, name) for column in cells.T])
+        column = Column.of(cells).as_text()
+        labels, counts = column.levels.labels, column.counts()
+        reading = read_numbers(labels, name, counts=counts, required=True)
+        if reading is None or np.isnan(reading.values).any():
+            raise
+    for notice in reading.notices:
+        notify(notice)
+    if are_durations(labels):
+        notify(f"The target {name!r} is read as a number of {reading.unit}.")
+    return np.asarray(reading.values[column.values], float)
 
 
 def _cells(y: Any) -> NDArray[Any]:

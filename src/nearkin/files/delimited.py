@@ -33,9 +33,11 @@ from nearkin.files.options import (
     TableFileError,
     check_width,
 )
+from nearkin.table.parsing import is_value
 
 BLOCK_CHARACTERS = 2**22
 _SEPARATORS = "\t;|,"  # rarest in ordinary text first, which settles a tie
+_WORD = re.compile(r"""'[^']*+'(?!\S)|"(?:[^"]|"")*+"(?!\S)|[^ \n]+""")
 _MOST_CHECKED_COLUMNS = 1000  # the pattern for a wider record is too large to compile
 
 
@@ -51,7 +53,9 @@ class DelimitedReader:
         if declared := top and re.fullmatch(r'"?sep=([!#-~\t])\W*', top[0]):  # Excel's hint
             top, skip = top[1:], skip + 1
         self.separator = options.separator or (declared[1] if declared else _guess_separator(top))
-        records, unfinished = _records("".join(top), self.separator, skip)
+        self._aligned = self.separator == " " and _is_space_separated(top)
+        self._single_quotes = _has_single_quotes(top, self.separator)
+        records, unfinished = _records(self._standardised("".join(top)), self.separator, skip)
         if unfinished and not len(records):
             raise _open_quote(skip + 1)
         self.layout = find_layout(_rows(records, self.separator), options)
@@ -62,7 +66,7 @@ class DelimitedReader:
         for _ in islice(lines, lines_done):
             pass
         while text := self._text.read(BLOCK_CHARACTERS) + next(lines, ""):
-            text = unfinished + text + ("" if text.endswith("\n") else "\n")
+            text = unfinished + self._standardised(text if text.endswith("\n") else text + "\n")
             if self._is_regular(text):
                 cells, unfinished = _parse(text, self.separator, self.layout.names), ""
                 lines_done += len(cells)
@@ -75,6 +79,19 @@ class DelimitedReader:
             yield Block(cells, self._file.tell() / sources.size(self._file))
         if unfinished:
             raise _open_quote(lines_done + 1)
+
+    def _standardised(self, text: str) -> str:
+        """Put one space between aligned cells, and double quotes in place of single ones."""
+        if self._aligned:
+            text = "".join(" ".join(_WORD.findall(line)) + "\n" for line in io.StringIO(text))
+        if not self._single_quotes:
+            return text
+
+        def requote(cell: re.Match[str]) -> str:
+            inside = re.sub(r"['\\]'", "'", cell[1])
+            return '"' + inside.replace('"', '""') + '"'
+
+        return _single_quoted(self.separator).sub(requote, text)
 
     def _rewind(self) -> Iterator[str]:
         """Go back to the start, past any byte-order mark, and return the lines from there."""
@@ -195,7 +212,31 @@ def _guess_separator(lines: list[str]) -> str:
         width, share = usual_width(filled["width"])
         return share if width > 1 else 0, width > 1 or separator == ","
 
-    return max(_SEPARATORS, key=evenness)
+    separator = max(_SEPARATORS, key=evenness)
+    return " " if evenness(separator)[0] <= 0.5 and _is_space_separated(lines) else separator
+
+
+def _is_space_separated(lines: list[str]) -> bool:
+    """Say whether spaces cut every line alike, into columns of which some hold numbers."""
+    rows = [_WORD.findall(line) for line in lines if line.strip() and not line.startswith("#")]
+    if len(rows) < 2 or len({*map(len, rows)}) > 1 or len(rows[0]) < 2:
+        return False
+    if all(is_value(" ".join(row)) for row in rows[1:]):  # one column of "12 kg" or "1 May 2025"
+        return False
+    return any(2 * sum(map(is_value, column)) > len(column) for column in zip(*rows, strict=True))
+
+
+def _single_quoted(separator: str) -> re.Pattern[str]:
+    mark = _escaped(separator)
+    return re.compile(rf"(?<![^{mark}\n]) *+'((?:[^'\\\n]++|''|\\.)*+)'(?![^{mark}\n])")
+
+
+def _has_single_quotes(lines: list[str], separator: str) -> bool:
+    """Say whether most lines have a cell in single quotes, and none begins with a double one."""
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
+    if any(line.startswith('"') or f'{separator}"' in line for line in lines):
+        return False
+    return 2 * sum(map(bool, map(_single_quoted(separator).search, lines))) > len(lines)
 
 
 def _top_lines(lines: Iterable[str]) -> list[str]:

@@ -42,12 +42,15 @@ class TrainingFile(NamedTuple):
         By column, the levels that would otherwise be taken for missing values, such as ``NA``.
     times_as_dates : collection of str
         The columns in which the model takes a workbook's times and durations as dates.
+    conventions : mapping
+        By column, the unit of its numbers and its own words for a missing value.
     """
 
     options: Mapping[str, Any]
     columns: Collection[str]
     levels: Mapping[str, Collection[str]]
     times_as_dates: Collection[str] = ()
+    conventions: Mapping[str, Mapping[str, Any]] = {}
 
     def with_gaps(self, given: ReadOptions) -> ReadOptions:
         """Add the training file's words for a missing value to the options."""

@@ -4,8 +4,9 @@
 a column's ``1,234`` or ``03/04/2025`` is ambiguous, the other columns and earlier blocks decide.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -21,6 +22,7 @@ _GUARDED = r"^'([=+@-])"  # how `writing` keeps text from becoming a formula
 _CODE = r"^0\d+$|^\+0\d"
 POINT_OR_THOUSANDS = r"[+-]?[1-9]\d{0,2}\.\d{3}"  # 1.234 may be over a thousand
 _TWO_LETTERS = f"^{parsing.TWO_LETTER_CODE}$"
+_POINT = re.compile(r"\d\.\d")
 _PROBES = 16
 _SETTINGS = {"number": "decimal", "date": "date_order"}
 
@@ -87,16 +89,25 @@ class ValueReader:
         None for a workbook, whose numeric cells say nothing of how its text cells are formatted.
     usual : mapping
         The ``styles`` of the training file, used with a notice when nothing else decides.
+    conventions : mapping, optional
+        Those of the training file.
 
     Attributes
     ----------
     styles : dict
         The ``decimal`` and ``date_order`` that the file has shown or been given so far.
+    conventions : dict
+        By column, its `parsing.Reading.conventions`: the unit, and the words for a missing value.
     """
 
     def __init__(
-        self, options: ReadOptions, separator: str | None, usual: Mapping[str, str]
+        self,
+        options: ReadOptions,
+        separator: str | None,
+        usual: Mapping[str, str],
+        conventions: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
+        self.conventions, self._noticed = dict(conventions or {}), set[str]()
         self._options, self._separator, self._usual = options, separator, usual
         # By setting, the styles that some column proves; by column, the style it is read in.
         self._proved: dict[str, set[str]] = {"decimal": set(), "date_order": set()}
@@ -160,8 +171,10 @@ class ValueReader:
     def _parse_column(self, column: pl.Series, form: Form | None, settle: bool) -> pl.Series:
         """Parse a column. With ``settle``, the rest of the file resolves any ambiguity."""
         present = column.drop_nulls()
-        probes = present.gather_every(len(present) // _PROBES + 1)
-        if form not in ("text", "label") and (form or any(map(parsing.is_value, probes))):
+        if form not in ("text", "label"):  # placeholders may be most of the cells
+            with_digits = present.filter(present.str.contains(r"\d"))
+            probes = with_digits.gather_every(len(with_digits) // _PROBES + 1)
+        if form not in ("text", "label") and (form or any(map(parsing.may_be_value, probes))):
             counted = present.alias("text").value_counts().sort("text")
             for kind in (form,) if form else ("number", "date"):
                 parsed = self._parse_distinct(counted, column.name, kind, bool(form), settle)
@@ -181,11 +194,12 @@ class ValueReader:
 
         def read(style: str | None) -> parsing.Reading | None:
             reader = parsing.read_numbers if kind == "number" else parsing.read_dates
-            return reader(texts, name, counts=counts, required=required, **{setting: style})
+            known = {**self.conventions.get(name, {}), setting: style}
+            return reader(texts, name, counts=counts, required=required, **known)
 
         # Only a spreadsheet with decimal commas would write 1.234 for over a thousand.
         comma_likely = self._separator in (";", None) or "," in self._proved["decimal"]
-        dotted = [text for text in texts if "." in text.strip(".")] if kind == "number" else []
+        dotted = list(filter(_POINT.search, texts)) if kind == "number" else []
         style = self._column_styles.get(name) or getattr(self._options, setting)
         if settle and not style:
             plain = dotted and not comma_likely and "€" not in dotted[0] and "EUR" not in dotted[0]
@@ -194,10 +208,16 @@ class ValueReader:
                 choice = f"Column {name!r} is read as the training file was, with "
                 notify(Message(choice, Setting(setting, style), "."))
         parsed = read(style)
-        if parsed and dotted and not parsed.style:
+        if parsed and dotted and not parsed.style and re.search(POINT_OR_THOUSANDS, dotted[0]):
             raise parsing.ambiguous_number(dotted[0], name)
         if parsed and parsed.style:
             self._record_style(name, setting, parsed.style, proved=not settle)
+        if parsed and (conventions := parsed.conventions()):
+            self.conventions[name] = conventions | dict(self.conventions.get(name, {}))
+        if parsed and parsed.notices and name not in self._noticed:
+            self._noticed.add(name)
+            for notice in parsed.notices:
+                notify(notice)
         return parsed
 
     def _record_style(self, name: str, setting: str, style: str, proved: bool = True) -> None:

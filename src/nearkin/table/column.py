@@ -1,7 +1,7 @@
 """One column of a table, whichever library it came from."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from math import isfinite
 from numbers import Integral, Real
@@ -277,8 +277,6 @@ def _from_cells(cells: list[Any], name: object) -> Column:
         return Column("number", np.array(cells, np.float64))
     if all_are(date, np.datetime64):
         return Column.of(np.array([_naive(cell) for cell in cells], "datetime64[us]"))
-    if all_are(time):
-        return Column("number", np.array([_hours(cell) for cell in cells]))
     return _from_labels([None if cell is None else label(cell) for cell in cells])
 
 
@@ -317,7 +315,3 @@ def _naive(cell: object) -> object:
     if isinstance(cell, datetime) and cell.tzinfo:
         return cell.astimezone(UTC).replace(tzinfo=None)
     return cell
-
-
-def _hours(cell: time | None) -> float:
-    return np.nan if cell is None else cell.hour + cell.minute / 60 + cell.second / 3600

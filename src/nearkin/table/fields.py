@@ -1,13 +1,14 @@
 """`Field`, the record of what fitting decided about one column, and the reading of its cells."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.errors import Message, Setting
+from nearkin._utils.errors import Message, Setting, notify
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import MISSING, UNSEEN
@@ -125,16 +126,21 @@ class Field(NamedTuple):
                 self.codes(column)
             )
             return numbers
-        wanted = "date" if self.kind == "date" else "number"
-        if column.type == wanted:
+        wanted = self.kind if self.kind in ("date", "duration") else "number"
+        if column.type == ("date" if wanted == "date" else "number"):
             return column.values
         text = self.as_text(column).compact()
-        values: Floats = np.append(_parsed(text.levels, self.name, wanted, self.style), np.nan)
+        values: Floats = np.append(_parsed(text, self, wanted), np.nan)
         return values.take(text.values)
+
+    def conventions(self) -> dict[str, Any]:
+        """Return the unit and the words for a missing value with which its text is read."""
+        names = ("unit", "placeholders") if self.kind == "number" else ("placeholders",)
+        return {name: self.parameters[name] for name in names if name in self.parameters}
 
     def level_keys(self, column: Column) -> Floats:
         """Return a number for each row that is equal only for equal values."""
-        if self.kind in ("number", "date"):
+        if self.kind in ("number", "date", "duration"):
             return self.numbers(column).astype(float)
         text = self.as_text(column)
         found = self.levels.find(text.levels, self.match_case)
@@ -186,41 +192,60 @@ def infinity_error(name: str, value: float) -> ValueError:
 
 
 def parse_levels(
-    levels: Levels, name: str, kind: str, style: str | None, counts: Ints | None = None
+    levels: Levels,
+    name: str,
+    kind: str,
+    style: str | None,
+    counts: Ints | None = None,
+    **conventions: Any,
 ) -> parsing.Reading | None:
-    """Parse the levels as numbers or as days, as ``kind`` says.
+    """Parse the levels as numbers, or as the days of dates or durations, as ``kind`` says.
 
     Without ``counts``, text that does not parse is an error. With them (the number of rows that
     hold each level) the kind is only a guess, and None says that it was wrong.
     """
-    required = counts is None
+    arguments = {"counts": counts, "required": counts is None} | conventions
     if kind == "date":
         order = style if style in ("dmy", "mdy") else None
-        reading = parsing.read_dates(
-            levels.labels, name, date_order=order, counts=counts, required=required
-        )
+        reading = parsing.read_dates(levels.labels, name, date_order=order, **arguments)
         reading = reading and reading._replace(values=to_days(reading.values))
+    elif kind == "duration":
+        reading = parsing.read_durations(levels.labels, name, **arguments)
     else:
         decimal = style if style in (".", ",") else None
-        reading = parsing.read_numbers(
-            levels.labels, name, decimal=decimal, counts=counts, required=required
-        )
+        reading = parsing.read_numbers(levels.labels, name, decimal=decimal, **arguments)
     if reading:
-        levels.readings[kind, reading.style] = reading.values
+        levels.readings[f"{kind} {reading.unit}", reading.style] = reading.values
     return reading
 
 
-def _parsed(levels: Levels, name: str, kind: str, style: str | None) -> Floats:
-    """Return the value of each level of a column that is known to hold numbers or dates."""
+def notify_placeholders(name: str, levels: Levels, counts: Ints, words: Collection[str]) -> None:
+    """Say in how many cells of a column each of these words was taken as a missing value."""
+    rows: Counter[str] = Counter()
+    for text, count in zip(levels.labels, counts.tolist(), strict=True) if words else ():
+        if text.strip() in words:
+            rows[text.strip()] += count
+    if rows:
+        notify(parsing.placeholder_notice(name, rows))
+
+
+def _parsed(column: Column, field: Field, kind: str) -> Floats:
+    """Return the value of each level of a column that is known to be of this kind."""
+    levels, conventions = column.levels, field.conventions()
     if kind == "number" and not levels.is_text:
         return levels.values.astype(float)
     if kind == "number" and levels.is_boolean:
         return _truths(levels)
-    if (kind, style) not in levels.readings:
-        reading = parse_levels(levels, name, kind, style)
+    key = f"{kind} {conventions.get('unit')}", field.style
+    if key not in levels.readings:
+        reading = parse_levels(levels, field.name, kind, field.style, **conventions)
         assert reading is not None
-        levels.readings[kind, style] = reading.values
-    return levels.readings[kind, style]
+        levels.readings[key] = reading.values
+        new = set(reading.placeholders).difference(conventions.get("placeholders", ()))
+        notify_placeholders(field.name, levels, column.counts(), new)
+        if reading.has_stray_units:
+            notify(reading.notices[-1])
+    return levels.readings[key]
 
 
 def _truths(levels: Levels) -> Floats:

@@ -8,13 +8,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin.table.parsing import MONTH_NAMES, is_value, match_date
+from nearkin.table.parsing import (
+    MONTH_NAMES,
+    WEEKDAY_NAMES,
+    is_range,
+    is_time,
+    match_date,
+    may_be_value,
+)
 
 _MOST_EXAMPLES = 2000
 ANY_DECIMALS = 400  # more than any float has
 _AROUND_DIGITS = re.compile(r"(\D*?)(\d(?:[\d.,'\u2019\s]*\d)?|[.,]\d+)(.*)")
 _MINUS = re.compile("[-(\u2212\u2013]")
-_WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _ORDINALS = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}
 _MAY_BE_PADDED = ("day", "month", "first", "next", "hour")
 
@@ -54,6 +60,9 @@ class NumberFormat(NamedTuple):
         matches = filter(None, map(_AROUND_DIGITS.fullmatch, _examples(cells)))
         parts = [match.groups() for match in matches]
         if not parts or any(re.match(r"[eE][+-]?\d", after) for *_, after in parts):
+            return cls(decimal=mark)
+        parts = [part for part in parts if part[2] not in ("k", "K", "M", "bn")]
+        if not parts:  # a number is written out in full, not in thousands or millions
             return cls(decimal=mark)
         affixes = [pair for pair, _ in Counter((one[0], one[2]) for one in parts).most_common()]
         negatives = [pair for pair in affixes if _MINUS.search(pair[0] + pair[1][:1])]
@@ -158,12 +167,12 @@ class DateFormat(NamedTuple):
             return "+" + re.sub(r"\d", "0", old[1:])
         words = {
             "name": MONTH_NAMES[month - 1],
-            "weekday": _WEEKDAYS.split()[moment.weekday()],
+            "weekday": WEEKDAY_NAMES[moment.weekday()],
             "ordinal": _ORDINALS.get(day, "th"),
             "half": "pm" if moment.hour >= 12 else "am",
         }
         word = words.get(name, old)
-        if old.title() not in {*MONTH_NAMES, *_WEEKDAYS.split()} - {"May"} and name in words:
+        if old.title() not in {*MONTH_NAMES, *WEEKDAY_NAMES} - {"May"} and name in words:
             word = word[:3]
         return word.upper() if old.isupper() else word.lower() if old.islower() else word
 
@@ -180,6 +189,55 @@ def spelled_dates(
     return list(map(DateFormat.of(cells, order).write, moments))
 
 
+def spelled_durations(days: Iterable[float], cells: Sequence[str]) -> list[str]:
+    """Write durations as ``2:50`` if the column's distinct ``cells`` are so, else as ``2h 50m``.
+
+    >>> spelled_durations([1.5], ["2h 50m"]), spelled_durations([1.5], ["2:50:00"])
+    (['36h 0m'], ['36:00:00'])
+    """
+    clock = any(":" in cell for cell in cells)
+    with_seconds = any(re.search(r":\d\d[:.]|\d ?s", cell, re.I) for cell in cells)
+    texts = []
+    for value in days:
+        step = 1 if with_seconds else 60
+        hours, rest = divmod(step * round(abs(value) * 86_400 / step), 3600)
+        minutes, seconds = divmod(rest, 60)
+        if clock:
+            text = f"{hours}:{minutes:02}" + f":{seconds:02}" * with_seconds
+        else:
+            text = f"{hours}h {minutes}m" + f" {seconds}s" * with_seconds
+        texts.append("-" * (value < 0) + text)
+    return texts
+
+
+def spelled_times(hours: Iterable[float], cells: Sequence[str]) -> list[str]:
+    """Write hours since midnight as the distinct ``cells`` of a column of times are written.
+
+    >>> spelled_times([23.999, 16.5], ["09:15"]), spelled_times([16.5], ["9:15 am"])
+    (['00:00', '16:30'], ['4:30 pm'])
+    """
+    example = max(filter(is_time, cells), key=len)
+    step, half = 1 if example.count(":") > 1 else 60, re.search(" ?[ap]", example, re.I)
+    texts = []
+    for value in hours:
+        hour, rest = divmod(step * round(value * 3600 / step) % 86_400, 3600)
+        text = f":{rest // 60:02}" + f":{rest % 60:02}" * (step == 1)
+        if half:
+            letters = half[0][:-1] + ("pm" if hour >= 12 else "am")
+            text += letters.upper() if half[0].isupper() else letters
+        texts.append(f"{(hour - 1) % 12 + 1}{text}" if half else f"{hour:02}{text}")
+    return texts
+
+
+def in_unit(cells: Sequence[str], unit: str | None) -> Sequence[str]:
+    """Return those of a column's distinct cells that show how to write a number in this unit."""
+    if unit is None:
+        return cells
+    ending = re.compile(rf"[^-]*\d ?{re.escape(unit)}\)?")
+    return [cell for cell in cells if ending.fullmatch(cell.strip().lstrip("-"))]
+
+
 def _examples(cells: Sequence[str]) -> list[str]:
     """Return an even sample of the cells that hold a number or a date."""
-    return [cell.strip() for cell in cells[:: len(cells) // _MOST_EXAMPLES + 1] if is_value(cell)]
+    sample = cells[:: len(cells) // _MOST_EXAMPLES + 1]
+    return [cell.strip() for cell in sample if may_be_value(cell) and not is_range(cell)]

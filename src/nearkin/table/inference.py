@@ -11,7 +11,14 @@ from nearkin._utils.errors import Message, Setting, notify
 from nearkin.distances.points import UNSEEN
 from nearkin.table.categories import Levels
 from nearkin.table.column import NO_VECTOR, Column, to_dates
-from nearkin.table.fields import CATEGORIES, ONE_HOT, Field, nested_error, parse_levels
+from nearkin.table.fields import (
+    CATEGORIES,
+    ONE_HOT,
+    Field,
+    nested_error,
+    notify_placeholders,
+    parse_levels,
+)
 from nearkin.table.identifiers import (
     has_few_values,
     identifier_role,
@@ -21,12 +28,14 @@ from nearkin.table.identifiers import (
     may_be_identifier,
 )
 from nearkin.table.kinds import KINDS, Source, SummarisingKind
-from nearkin.table.parsing import comparison_key, tidy
+from nearkin.table.kinds.duration import holds_durations
+from nearkin.table.parsing import comparison_key, is_compact_date, tidy
 from nearkin.table.specs import ColumnSpec, TableSpec
 from nearkin.table.summaries import Moments, Summary, Tally
 from nearkin.table.table import Table
 
 _NOTHING_ASKED = ColumnSpec()
+_EARLIEST, _LATEST = 1900_00_00, 2100_00_00
 _AS_LEVELS = (*CATEGORIES, "category")
 
 
@@ -84,6 +93,8 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
     if table.named:  # they may be postal codes
         five_digits = np.flatnonzero((moments.low >= 10_000) & (moments.high < 100_000))
         counted.update(set(five_digits.tolist()) - summary.types.keys())
+        eight_digits = np.flatnonzero((moments.low > _EARLIEST) & (moments.high < _LATEST))
+        counted.update(set(eight_digits.tolist()) - summary.types.keys())  # they may be dates
     for at in counted - skipped - summary.tallies.keys() - table_spec.built.keys():
         summary.tallies[at] = Tally.of(table.column(at))
 
@@ -234,6 +245,10 @@ def _find_kind(
         raise ValueError(f"Column {field.name!r} holds dates, so its kind cannot be 'number'.")
     if stored == "date" and kind in (None, "date"):
         return field._replace(kind="date")
+    if stored == "date" and kind == "duration":
+        raise ValueError(f"Column {field.name!r} holds dates, so its kind cannot be 'duration'.")
+    if stored == "number" and kind == "duration":
+        return field._replace(kind=kind)
     if tally is None:
         return field._replace(kind=kind) if kind == "identifier" else field
     guessing = kind is None and at not in table_spec.parts
@@ -243,8 +258,12 @@ def _find_kind(
         field = field._replace(why="an identifier with few values", entity=True)
     elif identifies:
         kind, field = "identifier", field._replace(why="named like one")
-    elif kind == "date" or (stored == "text" and kind in (None, "number")):
+    elif guessing and stored == "number" and not forms and _are_compact_dates(tally):
+        return _read_text(field, at, summary, ["date"], required=True) or field
+    elif kind == "date" or (stored == "text" and kind in (None, "number", "duration")):
         tries = [kind] if kind else ["date"] if forms == {"level"} else ["number", "date"]
+        if not kind and forms != {"level"} and holds_durations(field.name, tally):
+            tries = ["duration"]
         read = _read_text(field, at, summary, tries, required=kind is not None)
         if read:
             return read
@@ -269,6 +288,14 @@ def _find_kind(
         counted = counted.take(counted.counts > 0)
     summary.tallies[at] = counted
     return _category(field._replace(levels=counted.levels), spec, tally.levels, table_spec)
+
+
+def _are_compact_dates(tally: Tally) -> bool:
+    """Say whether numbers are all dates written as 20141013."""
+    values = tally.levels.values
+    if len(values) < 3 or not (values.min() > _EARLIEST and values.max() < _LATEST):
+        return False
+    return bool(is_whole(tally.levels)) and all(map(is_compact_date, tally.levels.labels))
 
 
 def _infer_other_kind(field: Field, at: int, summary: Summary) -> Field | None:
@@ -303,9 +330,18 @@ def _read_text(
         if kind == "number" and (levels.is_boolean or not levels.is_text):
             values, style = field.numbers(Column("text", np.arange(len(levels)), levels)), None
         elif found := parse_levels(
-            levels, field.name, kind, field.style, None if required else tally.counts
+            levels,
+            field.name,
+            kind,
+            field.style,
+            None if required else tally.counts,
+            **field._replace(kind=kind).conventions(),
         ):
-            values, style = found
+            values, style = found.values, found.style
+            field = field._replace(parameters={**field.parameters, **found.conventions()})
+            notify_placeholders(field.name, levels, tally.counts, found.placeholders)
+            for notice in found.notices:
+                notify(notice)
         else:
             continue
         summary.tallies[at] = tally.renumbered(values)

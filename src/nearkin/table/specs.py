@@ -247,7 +247,7 @@ def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
     kind = _choice(f"kind {where}", given["kind"], sorted(kinds)) if "kind" in given else None
     parameters = {setting: given[setting] for setting in own_settings if setting in given}
     for setting in parameters:
-        if kind not in KINDS or setting not in KINDS[kind].settings:
+        if kind == "category" or setting not in KINDS[kind or "number"].settings:
             takers = " or ".join(repr(key) for key in KINDS if setting in KINDS[key].settings)
             raise ValueError(f"Column {name!r} can have {setting!r} only with the kind {takers}.")
     encoding = given.get("encoding") and _choice(f"encoding {where}", given["encoding"], ENCODINGS)

@@ -20,7 +20,9 @@ from nearkin._utils.typing import Ints
 from nearkin.table import Column, Table
 from nearkin.table.categories import label
 from nearkin.table.column import to_dates
-from nearkin.table.formatting import spelled_dates, spelled_numbers
+from nearkin.table.fields import Field
+from nearkin.table.formatting import spelled_dates, spelled_durations, spelled_numbers
+from nearkin.table.kinds.cyclic import spelled_cyclic
 
 _DAY = dt.timedelta(days=1)
 _WHOLE = (int, np.int64, np.uint64)
@@ -37,6 +39,7 @@ class ColumnPatch(NamedTuple):
     style : the decimal mark or date order of a column of text
     example : a row that holds a value and so shows the cells' type, or None
     spellings : the distinct cells of a column that spells its numbers or dates as text
+    field : the column's field, if its kind is "duration" or "cyclic"
     """
 
     position: int
@@ -45,6 +48,7 @@ class ColumnPatch(NamedTuple):
     style: str | None
     example: int | None
     spellings: Sequence[str] = ()
+    field: Field | None = None
 
     def cells(self, like: Any) -> NDArray[Any]:
         """Return the values as the same type of cell as ``like``, where they can be."""
@@ -69,6 +73,10 @@ class ColumnPatch(NamedTuple):
             return np.asarray(values >= 0.5)
         if isinstance(like, Integral):
             return np.array(np.rint(values), np.int64)
+        if isinstance(like, str) and self.field and self.field.kind == "duration":
+            return np.array(spelled_durations(values.tolist(), self.spellings), object)
+        if isinstance(like, str) and self.field:
+            return np.array(spelled_cyclic(self.field, values, self.spellings), object)
         if isinstance(like, str):
             return np.array(spelled_numbers(values.tolist(), self.spellings, self.style), object)
         if isinstance(like, Decimal):

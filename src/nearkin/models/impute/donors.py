@@ -17,6 +17,7 @@ from nearkin.search.equidistant.levels import MANY_LEVELS
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Column, Field
 from nearkin.table.fields import CATEGORIES
+from nearkin.table.kinds.cyclic import positions_in_period
 
 SOURCES = ("neighbours", "class", "column", "none")
 """Where a value came from: near donors, all those of its class, all there are, or nowhere."""
@@ -78,6 +79,10 @@ class Donors:
         self.training_set, self.field, self.settings = training_set, field, settings
         column, self.is_level = training_set.table[field.name], field.kind in CATEGORIES
         self.values = field.codes(column) if self.is_level else column.values
+        if field.kind == "duration":
+            self.values = field.numbers(column)
+        elif field.kind == "cyclic":
+            self.values = positions_in_period(field, column)
         self.allowed = self.values >= 0 if self.is_level else ~column.missing()
 
     def fill(
@@ -104,6 +109,16 @@ class Donors:
         if draws is None and not self.is_level and self._stays_whole():
             np.rint(imputed.values, out=imputed.values)
         return imputed
+
+    @property
+    def _period(self) -> float | None:
+        return self.field.parameters.get("period") if self.field.kind == "cyclic" else None
+
+    def _wrapped(self, values: Floats) -> Floats:
+        """Bring cyclic values into the donors' own span, such as 1 to 12 or -180 to 180."""
+        period, low, high = self._period, np.nanmin(self.values), np.nanmax(self.values)
+        start = (low + high - period) / 2
+        return np.asarray((values - start) % period + start)
 
     def _stays_whole(self) -> bool:
         wanted = self.settings.keep_whole or self.field.kind == "date"
@@ -165,6 +180,8 @@ class Donors:
         Asking once for equal queries keeps other ties cheap, but a category of many levels makes
         many different queries. Only a mean, or the mode of a few levels, can be summed by group.
         """
+        if self.field.kind == "cyclic":
+            return False
         if self.settings.strategy == "median" and (
             self.field.kind == "ordered" or not self.is_level
         ):
@@ -246,5 +263,8 @@ class Donors:
         elif self.is_level:
             values = pools.mode(self.settings.tie_break)[which]
         else:
+            period = self._period
+            pools = pools.unwrapped(period) if period else pools
             values = (pools.median() if self.settings.strategy == "median" else pools.mean())[which]
+            values = self._wrapped(values) if period else values
         imputed.values[cells], imputed.counts[cells] = values, pools.neighbours.row_counts()[which]

@@ -27,13 +27,14 @@ from nearkin.models.impute.donors import Donors, ImputedColumn, ImputerSettings
 from nearkin.table import Column, Field, Levels, Table
 from nearkin.table.categories import label
 from nearkin.table.fields import CATEGORIES
+from nearkin.table.formatting import in_unit
 
 _CHOICES = {
     "strategy": ("mean", "median", "draw"),
     "tie_break": TIE_BREAKS,
     "fallback": ("typical", "keep"),
 }
-_FILLED_KINDS = ("number", "date", "empty", *CATEGORIES)
+_FILLED_KINDS = ("number", "date", "duration", "cyclic", "empty", *CATEGORIES)
 
 
 class Imputation(NamedTuple):
@@ -333,11 +334,10 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             cells = table.column(position)
             spellings = cells.levels.labels if cells.levels.is_text else ()
             example = _first_observed(rows, cases)
-            patches.append(
-                ColumnPatch(
-                    position, *imputed_columns[-1].filled(), field.style, example, spellings
-                )
-            )
+            models = in_unit(spellings, field.conventions().get("unit"))
+            special = field if field.kind in ("duration", "cyclic") else None
+            new = imputed_columns[-1].filled()
+            patches.append(ColumnPatch(position, *new, field.style, example, models, special))
             if spellings:
                 replaced = np.unique(cells.values[patches[-1].rows])
                 texts |= dict.fromkeys(spellings[code] for code in replaced[replaced >= 0])

@@ -62,6 +62,13 @@ class DonorPools(NamedTuple):
         )
         return cls(split, split.query_indices(), weights[entries] * counts, levels)
 
+    def unwrapped(self, period: float) -> Self:
+        """Shift cyclic values by whole periods, to lie around their pool's circular mean."""
+        arrows = self.weights * np.exp(2j * np.pi * self.values / period)
+        means = np.angle(np.add.reduceat(arrows, self.neighbours.starts[:-1])) / (2 * np.pi)
+        turns = np.rint(means[self.pool_of] - self.values / period)
+        return self._replace(values=self.values + period * turns)
+
     def mean(self) -> Floats:
         """Return each pool's weighted mean."""
         heads = self.neighbours.starts[:-1]

@@ -8,7 +8,9 @@ is kept in that column's `Field`. To add a kind, write a module with a subclass 
 
 from nearkin.table.kinds.base import ColumnKind, Scaling, Source, SummarisingKind
 from nearkin.table.kinds.category import CategoryKind
+from nearkin.table.kinds.cyclic import CyclicKind
 from nearkin.table.kinds.date import DateKind
+from nearkin.table.kinds.duration import DurationKind
 from nearkin.table.kinds.number import NumberKind
 from nearkin.table.kinds.place import PlaceKind
 from nearkin.table.kinds.text import TextKind
@@ -20,6 +22,8 @@ KINDS: dict[str, ColumnKind] = {
     "ordered": CategoryKind(key_forms=("level", "number")),
     "unordered": CategoryKind(),
     "date": DateKind(),
+    "duration": DurationKind(),
+    "cyclic": CyclicKind(),
     "place": PlaceKind(),
     "vector": VectorKind(),
     "text": TextKind(),

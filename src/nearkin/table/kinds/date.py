@@ -21,6 +21,7 @@ class DateKind(NumberKind):
 
     source_counts = (0, 2, 3)
     source_example = "[year, month] or [year, month, day]"
+    settings = ("placeholders",)
 
     def __init__(self) -> None:
         super().__init__(key_forms=("level", "number", "month"))

@@ -1,6 +1,7 @@
 """Columns of numbers, and the scaling methods that dates and numbered categories share."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ _TINIEST = np.finfo(float).tiny
 
 class NumberKind(ColumnKind):
     """A number, which fills one coordinate."""
+
+    settings: ClassVar[tuple[str, ...]] = ("unit", "placeholders")
 
     def __init__(self, key_forms: tuple[str, ...] = ("level", "number")) -> None:
         super().__init__(key_forms)
