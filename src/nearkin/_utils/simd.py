@@ -35,6 +35,14 @@ FLOAT64X8 = _Float64x8Type("float64x8")
 register_model(_Float64x8Type)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
+@register_model(types.Float)
+def _float_model(manager: Any, kind: Any) -> Any:
+    """Let kernels take float16 arrays, which Numba lacks, as bit patterns that `load` decodes."""
+    if kind == types.float16:
+        return models.PrimitiveModel(manager, kind, ir.IntType(16))
+    return models.FloatModel(manager, kind)
+
+
 def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     """Emit a call of an LLVM intrinsic."""
     signature = ir.FunctionType(result, [operand.type for operand in operands])
@@ -154,9 +162,27 @@ where = _operation(FLOAT64X8, lambda builder, m, a, b: builder.select(_bits(buil
 maximum, minimum = _operation(FLOAT64X8, _pick(">"), 2), _operation(FLOAT64X8, _pick("<"), 2)
 
 
+def _from_float16(builder: Any, halves: Any) -> Any:
+    """Emit the float32 values of eight float16 bit patterns, on a CPU with or without F16C."""
+    words, floats = ir.VectorType(I32, WIDTH), ir.VectorType(ir.FloatType(), WIDTH)
+
+    def each(value: int) -> Any:
+        return words([value] * WIDTH)
+
+    bits = builder.sext(halves, words)
+    size = builder.and_(bits, each(0x7FFF))
+    finite = builder.icmp_signed("<", size, each(0x7C00))
+    exponent_offset = builder.select(finite, each(112 << 23), each(224 << 23))
+    normal = builder.add(builder.shl(size, each(13)), exponent_offset)
+    subnormal = builder.fmul(builder.sitofp(size, floats), floats([2.0**-24] * WIDTH))
+    is_subnormal = builder.icmp_signed("<", size, each(0x400))
+    unsigned = builder.select(is_subnormal, builder.bitcast(subnormal, words), normal)
+    return builder.bitcast(builder.or_(unsigned, builder.and_(bits, each(-(2**31)))), floats)
+
+
 @intrinsic
 def load(_: Any, values: Any, start: Any) -> Any:
-    """Read ``values[start : start + 8]`` of uint8, float32 or float64; past the end is zero."""
+    """Read ``values[start : start + 8]`` of 8-bit integers or of floats; past the end is zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(values.dtype), WIDTH)
@@ -172,8 +198,11 @@ def load(_: Any, values: Any, start: Any) -> Any:
                 name = f"llvm.masked.load.v8{stored.element.intrinsic_name}.p0"
                 tail = call(builder, name, stored, pointer, I32(1), mask, stored(None))
                 builder.store(tail, result)
-        widen = builder.uitofp if values.dtype == types.uint8 else builder.fpext
-        return widen(builder.load(result), _VECTOR)
+        loaded = builder.load(result)
+        if values.dtype == types.float16:
+            loaded = _from_float16(builder, loaded)
+        widen = {types.uint8: builder.uitofp, types.int8: builder.sitofp}
+        return widen.get(values.dtype, builder.fpext)(loaded, _VECTOR)
 
     return FLOAT64X8(values, types.int64), emit
 
@@ -227,6 +256,12 @@ def prefetch_row(values: Any, row: int) -> None:
         for j in range(step, min(width, 16 * step), step):
             _prefetch(values, row * width + j)
     _prefetch(values, row * width + width - 1)
+
+
+@inlined
+def load_one(values: Any, at: int) -> float:
+    """Return ``values[at]`` of any type that `load` reads. Numba cannot index a float16 array."""
+    return float(first(load(values, at)))
 
 
 @inlined

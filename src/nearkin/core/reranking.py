@@ -201,7 +201,10 @@ class RerankedTrainingSet(TrainingSet):
 def _plain(name: str, encoder: TableEncoder, points: Points) -> Points:
     """Return the rows as one block of numbers."""
     refuse_missing(name, points)
-    return Points.of(encoder.expand(points), keys=points.keys)
+    numbers = encoder.expand(points)
+    if numbers.dtype in (np.int8, np.float16):  # these distances' kernels read neither
+        numbers = numbers.astype(np.float32)
+    return Points.of(numbers, keys=points.keys)
 
 
 def _prepared(measure: Measure, points: Points, n_jobs: int | None) -> Points:

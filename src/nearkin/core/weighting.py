@@ -81,6 +81,11 @@ def weigh(neighbours: Neighbourhood, weights: Kernel, dimensions: int) -> Floats
         running = RUNNING[name]
         total = running(before + ranks, k, dimensions) - running(before, k, dimensions)
         return np.asarray(total / size)
+    if not callable(weights) and (distance < 0).any():
+        raise ValueError(
+            f"weights={name!r} needs distances of zero or more, and inner products give negative "
+            "ones. Use 'uniform', 'rank', 'optimal' or a function, or the cosine distance."
+        )
     if name in SHAPES:
         bandwidth = neighbours.next_distances[query_of]
         usable = (bandwidth > 0) & (bandwidth < np.inf)

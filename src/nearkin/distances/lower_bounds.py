@@ -7,6 +7,9 @@ only these vectors: a row whose vector lies beyond the query's `bound_radius` is
 * Numbers are scaled, or normalised (cosine), whitened (Mahalanobis) or hashed (Hamming).
 * Categories are one-hot. Rare ones share axes, which only shortens distances.
 * A place is a point on a sphere: a chord is no longer than its arc.
+* For inner products, rows are divided by the longest one's length, and one more axis brings each to
+  length 1. A query has length 1 without that axis. The squared distance then falls as the product
+  rises (Neyshabur and Srebro, 2015, "On symmetric and asymmetric LSHs for inner product search").
 * Other Minkowski powers follow from the inequalities between norms.
 * A missing training value is replaced by its column's mean (Jensen's inequality), and for squares
   one more axis carries the variance. Where the term is not convex it stays NaN.
@@ -30,6 +33,7 @@ from nearkin.distances.terms import (
     COSINE,
     FORMULAS,
     GOWER,
+    INNER,
     JACCARD,
     LARGEST,
     POWER,
@@ -54,7 +58,7 @@ class LowerBound(NamedTuple):
 
     norm: int  # SQUARES, ABSOLUTE, LARGEST or UNEQUAL
     power: float  # the total grows as the norm to this power
-    stretch: float  # the norm is at most this times the total's root
+    stretch: float  # the norm is at most this times the total's root; INNER: the longest row
     slack: float  # the rounding of the coordinates, over their size
     width: int  # coordinates in use; rows of them are padded to the SIMD width
     origin: Floats  # (d,) padded
@@ -80,13 +84,23 @@ def _norm(terms: Terms, columns: int) -> tuple[int, float, float]:
         return norm, p, max(1.0, columns ** (1 / degree - 1 / p))
     if formula == UNEQUAL:
         return UNEQUAL, 1.0, 1 / terms.weights[terms.weights > 0].min(initial=np.inf)
-    if formula in (SQUARES, COSINE, WHITENED):
+    if formula in (SQUARES, COSINE, WHITENED, INNER):
         return SQUARES, 2.0, 2**0.5 if formula == COSINE else 1.0
     if formula == LARGEST:
         return LARGEST, 1.0, 1.0
     if formula in (ABSOLUTE, GOWER, JACCARD):
         return ABSOLUTE, 1.0, 1.0
     raise NotImplementedError(f"The formula {FORMULAS[formula]!r} has no lower bound.")
+
+
+@jit
+def _longest(terms: Terms, numbers: Any) -> float:
+    """Return the greatest length of a scaled row."""
+    longest = 0.0
+    for row in range(len(numbers)):
+        inverse = inverse_length(terms, numbers[row])
+        longest = max(longest, 1 / inverse if inverse else 0.0)
+    return longest
 
 
 def _commonest_first(codes: Any, count: int) -> Ints:
@@ -117,6 +131,8 @@ def make_lower_bound(
     spans = np.cumsum([d, *(column.max() + 1 for column in axes)])
     level_axes = np.concatenate([np.empty(0, np.int64), *map(np.add, axes, spans)])
     width = int(spans[-1]) + 3 * g
+    if terms.formula == INNER:
+        width, stretch = width + 1, _longest(terms, points.numbers) or 1.0
 
     # For each column with missing values: its first axis, its mean and its variance.
     typical: list[tuple[Any, Any, Any]] = []
@@ -175,6 +191,8 @@ def query_tolerance(
     slack = size * lower_bound.slack + root(1e-300, lower_bound.power)
     if terms.formula == JACCARD:
         return size, slack
+    if terms.formula == INNER:
+        return inverse_length(terms, prepared.numbers[q]) / lower_bound.stretch, slack
     return lower_bound.stretch * (
         prepared.weights[q] if UNEQUAL <= terms.formula <= GOWER else 1.0
     ), slack
@@ -185,6 +203,9 @@ def bound_radius(
     formula: int, lower_bound: LowerBound, total: float, stretch: float, slack: float
 ) -> float:
     """Return how far from a query, in the bound's norm, a row within ``total`` can lie."""
+    if formula == INNER:  # the margins cover rounding, and products that underflow
+        squared = 2.0 + 2.0 * (total + 1e-300) * stretch + 1e-9
+        return math.sqrt(max(squared, 0.0)) if abs(squared) < np.inf else np.inf
     if formula == JACCARD:  # mismatches <= total * (the query's non-zeros + mismatches)
         if total >= 1.0:
             return np.inf
@@ -202,7 +223,7 @@ def _number_coordinates(
         return simd.floor((turns - simd.floor(turns)) * 254.0) * where(scales > 0.0, 1.0, 0.0)
     if terms.formula == JACCARD:
         return where(values != 0.0, scales, 0.0)
-    if terms.formula == COSINE:
+    if terms.formula in (COSINE, INNER):
         return values * scales * unit
     scaled = simd.clipped((values - read(lower_bound.origin, j)) * scales, -_LIMIT, _LIMIT)
     return where(abs(values) == np.inf, np.nan, scaled)
@@ -238,6 +259,15 @@ def _fill_missing(lower_bound: LowerBound, query: bool, out: Floats) -> None:
                 out[axis] = lower_bound.fills[axis]
 
 
+@inlined
+def _shortfall(at: Floats) -> float:
+    """Return the value of one more coordinate that would bring a vector to length 1."""
+    squares = simd.broadcast(0.0)
+    for j in range(0, len(at), WIDTH):
+        squares = squares + read(at, j) * read(at, j)
+    return math.sqrt(max(1.0 - simd.reduce_sum(squares), 0.0))
+
+
 @jit
 def bound_coordinates(
     terms: Terms, lower_bound: LowerBound, points: Points, rows: Any, query: bool, out: Floats
@@ -248,7 +278,8 @@ def bound_coordinates(
         values, at = points.numbers[rows[i]], out[i]
         if i + 8 < len(rows):
             prefetch_point(points, rows[i + 8])
-        unit = inverse_length(terms, values) if terms.formula == COSINE else 1.0
+        to_unit = terms.formula == COSINE or (terms.formula == INNER and query)
+        unit = inverse_length(terms, values) if to_unit else 1.0 / lower_bound.stretch
         written = 0
         while terms.formula == WHITENED and written < min(d, terms.whitening.shape[1]):
             for coordinates in whitened(terms, values, lower_bound.origin, written):
@@ -266,3 +297,5 @@ def bound_coordinates(
                 terms, lower_bound, points.codes[rows[i]], points.places[rows[i]], at
             )
         _fill_missing(lower_bound, query, at)
+        if terms.formula == INNER and not query:
+            at[d] = _shortfall(at)

@@ -16,10 +16,12 @@ from nearkin.distances.missing import MissingValues
 from nearkin.distances.points import Points, Scales
 from nearkin.distances.registry import BUILTIN_METRICS, ON_THE_GLOBE
 from nearkin.distances.sparse import SparseRows, measure_sparse
-from nearkin.distances.statistics import missing_by_coordinate, over_blocks
+from nearkin.distances.statistics import missing_by_coordinate, origin, over_blocks
 from nearkin.distances.terms import (
     COSINE,
     FORMULAS,
+    GOWER,
+    INNER,
     LARGEST,
     SQUARES,
     UNEQUAL,
@@ -155,8 +157,15 @@ class Distance(ABC):
         """Say which arranged queries have a column to measure by."""
         return np.ones(queries.n_rows, bool)
 
+    def reads_training_rows(self, points: Points) -> bool:
+        """Say whether distances change as rows come and go, once ``points`` are among them.
+
+        They do where values are missing; see `extended`. Raises if it cannot take these rows.
+        """
+        return False
+
     def extended(self, points: Points, scales: Scales | None = None) -> "Distance":
-        """Return the same distance for more training rows: all of ``points``.
+        """Return the same distance for other training rows: all of ``points``.
 
         Only the cost of a missing value is learned again. ``scales`` covers any new levels.
         """
@@ -230,17 +239,27 @@ class BuiltinDistance(Distance):
     def usable(self, queries: Points) -> Mask:
         return super().usable(queries) if self.is_sparse else self.prepare(queries).weights > 0
 
-    def extended(self, points: Points, scales: Scales | None = None) -> Distance:
+    def reads_training_rows(self, points: Points) -> bool:
         if not self.takes_missing:
             refuse_missing(self.name, self.arrange(points))
-            return self
+            return False
+        if self.terms.has_missing:
+            return self.terms.formula != GOWER
+        return bool(missing_by_coordinate(points).any())
+
+    def extended(self, points: Points, scales: Scales | None = None) -> Distance:
+        # The origin is made of training values, so it must not outlast a removed row.
+        typical = self.origin if self.is_sparse else origin(self.arrange(points))
+        if not self.takes_missing:
+            refuse_missing(self.name, self.arrange(points))
+            return replace(self, origin=typical)
         has_missing = np.flatnonzero(missing_by_coordinate(points))
         terms = self.terms._replace(has_missing=bool(len(has_missing)))
         if scales is not None:
             starts, level_terms = level_table(terms.formula, terms.weights, scales, terms.power)
             terms = frozen_record(terms._replace(level_starts=starts, level_terms=level_terms))
-        missing = MissingValues.learn(terms, has_missing, self.origin, over_blocks(points))
-        return replace(self, terms=terms, missing=missing)
+        missing = MissingValues.learn(terms, has_missing, typical, over_blocks(points))
+        return replace(self, terms=terms, origin=typical, missing=missing)
 
     def prepare(self, queries: Points) -> PreparedQueries:
         """Make arranged dense queries ready for the kernels."""
@@ -274,7 +293,7 @@ class BuiltinDistance(Distance):
     def shares(
         self, queries: Points, points: Points, query_index: Ints, rows: Ints
     ) -> Floats | None:
-        if self.is_sparse or self.name in ON_THE_GLOBE:
+        if self.is_sparse or self.name in ON_THE_GLOBE or self.terms.formula == INNER:
             return None
         queries, points, terms = self.arrange(queries), self.arrange(points), self.terms
         if terms.formula == WHITENED:  # columns that vary together can make a share negative

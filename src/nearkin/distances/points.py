@@ -22,13 +22,16 @@ MISSING = -1
 UNSEEN = -2
 """The code of a query's level that no training row has."""
 
+NUMBER_DTYPES = frozenset(map(np.dtype, ("uint8", "int8", "float16", "float32", "float64")))
+"""The types of number that the search reads as they are."""
+
 
 class Points(NamedTuple):
     """Rows, in blocks of coordinates. Build one with `Points.of`.
 
     Attributes
     ----------
-    numbers : (rows, d) uint8, float32 or float64, or a CSR matrix
+    numbers : (rows, d) array of one of `NUMBER_DTYPES`, or a CSR matrix
         Values as the user gave them, unscaled. NaN is missing. In a query, infinity is an unseen
         level of a column whose levels are numbered.
     codes : (rows, c) int32
@@ -55,7 +58,7 @@ class Points(NamedTuple):
         """Gather the blocks, copying only those that have another dtype or layout."""
         if isinstance(numbers, np.ndarray) or not sparse.issparse(numbers):
             numbers = np.asarray(numbers)
-            kept = numbers.dtype in (np.uint8, np.float32)
+            kept = numbers.dtype in NUMBER_DTYPES
             numbers = np.ascontiguousarray(numbers, None if kept else np.float64)
         else:
             numbers = sparse.csr_array(numbers)

@@ -72,6 +72,7 @@ BUILTIN_METRICS = {
     "hamming": BuiltinMetric(terms.UNEQUAL, aliases=("matching",), mixed=True, sparse=True),
     "gower": BuiltinMetric(terms.GOWER, mixed=True),
     "cosine": BuiltinMetric(terms.COSINE, p=2, sparse=True, takes_root=False, is_metric=False),
+    "inner_product": BuiltinMetric(terms.INNER, p=2, takes_root=False, is_metric=False),
     "jaccard": BuiltinMetric(terms.JACCARD, sparse=True),
     "mahalanobis": BuiltinMetric(terms.WHITENED, p=2, parameters=("V", "VI")),
     "haversine": BuiltinMetric(terms.ABSOLUTE, parameters=(), angle_unit="radians"),

@@ -34,7 +34,7 @@ def missing_by_coordinate(points: Points) -> NDArray[np.bool_]:
     if points.is_sparse:
         numbers = np.zeros(points.numbers.shape[1], bool)
         numbers[points.numbers.indices[np.isnan(points.numbers.data)]] = True
-    elif points.numbers.dtype != np.uint8 and np.isnan(points.numbers.min(initial=0)):
+    elif points.numbers.dtype.kind == "f" and np.isnan(points.numbers.min(initial=0)):
         numbers = np.isnan(points.numbers).any(axis=0)
     else:
         numbers = np.zeros(points.numbers.shape[1], bool)

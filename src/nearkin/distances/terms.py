@@ -12,6 +12,7 @@ GOWER        weight * |difference| / range      sum          over the shared col
 COSINE       (difference of unit vectors)^2     sum          half the sum, which is 1 - cosine
 JACCARD      weight, if just one is non-zero    sum          over the weight of either's non-zeros
 WHITENED     (difference of whitened values)^2  sum          square root (Mahalanobis)
+INNER        (s * value) * (s * query's value)  sum          minus the sum, so it may be negative
 ===========  =================================  ===========  ==================================
 
 Here s is the coordinate's scale, with its weight multiplied in, and a place's difference is its
@@ -40,9 +41,9 @@ from nearkin.distances.points import MISSING, Points
 FORMULAS = (
     *("squares", "absolute", "power", "largest"),
     *("unequal", "gower"),
-    *("cosine", "jaccard", "whitened"),
+    *("cosine", "jaccard", "whitened", "inner"),
 )
-SQUARES, ABSOLUTE, POWER, LARGEST, UNEQUAL, GOWER, COSINE, JACCARD, WHITENED = range(len(FORMULAS))
+SQUARES, ABSOLUTE, POWER, LARGEST, UNEQUAL, GOWER, COSINE, JACCARD, WHITENED, INNER = range(10)
 
 EARTH_KM = 6371.0088
 """The Earth's mean radius."""
@@ -231,7 +232,7 @@ def whitened(terms: Terms, values: Any, origin: Floats, start: int) -> tuple[Flo
     a = b = c = d = broadcast(0.0)
     width = terms.whitening.shape[1]
     for j in range(start, len(values)):
-        difference, at = values[j] - origin[j], j * width + start
+        difference, at = simd.load_one(values, j) - origin[j], j * width + start
         a = a + read(terms.whitening, at) * difference
         b = b + read(terms.whitening, at + WIDTH) * difference
         c = c + read(terms.whitening, at + 2 * WIDTH) * difference
@@ -286,7 +287,8 @@ def _shared_weight(
     values, d, c = points.numbers[row], points.numbers.shape[1], points.codes.shape[1]
     weight: float = 0.0
     for j in range(d):
-        weight += terms.weights[j] * (not math.isnan(values[j] + prepared.numbers[q, j]))
+        both = simd.load_one(values, j) + prepared.numbers[q, j]
+        weight += terms.weights[j] * (not math.isnan(both))
     for j in range(c):
         weight += terms.weights[d + j] * (points.codes[row, j] != MISSING != prepared.codes[q, j])
     for j in range(len(terms.place_scales)):
@@ -353,6 +355,12 @@ def _vectors(terms: Terms, query: Floats, values: Any) -> float:
             a, b, c, d = whitened(terms, values, query, start)
             totals = totals + ((a * a + b * b) + (c * c + d * d))
         return reduce_terms(SQUARES, totals)
+    if terms.formula == INNER:
+        for j in range(0, len(values), WIDTH):
+            scales = read(terms.scales, j)
+            totals = totals - (load(values, j) * scales) * (read(query, j) * scales)
+        total = reduce_terms(INNER, totals)
+        return total if total == total else -np.inf  # infinities of both signs: an overflow
     unit = inverse_length(terms, values) if terms.formula == COSINE else 1.0
     for j in range(0, len(values), WIDTH):
         query_values, row_values, scales = read(query, j), load(values, j), read(terms.scales, j)

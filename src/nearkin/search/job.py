@@ -47,8 +47,8 @@ class SearchJob:
         """Search for one span of the queries, on one thread."""
         turns = np.arange(span.start, span.stop)
         request, bounds = self.request, np.empty(len(turns))
-        radius = request.radius
-        bounds.fill(np.inf if radius is None else np.float64(radius * TIE) ** self.power)
+        radius = np.inf if request.radius is None else request.radius
+        bounds.fill(np.float64(max(radius * TIE, radius / TIE)) ** self.power)
         self._search(turns, self.capacity, bounds)
         if request.progress is not None:
             request.progress(len(turns))

@@ -120,6 +120,6 @@ def _entries(
             at += end > first
         end = cut_at(distances, counts, starts[q], at, k, mergeable)
         next_distances[q] = distances[end] if top_k.next_distance and end < at else np.inf
-        finite &= end == starts[q] or distances[end - 1] < np.inf
+        finite &= end == starts[q] or max(distances[end - 1], -distances[starts[q]]) < np.inf
         at = starts[q + 1] = end
     return at, complete, finite

@@ -13,9 +13,15 @@ TIE = 1 + 1e-9
 
 
 @inlined
+def tie_limit(value: float, ratio: float) -> float:
+    """Return the largest value that ties with one, which for inner products may be negative."""
+    return value * (ratio if value >= 0.0 else 2.0 - ratio)
+
+
+@inlined
 def group_at(distances: Floats, counts: Ints, start: int, stop: int) -> tuple[int, int]:
     """Return where the tie group that starts at an entry ends, and its number of rows."""
-    limit, end, size = distances[start] * TIE, start + 1, counts[start]
+    limit, end, size = tie_limit(distances[start], TIE), start + 1, counts[start]
     while end < stop and distances[end] <= limit:
         end, size = end + 1, size + counts[end]
     return end, size

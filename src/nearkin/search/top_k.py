@@ -23,7 +23,7 @@ from nearkin._utils import simd
 from nearkin._utils.jit import aligned, inlined, intrinsic, jit
 from nearkin._utils.simd import I32, WIDTH, address, count_bits, emit_broadcast, emit_shuffle, read
 from nearkin._utils.typing import Floats, Ints
-from nearkin.search.ties import TIE
+from nearkin.search.ties import TIE, tie_limit
 
 STRIDE = 16  # candidates that one SIMD insertion moves
 MOST_ORDERED = 48  # the largest capacity that is kept sorted, whose cost is quadratic
@@ -121,7 +121,7 @@ def _insert_by_rank(top_k: TopK, q: int, rows: Any, totals: Floats) -> int:
 def _trimmed(top_k: TopK, kept_totals: Floats, size: int, bound: float) -> tuple[int, float]:
     """Return how many sorted candidates still matter, and the bound that they give."""
     if size >= top_k.k:
-        ties = kept_totals[top_k.k - 1] * top_k.tie
+        ties = tie_limit(kept_totals[top_k.k - 1], top_k.tie)
         while (
             size > top_k.k + top_k.next_distance
             and kept_totals[size - 1 - top_k.next_distance] > ties
@@ -172,11 +172,11 @@ def _offer_in_order(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
 @inlined
 def _approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
     """Return a total that ``k`` of the first ``size``, or a few more, do not exceed."""
-    least, most = simd.broadcast(np.inf), simd.broadcast(0.0)
+    least, most = simd.broadcast(np.inf), simd.broadcast(-np.inf)
     for j in range(0, size, WIDTH):
         values = read(kept_totals, j)
         least = simd.minimum(values, least)
-        most = simd.maximum(simd.where(values == np.inf, 0.0, values), most)
+        most = simd.maximum(simd.where(values == np.inf, -np.inf, values), most)
     low, high, under, within = simd.reduce_min(least), simd.reduce_max(most), 0, size
     threshold = np.inf
     for attempt in range(32):  # by interpolation, and by halving where that is slow
@@ -197,7 +197,7 @@ def _approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
 def _prune(top_k: TopK, q: int) -> None:
     """Tighten the bound of a query whose candidates are unsorted, and drop those past it."""
     kept_totals, rows, size, kept = top_k.totals[q], top_k.rows[q], top_k.sizes[q], np.uint32(0)
-    bound = _approximate_kth(kept_totals, size, top_k.k) * top_k.tie
+    bound = tie_limit(_approximate_kth(kept_totals, size, top_k.k), top_k.tie)
     if top_k.next_distance:
         after = simd.broadcast(np.inf)
         for j in range(0, size, WIDTH):

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from nearkin._utils.jit import aligned, frozen_record, jit
+from nearkin._utils.jit import aligned, frozen, frozen_record, jit
 from nearkin._utils.simd import padded
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points, fit_distance
@@ -23,8 +23,9 @@ from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.terms import COSINE, SQUARES, Terms
 from nearkin.search.constraints import KeyLimits, windows
 from nearkin.search.duplicates import stratified_sample
+from nearkin.search.scan.int8_kernel import ROWS
 from nearkin.search.scan.pca import SAMPLE, SLACK, PCAProjection
-from nearkin.search.scan.quantizer import QuantizedLeaves, live_bits
+from nearkin.search.scan.quantizer import QuantizedLeaves
 from nearkin.search.scan.traversal import traverse
 from nearkin.search.scan.tree import DEEPEST, KDTree, box_total
 from nearkin.search.scan.workspace import CONSTANT, QueryBlock, ScanIndex, ScanScratch
@@ -65,6 +66,16 @@ def _squared_distances(coordinates: Floats, out: Floats) -> None:
                 coordinates[j],
                 coordinates[j],
             )
+
+
+@jit
+def _keep_allowed(rows: Rows, allowed: Mask, live: Ints) -> None:
+    """Clear the bit in ``live`` of each slot whose row is not allowed."""
+    for panel in range(len(live)):
+        bits = 0
+        for lane in range(ROWS):
+            bits |= np.int64(allowed[np.uint32(max(rows[panel * ROWS + lane], 0))]) << lane
+        live[panel] &= bits
 
 
 def intrinsic_dimension(coordinates: Floats) -> float:
@@ -178,7 +189,8 @@ class Scan(Searcher[ScanState]):
             if np.isnan(projected.numbers[:, -1]).any():
                 return self._for_missing_values(n_jobs).plan(queries, allowed, n_jobs)
         if allowed is not None:
-            live = leaves.live & live_bits(allowed[leaves.rows])
+            live = leaves.live.copy()
+            _keep_allowed(leaves.rows, frozen(allowed), live)
             index = index._replace(leaves=frozen_record(leaves._replace(live=live)))
         order, starts = None, _LONE
         if count > 1:
