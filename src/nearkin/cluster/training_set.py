@@ -204,6 +204,9 @@ class ShardedTrainingSet:
             "Rows cannot be added to a model in shards. Fit on dask.dataframe.concat([old, new])."
         )
 
+    def without(self, rows: Ints) -> Self:
+        raise TypeError("Rows cannot be removed from a model in shards. Fit on the other rows.")
+
     def state(self) -> dict[str, Any]:
         return self.local.state()
 

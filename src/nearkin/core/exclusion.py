@@ -9,6 +9,7 @@ for that entity's queries.
 import numpy as np
 
 from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.core.row_edits import EditedIndex
 from nearkin.distances.points import Points
 from nearkin.search import Index, SearchRequest, Visit
 from nearkin.search.neighbourhood import ranges
@@ -27,7 +28,7 @@ def with_entities(queries: Points, keys: Floats) -> Points:
 
 
 def search_without_entities(
-    index: Index, entities: EntityIndex, request: SearchRequest, visit: Visit
+    index: Index | EditedIndex, entities: EntityIndex, request: SearchRequest, visit: Visit
 ) -> None:
     """Search as `Index.search_blocks` does, for queries that come from `with_entities`.
 

@@ -27,6 +27,7 @@ from nearkin.distances.shortlist import MetricParams, reranks
 from nearkin.search import Neighbourhood, SearchRequest, Visit
 from nearkin.search.ties import TIE
 from nearkin.table import Table, TableEncoder, unscaled
+from nearkin.table.forgetting import without_levels
 
 _STORED_DANN = StoredFields(
     name="name",
@@ -173,12 +174,19 @@ class RerankedTrainingSet(TrainingSet):
         return None
 
     def extended(self, X: TableLike) -> Self:
-        encoder = self.encoder
-        table = Table.stack([self.table, encoder.read(X)])
-        rows = Rows(encoder, table, self.encode(table, notify=False), self.rules)
-        grown = self._indexed(rows, self.measure, self.algorithm, None)
-        grown.metadata = self.metadata
-        return grown
+        return self._of_table(self.encoder, Table.stack([self.table, self.encoder.read(X)]))
+
+    def without(self, rows: Ints) -> Self:
+        table = self.table.take(np.delete(np.arange(self.n_rows), rows)).copy()
+        return self._of_table(without_levels(self.encoder, self.take(rows), table, True), table)
+
+    def _of_table(self, encoder: TableEncoder, table: Table) -> Self:
+        """Return the same distance over other rows, which are indexed afresh."""
+        points = _plain(self.metric, encoder, encoder.points(table, notify=False))
+        rows = Rows(encoder, table, _prepared(self.measure, points, None), self.rules)
+        changed = self._indexed(rows, self.measure, self.algorithm, None)
+        changed.metadata = self.metadata
+        return changed
 
     def state(self) -> dict[str, Any]:
         """Return the state of the shortlist's training set, and what re-ranks it."""

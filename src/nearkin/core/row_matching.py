@@ -5,8 +5,10 @@ one, equal values may be chance, so more is asked: at least half of the queries 
 rows, and a row that repeats must do so as often among the queries as in training.
 """
 
+import re
 from hashlib import blake2b
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +18,13 @@ from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints
 from nearkin.distances.points import Points
 from nearkin.table import Column, Table, TableEncoder
-from nearkin.table.categories import unpadded
+from nearkin.table.categories import Levels, unpadded
 
 Hashes = NDArray[np.uint64]
 
 _BLOCK_CELLS = 2**18
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
+_SPELLINGS: WeakKeyDictionary[Levels, dict[str, list[int]]] = WeakKeyDictionary()
 
 
 class Fingerprints:
@@ -106,8 +110,27 @@ def _hash_labels(column: Column) -> Hashes:
 
 def labelled(table: Table, name: str, labels: set[str]) -> dict[int, str]:
     """Return the rows whose identifier, as `spelling` has it, is among the labels, and which."""
-    spelled = enumerate(map(spelling, table[name].display()))
+    column = table[name]
+    if column.type == "text":
+        codes = _codes_by_spelling(column.levels)
+        wanted = [code for label in labels for code in codes.get(label, ())]
+        rows = np.flatnonzero(np.isin(column.values, wanted, kind="sort"))
+    elif column.type == "number":
+        wanted = [float(label) for label in labels if _NUMBER.fullmatch(label)]
+        rows = np.flatnonzero(np.isin(column.values, wanted, kind="sort"))
+    else:
+        rows = np.arange(len(table))
+    spelled = zip(rows.tolist(), map(spelling, column.take(rows).display()), strict=True)
     return {row: label for row, label in spelled if label in labels}
+
+
+def _codes_by_spelling(levels: Levels) -> dict[str, list[int]]:
+    if levels not in _SPELLINGS:
+        codes: dict[str, list[int]] = {}
+        for code, value in enumerate(levels.values.tolist()):
+            codes.setdefault(spelling(value), []).append(code)
+        _SPELLINGS[levels] = codes
+    return _SPELLINGS[levels]
 
 
 def spelling(identifier: Any) -> str:

@@ -31,7 +31,7 @@ class CalibrationCache:
 
 
 class NeighborSource(Protocol):
-    """Training rows that can be searched. They never change: `extended` makes a new source.
+    """Training rows that can be searched. They never change: an edit makes a new source.
 
     Rows are numbered from 0, in the order in which they were given.
     """
@@ -129,6 +129,9 @@ class NeighborSource(Protocol):
 
     def extended(self, X: TableLike) -> Self:
         """Return a source with the rows of ``X`` after these, on the same scales."""
+
+    def without(self, rows: Ints) -> Self:
+        """Return a source without some distinct rows, not all; the others' numbers close up."""
 
     def state(self) -> dict[str, Any]:
         """Return what the model file holds, as plain values and arrays."""

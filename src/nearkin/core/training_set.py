@@ -16,7 +16,9 @@ from nearkin.core.constraints import Constraints
 from nearkin.core.counters import CounterMatcher
 from nearkin.core.exclusion import search_without_entities, with_entities
 from nearkin.core.head import Batch, PredictionHead
+from nearkin.core.row_edits import EditedIndex, RowEdits
 from nearkin.core.row_matching import Fingerprints, labelled
+from nearkin.core.shared_numbers import sharing_numbers, with_views, without_views
 from nearkin.core.source import BatchFunction, CalibrationCache, NeighborSource, Result
 from nearkin.distances import (
     Distance,
@@ -25,11 +27,12 @@ from nearkin.distances import (
     is_minkowski,
     takes_columns,
 )
-from nearkin.distances.points import Points
+from nearkin.distances.points import UNSEEN, Points
 from nearkin.search import Index, Neighbourhood, Rule, SearchRequest, Visit
 from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.column import LARGEST_EXACT
 from nearkin.table.entities import EntityIndex
+from nearkin.table.forgetting import LevelCounts, count_levels, without_levels
 
 UNCONSTRAINED = Constraints()
 
@@ -39,6 +42,8 @@ _STORED_POINTS = StoredFields(
 _STORED_RULE = StoredFields(kind="kind", amount="amount")
 _64_BIT_INTEGERS = (np.dtype(np.int64), np.dtype(np.uint64))
 _FEWEST_STEPS = 2**20  # of a float64, across a column's range
+_ROW_ATTRIBUTES = ("points", "indexed_points", "distance", "index")
+_WIDE = 32  # columns, from which a table shares its numbers with its points
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
 
 
@@ -92,7 +97,18 @@ def read_rows(
         table = table.copy()
     keys = constraints.keys()
     _refuse_inexact_integers(encoder, table, [name for name, form in keys if form == "number"])
-    return Rows(encoder, table, encoder.points(table, notify=False), constraints.rules(encoder))
+    points = encoder.points(table, notify=False)
+    return Rows(encoder, _held_once(encoder, table, points), points, constraints.rules(encoder))
+
+
+def _held_once(encoder: TableEncoder, table: Table, points: Points) -> Table:
+    return sharing_numbers(encoder, table, points.numbers) if table.shape[1] >= _WIDE else table
+
+
+def _has_unseen(encoder: TableEncoder, points: Points) -> bool:
+    if not encoder.fields_ or points.is_sparse:
+        return False
+    return bool((points.codes == UNSEEN).any() or np.isinf(points.numbers).any())
 
 
 def _refuse_inexact_integers(encoder: TableEncoder, table: Table, keys: list[Any]) -> None:
@@ -140,7 +156,14 @@ class TrainingSet:
     index : Index
     expanded : bool
         Whether the distance takes one plain block of numbers, with categories one-hot.
+    edits : RowEdits or None
+        The rows added to and removed from `unedited`. While there are any, searching copies no
+        rows, and the attributes that hold all the rows are put together only if they are read.
     """
+
+    edits: RowEdits | None = None
+    _unedited: Self | None = None
+    _relearns = False  # whether the edits change the distance, so that the old index is no use
 
     def __init__(
         self,
@@ -174,10 +197,54 @@ class TrainingSet:
         self.metadata: dict[str, Any] = {}
         self.calibration = CalibrationCache()
 
+    @property
+    def unedited(self) -> Self:
+        """The training set that `edits` apply to; itself if there are none."""
+        return self._unedited or self
+
     @cached_property
     def points(self) -> Points:
         """The encoded rows of a loaded training set. A model file holds only the indexed ones."""
         return self.indexed_points
+
+    # `_index` sets the next four, so they are computed only where there are edits.
+
+    @cached_property
+    def indexed_points(self) -> Points:
+        assert self.edits is not None
+        return self.edits.gather_points(self.unedited.indexed_points, self.edits.indexed_points)
+
+    @cached_property
+    def table(self) -> Table:
+        assert self.edits is not None
+        unedited = self.unedited.table
+        if unedited.matrix is self.unedited.points.numbers:
+            return Table(unedited.header, self.n_rows, matrix=self.points.numbers)
+        table = self.edits.take_table(unedited, np.flatnonzero(self.edits.remains))
+        return table if table.matrix is not None else table.copy()  # with only its own categories
+
+    @cached_property
+    def distance(self) -> Distance:
+        distance = self.unedited.distance
+        return distance.extended(self.indexed_points) if self._relearns else distance
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.indexed_points, self.distance, self.rules, self.algorithm)
+
+    @cached_property
+    def _edited_index(self) -> EditedIndex:
+        assert self.edits is not None
+        return EditedIndex(self.unedited.index, self.edits)
+
+    @property
+    def has_fixed_codes(self) -> bool:
+        """Whether the distance was fitted to just these categories, so that none can come or go."""
+        return self.expanded
+
+    def encode_training(self, table: Table) -> Points:
+        """Return more training rows as `points`. Unseen, a category sets no one-hot column."""
+        return self.encode(table, notify=False)
 
     def embed(self, points: Points) -> Points:
         """Map encoded rows to the space that is indexed. Here, that is the same space."""
@@ -213,10 +280,13 @@ class TrainingSet:
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         if (queries := self.embed_queries(request.queries)) is not request.queries:
             request = request._replace(queries=queries)
-        if queries.keys.shape[1] > self.indexed_points.keys.shape[1]:  # keys of entities follow
-            search_without_entities(self.index, self._entities, request, visit)
+        in_two_parts = self.edits is not None and not self._relearns and request.include is None
+        index = self._edited_index if in_two_parts else self.index
+        n_keys = self.unedited.indexed_points.keys.shape[1]
+        if queries.keys.shape[1] > n_keys:  # keys of entities follow
+            search_without_entities(index, self._entities, request, visit)
         else:
-            self.index.search_blocks(request, visit)
+            index.search_blocks(request, visit)
 
     def map_batches(
         self,
@@ -245,14 +315,16 @@ class TrainingSet:
 
     @property
     def metric(self) -> str:
-        return self.distance.name
+        return self.unedited.distance.name
 
     @property
     def choice(self) -> str:
-        return self.index.choice
+        return (self if self._relearns else self.unedited).index.choice
 
     def take(self, rows: Ints) -> Table:
-        return self.table.take(rows)
+        if self.edits is None:
+            return self.table.take(rows)
+        return self.edits.take_table(self.unedited.table, self.edits.slots(np.asarray(rows, int)))
 
     def aggregator_for(self, aggregator: Aggregator, rows: Ints) -> tuple[Aggregator, Ints]:
         return aggregator, rows
@@ -268,7 +340,12 @@ class TrainingSet:
         return list(dict.fromkeys(self.sources))
 
     def shares(self, queries: Points, query_rows: Ints, rows: Ints) -> Floats | None:
-        return self.shares_between(queries, self.indexed_points, query_rows, rows)
+        if self.edits is None:
+            return self.shares_between(queries, self.indexed_points, query_rows, rows)
+        distinct, rows = np.unique(rows, return_inverse=True)
+        both = self.unedited.indexed_points, self.edits.indexed_points
+        points = self.edits.take_points(*both, distinct)
+        return self.shares_between(queries, points, query_rows, rows)
 
     def shares_between(
         self, queries: Points, indexed_points: Points, query_rows: Ints, rows: Ints
@@ -286,7 +363,7 @@ class TrainingSet:
         return np.asarray(shares @ gather)
 
     def notes(self, cases: Table) -> tuple[Mask, Mask]:
-        if self.points.is_sparse and cases.is_sparse:  # it can hold neither, and may be very wide
+        if cases.is_sparse and self.unedited.points.is_sparse:  # it holds neither, and may be wide
             return np.zeros((len(cases), 0), bool), np.zeros((len(cases), 0), bool)
         return self.encoder.notes(self.encoder.points(cases, notify=False))
 
@@ -325,30 +402,115 @@ class TrainingSet:
         return self.points
 
     def labelled(self, name: str, labels: set[str]) -> dict[int, str]:
-        return labelled(self.table, name, labels)
+        if self.edits is None:
+            return labelled(self.table, name, labels)
+        return self.edits.labelled(self.unedited.table, name, labels)
 
     def extended(self, X: TableLike) -> Self:
-        if self.distance.name == "precomputed":
+        self._refuse_precomputed("added to")
+        table = self.encoder.read(X).copy()
+        if not len(table):
+            return self
+        points = self.encode_training(table)
+        if not self.has_fixed_codes and _has_unseen(self.encoder, points):
+            encoder = self.encoder.with_levels(table)
+            return self.compacted(encoder, table)
+        indexed = self.embed(points)
+        return self._edited(self._edits_so_far().adding(table, points, indexed), indexed, table, 1)
+
+    def without(self, rows: Ints) -> Self:
+        self._refuse_precomputed("removed from")
+        edits = self._edits_so_far().removing(rows)
+        return self._edited(edits, edits.indexed_points.take(rows[:0]), self.take(rows), -1)
+
+    def _refuse_precomputed(self, change: str) -> None:
+        if self.unedited.distance.name == "precomputed":
             raise ValueError(
-                "Rows cannot be added to precomputed distances. Fit on the new matrix."
+                f"Rows cannot be {change} precomputed distances. Fit on the new matrix."
             )
-        # A plain block cannot grow wider: there, a new level sets none of the one-hot columns.
-        encoder = self.encoder if self.expanded else self.encoder.with_levels(X)
-        table = Table.stack([self.table, encoder.read(X)])
-        points = encoder.points(table, notify=False)
-        if self.expanded:
-            points = _expand(encoder, points)
-        distance = self.distance.extended(points, None if self.expanded else encoder.scales_)
-        settings = self.rules, self.algorithm, self.expanded
-        grown = type(self)(encoder, table, points, distance, *settings)
-        grown.metadata = self.metadata
-        return grown
+
+    def _edits_so_far(self) -> RowEdits:
+        return self.edits or RowEdits.none(self.points, self.indexed_points)
+
+    def _edited(self, edits: RowEdits, added: Points, changed: Table, sign: int) -> Self:
+        """Return these rows with the ``changed`` ones added (``sign`` 1) or removed (-1)."""
+        relearns = self.unedited.distance.reads_training_rows(added) or self._relearns
+        edited, before = self.successor(), self._level_counts
+        edited.edits, edited._unedited, edited._relearns = edits, self.unedited, relearns
+        edited.n_rows = edits.n_rows
+        changes = count_levels(self.encoder, changed, used_only=True)
+        after = edited._level_counts = {at: before[at] + sign * changes[at] for at in before}
+        level_gone = any(((after[at] == 0) & (before[at] > 0)).any() for at in before)
+        return edited.compacted() if level_gone or edits.are_many else edited
+
+    @cached_property
+    def _level_counts(self) -> LevelCounts:
+        return count_levels(self.encoder, self.table, used_only=True)
+
+    def successor(self) -> Self:
+        """Return a copy with the settings and what was learned, but with no rows yet."""
+        successor, kind = type(self).__new__(type(self)), type(self)
+        for name, value in vars(self).copy().items():
+            if not isinstance(getattr(kind, name, None), cached_property):
+                setattr(successor, name, value)
+        successor.edits, successor._unedited, successor._relearns = None, None, False
+        successor.calibration = CalibrationCache()
+        return successor
+
+    def compacted(self, encoder: TableEncoder | None = None, more: Table | None = None) -> Self:
+        """Return the same rows with no `edits`, and so with no trace of the removed ones.
+
+        ``more`` rows follow them, whose categories ``encoder`` knows.
+        """
+        if self.edits is None and more is None:
+            return self
+        table = self.table if more is None else Table.stack([self.table, more])
+        encoder = encoder or self.encoder
+        if self.edits is not None and len(self.edits.removed):
+            removed = self.edits.take_table(self.unedited.table, self.edits.removed)
+            encoder = without_levels(encoder, removed, table, self.has_fixed_codes)
+        fresh = self.successor()
+        if encoder is self.encoder:
+            fresh.points, indexed = self.points, self.indexed_points
+        else:
+            fresh.encoder = encoder
+            fresh.points = fresh.encode_training(table)
+            indexed = fresh.embed(fresh.points)
+        if not self.expanded:
+            table = _held_once(encoder, table, fresh.points)
+        elif fresh.points.numbers.dtype == self.unedited.points.numbers.dtype:
+            views = without_views(self.unedited.table, self.unedited.points.numbers)[1]
+            table = with_views(table, fresh.points.numbers, views)
+        scales = None if self.has_fixed_codes else encoder.scales_
+        distance = self.unedited.distance.extended(indexed, scales)
+        fresh._index(encoder, table, indexed, distance, self.rules, self.algorithm, self.expanded)
+        fresh.metadata = self.metadata
+        return fresh
+
+    def __copy__(self) -> Self:
+        copied = type(self).__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
+
+    def __getstate__(self) -> dict[str, Any]:
+        rows = self.compacted()
+        table, views = without_views(rows.table, rows.points.numbers)
+        held = {name: getattr(rows, name) for name in _ROW_ATTRIBUTES}
+        kept = vars(rows.successor()) | {"calibration": rows.calibration}
+        return kept | held | {"table": table, "views": views}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.table = with_views(self.table, self.points.numbers, vars(self).pop("views"))
 
     def state(self) -> dict[str, Any]:
         """Return everything, the built index included, as plain values and arrays."""
+        if self.edits is not None:
+            return TrainingSet.state(self.compacted())
+        table, views = without_views(self.table, self.indexed_points.numbers)
         return {
             "encoder": self.encoder.state(),
-            "table": self.table.state(),
+            "table": table.state() | ({"shared_columns": views} if views else {}),
             "points": _points_state(self.indexed_points),
             "distance": self.distance.state(),
             "constraints": [_STORED_RULE.of(rule) for rule in self.rules],
@@ -360,11 +522,12 @@ class TrainingSet:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Return what `state` described. A cached index is used only if this very code built it."""
-        restored = cls.__new__(cls)
+        restored, points = cls.__new__(cls), _points_from_state(state["points"])
+        views = state["table"].get("shared_columns", [])
         restored._index(
             TableEncoder.from_state(state["encoder"]),
-            Table.from_state(state["table"]),
-            _points_from_state(state["points"]),
+            with_views(Table.from_state(state["table"]), points.numbers, views),
+            points,
             distance_from_state(state["distance"]),
             tuple(Rule(**_STORED_RULE.arguments(rule)) for rule in state["constraints"]),
             state["algorithm"],

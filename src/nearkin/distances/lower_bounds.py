@@ -7,9 +7,8 @@ only these vectors: a row whose vector lies beyond the query's `bound_radius` is
 * Numbers are scaled, or normalised (cosine), whitened (Mahalanobis) or hashed (Hamming).
 * Categories are one-hot. Rare ones share axes, which only shortens distances.
 * A place is a point on a sphere: a chord is no longer than its arc.
-* For inner products, rows are divided by the longest one's length, and one more axis brings each to
-  length 1. A query has length 1 without that axis. The squared distance then falls as the product
-  rises (Neyshabur and Srebro, 2015, "On symmetric and asymmetric LSHs for inner product search").
+* For inner products, rows are divided by the longest one's length, and a query is moved very far out
+  in its own direction. Seen from there, the nearest rows are those with the largest products.
 * Other Minkowski powers follow from the inequalities between norms.
 * A missing training value is replaced by its column's mean (Jensen's inequality), and for squares
   one more axis carries the variance. Where the term is not convex it stays NaN.
@@ -50,6 +49,7 @@ from nearkin.distances.terms import (
 
 _OWN_COORDINATES, _SHARED_COORDINATES = 24, 24  # for the commonest levels, and for the rest
 _GOLDEN = (5**0.5 - 1) / 2
+_FAR = 2.0**14  # the length of a query for inner products, where the longest row has 1
 _LIMIT = 1e150  # clipping shortens no distance wrongly, and keeps squares finite
 
 
@@ -132,7 +132,7 @@ def make_lower_bound(
     level_axes = np.concatenate([np.empty(0, np.int64), *map(np.add, axes, spans)])
     width = int(spans[-1]) + 3 * g
     if terms.formula == INNER:
-        width, stretch = width + 1, _longest(terms, points.numbers) or 1.0
+        stretch = _longest(terms, points.numbers) or 1.0
 
     # For each column with missing values: its first axis, its mean and its variance.
     typical: list[tuple[Any, Any, Any]] = []
@@ -203,8 +203,8 @@ def bound_radius(
     formula: int, lower_bound: LowerBound, total: float, stretch: float, slack: float
 ) -> float:
     """Return how far from a query, in the bound's norm, a row within ``total`` can lie."""
-    if formula == INNER:  # the margins cover rounding, and products that underflow
-        squared = 2.0 + 2.0 * (total + 1e-300) * stretch + 1e-9
+    if formula == INNER:  # |query|^2 + |row|^2 - 2 products, with margins for rounding, underflow
+        squared = _FAR * _FAR * (1 + 1e-11) + 1.0 + 2.0 * _FAR * (total + 1e-300) * stretch
         return math.sqrt(max(squared, 0.0)) if abs(squared) < np.inf else np.inf
     if formula == JACCARD:  # mismatches <= total * (the query's non-zeros + mismatches)
         if total >= 1.0:
@@ -259,15 +259,6 @@ def _fill_missing(lower_bound: LowerBound, query: bool, out: Floats) -> None:
                 out[axis] = lower_bound.fills[axis]
 
 
-@inlined
-def _shortfall(at: Floats) -> float:
-    """Return the value of one more coordinate that would bring a vector to length 1."""
-    squares = simd.broadcast(0.0)
-    for j in range(0, len(at), WIDTH):
-        squares = squares + read(at, j) * read(at, j)
-    return math.sqrt(max(1.0 - simd.reduce_sum(squares), 0.0))
-
-
 @jit
 def bound_coordinates(
     terms: Terms, lower_bound: LowerBound, points: Points, rows: Any, query: bool, out: Floats
@@ -278,8 +269,9 @@ def bound_coordinates(
         values, at = points.numbers[rows[i]], out[i]
         if i + 8 < len(rows):
             prefetch_point(points, rows[i + 8])
-        to_unit = terms.formula == COSINE or (terms.formula == INNER and query)
-        unit = inverse_length(terms, values) if to_unit else 1.0 / lower_bound.stretch
+        unit = inverse_length(terms, values) if terms.formula == COSINE else 1.0
+        if terms.formula == INNER:
+            unit = inverse_length(terms, values) if query else 1.0 / lower_bound.stretch
         written = 0
         while terms.formula == WHITENED and written < min(d, terms.whitening.shape[1]):
             for coordinates in whitened(terms, values, lower_bound.origin, written):
@@ -297,5 +289,6 @@ def bound_coordinates(
                 terms, lower_bound, points.codes[rows[i]], points.places[rows[i]], at
             )
         _fill_missing(lower_bound, query, at)
-        if terms.formula == INNER and not query:
-            at[d] = _shortfall(at)
+        if terms.formula == INNER and query:
+            for j in range(0, len(at), WIDTH):
+                write(at, j, read(at, j) * _FAR)

@@ -63,6 +63,8 @@ class Index:
         The constraints on ``points.keys``.
     algorithm : str, default="auto"
         A name that an entry of `registry.INDEXES` accepts.
+    group_duplicates : bool, default=True
+        Whether to look for identical rows, which does not repay a few rows and a few queries.
 
     Attributes
     ----------
@@ -89,12 +91,15 @@ class Index:
         distance: Distance,
         rules: Sequence[Rule] = (),
         algorithm: str = "auto",
+        group_duplicates: bool = True,
     ) -> None:
         if not 0 < points.n_rows <= MOST_ROWS:
             raise ValueError(f"An index holds 1 to {MOST_ROWS:,} rows; got {points.n_rows:,}.")
         self.algorithm, self._index_type = algorithm, choose_index(algorithm, distance)
         rules = tuple(Rule(*rule) for rule in rules)
         self.corpus = Corpus(with_wrapped_keys(distance.arrange(points), rules), distance, rules)
+        self._given = points  # not the corpus's views, which a pickle would store a second time
+        self._group_duplicates = group_duplicates and distance.name != "precomputed"
         self._built: _Built | None = None
         self._n_queries = 0
         self._patterns = Patterns.of(self.corpus)
@@ -102,21 +107,28 @@ class Index:
         self._splits: dict[int, list[Index]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_state, (self._state(), *self.corpus[:2])
+        return self.from_state, (self._state(), self._given, self.corpus.distance)
 
     def state(self) -> dict[str, Any]:
         """Build the index if it is worth storing, and return it as JSON values and arrays.
 
         The rows and the distance are not included.
         """
-        if self.corpus.points.n_rows > _QUICKLY_BUILT or self._index_type.slow_to_build:
+        large = self.corpus.points.n_rows > _QUICKLY_BUILT and not self._rivals_rows
+        if large or self._index_type.slow_to_build:
             self._build(_ENDLESS, n_jobs=-1)
         return self._state()
+
+    @property
+    def _rivals_rows(self) -> bool:
+        """Whether storing the index would undo the saving of rows that the user has quantized."""
+        quantized = self.corpus.points.numbers.dtype in (np.int8, np.float16)
+        return quantized and not self._index_type.slow_to_build
 
     def _state(self) -> dict[str, Any]:
         built = self._built
         state = {"algorithm": self.algorithm, "rules": [list(rule) for rule in self.corpus.rules]}
-        if built is None or built.index_type is not self._index_type:
+        if built is None or built.index_type is not self._index_type or self._rivals_rows:
             return state
         searcher: dict[str, Any] = {"searcher": built.searcher.stored()}
         searcher["until"] = built.until if built.until < np.inf else None
@@ -156,11 +168,8 @@ class Index:
         if built is not None:
             duplicates = built.duplicates
         else:
-            duplicates = (
-                DuplicateGroups.none()
-                if corpus.distance.name == "precomputed"
-                else DuplicateGroups.find(points)
-            )
+            grouped = self._group_duplicates
+            duplicates = DuplicateGroups.find(points) if grouped else DuplicateGroups.none()
         rows = duplicates.indexed_rows(points.n_rows)
         by_name = self.algorithm in index_type.algorithms
         until = 0 if by_name else index_type.break_even(points, len(rows))

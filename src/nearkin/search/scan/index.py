@@ -20,7 +20,7 @@ from nearkin.distances.lower_bounds import (
     make_lower_bound,
 )
 from nearkin.distances.metrics import BuiltinDistance
-from nearkin.distances.terms import COSINE, SQUARES, Terms
+from nearkin.distances.terms import COSINE, INNER, SQUARES, Terms
 from nearkin.search.constraints import KeyLimits, windows
 from nearkin.search.duplicates import stratified_sample
 from nearkin.search.scan.int8_kernel import ROWS
@@ -168,7 +168,7 @@ class Scan(Searcher[ScanState]):
         # Shortening distances by a share s lets about exp(s * dimension / 2) times the rows pass.
         # Dropped coordinates matter more when neighbours are close compared with the leaf's size.
         droppable = min(0.1, 1.5 / dimension) * min(3.4 * leaf_rows ** (-2 / dimension), 1)
-        droppable *= lower_bound.norm == SQUARES and not projection
+        droppable *= lower_bound.norm == SQUARES and not projection and terms.formula != INNER
         leaves = QuantizedLeaves.build(tree, terms, lower_bound, points, rows, droppable, n_jobs)
         return cls(corpus, ScanState(unprojected, projection, tree, leaves, leaf_rows, dimension))
 

@@ -22,7 +22,7 @@ from nearkin._utils.simd import WIDTH, broadcast, padded, read, where, write
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.lower_bounds import LowerBound, bound_coordinates
 from nearkin.distances.points import Points
-from nearkin.distances.terms import SQUARES, UNEQUAL, Terms, combine_simd, reduce_terms
+from nearkin.distances.terms import INNER, SQUARES, UNEQUAL, Terms, combine_simd, reduce_terms
 from nearkin.search.scan.int8_kernel import ROWS
 from nearkin.search.scan.tree import KDTree, fill_inner_boxes, norm_term, variance_along
 
@@ -248,6 +248,18 @@ def _choose_grid(
 
 
 @inlined
+def _widen_cube(leaves: QuantizedLeaves, leaf: int, coordinates: Floats) -> None:
+    """Make a leaf's cube hold some more rows without clipping."""
+    centres, halves, farthest = leaves.centres[leaf], leaves.halves[leaf], broadcast(0.0)
+    for i in range(len(coordinates)):
+        for j in range(0, len(centres), WIDTH):
+            farthest = simd.maximum(abs(read(coordinates[i], j) - read(centres, j)), farthest)
+    step = leaves.steps[leaf] = max(leaves.steps[leaf], simd.reduce_max(farthest) / 127)
+    for j in range(0, len(halves), WIDTH):
+        write(halves, j, broadcast(127 * step))
+
+
+@inlined
 def _choose_columns(
     leaves: QuantizedLeaves,
     leaf: int,
@@ -308,6 +320,12 @@ def _quantize_leaves(
             picks[i] = leaves.rows[first + i * (stop - first) // size]
         bound_coordinates(terms, lower_bound, points, picks[:size], False, coordinates)
         _choose_grid(lower_bound.norm, leaves, leaf, coordinates[:size], extremes)
+        if terms.formula == INNER:  # the outliers are the very rows that queries want
+            for start in range(first, stop, ROWS):
+                rows = leaves.rows[start : min(start + ROWS, stop)]
+                bound_coordinates(terms, lower_bound, points, rows, False, coordinates)
+                _widen_cube(leaves, leaf, coordinates[: len(rows)])
+            bound_coordinates(terms, lower_bound, points, picks[:size], False, coordinates)
         _choose_columns(leaves, leaf, coordinates, counting[:size], droppable, extremes[0])
         low, high = tree.lows[tree.leaf_nodes[leaf]], tree.highs[tree.leaf_nodes[leaf]]
         depth, worst, displacement, longest = leaves.depths[leaf], 0.0, 0.0, 0.0

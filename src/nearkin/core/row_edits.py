@@ -1,0 +1,225 @@
+"""The rows added to and removed from a training set since its index was built.
+
+Copying the rows and building their index takes as long as hundreds of queries, so a change does
+neither. Removed rows are masked in the old index, added ones get a small index of their own, and
+the two results are merged, as those of shards are. `TrainingSet` folds the changes in when there
+are enough of them to repay it, and before it is saved.
+
+A *slot* numbers a row among the indexed rows followed by the added ones, removed rows included.
+A row's number, as users see it, is its slot less the removed slots before it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from nearkin._utils.jit import aligned
+from nearkin._utils.typing import Ints, Mask
+from nearkin.core.row_matching import labelled
+from nearkin.distances.points import Points
+from nearkin.search import Index, Neighbourhood, SearchRequest, Visit
+from nearkin.table import Table
+
+_MOST_TABLES = 16  # of added rows; joining wide tables at every change would be slow
+
+
+@dataclass(frozen=True, eq=False)
+class RowEdits:
+    """Some changes to indexed rows. They never change themselves.
+
+    Attributes
+    ----------
+    n_indexed : int
+        The number of rows before any change.
+    removed : int64 array
+        The slots of the removed rows, rising.
+    tables : tuple of Table
+        The added rows as the user gave them, in a few pieces.
+    points, indexed_points : Points
+        The added rows as in `TrainingSet`.
+    """
+
+    n_indexed: int
+    removed: Ints
+    tables: tuple[Table, ...]
+    points: Points
+    indexed_points: Points
+
+    @classmethod
+    def none(cls, points: Points, indexed_points: Points) -> Self:
+        """Return no change to these rows."""
+        no_rows = np.empty(0, np.int64)
+        return cls(points.n_rows, no_rows, (), points.take(no_rows), indexed_points.take(no_rows))
+
+    @property
+    def n_slots(self) -> int:
+        """The number of rows, with those that were removed."""
+        return self.n_indexed + self.points.n_rows
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows that remain."""
+        return self.n_slots - len(self.removed)
+
+    @property
+    def are_many(self) -> bool:
+        """Whether it is time to index the rows afresh.
+
+        That costs time in proportion to the rows, and until then each query costs time in
+        proportion to the changes. A limit that grows as the square root balances the two.
+        """
+        limit = min(8 * self.n_indexed**0.5, self.n_indexed / 4)
+        return bool(max(self.points.n_rows, len(self.removed)) > limit)
+
+    def adding(self, table: Table, points: Points, indexed_points: Points) -> Self:
+        """Return these changes and some more rows."""
+        tables = (*self.tables, table)
+        if len(tables) > _MOST_TABLES and len({piece.names for piece in tables}) == 1:
+            tables = (Table.stack(tables),)
+        joined = indexed = _append(self.points, points)
+        if indexed_points is not points:
+            indexed = _append(self.indexed_points, indexed_points)
+        return replace(self, tables=tables, points=joined, indexed_points=indexed)
+
+    def removing(self, rows: Ints) -> Self:
+        """Return these changes and the removal of some distinct rows."""
+        slots = np.concatenate([self.removed, self.slots(rows)])
+        return replace(self, removed=np.sort(slots, kind="stable"))
+
+    def slots(self, rows: Ints) -> Ints:
+        """Return the slots of some rows; -1 stays as it is."""
+        rows_before = self.removed - np.arange(len(self.removed))
+        return np.asarray(rows + rows_before.searchsorted(rows, "right"))
+
+    def rows(self, slots: Ints) -> Ints:
+        """Return the row numbers of some slots that were not removed."""
+        return np.asarray(slots - self.removed.searchsorted(slots))
+
+    @cached_property
+    def remains(self) -> Mask:
+        """A flag for each slot, false if it was removed."""
+        flags = np.ones(self.n_slots, bool)
+        flags[self.removed] = False
+        return flags
+
+    # Reading the rows. Each method is given what the indexed rows hold.
+
+    def take_table(self, indexed: Table, slots: Ints) -> Table:
+        """Return the rows in some slots as the user gave them."""
+        tables = indexed, *self.tables
+        starts = np.cumsum([0, *map(len, tables)])
+        owners = starts.searchsorted(slots, "right") - 1
+        if not owners.any():
+            return indexed.take(slots)
+        # The first piece gives the columns. A copy has only its own rows' categories to join.
+        pieces = [tables[at].take(slots[owners == at] - starts[at]) for at in np.union1d(0, owners)]
+        joined = Table.stack([p if p.matrix is not None else p.copy() for p in pieces])
+        if (np.diff(owners) >= 0).all():
+            return joined
+        return joined.take(np.argsort(np.argsort(owners, kind="stable")))
+
+    def labelled(self, indexed: Table, name: str, labels: set[str]) -> dict[int, str]:
+        """Do as `NeighborSource.labelled` does."""
+        found, start = {}, 0
+        for table in indexed, *self.tables:
+            if name in table.header.exact:
+                found |= {start + at: label for at, label in labelled(table, name, labels).items()}
+            start += len(table)
+        slots = [slot for slot in found if self.remains[slot]]
+        rows = self.rows(np.array(slots, np.int64)).tolist()
+        return dict(zip(rows, map(found.__getitem__, slots), strict=True))
+
+    def gather(self, indexed: Any, added: Any) -> Any:
+        """Return the remaining rows of two matrices, in one pass if they are dense."""
+        old, new = map(np.flatnonzero, np.split(self.remains, [self.n_indexed]))
+        if sparse.issparse(indexed):
+            return sparse.csr_array(sparse.vstack([indexed[old], added[new]]))
+        if added.dtype != indexed.dtype:
+            return np.concatenate([indexed[old], added[new]])
+        matrix = aligned((self.n_rows, indexed.shape[1]), indexed.dtype, np.empty)
+        np.take(indexed, old, 0, matrix[: len(old)], "clip")  # the default mode would buffer it
+        matrix[len(old) :] = added[new]
+        return matrix
+
+    def gather_points(self, indexed: Points, added: Points) -> Points:
+        """Return the remaining rows of two sets of points."""
+        return Points.of(*map(self.gather, indexed, added))
+
+    def take_points(self, indexed: Points, added: Points, rows: Ints) -> Points:
+        """Return some rows of two sets of points. The rows must be rising."""
+        slots = self.slots(rows)
+        old, new = np.split(slots, [slots.searchsorted(self.n_indexed)])
+        return Points.stack([indexed.take(old), added.take(new - self.n_indexed)])
+
+
+class EditedIndex:
+    """Searches the rows that remain of an index, and the added ones, as one fresh index would."""
+
+    def __init__(self, index: Index, edits: RowEdits) -> None:
+        self.index, self.edits, self.added = index, edits, None
+        if edits.remains[edits.n_indexed :].any():
+            settings = index.corpus.distance, index.corpus.rules, index.algorithm
+            self.added = Index(edits.indexed_points, *settings, group_duplicates=False)
+
+    def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
+        """Do as `Index.search_blocks` does, for a request with no ``include``."""
+        edits, added, allowed = self.edits, self.added, self.edits.remains
+        if request.allowed is not None:
+            allowed = allowed.copy()
+            allowed[edits.remains] = request.allowed
+        left_out = None if request.leave_out is None else edits.slots(request.leave_out)
+
+        def within(start: int, stop: int) -> SearchRequest:
+            """Return the request for a range of the slots."""
+            flags, own = allowed[start:stop], left_out
+            if own is not None:
+                own = np.where((own >= start) & (own < stop), own - start, -1)
+            return request._replace(
+                leave_out=own,
+                allowed=None if flags.all() else flags,
+                mergeable=request.mergeable or added is not None,
+            )
+
+        among_added = within(edits.n_indexed, edits.n_slots)._replace(n_jobs=1, progress=None)
+
+        def finish(positions: Ints, neighbours: Neighbourhood) -> None:
+            neighbours = self._renumbered(neighbours, 0, request.k)
+            if added is not None:
+                more = added.search(among_added.take(positions))
+                parts = neighbours, self._renumbered(more, edits.n_indexed, request.k)
+                neighbours = Neighbourhood.merge(parts, request.mergeable)
+                if not request.next_distance:
+                    neighbours.next_distances[:] = np.inf
+            visit(positions, neighbours)
+
+        self.index.search_blocks(within(0, edits.n_indexed), finish)
+
+    def _renumbered(self, found: Neighbourhood, first_slot: int, k: int | None) -> Neighbourhood:
+        if len(found.members) > 2 * len(found.firsts):  # it lists every group of duplicates
+            found = found.compact()
+        entries = found.starts, found.distances, found.firsts, found.counts
+        rows = self.edits.rows(found.members + first_slot)
+        return Neighbourhood(k or self.edits.n_rows, *entries, rows, found.next_distances)
+
+
+def _append(points: Points, more: Points) -> Points:
+    """Return both sets of rows, in the first one's type of number if that loses nothing."""
+    numbers = more.numbers
+    if points.is_sparse:
+        more = more._replace(numbers=sparse.csr_array(numbers))
+    else:
+        numbers = numbers.toarray() if more.is_sparse else numbers
+        more = more._replace(numbers=_narrowed(numbers, points.numbers.dtype))
+    return Points.stack([points, more])
+
+
+def _narrowed(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if values.dtype == dtype:
+        return values
+    with np.errstate(invalid="ignore", over="ignore"):
+        narrow = values.astype(dtype)
+    return narrow if np.array_equal(narrow, values, equal_nan=True) else values
