@@ -7,7 +7,7 @@ only these vectors: a row whose vector lies beyond the query's `bound_radius` is
 * Numbers are scaled, or normalised (cosine), whitened (Mahalanobis) or hashed (Hamming).
 * Categories are one-hot. Rare ones share axes, which only shortens distances.
 * A place is a point on a sphere: a chord is no longer than its arc.
-* For inner products, rows are divided by the longest one's length, and a query is moved very far out
+* For inner products, rows are divided by the longest one's length, and a query is moved far out
   in its own direction. Seen from there, the nearest rows are those with the largest products.
 * Other Minkowski powers follow from the inequalities between norms.
 * A missing training value is replaced by its column's mean (Jensen's inequality), and for squares

@@ -13,7 +13,7 @@ from scipy import sparse
 from nearkin._utils.errors import listing, notify
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
-from nearkin.distances.points import MISSING, UNSEEN, Points, Scales
+from nearkin.distances.points import MISSING, NUMBER_DTYPES, UNSEEN, Points, Scales
 from nearkin.table.column import Column
 from nearkin.table.column_map import ColumnMap, ColumnSpan
 from nearkin.table.fields import CATEGORIES, Field, ScaleMethod, infinity_error
@@ -26,8 +26,6 @@ _STORED_SCALES = StoredFields(
 )
 
 _BLOCK_ROWS, _WIDE_BLOCK_ROWS = 8192, 256
-
-_KEPT_DTYPES = {np.dtype(dtype) for dtype in (np.uint8, np.float32, np.float64)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +170,7 @@ class Schema:
         if not (
             self._takes_arrays_whole
             and array.shape[1:] == (self.header.width,)
-            and array.dtype in _KEPT_DTYPES
+            and array.dtype in NUMBER_DTYPES
             and array.flags.c_contiguous
         ):
             return None
@@ -360,7 +358,9 @@ class Schema:
 
 
 def _dtype(dtypes: set[np.dtype[Any]]) -> type:
-    """Return the smallest of the search's three dtypes that holds these exactly."""
+    """Return a small one of the search's dtypes that holds these exactly."""
+    if len(dtypes) == 1 and dtypes <= NUMBER_DTYPES:
+        return next(iter(dtypes)).type  # type: ignore[no-any-return]
     for dtype in (np.uint8, np.float32):
         if dtypes and all(np.can_cast(given, dtype) for given in dtypes):
             return dtype

@@ -16,6 +16,7 @@ from nearkin._utils import simd
 from nearkin._utils.jit import frozen, jit
 from nearkin._utils.simd import WIDTH, load, read, write
 from nearkin._utils.typing import Floats, Ints
+from nearkin.distances.points import NUMBER_DTYPES
 from nearkin.table.categories import Levels
 from nearkin.table.column import Column
 from nearkin.table.table import Header
@@ -153,7 +154,7 @@ def _measure(block: Floats) -> Moments:
 def _measure_matrix(matrix: NDArray[Any]) -> Moments | None:
     """Measure a large row-major matrix in one pass, unless it has missing or extreme values."""
     n_rows, width = matrix.shape
-    stored = matrix.dtype in (np.uint8, np.float32, np.float64) and matrix.flags.c_contiguous
+    stored = matrix.dtype in NUMBER_DTYPES and matrix.flags.c_contiguous
     if matrix.size < _BLOCK_CELLS or not stored:
         return None
     found = np.array(Moments.empty(simd.padded(width))[1:])
