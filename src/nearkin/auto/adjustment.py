@@ -174,7 +174,7 @@ class Adjuster:
         amounts -= interpolate(gam.coefficients, row_positions)[inverse]
         amounts[(query_positions == basis.missing_positions)[query_index]] = 0
         if gam.link == "softmax":
-            _log_odds_to_probabilities(amounts, self.rows.scores[rows])
+            log_odds_to_probabilities(amounts, self.rows.scores[rows])
         amounts *= self.parameters.hyperparameters.strength
         n_axes = estimate.clip_bounds.shape[1]
         differences = self.rows.indexed_points.numbers[rows, :n_axes]
@@ -402,7 +402,7 @@ class AdjustedNeighbours:
         return self._sum(weights * (deviations**2 + self._entries.variances[:, 0]))
 
 
-def _log_odds_to_probabilities(amounts: Floats, scores: Floats) -> None:
+def log_odds_to_probabilities(amounts: Floats, scores: Floats) -> None:
     """Turn (pairs, columns, classes) changes of ``scores`` into changes of probability, in place.
 
     The derivative of softmax, taken at the logarithmic mean of the probabilities before and after,
