@@ -46,6 +46,28 @@ class Adjustments(NamedTuple):
     base_rate: Floats | None = None
 
 
+class Reasons(NamedTuple):
+    """The way from a typical answer to each of q queries' own. The three parts add up to it.
+
+    Attributes
+    ----------
+    base : (q,)
+    amounts : (q, len(names))
+        What each column adds.
+    similar_cases : (q,)
+        What the comparables add beyond that.
+    names : tuple of str
+    outputs : (q,) int64
+        The code of the class whose probability is explained; 0 for a value.
+    """
+
+    base: Floats
+    amounts: Floats
+    similar_cases: Floats
+    names: tuple[str, ...]
+    outputs: Ints
+
+
 class PredictionHead:
     """Answers by the aggregator's weighted mean or vote. Auto models subclass it to adjust rows.
 
@@ -98,6 +120,15 @@ class PredictionHead:
     def adjustments(self, batch: "Batch", query_index: Ints, rows: Ints) -> Adjustments | None:
         """Itemise what `values` does to some (query in the batch, neighbour) pairs, if anything."""
         return None
+
+    def reasons(self, queries: Points, values: Floats, outputs: Ints) -> Reasons | None:
+        """Split one of the `values` of each query by column, if the model has terms for that."""
+        return None
+
+    @property
+    def user_rates(self) -> dict[str, str]:
+        """By column, in words, the adjustments that the user has set."""
+        return {}
 
     def for_rows(self, aggregator: Aggregator, points: Points | None, totals: Aggregator) -> Self:
         """Return this head for other training rows, such as those that shards have sent.
