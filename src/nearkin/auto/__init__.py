@@ -12,9 +12,13 @@ The first two store their curves in one spline basis (`basis`). `fit.learn` lear
 `tuning` chooses among them on `folds`, `scoring` predicts held-out rows, and `extrapolation`
 continues trends. `training_set` indexes the embedded rows, `head` answers searched queries, and
 `base` and `estimators` are the public face, with `sharded` for a Dask table.
+
+`rate_estimation` summarises the curves as `rates`, and `reasons` splits an answer by them.
+`rate_settings` reads what a user puts in a curve's place, as `user_rates`.
 """
 
 from nearkin.auto.estimators import AutoKNNClassifier, AutoKNNRegressor
 from nearkin.auto.head import Assessment
+from nearkin.auto.rates import Rate, Rates
 
-__all__ = ["Assessment", "AutoKNNClassifier", "AutoKNNRegressor"]
+__all__ = ["Assessment", "AutoKNNClassifier", "AutoKNNRegressor", "Rate", "Rates"]

@@ -1,7 +1,7 @@
 """The result of ``model.explain``: flat arrays that add up to the predictions."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from nearkin.core.fitted import HasSnapshot
 from nearkin.explain import export, frame, render
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT, Choice
 from nearkin.explain.request import ExplanationRequest
+from nearkin.explain.what_if import WhatIf, what_if
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table
 
@@ -177,8 +178,40 @@ class Explanation:
         array([310.])
         """
         named = [one for given in identifiers for one in np.asarray(given).ravel().tolist()]
-        request = self.request.striking(self.model.training_set_, named, rows)
+        return self.answering(self.request.striking(self.model.training_set_, named, rows))
+
+    def answering(self, request: ExplanationRequest) -> "Explanation":
+        """Explain a changed request for the same cases. For nearkin's own use."""
         return replace(self.rebuild(self.model, request), positions=self.positions)
+
+    def what_if(self, changes: Mapping[Any, object]) -> WhatIf:
+        """Change the cases, and answer again: with the same comparables, and with new ones.
+
+        Parameters
+        ----------
+        changes : dict
+            By column, a new value, or one for each case. For a number or a date, text with a sign
+            is a difference: ``"+250"``, ``"-10%"`` or ``"+6 months"``. ``"=-5"`` is a new value.
+
+        Returns
+        -------
+        WhatIf
+            The three explanations, all under this one's overrides.
+
+        See Also
+        --------
+        without : Strike out comparables.
+
+        Examples
+        --------
+        >>> from nearkin import AutoKNNRegressor
+        >>> area, age = np.random.default_rng(0).uniform(50, 150, (2, 300))
+        >>> model = AutoKNNRegressor().fit({"area": area, "age": age}, 3 * area - age)
+        >>> changed = model.explain({"area": [100], "age": [100]}).what_if({"area": "+10"})
+        >>> changed.before.predictions.round(), changed.same_comparables.predictions.round()
+        (array([200.]), array([230.]))
+        """
+        return what_if(self, changes)
 
     def next_nearest(self, count: int = 10) -> list[list[export.Record]]:
         """Return the nearest eligible rows that are not comparables, as candidates to force in.

@@ -24,6 +24,9 @@ def overrides(explanation: "Explanation") -> list[list[str]]:
     choice, entities = request.choice or Choice(), explanation.model.encoder_.entities_
     if struck := _row_names(explanation, np.array(request.struck, np.int64)):
         shared.append(f"Struck out: {_listing(struck)}.")
+    head = explanation.model.snapshot().head
+    rates = head.user_rates if head else {}
+    shared += [f"Adjustment for {name}: {wording}." for name, wording in rates.items()]
     if choice.n_neighbors:
         shared.append(f"The number of comparables is {choice.n_neighbors:,}.")
     if request.filters:

@@ -40,6 +40,8 @@ class ExplanationRequest(NamedTuple):
     choice : Choice or None
         How the user chose the comparables, if that was not left to the model.
     filters : Filters or None
+    searched_as : (Table, Points) or None
+        Other cases and queries, whose comparables these ones get, as in a what-if.
     """
 
     cases: Table
@@ -51,6 +53,7 @@ class ExplanationRequest(NamedTuple):
     entity_rows: Ints | None = None
     choice: Choice | None = None
     filters: Filters | None = None
+    searched_as: tuple[Table, Points] | None = None
 
     @classmethod
     def of(
@@ -70,7 +73,9 @@ class ExplanationRequest(NamedTuple):
 
     def take(self, positions: Ints) -> Self:
         """Return the request for some of the queries."""
+        other = self.searched_as
         return self._replace(
+            searched_as=other and (other[0].take(positions), other[1].take(positions)),
             cases=self.cases.take(positions),
             queries=self.queries.take(positions),
             leave_out=None if self.leave_out is None else self.leave_out[positions],
@@ -83,7 +88,8 @@ class ExplanationRequest(NamedTuple):
 
     def search(self, model: FittedModel) -> SearchRequest:
         """Return the search of a model that has the `filters`, without the struck rows."""
-        queries = self.filters.with_keys(self.queries, self.cases) if self.filters else self.queries
+        cases, queries = self.searched_as or (self.cases, self.queries)
+        queries = self.filters.with_keys(queries, cases) if self.filters else queries
         request = model.request_for(queries, self.leave_out)
         if not self.struck:
             return request

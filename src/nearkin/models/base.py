@@ -382,6 +382,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         within: Within = None,
         max_gross: float | str | None = None,
         one_per_entity: bool | None = None,
+        rates: Mapping[Any, object] | None = None,
     ) -> "Explanation":
         """Show the training rows behind the answer for each row of a table, and why each is near.
 
@@ -419,6 +420,8 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             Whether only the nearest row of each entity, such as a house that was sold twice, may
             be a comparable. By default it is so with ``include``, ``weights``, ``n_neighbors`` or
             ``max_gross``; without those, the comparables are the rows that `predict` uses.
+        rates : dict, optional
+            Your own adjustments for an Auto model, such as ``{"area": 45}``; see its ``with_rates``.
 
         Returns
         -------
@@ -448,7 +451,12 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         source = model.source
         choice = Choice.of(source, include, weights, n_neighbors, max_gross, one_per_entity)
         request = ExplanationRequest.of(model, X, top, leave_out).striking(source, without)
-        return explain(self, request.controlled(choice, model.filtered(among, within).filters))
+        request = request.controlled(choice, model.filtered(among, within).filters)
+        return explain(self.with_rates(rates) if rates else self, request)
+
+    def with_rates(self, rates: Mapping[Any, object]) -> Self:
+        """Refuse rates, as only an Auto model makes adjustments. For nearkin's own use."""
+        raise ValueError("A plain k-NN makes no adjustments, so it takes no rates.")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with its training rows and its built index, to a file.

@@ -1,0 +1,309 @@
+"""Summarise an additive model's curves as `Rates`, on a sample of the training rows.
+
+A number's rate is the least-squares slope of its curve over those rows, and a category's is its
+difference from the commonest. The margins are those of a linear model with the same columns and the
+additive model's residuals, so they widen where columns move together. A weak prior keeps them
+finite where one column repeats another.
+
+Everything is worked out on the scale of the scores, for one output, and converted at the end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.special import expit, logit
+
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.auto.fit import MOST_ROWS
+from nearkin.auto.head import AutoHead
+from nearkin.auto.rate_settings import column_sources, sample_rows
+from nearkin.auto.rates import Rate, Rates, reading_notes, signed
+from nearkin.auto.reasons import ColumnTerms, typical_value
+from nearkin.auto.user_rates import UserRate
+from nearkin.core.source import NeighborSource
+from nearkin.table.column import to_dates
+from nearkin.table.differences import DAYS
+from nearkin.table.fields import CATEGORIES, Field
+
+_Z = 1.96
+_TAIL = 0.005
+_FEWEST_ROWS = 5  # of a category that gets a rate of its own
+_MOST_LEVELS = 60
+_NEGLIGIBLE = 0.003  # of the deviation of the scores
+_STRAIGHT = 0.9  # the share of a curve's variance that its line explains
+_CURVE_POINTS = 60
+_LEAST_PROBABILITY = 1e-6
+_NO_RATES = "No rates were learned: the comparables predicted best without them."
+
+
+class _Sampled(NamedTuple):
+    """One of the user's columns in the sample.
+
+    ``values`` are numbers, days or the categories' numbers, with NaN for missing; they are None for
+    a kind that has no single value. ``term`` is all that it adds to the scores, and ``trend`` the
+    same without a season. ``design`` is its part of the linear model: an indicator for each of
+    ``levels``, or else one standardised column, of which a unit is ``deviation``.
+    """
+
+    field: Field
+    values: Floats | None
+    term: Floats
+    trend: Floats
+    levels: Ints
+    design: sparse.csr_array
+    deviation: float
+    user_rate: UserRate | None
+
+
+def estimate_rates(head: AutoHead, source: NeighborSource, output: int) -> Rates:
+    """Return the rates of a model's value, or of the class with the code ``output``."""
+    return _RateEstimator(head, source, output).rates()
+
+
+class _RateEstimator:
+    def __init__(self, head: AutoHead, source: NeighborSource, output: int) -> None:
+        self.parameters, self.link = head.parameters, head.parameters.gam.link
+        self.encoder, rows = source.encoder, sample_rows(source.n_rows)
+        self.points, self.row_factor = source.as_queries().take(rows), source.n_rows / len(rows)
+        self.terms = ColumnTerms.of(head.parameters, head.column_names)
+        typical = typical_value(head.adjuster, self.terms)
+        self.typical, self.class_name = float(typical[output]), None
+        aggregator, numbers = source.aggregator_for(head.aggregator, rows)
+        actual, gam = aggregator.outcomes(numbers)[:, output], head.parameters.gam
+        fitted = gam.on_adjustment_scale(gam.scores(self.points))[:, output]
+        self.contrast, self.weights = np.ones(1), np.ones(len(rows))
+        if head.vote is not None:  # one class against the rest
+            self.class_name = str(head.vote.classes[output])
+            self.contrast = -typical / ((1 - self.typical) or 1)
+            self.contrast[output] = 1
+            fitted = fitted.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+            self.scores, self.weights = logit(fitted), fitted * (1 - fitted)
+        self.residuals = (np.log(actual) if self.link == "log" else actual) - fitted
+        self.learned_factor = min(source.n_rows, MOST_ROWS) / len(rows)
+
+    def rates(self) -> Rates:
+        terms = self.terms.at(self.points) @ self.contrast
+        given = {rate.name: rate for rate in self.parameters.user_rates}
+        sizes, least = terms.std(0), _NEGLIGIBLE * terms.sum(1).std()
+        columns = [
+            self._sample(name, terms[:, at], given.get(name))
+            for at in np.argsort(-sizes, kind="stable")
+            if (name := self.terms.names[at]) in given or sizes[at] > least
+        ]
+        if not columns:
+            return Rates({}, self.typical, self.class_name, [_NO_RATES])
+        found = map(self._rate, columns, *self._linear_model(columns))
+        rates = {rate.column: rate for rate in sorted(found, key=lambda one: one.source != "user")}
+        others = [name for name in self.encoder.names_ if name not in rates]
+        strength = self.parameters.hyperparameters.strength if sizes.any() else 1.0
+        notes = reading_notes(self.typical, self.class_name, self.link, strength, others)
+        if self.parameters.hyperparameters.ridge < np.inf:
+            notes.append("Each case's own comparables then raise or lower the learned rates.")
+        return Rates(rates, self.typical, self.class_name, notes)
+
+    def _sample(self, name: str, term: Floats, user_rate: UserRate | None) -> _Sampled:
+        field, span = self.encoder.field(name), self.encoder.column_map_.span(name)
+        values, trend, levels = None, term, np.empty(0, np.int64)
+        if field.kind in ("number", "date", "duration", *CATEGORIES):
+            values = span.values(self.points)[:, 0].astype(float)
+        if values is not None and field.kind in CATEGORIES:
+            if span.block == "numbers":
+                order = np.argsort(numbers := field.level_numbers())
+                values = np.interp(values, numbers[order], order).round()
+            values[values < 0] = np.nan
+            known = np.flatnonzero(np.isfinite(values))
+            counts = np.bincount(values[known].astype(int), minlength=len(field.levels))
+            levels = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, (counts > 0).sum())]
+            design = sparse.csr_array((values[:, None] == levels).astype(float))
+            return _Sampled(field, values, term, trend, levels, design, 1.0, user_rate)
+        gam, sources = self.parameters.gam, column_sources(self.encoder.column_map_, span)
+        if field.kind == "date" and sources[0] in gam.basis.sources:
+            trend = gam.term(self.points, int(np.argmax(gam.basis.sources == sources[0])))
+            trend = trend @ self.contrast
+        line = term
+        if values is not None and np.isfinite(values).any():
+            line = values.clip(*_central_range(values))
+        line = np.nan_to_num(line - np.nanmean(line))
+        deviation = float(line.std()) or 1.0
+        design = sparse.csr_array(line[:, None] / deviation)
+        return _Sampled(field, values, term, trend, levels, design, deviation, user_rate)
+
+    def _linear_model(self, columns: list[_Sampled]) -> tuple[list[Floats], list[Floats]]:
+        """Regress the residuals on the columns; return each one's coefficients and covariance."""
+        constant = sparse.csr_array(np.ones((len(self.residuals), 1)))
+        design = sparse.hstack([*(column.design for column in columns), constant], "csr")
+        sizes = [column.design.shape[1] for column in columns]
+        noise = 1.0 if self.class_name is not None else float(np.mean(self.residuals**2)) or 1e-300
+        priors = [
+            4 * column.term.var() / noise + (10 if column.user_rate else 0.25) for column in columns
+        ]
+        penalties = np.diag(1 / np.repeat([*priors, 1e6], [*sizes, 1]))
+
+        def gram(weights: Floats) -> Floats:
+            weighted = sparse.diags_array(weights * self.learned_factor) @ design
+            return np.asarray((design.T @ weighted).toarray() + penalties)
+
+        inverse = linalg.inv(gram(self.weights))
+        coefficients = inverse @ (design.T @ self.residuals) * self.learned_factor
+        covariance = inverse
+        if self.class_name is None:  # where errors grow with the value, White's estimate is larger
+            squares = (self.residuals - design @ coefficients) ** 2
+            weights = np.maximum(squares, squares.mean() / 2) / noise
+            covariance = noise * inverse @ gram(weights) @ inverse
+        ends = np.cumsum(sizes)
+        spans = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
+        return [coefficients[span] for span in spans], [covariance[span, span] for span in spans]
+
+    def _amounts(self, changes: Floats | float) -> Floats:
+        """Convert changes of the scores to the target's units."""
+        if self.class_name is not None:
+            return np.asarray(expit(np.add.outer(changes, self.scores)).mean(-1) - self._share)
+        return np.asarray(self.typical * np.expm1(changes) if self.link == "log" else changes)
+
+    @property
+    def _share(self) -> float:
+        return float(expit(self.scores).mean())
+
+    @property
+    def _slope_factor(self) -> float:
+        """What a small change of the scores is worth in the target's units."""
+        if self.class_name is not None:
+            return float(self.weights.mean())
+        return self.typical if self.link == "log" else 1.0
+
+    def _rate(self, column: _Sampled, coefficients: Floats, covariance: Floats) -> Rate:
+        name, given, values = column.field.name, column.user_rate, column.values
+        known = np.ones(len(column.term), bool) if values is None else np.isfinite(values)
+        rate = Rate(name, "any", rows=round(known.sum() * self.row_factor))
+        if values is None or not known.any():
+            low, high = self._amounts(np.quantile(column.term, [0.05, 0.95])).tolist()
+            rate = rate._replace(per="worst 5% to best 5%", amount=high - low)
+            if self.link == "log":
+                rate = rate._replace(percent=100 * (high - low) / (self.typical + low))
+        elif len(column.levels):
+            rate = self._category_rate(rate, column, values, covariance)
+        else:
+            rate = self._number_rate(rate, column, values, known, float(covariance[0, 0]) ** 0.5)
+        if given is None:
+            return rate
+        if given.direction:
+            asked = f"as you asked, it {given.wording}"
+            return rate._replace(note="; ".join(filter(None, [asked, rate.note])))
+        unit, note = 1.0, given.wording
+        if len(column.levels):
+            numbers = np.sort(column.field.level_numbers())
+            unit = float(np.ptp(numbers)) / max(len(numbers) - 1, 1)
+            rate = rate._replace(per=rate.per if len(numbers) == 2 else "per step")
+        elif values is not None and known.any():
+            unit = DAYS.get(rate.per.removeprefix("per "), 1.0)
+            factor = self._slope_factor * unit * rate.step
+            slope = self._signed(coefficients[0] / column.deviation * factor)
+            margin = self._signed((rate.margin or 0) * rate.step, 2)[1:]
+            per = rate.per if rate.step == 1 else f"per {signed(rate.step)[1:]}"
+            note += f"; the data alone suggest {slope} ± {margin} {per}"
+        curve = rate.curve
+        if curve is not None:
+            curve = np.c_[curve[:, 0], given.adjustments(curve[:, 0], given.mean, self.typical)]
+        return rate._replace(
+            per=rate.per if given.adds else "any",
+            amount=unit * (given.amount + given.share * self.typical),
+            percent=100 * unit * given.share if given.share else None,
+            margin=None,
+            source="user",
+            note=f"your {'rate is' if given.adds else 'setting is'} {note}",
+            levels=(),
+            curve=curve,
+            step=1.0,
+        )
+
+    def _signed(self, amount: float, digits: int = 3) -> str:
+        return signed(float(amount), self.class_name is not None, digits)
+
+    def _number_rate(
+        self, rate: Rate, column: _Sampled, values: Floats, known: Mask, error: float
+    ) -> Rate:
+        low, high = _central_range(values)
+        inside = known & (values >= low) & (values <= high)
+        order = np.argsort(values[inside], kind="stable")
+        x, y, unit, step = values[inside][order], column.trend[inside][order], 1.0, 1.0
+        slope, is_time = _slope(x, y), column.field.kind in ("date", "duration")
+        if is_time:
+            word = "day" if high - low < 90 else "month" if high - low < 3650 else "year"
+            rate, unit = rate._replace(per=f"per {word}"), DAYS[word]
+        else:
+            rate, round_step = rate._replace(per="per unit"), np.floor(np.log10(column.deviation))
+            is_small = self.class_name is not None or abs(slope * self._slope_factor) < 0.01
+            if (is_small and round_step > 0) or (round_step < 0 and high - low <= 1 and any(x % 1)):
+                step = float(10**round_step)
+
+        def shown(value: float) -> float | str:
+            is_date = column.field.kind == "date"
+            return str(to_dates(np.floor([value]))[0]) if is_date else float(value)
+
+        factor, notes = self._slope_factor * unit, []
+        middle = x[len(x) // 2]
+        halves = [half for half in (x <= middle, x >= middle) if np.ptp(x[half])]
+        if len(halves) == 2 and (slope * x.std()) ** 2 < _STRAIGHT * y.var():
+            first, last = (self._signed(_slope(x[h], y[h]) * factor * step, 2) for h in halves)
+            at = shown(middle)
+            at = f"{at:.6g}" if isinstance(at, float) else at
+            notes.append(f"the rate is an average, of {first} up to {at} and {last} from there")
+        if season := float(np.ptp(self._amounts((column.term - column.trend)[inside][:500]))):
+            if season > 1e-9 * abs(self.typical) and column.field.kind == "date":
+                notes.append(f"the season or the weekday moves it by {self._signed(season, 2)[1:]}")
+        picks = np.linspace(0, len(x) - 1, _CURVE_POINTS).astype(int)
+        at_values, firsts = np.unique(x[picks], return_index=True)
+        return rate._replace(
+            amount=slope * factor,
+            percent=100 * slope * unit if self.link == "log" else None,
+            margin=_Z * error / column.deviation * factor,
+            low=shown(low),
+            high=shown(high),
+            note="; ".join(notes),
+            curve=np.c_[at_values, self._amounts(y[picks][firsts] - y.mean())],
+            step=step,
+        )
+
+    def _category_rate(
+        self, rate: Rate, column: _Sampled, values: Floats, covariance: Floats
+    ) -> Rate:
+        counts, field = column.design.sum(0), column.field
+        means, labels = column.design.T @ column.term / counts, field.levels.labels
+        ranks = means if field.kind == "unordered" else field.level_numbers()[column.levels]
+        base = int(np.argmin(ranks)) if field.kind == "two_level" else 0
+        levels = []
+        for at in np.argsort(ranks, kind="stable"):
+            if at == base or (counts[at] < _FEWEST_ROWS and field.kind != "two_level"):
+                continue
+            variance = covariance[at, at] + covariance[base, base] - 2 * covariance[at, base]
+            changes = means[at] - means[base] + _Z * max(variance, 0) ** 0.5 * np.array([0, -1, 1])
+            amounts = self._amounts(changes)
+            if self.class_name is not None:  # of moving every row from one category to the other
+                others = self.scores - column.term + means[base]
+                amounts = expit(np.add.outer(changes, others)).mean(1) - expit(others).mean()
+            level = Rate(
+                rate.column,
+                f"{labels[column.levels[at]]} against {labels[column.levels[base]]}",
+                float(amounts[0]),
+                100 * float(np.expm1(changes[0])) if self.link == "log" else None,
+                float(amounts[2] - amounts[1]) / 2,
+                rows=round(counts[at] * self.row_factor),
+            )
+            levels.append(level)
+        if field.kind == "two_level" and levels:
+            return levels[0]
+        against = labels[column.levels[base]]
+        return rate._replace(per="by category", levels=tuple(levels), against=against)
+
+
+def _central_range(values: Floats) -> tuple[float, float]:
+    """Return the range of the known values without their tails, unless that leaves only one."""
+    known = values[np.isfinite(values)]
+    low, high = np.quantile(known, [_TAIL, 1 - _TAIL], method="nearest")
+    return (low, high) if high > low else (known.min(), known.max())
+
+
+def _slope(x: Floats, y: Floats) -> float:
+    centred = x - x.mean()
+    return float(centred @ (y - y.mean()) / (centred @ centred or 1))

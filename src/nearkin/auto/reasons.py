@@ -1,0 +1,117 @@
+"""Reasons: how each column takes a case from the typical answer to its own.
+
+They are the additive model's terms, measured from each curve's mean, so they need no search of
+their own. Where the link is not the identity, the whole change is shared out in proportion to the
+terms. What the comparables add beyond that is one more line, which makes the sum exact.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import exprel
+
+from nearkin._utils.typing import Floats, Ints
+from nearkin.auto.adjustment import Adjuster, log_odds_to_probabilities
+from nearkin.auto.basis import interpolate
+from nearkin.auto.parameters import Parameters
+from nearkin.core.head import Reasons
+from nearkin.distances.points import Points
+
+_BLOCK_CELLS = 250_000
+_TINY = 1e-300
+
+
+class ColumnTerms(NamedTuple):
+    """An additive model's terms, added up by the user's columns.
+
+    Attributes
+    ----------
+    parameters : Parameters
+    names : tuple of str
+        The columns that have a curve or a user's rate.
+    owners : (basis columns,) int64
+        Which of ``names`` each column of the basis belongs to.
+    means : (basis columns, t)
+        Each curve's mean over the training rows.
+    """
+
+    parameters: Parameters
+    names: tuple[str, ...]
+    owners: Ints
+    means: Floats
+
+    @classmethod
+    def of(cls, parameters: Parameters, basis_names: list[str]) -> "ColumnTerms":
+        """Return the terms of a model, given the user's column behind each of its basis."""
+        names = tuple(dict.fromkeys([*basis_names, *(rate.name for rate in parameters.user_rates)]))
+        index_of = {name: index for index, name in enumerate(names)}
+        gam, frequencies = parameters.gam, parameters.embedding.frequencies
+        means = gam.basis.sum_by_column(frequencies[:, None] * gam.coefficients[:-1])
+        return cls(parameters, names, np.array([index_of[name] for name in basis_names]), means)
+
+    @property
+    def typical_scores(self) -> Floats:
+        """(t,) the scores of a case that is average in every column."""
+        return np.asarray(self.parameters.gam.coefficients[-1] + self.means.sum(0))
+
+    def at(self, points: Points, shifts: Floats | float = 0.0) -> Floats:
+        """Return (rows, names, t), the terms less their means and ``shifts``; 0 where missing."""
+        gam, offsets = self.parameters.gam, self.means + shifts
+        terms = np.zeros((len(self.names), points.n_rows, self.means.shape[1]))
+        for column in gam.active_columns:
+            positions = gam.basis.locate(points, column)
+            term = interpolate(gam.coefficients, positions) - offsets[column]
+            term[positions == gam.basis.missing_positions[column]] = 0
+            terms[self.owners[column]] += term
+        return terms.transpose(1, 0, 2)
+
+
+def find_reasons(
+    adjuster: Adjuster, basis_names: list[str], queries: Points, values: Floats, outputs: Ints
+) -> Reasons:
+    """Split the (q, t) ``values`` of some queries, each for one of its ``outputs``."""
+    terms = ColumnTerms.of(adjuster.parameters, basis_names)
+    base = np.zeros(queries.n_rows)
+    amounts = np.zeros((queries.n_rows, len(terms.names)))
+    step = _BLOCK_CELLS // (len(terms.names) * values.shape[1]) + 1
+    for start in range(0, queries.n_rows, step):
+        block = slice(start, start + step)
+        typical, parts = _split(adjuster, terms, queries.take(block))
+        base[block] = typical[outputs[block]]
+        amounts[block] = parts[np.arange(len(parts)), :, outputs[block]]
+    for rate in adjuster.parameters.user_rates:
+        if rate.adds:
+            given = rate.adjustments(rate.values(queries), rate.mean, base)
+            amounts[:, terms.names.index(rate.name)] = given
+    answers = values[np.arange(len(values)), outputs]
+    unanswered = np.isnan(answers)
+    base[unanswered], amounts[unanswered] = np.nan, np.nan
+    return Reasons(base, amounts, answers - base - amounts.sum(1), terms.names, outputs)
+
+
+def typical_value(adjuster: Adjuster, terms: ColumnTerms) -> Floats:
+    """Return (t,), where reasons start: an average case's value, or the classes' shares."""
+    gam = adjuster.gam
+    if gam.link == "softmax":
+        return adjuster.base_rate
+    if not gam.coefficients.any():  # there is no additive model
+        return adjuster.totals.baseline()
+    return np.exp(terms.typical_scores) if gam.link == "log" else terms.typical_scores
+
+
+def _split(adjuster: Adjuster, terms: ColumnTerms, queries: Points) -> tuple[Floats, Floats]:
+    """Return the (t,) typical value, and (q, names, t) what each column adds to it."""
+    gam, typical = adjuster.gam, typical_value(adjuster, terms)
+    if gam.link == "identity":
+        return typical, terms.at(queries)
+    if gam.link == "log":
+        parts = terms.at(queries)
+        return typical, parts * (typical * exprel(parts.sum(1)))[:, None]
+    # A rare class is rarer still at the mean log odds. So that reasons can start from the base
+    # rate, each curve is measured from a little off its mean, in proportion to its variance.
+    scores, frequencies = np.log(typical + _TINY), adjuster.parameters.embedding.frequencies
+    sizes = np.sum([gam.basis.variance(curve, frequencies) for curve in gam.coefficients[:-1].T], 0)
+    gaps = np.where(typical > 0, scores - terms.typical_scores, 0)
+    parts = terms.at(queries, np.outer(sizes / (sizes.sum() or 1), gaps))
+    log_odds_to_probabilities(parts, np.tile(scores, (len(parts), 1)))
+    return typical, parts

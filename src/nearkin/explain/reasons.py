@@ -1,0 +1,165 @@
+"""Reasons as plain data, as a table and in words. An Auto model's head computes them."""
+
+from math import floor, log10
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._utils.display import DisplayTable, printable
+from nearkin._utils.typing import Floats, Frame, Ints, TableLike
+from nearkin.core.aggregation import winning_class
+from nearkin.core.fitted import HasSnapshot
+from nearkin.core.head import Reasons
+from nearkin.distances.points import Points
+from nearkin.table import Table
+from nearkin.table.column import for_json
+from nearkin.table.export import LIBRARIES, Cells, build_frame
+
+_LONGEST_VALUE = 30
+
+
+class AmountFormat(NamedTuple):
+    """How the amounts of one case's reasons are written: in points, or to like decimals."""
+
+    is_probability: bool
+    decimals: int
+
+    @classmethod
+    def of(cls, is_probability: bool, largest: float) -> "AmountFormat":
+        """Return the format that gives the ``largest`` amount at least four figures."""
+        digits = floor(log10(largest)) if 0 < largest < np.inf else 0
+        return cls(is_probability, 1 if is_probability else max(0, 3 - digits))
+
+    def is_visible(self, amount: float) -> bool:
+        """Say whether an amount is more than 0 when it is written."""
+        return bool(round(amount * (100 if self.is_probability else 1), self.decimals))
+
+    def total(self, amount: float) -> str:
+        """Write a value or a probability."""
+        return f"{amount:.1%}" if self.is_probability else f"{amount:,.{self.decimals}f}"
+
+    def change(self, amount: float) -> str:
+        """Write a change, with its sign."""
+        if self.is_probability:
+            return f"{100 * amount:+z.1f} points"
+        return f"{amount:+z,.{self.decimals}f}"
+
+
+def explained_outputs(model: HasSnapshot, values: Floats) -> Ints:
+    """Return which of each query's values to explain: the positive class, or else the likeliest."""
+    head, positive = model.snapshot().head, getattr(model, "positive_", None)
+    if head is None or head.vote is None:
+        return np.zeros(len(values), np.int64)
+    if positive is None:
+        return np.maximum(winning_class(values), 0)
+    return np.full(len(values), head.vote.classes.tolist().index(positive))
+
+
+def reasons_of(model: HasSnapshot, queries: Points, values: Floats) -> Reasons | None:
+    """Return the reasons for some values, whose classes are in the vote's order, if it has any."""
+    head = model.snapshot().head
+    if head is None or not head.reads_points:
+        return None
+    return head.reasons(queries, values, explained_outputs(model, values))
+
+
+def reasons_for_answers(model: HasSnapshot, queries: Points, values: Floats) -> Reasons:
+    """Return an Auto model's reasons for values whose classes are in the order of ``classes_``."""
+    head = model.snapshot().head
+    if head is not None and head.vote is not None:
+        values = values[:, np.argsort(head.vote.sorting)]
+    reasons = reasons_of(model, queries, values)
+    assert reasons is not None
+    return reasons
+
+
+def reasons_frame(reasons: Reasons, names: list[str], like: TableLike) -> Frame:
+    """Return ``base``, a column for each of ``names`` and ``similar_cases``, as ``like`` is held."""
+    amounts = dict(zip(reasons.names, reasons.amounts.T, strict=True))
+    columns = {"base": Cells(reasons.base)}
+    for name in names:
+        heading = f"input_{name}" if name in ("base", "similar_cases") else name
+        columns[heading] = Cells(amounts[name] if name in amounts else 0 * reasons.base)
+    columns["similar_cases"] = Cells(reasons.similar_cases)
+    library = type(like).__module__.partition(".")[0]
+    frame = build_frame(columns, library if library in LIBRARIES else None)
+    return frame.set_axis(like.index) if library == "pandas" else frame
+
+
+def reason_records(
+    reasons: Reasons, cases: Table, classes: list[str] | None
+) -> list[dict[str, Any] | None]:
+    """Return each case's reasons as plain values, largest first; None if it has no answer."""
+    values, order = _cells(reasons, cases), _largest_first(reasons)
+    return [
+        {
+            "class": None if classes is None else classes[reasons.outputs[at]],
+            "base": float(reasons.base[at]),
+            "columns": [
+                {"column": reasons.names[one], "value": values[one][at], "amount": amounts[one]}
+                for one in order[at].tolist()
+                if amounts[one]
+            ],
+            "similar_cases": float(reasons.similar_cases[at]),
+        }
+        if np.isfinite(reasons.base[at])
+        else None
+        for at, amounts in enumerate(reasons.amounts.tolist())
+    ]
+
+
+def reasons_in_words(
+    reasons: Reasons, cases: Table, is_probability: bool, count: int
+) -> list[list[str | None]]:
+    """Return ``count`` lists: each case's largest reason in words, then its next, and so on."""
+    values, order = _cells(reasons, cases), _largest_first(reasons)[:, :count]
+    largest = np.fmax(abs(reasons.base), abs(reasons.amounts).max(1, initial=0))
+    formats = [AmountFormat.of(is_probability, size) for size in largest.tolist()]
+    words: list[list[str | None]] = [[None] * len(order) for _ in range(count)]
+    amounts = np.nan_to_num(np.take_along_axis(reasons.amounts, order, 1)).tolist()
+    for at, (form, columns) in enumerate(zip(formats, order.tolist(), strict=True)):
+        for rank, (one, amount) in enumerate(zip(columns, amounts[at], strict=True)):
+            if form.is_visible(amount):
+                label = _label(reasons.names[one], values[one][at])
+                words[rank][at] = f"{label}, {form.change(amount)}"
+    return words
+
+
+def reasons_table(record: dict[str, Any], most: int | None = 8) -> DisplayTable | None:
+    """Return the way from the typical answer to a record's own; None if it has no reasons."""
+    if not (reasons := record.get("reasons")):
+        return None
+    name, columns, base = reasons["class"], reasons["columns"], reasons["base"]
+    amounts = [column["amount"] for column in columns]
+    form = AmountFormat.of(name is not None, max(map(abs, [base, *amounts])))
+    shown = [column for column in columns[:most] if form.is_visible(column["amount"])]
+    rows = [["Typical case", form.total(base)]]
+    for column in shown:
+        mark = " (your setting)" if column["column"] in record.get("user_rates", ()) else ""
+        rows.append(
+            [_label(column["column"], column["value"]) + mark, form.change(column["amount"])]
+        )
+    if others := amounts[len(shown) :]:
+        rows.append([f"Other columns ({len(others)})", form.change(sum(others))])
+    rows.append(["What similar cases add", form.change(reasons["similar_cases"])])
+    rows.append(["This case", form.total(base + sum(amounts) + reasons["similar_cases"])])
+    return DisplayTable(["Reasons", "" if name is None else f"probability of {name}"], rows)
+
+
+def _largest_first(reasons: Reasons) -> Ints:
+    return np.argsort(-abs(reasons.amounts), axis=1, kind="stable")
+
+
+def _cells(reasons: Reasons, cases: Table) -> list[list[Any]]:
+    """Return the cases' values in each column; None in one that is built from others."""
+    return [
+        list(map(for_json, cases[name].display())) if name in cases.names else [None] * len(cases)
+        for name in reasons.names
+    ]
+
+
+def _label(name: str, value: object) -> str:
+    if value is None:
+        return name
+    text = f"{value:.10g}" if isinstance(value, float) else printable(value)
+    return f"{name}: {text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 2] + '..'}"

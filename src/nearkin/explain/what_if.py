@@ -1,0 +1,230 @@
+"""What if a case were different? The answer with the same comparables, and with new ones.
+
+With the same comparables only the adjustments change, which shows what the difference is worth.
+A changed case also has other nearest rows, and those can move its answer either way.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearkin._utils.display import DisplayTable, page_html, page_text, printable
+from nearkin._utils.errors import counted, listing
+from nearkin._utils.typing import Floats
+from nearkin.explain.export import Record
+from nearkin.explain.reasons import AmountFormat, explained_outputs
+from nearkin.explain.request import ExplanationRequest
+from nearkin.table import Column, Table
+from nearkin.table.column import for_json
+from nearkin.table.differences import DAYS, read_amount
+
+if TYPE_CHECKING:
+    from nearkin.explain.explanation import Explanation
+
+_RELATIVE = re.compile(r"([+-])\s*(.*?)\s*(%|[a-z]*?)s?", re.IGNORECASE)
+_SHOWN_CASES = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WhatIf:
+    """Some cases before and after a change, as `Explanation.what_if` returns them.
+
+    Print it, show it in a notebook, or call `to_dict`.
+
+    Attributes
+    ----------
+    before : Explanation
+        Of the cases as they are.
+    same_comparables : Explanation
+        Of the changed cases, from the comparables and weights of ``before``.
+    after : Explanation
+        Of the changed cases, from their own nearest rows. This is what ``predict`` gives for them.
+    columns : tuple of str
+        The columns that were changed.
+
+    See Also
+    --------
+    Explanation.what_if : Returns this.
+    """
+
+    before: "Explanation"
+    same_comparables: "Explanation"
+    after: "Explanation"
+    columns: tuple[str, ...]
+
+    def to_dict(self) -> list[Record]:
+        """Return plain Python values.
+
+        Returns
+        -------
+        list of dict
+            For each case: its ``changes``; the value, or the probability of one ``class``,
+            ``before``, with the ``same_comparables`` and with ``new_comparables``; and which of the
+            listed comparables were ``dropped`` and ``added``.
+        """
+        before, after = self.before, self.after
+        outputs = explained_outputs(before.model, before.answers)
+        cells = {
+            name: [list(map(for_json, one.cases[name].display())) for one in (before, after)]
+            for name in self.columns
+        }
+        records = []
+        for at, (old, new) in enumerate(zip(before.to_dict(), after.to_dict(), strict=True)):
+            rows = [
+                {line["row"]: line["identifier"] for line in one["neighbours"]}
+                for one in (old, new)
+            ]
+            dropped, added = (
+                [f"row {row}" if name is None else name for row, name in a.items() if row not in b]
+                for a, b in (rows, rows[::-1])
+            )
+            changes = {name: {"from": a[at], "to": b[at]} for name, (a, b) in cells.items()}
+            records.append(
+                {
+                    "query": old["query"],
+                    "identifier": old["identifier"],
+                    "changes": changes,
+                    "class": None if before.classes is None else before.outputs[outputs[at]],
+                    "before": for_json(before.answers[at, outputs[at]]),
+                    "same_comparables": for_json(self.same_comparables.answers[at, outputs[at]]),
+                    "new_comparables": for_json(after.answers[at, outputs[at]]),
+                    "listed": len(rows[0]),
+                    "dropped": dropped,
+                    "added": added,
+                    "overrides": old["overrides"],
+                }
+            )
+        return records
+
+    def table(self, case: int = 0) -> DisplayTable:
+        """Return one case's three answers, laid out for people.
+
+        Parameters
+        ----------
+        case : int, default=0
+            Its position among the cases.
+
+        Returns
+        -------
+        DisplayTable
+        """
+        return _answers_table(self.to_dict()[case])
+
+    def to_text(self, queries: int | None = None, width: int = 100) -> str:
+        """Lay the cases out for a terminal.
+
+        Parameters
+        ----------
+        queries : int, optional
+            How many to show. By default all.
+        width : int, default=100
+            The characters in a line.
+
+        Returns
+        -------
+        str
+        """
+        parts = []
+        for record in self.to_dict()[:queries]:
+            headline, *notes = self._sentences(record)
+            notes_text = page_text([f"* {note}" for note in notes], {}, width)
+            parts += [page_text([headline], {}, width), _answers_table(record).text(), notes_text]
+        return "\n\n".join(parts)
+
+    def _sentences(self, record: Record) -> list[str]:
+        """Return a headline, then what explains the two changes."""
+
+        def shown(value: object) -> str:
+            return "?" if value is None else f"{value:.10g}" if type(value) is float else str(value)
+
+        changes = [
+            f"{name} were {shown(change['to'])}, not {shown(change['from'])}"
+            for name, change in record["changes"].items()
+        ]
+        name = "" if record["identifier"] is None else f" ({record['identifier']})"
+        sentences = [f"Case {record['query']}{name}: what if {' and '.join(changes)}?"]
+        if self.before.adjustments is None:
+            sentences.append("This model makes no adjustments, so only new comparables can count.")
+        else:
+            sentences.append("With the same comparables and weights, only the adjustments change.")
+        if record["dropped"] or record["added"]:
+            gone, new = (listing(map(printable, record[key]), 6) for key in ("dropped", "added"))
+            sentences.append(
+                f"Other rows are then nearest. Of the {counted(record['listed'], 'listed one')}, "
+                f"out: {gone or 'none'}; in: {new or 'none'}."
+            )
+        else:
+            sentences.append("The listed comparables stay the nearest; their weights may change.")
+        return [*sentences, *record["overrides"]]
+
+    def __repr__(self) -> str:
+        return self.to_text(_SHOWN_CASES)
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            page_html(self._sentences(record), {"": _answers_table(record)})
+            for record in self.to_dict()[:_SHOWN_CASES]
+        )
+
+
+def what_if(before: "Explanation", changes: Mapping[Any, object]) -> WhatIf:
+    """Explain the cases of an explanation again after some changes, under the same overrides."""
+    if not isinstance(changes, Mapping) or not changes:
+        raise ValueError(f"Give changes such as {{'area': '+250'}}; got {changes!r}.")
+    if before.predictions is None:
+        raise ValueError("A what-if needs a model that predicts something.")
+    old, cases = before.request, before.cases
+    if cases.is_sparse:
+        raise TypeError("A what-if needs a dense table. Pass X.toarray().")
+    columns = {name: cases[name] for name in cases.names}
+    named = {cases.names[cases.position(key)]: change for key, change in changes.items()}
+    columns |= {name: _changed(name, columns[name], change) for name, change in named.items()}
+    new = ExplanationRequest.of(before.model.snapshot(), Table.of(columns), old.top, old.leave_out)
+    request = old._replace(cases=new.cases, queries=new.queries, searched_as=None)
+    same, after = (
+        before.answering(one)
+        for one in (request._replace(searched_as=(old.cases, old.queries)), request)
+    )
+    return WhatIf(before, same, after, tuple(named))
+
+
+def _changed(name: str, column: Column, change: object) -> Column:
+    """Return a column's new cells, given one value, one for each case, or a signed difference."""
+    size = len(column.values)
+    if isinstance(change, str) and column.type in ("number", "date"):
+        if relative := _RELATIVE.fullmatch(change.strip()):
+            return Column(column.type, _shifted(name, column, change, *relative.groups()))
+        text = change.strip().removeprefix("=")
+        change = read_amount(text) if column.type == "number" else None
+        change = text if change is None else change
+    cells = [change] * size if np.ndim(change) == 0 else list(change)  # type: ignore[call-overload]
+    if len(cells) != size:
+        raise ValueError(f"There are {len(cells)} values of {name!r}, for {counted(size, 'case')}.")
+    return Column.of(cells, name)
+
+
+def _shifted(name: str, column: Column, change: str, sign: str, digits: str, unit: str) -> Floats:
+    values, amount = column.values.astype(float), read_amount(sign + digits)
+    units = DAYS if column.type == "date" else {"": 1.0, "%": values / 100}
+    if amount is None or unit.lower() not in units:
+        example = "+6 months" if column.type == "date" else "+250 or -10%"
+        raise ValueError(f"Cannot change {name!r} by {change!r}. Write it as in {example}.")
+    if np.isnan(values).any():
+        raise ValueError(f"Cannot change {name!r} by {change!r} in a case that has no value there.")
+    difference = amount * units[unit.lower()]
+    return np.asarray(values + (np.round(difference) if column.type == "date" else difference))
+
+
+def _answers_table(record: Record) -> DisplayTable:
+    before, name = record["before"], record["class"]
+    form = AmountFormat.of(name is not None, abs(before or 0))
+    rows = [["As it is", "none" if before is None else form.total(before), ""]]
+    for key, label in ("same_comparables", "the same"), ("new_comparables", "new"):
+        value = record[key]
+        change = "" if None in (value, before) else form.change(value - before)
+        total = "none" if value is None else form.total(value)
+        rows.append([f"Changed, with {label} comparables", total, change])
+    return DisplayTable(["", "value" if name is None else f"probability of {name}", "change"], rows)
