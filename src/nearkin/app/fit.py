@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import polars as pl
 
 import nearkin
-from nearkin._utils.errors import Setting
+from nearkin._utils.errors import Message, Setting, notify
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.caveats import caveats, gives_advice
 from nearkin.app.column_options import resolve
 from nearkin.app.folds import Folds, requested_folds, unlisted_groups
+from nearkin.app.repeating import options_to_keep
 from nearkin.app.requests import FitRequest, RequestError, split_commas
 from nearkin.app.tables import LoadedTable, load_table, resolve_targets
 from nearkin.app.targets import (
@@ -127,10 +128,14 @@ def fit(request: FitRequest, progress: ProgressCallback | None = None) -> Scored
             prepared = prepared._replace(folds=folds)
         search = _fit_plain(request, prepared, progress)
         model, held_out = search.best_estimator_, search.held_out_
+        if request.plain.ks and not (request.plain.plain or prepared.several_targets):
+            notify(_plain_notice(max(request.plain.ks)))
     else:
         model = _fit_auto(request, prepared, progress)
         held_out = model.held_out_
-    model.metadata_ = prepared.table.metadata
+    model.metadata_ = prepared.table.metadata | {
+        "options": options_to_keep(request, prepared.table)
+    }
 
     test = numbers = None
     if request.test:
@@ -145,6 +150,18 @@ def fit(request: FitRequest, progress: ProgressCallback | None = None) -> Scored
     advice = caveats(model, grouped=prepared.folds.groups is not None)
     return ScoredModel(
         model, replace(evaluation, notes=notes), advice, prepared, search, test, numbers
+    )
+
+
+def _plain_notice(k: int) -> Message:
+    return Message(
+        Setting("k"),
+        " gives a plain k-NN, which learns no distance and makes no adjustments. To keep them, "
+        "fit with ",
+        Setting("max_neighbors", k),
+        " instead, or pass ",
+        Setting("comps", k),
+        " to `nearkin explain`.",
     )
 
 
@@ -198,6 +215,7 @@ def _is_for_classes(request: FitRequest, y: pl.Series | pl.DataFrame) -> bool:
     """Say whether the target holds classes: as the options imply, or else by a guess."""
     target = request.target
     implied = [target.positive, target.classes, target.class_weight, request.plain.tie_break]
+    implied += [target.threshold, target.costs]
     if target.task != "class" and not any(implied):
         return isinstance(y, pl.Series) and not target.task and guess_classes(y)
     if target.task == "value" or isinstance(y, pl.DataFrame):
@@ -216,7 +234,8 @@ def _fit_auto(
         raise RequestError(loo, " is for a plain k-NN. Add ", plain, ", or give a number.")
     estimator = nearkin.AutoKNNClassifier if prepared.for_classes else nearkin.AutoKNNRegressor
     most = request.max_neighbors or _MAX_NEIGHBORS
-    model = estimator(**prepared.arguments, max_neighbors=most, cv=cv, random_state=request.seed)
+    arguments = prepared.arguments | request.target.decision_arguments()
+    model = estimator(**arguments, max_neighbors=most, cv=cv, random_state=request.seed)
     return model.fit(*prepared.rows, groups, progress=progress)
 
 
@@ -228,6 +247,9 @@ def _fit_plain(
     if request.max_neighbors:
         most = Setting("max_neighbors")
         raise RequestError(most, " is not for a plain k-NN: give it a range, ", Setting("k"), ".")
+    if request.target.decision_arguments():
+        options = Setting("threshold"), " and ", Setting("cost")
+        raise RequestError(*options, " are for the default model, not for a plain k-NN.")
     kernels = split_commas(plain.kernel) or ["uniform"]
     if kernels[1:] and not plain.ks:
         raise RequestError(

@@ -136,12 +136,33 @@ class TargetOptions:
         The classes in order, with commas between them.
     class_weight : str, optional
         ``"balanced"``, or as in ``"yes=3,no=1"``.
+    threshold : str, optional
+        The probability from which the positive class is predicted, as ``"0.2"`` or ``"20%"``.
+    costs : str, optional
+        As in ``"miss=5,false_alarm=1"``. They choose the threshold, unless that is given.
     """
 
     task: TaskName | None = None
     positive: str | None = None
     classes: str | None = None
     class_weight: str | None = None
+    threshold: str | None = None
+    costs: str | None = None
+
+    def decision_arguments(self) -> dict[str, Any]:
+        """Return an Auto classifier's ``threshold`` and ``costs``, if they were given."""
+        arguments: dict[str, Any] = {}
+        if self.threshold:
+            number = parse_number(self.threshold.removesuffix("%"), "threshold")
+            arguments["threshold"] = number / 100 if self.threshold.endswith("%") else number
+        for entry in split_commas(self.costs):
+            name, sign, cost = entry.partition("=")
+            if not sign:
+                example = Setting("cost", "miss=5,false_alarm=1")
+                raise RequestError(f"{entry!r} is not a named cost. Give ", example, ".")
+            name = re.sub(r"[- ]", "_", name.strip().lower())
+            arguments.setdefault("costs", {})[name] = parse_number(cost, "cost")
+        return arguments
 
 
 @dataclass(frozen=True)

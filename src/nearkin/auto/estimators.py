@@ -2,20 +2,26 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, cast
+from copy import copy
+from typing import Any, Self, cast
 
 from sklearn.exceptions import DataConversionWarning
 
+from nearkin._utils.stored import State
 from nearkin._utils.typing import ColumnLike, Floats, Mask, Seed, TableLike
 from nearkin.auto.base import AutoPredictor
+from nearkin.auto.head import AutoHead, Threshold
 from nearkin.auto.scoring import HeldOutRows
+from nearkin.auto.training_set import EmbeddedTrainingSet
 from nearkin.core.aggregation import Aggregator, VoteAggregator, winning_class
 from nearkin.core.checks import Targets
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import ColumnNames, Limits
 from nearkin.core.splitters import CV
+from nearkin.core.targets import class_code
 from nearkin.core.training_set import ColumnOptions
 from nearkin.models.predictors import Classifier, Regressor
+from nearkin.selection import decisions
 from nearkin.selection.predictions import Predictions
 
 
@@ -188,6 +194,12 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         The classes, in the order that settles ties and is displayed. By default, sorted.
     positive : label, optional
         The class that scores treat as the event. By default the second of two.
+    threshold : float, optional
+        `predict` gives the positive class where its probability is at least this. By default it
+        gives the likeliest class. It can be changed with ``set_params`` and no refit.
+    costs : dict, optional
+        What a ``"miss"`` and a ``"false_alarm"`` cost, as in ``{"miss": 5, "false_alarm": 1}``.
+        Unless ``threshold`` is given, `fit` chooses the cheapest one on the held-out rows.
     match : str or list of str, optional
         Columns in which a neighbour must equal the query. Like the next three constraints, it
         holds while learning too.
@@ -212,6 +224,8 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         The classes, sorted, as the columns of `predict_proba` are.
     positive_ : label or None
         The class that scores treat as the event.
+    threshold_ : float or None
+        The threshold in use, given or chosen.
     n_neighbors_ : int
         The k that was chosen.
     settings_ : dict
@@ -259,6 +273,8 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         class_weight: str | Mapping[Any, float] | None = None,
         classes: ColumnLike | None = None,
         positive: object = None,
+        threshold: float | None = None,
+        costs: Mapping[str, float] | None = None,
         match: ColumnNames = None,
         before: ColumnNames | Limits = None,
         exclude_same: ColumnNames = None,
@@ -272,6 +288,8 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         self.class_weight = class_weight
         self.classes = classes
         self.positive = positive
+        self.threshold = threshold
+        self.costs = costs
         self.match = match
         self.before = before
         self.exclude_same = exclude_same
@@ -279,6 +297,72 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    @property
+    def threshold_(self) -> float | None:
+        """The probability from which the positive class is predicted; None for the likeliest."""
+        rule = cast(AutoHead, self.snapshot().head).threshold
+        return rule.probability if rule else None
+
+    def with_threshold(self, threshold: float) -> Self:
+        """Return a copy that decides at another threshold. Nothing is refitted.
+
+        Parameters
+        ----------
+        threshold : float
+            The probability from which the positive class is predicted.
+
+        Returns
+        -------
+        AutoKNNClassifier
+            It shares the fitted rows, and its ``held_out_`` follows the new threshold.
+
+        See Also
+        --------
+        nearkin.selection.outcome_at : What a threshold would do to the held-out rows.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> model = AutoKNNClassifier().fit({"x": x}, x + noise > 0)
+        >>> model.predict({"x": [-0.7]}), model.with_threshold(0.05).predict({"x": [-0.7]})
+        (array([False]), array([ True]))
+        """
+        model = copy(self)
+        model.threshold = threshold
+        model.snapshot()  # checks it
+        return model
+
+    def _threshold_rule(self) -> Threshold | None:
+        given = self._cheapest_threshold if self.threshold is None else self.threshold
+        if given is None:
+            return None
+        if (positive := self.positive_) is None:
+            raise decisions.no_positive_class(len(self.class_order_))
+        return Threshold(class_code(positive, self.class_order_), decisions.check_threshold(given))
+
+    def _prediction_head(self) -> AutoHead:
+        if (rule := self._threshold_rule()) is None:
+            return self._head
+        head = copy(self._head)
+        head.threshold = rule
+        return head
+
+    def _adopt(self, training_set: EmbeddedTrainingSet, aggregator: Aggregator) -> None:
+        super()._adopt(training_set, aggregator)
+        self._cheapest_threshold: float | None = None
+        if self.costs is not None:
+            held_out = self._as_predictions(self._result.held_out)
+            self._cheapest_threshold = decisions.cheapest_threshold(held_out, self.costs)
+
+    def _state(self) -> State:
+        chosen = self._cheapest_threshold
+        return super()._state() | ({} if chosen is None else {"cheapest_threshold": chosen})
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self._cheapest_threshold = state.get("cheapest_threshold")
 
     def predict_sets(self, X: TableLike, coverage: float = COVERAGE) -> Mask:
         """Return sets of classes that hold the true one in a given share of cases.
@@ -317,11 +401,27 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         vote = VoteAggregator.of(self, read.labels, read.classes, row_weights=read.row_weights)
         if vote.allowed is not None and not vote.allowed.any():
             raise ValueError("class_weight gives every row a weight of zero, so none can vote.")
+        if self.threshold is not None:
+            decisions.check_threshold(self.threshold)
+        if self.costs is not None:
+            decisions.check_costs(self.costs)
+        decides = self.threshold is not None or self.costs is not None
+        if decides and self.positive is None and vote.width != 2:
+            raise decisions.no_positive_class(vote.width)
         return vote
 
     def _as_predictions(self, held_out: HeldOutRows) -> Predictions:
         vote, rows, probabilities = self.aggregator_, held_out.rows, held_out.values
-        actual, predicted = vote.classes[vote.labels[rows]], vote.name(winning_class(probabilities))
+        rule = self._threshold_rule()
+        codes = rule.decide(probabilities) if rule else winning_class(probabilities)
         return Predictions(
-            actual, predicted, probabilities, vote.classes, rows, vote.baseline(), self.positive_
+            vote.classes[vote.labels[rows]],
+            vote.name(codes),
+            probabilities,
+            vote.classes,
+            rows,
+            vote.baseline(),
+            self.positive_,
+            threshold=rule.probability if rule else None,
+            costs=self.costs,
         )

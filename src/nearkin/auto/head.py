@@ -15,6 +15,7 @@ from nearkin.core.aggregation import Aggregator, winning_class
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.head import Adjustments, Batch, PredictionHead
 from nearkin.distances.points import Points
+from nearkin.search import Neighbourhood
 
 
 class Assessment(NamedTuple):
@@ -48,6 +49,20 @@ class Assessment(NamedTuple):
     no_good_neighbour: Mask
 
 
+class Threshold(NamedTuple):
+    """The probability from which the class with the code ``positive`` is predicted."""
+
+    positive: int
+    probability: float
+
+    def decide(self, probabilities: Floats) -> Ints:
+        """Return the positive class's code where it is reached, else the likeliest other's."""
+        others = probabilities.copy()
+        others[:, self.positive] -= 2  # below every probability, and still NaN if it was
+        flagged = probabilities[:, self.positive] >= self.probability
+        return np.where(flagged, self.positive, winning_class(others))
+
+
 class AutoHead(PredictionHead):
     """Answers by adjusted neighbours, and says how far each answer may be off.
 
@@ -65,6 +80,8 @@ class AutoHead(PredictionHead):
     """
 
     reads_points = True
+    threshold: Threshold | None = None
+    """What decides the class in place of the highest probability, if anything."""
 
     def __init__(
         self,
@@ -87,12 +104,19 @@ class AutoHead(PredictionHead):
         assert points is not None
         embedding, gam = self.parameters.embedding, self.parameters.gam
         rows = EmbeddedRows(points, embedding.embed(points), gam.scores(points))
-        return type(self)(
+        head = type(self)(
             self.parameters, self.calibrator, rows, aggregator, self.column_names, totals
         )
+        head.threshold = self.threshold
+        return head
 
     def values(self, batch: Batch) -> Floats:
         return self._shrink_to_base_rate(self._estimate(batch, batch.queries, False))[0]
+
+    def decide(self, values: Floats, neighbours: Neighbourhood) -> Ints:
+        if self.threshold is None:
+            return super().decide(values, neighbours)
+        return self.threshold.decide(values)
 
     def winners(self, batch: Batch) -> Ints:
         return self.decide(self.values(batch), batch.neighbours)
@@ -102,7 +126,7 @@ class AutoHead(PredictionHead):
         evidence = self._evidence(batch)[0]
         values, (intervals, sets) = evidence.estimate.values, self._regions(evidence, coverage)
         return Assessment(
-            winning_class(values),
+            self.decide(values, batch.neighbours),
             self.sort_classes(values),
             batch.neighbours.row_counts(),
             intervals,

@@ -31,7 +31,8 @@ _plain = group(
         "ks",
         callback=options.whole_numbers,
         metavar="K",
-        help="The number of neighbours, or those to choose among: 5, 1..25 or 1,3,5.",
+        help="The number of neighbours, or those to choose among: 5, 1..25 or 1,3,5. The model "
+        "makes no adjustments; --max-neighbors and `explain --comps` keep them.",
     ),
     click.option(
         "--kernel",
@@ -54,6 +55,17 @@ _target = group(
     click.option("--positive", metavar="CLASS", help="The class that counts as the event."),
     click.option("--classes", metavar="A,B,C", help="The classes in order."),
     click.option("--class-weight", metavar="WEIGHTS", help="balanced, or as in yes=3,no=1."),
+    click.option(
+        "--threshold", metavar="P", help="Predict the event from this probability up: 0.2."
+    ),
+    click.option(
+        "--cost",
+        "costs",
+        multiple=True,
+        callback=lambda ctx, param, texts: ",".join(texts) or None,
+        metavar="COSTS",
+        help="Choose the threshold from what errors cost: miss=5,false_alarm=1.",
+    ),
 )
 
 
@@ -64,6 +76,8 @@ _target = group(
         "fit sales.csv --target price -o sales.nearkin --report sales.html",
         "fit sales.csv --target price -o sales.nearkin --before sold --within lat,lon=1km",
         "fit staff.xlsx --target left -o staff.nearkin --ignore name --class-weight balanced",
+        "fit staff.xlsx --target left -o staff.nearkin --cost miss=5,false_alarm=1",
+        "fit april.csv --like march.nearkin -o april.nearkin",
         "fit trips/ --target fare -o trips.nearkin --cluster local",
         "fit people.csv --target politics -k 1..25 --scale mccaffrey --test later.csv",
     ),
@@ -73,12 +87,18 @@ _target = group(
     "-t",
     "--target",
     "targets",
-    required=True,
     multiple=True,
     metavar="COL",
     help="The column to predict.",
 )
 @click.option("-o", "--output", type=options.OUTPUT, metavar="MODEL", help="Save the model here.")
+@click.option(
+    "--like",
+    "earlier",
+    type=options.MODEL,
+    metavar="MODEL",
+    help="Use that model's options again. Any given here are added, or replace them.",
+)
 @click.option("--test", type=options.INPUT, metavar="TABLE", help="Score on these rows instead.")
 @options.report
 @options.as_json
@@ -98,7 +118,12 @@ _target = group(
 @options.reading
 @on_cluster
 def command(
-    output: str | None, report: str | None, as_json: bool, force: bool, **fields: Any
+    earlier: str | None,
+    output: str | None,
+    report: str | None,
+    as_json: bool,
+    force: bool,
+    **fields: Any,
 ) -> None:
     """Learn from a table, and score the model.
 
@@ -106,8 +131,14 @@ def command(
     score is that on held-out rows. The model file holds the training rows, but no ignored column.
     """
     from nearkin.app.fit import fit
+    from nearkin.app.repeating import fit_command, like
+    from nearkin.app.training_file import open_predictor
 
     request = FitRequest(**fields, on_cluster=clustered())
+    if earlier:
+        request = like(open_predictor(earlier), request)
+    elif not request.targets:
+        raise click.UsageError("Missing option '-t' / '--target'. Give it, or --like MODEL.")
     if "-" in (output, report):
         raise click.UsageError("A model or a report needs a file's name, not -.")
     if report and request.on_cluster:
@@ -122,6 +153,8 @@ def command(
     if report:
         result.write_report(report, for_the_shell)
     _show(result, as_json)
+    if earlier:
+        console.say(f"Fitted as: {fit_command(result.model, request.table)}")
     if report:
         console.say(f"Wrote the report to {report}.")
     if output:

@@ -47,7 +47,7 @@ def explain(estimator: HasSnapshot, request: ExplanationRequest) -> Explanation:
     if no_good_neighbour is None:
         nearest = np.where(found > 0, np.append(per_line["distances"], np.inf)[starts[:-1]], np.inf)
         no_good_neighbour = far(model, nearest, missing)
-    votes = "votes" in per_query
+    votes = "votes" in per_query and getattr(estimator, "threshold_", None) is None
     estimator = copy(estimator)
     estimator.training_set_ = source.holding(per_line["rows"])
     fields: dict[str, Any] = per_query | per_line | shared

@@ -36,6 +36,8 @@ def records(explanation: "Explanation") -> list[Record]:
                 "prediction": for_json(explanation.predictions[at]),
                 "probabilities": answers[at],
             }
+            if (threshold := getattr(explanation.model, "threshold_", None)) is not None:
+                record["threshold"] = threshold
         elif explanation.predictions is not None:
             record["prediction"] = answers[at]
         record |= votes[at]

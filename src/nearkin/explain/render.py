@@ -171,6 +171,8 @@ def _headline(record: Record, identifiers: Sequence[str]) -> str:
         share = _percent(record["probabilities"].get(str(answer)))
         adjusted = "unadjusted_votes" in record
         text += f": {answer}, with {f'probability {share}' if adjusted else f'{share} of the vote'}"
+        if "threshold" in record:
+            text += f" ({record['signed_class']} from {100 * record['threshold']:.3g}% up)"
     else:
         text += f": {printable(answer)}"
     level = f"{100 * record.get('coverage', 0):g}%"

@@ -9,7 +9,9 @@ from nearkin.report.html import write_explanations, write_report
 from nearkin.report.images import plot_gallery, plot_image
 from nearkin.report.maps import plot_map
 from nearkin.report.plots import (
+    plot_calibration,
     plot_confusion,
+    plot_gains,
     plot_importance,
     plot_predictions,
     plot_roc,
@@ -18,7 +20,9 @@ from nearkin.report.plots import (
 )
 
 __all__ = [
+    "plot_calibration",
     "plot_confusion",
+    "plot_gains",
     "plot_gallery",
     "plot_image",
     "plot_importance",

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
 from nearkin._utils.typing import TableLike
 from nearkin.models.predictors import Predictor
 from nearkin.report.style import BLUE, GREY, INK, ORANGE, axes, label, plain_numbers
 from nearkin.selection.curve import Curve
+from nearkin.selection.decisions import Decisions
 from nearkin.selection.importance import Importance, column_spread
 from nearkin.selection.labelled_data import recode
 from nearkin.selection.metrics import safe_divide
@@ -176,6 +177,95 @@ def plot_roc(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         names.append(f"{label(predictions.classes[code], 16)}: AUC {area:.3f}")
     ax.legend(lines, names, frameon=False, loc="lower right", fontsize="small")
     ax.set(xlabel="false alarms (1 - specificity)", ylabel="found (sensitivity)")
+    return ax
+
+
+def plot_gains(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+    """Plot the share of the positive class that is among the rows of highest probability.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `nearkin.evaluate` returns for 50 rows or more of two classes, with probabilities.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. A dot marks the rows that the model flags.
+
+    See Also
+    --------
+    plot_calibration : Whether the probabilities mean what they say.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearkin import evaluate
+    >>> risks = np.linspace(0, 1, 50)
+    >>> evaluation = evaluate(risks > 0.7, risks > 0.5, probabilities=risks)
+    >>> plot_gains(evaluation, Figure().subplots()).get_ylabel()
+    'share of True found'
+    """
+    decisions, ax = _with_bands(evaluation), axes(ax)
+    tops, captured, _, _ = np.array(decisions.bands).T
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+    ax.plot([0, *tops], [0, *captured], color=BLUE)
+    outcome = decisions.outcome
+    ax.plot(outcome.flagged_share, outcome.recall, "o", color=ORANGE, label="flagged")
+    ax.legend(frameon=False, loc="lower right", fontsize="small")
+    found = f"share of {label(decisions.positive, 16)} found"
+    ax.set(xlabel="share of rows, highest probability first", ylabel=found)
+    return _in_percent(ax)
+
+
+def plot_calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+    """Plot how often the positive class occurs against its probability, by tenths of the rows.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `nearkin.evaluate` returns for 50 rows or more of two classes, with probabilities.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    plot_gains : How well the probabilities rank the rows.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearkin import evaluate
+    >>> risks = np.linspace(0, 1, 50)
+    >>> evaluation = evaluate(risks > 0.7, risks > 0.5, probabilities=risks)
+    >>> plot_calibration(evaluation, Figure().subplots()).get_ylabel()
+    'actual share'
+    """
+    decisions, ax = _with_bands(evaluation), axes(ax)
+    _, _, predicted, observed = np.array(decisions.bands).T
+    highest = max(predicted.max(), observed.max())
+    ax.plot([0, highest], [0, highest], color=GREY, linestyle=":", linewidth=1)
+    ax.plot(predicted, observed, "o-", color=BLUE, markersize=4)
+    ax.set(xlabel=f"probability of {label(decisions.positive, 16)}", ylabel="actual share")
+    return _in_percent(ax)
+
+
+def _with_bands(evaluation: Evaluation) -> Decisions:
+    if evaluation.decisions is None or not evaluation.decisions.bands:
+        raise ValueError("This plot needs probabilities of two classes, for at least 50 rows.")
+    return evaluation.decisions
+
+
+def _in_percent(ax: Axes) -> Axes:
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_formatter(PercentFormatter(1))
     return ax
 
 

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from nearkin.core.splitters import Bootstrap as Bootstrap
     from nearkin.core.splitters import TimeOrder as TimeOrder
     from nearkin.selection.curve import Curve as Curve
+    from nearkin.selection.decisions import Decisions as Decisions
+    from nearkin.selection.decisions import Outcome as Outcome
+    from nearkin.selection.decisions import cheapest_threshold as cheapest_threshold
+    from nearkin.selection.decisions import outcome_at as outcome_at
     from nearkin.selection.evaluation import evaluate as evaluate
     from nearkin.selection.importance import Importance as Importance
     from nearkin.selection.importance import column_spread as column_spread
@@ -38,16 +42,20 @@ __getattr__, __dir__, __all__ = lazy_exports(
     {
         "Bootstrap": "nearkin.core.splitters",
         "Curve": "nearkin.selection.curve",
+        "Decisions": "nearkin.selection.decisions",
         "Evaluation": "nearkin.selection.results",
         "Importance": "nearkin.selection.importance",
         "KNNSearchCV": "nearkin.selection.search_cv",
         "Opinion": "nearkin.selection.second_opinions",
+        "Outcome": "nearkin.selection.decisions",
         "Predictions": "nearkin.selection.predictions",
         "TimeOrder": "nearkin.core.splitters",
+        "cheapest_threshold": "nearkin.selection.decisions",
         "column_spread": "nearkin.selection.importance",
         "evaluate": "nearkin.selection.evaluation",
         "filter_importance": "nearkin.selection.importance",
         "out_of_fold": "nearkin.selection.predictions",
+        "outcome_at": "nearkin.selection.decisions",
         "permutation_importance": "nearkin.selection.importance",
         "second_opinion": "nearkin.selection.second_opinions",
     },

@@ -1,6 +1,6 @@
 """Predictions beside the truth, for rows that the model did not learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from nearkin.core.output_columns import output_columns, prediction_columns
 from nearkin.core.splitters import CV
 from nearkin.core.targets import target_names
 from nearkin.selection.candidates import FoldFit, check_folds, group_candidates
-from nearkin.selection.labelled_data import LabelledData
+from nearkin.selection.labelled_data import LabelledData, last_step
 from nearkin.selection.metrics import CandidateOutputs
 from nearkin.table import Table
 
@@ -53,6 +53,10 @@ class Predictions:
         The names of several targets, if known.
     later : Predictions or None
         The latest rows, as predicted from the earlier ones alone, if a date matters.
+    threshold : float or None
+        The probability from which the positive class was predicted, if the model has one.
+    costs : dict or None
+        The model's costs of a miss and of a false alarm.
 
     See Also
     --------
@@ -78,6 +82,8 @@ class Predictions:
     notes: tuple[str, ...] = ()
     target_names: tuple[str, ...] = ()
     later: "Predictions | None" = None
+    threshold: float | None = None
+    costs: Mapping[str, float] | None = None
 
     @classmethod
     def of(
@@ -96,7 +102,13 @@ class Predictions:
         predicted = decode_classes(codes, data.classes)
         shares = outputs if hasattr(model, "predict_proba") else None
         positive = data.classes[data.positive]
-        return cls(actual, predicted, shares, data.classes, rows, None, positive, source)
+        decision = {
+            "threshold": getattr(last_step(model), "threshold_", None),
+            "costs": getattr(last_step(model), "costs", None),
+        }
+        return cls(
+            actual, predicted, shares, data.classes, rows, None, positive, source, **decision
+        )
 
     @property
     def row_numbers(self) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
 from nearkin._utils.errors import unknown
 from nearkin._utils.typing import Floats, Frame, Ints
+from nearkin.selection.decisions import GAINS_HEADING, Decisions
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.ratios import Ratios
 from nearkin.table import Table
@@ -62,6 +63,8 @@ class Evaluation:
     per_class : dict of (classes,) arrays
         ``rows``, ``sensitivity`` (the class's accuracy), ``specificity``, ``precision``, ``f1`` and
         ``balanced_accuracy``, each class against the rest.
+    decisions : Decisions or None
+        For two classes with probabilities: the gains, the calibration, and what flagging does.
     ratios : list of Ratios
         The ratio study of all the rows, then of each group; empty unless asked for.
     notes : list of str
@@ -95,6 +98,7 @@ class Evaluation:
     confusion: Ints | None = None
     per_class: dict[str, Floats] = field(default_factory=dict)
     ratios: list[Ratios] = field(default_factory=list)
+    decisions: Decisions | None = None
 
     @property
     def classes(self) -> list[Any]:
@@ -127,6 +131,8 @@ class Evaluation:
             }
             figures = {name: column.tolist() for name, column in self.per_class.items()}
             parts["classes"] = {"class": self.classes, **figures}
+        if self.decisions and (bands := self.decisions.bands):
+            parts["gains"] = dict(zip(bands[0]._fields, zip(*bands, strict=True), strict=True))
         if self.ratios:
             parts["ratios"] = dict(zip(Ratios._fields, zip(*self.ratios, strict=True), strict=True))
         return parts
@@ -136,8 +142,8 @@ class Evaluation:
 
         Parameters
         ----------
-        part : {"scores", "confusion", "classes", "ratios"}, default="scores"
-            The second and third exist only for classes, and the last only if it was asked for.
+        part : {"scores", "confusion", "classes", "gains", "ratios"}, default="scores"
+            The middle three exist only for classes, and the last only if it was asked for.
         library : {"polars", "pandas", "pyarrow"}, optional
             By default pandas, unless it is absent or the program has imported Polars.
 
@@ -173,6 +179,8 @@ class Evaluation:
             whole["later"] = self.later.to_dict()
         if self.confusion is not None:
             whole["confusion"] = self.confusion.tolist()
+        if self.decisions is not None:
+            whole["decisions"] = self.decisions.to_dict()
         for name, columns in self._parts().items():
             if name in ("classes", "ratios"):
                 rows = zip(*columns.values(), strict=True)
@@ -208,6 +216,8 @@ class Evaluation:
                     for at in shown
                 ],
             )
+        if self.decisions and self.decisions.bands:
+            grids[GAINS_HEADING] = self.decisions.grid()
         if self.ratios:
             grids["Ratio study"] = DisplayTable(
                 list(map(title, Ratios._fields)),
@@ -228,11 +238,18 @@ class Evaluation:
         ]
         return DisplayTable(["", "model", "± (95%)", "baseline"], rows)
 
+    def _paragraphs(self) -> list[str]:
+        """Return the summary and, where it adds to the confusion matrix, the decisions."""
+        decisions = self.decisions
+        if decisions and (decisions.bands or decisions.outcome.threshold is not None):
+            return [self.summary, " ".join(decisions.sentences())]
+        return [self.summary]
+
     def __repr__(self) -> str:
-        return page_text([self.summary, *(f"* {note}" for note in self.notes)], self.grids())
+        return page_text([*self._paragraphs(), *(f"* {note}" for note in self.notes)], self.grids())
 
     def _repr_html_(self) -> str:
-        return page_html([self.summary, *self.notes], self.grids())
+        return page_html([*self._paragraphs(), *self.notes], self.grids())
 
 
 def with_margin(value: float, margin: float, name: str = "") -> str:

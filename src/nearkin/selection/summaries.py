@@ -12,6 +12,7 @@ from nearkin._utils.errors import listing
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import winning_class
 from nearkin.core.targets import class_code
+from nearkin.selection.decisions import decisions_of
 from nearkin.selection.labelled_data import recode
 from nearkin.selection.metrics import (
     CandidateOutputs,
@@ -105,7 +106,10 @@ def score_classes(predictions: Predictions, classes: NDArray[Any]) -> Evaluation
             f" Given one row of each class, it tells which is {np.asarray(positive).item()!r} "
             f"{area:.0%} of the time, where chance gives 50%."
         )
+    if predictions.threshold is not None:
+        summary += " A threshold gives up some accuracy to change the kind of error."
     return Evaluation(
+        decisions=decisions_of(predictions),
         summary=summary,
         scores=scores,
         margins=margins,
