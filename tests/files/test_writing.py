@@ -52,6 +52,6 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, name):
     assert not os.listdir(tmp_path)
 
 
-def test_a_workbook_name_is_refused_with_a_way_forward(tmp_path):
-    with pytest.raises(ValueError, match=r"out\.csv"):
-        write_table(TABLE, tmp_path / "out.xlsx")
+def test_another_workbook_format_is_refused_with_a_way_forward(tmp_path):
+    with pytest.raises(ValueError, match=r"out\.xlsx"):
+        write_table(TABLE, tmp_path / "out.ods")

@@ -9,6 +9,7 @@ from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import on_cluster
 from nearkin.cli.common.command import Command, examples
 from nearkin.cli.common.outputs import check_outputs
+from nearkin.cli.common.tables import all_digits, write_output
 
 
 @click.command(
@@ -32,6 +33,7 @@ from nearkin.cli.common.outputs import check_outputs
     "-o", "--output", type=options.OUTPUT, help="Write each scored row's target and prediction."
 )
 @options.as_json
+@all_digits
 @options.force
 @options.threads
 @options.validation
@@ -53,16 +55,16 @@ def command(
     """
     from nearkin.app.evaluate import evaluate
     from nearkin.app.training_file import open_predictor
-    from nearkin.files.writing import write_table
 
     request = EvaluateRequest(**fields)
     if output == "-":
         raise click.UsageError("The scores go to standard output, so -o needs a file's name.")
     check_outputs([output], [model_path, request.table], force)
     with console.progress("Scoring"):
-        result = evaluate(open_predictor(model_path, threads), request)
+        model = open_predictor(model_path, threads)
+        result = evaluate(model, request)
     if output:
-        write_table(result.rows(), output)
+        write_output(result.rows(), output, model=model)
     if as_json:
         console.put_json(result.evaluation.to_dict())
     else:

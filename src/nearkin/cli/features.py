@@ -8,6 +8,7 @@ from nearkin.app.requests import FeaturesRequest
 from nearkin.cli.common import console, options
 from nearkin.cli.common.command import Command, examples
 from nearkin.cli.common.outputs import check_outputs, is_typed
+from nearkin.cli.common.tables import all_digits, write_output
 
 
 @click.command(
@@ -47,6 +48,7 @@ from nearkin.cli.common.outputs import check_outputs, is_typed
 )
 @options.output
 @options.as_json
+@all_digits
 @options.force
 @options.threads
 @options.columns
@@ -59,10 +61,9 @@ def command(output: str, as_json: bool, force: bool, **fields: Any) -> None:
     sees only earlier ones. Rows with no target, and a table of CASES, see every labelled row.
     """
     from nearkin.app.features import add_features
-    from nearkin.files.writing import write_table
 
     request = FeaturesRequest(**fields)
     check_outputs([output], [request.table, request.queries], force)
     with console.progress("Searching") as progress:
         table = add_features(request, is_typed(output, as_json), progress)
-    write_table(table, output, as_json)
+    write_output(table, output, as_json)

@@ -9,6 +9,7 @@ from nearkin.cli.common import options
 from nearkin.cli.common.cluster import clustered, on_cluster
 from nearkin.cli.common.command import Command, examples
 from nearkin.cli.common.outputs import check_outputs, is_typed
+from nearkin.cli.common.tables import all_digits, write_output
 
 
 @click.command(
@@ -27,6 +28,7 @@ from nearkin.cli.common.outputs import check_outputs, is_typed
 )
 @options.output
 @options.as_json
+@all_digits
 @options.force
 @options.threads
 @options.cases
@@ -41,9 +43,8 @@ def command(output: str, as_json: bool, force: bool, **fields: Any) -> None:
     own rows: all of them, or those picked with --id or --row. A row is never listed for itself.
     """
     from nearkin.app.similar import similar
-    from nearkin.files.writing import write_table
 
     request = SimilarRequest(**fields, on_cluster=clustered())
     check_outputs([output], [request.table, request.queries], force)
     with similar(request, is_typed(output, as_json)) as blocks:
-        write_table(blocks, output, as_json)
+        write_output(blocks, output, as_json)

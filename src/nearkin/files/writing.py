@@ -10,7 +10,7 @@ import gzip
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from json import dumps
 from pathlib import Path
@@ -20,8 +20,16 @@ import polars as pl
 
 from nearkin.files.atomic import atomic_write
 
-_FORMATS = {".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet", ".json": "json"}
-_WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
+_FORMATS = {
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".json": "json",
+    ".xlsx": "xlsx",
+}
+_SIGNIFICANT_DIGITS = 8
+_WORKBOOKS = (".xls", ".xlsm", ".ods")
 _FORMULA = (
     r"(?s)^\s*(?:=\s*\S|[+@-].*[(\[{|!+*/^&=<>]"  # an operator, a call or a link
     r"|[+@-](?:.*[-:])?\s*\$?[A-Za-z]{1,3}\$?\d)"  # a cell's address
@@ -32,12 +40,12 @@ _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def output_format(path: str | os.PathLike[str]) -> str:
-    """Return ``csv``, ``tsv``, ``parquet`` or ``json`` for a file's name, or refuse the name."""
+    """Return ``csv``, ``tsv``, ``xlsx``, ``parquet`` or ``json`` for a name, or refuse it."""
     suffix = Path(os.fspath(path).lower().removesuffix(".gz")).suffix
     if suffix in _WORKBOOKS:
         raise ValueError(
-            f"nearkin reads workbooks but does not write them. Name the output "
-            f"{Path(path).stem + '.csv'!r}, which every spreadsheet opens."
+            f"nearkin does not write {suffix} files. Name the output "
+            f"{Path(path).stem + '.xlsx'!r}, which every spreadsheet opens."
         )
     return _FORMATS.get(suffix, "csv")
 
@@ -46,6 +54,7 @@ def write_table(
     blocks: pl.DataFrame | Iterable[pl.DataFrame],
     path: str | os.PathLike[str],
     json: bool = False,
+    number_formats: Mapping[str, str] | None = None,
 ) -> None:
     """Write a frame, or frames with the same columns one after another, holding one at a time.
 
@@ -53,20 +62,37 @@ def write_table(
     ----------
     blocks : DataFrame or iterable of DataFrame
     path : path, or "-" for standard output
-        Ending in ``.tsv``, ``.parquet`` or ``.json``, and otherwise CSV; ``.gz`` packs it. The
-        file appears only once it is complete.
+        Ending in ``.tsv``, ``.xlsx``, ``.parquet`` or ``.json``, and otherwise CSV; ``.gz`` packs
+        it. The file appears only once it is complete. A workbook's rows are all held at once.
     json : bool, default=False
         Write a JSON list of records, whatever the name.
+    number_formats : mapping, optional
+        For a workbook, the format codes of some columns.
     """
     file_format = "json" if json else output_format(path)
     frames = iter([blocks] if isinstance(blocks, pl.DataFrame) else blocks)
     with _opened(path) as file:
         if file_format == "parquet":
             _write_parquet(frames, file)
+        elif file_format == "xlsx":
+            from nearkin.files.xlsx_writing import table_workbook  # loads XlsxWriter
+
+            file.write(table_workbook(frames, number_formats or {}))
         elif file_format == "json":
             _write_list((frame.write_ndjson() for frame in frames), file)
         else:
             _write_delimited(frames, file, "\t" if file_format == "tsv" else ",")
+
+
+def with_fewer_digits(values: pl.Series) -> pl.Series:
+    """Round computed floats to eight significant digits, but to no fewer than two decimals.
+
+    >>> with_fewer_digits(pl.Series([0.1 + 0.2, 172589.41234567, 123456789.126])).to_list()
+    [0.3, 172589.41, 123456789.13]
+    """
+    values = values.cast(pl.Float64)
+    short = values.round_sig_figs(_SIGNIFICANT_DIGITS)
+    return short.zip_with(values.abs() < 10 ** (_SIGNIFICANT_DIGITS - 2), values.round(2))
 
 
 def write_records(blocks: Iterable[Iterable[object]], path: str | os.PathLike[str]) -> None:

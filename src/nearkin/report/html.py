@@ -114,8 +114,7 @@ def write_report(
         )
         target = target or ", ".join(findings.model.target_names_) or "the target"
         privacy = Privacy.of(findings.model, show_emails)
-        _write(
-            path,
+        page = _render(
             "report.html",
             privacy,
             title=title or f"Predicting {target}",
@@ -137,9 +136,10 @@ def write_report(
                 )
                 for case in findings.cases
             ],
-            svg=_svg,
+            svg=plot_as_svg,
             plots=plots,
         )
+    _save(path, page)
 
 
 def write_explanations(
@@ -187,6 +187,17 @@ def write_explanations(
     ...     "<strong>210.0</strong>" in path.read_text("utf-8")
     True
     """
+    _save(path, explanations_page(explanation, title, show_emails, currency, all_columns))
+
+
+def explanations_page(
+    explanation: Explanation,
+    title: str | None = None,
+    show_emails: bool = False,
+    currency: str | None = None,
+    all_columns: bool = False,
+) -> str:
+    """Return the HTML that `write_explanations` writes."""
     if len(explanation) > MOST_PAGES:
         raise ValueError(
             f"Pages are written for at most {MOST_PAGES:,} cases, and there are "
@@ -200,18 +211,20 @@ def write_explanations(
     if is_price(explanation):
         names, usual = "", "Sales comparison"
     title = title or (f"{names}: {usual.lower()}" if names else usual)
-    _write(path, "explanations.html", privacy, title=title, grids=grids)
+    return _render("explanations.html", privacy, title=title, grids=grids)
 
 
-def _write(
-    path: str | os.PathLike[str], template: str, privacy: Privacy, **content: object
-) -> None:
+def _render(template: str, privacy: Privacy, **content: object) -> str:
     page = templates().get_template(template).render(content, privacy=privacy)
+    return privacy.text(page)  # the plots have text too
+
+
+def _save(path: str | os.PathLike[str], page: str) -> None:
     with atomic_write(path) as file:
-        file.write(privacy.text(page).encode(errors="replace"))  # the plots have text too
+        file.write(page.encode(errors="replace"))
 
 
-def _svg(
+def plot_as_svg(
     plot: Callable[..., object], *results: object, size: tuple[float, float] = (4.6, 3.3)
 ) -> Markup:
     """Return a plot as inline SVG. matplotlib escapes the text in it."""

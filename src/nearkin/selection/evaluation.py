@@ -15,7 +15,7 @@ from nearkin.core.targets import holds_classes, label_array, read_labels, read_v
 from nearkin.selection.held_out import predict_held_out
 from nearkin.selection.labelled_data import recode, with_classes
 from nearkin.selection.predictions import Predictions, out_of_fold
-from nearkin.selection.ratios import ratio_study
+from nearkin.selection.ratios import ratios_by_group
 from nearkin.selection.results import Evaluation
 from nearkin.selection.summaries import describe_later, score_classes, score_values
 from nearkin.table import Column, Table
@@ -128,7 +128,7 @@ def evaluate(
         if predictions.classes is not None:
             raise ValueError("A ratio study needs predicted values, not classes.")
         members = members and members.take(predictions.row_numbers)
-        result.ratios.extend(ratio_study(predictions.actual, predictions.predicted, members))
+        result.ratios.extend(ratios_by_group(predictions.actual, predictions.predicted, members))
     return replace(result, unanswered=unanswered)
 
 

@@ -11,6 +11,9 @@ from nearkin._utils.typing import Floats
 from nearkin.selection.metrics import safe_divide
 from nearkin.table import Column
 
+FEWEST_SALES = 10
+"""Fewer sales than this say too little for a figure to be shown."""
+
 
 class Ratios(NamedTuple):
     """The ratio study of one group of rows.
@@ -36,7 +39,7 @@ class Ratios(NamedTuple):
     prb: float
 
 
-def ratio_study(actual: Floats, predicted: Floats, groups: Column | None) -> list[Ratios]:
+def ratios_by_group(actual: Floats, predicted: Floats, groups: Column | None) -> list[Ratios]:
     """Return the study of all the rows, then of each group, in sorted order."""
     if actual.ndim != 1:
         raise ValueError(f"A ratio study takes one target; got {actual.shape[1]}.")
@@ -47,26 +50,40 @@ def ratio_study(actual: Floats, predicted: Floats, groups: Column | None) -> lis
         )
     studies = [_study("all", actual, predicted)]
     if groups is not None:
-        members: dict[Any, list[int]] = {}
-        for row, group in enumerate(groups.display()):
-            members.setdefault(group, []).append(row)
-        for group in sorted(members, key=lambda g: (g is None, isinstance(g, str), g)):
-            studies.append(_study(group, actual[members[group]], predicted[members[group]]))
+        for group, rows in group_members(groups).items():
+            studies.append(_study(group, actual[rows], predicted[rows]))
     return studies
 
 
-def _study(group: Any, actual: Floats, predicted: Floats) -> Ratios:
+def group_members(groups: Column) -> dict[Any, list[int]]:
+    """Return each group's rows, in the groups' sorted order. Missing values come last."""
+    members: dict[Any, list[int]] = {}
+    for row, group in enumerate(groups.display()):
+        members.setdefault(group, []).append(row)
+    order = sorted(members, key=lambda group: (group is None, isinstance(group, str), group))
+    return {group: members[group] for group in order}
+
+
+def ratio_figures(actual: Floats, predicted: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return the median ratio, COD, PRD and PRB of the sales along the last axis."""
     ratios = predicted / actual
-    median = float(np.median(ratios))
-    change = ratios / median - 1
-    doublings = np.log2((actual + predicted / median) / 2)
-    doublings -= doublings[0]  # equal values become exact zeros
-    doublings -= doublings.mean()
-    return Ratios(
-        group,
-        len(ratios),
+    median = np.median(ratios, axis=-1)
+    change, doublings = price_bias_terms(actual, predicted, median)
+    return (
         median,
-        float(100 * np.abs(change).mean()),
-        float(ratios.mean() / (predicted.sum() / actual.sum())),
-        float(safe_divide(doublings @ change, doublings @ doublings)),
+        100 * np.abs(change).mean(-1),
+        ratios.mean(-1) / (predicted.sum(-1) / actual.sum(-1)),
+        safe_divide((doublings * change).sum(-1), (doublings**2).sum(-1)),
     )
+
+
+def price_bias_terms(actual: Floats, predicted: Floats, median: Floats) -> tuple[Floats, Floats]:
+    """Return the sides of PRB's regression: the ratios' relative change, and centred log2 value."""
+    levelled = predicted / np.expand_dims(median, -1)
+    doublings = np.log2((actual + levelled) / 2)
+    doublings = doublings - doublings[..., :1]  # equal values become exact zeros
+    return levelled / actual - 1, doublings - doublings.mean(-1, keepdims=True)
+
+
+def _study(group: Any, actual: Floats, predicted: Floats) -> Ratios:
+    return Ratios(group, len(actual), *map(float, ratio_figures(actual, predicted)))

@@ -22,6 +22,7 @@ _USUAL_COLUMNS = {
     "evaluate": ["row", "actual(_.+)?", "prediction(_.+)?"],
     "similar": ["case_.+", "rank", "distance"],
     "features": [r"knn\d*_.+"],
+    "ratios": ["sales", "median_ratio", "cod"],
     "audit": ["row", "column", "source", "donors"],
 }
 
@@ -72,6 +73,10 @@ def _other_sort(name: str, is_model: bool) -> str | None:
     kind = "audit" if name == context.params.get("audit") else str(context.command.name)
     if kind == "impute":  # its output has the input's columns, so it checks once it has read them
         return None
+    if kind == "explain" and path.suffix.lower() == ".xlsx":  # it is made to be edited
+        from nearkin.files.xlsx_writing import GRID_SUBJECT, is_unedited
+
+        return None if is_unedited(path, GRID_SUBJECT) else "is not an unedited grid of nearkin's"
     return None if _is_output_of(kind, path) else "is not an earlier output of this command"
 
 
