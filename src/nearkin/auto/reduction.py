@@ -1,0 +1,178 @@
+"""Reduce each text and vector column to a `Projection`: scores of the target, and components.
+
+The additive model and metric learning then treat those coordinates as they do any numbers, and
+drop the ones that do not help.
+
+No row's target reaches its own scores, but it does reach those of its neighbours, from which a
+local fit could recover it. So a fold is scored only after `Rescorer` has fitted the ridge
+regressions again without it.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.auto.ridge import N_FOLDS, fit_ridges
+from nearkin.core.aggregation import Aggregator
+from nearkin.core.grouping import connect
+from nearkin.distances.points import Points
+from nearkin.table import Table, TableEncoder
+from nearkin.table.kinds.projection import FeatureMatrix, Features, Float32s, Projection
+from nearkin.table.reducing import Reducible, reducible_columns, with_fields
+
+_COMPONENTS = {"text": 16, "vector": 32}
+_WORDS_COMPONENTS = 0
+_PENALTIES = {"text": (0.5, 3.0), "vector": (0.1, 1.0, 10.0)}
+_MOST_ROWS = 50_000
+_MOST_CHARACTERS = 8_000_000
+_MOST_SCORES = 24  # of the commonest classes
+_TRIAL_SCORES = 2  # by which the penalty is chosen
+_COMPONENT_CELLS = 4000
+_EVIDENCE = 2.5  # standard errors by which a score must follow the target, out of fold
+_SKEWED = 0.5
+_LARGEST_GROUP = 0.3  # of the cells; with a larger group, folds would be too uneven
+
+
+class _Scorer(NamedTuple):
+    """What is needed to fit one column's scores again. ``features`` has a cell for each row."""
+
+    name: str
+    features: Features
+    projection: Projection
+    penalty: float
+
+
+class Rescorer(NamedTuple):
+    """Gives the training rows the scores that they would have if some targets were unknown.
+
+    Attributes
+    ----------
+    encoder : TableEncoder
+    table : Table
+    targets : (rows, t) float64
+        As the scores estimate them.
+    penalties : dict of float
+        The ridge penalty of each column that has scores.
+    rows : int64 array
+        Which rows of ``table`` the training data hold, in their order.
+    """
+
+    encoder: TableEncoder
+    targets: Floats
+    scorers: list[_Scorer]
+
+    def take(self, rows: Ints) -> Self:
+        """Return the rescorer of some rows."""
+        scorers = [
+            one._replace(features=one.features._replace(cell_of=one.features.cell_of[rows]))
+            for one in self.scorers
+        ]
+        return type(self)(self.encoder, self.targets[rows], scorers)
+
+    def rescore(self, points: Points, known: Mask) -> Points:
+        """Return the points with scores that are learned from the ``known`` rows alone."""
+        numbers = points.numbers.copy()
+        for name, features, projection, penalty in self.scorers:
+            cells, rows = features.cell_of, known & (features.cell_of >= 0)
+            folds = projection.folds_of(features.keys)
+            fits = fit_ridges(features.matrix, folds, cells[rows], self.targets[rows], [penalty])
+            seen = np.isin(projection.keys, features.keys[cells[rows]])
+            refitted = projection._replace(
+                coefficients=fits[0], folds=np.where(seen, projection.folds, N_FOLDS)
+            )
+            start = self.encoder.column_map_.span(name).in_block.start
+            scores = features.by_row(refitted.scores(features).astype(np.float32))
+            numbers[:, start : start + projection.n_scores] = scores
+        return points._replace(numbers=numbers)
+
+
+def reduce_columns(
+    encoder: TableEncoder, table: Table, aggregator: Aggregator, groups: Ints | None
+) -> tuple[TableEncoder, Rescorer | None]:
+    """Return the encoder with its text and vector columns reduced, and their rescorer if any.
+
+    The rows of one entity, or of one of the ``groups``, do not score each other.
+    """
+    columns = list(reducible_columns(encoder, table))
+    if not columns:
+        return encoder, None
+    targets, changed, scorers = _score_targets(aggregator), {}, []
+    links = [] if groups is None else [groups]
+    if entities := encoder.entity_groups(table):
+        links.append(entities.codes)
+    for column in columns:
+        field, features = column.field, column.features()
+        projection, penalty = _fit_projection(column, features, targets, links)
+        if column.optional and not projection.n_scores:
+            continue
+        if projection.n_scores:
+            scorers.append(_Scorer(field.name, features, projection, penalty))
+        field = field._replace(parameters={**field.parameters, "projection": projection.state()})
+        changed[field.name] = field, projection.coordinates(features).astype(float)
+    encoder = with_fields(encoder, changed)
+    return encoder, Rescorer(encoder, targets, scorers) if scorers else None
+
+
+def _score_targets(aggregator: Aggregator) -> Floats:
+    """Return (rows, t): indicators of classes, or the values, as logarithms if they are skewed."""
+    y = aggregator.y.ravel()
+    if aggregator.is_classifier:
+        commonest = np.argsort(-np.bincount(y), kind="stable")[:_MOST_SCORES]
+        return (y[:, None] == ([1] if aggregator.width == 2 else commonest)).astype(float)
+    values = y / 2.0 ** np.frexp(abs(y).max())[1]  # within the range of float32
+    if y.min() > 0 and np.mean((values - values.mean()) ** 3) > _SKEWED * values.std() ** 3:
+        values = np.log(y)
+    return np.asarray(values[:, None], float)
+
+
+def _fit_projection(
+    column: Reducible, features: Features, targets: Floats, links: list[Ints]
+) -> tuple[Projection, float]:
+    """Return a column's projection and its penalty. It has scores only if they beat chance."""
+    rows = np.flatnonzero(features.cell_of >= 0)
+    cells, kind = features.cell_of[rows], column.field.kind
+    keys, firsts, key_of = np.unique(features.keys, return_index=True, return_inverse=True)
+    folds = _deal(keys, key_of[cells], [codes[rows] for codes in links])
+    count = _WORDS_COMPONENTS if column.optional else _COMPONENTS[kind]
+    components = _components(features.matrix[firsts[:_COMPONENT_CELLS]], count)
+
+    def fit(targets: Floats, penalties: tuple[float, ...]) -> Float32s:
+        return fit_ridges(features.matrix, folds[key_of], cells, targets, penalties)
+
+    trial_targets = targets[rows, :_TRIAL_SCORES]
+    trials = [Projection(components, one, keys, folds) for one in fit(trial_targets, _PENALTIES[kind])]
+    correlations = [_correlation(one.scores(features)[cells], trial_targets) for one in trials]
+    best = int(np.argmax(correlations))
+    projection, penalty = trials[best], _PENALTIES[kind][best]
+    if correlations[best] * np.sqrt(len(rows) * trial_targets.shape[1]) < _EVIDENCE:
+        return projection._replace(coefficients=projection.coefficients[:, :, :0]), penalty
+    if targets.shape[1] > _TRIAL_SCORES:
+        projection = projection._replace(coefficients=fit(targets[rows], (penalty,))[0])
+    return projection, penalty
+
+
+def _deal(keys: np.ndarray, key_of_row: Ints, links: list[Ints]) -> Ints:
+    """Return the fold of each distinct cell. Cells that the ``links`` join share theirs."""
+    units = np.arange(len(keys))
+    if links:
+        joined = np.zeros(len(keys), np.int64)
+        joined[key_of_row] = connect([key_of_row, *links])
+        if np.bincount(joined).max() <= _LARGEST_GROUP * len(keys):
+            units = np.unique(joined, return_index=True)[1][joined]
+    return np.asarray(np.unique(units, return_inverse=True)[1] % N_FOLDS)
+
+
+def _components(matrix: FeatureMatrix, count: int) -> Float32s:
+    """Return (features, components), the leading right singular vectors."""
+    if not (count := min(count, *matrix.shape)):
+        return np.zeros((matrix.shape[1], min(1, not matrix.shape[1])), np.float32)
+    _, sizes, axes = randomized_svd(matrix.astype(np.float32), count, n_iter=2, random_state=0)
+    return np.ascontiguousarray(axes[sizes >= 1e-3 * sizes[0]].T, np.float32)
+
+
+def _correlation(scores: Floats, targets: Floats) -> float:
+    scores, targets = scores - scores.mean(0), targets - targets.mean(0)
+    return float((scores * targets).sum() / (np.linalg.norm(scores) * np.linalg.norm(targets) or 1))
