@@ -23,7 +23,7 @@ SPLITS = range(3)
 
 def read(name):
     path = harness.DATA / name
-    X = pd.read_csv(path) if name.endswith("csv") else pd.read_excel(path, header=1)
+    X = pd.read_csv(path) if name.endswith("csv") else pd.read_excel(path, header=2, engine="calamine")
     y = pd.to_numeric(X.pop(TARGETS[name]), errors="coerce")
     return X[y.notna()].drop(columns=LEFT_OUT, errors="ignore"), y.dropna().to_numpy()
 

@@ -11,23 +11,26 @@ regressions again without it.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
+from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
-from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin._utils.typing import ColumnLike, Floats, Ints, Mask
 from nearkin.auto.ridge import N_FOLDS, fit_ridges
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.grouping import connect
+from nearkin.core.targets import read_groups
+from nearkin.core.training_set import Rows
 from nearkin.distances.points import Points
-from nearkin.table import Table, TableEncoder
+from nearkin.table import TableEncoder
 from nearkin.table.kinds.projection import FeatureMatrix, Features, Float32s, Projection
 from nearkin.table.reducing import Reducible, reducible_columns, with_fields
 
 _COMPONENTS = {"text": 16, "vector": 32}
-_WORDS_COMPONENTS = 0
+_FEW_COMPONENTS = 2  # of a category's words, and of a text whose others add nothing to its score
+_TRIAL_CELLS, _TRIAL_NEIGHBOURS = 2000, 10
 _PENALTIES = {"text": (0.5, 3.0), "vector": (0.1, 1.0, 10.0)}
 _MOST_ROWS = 50_000
-_MOST_CHARACTERS = 8_000_000
+_MOST_CELLS = 8_000_000  # of the features that are learned from
 _MOST_SCORES = 24  # of the commonest classes
 _TRIAL_SCORES = 2  # by which the penalty is chosen
 _COMPONENT_CELLS = 4000
@@ -37,7 +40,7 @@ _LARGEST_GROUP = 0.3  # of the cells; with a larger group, folds would be too un
 
 
 class _Scorer(NamedTuple):
-    """What is needed to fit one column's scores again. ``features`` has a cell for each row."""
+    """What is needed to fit one column's scores again."""
 
     name: str
     features: Features
@@ -51,13 +54,10 @@ class Rescorer(NamedTuple):
     Attributes
     ----------
     encoder : TableEncoder
-    table : Table
     targets : (rows, t) float64
         As the scores estimate them.
-    penalties : dict of float
-        The ridge penalty of each column that has scores.
-    rows : int64 array
-        Which rows of ``table`` the training data hold, in their order.
+    scorers : list
+        One for each column that has scores.
     """
 
     encoder: TableEncoder
@@ -90,17 +90,18 @@ class Rescorer(NamedTuple):
 
 
 def reduce_columns(
-    encoder: TableEncoder, table: Table, aggregator: Aggregator, groups: Ints | None
-) -> tuple[TableEncoder, Rescorer | None]:
-    """Return the encoder with its text and vector columns reduced, and their rescorer if any.
+    rows: Rows, aggregator: Aggregator, groups: ColumnLike | None
+) -> tuple[Rows, Rescorer | None]:
+    """Return the rows with their text and vector columns reduced, and their rescorer if any.
 
     The rows of one entity, or of one of the ``groups``, do not score each other.
     """
+    encoder, table = rows.encoder, rows.table
     columns = list(reducible_columns(encoder, table))
     if not columns:
-        return encoder, None
+        return rows, None
     targets, changed, scorers = _score_targets(aggregator), {}, []
-    links = [] if groups is None else [groups]
+    links = [] if groups is None else [read_groups(groups, len(table))]
     if entities := encoder.entity_groups(table):
         links.append(entities.codes)
     for column in columns:
@@ -112,8 +113,10 @@ def reduce_columns(
             scorers.append(_Scorer(field.name, features, projection, penalty))
         field = field._replace(parameters={**field.parameters, "projection": projection.state()})
         changed[field.name] = field, projection.coordinates(features).astype(float)
-    encoder = with_fields(encoder, changed)
-    return encoder, Rescorer(encoder, targets, scorers) if scorers else None
+    if changed:
+        encoder = with_fields(encoder, changed)
+        rows = rows._replace(encoder=encoder, points=encoder.points(table, notify=False))
+    return rows, Rescorer(encoder, targets, scorers) if scorers else None
 
 
 def _score_targets(aggregator: Aggregator) -> Floats:
@@ -136,7 +139,7 @@ def _fit_projection(
     cells, kind = features.cell_of[rows], column.field.kind
     keys, firsts, key_of = np.unique(features.keys, return_index=True, return_inverse=True)
     folds = _deal(keys, key_of[cells], [codes[rows] for codes in links])
-    count = _WORDS_COMPONENTS if column.optional else _COMPONENTS[kind]
+    count = _FEW_COMPONENTS if column.optional else _COMPONENTS[kind]
     components = _components(features.matrix[firsts[:_COMPONENT_CELLS]], count)
 
     def fit(targets: Floats, penalties: tuple[float, ...]) -> Float32s:
@@ -147,6 +150,8 @@ def _fit_projection(
     correlations = [_correlation(one.scores(features)[cells], trial_targets) for one in trials]
     best = int(np.argmax(correlations))
     projection, penalty = trials[best], _PENALTIES[kind][best]
+    if kind == "text" and not _components_help(projection, features, cells, trial_targets):
+        projection = projection._replace(components=components[:, :_FEW_COMPONENTS].copy())
     if correlations[best] * np.sqrt(len(rows) * trial_targets.shape[1]) < _EVIDENCE:
         return projection._replace(coefficients=projection.coefficients[:, :, :0]), penalty
     if targets.shape[1] > _TRIAL_SCORES:
@@ -167,10 +172,25 @@ def _deal(keys: np.ndarray, key_of_row: Ints, links: list[Ints]) -> Ints:
 
 def _components(matrix: FeatureMatrix, count: int) -> Float32s:
     """Return (features, components), the leading right singular vectors."""
-    if not (count := min(count, *matrix.shape)):
-        return np.zeros((matrix.shape[1], min(1, not matrix.shape[1])), np.float32)
+    if not min(count, *matrix.shape):
+        return np.zeros((matrix.shape[1], min(count, 1)), np.float32)
+    count = min(count, *matrix.shape)
     _, sizes, axes = randomized_svd(matrix.astype(np.float32), count, n_iter=2, random_state=0)
     return np.ascontiguousarray(axes[sizes >= 1e-3 * sizes[0]].T, np.float32)
+
+
+def _components_help(projection: Projection, features: Features, cells: Ints, y: Floats) -> bool:
+    """Say whether cells that are near in the components share what the scores leave unexplained."""
+    some, rows = (part[:_TRIAL_CELLS] for part in np.unique(features.keys[cells], True))
+    if len(some) < 5 * _TRIAL_NEIGHBOURS or projection.components.shape[1] <= _FEW_COMPONENTS:
+        return True
+    design = np.column_stack([np.ones(len(rows)), projection.scores(features)[cells[rows]]])
+    residuals = y[rows] - design @ np.linalg.lstsq(design, y[rows], rcond=None)[0]
+    coordinates = features.matrix[cells[rows]] @ projection.components
+    nearest = KDTree(coordinates).query(coordinates, _TRIAL_NEIGHBOURS + 1)[1]
+    others = nearest != np.arange(len(rows))[:, None]
+    means = (residuals[nearest] * others[:, :, None]).mean(1)
+    return bool(_correlation(means, residuals) * np.sqrt(residuals.size) > _EVIDENCE)
 
 
 def _correlation(scores: Floats, targets: Floats) -> float:

@@ -112,7 +112,7 @@ def predict_fold(data: TrainingData, parameters: Parameters, fold: Fold) -> Fold
         eligible = fold.eligible.copy()
         eligible[fold.test] = False
         fold = fold._replace(eligible=eligible)
-    parameters = parameters.with_user_rates(data.user_rates)
+    parameters, data = parameters.with_user_rates(data.user_rates), data.knowing(fold.train)
     candidate = Candidate(parameters, [parameters.gam.coefficients])
     validator = CrossValidator(data, candidate, [fold], hyperparameters.k, _ENOUGH_ROWS)
     estimate, adjuster = validator.predict(hyperparameters, with_variance=True), validator.adjuster

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.auto.reduction import Rescorer
 from nearkin.auto.user_rates import UserRate
 from nearkin.core.aggregation import Aggregator
 from nearkin.distances.points import Points, Scales
@@ -33,6 +34,8 @@ class TrainingData(NamedTuple):
         Which of ``points.numbers`` are dates.
     user_rates : sequence of UserRate
         They play no part in learning, but do in scoring and in the final model.
+    rescorer : Rescorer, optional
+        If some coordinates are scores that were learned from the targets.
     """
 
     points: Points
@@ -45,6 +48,7 @@ class TrainingData(NamedTuple):
     n_jobs: int | None = -1
     dates: Sequence[int] = ()
     user_rates: Sequence[UserRate] = ()
+    rescorer: Rescorer | None = None
 
     @property
     def y(self) -> Floats:
@@ -58,7 +62,14 @@ class TrainingData(NamedTuple):
             codes = np.arange(len(weights))
             aggregator = aggregator.using(classes=codes, class_weight=dict(enumerate(weights)))
         groups = None if self.groups is None else self.groups[rows]
-        return self._replace(points=self.points.take(rows), aggregator=aggregator, groups=groups)
+        points, rescorer = self.points.take(rows), self.rescorer and self.rescorer.take(rows)
+        return self._replace(points=points, aggregator=aggregator, groups=groups, rescorer=rescorer)
+
+    def knowing(self, rows: Mask) -> Self:
+        """Return the data with coordinates that owe nothing to the targets of the other rows."""
+        if self.rescorer is None:
+            return self
+        return self._replace(points=self.rescorer.rescore(self.points, rows))
 
     def separating(self, groups: Ints | None) -> Self:
         """Return the data with a rule that no row is a neighbour of one in its own group."""

@@ -128,7 +128,7 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
 def _holds_vectors(column: Column) -> bool:
     """Say whether most of a column's values are lists of numbers, of whatever length."""
     if column.type != "nested":
-        return column.type == "vector"
+        return column.type == "vector" and column.values.shape[1] > 1
     return bool((column.values > 0).sum() >= max((column.values == NO_VECTOR).sum(), 1))
 
 
