@@ -23,7 +23,11 @@ SPLITS = range(3)
 
 def read(name):
     path = harness.DATA / name
-    X = pd.read_csv(path) if name.endswith("csv") else pd.read_excel(path, header=2, engine="calamine")
+    X = (
+        pd.read_csv(path)
+        if name.endswith("csv")
+        else pd.read_excel(path, header=2, engine="calamine")
+    )
     y = pd.to_numeric(X.pop(TARGETS[name]), errors="coerce")
     return X[y.notna()].drop(columns=LEFT_OUT, errors="ignore"), y.dropna().to_numpy()
 
@@ -39,7 +43,9 @@ def text():
             X, queries, y, actual = train_test_split(*table, test_size=0.3, random_state=seed)
             for model in AutoKNNRegressor(), tabular_pipeline("regressor"):
                 seconds = harness.best_time(lambda m=model, X=X, y=y: m.fit(X, y), slow=1e-9)[0]
-                figures.append([np.sqrt(np.square(model.predict(queries) - actual).mean()), seconds])
+                figures.append(
+                    [np.sqrt(np.square(model.predict(queries) - actual).mean()), seconds]
+                )
         ours, theirs = np.array(figures[::2]), np.array(figures[1::2])
         error = np.exp(np.log(ours[:, 0] / theirs[:, 0]).mean())
         ratios.append([error, ours[:, 1].min() / theirs[:, 1].min()])
@@ -61,7 +67,9 @@ def vector(n_rows=200_000):
     harness.report("fit and search", "vector alone", "with 10 columns", "ratio (1.5)")
     for n_queries in 1000, 10_000:
         seconds = []
-        for X, metric in zip(embedded_table(n_rows + n_queries), ("cosine", "euclidean"), strict=True):
+        for X, metric in zip(
+            embedded_table(n_rows + n_queries), ("cosine", "euclidean"), strict=True
+        ):
 
             def job(X=X, metric=metric):
                 return NearestNeighbors(10, metric=metric).fit(X[:n_rows]).kneighbors(X[n_rows:])

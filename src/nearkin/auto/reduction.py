@@ -19,9 +19,8 @@ from nearkin.auto.ridge import N_FOLDS, fit_ridges
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.grouping import connect
 from nearkin.core.targets import read_groups
-from nearkin.core.training_set import Rows
 from nearkin.distances.points import Points
-from nearkin.table import TableEncoder
+from nearkin.table import Table, TableEncoder
 from nearkin.table.kinds.projection import FeatureMatrix, Features, Float32s, Projection
 from nearkin.table.reducing import Reducible, reducible_columns, with_fields
 
@@ -29,8 +28,7 @@ _COMPONENTS = {"text": 16, "vector": 32}
 _FEW_COMPONENTS = 2  # of a category's words, and of a text whose others add nothing to its score
 _TRIAL_CELLS, _TRIAL_NEIGHBOURS = 2000, 10
 _PENALTIES = {"text": (0.5, 3.0), "vector": (0.1, 1.0, 10.0)}
-_MOST_ROWS = 50_000
-_MOST_CELLS = 8_000_000  # of the features that are learned from
+_MOST_CELLS = 16_000_000  # of the features that are learned from
 _MOST_SCORES = 24  # of the commonest classes
 _TRIAL_SCORES = 2  # by which the penalty is chosen
 _COMPONENT_CELLS = 4000
@@ -84,51 +82,70 @@ class Rescorer(NamedTuple):
                 coefficients=fits[0], folds=np.where(seen, projection.folds, N_FOLDS)
             )
             start = self.encoder.column_map_.span(name).in_block.start
-            scores = features.by_row(refitted.scores(features).astype(np.float32))
-            numbers[:, start : start + projection.n_scores] = scores
+            scores = refitted.scores(features).astype(np.float32)[cells[cells >= 0]]
+            numbers[cells >= 0, start : start + projection.n_scores] = scores
         return points._replace(numbers=numbers)
 
 
 def reduce_columns(
-    rows: Rows, aggregator: Aggregator, groups: ColumnLike | None
-) -> tuple[Rows, Rescorer | None]:
-    """Return the rows with their text and vector columns reduced, and their rescorer if any.
+    encoder: TableEncoder, table: Table, aggregator: Aggregator, groups: ColumnLike | None
+) -> tuple[TableEncoder, Rescorer | None]:
+    """Return the encoder with its text and vector columns reduced, and their rescorer if any.
 
     The rows of one entity, or of one of the ``groups``, do not score each other.
     """
-    encoder, table = rows.encoder, rows.table
     columns = list(reducible_columns(encoder, table))
     if not columns:
-        return rows, None
-    targets, changed, scorers = _score_targets(aggregator), {}, []
+        return encoder, None
+    (targets, outputs), changed, scorers = _score_targets(aggregator), {}, []
     links = [] if groups is None else [read_groups(groups, len(table))]
     if entities := encoder.entity_groups(table):
         links.append(entities.codes)
     for column in columns:
+        column = _sampled(column)
         field, features = column.field, column.features()
         projection, penalty = _fit_projection(column, features, targets, links)
         if column.optional and not projection.n_scores:
             continue
         if projection.n_scores:
             scorers.append(_Scorer(field.name, features, projection, penalty))
-        field = field._replace(parameters={**field.parameters, "projection": projection.state()})
+        learned = {"projection": projection.state(), "score_outputs": outputs}
+        field = field._replace(parameters={**field.parameters, **learned})
         changed[field.name] = field, projection.coordinates(features).astype(float)
-    if changed:
-        encoder = with_fields(encoder, changed)
-        rows = rows._replace(encoder=encoder, points=encoder.points(table, notify=False))
-    return rows, Rescorer(encoder, targets, scorers) if scorers else None
+    encoder = with_fields(encoder, changed)
+    return encoder, Rescorer(encoder, targets, scorers) if scorers else None
 
 
-def _score_targets(aggregator: Aggregator) -> Floats:
-    """Return (rows, t): indicators of classes, or the values, as logarithms if they are skewed."""
+def _sampled(column: Reducible) -> Reducible:
+    """Limit a large column to an even sample of its rows."""
+    cells = column.column
+    rows = np.flatnonzero(~cells.missing())
+    if cells.type == "vector":
+        size = cells.values.size
+    else:  # a text has about two terms for each character
+        size = 2 * sum(map(len, cells.as_text().levels.labels))
+    if size <= _MOST_CELLS:
+        return column
+    count = max(len(rows) * _MOST_CELLS // size, 1)
+    return column._replace(rows=rows[np.linspace(0, len(rows) - 1, count).astype(int)])
+
+
+def _score_targets(aggregator: Aggregator) -> tuple[Floats, Floats]:
+    """Return what the scores estimate, (rows, scores), and how each bears on each output.
+
+    They are indicators of classes, or the values, as logarithms if they are skewed.
+    """
     y = aggregator.y.ravel()
+    if aggregator.is_classifier and aggregator.width == 2:
+        return y[:, None].astype(float), np.array([[-1.0, 1.0]])
     if aggregator.is_classifier:
         commonest = np.argsort(-np.bincount(y), kind="stable")[:_MOST_SCORES]
-        return (y[:, None] == ([1] if aggregator.width == 2 else commonest)).astype(float)
+        outputs = commonest[:, None] == np.arange(aggregator.width)
+        return (y[:, None] == commonest).astype(float), outputs.astype(float)
     values = y / 2.0 ** np.frexp(abs(y).max())[1]  # within the range of float32
     if y.min() > 0 and np.mean((values - values.mean()) ** 3) > _SKEWED * values.std() ** 3:
         values = np.log(y)
-    return np.asarray(values[:, None], float)
+    return np.asarray(values[:, None], float), np.ones((1, 1))
 
 
 def _fit_projection(
@@ -146,7 +163,9 @@ def _fit_projection(
         return fit_ridges(features.matrix, folds[key_of], cells, targets, penalties)
 
     trial_targets = targets[rows, :_TRIAL_SCORES]
-    trials = [Projection(components, one, keys, folds) for one in fit(trial_targets, _PENALTIES[kind])]
+    trials = [
+        Projection(components, one, keys, folds) for one in fit(trial_targets, _PENALTIES[kind])
+    ]
     correlations = [_correlation(one.scores(features)[cells], trial_targets) for one in trials]
     best = int(np.argmax(correlations))
     projection, penalty = trials[best], _PENALTIES[kind][best]

@@ -87,6 +87,14 @@ def read_rows(
     n_jobs: int | None = 1,
 ) -> Rows:
     """Learn a table's encoding, and take a copy of its rows that later edits cannot reach."""
+    encoder, table = fit_encoder(X, scale, columns, constraints, n_jobs)
+    return encoded_rows(encoder, table, constraints)
+
+
+def fit_encoder(
+    X: TableLike, scale: Scale, columns: ColumnOptions, constraints: Constraints, n_jobs: int | None
+) -> tuple[TableEncoder, Table]:
+    """Take the first step of `read_rows`: return the fitted encoder, and the copy of the rows."""
     given = Table.of(X)
     if given.matrix is not None:
         given = given.copy(n_jobs)
@@ -97,6 +105,11 @@ def read_rows(
         table = table.copy()
     keys = constraints.keys()
     _refuse_inexact_integers(encoder, table, [name for name, form in keys if form == "number"])
+    return encoder, table
+
+
+def encoded_rows(encoder: TableEncoder, table: Table, constraints: Constraints) -> Rows:
+    """Take the second step of `read_rows`, perhaps with an encoder that has since been refined."""
     points = encoder.points(table, notify=False)
     return Rows(encoder, _held_once(encoder, table, points), points, constraints.rules(encoder))
 

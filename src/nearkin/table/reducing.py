@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._utils.typing import Floats
+from nearkin._utils.typing import Floats, Ints
 from nearkin.table.column import Column
 from nearkin.table.encoder import TableEncoder
 from nearkin.table.fields import Field
@@ -32,17 +32,25 @@ class Reducible(NamedTuple):
     column : Column
     optional : bool
         Whether it is the words of a category, which the encoder does not have yet.
+    rows : int64 array, optional
+        A sample of the rows. The others are then taken as missing.
     """
 
     field: Field
     column: Column
     optional: bool = False
+    rows: Ints | None = None
 
     def features(self) -> Features:
         """Return the features of the cells."""
         kind = KINDS[self.field.kind]
         assert isinstance(kind, HasFeatures)
-        return kind.features(self.field, self.column)
+        if self.rows is None:
+            return kind.features(self.field, self.column)
+        features = kind.features(self.field, self.column.take(self.rows))
+        cell_of = np.full(len(self.column.values), -1)
+        cell_of[self.rows] = features.cell_of
+        return features._replace(cell_of=cell_of)
 
 
 def reducible_columns(encoder: TableEncoder, table: Table) -> Iterator[Reducible]:
@@ -68,6 +76,8 @@ def with_fields(encoder: TableEncoder, changed: Mapping[str, tuple[Field, Floats
 
     ``changed`` gives each column's field and the coordinates of some of its rows.
     """
+    if not changed:
+        return encoder
     schema, fields = encoder.schema_, dict(encoder.schema_.fields)
     scales, n_numbers = schema.scales, len(schema.centres)
     order, weights = schema.order[:n_numbers], scales.weights[:n_numbers]
