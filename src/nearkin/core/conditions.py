@@ -31,7 +31,7 @@ _WORDS = {
     "<": "is below",
 }
 _DATE_WORDS = {">=": "is on or after", "<=": "is on or before", ">": "is after", "<": "is before"}
-_WRITTEN = ("label", "identifier", "two_level", "unordered")  # kinds whose cells have no order
+_WRITTEN = ("label", "identifier", "two_level", "unordered", "cyclic")  # compared as written
 
 
 class Condition(NamedTuple):
@@ -112,7 +112,7 @@ def kept_field(encoder: TableEncoder, name: Any) -> Field:
 
 def ordered_field(encoder: TableEncoder, table: Table, field: Field) -> Field:
     """Return a field that reads a column as numbers or dates, even if the model only shows it."""
-    if field.kind in ("number", "date", "ordered", "duration", "cyclic"):
+    if field.kind in ("number", "date", "ordered", "duration"):
         return field
     if field.kind in _WRITTEN:
         column = table[field.name]
@@ -134,7 +134,7 @@ def read_cells(encoder: TableEncoder, table: Table, field: Field) -> Floats:
     if absent := [part.name for part in parts if part.name not in table.names]:
         raise ValueError(f"The limit on {absent[0]!r} needs the case's own value in that column.")
     sources = [Source(part, table[part.name]) for part in parts]
-    if field.sources or field.kind in ("place", "duration"):
+    if field.sources or field.kind == "place":
         values = KINDS[field.kind].coordinates(field, sources)
     else:
         values = field.numbers(sources[0].column)
@@ -173,11 +173,8 @@ def _literals(field: Field, values: list[Any]) -> Floats:
         values = [_as_date(value) for value in values]
     numbers = []
     for value in values:
-        cell = Source(plain, Column.of([value]))
         try:
-            is_duration = field.kind == "duration"
-            read = KINDS[field.kind].coordinates(plain, [cell]) if is_duration else None
-            numbers.append((plain.numbers(cell.column) if read is None else read)[0])
+            numbers.append(plain.numbers(Column.of([value]))[0])
         except ValueError:
             what = "a date, such as 2025-06-30" if field.kind == "date" else "a number"
             raise ValueError(f"The filter on {field.name!r} needs {what}; got {value!r}.") from None

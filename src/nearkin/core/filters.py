@@ -5,7 +5,6 @@ on each query, so it becomes more constraints, on a second index of the same poi
 """
 
 from collections.abc import Iterable, Mapping
-from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from nearkin.core.constraints import Limits, read_limit
 from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.distances.points import Points
-from nearkin.search import Index, Rule
+from nearkin.search import Rule
 from nearkin.table import Table, TableEncoder
 from nearkin.table.fields import Field
 from nearkin.table.kinds.date import in_months
@@ -74,7 +73,7 @@ class Filters(NamedTuple):
         if limits:
             keys = [limit.keys(rows.encoder, rows.table) for limit in limits]
             rules = rows.rules + tuple(limit.rule for limit in limits)
-            rows = with_constraints(rows, np.hstack([rows.indexed_points.keys, *keys]), rules)
+            rows = rows.with_constraints(np.hstack([rows.indexed_points.keys, *keys]), rules)
         return cls(rows, allowed, tuple(limits), tuple(descriptions))
 
     def with_keys(self, queries: Points, cases: Table) -> Points:
@@ -89,14 +88,6 @@ class Filters(NamedTuple):
         """Raise an error that names the filters, if no query has found a row."""
         if np.size(found) and not np.any(found):
             raise no_row_left(self.descriptions)
-
-
-def with_constraints(source: TrainingSet, keys: Floats, rules: tuple[Rule, ...]) -> TrainingSet:
-    """Return the same rows and distance under other constraints, which test these keys."""
-    other = copy(source)
-    other.indexed_points, other.rules = source.indexed_points._replace(keys=keys), rules
-    other.index = Index(other.indexed_points, source.distance, rules, source.algorithm)
-    return other
 
 
 def _allowed_rows(source: TrainingSet, among: Among) -> tuple[Mask | None, list[str]]:

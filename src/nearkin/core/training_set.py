@@ -1,6 +1,7 @@
 """`TrainingSet`: the `NeighborSource` whose rows are in memory. It knows nothing of targets."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -499,6 +500,15 @@ class TrainingSet:
         fresh._index(encoder, table, indexed, distance, self.rules, self.algorithm, self.expanded)
         fresh.metadata = self.metadata
         return fresh
+
+    def with_constraints(self, keys: Floats, rules: tuple[Rule, ...]) -> Self:
+        """Return the same rows and distance under other constraints, which test these keys."""
+        other = copy(self)
+        other.table, other.points, other.distance = self.table, self.points, self.distance
+        other.indexed_points, other.rules = self.indexed_points._replace(keys=keys), rules
+        other.index = Index(other.indexed_points, self.distance, rules, self.algorithm)
+        other.edits, other._unedited, other._relearns = None, None, False
+        return other
 
     def __copy__(self) -> Self:
         copied = type(self).__new__(type(self))

@@ -15,7 +15,6 @@ from nearkin._utils.errors import Message, Setting
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.aggregation import Aggregator
-from nearkin.core.filters import with_constraints
 from nearkin.core.fitted import FittedModel
 from nearkin.core.head import Batch
 from nearkin.core.training_set import in_memory
@@ -119,7 +118,7 @@ class _Chooser:
         if not len(self.named):
             return [_Rows(self.named, np.empty(0))] * queries.n_rows
         if n_keys := source.indexed_points.keys.shape[1]:
-            source = with_constraints(source, np.empty((source.n_rows, 0)), ())
+            source = source.with_constraints(np.empty((source.n_rows, 0)), ())
             queries = queries._replace(keys=np.ascontiguousarray(queries.keys[:, n_keys:]))
         allowed = np.zeros(source.n_rows, bool)
         allowed[self.named] = True

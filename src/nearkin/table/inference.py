@@ -34,6 +34,7 @@ from nearkin.table.specs import ColumnSpec, TableSpec
 from nearkin.table.summaries import Moments, Summary, Tally
 from nearkin.table.table import Table
 
+_UNUSED = ("ignore", "label", "identifier")
 _NOTHING_ASKED = ColumnSpec()
 _EARLIEST, _LATEST = 1900_00_00, 2100_00_00
 _AS_LEVELS = (*CATEGORIES, "category")
@@ -48,7 +49,7 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
     width = table.shape[1]
     moments = Moments.empty(width + len(table_spec.built))
     summary = Summary(table.header, len(table), table.is_sparse, {}, moments, {}, {})
-    skipped = {at for at, spec in table_spec.specs.items() if spec.kind in ("ignore", "identifier")}
+    skipped = {at for at, spec in table_spec.specs.items() if spec.kind in _UNUSED}
     skipped = {at for at in skipped if not table_spec.needs(at)}
     own_statistics = {
         at: kind
@@ -181,16 +182,17 @@ def _infer_field(at: int, summary: Summary, table_spec: TableSpec) -> Field:
     """Settle one column's kind, and whether it is in the distance."""
     spec, forms = table_spec.specs.get(at, _NOTHING_ASKED), table_spec.forms(at)
     name = table_spec.name(at)
-    if spec.kind in ("ignore", "identifier") and not table_spec.needs(at):
+    if spec.kind in _UNUSED and not table_spec.needs(at):
         field = Field(name, spec.kind, False, "as asked")
-        return field if spec.kind == "ignore" else _with_role(field, spec, summary.tallies.get(at))
+        tally = summary.tallies.get(at)
+        return _with_role(field, spec, tally) if spec.kind == "identifier" else field
     if summary.types.get(at) in ("nested", "vector") and at not in summary.statistics:
         raise nested_error(name)
     field = _requested_field(at, table_spec)
     if spec.sources or at in summary.statistics:
         field = field._replace(kind=spec.kind or "vector")
     else:
-        asked = spec if spec.kind != "ignore" else spec._replace(kind=None)
+        asked = spec._replace(kind=None) if spec.kind in ("ignore", "label") else spec
         field = _find_kind(field, at, asked, summary, table_spec)
     tally = summary.tallies.get(at)
     why = None
@@ -198,7 +200,7 @@ def _infer_field(at: int, summary: Summary, table_spec: TableSpec) -> Field:
         why = field.why or "as asked"
         if not forms:  # a constraint on the column already says how its rows are to be used
             field = _with_role(field, spec, tally)
-    elif spec.kind == "ignore" or "level" in forms:
+    elif spec.kind in ("ignore", "label") or "level" in forms:
         why = "used by a constraint" if forms else "as asked"
     elif at in table_spec.parts and at not in table_spec.specs:
         why = f"part of {table_spec.name(table_spec.parts[at])!r}"

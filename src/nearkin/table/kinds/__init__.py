@@ -29,6 +29,7 @@ KINDS: dict[str, ColumnKind] = {
     "text": TextKind(),
     # These are never in the distance.
     "identifier": ColumnKind(key_forms=("level", "number")),
+    "label": ColumnKind(key_forms=("level", "number")),
     "ignore": ColumnKind(),
     "empty": ColumnKind(),
 }
