@@ -10,10 +10,11 @@ from nearkin.auto.adjustment import AdjustableRows, Adjuster, EmbeddedRows, Loca
 from nearkin.auto.calibration import Calibrator, Evidence
 from nearkin.auto.parameters import Parameters
 from nearkin.auto.probabilities import apply_floor
+from nearkin.auto.reasons import find_reasons
 from nearkin.auto.reweighting import reweighted
 from nearkin.core.aggregation import Aggregator, winning_class
 from nearkin.core.conformal import COVERAGE
-from nearkin.core.head import Adjustments, Batch, PredictionHead
+from nearkin.core.head import Adjustments, Batch, PredictionHead, Reasons
 from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood
 
@@ -156,6 +157,13 @@ class AutoHead(PredictionHead):
         return adjustments._replace(
             base_weights=np.nan_to_num(base_weights), base_rate=self.adjuster.base_rate
         )
+
+    def reasons(self, queries: Points, values: Floats, outputs: Ints) -> Reasons:
+        return find_reasons(self.adjuster, self.column_names, queries, values, outputs)
+
+    @property
+    def user_rates(self) -> dict[str, str]:
+        return {rate.name: rate.wording for rate in self.parameters.user_rates}
 
     def _with_user_rates(
         self, names: tuple[str, ...], amounts: Floats, queries: Points, index: Ints, rows: Ints

@@ -34,6 +34,10 @@ _NEGLIGIBLE = 0.003  # of the deviation of the scores
 _STRAIGHT = 0.9  # the share of a curve's variance that its line explains
 _CURVE_POINTS = 60
 _LEAST_PROBABILITY = 1e-6
+_TEXT_OVERLAPS = (
+    "where its words repeat another column, it takes over part of that column's rate. For rates "
+    "that stand alone, fit without it"
+)
 _NO_RATES = "No rates were learned: the comparables predicted best without them."
 
 
@@ -178,7 +182,9 @@ class _RateEstimator:
         rate = Rate(name, "any", rows=round(known.sum() * self.row_factor))
         if values is None or not known.any():
             low, high = self._amounts(np.quantile(column.term, [0.05, 0.95])).tolist()
-            rate = rate._replace(per="worst 5% to best 5%", amount=high - low)
+            rate = rate._replace(per="lowest 5% to highest 5%", amount=high - low)
+            if column.field.kind == "text":
+                rate = rate._replace(note=_TEXT_OVERLAPS)
             if self.link == "log":
                 rate = rate._replace(percent=100 * (high - low) / (self.typical + low))
         elif len(column.levels):
@@ -249,9 +255,10 @@ class _RateEstimator:
             at = shown(middle)
             at = f"{at:.6g}" if isinstance(at, float) else at
             notes.append(f"the rate is an average, of {first} up to {at} and {last} from there")
-        if season := float(np.ptp(self._amounts((column.term - column.trend)[inside][:500]))):
-            if season > 1e-9 * abs(self.typical) and column.field.kind == "date":
-                notes.append(f"the season or the weekday moves it by {self._signed(season, 2)[1:]}")
+        seasons = (column.term - column.trend)[inside]
+        if np.ptp(seasons) > _NEGLIGIBLE * column.term.std():
+            swing = self._signed(np.ptp(seasons) * self._slope_factor, 2)[1:]
+            notes.append(f"besides this trend, the season or the weekday moves it by up to {swing}")
         picks = np.linspace(0, len(x) - 1, _CURVE_POINTS).astype(int)
         at_values, firsts = np.unique(x[picks], return_index=True)
         return rate._replace(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import floor, log10
 from typing import Any, Literal, NamedTuple
 
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
@@ -68,6 +69,10 @@ class Rate(NamedTuple):
     def has_curve(self) -> bool:
         """Whether there is more to plot than one amount."""
         return len(self.levels) > 1 or (self.curve is not None and bool(self.amount))
+
+    def label_of(self, level: "Rate") -> str:
+        """Return the category that one of the ``levels`` is for."""
+        return level.per.removesuffix(f" against {self.against}")
 
 
 _EXPORTED = Rate._fields[: Rate._fields.index("levels")]
@@ -159,11 +164,15 @@ class Rates(Mapping[str, Rate]):
         """
         rows: list[list[object]] = []
         for rate in self.values():
-            lines = commonest(rate.levels, levels) or [rate]
-            for at, line in enumerate(lines):
-                rows.append(["" if at else rate.column, *self._cells(line)])
+            lines = commonest(rate.levels, levels)
+            if not rate.levels:
+                rows.append([rate.column, *self._cells(rate)])
+                continue
+            rows.append([rate.column, f"against {rate.against}:", "", "", "", ""])
+            for line in lines:
+                rows.append(["", *self._cells(line._replace(per=f"  {rate.label_of(line)}"))])
             if (more := len(rate.levels) - len(lines)) > 0:
-                rows.append(["", f"and {more:,} more", "", "", "", ""])
+                rows.append(["", f"  and {more:,} more", "", "", "", ""])
         header = ["column", "difference", "worth", "± (95%)", "in percent", "learned from"]
         shown = [at for at in range(len(header)) if at < 3 or any(row[at] for row in rows)]
         header, *rows = ([row[at] for at in shown] for row in [header, *rows])  # type: ignore[assignment]
@@ -180,8 +189,11 @@ class Rates(Mapping[str, Rate]):
         per = rate.per if step == 1 else f"per {printable(step)}"
         digits = 10 if yours and rate.percent is None else 3
         worth = margin = percent = ""
-        if rate.amount is not None:
-            worth = signed(rate.amount * step, is_probability, digits)
+        if (amount := rate.amount) is not None:
+            amount *= step
+            if rate.margin and rate.margin * step > abs(amount):  # no figures that mean nothing
+                amount = round(amount, 1 - floor(log10(rate.margin * step)))
+            worth = signed(amount, is_probability, digits)
         if rate.margin is not None:
             margin = signed(rate.margin * step, is_probability, 2)[1:].removesuffix(" points")
         if rate.percent is not None:

@@ -13,6 +13,7 @@ from nearkin.core.aggregation import Aggregator, divide, leaders
 from nearkin.core.filters import no_row_left
 from nearkin.core.fitted import FittedModel, HasSnapshot
 from nearkin.core.head import Adjustments, Batch, PredictionHead
+from nearkin.core.training_set import in_memory
 from nearkin.explain.choosing import chosen_batches
 from nearkin.explain.explanation import Explanation
 from nearkin.explain.leave_one_out import far, with_intervals
@@ -97,11 +98,19 @@ def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints,
     def visit(positions: Ints, neighbours: Neighbourhood) -> None:
         receive(positions, itemise(None, Batch(request.queries, positions, neighbours)))
 
+    def visit_as_others(positions: Ints, neighbours: Neighbourhood) -> None:
+        # The rows of an entry may differ in a column that only the changed case has.
+        receive(positions, itemise(head, Batch(request.queries, positions, neighbours.expand())))
+
     if not request.queries.n_rows:
         receive(np.empty(0, np.int64), itemise(head, Batch.empty(search)))
     elif request.choice:
         for batch, forced, reweighted in chosen_batches(model, search, request.choice):
+            if request.searched_as:
+                batch = batch._replace(all_queries=request.queries)
             receive(batch.positions, _itemise_chosen(top, head, batch, forced, reweighted))
+    elif request.searched_as:
+        in_memory(model.source).search_blocks(search, visit_as_others)
     elif head is None:
         model.source.search_blocks(search, visit)
     else:

@@ -74,7 +74,7 @@ def reasons_for_answers(model: HasSnapshot, queries: Points, values: Floats) -> 
 
 
 def reasons_frame(reasons: Reasons, names: list[str], like: TableLike) -> Frame:
-    """Return ``base``, a column for each of ``names`` and ``similar_cases``, as ``like`` is held."""
+    """Return ``base``, a column for each of ``names`` and ``similar_cases``, in a like frame."""
     amounts = dict(zip(reasons.names, reasons.amounts.T, strict=True))
     columns = {"base": Cells(reasons.base)}
     for name in names:
