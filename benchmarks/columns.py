@@ -3,7 +3,7 @@
     python benchmarks/columns.py [text] [vector]
 
 Error is the held-out RMSE, as a geometric mean over three 70/30 splits. Both models get each table
-as pandas reads it. The listings lose their identifiers and the two prices that give the target away.
+as pandas reads it. The listings lose their identifiers and the prices that give the target away.
 """
 
 import warnings

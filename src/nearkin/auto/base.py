@@ -20,6 +20,7 @@ from nearkin.auto.calibration import check_coverage
 from nearkin.auto.fit import STEPS, FitResult, keep_groups_together, learn
 from nearkin.auto.head import Assessment, AutoHead, assess_batch
 from nearkin.auto.rate_settings import RateReader, as_settings, sample_rows
+from nearkin.auto.reduction import Rescorer, reduce_columns
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_data import TrainingData
 from nearkin.auto.training_set import EmbeddedTrainingSet
@@ -30,7 +31,7 @@ from nearkin.core.constraints import Constraints
 from nearkin.core.filters import Among, Within
 from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
 from nearkin.core.targets import positive_code, read_groups
-from nearkin.core.training_set import ColumnOptions, Rows, read_rows
+from nearkin.core.training_set import ColumnOptions, Rows, encoded_rows, fit_encoder
 from nearkin.distances.points import Points
 from nearkin.models.predictors import Predictor
 from nearkin.search import Progress
@@ -125,11 +126,13 @@ class AutoPredictor(Predictor):
             )
         constraints = Constraints.of(self)
         columns = with_places(table, self.columns, constraints.keys())
-        rows = read_rows(table, columns=columns, constraints=constraints)
-        targets = reader.read(y, None, len(rows.table))
+        encoder, table = fit_encoder(table, "auto", columns, constraints, n_jobs=1)
+        targets = reader.read(y, None, len(table))
         aggregator = self._make_aggregator(targets)
-        refuse_target(rows.encoder, rows.table, y)
-        result = self._learn(X, rows, aggregator, groups, targets.names, reached)
+        refuse_target(encoder, table, y)
+        encoder, rescorer = reduce_columns(encoder, table, aggregator, groups)
+        rows = encoded_rows(encoder, table, constraints)
+        result = self._learn(X, rows, aggregator, groups, targets.names, reached, rescorer)
         self._adopt(EmbeddedTrainingSet(rows, result), aggregator)
         self.target_names_ = targets.names
         return self
@@ -158,8 +161,10 @@ class AutoPredictor(Predictor):
         assert rows.targets is not None
         summary, names = self._make_aggregator(rows.targets), rows.targets.names
         sample, aggregator, groups = draw_sample(rows, summary, self._draw_seed())
-        result = self._learn(sample.table, sample, aggregator, groups, names, reached)
-        local, source = index_embedded(rows, summary, result)
+        encoder, rescorer = reduce_columns(rows.encoder, sample.table, aggregator, groups)
+        sample = encoded_rows(encoder, sample.table, constraints)
+        result = self._learn(sample.table, sample, aggregator, groups, names, reached, rescorer)
+        local, source = index_embedded(rows._replace(encoder=encoder), summary, result)
         self._adopt(local, aggregator)
         self.training_set_, self.target_names_ = source, names
         return self
@@ -179,6 +184,7 @@ class AutoPredictor(Predictor):
         groups: ColumnLike | None,
         target_names: tuple[str, ...],
         reached: Callable[[int], None],
+        rescorer: Rescorer | None,
     ) -> FitResult:
         """Read ``cv`` and ``groups``, look for leaks, and call `learn`."""
         encoder, y, classes = rows.encoder, aggregator.y.ravel(), aggregator.is_classifier
@@ -196,6 +202,7 @@ class AutoPredictor(Predictor):
             n_jobs=self.n_jobs,
             dates=[span.coordinates.start for span in encoder.column_map_ if span.name in dates],
             user_rates=self._rate_reader(encoder, rows.points, aggregator).read(self.columns),
+            rescorer=rescorer,
         )
         random = np.random.default_rng(self._draw_seed())
         data, group_notes = keep_groups_together(data, encoder, rows.table)

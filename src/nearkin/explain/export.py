@@ -10,8 +10,10 @@ import numpy as np
 
 from nearkin._utils.typing import Floats
 from nearkin.explain.notes import notes, overrides
+from nearkin.explain.words import add_words
 from nearkin.table import Column, Table
 from nearkin.table.column import for_json
+from nearkin.table.vectors import abbreviate
 
 if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
@@ -71,6 +73,7 @@ def records(explanation: "Explanation") -> list[Record]:
             target, adds = _by_output(explanation, np.outer([1, weight], explanation.base_rate))
             record["base_rate"] = {"weight": weight, "target": target, "contribution": adds}
         result.append(record)
+    add_words(result, explanation.model.encoder_, explanation.outputs)
     return result
 
 
@@ -172,6 +175,8 @@ def _labels(explanation: "Explanation", table: Table) -> list[Any]:
 def _cells(column: Column) -> list[Any]:
     """Return a column's values as JSON can hold them."""
     cells = column.display()
+    if column.type == "vector":
+        return [cell and abbreviate(cell) for cell in cells]
     plain = column.levels.is_text if column.type == "text" else column.values.dtype.kind in "iu"
     return cells if plain else list(map(for_json, cells))
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nearkin._utils.display import DisplayTable, notebook_html, printable
 from nearkin.explain.export import Record
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
+from nearkin.explain.words import describe_words
 
 if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
@@ -125,6 +126,9 @@ def page_of(
         legend += (
             f"\nLarge: adjusted by over {MOST_NET_PERCENT}% net or {MOST_GROSS_PERCENT}% gross."
         )
+    compared = (words for one in record["neighbours"] for words in one.get("words", {}).values())
+    if any(describe_words(words)[1] for words in compared):
+        legend += "\nIn square brackets: the words behind an adjustment, and which text has them."
     # Of many classes, show those with the most votes.
     if "probabilities" in record:
         votes = record["probabilities"]
@@ -255,8 +259,10 @@ def _comparison_grid(
             if "probabilities" in record
             else f"{'+' * (change > 0)}{printable(change)}"
         )
-        parts = [text, f"({share:.0%})" if share >= 0.005 else "", signed if change else ""]
-        return " ".join(filter(None, parts))
+        words = lines[at].get("words", {}).get(group[0]) if len(group) == 1 else None
+        shared, behind = describe_words(words) if words else ("", "")
+        parts = [shared or text, f"({share:.0%})" * (share >= 0.005), signed if change else ""]
+        return " ".join(filter(None, [*parts, behind]))
 
     rows = [
         [
