@@ -15,11 +15,13 @@ from nearkin._utils.errors import check_count, notify
 from nearkin._utils.parallel import count_threads, one_blas_thread
 from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.stored import State
-from nearkin._utils.typing import ColumnLike, Seed, TableLike
+from nearkin._utils.typing import ColumnLike, Frame, Seed, TableLike
 from nearkin.auto.calibration import check_coverage
 from nearkin.auto.fit import STEPS, FitResult, keep_groups_together, learn
 from nearkin.auto.head import Assessment, AutoHead, assess_batch
+from nearkin.auto.rate_estimation import estimate_rates
 from nearkin.auto.rate_settings import RateReader, as_settings, sample_rows
+from nearkin.auto.rates import Rates
 from nearkin.auto.reduction import Rescorer, reduce_columns
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_data import TrainingData
@@ -29,10 +31,12 @@ from nearkin.core.checks import TargetReader, Targets, refuse_target
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import Constraints
 from nearkin.core.filters import Among, Within
+from nearkin.core.fitted import answer_batch
 from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
 from nearkin.core.targets import positive_code, read_groups
 from nearkin.core.training_set import ColumnOptions, Rows, encoded_rows, fit_encoder
 from nearkin.distances.points import Points
+from nearkin.explain.reasons import explained_outputs, reasons_for_answers, reasons_frame
 from nearkin.models.predictors import Predictor
 from nearkin.search import Progress
 from nearkin.selection.curve import Curve
@@ -224,6 +228,55 @@ class AutoPredictor(Predictor):
         if aggregator.classes is not None and (given is not None or aggregator.width == 2):
             positive = positive_code(given, order, aggregator.classes)
         return RateReader(encoder, sample, aggregator, positive)
+
+    @property
+    def rates_(self) -> Rates:
+        """What a difference in each column is worth, with its margin and range; see `Rates`.
+
+        For classes it is the effect on the positive class, or else on the commonest.
+        """
+        model = self.snapshot()
+        [output] = explained_outputs(self, self._head.adjuster.totals.baseline()[None])
+        with one_blas_thread():
+            return estimate_rates(self._head, model.source, int(output))
+
+    def reasons(self, X: TableLike, *, leave_out: ColumnLike | None = None) -> Frame:
+        """Say how each column takes each case from the typical answer to its own.
+
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features)
+        leave_out : array-like of shape (n_queries,), optional
+            For each query, a training row that may not be its neighbour, or -1; see `own_rows`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each case: ``base``, a column for each of the model's, and ``similar_cases``,
+            which is what the comparables add. A row adds up to the prediction, or to the
+            probability of the positive class; if there is none, of the likeliest. A missing value
+            adds 0. The frame is of the library that ``X`` is from, with its index if it has one.
+
+        See Also
+        --------
+        rates_ : What each difference is worth.
+        explain : The comparables too.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from nearkin import AutoKNNRegressor
+        >>> area, age = np.random.default_rng(0).uniform(50, 150, (2, 300))
+        >>> model = AutoKNNRegressor().fit({"area": area, "age": age}, 3 * area - age)
+        >>> reasons = model.reasons({"area": [100, 110], "age": [100, 100]})
+        >>> np.diff(reasons["area"]).round()
+        array([30.])
+        """
+        model = self.snapshot()
+        request = model.request(X, leave_out)
+        values = model.finish(model.gather(answer_batch, request)).values
+        reasons = reasons_for_answers(self, request.queries, values)
+        return reasons_frame(reasons, self.encoder_.names_, X)
 
     def with_rates(self, rates: Mapping[Any, object]) -> Self:
         """Return a copy that makes some adjustments your way. Nothing is refitted or changed.
