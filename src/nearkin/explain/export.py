@@ -10,6 +10,7 @@ import numpy as np
 
 from nearkin._utils.typing import Floats
 from nearkin.explain.notes import notes, overrides
+from nearkin.explain.reasons import reason_records, reasons_of
 from nearkin.explain.words import add_words
 from nearkin.table import Column, Table
 from nearkin.table.column import for_json
@@ -31,6 +32,7 @@ def records(explanation: "Explanation") -> list[Record]:
     answers, rest = _by_output(explanation, explanation.answers), explanation.rest
     rest_adds = _by_output(explanation, rest.contributions)
     result, votes, overridden = [], _votes(explanation), overrides(explanation)
+    reasons = _reasons(explanation)
     for at, (identifier, values) in enumerate(cases):
         record: Record = {"query": int(explanation.query_numbers[at]), "identifier": identifier}
         if explanation.classes is not None and explanation.predictions is not None:
@@ -51,6 +53,7 @@ def records(explanation: "Explanation") -> list[Record]:
             )
         if explanation.coverage is not None:
             record["coverage"] = explanation.coverage
+        record |= reasons[at]
         record |= {
             "flags": [name for name, raised in explanation.flags.items() if raised[at]],
             "overrides": overridden[at],
@@ -75,6 +78,19 @@ def records(explanation: "Explanation") -> list[Record]:
         result.append(record)
     add_words(result, explanation.model.encoder_, explanation.outputs)
     return result
+
+
+def _reasons(explanation: "Explanation") -> list[Record]:
+    """Return, per query, its reasons and the user's own rates, if the model has such things."""
+    head = explanation.model.snapshot().head
+    reasons = reasons_of(explanation.model, explanation.request.queries, explanation.answers)
+    if head is None or reasons is None:
+        return [{}] * len(explanation)
+    classes = None if explanation.classes is None else explanation.outputs
+    return [
+        {"reasons": record, "user_rates": head.user_rates}
+        for record in reason_records(reasons, explanation.cases, classes)
+    ]
 
 
 def _votes(explanation: "Explanation") -> list[Record]:
