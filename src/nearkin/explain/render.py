@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nearkin._utils.display import DisplayTable, notebook_html, printable
 from nearkin.explain.export import Record
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
+from nearkin.explain.reasons import reasons_table
 from nearkin.explain.words import describe_words
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Page(NamedTuple):
         The case beside its comparables, with a row for each of the user's columns.
     legend : str
         What the figures in the grid mean.
+    reasons : DisplayTable or None
+        The way from the typical answer to this one. Only an Auto model has it.
     """
 
     headline: str
@@ -52,6 +55,7 @@ class Page(NamedTuple):
     lines: DisplayTable | None
     grid: DisplayTable | None
     legend: str
+    reasons: DisplayTable | None = None
 
 
 def pages(explanation: "Explanation", columns: int | None = 12) -> list[Page]:
@@ -75,6 +79,8 @@ def as_text(
             fill(printable(line), width, subsequent_indent="  ")
             for line in (page.headline, *page.notes)
         ]
+        if page.reasons:
+            parts += [sentences.pop(0), page.reasons.text(width)]
         parts.append("\n".join(sentences))
         if page.lines and page.grid:
             parts += [page.lines.text(width), page.grid.text(width, repeated=2), page.legend]
@@ -86,6 +92,7 @@ def as_html(explanation: "Explanation", queries: int | None, columns: int | None
     parts = []
     for page in pages(explanation[:queries], columns):
         parts.append(f"<p><strong>{escape(printable(page.headline))}</strong></p>")
+        parts += [page.reasons.html()] if page.reasons else []
         parts += [f"<p>{escape(printable(note))}</p>" for note in page.notes]
         if page.lines and page.grid:
             parts += [page.lines.html(), page.grid.html(), f"<p>{escape(page.legend)}</p>"]
@@ -140,7 +147,7 @@ def page_of(
         _sum_table(record, title, outputs),
         _comparison_grid(record, title, [signed] if signed else outputs, columns, labels),
     )
-    return Page(_headline(record, names), notes, lines, grid, legend)
+    return Page(_headline(record, names), notes, lines, grid, legend, reasons_table(record))
 
 
 def _vote_in_steps(record: Record, name: str) -> str:
