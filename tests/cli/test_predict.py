@@ -14,7 +14,8 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 
 def test_values_and_intervals_equal_the_librarys(run, homes):
-    result, model = run("predict auto.nk new.csv --coverage 0.8"), nearkin.load("auto.nk")
+    result = run("predict auto.nk new.csv --coverage 0.8 --all-digits")
+    model = nearkin.load("auto.nk")
     assert result.out.startswith("id,prediction,lower,upper,no_good_neighbour\n0120,")
     np.testing.assert_array_equal(result.table["prediction"], model.predict(homes.tail(30)))
     intervals = model.predict_interval(homes.tail(30), 0.8)
@@ -42,7 +43,8 @@ def test_blocks_formats_and_pipes_change_nothing(run, homes, folder, monkeypatch
     assert run("predict plain.nk new.parquet").out == expected
     assert run("predict plain.nk -", stdin=packed).out == expected
     run("predict plain.nk new.csv -o out.parquet")
-    assert pl.read_parquet("out.parquet").write_csv() == expected
+    in_full = run("predict plain.nk new.csv --all-digits").out
+    assert pl.read_parquet("out.parquet").write_csv() == in_full
 
 
 def test_a_spreadsheets_export_predicts_as_the_clean_file(run, homes, folder):

@@ -59,15 +59,29 @@ def control_arguments(model: NeighbourModel, request: ExplainRequest) -> dict[st
     }
 
 
-def write_explanation_report(path: str, explanations: Iterator[Explanation]) -> Explanation:
+def write_explanation_report(
+    path: str, explanations: Iterator[Explanation], all_columns: bool = False
+) -> Explanation:
     """Write the web page of at most one block of cases, and return that block."""
     from nearkin.report import write_explanations  # loads matplotlib
 
+    block = _only_block(explanations, "A report")
+    write_explanations(path, block, all_columns=all_columns)
+    return block
+
+
+def write_explanation_workbook(path: str, explanations: Iterator[Explanation]) -> None:
+    """Write the grids of at most one block of cases as a workbook."""
+    from nearkin.report import write_workbook  # loads XlsxWriter
+
+    write_workbook(path, _only_block(explanations, "A workbook of grids"))
+
+
+def _only_block(explanations: Iterator[Explanation], output: str) -> Explanation:
     first = next(explanations)
     if next(explanations, None) is not None:
-        limit = f"A report takes at most {_BLOCK_CASES:,} cases. Pick some with "
-        raise ValueError(Message(limit, Setting("row"), " or ", Setting("id"), "."))
-    write_explanations(path, first)
+        limit = f"{output} takes at most {_BLOCK_CASES:,} cases. Pick some with "
+        raise ValueError(Message(limit, Setting("row"), " or ", Setting("id"), ", or write CSV."))
     return first
 
 

@@ -335,6 +335,30 @@ class EvaluateRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RatiosRequest:
+    """Study values against sale prices.
+
+    Attributes
+    ----------
+    table, reading
+        The sales. A model's study needs no table.
+    value, price, by : str, optional
+        The columns of the values, the prices and the groups.
+    trim, standard, min_sales
+        As in `nearkin.selection.ratio_study`.
+    """
+
+    table: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    value: str | None = None
+    price: str | None = None
+    by: str | None = None
+    trim: float | None = None
+    standard: str = "residential"
+    min_sales: int = 10
+
+
+@dataclass(frozen=True, kw_only=True)
 class CasesRequest:
     """What every job that answers cases takes: a ``table`` of them, or one in ``cases.values``.
 

@@ -10,6 +10,7 @@ from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import on_cluster
 from nearkin.cli.common.command import Command, examples
 from nearkin.cli.common.outputs import check_outputs, is_typed
+from nearkin.cli.common.tables import all_digits, write_output
 
 _SHOWN_COLUMNS = 12
 
@@ -31,9 +32,10 @@ _SHOWN_COLUMNS = 12
     "-o",
     "--output",
     type=click.Path(dir_okay=False, readable=False, allow_dash=True),
-    help="Write a table with a row per comparable (- for standard output), or .json.",
+    help="Write a row per comparable (- for standard output), .json, or the grid as .xlsx.",
 )
 @options.as_json
+@all_digits
 @options.report
 @click.option(
     "--top",
@@ -80,22 +82,29 @@ def command(
     Each comparable comes with its weight, its adjustments and why it is near, and together they
     add up to the prediction.
     """
-    from nearkin.app.explain import comparables_table, explain, write_explanation_report
+    from nearkin.app.explain import (
+        comparables_table,
+        explain,
+        write_explanation_report,
+        write_explanation_workbook,
+    )
     from nearkin.app.training_file import open_model
-    from nearkin.files.writing import output_format, write_records, write_table
+    from nearkin.files.writing import output_format, write_records
 
     request = ExplainRequest(**fields)
     check_outputs([output, report], [model_path, request.table], force)
     model = open_model(model_path, threads)
     with explain(model, request) as blocks:
         if report:
-            blocks = iter([write_explanation_report(report, blocks)])
+            blocks = iter([write_explanation_report(report, blocks, all_columns)])
             console.say(f"Wrote the report to {report}.")
         if as_json or output_format(output or "-") == "json":
             write_records((block.to_dict() for block in blocks), output or "-")
+        elif output and output_format(output) == "xlsx":
+            write_explanation_workbook(output, blocks)
         elif output:
             as_text = not is_typed(output, as_json)
-            write_table((comparables_table(model, block, as_text) for block in blocks), output)
+            write_output((comparables_table(model, block, as_text) for block in blocks), output)
         else:
             columns = None if all_columns else _SHOWN_COLUMNS
             width = max(60, shutil.get_terminal_size((100, 0)).columns)

@@ -10,6 +10,7 @@ from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import clustered, on_cluster
 from nearkin.cli.common.command import Command, examples
 from nearkin.cli.common.outputs import check_outputs
+from nearkin.cli.common.tables import all_digits, write_output
 
 
 @click.command(
@@ -26,6 +27,7 @@ from nearkin.cli.common.outputs import check_outputs
 @click.argument("table", type=options.INPUT, required=False)
 @options.output
 @options.as_json
+@all_digits
 @options.several("--keep", help="Copy these columns to the output too.")
 @click.option("--keep-all", is_flag=True, help="Copy every column to the output.")
 @click.option(
@@ -53,7 +55,6 @@ def command(
     """
     from nearkin.app.predict import predict
     from nearkin.app.training_file import open_predictor
-    from nearkin.files.writing import write_table
 
     request = PredictRequest(**fields, on_cluster=clustered())
     check_outputs([output], [model_path, request.table], force)
@@ -63,4 +64,4 @@ def command(
         console.progress("Predicting", not to_screen) as progress,
         predict(model, request, progress) as blocks,
     ):
-        write_table(blocks, output, as_json)
+        write_output(blocks, output, as_json, model)

@@ -3,6 +3,9 @@
 `plots`, `images` and `maps` draw on matplotlib axes, in one `style`. For a report, `findings`
 gathers the results from `nearkin.selection`, and `tables` lays some of them out. `html` fills the
 Jinja ``templates`` with all of these, and `privacy` decides which cells a page may show.
+
+`grid` makes the view model of a sales-comparison grid (`grid_model`) from `features`, `amounts` and
+`site_map`. The template ``grid.html`` and `workbook` both show it.
 """
 
 from nearkin.report.html import write_explanations, write_report
@@ -18,6 +21,7 @@ from nearkin.report.plots import (
     plot_spread,
     plot_tuning,
 )
+from nearkin.report.workbook import write_workbook
 
 __all__ = [
     "plot_calibration",
@@ -33,4 +37,5 @@ __all__ = [
     "plot_tuning",
     "write_explanations",
     "write_report",
+    "write_workbook",
 ]

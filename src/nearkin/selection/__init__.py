@@ -9,7 +9,8 @@ candidate on every fold, to ``candidates``, which fits a fold and searches it on
 Evaluation runs from ``evaluation`` (`evaluate`). It gets `Predictions` from ``predictions`` (out of
 fold), ``held_out`` (from a fitted model, without a row's own target) or ``later`` (the latest rows,
 from earlier ones). ``summaries`` scores them into the `Evaluation` of ``results``, and ``ratios``
-adds the ratio study. ``importance``, ``leakage`` and ``second_opinions`` are further checks.
+adds the appraisers' ratios, which ``ratio_studies`` gives in full.
+``importance``, ``leakage`` and ``second_opinions`` are further checks.
 """
 
 from typing import TYPE_CHECKING
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from nearkin.selection.importance import permutation_importance as permutation_importance
     from nearkin.selection.predictions import Predictions as Predictions
     from nearkin.selection.predictions import out_of_fold as out_of_fold
+    from nearkin.selection.ratio_studies import RatioStudy as RatioStudy
+    from nearkin.selection.ratio_studies import ratio_study as ratio_study
     from nearkin.selection.results import Evaluation as Evaluation
     from nearkin.selection.search_cv import KNNSearchCV as KNNSearchCV
     from nearkin.selection.second_opinions import Opinion as Opinion
@@ -49,6 +52,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "Opinion": "nearkin.selection.second_opinions",
         "Outcome": "nearkin.selection.decisions",
         "Predictions": "nearkin.selection.predictions",
+        "RatioStudy": "nearkin.selection.ratio_studies",
         "TimeOrder": "nearkin.core.splitters",
         "cheapest_threshold": "nearkin.selection.decisions",
         "column_spread": "nearkin.selection.importance",
@@ -57,6 +61,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "out_of_fold": "nearkin.selection.predictions",
         "outcome_at": "nearkin.selection.decisions",
         "permutation_importance": "nearkin.selection.importance",
+        "ratio_study": "nearkin.selection.ratio_studies",
         "second_opinion": "nearkin.selection.second_opinions",
     },
 )

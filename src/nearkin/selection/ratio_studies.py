@@ -4,6 +4,7 @@ The median's interval comes from order statistics, and PRB's from its regression
 PRD come from a seeded bootstrap.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from nearkin.models.predictors import Predictor
 from nearkin.selection.held_out import fitted_model
 from nearkin.selection.predictions import out_of_fold
 from nearkin.selection.ratios import FEWEST_SALES, group_members, price_bias_terms, ratio_figures
-from nearkin.table import Column
+from nearkin.table import Column, Table
 from nearkin.table.column import for_json
 from nearkin.table.fields import Field
 
@@ -211,7 +212,7 @@ def ratio_study(
         if prices is not None:
             raise ValueError("A model is studied on its own training rows, so give it no prices.")
         model, values = fitted_model(values), values_out_of_fold(values)
-        prices = model.aggregator_.y
+        prices = model.aggregator_.y.ravel()
         by = model.training_set_.table[by] if isinstance(by, str) else by
         notes.append("Each sale was valued by a fit that did not see it.")
     if prices is None or isinstance(by, str):
@@ -253,19 +254,31 @@ def values_out_of_fold(estimator: BaseEstimator) -> Floats:
     if (
         not isinstance(model, Predictor)
         or hasattr(model, "classes_")
-        or model.aggregator_.y.ndim > 1
+        or model.aggregator_.width > 1
     ):
         raise ValueError("A ratio study needs a nearkin model that predicts one value.")
     count, predictions = model.n_samples_fit_, getattr(estimator, "held_out_", None)
     if predictions is None or len(np.unique(predictions.row_numbers)) < count:
-        fresh = clone(model)
-        if "cv" in fresh.get_params():  # its own folds may list rows of the whole table
-            fresh.set_params(cv=None)
         table, aggregator = model.training_set_.table, model.aggregator_
-        predictions = out_of_fold(fresh, table, aggregator.y, sample_weight=aggregator.row_weights)
+        fresh = _for_refitting(model, table)
+        predictions = out_of_fold(
+            fresh, table, aggregator.y.ravel(), sample_weight=aggregator.row_weights
+        )
     values = np.full(count, np.nan)
     values[predictions.row_numbers] = predictions.predicted
     return values
+
+
+def _for_refitting(model: Predictor, table: Table) -> BaseEstimator:
+    """Return an unfitted copy that suits a part of the table which the model holds."""
+    fresh = clone(model)
+    if "cv" in fresh.get_params():  # its own folds may list rows of the whole table
+        fresh.set_params(cv=None)
+    if isinstance(model.columns, Mapping):  # a model does not hold the columns that it ignores
+        fields = {name: model.encoder_.field(name) for name in model.columns}
+        held = [name for name, field in fields.items() if field.sources or field.name in table]
+        fresh.set_params(columns={fields[name].name: model.columns[name] for name in held})
+    return fresh
 
 
 def _numbers(cells: ColumnLike, name: str) -> Floats:

@@ -10,7 +10,7 @@ from nearkin._utils.errors import unknown
 from nearkin._utils.typing import Floats, Frame, Ints
 from nearkin.selection.decisions import GAINS_HEADING, Decisions
 from nearkin.selection.predictions import Predictions
-from nearkin.selection.ratios import Ratios
+from nearkin.selection.ratios import FEWEST_SALES, Ratios
 from nearkin.table import Table
 from nearkin.table.column import for_json
 
@@ -222,8 +222,12 @@ class Evaluation:
             grids["Ratio study"] = DisplayTable(
                 list(map(title, Ratios._fields)),
                 [
-                    ["(none)" if group is None else str(group), *map(format_score, figures)]
-                    for group, *figures in self.ratios
+                    [
+                        "(none)" if group is None else str(group),
+                        format_score(rows),
+                        *(format_score(one) if rows >= FEWEST_SALES else "" for one in figures),
+                    ]
+                    for group, rows, *figures in self.ratios
                 ],
             )
         return grids

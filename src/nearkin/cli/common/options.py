@@ -89,7 +89,7 @@ output = click.option(
     "--output",
     type=click.Path(dir_okay=False, readable=False, allow_dash=True),
     default="-",
-    help="Write here instead of to standard output: .csv, .tsv, .parquet or .json, and .gz.",
+    help="Write here, not to standard output: .csv, .tsv, .xlsx, .parquet or .json, and .gz.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
 force = click.option("--force", is_flag=True, help="Replace any file, not just an earlier output.")
