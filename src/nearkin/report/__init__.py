@@ -1,6 +1,6 @@
 """Plots and HTML pages, made from result objects.
 
-`plots`, `images` and `maps` draw on matplotlib axes, in one `style`. For a report, `findings`
+`plots`, `rate_plots`, `images` and `maps` draw on matplotlib axes, in one `style`. For a report, `findings`
 gathers the results from `nearkin.selection`, and `tables` lays some of them out. `html` fills the
 Jinja ``templates`` with all of these, and `privacy` decides which cells a page may show.
 
@@ -21,6 +21,7 @@ from nearkin.report.plots import (
     plot_spread,
     plot_tuning,
 )
+from nearkin.report.rate_plots import plot_rates
 from nearkin.report.workbook import write_workbook
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "plot_importance",
     "plot_map",
     "plot_predictions",
+    "plot_rates",
     "plot_roc",
     "plot_spread",
     "plot_tuning",
