@@ -24,6 +24,7 @@ from nearkin.report import plots, tables
 from nearkin.report.findings import Findings
 from nearkin.report.grid import MOST_FEATURES, comparison_grids, is_price
 from nearkin.report.privacy import Privacy
+from nearkin.report.rate_plots import plot_rates
 from nearkin.report.templating import templates
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.search_cv import KNNSearchCV
@@ -138,6 +139,8 @@ def write_report(
             ],
             svg=plot_as_svg,
             plots=plots,
+            rates=getattr(findings.model, "rates_", None),
+            plot_rates=plot_rates,
         )
     _save(path, page)
 
