@@ -430,3 +430,30 @@ class ExplainRequest(CasesRequest):
     comps: int | None = None
     max_gross: str | None = None
     repeats: bool = False
+
+
+@dataclass(frozen=True)
+class UpdateRequest:
+    """Add rows to a model, and remove others.
+
+    Attributes
+    ----------
+    add : sequence of str
+        The tables whose rows are added.
+    remove : sequence of str
+        The identifiers of the rows to remove; row numbers from 0 if the model has no identifier.
+    by : str, optional
+        The column of those identifiers.
+    targets : sequence of str
+        By default, the columns that the model was fitted to predict.
+    row_weight : str, optional
+        The column that holds the added rows' weights.
+    reading : ReadOptions
+    """
+
+    add: Sequence[str] = ()
+    remove: Sequence[str] = ()
+    by: str | None = None
+    targets: Sequence[str] = ()
+    row_weight: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)

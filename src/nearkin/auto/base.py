@@ -26,12 +26,14 @@ from nearkin.auto.reduction import Rescorer, reduce_columns
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_data import TrainingData
 from nearkin.auto.training_set import EmbeddedTrainingSet
+from nearkin.auto.updating import check_targets, is_refit_due, report_new_categories, report_refit
 from nearkin.core.aggregation import Aggregator
-from nearkin.core.checks import TargetReader, Targets, refuse_target
+from nearkin.core.checks import TargetReader, Targets, check_some_weight, refuse_target
 from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import Constraints
 from nearkin.core.filters import Among, Within
 from nearkin.core.fitted import answer_batch
+from nearkin.core.source import NeighborSource
 from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
 from nearkin.core.targets import positive_code, read_groups
 from nearkin.core.training_set import ColumnOptions, Rows, encoded_rows, fit_encoder
@@ -347,8 +349,64 @@ class AutoPredictor(Predictor):
         """Become the fitted model of these rows and targets."""
         result, names = training_set.fit_result, training_set.basis_names
         aggregator = aggregator.using(weights=result.parameters.hyperparameters.kernel)
-        self._head = AutoHead(result.parameters, result.calibrator, training_set, aggregator, names)
-        self._result, self.training_set_, self.aggregator_ = result, training_set, aggregator
+        head = AutoHead(result.parameters, result.calibrator, training_set, aggregator, names)
+        # One update, so that a query on another thread never pairs new rows with an old head.
+        vars(self).update(
+            _head=head, _result=result, training_set_=training_set, aggregator_=aggregator
+        )
+
+    def add_rows(self, X: TableLike, y: ColumnLike) -> Self:
+        """Put more rows after the training rows, and keep all that was learned.
+
+        The rows are embedded and adjusted like the others. A category that the model has not seen
+        counts as a missing value.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The target. A new class is refused.
+
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        NearkinWarning
+            If the rows bring new categories, or `refit_due_` is true.
+
+        See Also
+        --------
+        remove_rows : Take rows out.
+        fit : Learn from all the rows.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from nearkin import AutoKNNRegressor
+        >>> X = np.random.default_rng(0).normal(size=(210, 2))
+        >>> model = AutoKNNRegressor().fit(X[:200], X[:200, 0]).add_rows(X[200:], X[200:, 0])
+        >>> model.n_samples_fit_, model.refit_due_
+        (210, False)
+        """
+        if isinstance(rows := self._base, EmbeddedTrainingSet):
+            report_new_categories(rows, X)
+        return self._add_rows(X, y)
+
+    def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:
+        assert isinstance(source, EmbeddedTrainingSet)
+        assert aggregator is not None
+        check_targets(source, self.aggregator_, aggregator)
+        check_some_weight(aggregator)
+        report_refit(source)
+        self._adopt(source, aggregator)
+
+    @property
+    def refit_due_(self) -> bool:
+        """Whether the rows added and removed come to a quarter of those that `fit` was given."""
+        rows = self._base
+        return isinstance(rows, EmbeddedTrainingSet) and is_refit_due(rows)
 
     def _prediction_head(self) -> AutoHead:
         return self._head
@@ -360,7 +418,7 @@ class AutoPredictor(Predictor):
 
     @property
     def _k(self) -> int:
-        return self._result.parameters.hyperparameters.k
+        return min(self._result.parameters.hyperparameters.k, self._base.n_rows)
 
     @property
     def n_neighbors_(self) -> int:

@@ -7,11 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from nearkin._utils.stored import State
-from nearkin._utils.typing import Mask
+from nearkin._utils.stored import State, StoredFields
+from nearkin._utils.typing import Floats, Ints, Mask, TableLike
 from nearkin.auto.fit import FitResult
+from nearkin.auto.scoring import HeldOutRows
 from nearkin.core.training_set import Rows, TrainingSet
 from nearkin.distances.points import MISSING, UNSEEN, Points
+from nearkin.table import Table
+
+_STORED_CHANGES = StoredFields(rows_changed="n_changed", rows_gained="n_net_added")
 
 
 class EmbeddedTrainingSet(TrainingSet):
@@ -25,7 +29,12 @@ class EmbeddedTrainingSet(TrainingSet):
     unseen_as_missing : bool
         Whether a category that no training row has counts as a missing value, as nothing has been
         learned of it. If not, it differs from every category.
+    n_changed, n_net_added : int
+        The rows added plus the rows removed since the fit, and the one less the other.
     """
+
+    own_row_attributes = ("scores",)
+    n_changed = n_net_added = 0
 
     def __init__(self, rows: Rows, fit_result: FitResult) -> None:
         self.fit_result, self.points, self.unseen_as_missing = fit_result, rows.points, True
@@ -37,14 +46,58 @@ class EmbeddedTrainingSet(TrainingSet):
     @cached_property
     def points(self) -> Points:
         """The encoder's points. A model file has only embedded ones, so they are encoded anew."""
-        return self.encoder.points(self.table, notify=False)
+        if self.edits is None:
+            return self.encode_training(self.table)
+        return self.edits.gather_points(self.unedited.points, self.edits.points)
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Set at once, except where there are edits."""
+        assert self.edits is not None
+        added = self.fit_result.parameters.gam.scores(self.edits.points)
+        return np.asarray(self.edits.gather(self.unedited.scores, added))
+
+    @property
+    def has_fixed_codes(self) -> bool:
+        return True
+
+    @property
+    def n_fitted(self) -> int:
+        """The number of rows that the model was fitted on."""
+        return self.n_rows - self.n_net_added
+
+    def encode_training(self, table: Table) -> Points:
+        """Return more training rows as `points`. An unseen category becomes a missing value."""
+        points = self.encoder.points(table, notify=False)
+        if np.isinf(points.numbers).any():
+            numbers = np.where(np.isinf(points.numbers), np.nan, points.numbers)
+            points = points._replace(numbers=numbers)
+        return points._replace(codes=np.maximum(points.codes, MISSING))
+
+    def extended(self, X: TableLike) -> Self:
+        return self._counting(super().extended(X))
+
+    def without(self, rows: Ints) -> Self:
+        shrunk, result = self._counting(super().without(rows)), self.fit_result
+        latest = result.latest_rows and _without_rows(result.latest_rows, rows)
+        shrunk.fit_result = result._replace(
+            held_out=_without_rows(result.held_out, rows),
+            latest_rows=latest if latest and len(latest.rows) else None,
+        )
+        return shrunk
+
+    def _counting(self, changed: Self) -> Self:
+        difference = changed.n_rows - self.n_rows
+        changed.n_changed = self.n_changed + abs(difference)
+        changed.n_net_added = self.n_net_added + difference
+        return changed
 
     def with_curves(self, fit_result: FitResult) -> Self:
         """Return these rows and their index, for a result that has the same embedding."""
         old, new = self.fit_result.parameters.gam, fit_result.parameters.gam
         change = replace(new, coefficients=new.coefficients - old.coefficients)
         scores = self.scores + change.scores(self.points)
-        changed = copy(self)
+        changed = copy(self.compacted())
         changed.fit_result, changed.scores = fit_result, scores
         return changed
 
@@ -82,7 +135,9 @@ class EmbeddedTrainingSet(TrainingSet):
         return [self.basis_names[at] for at in self.fit_result.parameters.embedding.columns]
 
     def state(self) -> State:
+        changes = {"changes": _STORED_CHANGES.of(self)} if self.n_changed else {}
         return super().state() | {
+            **changes,
             "fit_result": self.fit_result.state(),
             "scores": self.scores,
             "unseen_as_missing": self.unseen_as_missing,
@@ -93,7 +148,16 @@ class EmbeddedTrainingSet(TrainingSet):
         loaded = super().from_state(state)
         loaded.fit_result = FitResult.from_state(state["fit_result"])
         loaded.scores, loaded.unseen_as_missing = state["scores"], state["unseen_as_missing"]
+        if "changes" in state:
+            vars(loaded).update(_STORED_CHANGES.arguments(state["changes"]))
         return loaded
+
+
+def _without_rows(held_out: HeldOutRows, rows: Ints) -> HeldOutRows:
+    """Return the predictions of all but some rising rows, whose numbers close up."""
+    kept = ~np.isin(held_out.rows, rows)
+    numbers, *others = (None if field is None else field[kept] for field in held_out)
+    return held_out._make([numbers - rows.searchsorted(numbers), *others])
 
 
 def _is_blank(points: Points) -> Mask:

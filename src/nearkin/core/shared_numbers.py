@@ -27,11 +27,15 @@ def sharing_numbers(encoder: TableEncoder, table: Table, numbers: Any) -> Table:
 
 def with_views(table: Table, numbers: Any, views: Views) -> Table:
     """Return the table with some columns' values replaced by views of ``numbers``."""
-    if not views:
+    return _with_values(table, {at: numbers[:, coordinate] for at, coordinate in views})
+
+
+def _with_values(table: Table, values: dict[int, Any]) -> Table:
+    if not values:
         return table
     columns = [table.column(at) for at in range(table.shape[1])]
-    for at, coordinate in views:
-        columns[at] = columns[at]._replace(values=numbers[:, coordinate])
+    for at in values:
+        columns[at] = columns[at]._replace(values=values[at])
     return Table(table.header, len(table), columns)
 
 
@@ -45,4 +49,4 @@ def without_views(table: Table, numbers: Any) -> tuple[Table, Views]:
         coordinate = (values.ctypes.data - first) // numbers.itemsize
         if values.shape == numbers.shape[:1] and 0 <= coordinate < numbers.shape[1]:
             views.append((at, coordinate))
-    return with_views(table, np.empty((0, numbers.shape[1]), numbers.dtype), views), views
+    return _with_values(table, dict.fromkeys((at for at, _ in views), np.empty(0))), views

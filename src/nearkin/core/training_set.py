@@ -43,7 +43,6 @@ _STORED_POINTS = StoredFields(
 _STORED_RULE = StoredFields(kind="kind", amount="amount")
 _64_BIT_INTEGERS = (np.dtype(np.int64), np.dtype(np.uint64))
 _FEWEST_STEPS = 2**20  # of a float64, across a column's range
-_ROW_ATTRIBUTES = ("points", "indexed_points", "distance", "index")
 _WIDE = 32  # columns, from which a table shares its numbers with its points
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
 
@@ -175,6 +174,7 @@ class TrainingSet:
         rows, and the attributes that hold all the rows are put together only if they are read.
     """
 
+    own_row_attributes: tuple[str, ...] = ()  # a subclass's cached properties with an item a row
     edits: RowEdits | None = None
     _unedited: Self | None = None
     _relearns = False  # whether the edits change the distance, so that the old index is no use
@@ -499,6 +499,7 @@ class TrainingSet:
         distance = self.unedited.distance.extended(indexed, scales)
         fresh._index(encoder, table, indexed, distance, self.rules, self.algorithm, self.expanded)
         fresh.metadata = self.metadata
+        vars(fresh).update({name: getattr(self, name) for name in self.own_row_attributes})
         return fresh
 
     def with_constraints(self, keys: Floats, rules: tuple[Rule, ...]) -> Self:
@@ -518,7 +519,8 @@ class TrainingSet:
     def __getstate__(self) -> dict[str, Any]:
         rows = self.compacted()
         table, views = without_views(rows.table, rows.points.numbers)
-        held = {name: getattr(rows, name) for name in _ROW_ATTRIBUTES}
+        names = "points", "indexed_points", "distance", "index", *self.own_row_attributes
+        held = {name: getattr(rows, name) for name in names}
         kept = vars(rows.successor()) | {"calibration": rows.calibration}
         return kept | held | {"table": table, "views": views}
 

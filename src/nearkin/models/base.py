@@ -15,6 +15,8 @@ from sklearn.utils import Tags
 
 from nearkin._utils.errors import unknown
 from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
+from nearkin.core.aggregation import Aggregator
+from nearkin.core.checks import check_some_weight
 from nearkin.core.filters import Among, Within
 from nearkin.core.fitted import FittedModel, split_by_query
 from nearkin.core.source import NeighborSource
@@ -23,6 +25,13 @@ from nearkin.explain.builder import explain
 from nearkin.explain.overrides import Choice
 from nearkin.explain.request import ExplanationRequest
 from nearkin.models.persistence.saving import Saved, pack, unpack
+from nearkin.models.updating import (
+    UPDATING,
+    identifiers_of,
+    rows_to_remove,
+    with_targets,
+    without_targets,
+)
 from nearkin.search import Progress, Visit
 from nearkin.table import Table, TableEncoder
 from nearkin.table.frames import is_dask
@@ -179,6 +188,78 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         """
         return self._base.entity_rows(self.encoder_.entity_keys(Table.of(X), "nearkin"))
 
+    def remove_rows(self, rows: object = (), *, identifiers: object = ()) -> Self:
+        """Take out some training rows. The numbers of the others close up, in the same order.
+
+        Column kinds and scales stay as fitted, and so does all that an Auto model has learned.
+        The next saved file or pickle does not hold the rows. Other threads may query meanwhile.
+
+        Parameters
+        ----------
+        rows : int, list of int or boolean mask, optional
+            Training row numbers, as `kneighbors` gives them. Text is taken for an identifier.
+        identifiers : value, list of values or dict, optional
+            Every row that carries one of these goes. Where there are several identifier columns,
+            name the one that is meant: ``{"parcel": [17, 18]}``.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If a row is unknown, or if none would be left. Nothing is then changed.
+
+        See Also
+        --------
+        explain : Strike out rows for one question, with ``without``.
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> search = NearestNeighbors(1).fit([[0], [3], [10]])
+        >>> search.remove_rows([1]).kneighbors([[4], [9]])
+        (array([[4.],
+               [1.]]), array([[0],
+               [1]]))
+        """
+        with UPDATING:
+            source, aggregator = self._base, vars(self).get("aggregator_")
+            removed = rows_to_remove(source, rows, identifiers)
+            if len(removed) == source.n_rows:
+                raise ValueError("That would remove the last training row, and a model needs one.")
+            if len(removed):
+                source = source.without(removed)
+                self._replace_rows(
+                    source, aggregator and without_targets(aggregator, removed, self)
+                )
+        return self
+
+    def _add_rows(
+        self, X: TableLike, y: ColumnLike | None = None, sample_weight: ColumnLike | None = None
+    ) -> Self:
+        """Do the work of ``add_rows``, whose arguments differ from one estimator to the next."""
+        with UPDATING:
+            source, aggregator = self._base.extended(X), vars(self).get("aggregator_")
+            if aggregator is not None:
+                n_added, order = source.n_rows - self._base.n_rows, getattr(self, "classes", None)
+                aggregator = with_targets(
+                    aggregator, y, sample_weight, n_added, order, self.target_names_
+                )
+            self._replace_rows(source, aggregator)
+        return self
+
+    def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:
+        """Adopt changed rows and their targets, or raise and change nothing."""
+        if aggregator is None:
+            self.training_set_ = source
+            return
+        check_some_weight(aggregator)
+        source.learn(aggregator)
+        # One update, so that a query on another thread never pairs new rows with old targets.
+        vars(self).update(training_set_=source, aggregator_=aggregator)
+
     def each(
         self,
         X: TableLike | None,
@@ -206,6 +287,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         leave_out: ColumnLike | None = None,
         among: Among = None,
         within: Within = None,
+        identifiers: bool | str = False,
     ) -> tuple[Floats, Ints] | Ints:
         """Find the nearest training rows to each row of a table.
 
@@ -221,6 +303,9 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             For each query, a training row that may not be its neighbour, or -1; see `own_rows`.
         among, within : optional
             Filters on the training rows, for this call alone; see `explain`.
+        identifiers : bool or str, default=False
+            Whether to give each row's identifier in place of its number, in an array of objects
+            with None where there is no row. A name chooses among several identifier columns.
 
         Returns
         -------
@@ -245,10 +330,13 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             from nearkin.cluster.queries import kneighbors_lazily
 
             refuse_beside_dask(leave_out=leave_out, among=among, within=within)
+            refuse_beside_dask(identifiers=identifiers or None)
             distances, rows = kneighbors_lazily(self.snapshot(), X, n_neighbors)
         else:
             model = self.snapshot().filtered(among, within)
             distances, rows = model.kneighbors(X, n_neighbors, leave_out)
+            if identifiers:
+                rows = identifiers_of(model.source, rows, identifiers)
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -421,7 +509,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             be a comparable. By default it is so with ``include``, ``weights``, ``n_neighbors`` or
             ``max_gross``; without those, the comparables are the rows that `predict` uses.
         rates : dict, optional
-            Your own adjustments for an Auto model, such as ``{"area": 45}``; see its ``with_rates``.
+            Your own adjustments for an Auto model, such as ``{"area": 45}``; see ``with_rates``.
 
         Returns
         -------
@@ -447,12 +535,13 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         >>> model.explain({"area": [90]}, weights={2: 0.25}).predictions
         array([265.])
         """
-        model = self.snapshot()
+        estimator = copy(self)  # another thread may add or remove rows
+        model = estimator.snapshot()
         source = model.source
         choice = Choice.of(source, include, weights, n_neighbors, max_gross, one_per_entity)
         request = ExplanationRequest.of(model, X, top, leave_out).striking(source, without)
         request = request.controlled(choice, model.filtered(among, within).filters)
-        return explain(self.with_rates(rates) if rates else self, request)
+        return explain(estimator.with_rates(rates) if rates else estimator, request)
 
     def with_rates(self, rates: Mapping[Any, object]) -> Self:
         """Refuse rates, as only an Auto model makes adjustments. For nearkin's own use."""
@@ -478,7 +567,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         nearkin.load : Read it back.
         """
         if isinstance(self._base, TrainingSet):
-            return super().save(path)
+            return Saved.save(copy(self), path)  # another thread may add or remove rows
         from nearkin.models.persistence.sharded import save_sharded
 
         return save_sharded(self._base, self.state(), path)

@@ -1,6 +1,7 @@
 """Describe each row by its neighbours' targets and distances, for another model to learn from."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from nearkin.core.constraints import Constraints
 from nearkin.core.grouping import group_rows
 from nearkin.core.multi_k import answers_by_k, mean_distances
 from nearkin.core.queries import report_shortage
+from nearkin.core.source import NeighborSource
 from nearkin.core.splitters import CV, count_folds
 from nearkin.core.targets import read_groups, target_names
 from nearkin.core.training_set import TrainingSet, in_memory
@@ -213,6 +215,34 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         self.fold_notes_: tuple[str, ...] = ()
         return self
 
+    def add_rows(self, X: TableLike, y: ColumnLike) -> Self:
+        """Put more rows after the training rows. Kinds, scales and features stay as fitted.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target. A new class would need features of its own, and is refused.
+
+        Returns
+        -------
+        self
+
+        See Also
+        --------
+        remove_rows : Take rows out.
+        fit : Learn the columns again.
+        """
+        return self._add_rows(X, y)
+
+    def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:
+        if aggregator is not None and aggregator.width != self.aggregator_.width:
+            raise ValueError(
+                "That would change the classes, and with them the features' columns. Fit again."
+            )
+        check_k(self._k, source.n_rows)
+        super()._replace_rows(source, aggregator)
+
     def fit_transform(
         self,
         X: TableLike,
@@ -281,9 +311,10 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         ndarray of shape (rows, features)
             With the columns of `get_feature_names_out`.
         """
-        training_set = in_memory(self._base)
+        model = copy(self)  # another thread may replace the rows and their targets
+        training_set = in_memory(model._base)
         return self._with_notices(
-            *self._compute(training_set, self.aggregator_, training_set.encode(X), None)
+            *self._compute(training_set, model.aggregator_, training_set.encode(X), None)
         )
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[Any]:

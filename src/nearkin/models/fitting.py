@@ -2,14 +2,11 @@
 
 from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
-
 from nearkin._utils.parallel import count_threads
-from nearkin._utils.typing import ColumnLike, Floats, TableLike
+from nearkin._utils.typing import ColumnLike, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import TargetReader, Targets, check_k, check_some_weight, refuse_target
 from nearkin.core.source import NeighborSource
-from nearkin.core.targets import read_weights
 from nearkin.core.training_set import DistanceParameters, TrainingSet
 from nearkin.distances.shortlist import reranks
 from nearkin.models.predictors import Predictor
@@ -71,12 +68,3 @@ def adopt(model: Predictor, source: NeighborSource, aggregator: Aggregator) -> N
     source.learn(aggregator)
     # One update, so that a query on another thread never pairs new rows with old targets.
     vars(model).update(training_set_=source, aggregator_=aggregator)
-
-
-def add_weights(old: Aggregator, sample_weight: ColumnLike | None, n_added: int) -> Floats | None:
-    """Return the sample weights of the old rows and the added ones; None if neither has any."""
-    added = read_weights(sample_weight, n_added)
-    if old.row_weights is None and added is None:
-        return None
-    before = np.ones(len(old.y)) if old.row_weights is None else old.row_weights
-    return np.concatenate([before, np.ones(n_added) if added is None else added])

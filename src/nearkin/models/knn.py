@@ -3,18 +3,16 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from sklearn.utils import Tags
 
 from nearkin._utils.typing import ColumnLike, TableLike
 from nearkin.core.aggregation import VoteAggregator
-from nearkin.core.checks import TargetReader, check_lengths
+from nearkin.core.checks import TargetReader
 from nearkin.core.constraints import ColumnNames, Limits
-from nearkin.core.targets import read_labels, read_values, target_names
 from nearkin.core.training_set import ColumnOptions, Metric, Scale
 from nearkin.core.weighting import Kernel
 from nearkin.models.base import NeighbourModel
-from nearkin.models.fitting import add_weights, adopt, fit_source
+from nearkin.models.fitting import adopt, fit_source
 from nearkin.models.predictors import Classifier, Regressor
 
 if TYPE_CHECKING:
@@ -159,10 +157,10 @@ class NearestNeighbors(NeighbourModel):
 
         See Also
         --------
+        remove_rows : Take rows out.
         fit : Learn the columns again.
         """
-        self.training_set_ = self._base.extended(X)
-        return self
+        return self._add_rows(X)
 
     def __sklearn_tags__(self) -> Tags:
         return _plain_tags(self, super().__sklearn_tags__())
@@ -363,19 +361,10 @@ class KNNClassifier(Classifier):
 
         See Also
         --------
+        remove_rows : Take rows out.
         fit : Learn the columns again.
         """
-        codes, added = read_labels(y, self.classes)
-        source, old = self._base.extended(X), self.aggregator_
-        check_lengths(source.n_rows - len(old.labels), len(codes))
-        both = [old.classes, added]
-        if added.dtype.kind != old.classes.dtype.kind:
-            both = [part.astype(object) for part in both]
-        new_codes, classes = read_labels(np.concatenate(both), self.classes)
-        labels = np.concatenate([new_codes[old.labels], new_codes[old.width + codes]])
-        weights = add_weights(old, sample_weight, len(codes))
-        adopt(self, source, old.using(labels=labels, classes=classes, row_weights=weights))
-        return self
+        return self._add_rows(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         return _plain_tags(self, super().__sklearn_tags__())
@@ -546,19 +535,10 @@ class KNNRegressor(Regressor):
 
         See Also
         --------
+        remove_rows : Take rows out.
         fit : Learn the columns again.
         """
-        values, names = np.column_stack([read_values(y)]), target_names(y)
-        source, old = self._base.extended(X), self.aggregator_
-        check_lengths(source.n_rows - len(old.targets), len(values))
-        if values.shape[1] != old.width:
-            raise ValueError(f"y has {values.shape[1]} columns, but the model has {old.width}.")
-        if names and sorted(names) == sorted(self.target_names_):
-            values = values[:, [names.index(name) for name in self.target_names_]]
-        weights = add_weights(old, sample_weight, len(values))
-        targets = np.concatenate([old.targets, values])
-        adopt(self, source, old.using(targets=targets, row_weights=weights))
-        return self
+        return self._add_rows(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = _plain_tags(self, super().__sklearn_tags__())

@@ -15,8 +15,10 @@ from sklearn.utils.validation import _check_feature_names_in
 from nearkin._utils.errors import listing, notify, unknown
 from nearkin._utils.progress import ProgressCallback, tracker
 from nearkin._utils.typing import Frame, Ints, Seed, TableLike
-from nearkin.core.aggregation import TIE_BREAKS
+from nearkin.core.aggregation import TIE_BREAKS, Aggregator
 from nearkin.core.checks import check_k
+from nearkin.core.shared_numbers import sharing_numbers
+from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.core.weighting import Kernel, kernel_name
 from nearkin.distances import metric_name, takes_columns
@@ -134,6 +136,8 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
     ['Elm', 'Elm', 'Oak', 'Elm']
     """
 
+    _incomplete: list[str] | None = None  # kept once the rows change, which then cannot show it
+
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -195,9 +199,41 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
                 "gower."
             )
         training_set = TrainingSet.fit(self, self._with_missing(X), metric)
-        training_set.table = _sharing_numbers(training_set)
-        self.training_set_ = training_set
+        encoder, numbers = training_set.encoder, training_set.points.numbers
+        training_set.table = sharing_numbers(encoder, training_set.table, numbers)
+        self.training_set_, self._incomplete = training_set, None
         return self
+
+    def add_rows(self, X: TableLike) -> Self:
+        """Put more donors after the training rows. Kinds, scales and indicators stay as fitted.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns or a list of rows.
+
+        Returns
+        -------
+        self
+
+        See Also
+        --------
+        remove_rows : Take rows out.
+        fit : Learn the columns again.
+        """
+        return self._add_rows(self._with_missing(X))
+
+    def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:
+        self._incomplete = self._incomplete_columns()
+        super()._replace_rows(source, aggregator)
+
+    def _state(self) -> dict[str, Any]:
+        changed = {} if self._incomplete is None else {"incomplete_columns": self._incomplete}
+        return super()._state() | changed
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._incomplete = state.get("incomplete_columns")
 
     def fit_transform(self, X: TableLike, y: object = None) -> Frame:
         """Fit, and fill the missing values of ``X`` from its own rows.
@@ -360,9 +396,14 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         return Imputation(result, audit_frame, filled, messages)
 
     def _indicated(self) -> list[str]:
+        return self._incomplete_columns() if self.add_indicator else []
+
+    def _incomplete_columns(self) -> list[str]:
+        """Return the columns that had missing values in `fit`."""
+        if self._incomplete is not None:
+            return self._incomplete
         table = self._base.table
-        names = table.names if self.add_indicator else ()
-        filled = (name for name in names if self.encoder_.field(name).kind in _FILLED_KINDS)
+        filled = (name for name in table.names if self.encoder_.field(name).kind in _FILLED_KINDS)
         return [name for name in filled if table[name].missing().any()]
 
     def _output(self, X: TableLike, imputation: Imputation) -> Frame:
@@ -411,23 +452,6 @@ def _marked_missing(column: Column, marker: Any) -> Column:
         return column
     code = column.levels.find(Levels([label(marker)]), match_case=True)[0]
     return column._replace(values=np.where(column.values == code, -1, column.values))
-
-
-def _sharing_numbers(training_set: TrainingSet) -> Table:
-    """Return the training table with views of the points where both hold the same numbers."""
-    table, numbers = training_set.table, training_set.points.numbers
-    if table.matrix is not None:
-        return table
-    slots = {
-        span.name: span.in_block.start
-        for span in training_set.encoder.column_map_.in_block("numbers")
-    }
-    columns = [table.column(at) for at in range(table.shape[1])]
-    for at, name in enumerate(table.names):
-        plain = name in slots and training_set.encoder.field(name).kind in ("number", "date")
-        if plain and columns[at].values.dtype == numbers.dtype:
-            columns[at] = columns[at]._replace(values=numbers[:, slots[name]])
-    return Table(table.header, len(table), columns)
 
 
 def _in_fitted_order(result: Any, imputer: KNNImputer) -> Any:
