@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 
 from nearkin.files.reading import read_table
@@ -52,9 +53,7 @@ def test_a_workbook_holds_what_the_csv_does_and_replaces_itself(run, line):
     for name in "out.csv", "out.xlsx", "out.xlsx":
         run(f"{line} -o {name}")
     text, book = read_table("out.csv"), read_table("out.xlsx")
-    assert book.columns == text.columns
-    for column in text:
-        assert book[column.name].to_list() == pytest.approx(column.to_list())
+    assert_frame_equal(book, text, check_dtypes=False)
 
 
 def test_csv_has_eight_digits_unless_asked_and_copied_cells_stay(run):

@@ -14,6 +14,7 @@ from nearkin.explain import Explanation
 from nearkin.explain.export import Record
 from nearkin.report.amounts import AmountFormat
 from nearkin.report.grid_model import Cell
+from nearkin.table.fields import Field
 from nearkin.table.formatting import DateFormat
 
 _LONGEST_VALUE = 60
@@ -53,26 +54,21 @@ def choose_features(
     if table.is_sparse:
         stored = np.unique(table.matrix.indices)[:most]
         return [Feature(name, (name,), (), "number") for name in (table.names[at] for at in stored)]
-    fields = {field.name: field for field in explanation.model.encoder_.schema_.fields.values()}
-    built = {field.sources[0]: field for field in fields.values() if field.sources}
-    parts = {name for field in built.values() for name in field.sources}
+    encoder = explanation.model.encoder_
+    built = [field for field in encoder.schema_.fields.values() if field.sources]
+    joined = {field.sources[0]: field for field in built if len(field.sources) > 1}
+    parts = {*coordinates, *(name for field in joined.values() for name in field.sources)}
     features = []
     for name in table.names:
-        field = built.get(name) or fields.get(name)
-        if field is None:
-            continue
-        sources = field.sources or (name,)
-        adjusts = tuple(dict.fromkeys([field.name, *sources]))
-        if coordinates and name == coordinates[0]:
-            adjusts = tuple(dict.fromkeys([*adjusts, *coordinates]))
-            features.append(Feature("Location", tuple(coordinates), adjusts, "place"))
-        elif field.sources:
+        field = joined.get(name) or encoder.field(name)
+        is_location = bool(coordinates) and name == coordinates[0]
+        sources = tuple(coordinates) if is_location else field.sources or (name,)
+        derived = [one.name for one in built if set(one.sources) <= set(sources)]
+        adjusts = tuple(dict.fromkeys([*derived, *sources]))
+        if is_location:
+            features.append(Feature("Location", sources, adjusts, "place"))
+        elif name in joined or (name not in hidden and name not in parts and _is_shown(field)):
             features.append(Feature(field.name, sources, adjusts, field.kind))
-        elif not (name in hidden or name in parts or name in coordinates) and (
-            field.kind == "label"
-            or (field.kind not in ("identifier", "ignore", "empty") and len(field.levels) != 1)
-        ):
-            features.append(Feature(name, sources, adjusts, field.kind))
     features.sort(key=lambda feature: {"date": 0, "place": 1}.get(feature.kind, 2))
     kept = features
     if most is not None and len(features) > most:
@@ -97,13 +93,19 @@ def choose_features(
     return kept
 
 
+def _is_shown(field: Field) -> bool:
+    """Say whether a column describes the rows: it is no identifier, and not always the same."""
+    telling = field.kind not in ("identifier", "ignore", "empty") and len(field.levels) != 1
+    return telling or field.kind == "label"
+
+
 def feature_adjustments(
     features: Sequence[Feature], names: Sequence[str], amounts: Floats
 ) -> Floats:
     """Return (lines, features) adjustments, from (lines, names) ones."""
     result = np.zeros((len(amounts), len(features)))
     for at, feature in enumerate(features):
-        parts = amounts[:, [name in feature.adjusts for name in names]]
+        parts = amounts[:, np.isin(names, feature.adjusts)]
         bounds = {"increases": (0, np.inf), "decreases": (-np.inf, 0)}.get(feature.kind)
         result[:, at] = (parts.clip(*bounds) if bounds else parts).sum(1)
     return result

@@ -30,6 +30,17 @@ _MOST_REASONS = 5
 _PRICE = re.compile(r"price|sale_?\s?(amount|value)|consideration|market_?\s?value", re.I)
 _COMPASS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
 _BLANK = Cell()
+_CLIENT_WORDS = {
+    "User's choice. ": "",
+    "Only rows where": "Only {noun}s where",
+    "A level that no training row has, in:": "No past {noun} has the same",
+    "No good neighbour: even the nearest row is unusually far": "No past {noun} is closely similar",
+    "so left out of the distance": "so not compared",
+    "as a case is not its own evidence": "as nothing is its own comparable",
+    "rows asked for": "comparables asked for",
+    "training row": "past {noun}",
+    ROW_NUMBER: "row",
+}
 
 
 def comparison_grids(
@@ -143,14 +154,14 @@ class _GridBuilder:
             interval=interval,
             facts=facts,
             reasons=self._reasons(record, outcome),
-            overrides=list(map(self._sentence, overrides)),
-            notes=[self._sentence(note) for note in record["notes"] if note not in overrides],
+            overrides=list(map(self._note, overrides)),
+            notes=[self._note(note) for note in record["notes"] if note not in overrides],
             comparables=comparables,
             rows=rows,
             reconciliation=self._reconciliation(at, lines, outcome) if outcome else [],
             total_label=outcome.total_label if outcome else "",
             total=total,
-            legend=self._legend(outcome, comparables),
+            legend=self._legend(outcome, comparables, bool(record.get("user_rates"))),
             amount=outcome.amount if outcome else self.amount,
             map=drawn,
             others_label=f"Other {self.noun}s",
@@ -158,6 +169,12 @@ class _GridBuilder:
 
     def _sentence(self, text: str) -> str:
         return shorten(self.privacy.text(text), 600)
+
+    def _note(self, text: str) -> str:
+        """Put one of the explanation's sentences in a client's words."""
+        for ours, theirs in _CLIENT_WORDS.items():
+            text = text.replace(ours, theirs.format(noun=self.noun))
+        return self._sentence(text)
 
     def _outcome(self, at: int, record: Record, lines: slice) -> _Outcome:
         explanation = self.explanation
@@ -306,6 +323,8 @@ class _GridBuilder:
         for feature, changes in zip(self.features, amounts, strict=True):
             subject, *values = feature_cells(feature, records, self.metadata)
             label = shorten(self.privacy.text(feature.label), _LONGEST_NAME)
+            if record.get("user_rates", {}).keys() & set(feature.adjusts):
+                label += " ◆"
             rows.append(GridRow("feature", label, subject, values, changes))
         return rows
 
@@ -388,7 +407,9 @@ class _GridBuilder:
             for row, (group, label, weight, part) in enumerate(groups)
         ]
 
-    def _legend(self, outcome: _Outcome | None, comparables: list[Comparable]) -> list[str]:
+    def _legend(
+        self, outcome: _Outcome | None, comparables: list[Comparable], own_rates: bool
+    ) -> list[str]:
         if not comparables:
             return []
         legend = ["Dissimilarity sums up all the differences: 0 is an exact match."]
@@ -404,7 +425,7 @@ class _GridBuilder:
                 )
         if any(one.large_adjustment for one in comparables):
             legend.append("▲ Adjusted by more than the guideline of 15% net or 25% gross.")
-        if any(one.forced or one.reweighted for one in comparables):
+        if own_rates or any(one.forced or one.reweighted for one in comparables):
             legend.append("◆ Set by the preparer.")
         return legend
 
