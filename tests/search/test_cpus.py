@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 import pytest
 from llvmlite import ir
 
+from nearkin._utils import numba_internals
 from nearkin.distances.terms import ABSOLUTE, SQUARES
 from nearkin.search.scan import int8_kernel
 
@@ -49,6 +50,21 @@ def test_each_variant_finds_what_the_naive_search_finds(variant):
     run_searches(variant, NUMBA_CPU_NAME=CPUS[variant][0], NUMBA_CPU_FEATURES=CPUS[variant][1])
 
 
+@pytest.mark.parametrize(
+    ("llvm_reports", "numpy_reports", "variant"),
+    [
+        ("+neon,+crc", {"baseline": ["NEON", "ASIMD"], "found": ["ASIMDHP", "ASIMDDP"]}, "arm"),
+        ("", {"baseline": ["NEON", "ASIMD", "ASIMDDP"]}, "arm"),
+        ("+neon,+crc", {"baseline": ["NEON", "ASIMD"], "not found": ["ASIMDDP"]}, "generic"),
+        ("+avx2,-avxvnni", {"found": ["AVX2"]}, "avx2"),
+    ],
+)
+def test_the_variant_follows_the_cpu(llvm_reports, numpy_reports, variant, monkeypatch):
+    monkeypatch.setattr(numba_internals, "get_host_cpu_features", lambda: llvm_reports)
+    monkeypatch.setattr("numpy.show_config", lambda mode: {"SIMD Extensions": numpy_reports})
+    assert int8_kernel.choose_variant(numba_internals._detected_features.__wrapped__()) == variant
+
+
 def test_kernels_stay_within_their_arrays(tmp_path):
     run_searches(int8_kernel.VARIANT_NAME, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
 
@@ -73,7 +89,7 @@ def test_the_arm_variant_compiles_to_dot_product_instructions(mode, instructions
     builder.ret_void()
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(triple).create_target_machine(features="+neon,+dotprod")
+    machine = llvm.Target.from_triple(triple).create_target_machine(features="+neon")
     assembly = machine.emit_assembly(llvm.parse_assembly(str(module)))
     assert {
         name: len(re.findall(rf"\b{name}\b", assembly)) for name in instructions

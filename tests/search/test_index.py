@@ -252,6 +252,24 @@ def test_auto_follows_the_intrinsic_dimension_and_the_batch_size():
     assert index.choice.startswith("kd_tree")
 
 
+@pytest.mark.parametrize(("compiled", "choice"), [(False, "direct"), (True, "kd_tree")])
+def test_a_small_job_takes_the_tree_only_if_that_is_compiled(compiled, choice, monkeypatch):
+    monkeypatch.setattr("nearkin.search.scan.index.Scan.is_compiled", lambda corpus: compiled)
+    rows = normal(3000, 3)
+    index = index_of(rows)
+    index.search(SearchRequest(Points.of(rows), 3))
+    assert index.choice.startswith(choice)
+    assert ("searcher" in index.state()) == compiled
+
+
+def test_a_large_job_repays_compiling_the_tree(monkeypatch):
+    monkeypatch.setattr("nearkin.search.scan.index.Scan.is_compiled", lambda corpus: False)
+    rows = normal(30_000, 3)
+    index = index_of(rows)
+    index.search(SearchRequest(Points.of(rows), 3))
+    assert index.choice.startswith("kd_tree")
+
+
 def test_the_cover_tree_spares_calls_of_a_function():
     calls, rows, queries = [], normal(2000, 2), normal(200, 2, 1)
 
@@ -305,7 +323,7 @@ def test_a_new_index_needs_only_a_class_and_an_entry(monkeypatch):
         algorithms=("toy",),
         default_for=("auto",),
         reason="a test",
-        break_even=lambda points, n_distinct: 7,
+        break_even=lambda corpus, n_distinct: 7,
     )
     monkeypatch.setattr(registry, "INDEXES", [entry, *registry.INDEXES])
     rows, queries = normal(200, 3), normal(5, 3, 1)

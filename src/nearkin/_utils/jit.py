@@ -15,7 +15,13 @@ import numpy as np
 from numba import extending, njit
 from numpy.typing import DTypeLike, NDArray
 
-from nearkin._utils.numba_internals import WITHOUT_ALLOCATION, cache_on_disk
+from nearkin._utils.numba_internals import (
+    WITHOUT_ALLOCATION,
+    InlineCompiler,
+    KernelCompiler,
+    cache_on_disk,
+    ignore_literals,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=tuple[Any, ...])
@@ -35,14 +41,18 @@ def search_code_digest() -> str:
 
 def jit(function: Function) -> Function:
     """Compile a loop that Python calls, keeping the machine code on disk where that can be."""
-    compiled = njit(**_OPTIONS)(function)
+    compiled = njit(**_OPTIONS, pipeline_class=KernelCompiler)(function)
+    ignore_literals(compiled)
     cache_on_disk(compiled, search_code_digest)
     return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
     """Compile a function that only compiled code calls, inlining it into each caller."""
-    return cast(Function, njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    compiled = njit(**options, pipeline_class=InlineCompiler)(function)
+    ignore_literals(compiled)
+    return cast(Function, compiled)
 
 
 def intrinsic(function: Callable[..., Any], prefer_literal: bool = False) -> Any:

@@ -4,34 +4,130 @@ A release of Numba may change any of it, so pyproject.toml caps Numba at the new
 To raise the cap, install the new version and run `make test`.
 """
 
+import gc
+import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from numba import config
-from numba.core import cgutils
+import numpy as np
+from numba import config, types
+from numba.core import caching, cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.codegen import get_host_cpu_features
-from numba.core.dispatcher import Dispatcher
+from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
+from numba.core.compiler import Compiler
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-__all__ = ["WITHOUT_ALLOCATION", "cache_on_disk", "cgutils", "host_cpu_features", "trailing_zeros"]
+__all__ = [
+    "WITHOUT_ALLOCATION",
+    "InlineCompiler",
+    "KernelCompiler",
+    "cache_on_disk",
+    "cgutils",
+    "compiled_signatures",
+    "host_cpu_features",
+    "ignore_literals",
+    "trailing_zeros",
+]
 
 WITHOUT_ALLOCATION = {"_nrt": False}
 """The option of ``njit`` that turns off Numba's runtime, and with it reference counting."""
 
 
 def host_cpu_features() -> str:
-    """Return the CPU features that Numba compiles for, as LLVM lists them: "+avx2,-avx512f"."""
-    return str(get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+    """Return the CPU features to compile for, as LLVM lists them: "+avx2,-avx512f"."""
+    return _detected_features() if config.CPU_FEATURES is None else str(config.CPU_FEATURES)
 
 
-def cache_on_disk(compiled: Dispatcher, extra_key: Callable[[], str]) -> None:
+@cache
+def _detected_features() -> str:
+    """Return LLVM's list, with Arm's dot products, which it omits and NumPy detects."""
+    simd: Any = np.show_config("dicts").get("SIMD Extensions", {})
+    dot_products = "+dotprod" * ("ASIMDDP" in simd.get("baseline", []) + simd.get("found", []))
+    return ",".join(filter(None, [get_host_cpu_features(), dot_products]))
+
+
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """The LLVM code of a kernel, optimised once, together with all that is inlined into it."""
+
+    _linking_libraries: list[Any]
+
+    def add_linking_library(self, library: Any) -> None:
+        """List a callee and its own callees. LLVM links one only after all its callers."""
+        library._ensure_finalized()
+        added = [library]
+        if isinstance(library, _InlineLibrary):
+            added += library._linking_libraries
+        self._linking_libraries = [x for x in self._linking_libraries if x not in added] + added
+
+    def _optimize_final_module(self) -> None:
+        """Leave out Numba's first round of passes, which serves reference counting."""
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _InlineLibrary(_KernelLibrary):
+    """The LLVM code of a function that is only ever inlined.
+
+    Numba would link it with its callees, optimise the whole and generate machine code that nothing
+    calls, and do so again at each level of nesting. This leaves all three to the kernel.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class KernelCompiler(Compiler):  # type: ignore[misc]
+    """The ``pipeline_class`` of a function that Python calls."""
+
+    library_type = _KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.library_type(self.state.targetctx.codegen(), function.__qualname__)
+        library.enable_object_caching()
+        self.state.library = library
+        collecting = gc.isenabled()
+        gc.disable()  # the compiler's many small objects would set it off again and again
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class InlineCompiler(KernelCompiler):
+    """The ``pipeline_class`` of a function that only kernels call."""
+
+    library_type = _InlineLibrary
+
+
+def ignore_literals(compiled: Any) -> None:
+    """Compile a function once for all constant arguments, which Numba takes for distinct types."""
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
+
+
+def cache_on_disk(compiled: Any, extra_key: Callable[[], str]) -> None:
     """Keep a function's machine code on disk, to be reused while ``extra_key()`` is unchanged."""
-    with suppress(RuntimeError):  # no folder can be written to
-        compiled._cache = _Cache(compiled.py_func, extra_key)  # type: ignore[attr-defined]
+    with suppress(RuntimeError):  # the function has no source file
+        compiled._cache = _Cache(compiled.py_func, extra_key)
+
+
+def compiled_signatures(kernel: Any) -> Iterator[tuple[Any, ...]]:
+    """Yield the argument types for which a kernel has machine code, in memory or on disk."""
+    yield from kernel.signatures
+    if isinstance(kernel._cache, _Cache):
+        yield from kernel._cache.signatures(kernel.targetctx.codegen())
 
 
 def _checksum(data: bytes) -> bytes:
@@ -60,26 +156,64 @@ class _CacheFiles(IndexDataCacheFile):  # type: ignore[misc]
         return super()._load_data(name) if data and content[-4:] == _checksum(data) else None
 
 
+class _LastResort(caching.InTreeCacheLocator):  # type: ignore[misc]
+    """The package's own folder, where no folder at all can be written to."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (*caching.CacheImpl._locator_classes, _LastResort)
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, which by itself notices only edits to a function's own file."""
+    """Numba's disk cache, changed in three ways.
+
+    * It notices edits outside a function's own file, through an extra key.
+    * It reads the preferred folder even if that cannot be written to.
+    * Each signature has its own files, so that processes can compile side by side.
+    """
+
+    _impl_class = _Storage
 
     def __init__(self, function: Callable[..., Any], extra_key: Callable[[], str]) -> None:
         super().__init__(function)
         self._extra_key = extra_key
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CacheFiles(self._cache_path, self._impl.filename_base, stamp)
+        given = config.CACHE_DIR
+        locator = caching.UserProvidedCacheLocator if given else caching.InTreeCacheLocator
+        preferred = locator(function, function.__code__.co_filename).get_cache_path()
+        self._folders = list(dict.fromkeys([self._cache_path, preferred]))
+        self._stamp = self._impl.locator.get_source_stamp()
+
+    def _use_files(self, folder: str, signature: Any) -> None:
+        """Choose the files to read or write next. Numba's compiler lock is held meanwhile."""
+        digest = hashlib.sha256(str(tuple(signature)).encode()).hexdigest()[:12]
+        self._cache_file = _CacheFiles(folder, f"{self._impl.filename_base}.{digest}", self._stamp)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        settings = self._extra_key(), host_cpu_features(), config.BOUNDSCHECK
+        return super()._index_key(signature, codegen), settings
+
+    def signatures(self, codegen: Any) -> Iterator[tuple[Any, ...]]:
+        """Yield the signatures that are on disk for this source code and this CPU."""
+        for folder in self._folders:
+            for path in Path(folder).glob(f"{self._impl.filename_base}.*.nbi"):
+                for key in _CacheFiles(folder, path.stem, self._stamp)._load_index():
+                    if key == self._index_key(key[0][0], codegen):
+                        yield key[0][0]
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Keep machine code for the next run, unless the disk is full or the file is locked."""
+        self._use_files(self._cache_path, signature)
         with suppress(OSError):
             super().save_overload(signature, compiled)
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), self._extra_key()
-
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Load machine code without importing Numba's compiler, which is slow to import."""
-        with self._guard_against_spurious_io_errors():
-            loaded = self._load_overload(signature, context)
-            # Two processes that save at the same moment can file one's code under the other's key.
-            return loaded if loaded and loaded.signature.args == tuple(signature) else None
+        for folder in self._folders:
+            self._use_files(folder, signature)
+            with self._guard_against_spurious_io_errors():
+                if loaded := self._load_overload(signature, context):
+                    return loaded
+        return None

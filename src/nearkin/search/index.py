@@ -10,6 +10,7 @@ from nearkin._utils.jit import frozen_record
 from nearkin._utils.parallel import run_tasks, spans
 from nearkin._utils.typing import Ints, Mask
 from nearkin.distances import Distance, Points
+from nearkin.search.brute import filters
 from nearkin.search.constraints import Rule, with_wrapped_keys
 from nearkin.search.duplicates import DuplicateGroups
 from nearkin.search.equidistant import Patterns, RowGroups, levels
@@ -24,6 +25,9 @@ from nearkin.search.searcher import BuildOptions, Corpus, Searcher
 MOST_ROWS = 2**31 - 128
 
 _QUICKLY_BUILT = 2048  # rows whose index is not worth storing
+_WORTH_COMPILING = 10_000  # rows whose index is stored even if that means compiling it
+_FEW_ROWS = 256  # among which brute force gains nothing by grouping duplicates
+_PASS_QUERIES = 16  # that filtered brute force could serve in the time it takes to read the rows
 _ENDLESS = 2**40  # queries
 _GROUPINGS_KEPT = 8
 _MERGED_NEIGHBOURS = 2**16  # queries times k, in a block that is searched in two parts
@@ -114,8 +118,11 @@ class Index:
 
         The rows and the distance are not included.
         """
-        large = self.corpus.points.n_rows > _QUICKLY_BUILT and not self._rivals_rows
-        if large or self._index_type.slow_to_build:
+        n_rows, index_type = self.corpus.points.n_rows, self._index_type
+        large = n_rows > _QUICKLY_BUILT and not self._rivals_rows
+        if large and n_rows <= _WORTH_COMPILING and self.algorithm not in index_type.algorithms:
+            large = index_type.is_compiled(self.corpus)
+        if large or index_type.slow_to_build:
             self._build(_ENDLESS, n_jobs=-1)
         return self._state()
 
@@ -161,18 +168,20 @@ class Index:
     def _build(self, n_queries: int, n_jobs: int | None) -> _Built:
         """Count ``n_queries`` more, and return the best index that the total so far repays."""
         built, corpus, index_type = self._built, self.corpus, self._index_type
+        points, by_name = corpus.points, self.algorithm in index_type.algorithms
+        if n_queries < _PASS_QUERIES and (built is None or built.index_type is BRUTE_FORCE):
+            n_queries = _PASS_QUERIES if filters(corpus, points.n_rows) else n_queries
         n_queries = self._n_queries = self._n_queries + n_queries
         if built is not None and n_queries <= built.until:
             return built
-        points = corpus.points
         if built is not None:
             duplicates = built.duplicates
         else:
-            grouped = self._group_duplicates
+            few = points.n_rows <= _FEW_ROWS and index_type.compile_seconds and not by_name
+            grouped = self._group_duplicates and not few
             duplicates = DuplicateGroups.find(points) if grouped else DuplicateGroups.none()
         rows = duplicates.indexed_rows(points.n_rows)
-        by_name = self.algorithm in index_type.algorithms
-        until = 0 if by_name else index_type.break_even(points, len(rows))
+        until = 0 if by_name else index_type.repaid_after(corpus, len(rows), n_queries)
         if n_queries <= until:
             index_type = BRUTE_FORCE
         else:

@@ -10,10 +10,12 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from nearkin._utils.errors import unknown
-from nearkin.distances import Distance, Points
+from nearkin.distances import Distance
 from nearkin.distances.metrics import BuiltinDistance
-from nearkin.search.brute import pair_seconds
-from nearkin.search.searcher import Searcher
+from nearkin.search.brute import filters, pair_seconds
+from nearkin.search.searcher import Corpus, Searcher
+
+_COMPILING_SHARE = 0.05  # machine code is kept, so one job pays for a twentieth of the wait
 
 
 class IndexType(NamedTuple):
@@ -36,8 +38,10 @@ class IndexType(NamedTuple):
     reason : str
         Why nearkin chose it, when it was not asked for by name.
     break_even : callable
-        Given the training rows and how many are distinct, returns the number of queries that brute
-        force answers in the time that this index takes to get ready. Brute force serves that many.
+        Given the corpus and its number of distinct rows, returns the number of queries that brute
+        force answers in the time that this index takes to build. Brute force serves that many.
+    compile_seconds : float
+        Roughly the wait for its kernels, if `Searcher.is_compiled` says that there is one.
     slow_to_build : bool
         Whether a saved model stores it even when there are few rows.
     """
@@ -49,7 +53,8 @@ class IndexType(NamedTuple):
     supports: Callable[[Distance], bool] = lambda distance: True
     requirement: str = ""
     reason: str = "as asked"
-    break_even: Callable[[Points, int], float] = lambda points, n_distinct: 0
+    break_even: Callable[[Corpus, int], float] = lambda corpus, n_distinct: 0
+    compile_seconds: float = 0.0
     slow_to_build: bool = False
 
     def load(self) -> type[Searcher[Any]]:
@@ -57,11 +62,28 @@ class IndexType(NamedTuple):
         searcher: type[Searcher[Any]] = resolve_name(self.path)
         return searcher
 
+    def is_compiled(self, corpus: Corpus) -> bool:
+        """Say whether the index can be used without a wait for the compiler."""
+        return not self.compile_seconds or self.load().is_compiled(corpus)
 
-def _scan_break_even(points: Points, n_distinct: int) -> float:
-    """Building costs half a millisecond, and for each row four distances and 30 ns."""
-    pair = pair_seconds(points)
-    return (5e-4 / n_distinct + 4 * pair + 3e-8) / pair if n_distinct > 64 else inf
+    def repaid_after(self, corpus: Corpus, n_distinct: int, n_queries: int) -> float:
+        """Return `break_even`; if ``n_queries`` pass that, with any compiling counted too."""
+        until = self.break_even(corpus, n_distinct)
+        if n_queries <= until or self.is_compiled(corpus):
+            return until
+        query_seconds = n_distinct * pair_seconds(corpus.points)
+        return until + _COMPILING_SHARE * self.compile_seconds / query_seconds
+
+
+def _scan_break_even(corpus: Corpus, n_distinct: int) -> float:
+    """Building costs half a millisecond, and for each row a few distances and 30 ns."""
+    if n_distinct <= 64:
+        return inf
+    pair, width = pair_seconds(corpus.points), corpus.points.numbers.shape[1]
+    if not filters(corpus, n_distinct):
+        return (5e-4 / n_distinct + 4 * pair + 3e-8) / pair
+    saved = 4e-10 + width * 2.5e-12 * max(corpus.points.numbers.itemsize, 4)  # on each pair
+    return (5e-4 / n_distinct + 10 * pair + 3e-8) / saved
 
 
 BRUTE_FORCE = IndexType(
@@ -81,6 +103,7 @@ INDEXES = [  # the first that accepts the algorithm and supports the distance is
         supports=lambda distance: isinstance(distance, BuiltinDistance) and not distance.is_sparse,
         requirement="a built-in distance on dense input",
         break_even=_scan_break_even,
+        compile_seconds=20.0,
     ),
     IndexType(
         "inverted",

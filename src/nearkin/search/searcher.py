@@ -110,6 +110,11 @@ class Searcher(ABC, Generic[State]):
         """Return the number of queries beyond which `build` makes a costlier, faster index."""
         return np.inf
 
+    @classmethod
+    def is_compiled(cls, corpus: Corpus) -> bool:
+        """Say whether the index can search these rows without a wait for the compiler."""
+        return True
+
     def describe(self) -> str | None:
         """Return "name: reason" for `Index.choice`, or None to use the registry's words."""
         return None

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from nearkin._utils.jit import aligned, frozen, frozen_record, jit
+from nearkin._utils.numba_internals import compiled_signatures
 from nearkin._utils.simd import padded
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points, fit_distance
@@ -133,6 +134,11 @@ class Scan(Searcher[ScanState]):
         euclidean = plain and terms.formula in (SQUARES, COSINE)
         wide = _WIDE <= numbers.shape[1] <= 8192 and n_rows >= 4 * SAMPLE
         return 1500 + 1e8 / n_rows if euclidean and wide else np.inf
+
+    @classmethod
+    def is_compiled(cls, corpus: Corpus) -> bool:
+        at, dtype = ScanIndex._fields.index("points"), corpus.points.numbers.dtype.name
+        return any(index[at][0].dtype.name == dtype for index, *_ in compiled_signatures(traverse))
 
     @classmethod
     def build(cls, corpus: Corpus, rows: Rows, options: BuildOptions) -> Self:

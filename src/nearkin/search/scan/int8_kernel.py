@@ -105,10 +105,15 @@ VARIANTS = {
     "arm": KernelVariant(("+dotprod",), 4, _arm(True), 0, (6, 4), _arm(False), (6, 2)),
     "generic": KernelVariant((), 4, _generic(True), 0, (3, 2), _generic(False), (3, 1)),
 }
-_FEATURES = host_cpu_features()
-VARIANT_NAME = next(
-    name for name, f in VARIANTS.items() if set(f.features) <= set(_FEATURES.split(","))
-)
+
+
+def choose_variant(features: str) -> str:
+    """Return the name of the fastest variant for a CPU with these comma-separated features."""
+    available = set(features.split(","))
+    return next(name for name, variant in VARIANTS.items() if set(variant.features) <= available)
+
+
+VARIANT_NAME = choose_variant(host_cpu_features())
 ROW_OFFSET = VARIANTS[VARIANT_NAME].row_offset
 
 
@@ -150,12 +155,20 @@ def _score(builder: Any, mode: int, sums: Any) -> Any:
     return sums if mode < 0 else builder.sub(_fill(sums, 0), sums)
 
 
+def _allow_arm_dot_products(function: Any) -> None:
+    """Let a function use them even if LLVM does not know the CPU by name."""
+    # llvmlite's own `add` refuses attributes that have a value.
+    set.add(function.attributes, '"target-features"="+neon,+dotprod"')
+
+
 def emit_score_panels(
     builder: Any, variant: KernelVariant, mode: int, pointers: Any, sizes: Any
 ) -> None:
     """Emit the loop of `score_panels`, given pointers to its int32 arrays and its sizes."""
     codes, bias, words, shifts, floors, hits, hit_panels, scores = pointers
     panels, depth, word_stride, hit_stride = sizes
+    if "+dotprod" in variant.features:
+        _allow_arm_dot_products(builder.function)
     queries, vectors = variant.product_shape if mode < 0 else variant.norm_shape
     vector, strip = ir.VectorType(I32, variant.lanes), vectors * variant.lanes
     whole = strip == ROWS and queries == QUERIES  # only then is a miss final for the panel

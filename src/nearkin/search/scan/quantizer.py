@@ -29,6 +29,7 @@ from nearkin.search.scan.tree import KDTree, fill_inner_boxes, norm_term, varian
 _SAMPLE = 128  # rows from which a leaf's grid is chosen
 _MOST_COORDINATES = 32768  # more could overflow a 32-bit score
 _WORTH_NARROWING = 2**17  # bytes in a leaf; below this, leaving coordinates out saves nothing
+_MANY_COORDINATES = 192  # from which their rounding adds up to more than a little clipping loses
 ROUNDING, DISPLACEMENT, LENGTH = range(3)
 """A row's rounding error, that plus what clipping took off, and the length of its codes."""
 
@@ -212,6 +213,36 @@ def _cube_side(sample: Floats, lows: Floats, highs: Floats, means: Floats) -> fl
 
 
 @inlined
+def _centre(low: Any, high: Any, mean: Any, half: float) -> Any:
+    """Return a centre near the mean, from which ``half`` reaches all of a sample that it can."""
+    ends = low + half, high - half
+    return simd.clipped(mean, simd.minimum(ends[0], ends[1]), simd.maximum(ends[0], ends[1]))
+
+
+@inlined
+def _tightest_side(sample: Floats, extremes: Floats, means: Floats, side: float) -> float:
+    """Shrink a cube for as long as that raises the Euclidean lower bounds between sampled rows."""
+    best, trial = -np.inf, side
+    for _ in range(12):
+        bounds, half, inverse = 0.0, trial / 2, 254 / trial
+        for i in range(0, min(len(sample), 32) - 1, 2):
+            squares = errors = broadcast(0.0)
+            for j in range(0, len(means), WIDTH):
+                centre = _centre(read(extremes[0], j), read(extremes[1], j), read(means, j), half)
+                one = simd.clipped(read(sample[i], j) - centre, -half, half) * inverse
+                other = simd.clipped(read(sample[i + 1], j) - centre, -half, half) * inverse
+                error = one - simd.rounded(one)
+                squares = squares + simd.maximum((one - other) * (one - other), 0.0)
+                errors = errors + simd.maximum(error * error, 0.0)
+            steps = math.sqrt(simd.reduce_sum(squares)) - 2 * math.sqrt(simd.reduce_sum(errors))
+            bounds += steps * trial
+        if not bounds > best:
+            break
+        best, side, trial = bounds, trial, trial * 0.87
+    return side
+
+
+@inlined
 def _least_kept(variances: Floats, droppable: float) -> float:
     """Return a variance such that coordinates at or below it hold a ``droppable`` share."""
     budget = least = most = 0.0
@@ -237,12 +268,13 @@ def _choose_grid(
         extremes[1],
     )
     side = _cube_side(sample, lows, highs, centres)
+    if norm == SQUARES and len(centres) >= _MANY_COORDINATES:
+        side = _tightest_side(sample, extremes, centres, side)
     step = leaves.steps[leaf] = 1.0 if norm == UNEQUAL or side < 1e-290 else side / 254
     half = 127 * step
     for j in range(0, len(centres), WIDTH):
-        low, high, mean = read(lows, j), read(highs, j), read(centres, j)
-        ends = low + half, high - half  # near the mean, covering all of the sample that it can
-        centre = simd.clipped(mean, simd.minimum(ends[0], ends[1]), simd.maximum(ends[0], ends[1]))
+        low, high = read(lows, j), read(highs, j)
+        centre = _centre(low, high, read(centres, j), half)
         write(centres, j, broadcast(127.0) if norm == UNEQUAL else where(high >= low, centre, 0.0))
         write(halves, j, where(high >= low, half, 0.0))
 
