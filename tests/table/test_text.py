@@ -26,7 +26,7 @@ def sentences(words, glue=" ", n_rows=80, lengths=(3, 9)):
 TEXTS = {
     "english": sentences(ENGLISH),
     "titles": [text.title() for text in sentences(ENGLISH)],
-    "repeats": sentences(ENGLISH) * 3,
+    "repeats": sentences(ENGLISH) * 2,
     "tags": sentences(ENGLISH, ","),
     "russian": sentences(["новая", "крыша", "тихая", "улица", "большой", "сад", "рядом", "школа"]),
     "hindi": sentences(["नया", "घर", "शांत", "सड़क", "बड़ा", "बगीचा", "पास", "स्कूल"]),

@@ -58,7 +58,8 @@ class _Lexicon:
         self._split = cache(_distinct_words)
         words = list(dict.fromkeys(word for text in texts for word in self._split(text)))
         vocabulary = vocabulary_of(field)
-        weights = vocabulary.terms_by_word(words).multiply(vocabulary.idf).tocsr()
+        counts = vocabulary.terms_by_word(words)[0][:, : len(vocabulary.terms)]
+        weights = counts.multiply(vocabulary.idf).tocsr()
         rarity = weights.max(axis=1).toarray().ravel() if min(weights.shape) else [0] * len(words)
         self._rarity = dict(zip(words, rarity, strict=True))
         self._effects: dict[str, Floats] = {}

@@ -118,6 +118,15 @@ def _without_formulas(text: pl.Expr, terminal: bool) -> pl.Expr:
     return text.str.replace_all(_CONTROLS, "\ufffd") if terminal else text
 
 
+def _nested_as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return a frame with its lists and records as JSON, for a format that has only plain cells."""
+    return frame.with_columns(
+        pl.Series(one.name, [None if v is None else dumps(v, default=str) for v in one.to_list()])
+        for one in frame
+        if one.dtype.is_nested()
+    )
+
+
 def _write_delimited(frames: Iterator[pl.DataFrame], file: IO[bytes], separator: str) -> None:
     safe = _without_formulas(pl.col(pl.String), file.isatty())
     for count, frame in enumerate(frames):
@@ -125,6 +134,7 @@ def _write_delimited(frames: Iterator[pl.DataFrame], file: IO[bytes], separator:
             header = pl.DataFrame([frame.columns], orient="row").with_columns(safe)
             file.write(header.write_csv(include_header=False, separator=separator).encode())
         frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+        frame = _nested_as_text(frame)
         text = frame.with_columns(safe).write_csv(
             include_header=False,
             separator=separator,

@@ -15,8 +15,8 @@ from nearkin.table.words import IDEOGRAPHS, UNSPACED_LETTERS, checksums, split_w
 _SAMPLED_CELLS = 500
 _FEWEST_CELLS = 20  # distinct ones; of sentences, fewer will do
 _FEWEST_SENTENCES = 5
-_MOST_LEVELS = 1000  # more than this are no category, however often they repeat
-_MOST_REPEATS = 5  # rows for each distinct cell
+_MOST_LEVELS = 1000  # more sentences than this are no category, however often they repeat
+_PHRASE_REPEATS, _SENTENCE_REPEATS = 3, 5  # the most rows for each distinct cell
 _FEWEST_WORDS, _SENTENCE_WORDS = 2.5, 6.0  # in the mean cell
 _LEAST_SHARED = 0.25  # of the words, which must also be in another cell
 
@@ -52,11 +52,12 @@ _PARTICLES = {"al", "bin", "da", "de", "del", "der", "di", "dos", "du", "la", "l
 def is_text(name: str, tally: Tally) -> bool:
     """Say whether a column of strings is free text, such as titles, remarks or messages."""
     n_cells, n_rows = len(tally.levels), tally.counts[~tally.levels.missing].sum()
-    if n_cells < _FEWEST_SENTENCES or (
-        n_cells <= _MOST_LEVELS and _MOST_REPEATS * n_cells < n_rows
-    ):
+    if n_cells < _FEWEST_SENTENCES:
         return False
-    return has_words(name, tally)
+    if n_rows <= _PHRASE_REPEATS * n_cells:
+        return has_words(name, tally)
+    varied = n_cells > _MOST_LEVELS or n_rows <= _SENTENCE_REPEATS * n_cells
+    return varied and has_words(name, tally, _SENTENCE_WORDS)
 
 
 def has_words(name: str, tally: Tally, fewest_words: float = _FEWEST_WORDS) -> bool:

@@ -144,29 +144,33 @@ class Vocabulary(NamedTuple):
         kept = np.sort(np.argsort(-n_texts, kind="stable")[:_MOST_TERMS])
         return cls(terms[kept], 1 + np.log((1 + len(texts)) / (1 + n_texts[kept])))
 
-    def terms_by_word(self, words: Sequence[str]) -> sparse.csr_array:
-        """Return (words, terms), how often each word holds each known term."""
+    def terms_by_word(self, words: Sequence[str]) -> tuple[sparse.csr_array, Checksums]:
+        """Return how often each word holds each term, and the unknown terms, which come last."""
         owners, found = _terms_of(words)
-        at = self.terms.searchsorted(found)
-        known = at < self.terms.searchsorted(found, "right")
-        cells = np.ones(known.sum()), (owners[known], at[known])
-        return sparse.csr_array(cells, (len(words), len(self.terms)))
-
-    def weigh(self, term_counts: sparse.csr_array) -> sparse.csr_array:
-        """Return the TF-IDF of (texts, terms) counts. Words and runs count equally."""
-        term_counts.sort_indices()  # so that sums do not depend on the other texts
-        columns, starts = term_counts.indices, term_counts.indptr
-        weights = (1 + np.log(term_counts.data)) * self.idf[columns]
-        halves = 2 * np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        halves += self.terms[columns] & 1
-        squares = np.bincount(halves, weights**2, 2 * len(starts) - 2).reshape(-1, 2)
-        squares = squares * np.count_nonzero(squares, axis=1)[:, None]
-        weights /= np.sqrt(squares).ravel()[halves]
-        return sparse.csr_array((weights, columns, starts), term_counts.shape)
+        distinct, inverse = np.unique(found, return_inverse=True)
+        at = self.terms.searchsorted(distinct)
+        unknown = at == self.terms.searchsorted(distinct, "right")
+        at[unknown] = len(self.terms) + np.arange(unknown.sum())
+        shape = len(words), len(self.terms) + int(unknown.sum())
+        counts = sparse.csr_array((np.ones(len(found)), (owners, at[inverse])), shape)
+        return counts, distinct[unknown]
 
     def tf_idf(self, counted: WordCounts) -> sparse.csr_array:
-        """Return (texts, terms). A row has length 1, or 0 if it has no known term."""
-        return self.weigh(counted.counts @ self.terms_by_word(counted.words))
+        """Return (texts, terms), of length 1 at most, in which words and runs count equally.
+
+        Unknown terms take up their part of the length, as rare ones. Otherwise the known words of
+        a new text would weigh more than they did in training.
+        """
+        by_word, unknown = self.terms_by_word(counted.words)
+        counts = counted.counts @ by_word
+        counts.sort_indices()  # so that sums do not depend on the other texts
+        columns, starts = counts.indices, counts.indptr
+        idf = np.append(self.idf, np.full(len(unknown), self.idf.max(initial=1)))
+        weights = (1 + np.log(counts.data)) * idf[columns]
+        halves = 2 * np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        halves += np.append(self.terms, unknown)[columns] & 1
+        weights /= np.sqrt(2 * np.bincount(halves, weights**2))[halves]
+        return sparse.csr_array((weights, columns, starts), counts.shape)[:, : len(self.terms)]
 
 
 def _overlapping_runs(match: re.Match[str]) -> str:
