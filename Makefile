@@ -6,9 +6,9 @@ BIN := .venv/bin
 # index, and uses each library.
 QUICK_TESTS := tests/released tests/files tests/table/test_encoder.py tests/table/test_table.py \
 	tests/cli/test_fit.py tests/cli/test_predict.py tests/models/test_protocol.py \
-	tests/report/test_plots.py tests/test_numba_internals.py
+	tests/report/test_plots.py tests/server/test_access.py tests/test_numba_internals.py
 
-.PHONY: compatibility demo test test-oldest test-newest-python lint benchmarks
+.PHONY: app compatibility demo test test-oldest test-newest-python lint benchmarks
 .PRECIOUS: .venv/with-%
 
 demo: .venv/installed
@@ -17,6 +17,9 @@ demo: .venv/installed
 	(head -n 1 src/nearkin/data/ames.csv; tail -n 10 src/nearkin/data/ames.csv) > demo/unsold.csv
 	$(BIN)/nearkin fit demo/sold.csv --target Sale_Price -o demo/homes.nearkin
 	$(BIN)/nearkin predict demo/homes.nearkin demo/unsold.csv
+
+app: .venv/with-serve
+	$(BIN)/nearkin serve
 
 test: .venv/with-test
 	$(BIN)/pytest -n auto --dist loadfile
@@ -40,7 +43,7 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 benchmarks: .venv/with-benchmarks
-	for name in $(or $(ONLY),search neighbors models tuning accuracy calibration images preparing ties commands cluster width); do \
+	for name in $(or $(ONLY),search neighbors models tuning accuracy calibration images preparing ties commands server cluster width); do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 
