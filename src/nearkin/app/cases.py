@@ -98,7 +98,7 @@ class Cases:
         )
         self._entered_values = self._read(self._reader, self._clean(self._entered))
         self.names = list(dict.fromkeys([*given, *texts]))
-        self.identifiers = _identifier_columns(model, self.names, given)
+        self.identifiers = identifier_columns(model, self.names, given)
         if options.identifiers and not self.identifiers:
             problem = Message("The cases have no identifier column for ", Setting("id"))
             raise ValueError(Message(problem, ". Pick them with ", Setting("row"), "."))
@@ -240,7 +240,7 @@ class _TrainingOverlap:
             )
 
 
-def _identifier_columns(model: NeighbourModel, names: list[str], given: list[str]) -> list[str]:
+def identifier_columns(model: NeighbourModel, names: list[str], given: list[str]) -> list[str]:
     """Return which of ``names`` label a case; ``given`` are those that came from a table."""
     labels = [*model.encoder_.identifiers_, *model.encoder_.entity_categories_]
     # Only the first column is an index if it has no name. The others are usually empty.

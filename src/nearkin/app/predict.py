@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting, counted, notify, quietly
+from nearkin._utils.errors import Message, Setting, collecting_notices, counted, notify, quietly
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.cases import CaseBlock, Cases, open_cases
 from nearkin.app.column_options import filter_arguments, resolve
@@ -21,6 +21,7 @@ from nearkin.core.constraints import Constraints
 from nearkin.core.fitted import Answers
 from nearkin.core.output_columns import prediction_columns
 from nearkin.files.values import pick
+from nearkin.table import Table
 
 if TYPE_CHECKING:
     from nearkin.auto.head import Assessment
@@ -52,6 +53,24 @@ def predict(
         kept = cases.names if request.keep_all else list(dict.fromkeys(names))
         blocks = _predict_blocks(model, cases, kept, request, progress)
         yield _ranked(model, blocks) if request.rank else blocks
+
+
+def predict_ordinary(model: Predictor, queries: Table) -> pl.DataFrame | None:
+    """Return `predict`'s own columns for cases that need no reading, with half its overhead.
+
+    The result is None unless the cases are ordinary: `predict` would raise no notice about them.
+    """
+    encoder = model.encoder_
+    named = (name for name in (*encoder.entities_, *encoder.counters_) if name in queries)
+    # The model itself reports a training row that comes with its identifier.
+    if all(queries[name].missing().any() for name in named) and model.own_rows(queries).max() >= 0:
+        return None
+    with collecting_notices() as notices:
+        answers = getattr(model, "assess", model.answer)(queries)
+    if notices or answers.found.min() < neighbour_count(model):
+        return None
+    frame = _as_frame(model, answers)
+    return None if "upper" in frame and frame["upper"].is_infinite().any() else frame
 
 
 def _ranked(model: Predictor, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
