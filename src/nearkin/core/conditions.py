@@ -171,6 +171,8 @@ def _literals(field: Field, values: list[Any]) -> Floats:
     plain = field._replace(sources=())
     if field.kind == "date":
         values = [_as_date(value) for value in values]
+    elif field.kind == "number":
+        plain = plain._replace(style=field.style or ".")
     numbers = []
     for value in values:
         try:
