@@ -250,6 +250,18 @@ def test_explanations_and_own_rows_equal_one_machines(client):
     )
 
 
+@pytest.mark.parametrize("model", [KNNRegressor(4, weights="gaussian"), AutoKNNRegressor()])
+def test_overrides_equal_one_machines(client, model):
+    one, shards = pair(model, PRICE)
+    arguments = {"include": 1150, "weights": {1007: 0.2}, "n_neighbors": 4, "among": "town!=Boone"}
+    if isinstance(model, AutoKNNRegressor):
+        arguments["max_gross"] = 0.5
+    same_explanation(*(each.explain(QUERIES[:3], **arguments) for each in (one, shards)))
+    assert_allclose(*(each.predict(QUERIES[:3], among="rooms>2") for each in (one, shards)))
+    with pytest.raises(TypeError, match="in shards"):
+        shards.explain(QUERIES[:3], within={"rooms": 1})
+
+
 def test_the_client_holds_no_training_rows_or_targets(client):
     rows = da.random.default_rng(0).random((200_000, 3), chunks=(50_000, 3))
     table = dd.from_dask_array(rows, columns=["a", "b", "c"])

@@ -73,6 +73,8 @@ def assert_adds_up(explanation):
         ("terms=Normal,Family", pl.col("terms") != "Bank, owned"),
         (["terms!=Family", "area>=200"], (pl.col("terms") != "Family") & (pl.col("area") >= 200)),
         ({"sold": "<2024-03-01"}, pl.col("sold") < pl.date(2024, 3, 1)),
+        ("sold<=2024-02", pl.col("sold") < pl.date(2024, 3, 1)),
+        ("sold=2025", pl.col("sold").dt.year() == 2025),
         ("age=10..20", pl.col("age").is_between(10, 20)),
         (np.arange(N) % 2 == 0, pl.col("sale_id") % 2 == 0),
     ],
@@ -96,6 +98,40 @@ def test_within_answers_as_a_model_fitted_with_that_constraint(sales, cases, pla
     np.testing.assert_allclose(
         plain.explain(cases, within=within).predictions, fitted.predict(cases)
     )
+
+
+def test_bare_limits_go_to_the_only_place_and_date(cases, auto):
+    named = auto.predict(cases, within={("lat", "lon"): "4 km", "sold": "3 months"})
+    np.testing.assert_array_equal(auto.predict(cases, within=["4 km", "3 months"]), named)
+
+
+def test_overrides_see_added_and_removed_rows(sales, cases):
+    table, price = sales
+    model = KNNRegressor(scale=None).fit(table[:290], price[:290])
+    model.add_rows(table[290:], price[290:]).remove_rows([0, 1])
+    fresh = KNNRegressor(scale=None).fit(table[2:], price[2:])
+    arguments = {"within": {"age": 10}, "among": "area>80", "include": table["sale_id"][-1]}
+    edited, refitted = (one.explain(cases, **arguments) for one in (model, fresh))
+    np.testing.assert_array_equal(edited.rows, refitted.rows)
+    np.testing.assert_allclose(edited.predictions, refitted.predictions)
+
+
+def test_the_users_rates_apply_to_chosen_comparables(cases, auto):
+    explanation = auto.with_rates({"area": 12}).explain(cases[:1], n_neighbors=3, include=1700)
+    differences = cases["area"][0] - explanation.comparables["area"].values
+    at = explanation.adjustment_names.index("area")
+    np.testing.assert_allclose(explanation.adjustments[:, at, 0], 12 * differences)
+    assert_adds_up(explanation)
+
+
+def test_a_label_is_shown_and_filtered_on_but_plays_no_part(sales, cases):
+    table, price = sales
+    listed = table.with_columns(asked=pl.Series([f"${value:,.0f}" for value in price]))
+    model = KNNRegressor(columns={"asked": "label"}).fit(listed, price)
+    np.testing.assert_array_equal(model.predict(cases), KNNRegressor().fit(*sales).predict(cases))
+    explanation = model.explain(cases, among="asked>2,500")
+    assert (price[explanation.rows] > 2500).all()
+    assert listed["asked"][int(explanation.rows[0])] in explanation.to_text(columns=1)
 
 
 def test_within_joins_the_models_own_constraints_and_leaves_out_the_entity(sales):

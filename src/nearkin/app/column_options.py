@@ -63,8 +63,8 @@ def column_arguments(
 
 def filter_arguments(request: CasesRequest, names: Sequence[str]) -> dict[str, Any]:
     """Return the ``among`` and ``within`` of a question to a model that has these columns."""
-    parts = {tuple(_entries([name], names)) or ("",): limit for name, limit in request.within}
-    within = {key if key[1:] else key[0]: limit for key, limit in parts.items()}
+    keys = [(tuple(_entries([name], names)) or ("",), limit) for name, limit in request.within]
+    within = [(key if key[1:] else key[0], limit) for key, limit in keys]
     return {"among": list(request.where) or None, "within": within or None}
 
 

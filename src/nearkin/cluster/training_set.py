@@ -167,6 +167,16 @@ class ShardedTrainingSet:
     def aggregator_for(self, aggregator: Aggregator, rows: Ints) -> tuple[Aggregator, Ints]:
         return aggregator_of(aggregator, self.shards.take(rows).payload), np.arange(len(rows))
 
+    def head_for(self, head: PredictionHead, rows: Ints) -> tuple[PredictionHead, Ints]:
+        assert self.target_summary is not None
+        rows = np.unique(rows)
+        taken = self.shards.take(rows)
+        aggregator = aggregator_of(head.aggregator, taken.payload)
+        return head.for_rows(aggregator, taken.points, self.target_summary), rows
+
+    def table_of(self, names: list[str]) -> Table:
+        return Table.stack(self.shards.map(partial(_columns, names)))
+
     def holding(self, rows: Ints) -> Self:
         source = copy(self)
         source.shards = self.shards.holding(rows)
@@ -223,6 +233,10 @@ class _RemotePoints:
         if self._encoder is None:
             return taken.points
         return with_entities(taken.points, self._encoder.entity_keys(taken.table))
+
+
+def _columns(names: list[str], shard: Shard) -> Table:
+    return Table.of({name: shard.table[name] for name in names})
 
 
 def _choice(shard: Shard) -> str:

@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Mapping
-from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearkin._utils.typing import Floats, Mask
 from nearkin.core.constraints import several
 from nearkin.core.row_matching import spelling
 from nearkin.table import Column, Table, TableEncoder
+from nearkin.table.column import to_days
 from nearkin.table.fields import Field, parse_levels
 from nearkin.table.kinds import KINDS, Source
 from nearkin.table.parsing import comparison_key
@@ -29,8 +29,10 @@ _WORDS = {
     "<=": "is at most",
     ">": "is above",
     "<": "is below",
+    "..": "is from",
 }
 _DATE_WORDS = {">=": "is on or after", "<=": "is on or before", ">": "is after", "<": "is before"}
+_ISO_PERIOD = re.compile(r"\d{4}(-\d\d){0,2}")
 _WRITTEN = ("label", "identifier", "two_level", "unordered", "cyclic")  # compared as written
 
 
@@ -41,34 +43,23 @@ class Condition(NamedTuple):
     sign: str
     values: list[Any]
 
-    def test(self, encoder: TableEncoder, table: Table) -> tuple[Mask, str]:
-        """Return the training rows that pass, and the condition in words."""
-        field, sign, values = kept_field(encoder, self.column), self.sign, self.values
+    def test(self, encoder: TableEncoder, table: Table, field: Field) -> tuple[Mask, str]:
+        """Return the rows that pass, and the condition in words. ``field`` is its column's."""
+        sign, values = self.sign, self.values
         is_text = field.kind in (*_WRITTEN, "ordered", "text") and table[field.name].type == "text"
         known = table[field.name].levels.labels if is_text else []
-        keys = set(map(comparison_key, known))
         text = values[0] if len(values) == 1 else None
-        if isinstance(text, str) and comparison_key(text) not in keys:
-            sign, values = _split(sign, text, is_text or field.kind != "date")
-        if sign in ("=", "!="):
-            if is_text:
-                passed = _has_level(table[field.name], field.name, values)
-            else:
-                field = ordered_field(encoder, table, field)
-                numbers = read_cells(encoder, table, field)
-                wanted = _literals(field, values)
-                passed = np.isin(numbers, wanted) | (np.isnan(numbers) & np.isnan(wanted).any())
-            listed = " or ".join(
-                "missing" if one in (None, "") else spelling(one) for one in values
-            )
-            return passed ^ (sign == "!="), f"{field.name} {_WORDS[sign]} {listed}"
-        field = ordered_field(encoder, table, field)
-        numbers, bounds = read_cells(encoder, table, field), _literals(field, values)
-        if sign == "..":
-            words = f"{field.name} is from {values[0]} to {values[1]}"
-            return (numbers >= bounds[0]) & (numbers <= bounds[1]), words
-        verb = (_DATE_WORDS if field.kind == "date" else _WORDS)[sign]
-        return _ORDERINGS[sign](numbers, bounds[0]), f"{field.name} {verb} {values[0]}"
+        if isinstance(text, str) and comparison_key(text) not in map(comparison_key, known):
+            sign, values = _split(sign, text, has_lists=field.kind != "date")
+        if is_text and sign in ("=", "!="):
+            passed = _has_level(table[field.name], field.name, values)
+        else:
+            field = ordered_field(encoder, table, field)
+            passed = _compare(read_cells(encoder, table, field), sign, *_periods(field, values))
+        verb = (_WORDS | _DATE_WORDS if field.kind == "date" else _WORDS)[sign]
+        spelt = ["missing" if one is None or one == "" else spelling(one) for one in values]
+        words = f"{field.name} {verb} {(' to ' if sign == '..' else ' or ').join(spelt)}"
+        return passed ^ (sign == "!="), words
 
 
 def read_conditions(among: object) -> list[Condition]:
@@ -166,30 +157,40 @@ def _has_level(column: Column, name: str, values: list[Any]) -> Mask:
     return np.asarray(chosen[column.values])
 
 
-def _literals(field: Field, values: list[Any]) -> Floats:
-    """Return typed values as `read_cells` returns the column's own."""
-    plain = field._replace(sources=())
-    if field.kind == "date":
-        values = [_as_date(value) for value in values]
-    elif field.kind == "number":
-        plain = plain._replace(style=field.style or ".")
-    numbers = []
-    for value in values:
+def _compare(cells: Floats, sign: str, firsts: Floats, lasts: Floats) -> Mask:
+    """Test cells against values that span ``firsts`` to ``lasts``. For ``!=``, mark the equal."""
+    if sign in _ORDERINGS:
+        return np.asarray(_ORDERINGS[sign](cells, (lasts if sign in (">", "<=") else firsts)[0]))
+    if sign == "..":
+        firsts, lasts = firsts[:1], lasts[1:]
+    passed = np.isnan(cells) & np.isnan(firsts).any()
+    for first, last in zip(firsts, lasts, strict=True):
+        passed |= (cells >= first) & (cells <= last)
+    return np.asarray(passed)
+
+
+def _periods(field: Field, values: list[Any]) -> tuple[Floats, Floats]:
+    """Return the least and the greatest number, as in `read_cells`, that each value stands for.
+
+    They differ for a date, as ``2024``, ``2024-06`` and ``2024-06-30`` each mean a whole period.
+    """
+    plain = field._replace(
+        sources=(), style=field.style or ("." if field.kind == "number" else None)
+    )
+    firsts, lasts = np.empty((2, len(values)))
+    for at, value in enumerate(values):
         try:
-            numbers.append(plain.numbers(Column.of([value]))[0])
+            if field.kind == "date" and _ISO_PERIOD.fullmatch(str(value)):
+                start = np.datetime64(str(value))
+                step = np.timedelta64(1, np.datetime_data(start.dtype)[0])
+                first, end = to_days(np.array([start, start + step]))
+            else:
+                first = plain.numbers(Column.of([value]))[0]
+                end = first + 1 if field.kind == "date" and first % 1 == 0 else None
         except ValueError:
             what = "a date, such as 2025-06-30" if field.kind == "date" else "a number"
             raise ValueError(f"The filter on {field.name!r} needs {what}; got {value!r}.") from None
-        if np.isinf(numbers[-1]) and field.kind == "ordered":
+        if np.isinf(first) and field.kind == "ordered":
             raise unknown(f"value of {field.name!r}:", value, field.levels.labels)
-    return np.array(numbers, float)
-
-
-def _as_date(value: Any) -> Any:
-    """Return an ISO date as a date, whatever order of day and month the column was written in."""
-    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
-        try:
-            return date.fromisoformat(value)
-        except ValueError:
-            return value  # reported by the parser, as any other text that is no date
-    return value
+        firsts[at], lasts[at] = first, first if end is None else np.nextafter(end, -np.inf)
+    return firsts, lasts

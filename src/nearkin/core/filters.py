@@ -11,8 +11,14 @@ import numpy as np
 
 from nearkin._utils.errors import Message, Setting
 from nearkin._utils.typing import ColumnLike, Floats, Mask
-from nearkin.core.conditions import kept_field, ordered_field, read_cells, read_conditions
-from nearkin.core.constraints import Limits, read_limit
+from nearkin.core.conditions import (
+    Condition,
+    kept_field,
+    ordered_field,
+    read_cells,
+    read_conditions,
+)
+from nearkin.core.constraints import Limits, read_limit, several
 from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.distances.points import Points
@@ -24,8 +30,8 @@ from nearkin.table.kinds.date import in_months
 Among = Mapping[Any, Any] | str | Iterable[str] | ColumnLike | None
 """Conditions on the training rows, or a flag for each of them."""
 
-Within = Limits | str
-"""How far a neighbour may be, by column; or one limit on the model's only place or date."""
+Within = Limits | str | list[str | tuple[Any, Any]]
+"""How far a neighbour may be, by column. A bare limit is on the model's only place or date."""
 
 
 class _Limit(NamedTuple):
@@ -43,7 +49,7 @@ class Filters(NamedTuple):
 
     Attributes
     ----------
-    source : TrainingSet
+    source : NeighborSource
         The model's rows, with the ``limits`` among its constraints.
     allowed : (rows,) bool or None
     limits : tuple
@@ -52,28 +58,31 @@ class Filters(NamedTuple):
         Each condition and limit in words, such as "Beds is at least 3".
     """
 
-    source: TrainingSet
+    source: NeighborSource
     allowed: Mask | None
     limits: tuple[_Limit, ...]
     descriptions: tuple[str, ...]
 
     @classmethod
-    def of(cls, source: NeighborSource, among: Among, within: Within) -> Self | None:
-        """Read the two arguments; None if they ask for nothing."""
-        if not within and (among is None or (isinstance(among, dict | list | tuple) and not among)):
+    def of(
+        cls, source: NeighborSource, among: Among, within: Within, targets: Table | None
+    ) -> Self | None:
+        """Read the two arguments; None if they ask for nothing. ``among`` may test ``targets``."""
+        if not within and _is_empty(among):
             return None
-        rows = in_memory(source)
-        allowed, descriptions = _allowed_rows(rows, among)
-        if not isinstance(within, Mapping | str | None):
+        allowed, descriptions = _allowed_rows(source, among, targets)
+        if not within:
+            return cls(source, allowed, (), tuple(descriptions))
+        if not isinstance(within, Mapping | str | list):
             raise TypeError(f"within must be a dict such as {{'area': '20%'}}; got {within!r}.")
-        limits = []
-        for name, amount in ({"": within} if isinstance(within, str) else within or {}).items():
+        rows, limits = in_memory(source), []
+        for entry in within.items() if isinstance(within, Mapping) else several(within):
+            name, amount = entry if isinstance(entry, tuple) else ("", entry)
             limits.append(_read_limit(rows, name, amount))
             descriptions.append(f"{limits[-1].field.name} is within {amount} of the case's")
-        if limits:
-            keys = [limit.keys(rows.encoder, rows.table) for limit in limits]
-            rules = rows.rules + tuple(limit.rule for limit in limits)
-            rows = rows.with_constraints(np.hstack([rows.indexed_points.keys, *keys]), rules)
+        keys = [limit.keys(rows.encoder, rows.table) for limit in limits]
+        rules = rows.rules + tuple(limit.rule for limit in limits)
+        rows = rows.with_constraints(np.hstack([rows.indexed_points.keys, *keys]), rules)
         return cls(rows, allowed, tuple(limits), tuple(descriptions))
 
     def with_keys(self, queries: Points, cases: Table) -> Points:
@@ -81,7 +90,7 @@ class Filters(NamedTuple):
         if not self.limits:
             return queries
         keys = np.hstack([limit.keys(self.source.encoder, cases) for limit in self.limits])
-        at = self.source.indexed_points.keys.shape[1] - keys.shape[1]
+        at = in_memory(self.source).indexed_points.keys.shape[1] - keys.shape[1]
         return queries._replace(keys=np.hstack([queries.keys[:, :at], keys, queries.keys[:, at:]]))
 
     def refuse_if_empty(self, found: ColumnLike) -> None:
@@ -90,9 +99,15 @@ class Filters(NamedTuple):
             raise no_row_left(self.descriptions)
 
 
-def _allowed_rows(source: TrainingSet, among: Among) -> tuple[Mask | None, list[str]]:
+def _is_empty(among: Among) -> bool:
+    return among is None or (isinstance(among, dict | list | tuple) and not among)
+
+
+def _allowed_rows(
+    source: NeighborSource, among: Among, targets: Table | None
+) -> tuple[Mask | None, list[str]]:
     """Return the rows that pass ``among``, and its conditions in words."""
-    if among is None:
+    if _is_empty(among):
         return None, []
     if not isinstance(among, Mapping | str) and (flags := np.asarray(among)).dtype == bool:
         if flags.shape != (source.n_rows,):
@@ -102,7 +117,7 @@ def _allowed_rows(source: TrainingSet, among: Among) -> tuple[Mask | None, list[
             )
         tests = [(flags.copy(), f"the row is one of the {flags.sum():,} chosen")]
     else:
-        tests = [one.test(source.encoder, source.table) for one in read_conditions(among)]
+        tests = [_test(condition, source, targets) for condition in read_conditions(among)]
     allowed, descriptions = np.ones(source.n_rows, bool), []
     for passed, words in tests:
         allowed &= passed
@@ -110,6 +125,15 @@ def _allowed_rows(source: TrainingSet, among: Among) -> tuple[Mask | None, list[
         if not allowed.any():
             raise no_row_left(descriptions if passed.any() else [words])
     return allowed, descriptions
+
+
+def _test(condition: Condition, source: NeighborSource, targets: Table | None) -> tuple[Mask, str]:
+    """Test a column of the training rows, or else a target."""
+    if targets is not None and (at := targets.header.find(condition.column)) is not None:
+        return condition.test(source.encoder, targets, Field(targets.names[at], "label"))
+    field = kept_field(source.encoder, condition.column)
+    table = source.table_of(list(field.sources) or [field.name])
+    return condition.test(source.encoder, table, field)
 
 
 def no_row_left(descriptions: Iterable[str]) -> ValueError:
@@ -122,24 +146,23 @@ def no_row_left(descriptions: Iterable[str]) -> ValueError:
 def _read_limit(source: TrainingSet, name: Any, amount: Any) -> _Limit:
     """Read an entry of ``within``. An empty name stands for the only column that suits the unit."""
     encoder, (unit, size) = source.encoder, read_limit(name, amount)
+    kind = "place" if unit.form == "place" else "date" if unit.of_time else "number"
     if name == "":
-        kind = "place" if unit.form == "place" else "date" if unit.of_time else None
         suited = [field.name for field in encoder.fields_ if field.kind == kind and field.used]
-        if len(suited) != 1:
+        if len(suited) != 1 or kind == "number":
             example = "latitude,longitude" if kind == "place" else next(iter(suited), "COLUMN")
             problem = f"Say which column is to be within {amount}, as in "
             raise ValueError(Message(problem, Setting("within", {example: amount}), "."))
         name = suited[0]
     if isinstance(name, tuple | list):
+        if len(name) != 2:
+            raise ValueError(f"A place is a latitude and a longitude; got {name!r}.")
         parts = tuple(kept_field(encoder, part).name for part in name)
         field = Field(", ".join(parts), "place", sources=parts)
     elif (field := kept_field(encoder, name)).kind != "place":
         field = ordered_field(encoder, source.table, field)
-    kind = "place" if unit.form == "place" else "date" if unit.of_time else "number"
     examples = {"place": "a distance, such as 1km", "date": "a time, such as 6months"}
-    if kind != (field.kind if field.kind in examples else "number") or len(field.sources) > 2 + (
-        field.kind == "date"
-    ):
+    if kind != (field.kind if field.kind in examples else "number"):
         needed = examples.get(field.kind, "a number in the column's own units, or a percentage")
         raise ValueError(f"The limit on {field.name!r} must be {needed}; got {amount!r}.")
     return _Limit(field, unit.form == "month", Rule(unit.rule, size))

@@ -5,7 +5,7 @@ snapshot, which does the work. Explanations and clusters need only the snapshot,
 on the estimators, and a call that is under way is not disturbed by a later `fit` or `add_rows`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from numbers import Real
 from threading import Lock
@@ -21,10 +21,11 @@ from nearkin.core.filters import Among, Filters, Within
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.queries import read_queries, report_shortage
 from nearkin.core.source import BatchFunction, NeighborSource
+from nearkin.core.training_set import TrainingSet
 from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood, Progress, SearchRequest
 from nearkin.search.neighbourhood import ranges
-from nearkin.table import TableEncoder
+from nearkin.table import Table, TableEncoder
 
 
 class Answers(NamedTuple):
@@ -107,11 +108,16 @@ class FittedModel(NamedTuple):
     excludes_entities: bool
     filters: Filters | None = None
 
-    def filtered(self, among: Among, within: Within) -> Self:
+    def filtered(self, among: Among, within: Within, target_names: Sequence[str] = ()) -> Self:
         """Return the model that searches only the rows which pass a question's filters."""
         if among is None and within is None:
             return self
-        return self.with_filters(Filters.of(self.source, among, within))
+        targets, head = None, self.head
+        if target_names and head and among is not None and isinstance(self.source, TrainingSet):
+            y = head.aggregator.y
+            columns = [head.vote.name(y)] if head.vote else y.T
+            targets = Table.of(dict(zip(target_names, columns, strict=True)))
+        return self.with_filters(Filters.of(self.source, among, within, targets))
 
     def with_filters(self, filters: Filters | None) -> Self:
         """Do as `filtered` does, with filters that are already read."""

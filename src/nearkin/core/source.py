@@ -107,6 +107,15 @@ class NeighborSource(Protocol):
     def aggregator_for(self, aggregator: Aggregator, rows: Ints) -> tuple[Aggregator, Ints]:
         """Return an aggregator that holds some rows' targets, and their numbers in it."""
 
+    def head_for(self, head: PredictionHead, rows: Ints) -> tuple[PredictionHead, Ints | None]:
+        """Return a head that holds some rows, and the training row for each of its own numbers.
+
+        Those are in rising order; None if the head numbers the rows as the source does.
+        """
+
+    def table_of(self, names: list[str]) -> Table:
+        """Return a table of all the rows that has at least these columns."""
+
     def holding(self, rows: Ints) -> Self:
         """Return a source from which these rows can be taken even after a cluster has closed."""
 

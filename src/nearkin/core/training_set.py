@@ -317,6 +317,12 @@ class TrainingSet:
     def allowed_rows(self, aggregator: Aggregator) -> Mask | None:
         return aggregator.allowed
 
+    def head_for(self, head: PredictionHead, rows: Ints) -> tuple[PredictionHead, Ints | None]:
+        return head, None
+
+    def table_of(self, names: list[str]) -> Table:
+        return self.table
+
     def holding(self, rows: Ints) -> Self:
         return self
 

@@ -14,7 +14,7 @@ from nearkin.core.filters import no_row_left
 from nearkin.core.fitted import FittedModel, HasSnapshot
 from nearkin.core.head import Adjustments, Batch, PredictionHead
 from nearkin.core.training_set import in_memory
-from nearkin.explain.choosing import chosen_batches
+from nearkin.explain.choosing import chosen_batches, with_head
 from nearkin.explain.explanation import Explanation
 from nearkin.explain.leave_one_out import far, with_intervals
 from nearkin.explain.request import ExplanationRequest
@@ -108,7 +108,8 @@ def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints,
         for batch, forced, reweighted in chosen_batches(model, search, request.choice):
             if request.searched_as:
                 batch = batch._replace(all_queries=request.queries)
-            receive(batch.positions, _itemise_chosen(top, head, batch, forced, reweighted))
+            answering = with_head(model.source, head, batch) if head else (None, batch)
+            receive(batch.positions, _itemise_chosen(top, *answering, forced, reweighted))
     elif request.searched_as:
         in_memory(model.source).search_blocks(search, visit_as_others)
     elif head is None:

@@ -7,16 +7,19 @@ eligible, so a cap on adjustments gives the nearest rows under the cap among all
 """
 
 from collections.abc import Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin._utils.errors import Message, Setting
+from nearkin._utils.jit import frozen
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.fitted import FittedModel
-from nearkin.core.head import Batch
+from nearkin.core.head import Batch, PredictionHead
+from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import in_memory
 from nearkin.explain.overrides import Choice, Forced
 from nearkin.search import Neighbourhood, SearchRequest
@@ -57,12 +60,13 @@ def chosen_batches(
 ) -> Iterator[tuple[Batch, Mask, Mask]]:
     """Yield batches of chosen comparables, with the entries that are forced and reweighted.
 
-    ``search`` is the model's own, with the question's filters.
+    ``search`` is the model's own, with the question's filters. Pass each batch to `with_head`.
     """
     chooser = _Chooser(model, choice)
     for span in spans(search.queries.n_rows, _BLOCK_QUERIES):
         positions, block = np.arange(span.start, span.stop), search.take(span)
-        usual = Batch(search.queries, positions, collect(model.source.search_blocks, block))
+        nearest = collect(model.source.search_blocks, block).compact()
+        usual = Batch(search.queries, positions, nearest)
         neighbours, *arrays = zip(*chooser.choose(usual, block), strict=True)
         weights, forced, reweighted = map(np.concatenate, arrays)
         batch = usual._replace(
@@ -73,11 +77,27 @@ def chosen_batches(
         yield batch, forced, reweighted
 
 
+def with_head(
+    source: NeighborSource, head: PredictionHead, batch: Batch, more: Ints | None = None
+) -> tuple[PredictionHead, Batch]:
+    """Return a head that holds a batch's rows and ``more``, and the batch as it numbers them."""
+    both = [batch.neighbours] if batch.usual is None else [batch.neighbours, batch.usual]
+    needed = [*(one.members for one in both), *(() if more is None else [more])]
+    head, rows = source.head_for(head, np.concatenate(needed))
+    if rows is None:
+        return head, batch
+    renumbered = [copy(one) for one in both]
+    for one in renumbered:
+        one.members = frozen(rows.searchsorted(one.members))
+    usual = None if batch.usual is None else renumbered[1]
+    return head, batch._replace(neighbours=renumbered[0], usual=usual, row_numbers=rows)
+
+
 class _Chooser:
     """Applies a `Choice` to blocks of queries."""
 
     def __init__(self, model: FittedModel, choice: Choice) -> None:
-        self.source, self.head, self.choice = in_memory(model.source), model.head, choice
+        self.source, self.head, self.choice = model.source, model.head, choice
         self.k = choice.n_neighbors or model.k
         self.adjusts = model.head is not None and model.head.reads_points
         if choice.max_gross is not None and not (self.adjusts and self.head and not self.head.vote):
@@ -85,7 +105,8 @@ class _Chooser:
             raise ValueError(Message(Setting("max_gross"), problem))
         self.named = np.array([row for one in choice.forced for row in one.rows], np.int64)
         names = self.source.encoder.entities_ if choice.one_per_entity else []
-        self.entities = [entity_keys(self.source.table[name]) for name in names]
+        table = self.source.table_of(names) if names else None
+        self.entities = [] if table is None else [table[name] for name in names]
 
     def choose(self, usual: Batch, search: SearchRequest) -> list[_Chosen]:
         """Return the comparables of each query of a block."""
@@ -117,8 +138,9 @@ class _Chooser:
         source, queries = self.source, search.queries
         if not len(self.named):
             return [_Rows(self.named, np.empty(0))] * queries.n_rows
-        if n_keys := source.indexed_points.keys.shape[1]:
-            source = source.with_constraints(np.empty((source.n_rows, 0)), ())
+        if source.rules:
+            n_keys = in_memory(source).indexed_points.keys.shape[1]
+            source = in_memory(source).with_constraints(np.empty((source.n_rows, 0)), ())
             queries = queries._replace(keys=np.ascontiguousarray(queries.keys[:, n_keys:]))
         allowed = np.zeros(source.n_rows, bool)
         allowed[self.named] = True
@@ -128,8 +150,9 @@ class _Chooser:
     def _eligible(self, nearby: _Rows, forced: _Rows, usual: Batch, query: int) -> _Rows:
         """Return the rows that may fill the places which the forced ones leave."""
         nearby = nearby.take(~np.isin(nearby.rows, self.named))
-        for keys in self.entities:
-            nearby = nearby.take(~np.isin(keys[nearby.rows], keys[forced.rows]))
+        for column in self.entities if len(forced.rows) else ():
+            keys = [entity_keys(column.take(some.rows)) for some in (nearby, forced)]
+            nearby = nearby.take(~np.isin(*keys))
         if self.choice.max_gross is not None and len(nearby.rows):
             parts = spans(len(nearby.rows), _BLOCK_PAIRS)
             under = [self._under_cap(usual, query, nearby.rows[part]) for part in parts]
@@ -141,18 +164,22 @@ class _Chooser:
         assert self.choice.max_gross is not None
         one = np.array([query])
         batch = Batch(usual.all_queries, usual.positions[one], usual.neighbours.take(one))
-        adjustments = self.head.adjustments(batch, np.zeros(len(rows), np.int64), rows)
+        head, batch = with_head(self.source, self.head, batch, rows)
+        if batch.row_numbers is not None:
+            rows = batch.row_numbers.searchsorted(rows)
+        adjustments = head.adjustments(batch, np.zeros(len(rows), np.int64), rows)
         assert adjustments is not None
         gross = abs(adjustments.amounts).sum(1)[:, 0]
-        targets = self.head.aggregator.outcomes(rows)[:, 0]
+        targets = head.aggregator.outcomes(rows)[:, 0]
         return np.asarray(gross <= self.choice.max_gross * abs(targets))
 
     def _one_each(self, nearby: _Rows, among_named: bool = True) -> _Rows:
         """Keep the nearest row of each entity. Rows that were named one by one all stay."""
         singly = [one.rows[0] for one in self.choice.forced if among_named and len(one.rows) == 1]
-        for keys in self.entities:
+        for column in self.entities:
+            keys = entity_keys(column.take(nearby.rows))
             kept = np.isin(nearby.rows, singly)
-            kept[np.unique(keys[nearby.rows], return_index=True, equal_nan=False)[1]] = True
+            kept[np.unique(keys, return_index=True, equal_nan=False)[1]] = True
             nearby = nearby.take(kept)
         return nearby
 
@@ -172,7 +199,8 @@ class _Chooser:
         else:
             neighbours, weights = others, aggregator.weigh(others)
         if aggregator.row_factors is not None:
-            weights = weights * aggregator.row_factors[both.rows]
+            own, numbers = self.source.aggregator_for(aggregator, both.rows)
+            weights = weights * (1 if own.row_factors is None else own.row_factors[numbers])
         # A kernel gives a far row next to nothing, so a forced one gets at least a typical weight.
         typical = weights @ weights / weights.sum() if weights.any() else 1.0
         weights = np.where(is_named, np.maximum(weights, typical), weights)

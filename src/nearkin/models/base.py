@@ -81,6 +81,10 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         """Return the fitted state with the present parameters. For nearkin's own use."""
         return FittedModel(self._base, None, self._k, self.n_jobs, self._excludes_entities)
 
+    def _filtered(self, model: FittedModel, among: Among, within: Within) -> FittedModel:
+        """Return a snapshot under a question's filters, which may name a target too."""
+        return model.filtered(among, within, getattr(self, "target_names_", ()))
+
     @property
     def encoder_(self) -> TableEncoder:
         """What was made of each column; see ``encoder_.summary()``."""
@@ -333,7 +337,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             refuse_beside_dask(identifiers=identifiers or None)
             distances, rows = kneighbors_lazily(self.snapshot(), X, n_neighbors)
         else:
-            model = self.snapshot().filtered(among, within)
+            model = self._filtered(self.snapshot(), among, within)
             distances, rows = model.kneighbors(X, n_neighbors, leave_out)
             if identifiers:
                 rows = identifiers_of(model.source, rows, identifiers)
@@ -540,7 +544,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         source = model.source
         choice = Choice.of(source, include, weights, n_neighbors, max_gross, one_per_entity)
         request = ExplanationRequest.of(model, X, top, leave_out).striking(source, without)
-        request = request.controlled(choice, model.filtered(among, within).filters)
+        request = request.controlled(choice, self._filtered(model, among, within).filters)
         return explain(estimator.with_rates(rates) if rates else estimator, request)
 
     def with_rates(self, rates: Mapping[Any, object]) -> Self:

@@ -123,7 +123,8 @@ class Predictor(NeighbourModel):
     ) -> AnswersT:
         """Return `FittedModel.ask`, at once or, for a Dask table, lazily."""
         if not is_dask(X):
-            return self.snapshot().filtered(among, within).ask(function, X, leave_out, progress)
+            model = self._filtered(self.snapshot(), among, within)
+            return model.ask(function, X, leave_out, progress)
         from nearkin.cluster.queries import ask_lazily
 
         refuse_beside_dask(leave_out=leave_out, among=among, within=within)
