@@ -239,7 +239,7 @@ class _RateEstimator:
             rate, unit = rate._replace(per=f"per {word}"), DAYS[word]
         else:
             rate, round_step = rate._replace(per="per unit"), np.floor(np.log10(column.deviation))
-            is_small = self.class_name is not None or abs(slope * self._slope_factor) < 0.01
+            is_small = self.class_name is not None or 0 < abs(slope * self._slope_factor) < 0.01
             if (is_small and round_step > 0) or (round_step < 0 and high - low <= 1 and any(x % 1)):
                 step = float(10**round_step)
 

@@ -75,11 +75,20 @@ class RateReader(NamedTuple):
     positive: int | None
 
     def read(self, columns: ColumnsArgument) -> tuple[UserRate, ...]:
-        """Return a record for each column of which a ``columns`` argument says how to adjust."""
-        return tuple(
+        """Return a record for each column of which a ``columns`` argument says how to adjust.
+
+        A column that is built from that one alone, such as its words, is switched off.
+        """
+        rates = [
             self._read(self.encoder.field(key), settings)
             for key, settings in adjustment_settings(columns).items()
-        )
+        ]
+        named = {rate.name for rate in rates}
+        for field in self.encoder.fields_ if named else ():
+            is_copy = len(field.sources) == 1 and field.sources[0] in named
+            if is_copy and field.used and field.name not in named:
+                rates.append(self._read(field, {"adjust": False}))
+        return tuple(rates)
 
     def _read(self, field: Field, settings: Mapping[str, object]) -> UserRate:
         name, columns = field.name, self.encoder.column_map_

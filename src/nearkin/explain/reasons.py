@@ -67,7 +67,7 @@ def reasons_for_answers(model: HasSnapshot, queries: Points, values: Floats) -> 
     """Return an Auto model's reasons for values whose classes are in the order of ``classes_``."""
     head = model.snapshot().head
     if head is not None and head.vote is not None:
-        values = values[:, np.argsort(head.vote.sorting)]
+        values = values[:, np.argsort(np.arange(head.vote.width)[head.vote.sorting])]
     reasons = reasons_of(model, queries, values)
     assert reasons is not None
     return reasons

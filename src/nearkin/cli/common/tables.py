@@ -22,6 +22,7 @@ _COMPUTED = {
     "similar": r"distance",
     "features": r"knn\d*_.+",
     "ratios": r".+",
+    "show": r"amount|percent|margin",
 }
 _IN_TARGET_UNITS = r"prediction|lower|upper|actual"
 
