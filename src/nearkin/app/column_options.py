@@ -3,7 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from nearkin.app.requests import CasesRequest, ColumnOptions, parse_number, split_commas
+from nearkin.app.requests import (
+    CasesRequest,
+    ColumnOptions,
+    RequestError,
+    parse_number,
+    split_commas,
+)
 from nearkin.table.identifiers import named_like_identifier
 from nearkin.table.table import Header
 
@@ -44,6 +50,14 @@ def column_arguments(
         describe(name, kind="ordered", levels=split_commas(levels))
     for name, weight in given.weights:
         describe(name, weight=parse_number(weight, "weight"))
+    for name, rate in given.rates:
+        describe(name, rate=rate)
+    for direction, listed in ("up", given.rises), ("down", given.falls):
+        for name in resolve(listed, known):
+            if columns.setdefault(name, {}).setdefault("direction", direction) != direction:
+                raise RequestError(f"Column {name!r} cannot both rise and fall.")
+    for name in resolve(given.no_adjust, known):
+        describe(name, adjust=False)
     constraints: dict[str, Any] = {
         rule: resolve(getattr(given, rule), known) for rule in ("match", "exclude_same")
     }

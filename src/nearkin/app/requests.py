@@ -55,6 +55,10 @@ class ColumnOptions:
         The name of a column to build, and the columns to build it from.
     more : mapping
         Any other setting, as in an estimator's ``columns``.
+    rates : pairs
+        By column, the user's own rate, such as ``"45"`` or ``"0.5%/month"``.
+    rises, falls, no_adjust : sequence of str
+        The columns whose adjustments have a fixed direction, and those that get none.
     match, before, exclude_same, within
         The estimators' constraints of those names. An entry of ``before`` may read COL=LAG.
     """
@@ -72,6 +76,10 @@ class ColumnOptions:
     before: Sequence[str] = ()
     exclude_same: Sequence[str] = ()
     within: Pairs = ()
+    rates: Pairs = ()
+    rises: Sequence[str] = ()
+    falls: Sequence[str] = ()
+    no_adjust: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -390,6 +398,10 @@ class PredictRequest(CasesRequest):
     keep_all : bool
     coverage : float, optional
         How often an interval, or a set of classes, is to hold the truth.
+    reasons : int, optional
+        How many of each case's largest reasons to write in words.
+    rates : pairs
+        The user's own rates for this request, as in an Auto model's ``with_rates``.
     rank : bool
         Whether to sort the cases by risk, or by value, highest first, and to number them.
     on_cluster : bool
@@ -399,6 +411,8 @@ class PredictRequest(CasesRequest):
     keep: Sequence[str] = ()
     keep_all: bool = False
     coverage: float | None = None
+    reasons: int | None = None
+    rates: Pairs = ()
     rank: bool = False
     on_cluster: bool = False
 
@@ -419,6 +433,8 @@ class ExplainRequest(CasesRequest):
         The number of comparables. All of them are listed, unless ``top`` is changed.
     max_gross : str, optional
         The largest gross adjustment, such as ``"25%"``.
+    rates : pairs
+        The user's own rates for this request, as in an Auto model's ``with_rates``.
     repeats : bool
         Whether one entity may be several of the chosen comparables.
     """
@@ -429,6 +445,7 @@ class ExplainRequest(CasesRequest):
     comp_weights: Pairs = ()
     comps: int | None = None
     max_gross: str | None = None
+    rates: Pairs = ()
     repeats: bool = False
 
 
