@@ -32,6 +32,8 @@ def explain(
     Cases are numbered as in their file, from 1. A ``table`` in memory replaces the request's file.
     """
     arguments = control_arguments(model, request)
+    if request.rates:
+        model = model.with_rates(dict(request.rates))
     source = request.table if table is None else table
     with open_cases(model, source, request.reading, request.cases) as cases:
         yield (
