@@ -12,6 +12,7 @@ import polars as pl
 
 from nearkin._utils.errors import Message, Setting, collecting_notices, counted, notify, quietly
 from nearkin._utils.progress import ProgressCallback
+from nearkin._utils.typing import Floats
 from nearkin.app.cases import CaseBlock, Cases, open_cases
 from nearkin.app.column_options import filter_arguments, resolve
 from nearkin.app.requests import PredictRequest
@@ -20,6 +21,7 @@ from nearkin.app.training_file import fitted_names
 from nearkin.core.constraints import Constraints
 from nearkin.core.fitted import Answers
 from nearkin.core.output_columns import prediction_columns
+from nearkin.explain.reasons import reasons_for_answers, reasons_in_words
 from nearkin.files.values import pick
 from nearkin.table import Table
 
@@ -47,6 +49,11 @@ def predict(
     if request.coverage and not hasattr(model, "assess"):
         problem = " needs the default model. `explain` gives a plain one 90%."
         raise ValueError(Message(Setting("coverage"), problem))
+    if request.reasons and not hasattr(model, "reasons"):
+        problem = " needs the default model. A plain one has only the comparables of `explain`."
+        raise ValueError(Message(Setting("reasons"), problem))
+    if request.rates:
+        model = model.with_rates(dict(request.rates))
     source = request.table if table is None else table
     with open_cases(model, source, request.reading, request.cases) as cases:
         names = [*cases.identifiers, *resolve(request.keep, cases.names)]
@@ -112,6 +119,8 @@ def _predict_blocks(
     for block, answers in answered:
         frame = _as_frame(model, answers)
         shortfalls.add(block, answers, frame)
+        if request.reasons:
+            frame = frame.hstack(_reason_columns(model, block, answers.values, request.reasons))
         clashes = {name: f"input_{name}" for name in kept if name in frame}
         yield pick(block.cells, kept).rename(clashes).hstack(frame) if kept else frame
         if progress:
@@ -131,6 +140,15 @@ def _answer(
             block.queries, leave_out=block.own, **level, **filters
         )
         return assessment
+
+
+def _reason_columns(model: Predictor, block: CaseBlock, values: Floats, count: int) -> pl.DataFrame:
+    """Return ``reason_1`` and so on: each case's largest reasons, in words."""
+    cases, is_probability = model.encoder_.read(block.queries), hasattr(model, "classes_")
+    reasons = reasons_for_answers(model, model.training_set_.encode(cases, notify=False), values)
+    words = reasons_in_words(reasons, cases, is_probability, min(count, len(model.encoder_.names_)))
+    names = [f"reason_{rank + 1}" for rank in range(len(words))]
+    return pl.DataFrame(words, dict.fromkeys(names, pl.String), orient="col")
 
 
 class _Shortfalls:
