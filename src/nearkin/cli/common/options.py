@@ -94,6 +94,12 @@ output = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
 force = click.option("--force", is_flag=True, help="Replace any file, not just an earlier output.")
 report = click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also write a web page.")
+rates = pairs(
+    "--rate",
+    "rates",
+    metavar="COL=RATE",
+    help="Your own rate, with no refit: area=45, sold=0.5%/month, or up, down or off.",
+)
 threads = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Threads to search on; all by default."
 )
@@ -150,6 +156,10 @@ columns = group(
         metavar="JSON",
         help="Any other setting, as in Python's columns=.",
     ),
+    pairs("--rate", "rates", metavar="COL=RATE", help="Your own: area=45 or sold=0.5%/month."),
+    several("--rises", help="More of these never lowers an adjustment."),
+    several("--falls", help="More of these never raises an adjustment."),
+    several("--no-adjust", help="Make no adjustment for these; they still choose the neighbours."),
     several("--match", help="Neighbours have the case's value here."),
     several("--before", help="Neighbours are earlier here: sold, or by at least sold=7days."),
     several("--exclude-same", help="Neighbours have another value here."),
