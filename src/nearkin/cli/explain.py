@@ -22,6 +22,7 @@ _SHOWN_COLUMNS = 12
         "explain sales.nearkin listings.csv --id 1042 --report 1042.html",
         "explain sales.nearkin listings.csv --id 1042 --without 977",
         "explain sales.nearkin listings.csv --id 1042 --comps 5 --with 310 --where Terms=Normal",
+        "explain sales.nearkin listings.csv --id 1042 --what-if area=+250",
         "explain people.nearkin --set age=33 --set state=colorado",
         "explain sales.nearkin listings.csv -o comparables.csv",
     ),
@@ -61,6 +62,13 @@ _SHOWN_COLUMNS = 12
 @click.option(
     "--repeats", is_flag=True, help="Let one entity be several of the chosen comparables."
 )
+@options.rates
+@options.pairs(
+    "--what-if",
+    "changes",
+    metavar="COL=VALUE",
+    help="Show the answer before and after a change: area=+250, area=1750 or pool=Yes.",
+)
 @click.option("--all-columns", is_flag=True, help="Show every column, not the 12 that matter most.")
 @options.force
 @options.threads
@@ -72,6 +80,7 @@ def command(
     output: str | None,
     as_json: bool,
     report: str | None,
+    changes: tuple[tuple[str, str], ...],
     all_columns: bool,
     force: bool,
     threads: int | None,
@@ -93,12 +102,24 @@ def command(
 
     request = ExplainRequest(**fields)
     check_outputs([output, report], [model_path, request.table], force)
+    as_records = as_json or output_format(output or "-") == "json"
+    if changes and (report or (output and not as_records)):
+        raise click.UsageError("--what-if writes text or JSON. For a page or a table, use --set.")
     model = open_model(model_path, threads)
+    width = max(60, shutil.get_terminal_size((100, 0)).columns)
     with explain(model, request) as blocks:
+        if changes:
+            results = (block.what_if(dict(changes)) for block in blocks)
+            if as_records:
+                write_records((result.to_dict() for result in results), output or "-")
+            else:
+                for result in results:
+                    console.put(result.to_text(None, width) + "\n")
+            return
         if report:
             blocks = iter([write_explanation_report(report, blocks, all_columns)])
             console.say(f"Wrote the report to {report}.")
-        if as_json or output_format(output or "-") == "json":
+        if as_records:
             write_records((block.to_dict() for block in blocks), output or "-")
         elif output and output_format(output) == "xlsx":
             write_explanation_workbook(output, blocks)
@@ -107,6 +128,5 @@ def command(
             write_output((comparables_table(model, block, as_text) for block in blocks), output)
         else:
             columns = None if all_columns else _SHOWN_COLUMNS
-            width = max(60, shutil.get_terminal_size((100, 0)).columns)
             for block in blocks:
                 console.put(block.to_text(None, columns, width) + "\n")
