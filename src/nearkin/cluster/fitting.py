@@ -30,6 +30,7 @@ from nearkin.distances.metrics import refuse_missing
 from nearkin.distances.registry import ON_THE_GLOBE
 from nearkin.distances.shortlist import reranks
 from nearkin.search import Rule
+from nearkin.search.gpu.support import algorithm_for
 from nearkin.table import TableEncoder
 from nearkin.table.frames import is_dask
 from nearkin.table.identifiers import is_whole, lowest_values, named_like_identifier
@@ -81,7 +82,7 @@ def fit_shards(
     )
     first = sample.take(np.arange(1))
     local = TrainingSet(
-        encoder, first.table, first.points, distance, rows.rules, parameters.algorithm, expanded
+        encoder, first.table, first.points, distance, rows.rules, algorithm_for(parameters.device, parameters.algorithm), expanded
     )
     return index_shards(local, shards), rows.targets
 

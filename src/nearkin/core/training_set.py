@@ -30,6 +30,7 @@ from nearkin.distances import (
 )
 from nearkin.distances.points import UNSEEN, Points
 from nearkin.search import Index, Neighbourhood, Rule, SearchRequest, Visit
+from nearkin.search.gpu.support import algorithm_for
 from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.column import LARGEST_EXACT
 from nearkin.table.entities import EntityIndex
@@ -64,6 +65,7 @@ class DistanceParameters(Protocol):
     p: float
     metric_params: dict[str, Any] | None
     algorithm: str
+    device: str
     scale: Scale
     columns: ColumnOptions
     n_jobs: int | None
@@ -286,7 +288,7 @@ class TrainingSet:
         distance = fit_distance(
             metric, points, scales, model.p, model.metric_params, complete=table.finite
         )
-        return cls(encoder, table, points, distance, rules, model.algorithm, expanded)
+        return cls(encoder, table, points, distance, rules, algorithm_for(model.device, model.algorithm), expanded)
 
     def encode(self, X: TableLike, notify: bool = True) -> Points:
         return encode_rows(self.encoder, self.expanded, X, notify)

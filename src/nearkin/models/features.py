@@ -88,6 +88,8 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         How far a neighbour may be: ``{"sold": "12 months", "area": "20%", "where": "1 km"}``.
     random_state : int, RandomState or None, default=0
         Shuffles the folds.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to search. A GPU gives the same answers, and needs the extra ``gpu``.
     n_jobs : int or None, default=-1
         The number of threads; -1 is all.
 
@@ -144,6 +146,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         within: Mapping[Any, Any] | None = None,
         random_state: Seed = 0,
         n_jobs: int | None = -1,
+        device: str = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.features = features
@@ -162,6 +165,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         self.within = within
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: TableLike, y: ColumnLike | None, groups: ColumnLike | None = None) -> Self:
         """Keep the rows of ``X`` and their targets.

@@ -41,6 +41,8 @@ class NearestNeighbors(NeighbourModel):
         Minkowski family on dense input. None gives scikit-learn's answers.
     columns : dict, optional
         Overrules what is made of a column, as in ``{"zip": "category", "area": {"weight": 2}}``.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to search. A GPU gives the same answers, and needs the extra ``gpu``.
     n_jobs : int or None, default=-1
         The number of threads; -1 is all.
     radius : float, default=1.0
@@ -101,6 +103,7 @@ class NearestNeighbors(NeighbourModel):
         scale: Scale = None,
         columns: ColumnOptions = None,
         n_jobs: int | None = -1,
+        device: str = "cpu",
         radius: float = 1.0,
         leaf_size: int = 30,
         match: ColumnNames = None,
@@ -116,6 +119,7 @@ class NearestNeighbors(NeighbourModel):
         self.scale = scale
         self.columns = columns
         self.n_jobs = n_jobs
+        self.device = device
         self.radius = radius
         self.leaf_size = leaf_size
         self.match = match
@@ -188,6 +192,8 @@ class KNNClassifier(Classifier):
         Minkowski family on dense input. None gives scikit-learn's answers.
     columns : dict, optional
         Overrules what is made of a column, as in ``{"zip": "category", "area": {"weight": 2}}``.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to search. A GPU gives the same answers, and needs the extra ``gpu``.
     n_jobs : int or None, default=-1
         The number of threads; -1 is all.
     weights : str or callable, default="uniform"
@@ -272,6 +278,7 @@ class KNNClassifier(Classifier):
         scale: Scale = "auto",
         columns: ColumnOptions = None,
         n_jobs: int | None = -1,
+        device: str = "cpu",
         weights: Kernel = "uniform",
         class_weight: str | Mapping[Any, float] | None = None,
         tie_break: str = "lowest",
@@ -291,6 +298,7 @@ class KNNClassifier(Classifier):
         self.scale = scale
         self.columns = columns
         self.n_jobs = n_jobs
+        self.device = device
         self.weights = weights
         self.class_weight = class_weight
         self.tie_break = tie_break
@@ -392,6 +400,8 @@ class KNNRegressor(Regressor):
         Minkowski family on dense input. None gives scikit-learn's answers.
     columns : dict, optional
         Overrules what is made of a column, as in ``{"zip": "category", "area": {"weight": 2}}``.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to search. A GPU gives the same answers, and needs the extra ``gpu``.
     n_jobs : int or None, default=-1
         The number of threads; -1 is all.
     weights : str or callable, default="uniform"
@@ -460,6 +470,7 @@ class KNNRegressor(Regressor):
         scale: Scale = "auto",
         columns: ColumnOptions = None,
         n_jobs: int | None = -1,
+        device: str = "cpu",
         weights: Kernel = "uniform",
         leaf_size: int = 30,
         match: ColumnNames = None,
@@ -475,6 +486,7 @@ class KNNRegressor(Regressor):
         self.scale = scale
         self.columns = columns
         self.n_jobs = n_jobs
+        self.device = device
         self.weights = weights
         self.leaf_size = leaf_size
         self.match = match

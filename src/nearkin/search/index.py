@@ -137,7 +137,7 @@ class Index:
         state = {"algorithm": self.algorithm, "rules": [list(rule) for rule in self.corpus.rules]}
         if built is None or built.index_type is not self._index_type or self._rivals_rows:
             return state
-        searcher: dict[str, Any] = {"searcher": built.searcher.stored()}
+        searcher: dict[str, Any] = {"type": built.index_type.name, "searcher": built.searcher.stored()}
         searcher["until"] = built.until if built.until < np.inf else None
         return state | searcher | {"duplicates": built.duplicates._asdict()}
 
@@ -145,7 +145,7 @@ class Index:
     def from_state(cls, state: dict[str, Any], points: Points, distance: Distance) -> Self:
         """Put an index together again from its `state` and its rows, without rebuilding it."""
         index = cls(points, distance, state["rules"], state["algorithm"])
-        if "searcher" in state:
+        if state.get("type") == index._index_type.name:  # another machine may choose another
             searcher = index._index_type.load().restore(index.corpus, state["searcher"])
             duplicates = frozen_record(DuplicateGroups(**state["duplicates"]))
             index._built = _Built(index._index_type, searcher, duplicates, state["until"] or np.inf)

@@ -13,6 +13,7 @@ from nearkin._utils.errors import unknown
 from nearkin.distances import Distance
 from nearkin.distances.metrics import BuiltinDistance
 from nearkin.search.brute import filters, pair_seconds
+from nearkin.search.gpu.support import CUDA, notify_cpu_used, obstacle
 from nearkin.search.searcher import Corpus, Searcher
 
 _COMPILING_SHARE = 0.05  # machine code is kept, so one job pays for a twentieth of the wait
@@ -90,16 +91,22 @@ BRUTE_FORCE = IndexType(
     "direct",
     "nearkin.search.brute:BruteForce",
     algorithms=("direct",),
-    default_for=("auto", "brute"),
+    default_for=("auto", "brute", CUDA),
     reason="a function is not assumed to obey the triangle inequality",
 )
 
 INDEXES = [  # the first that accepts the algorithm and supports the distance is taken
     IndexType(
+        "gpu",
+        "nearkin.search.gpu.index:GpuIndex",
+        algorithms=(CUDA,),
+        supports=lambda distance: obstacle(distance) is None,
+    ),
+    IndexType(
         "scan",
         "nearkin.search.scan.index:Scan",
         algorithms=("scan", "kd_tree"),
-        default_for=("auto", "brute", "ball_tree"),
+        default_for=("auto", "brute", "ball_tree", CUDA),
         supports=lambda distance: isinstance(distance, BuiltinDistance) and not distance.is_sparse,
         requirement="a built-in distance on dense input",
         break_even=_scan_break_even,
@@ -108,7 +115,7 @@ INDEXES = [  # the first that accepts the algorithm and supports the distance is
     IndexType(
         "inverted",
         "nearkin.search.inverted:InvertedIndex",
-        default_for=("auto", "brute", "ball_tree"),
+        default_for=("auto", "brute", "ball_tree", CUDA),
         supports=lambda distance: isinstance(distance, BuiltinDistance) and distance.is_sparse,
         requirement="a built-in distance on sparse input",
         reason="the rows are sparse",
@@ -131,10 +138,13 @@ def choose_index(algorithm: str, distance: Distance) -> IndexType:
     accepting = [index for index in INDEXES if algorithm in index.algorithms + index.default_for]
     if not accepting:
         raise unknown("algorithm", algorithm, _algorithms(INDEXES))
+    if algorithm == CUDA and (reason := obstacle(distance)):
+        notify_cpu_used(reason)
     for index in accepting:
         if index.supports(distance):
             return index
-    suited = _algorithms([index for index in INDEXES if index.supports(distance)])
+    on_cpu = [index for index in INDEXES if CUDA not in index.algorithms]
+    suited = _algorithms([index for index in on_cpu if index.supports(distance)])
     raise ValueError(
         f"algorithm={algorithm!r} needs {accepting[-1].requirement}, so it does not suit the "
         f"{distance.name} distance here. These would work: {', '.join(map(repr, suited))}."
@@ -142,4 +152,6 @@ def choose_index(algorithm: str, distance: Distance) -> IndexType:
 
 
 def _algorithms(indexes: list[IndexType]) -> list[str]:
-    return sorted({name for index in indexes for name in index.algorithms + index.default_for})
+    """Return the names that users may pass. They ask for the GPU with ``device``."""
+    names = {name for index in indexes for name in index.algorithms + index.default_for}
+    return sorted(names - {CUDA})

@@ -121,6 +121,8 @@ class Table:
             return _from_array(data)
         if is_dask(data):
             return cls.of(cast(Any, data).compute())
+        if type(data).__module__ == "torch":  # a tensor, perhaps on a GPU
+            return _from_array(_tensor_values(data))
         if sparse.issparse(data):
             return _from_sparse(data)
         if frame := open_frame(data):
@@ -326,6 +328,12 @@ def _check_matrix(data: Any) -> None:
         )
     if data.dtype.kind == "c":
         raise ValueError("Complex data not supported. Give real and imaginary parts a column each.")
+
+
+def _tensor_values(tensor: Any) -> NDArray[Any]:
+    """Return a PyTorch tensor's values in host memory. NumPy has no bfloat16."""
+    tensor = tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor
+    return np.asarray(tensor.numpy(force=True))
 
 
 def _from_array(array: NDArray[Any]) -> Table:

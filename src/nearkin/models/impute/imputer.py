@@ -112,6 +112,8 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         Add a column of flags for each column that had missing values in `fit`.
     random_state : int, RandomState or None, default=0
         Seeds "draw". Each seed gives one of a set of multiple imputations.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to search. A GPU gives the same answers, and needs the extra ``gpu``.
     n_jobs : int or None, default=-1
         The number of threads; -1 is all.
 
@@ -158,6 +160,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         add_indicator: bool = False,
         random_state: Seed = 0,
         n_jobs: int | None = -1,
+        device: str = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -176,6 +179,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         self.add_indicator = add_indicator
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Learn the columns of ``X``, and keep its rows as donors.
