@@ -40,7 +40,7 @@ def proposed(torch, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis", "inner_product"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis"])
 def test_it_finds_what_the_naive_search_finds(proposed, metric):
     for seed in range(6):
         check_case(seed, metric, 2, ["cuda"])
@@ -62,6 +62,12 @@ SHAPES = {
 def test_awkward_rows_get_the_cpus_answers(torch, shape, width):
     values = SHAPES[shape](RANDOM.normal(size=(455, width)))
     assert_same_as_cpu(values[4:], values[:4], 3)
+
+
+@pytest.mark.parametrize("shape", ["offset", "outliers", "ties"])
+def test_inner_products_get_the_cpus_answers(torch, shape):
+    values = SHAPES[shape](RANDOM.normal(size=(455, 9)))
+    assert_same_as_cpu(values[4:], np.vstack([-values[:4], np.zeros(9)]), 3, metric="inner_product")
 
 
 def test_every_row_may_be_asked_for_and_each_left_out(torch):
