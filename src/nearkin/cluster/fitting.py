@@ -82,7 +82,13 @@ def fit_shards(
     )
     first = sample.take(np.arange(1))
     local = TrainingSet(
-        encoder, first.table, first.points, distance, rows.rules, algorithm_for(parameters.device, parameters.algorithm), expanded
+        encoder,
+        first.table,
+        first.points,
+        distance,
+        rows.rules,
+        algorithm_for(parameters.device, parameters.algorithm),
+        expanded,
     )
     return index_shards(local, shards), rows.targets
 

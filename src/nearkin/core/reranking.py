@@ -25,8 +25,8 @@ from nearkin.distances.metrics import arranged, needs_dense, refuse_missing
 from nearkin.distances.points import Points
 from nearkin.distances.shortlist import MetricParams, reranks
 from nearkin.search import Neighbourhood, SearchRequest, Visit
-from nearkin.search.ties import TIE
 from nearkin.search.gpu.support import algorithm_for
+from nearkin.search.ties import TIE
 from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.forgetting import without_levels
 
@@ -96,7 +96,9 @@ class RerankedTrainingSet(TrainingSet):
         )
         _check_k(measure, k)
         rows = rows._replace(points=_prepared(measure, points, model.n_jobs))
-        return cls._indexed(rows, measure, algorithm_for(model.device, model.algorithm), model.n_jobs)
+        return cls._indexed(
+            rows, measure, algorithm_for(model.device, model.algorithm), model.n_jobs
+        )
 
     @classmethod
     def _indexed(cls, rows: Rows, measure: Measure, algorithm: str, n_jobs: int | None) -> Self:

@@ -288,7 +288,15 @@ class TrainingSet:
         distance = fit_distance(
             metric, points, scales, model.p, model.metric_params, complete=table.finite
         )
-        return cls(encoder, table, points, distance, rules, algorithm_for(model.device, model.algorithm), expanded)
+        return cls(
+            encoder,
+            table,
+            points,
+            distance,
+            rules,
+            algorithm_for(model.device, model.algorithm),
+            expanded,
+        )
 
     def encode(self, X: TableLike, notify: bool = True) -> Points:
         return encode_rows(self.encoder, self.expanded, X, notify)

@@ -137,7 +137,10 @@ class Index:
         state = {"algorithm": self.algorithm, "rules": [list(rule) for rule in self.corpus.rules]}
         if built is None or built.index_type is not self._index_type or self._rivals_rows:
             return state
-        searcher: dict[str, Any] = {"type": built.index_type.name, "searcher": built.searcher.stored()}
+        searcher: dict[str, Any] = {
+            "type": built.index_type.name,
+            "searcher": built.searcher.stored(),
+        }
         searcher["until"] = built.until if built.until < np.inf else None
         return state | searcher | {"duplicates": built.duplicates._asdict()}
 
