@@ -7,10 +7,12 @@ import sys
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from search.search_cases import check_case
 
 import nearkin
 from nearkin import AutoKNNRegressor, KNNClassifier, KNNRegressor, NearestNeighbors, NearkinWarning
+from nearkin.cli import main
 from nearkin.models import outlier_scores
 from nearkin.search.gpu import support
 
@@ -182,6 +184,17 @@ def test_the_error_names_what_is_missing(absent, name, monkeypatch):
     monkeypatch.setattr(support, "missing_requirement", support.missing_requirement.__wrapped__)
     with pytest.raises(ValueError, match=f"{name} is not installed.*device='cpu'"):
         NearestNeighbors(1, device="cuda").fit([[0]])
+
+
+def test_the_commands_take_a_device(proposed, tmp_path):
+    table = tmp_path / "rows.csv"
+    table.write_text("x,y\n1,5\n2,3\n4,9\n8,1\n")
+    on_gpu, on_cpu = (
+        CliRunner().invoke(main, ["similar", str(table), "-k", "1", "--device", device])
+        for device in ("cuda", "cpu")
+    )
+    assert (on_gpu.exit_code, on_gpu.stdout) == (0, on_cpu.stdout)
+    assert proposed
 
 
 COMPILE = """

@@ -42,6 +42,7 @@ def add_features(
         weights=request.kernel,
         random_state=request.seed,
         n_jobs=request.threads or -1,
+        device=request.device or "cpu",
         **table.arguments | request.distance.arguments(),
     )
     if request.queries:

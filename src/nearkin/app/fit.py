@@ -194,7 +194,10 @@ def prepare(request: FitRequest) -> PreparedTable:
     X, y = labelled(shards.known(table.frame) if shards else table.frame, targets)
     if len(X) < 2:
         raise ValueError("There is only one row to learn from. A model needs at least two.")
-    arguments: dict[str, Any] = table.arguments | {"n_jobs": request.threads or -1}
+    arguments: dict[str, Any] = table.arguments | {
+        "n_jobs": request.threads or -1,
+        "device": request.device or "cpu",
+    }
     groups = resolve([validation.group] if validation.group else [], X.columns)
     for name in resolve(auxiliary, X.columns):  # shown beside a neighbour, but not in the distance
         arguments["columns"].setdefault(name, {"kind": "identifier", "entity": name in groups})

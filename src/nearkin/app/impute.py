@@ -56,6 +56,7 @@ class ImputeJob:
             fallback=request.fallback,
             random_state=request.seed,
             n_jobs=request.threads or -1,
+            device=request.device or "cpu",
             **donors.arguments | request.distance.arguments(),
         ).fit(donors.frame)
         self._imputer.metadata_ = donors.metadata

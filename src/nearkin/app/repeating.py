@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nearkin.models.base import NeighbourModel
 
 # Where the rows were and how the work was run are no options of the model.
-_NOT_KEPT = ("table", "test", "threads", "on_cluster")
+_NOT_KEPT = ("table", "test", "threads", "device", "on_cluster")
 # A list that is given anew replaces the old one. Every other list is added to.
 _REPLACED = ("targets", "ks", "names")
 # The options that are not named like their field.

@@ -228,6 +228,8 @@ class TableRequest:
     table : str
         A path, or ``"-"`` for standard input.
     reading, columns, distance
+    device : {"cpu", "cuda"}, optional
+        Where to search; the CPU by default.
     threads : int, optional
         By default, all.
     """
@@ -237,6 +239,7 @@ class TableRequest:
     columns: ColumnOptions = field(default_factory=ColumnOptions)
     distance: DistanceOptions = field(default_factory=DistanceOptions)
     threads: int | None = None
+    device: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

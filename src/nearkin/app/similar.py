@@ -43,7 +43,9 @@ def similar(request: SimilarRequest, typed: bool = False) -> Iterator[Iterator[p
 
     k = request.k or max(1, min(_USUAL_K, len(table.frame) - 1))
     arguments: dict[str, Any] = {"scale": "auto"} | table.arguments | request.distance.arguments()
-    model = NearestNeighbors(k, n_jobs=request.threads or -1, **arguments)
+    model = NearestNeighbors(
+        k, n_jobs=request.threads or -1, device=request.device or "cpu", **arguments
+    )
     model = model.fit(cast("TableLike", rows)).excluding_entities()
     model.metadata_ = table.metadata
 

@@ -41,6 +41,7 @@ from nearkin.distances.points import Points
 from nearkin.explain.reasons import explained_outputs, reasons_for_answers, reasons_frame
 from nearkin.models.predictors import Predictor
 from nearkin.search import Progress
+from nearkin.search.gpu.support import algorithm_for
 from nearkin.selection.curve import Curve
 from nearkin.selection.later import later_source
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
@@ -61,6 +62,7 @@ class AutoPredictor(Predictor):
     """A predictor that learns its own distance, hyperparameters and adjustments."""
 
     max_neighbors: int
+    device: str
     columns: ColumnOptions
     cv: CV
     random_state: Seed
@@ -116,6 +118,7 @@ class AutoPredictor(Predictor):
         """
         check_count("max_neighbors", self.max_neighbors)
         count_threads(self.n_jobs)
+        algorithm_for(self.device)
         reader = TargetReader(is_classifier(self), getattr(self, "classes", None))
 
         def reached(step: int) -> None:
@@ -139,7 +142,7 @@ class AutoPredictor(Predictor):
         encoder, rescorer = reduce_columns(encoder, table, aggregator, groups)
         rows = encoded_rows(encoder, table, constraints)
         result = self._learn(X, rows, aggregator, groups, targets.names, reached, rescorer)
-        self._adopt(EmbeddedTrainingSet(rows, result), aggregator)
+        self._adopt(EmbeddedTrainingSet(rows, result, algorithm_for(self.device)), aggregator)
         self.target_names_ = targets.names
         return self
 
@@ -170,7 +173,7 @@ class AutoPredictor(Predictor):
         encoder, rescorer = reduce_columns(rows.encoder, sample.table, aggregator, groups)
         sample = encoded_rows(encoder, sample.table, constraints)
         result = self._learn(sample.table, sample, aggregator, groups, names, reached, rescorer)
-        local, source = index_embedded(rows._replace(encoder=encoder), summary, result)
+        local, source = index_embedded(rows._replace(encoder=encoder, algorithm_for(self.device)), summary, result)
         self._adopt(local, aggregator)
         self.training_set_, self.target_names_ = source, names
         return self

@@ -56,6 +56,8 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         Seeds the folds and metric learning.
     n_jobs : int or None, default=-1
         The number of threads for the search; -1 is all.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the fitted model searches. A GPU gives the same answers, and needs the extra ``gpu``.
 
     Attributes
     ----------
@@ -113,6 +115,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         cv: CV = None,
         random_state: Seed = 0,
         n_jobs: int | None = -1,
+        device: str = "cpu",
     ) -> None:
         self.max_neighbors = max_neighbors
         self.columns = columns
@@ -123,6 +126,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def predict_interval(self, X: TableLike, coverage: float = COVERAGE) -> Floats:
         """Return bounds that hold the true value in a given share of cases.
@@ -217,6 +221,8 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         Seeds the folds and metric learning.
     n_jobs : int or None, default=-1
         The number of threads for the search; -1 is all.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the fitted model searches. A GPU gives the same answers, and needs the extra ``gpu``.
 
     Attributes
     ----------
@@ -282,6 +288,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         cv: CV = None,
         random_state: Seed = 0,
         n_jobs: int | None = -1,
+        device: str = "cpu",
     ) -> None:
         self.max_neighbors = max_neighbors
         self.columns = columns
@@ -297,6 +304,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     @property
     def threshold_(self) -> float | None:

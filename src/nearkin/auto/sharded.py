@@ -57,10 +57,10 @@ def draw_sample(
 
 
 def index_embedded(
-    rows: ShardedRows, summary: Aggregator, result: FitResult
+    rows: ShardedRows, summary: Aggregator, result: FitResult, algorithm: str
 ) -> tuple[EmbeddedTrainingSet, ShardedTrainingSet]:
     """Embed and index every shard. Return the part that stays on the client, and the whole."""
-    local = EmbeddedTrainingSet(_read(rows, rows.shards.take(np.arange(1))), result)
+    local = EmbeddedTrainingSet(_read(rows, rows.shards.take(np.arange(1))), result, algorithm)
     shards = rows.shards.then(partial(encoded, partial(local.encode, notify=False)))
 
     def over(statistic: Callable[[Points], Result]) -> list[Result]:

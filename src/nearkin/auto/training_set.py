@@ -36,12 +36,12 @@ class EmbeddedTrainingSet(TrainingSet):
     own_row_attributes = ("scores",)
     n_changed = n_net_added = 0
 
-    def __init__(self, rows: Rows, fit_result: FitResult) -> None:
+    def __init__(self, rows: Rows, fit_result: FitResult, algorithm: str = "auto") -> None:
         self.fit_result, self.points, self.unseen_as_missing = fit_result, rows.points, True
         self.scores = fit_result.parameters.gam.scores(rows.points)
         embedded = self.embed(rows.points)
         distance = fit_result.parameters.embedding.distance(embedded)
-        self._index(rows.encoder, rows.table, embedded, distance, rows.rules, "auto", False)
+        self._index(rows.encoder, rows.table, embedded, distance, rows.rules, algorithm, False)
 
     @cached_property
     def points(self) -> Points:

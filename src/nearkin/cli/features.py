@@ -51,6 +51,7 @@ from nearkin.cli.common.tables import all_digits, write_output
 @all_digits
 @options.force
 @options.threads
+@options.device
 @options.columns
 @options.distance
 @options.reading

@@ -110,6 +110,7 @@ _target = group(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="For the folds."
 )
 @options.threads
+@options.device
 @_target
 @options.columns
 @options.validation

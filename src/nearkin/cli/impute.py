@@ -48,6 +48,7 @@ from nearkin.cli.common.outputs import check_outputs, check_same_table, is_typed
 @options.as_json
 @options.force
 @options.threads
+@options.device
 @options.columns
 @options.distance
 @options.reading

@@ -31,6 +31,7 @@ from nearkin.cli.common.tables import all_digits, write_output
 @all_digits
 @options.force
 @options.threads
+@options.device
 @options.cases
 @options.columns
 @options.distance

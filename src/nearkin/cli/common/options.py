@@ -100,6 +100,11 @@ rates = pairs(
     metavar="COL=RATE",
     help="Your own rate, with no refit: area=45, sold=0.5%/month, or up, down or off.",
 )
+device = click.option(
+    "--device",
+    type=click.Choice(["cpu", "cuda"], case_sensitive=False),
+    help="Search on the CPU (the default) or on an NVIDIA GPU, with the same answers.",
+)
 threads = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Threads to search on; all by default."
 )
