@@ -173,7 +173,9 @@ class AutoPredictor(Predictor):
         encoder, rescorer = reduce_columns(rows.encoder, sample.table, aggregator, groups)
         sample = encoded_rows(encoder, sample.table, constraints)
         result = self._learn(sample.table, sample, aggregator, groups, names, reached, rescorer)
-        local, source = index_embedded(rows._replace(encoder=encoder, algorithm_for(self.device)), summary, result)
+        local, source = index_embedded(
+            rows._replace(encoder=encoder), summary, result, algorithm_for(self.device)
+        )
         self._adopt(local, aggregator)
         self.training_set_, self.target_names_ = source, names
         return self
