@@ -18,6 +18,7 @@ from nearkin.table.fields import Field
 from nearkin.table.formatting import DateFormat
 
 _LONGEST_VALUE = 60
+_MOST_WORDS = 2
 _MOST_DECIMALS = 4
 _NOT_A_QUANTITY = re.compile(r"year|(\b|_)yr|built|zip|post|code|(\b|_)(no|id)(\b|_)", re.I)
 
@@ -112,8 +113,8 @@ def feature_adjustments(
 
 
 def _relevance(explanation: Explanation) -> Counter[str]:
-    """Return each column's share of all the distances plus its share of all the adjustments."""
-    relevance: Counter[str] = Counter()
+    """Add up each column's learned weight, and its shares of the distances and the adjustments."""
+    relevance: Counter[str] = Counter(getattr(explanation.model, "column_weights_", {}))
     changes = None if explanation.adjustments is None else explanation.adjustments[:, :, -1]
     for names, parts in (
         (explanation.columns, explanation.shares),
@@ -153,7 +154,20 @@ def feature_cells(
             return Cell(DateFormat(*date).write(datetime.fromisoformat(value)))
         return Cell("" if value is None else shorten(value, _LONGEST_VALUE))
 
+    if feature.kind == "text":
+        compared = (record.get("words", {}).get(name) for record in records)
+        pairs = zip(compared, cells, strict=True)
+        return [Cell(_in_words(words)) if words else cell_of(cell) for words, cell in pairs]
     return list(map(cell_of, cells))
+
+
+def _in_words(words: Mapping[str, list[str]]) -> str:
+    """Say which words a comparable's text shares with the case's, and which made it differ."""
+    parts = {"Both": words["shared"], "Has": words["row_only"], "Lacks": words["case_only"]}
+    phrases = (
+        f"{label}: {', '.join(some[:_MOST_WORDS])}." for label, some in parts.items() if some
+    )
+    return shorten(" ".join(phrases), 2 * _LONGEST_VALUE)
 
 
 def _number_format(name: str, numbers: list[float], metadata: Mapping[str, Any]) -> AmountFormat:

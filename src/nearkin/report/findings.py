@@ -43,10 +43,11 @@ _COMPARABLES = 6
 
 
 class ExampleCase(NamedTuple):
-    """A scored row, why it is shown, its true target, and its comparables."""
+    """A scored row, why it is shown, its true target, the prediction that was scored, and its comparables."""
 
     heading: str
     actual: object
+    scored: object
     explanation: Explanation
 
 
@@ -231,6 +232,7 @@ class Findings:
         parts = (
             chosen.values(),
             self.scored.targets(rows).tolist(),
+            self.predictions.predicted[self.worst[list(map(ranked.index, chosen))]].tolist(),
             replace(explanation, positions=self.scored_numbers[rows]),
         )
         return [ExampleCase(*case) for case in zip(*parts, strict=True)]

@@ -22,7 +22,8 @@ from nearkin.files.atomic import atomic_write
 from nearkin.models.predictors import Predictor
 from nearkin.report import plots, tables
 from nearkin.report.findings import Findings
-from nearkin.report.grid import MOST_FEATURES, comparison_grids, is_price
+from nearkin.report.grid import MOST_FEATURES, comparison_grids
+from nearkin.report.grid_wording import is_price
 from nearkin.report.privacy import Privacy
 from nearkin.report.rate_plots import plot_rates
 from nearkin.report.templating import templates

@@ -1,12 +1,17 @@
 """The Jinja environment that every page is made with."""
 
+import re
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
+from markupsafe import Markup
 
 from nearkin import __version__
 from nearkin._utils.display import printable, shorten
+
+_BETWEEN_WORDS = re.compile(r"(?<=_)|(?<=[a-z])(?=[A-Z])")
+_LONG_WORD = 13
 
 
 @cache
@@ -23,8 +28,14 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["text"] = _text
+    environment.filters["wrappable"] = _wrappable
     environment.globals.update(version=__version__)
     return environment
+
+
+def _wrappable(text: str) -> Markup | str:
+    """Let a long name such as ``YearsAtCompany`` or ``Very_Good`` wrap between its words."""
+    return Markup("<wbr>").join(_BETWEEN_WORDS.split(text)) if len(text) > _LONG_WORD else text
 
 
 @pass_context

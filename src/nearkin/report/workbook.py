@@ -136,10 +136,11 @@ class _GridSheet:
         sheet.set_column(0, 0, 28)
         sheet.set_column(1, 1, 20)
         for column in range(_FIRST_COLUMN, self.last_column + 1):
-            sheet.set_column(column, column, 13 if column % 2 else 18)
+            sheet.set_column(column, column, 13 if column % 2 else 20)
         sheet.freeze_panes(_HEADING_ROW + 2, _FIRST_COLUMN)
         sheet.hide_gridlines(2)
         sheet.set_landscape()
+        sheet.set_margins(0.4, 0.4, 0.5, 0.5)
         sheet.repeat_columns(0, 1)
         sheet.fit_to_pages(max(1, -(-len(grid.comparables) // 5)), 0)
 
@@ -176,7 +177,7 @@ class _GridSheet:
                 value = Cell("◆")
             if row.role == "gross" and self.grid.comparables[position].large_adjustment:
                 value = value._replace(code=f'{value.code}" ▲"')
-            self._put(at, column - 1, value, share, align="left", left=1, **looks)
+            self._put(at, column - 1, value, share, align="left", indent=1, left=1, **looks)
             colour = {"font_color": _INPUT} if is_input else {}
             if row.role == "feature":  # an adjustment of 0 shows as an empty cell
                 amount = amount._replace(code=amount.code.rpartition(";")[0] + ";")
@@ -247,7 +248,7 @@ class _GridSheet:
         )
         sections = {
             "As written, before any change to this sheet": answer if grid.result else [],
-            "What makes the difference": [f"{label}   {amount}" for label, amount in grid.reasons],
+            "What makes the difference": [f"{label} = {amount}" for label, amount in grid.reasons],
             "Set by the preparer ◆": grid.overrides,
             "Notes": [*grid.notes, *grid.legend, *[hint] * bool(grid.reconciliation)],
         }
