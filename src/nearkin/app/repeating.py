@@ -164,8 +164,9 @@ def _from_parameters(model: NeighbourModel) -> Options | None:
         return [encoder.field(key).name for key in several(keys)]
 
     def listed(values: Mapping[Any, Any] | str | None) -> str | None:
-        pairs = values.items() if isinstance(values, Mapping) else None
-        return ",".join(f"{key}={one}" for key, one in pairs) if pairs else values or None
+        if isinstance(values, Mapping):
+            return ",".join(f"{key}={one}" for key, one in values.items())
+        return values
 
     lags = given["before"] if isinstance(given["before"], Mapping) else {}
     columns = {

@@ -351,10 +351,10 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         return Threshold(class_code(positive, self.class_order_), decisions.check_threshold(given))
 
     def _prediction_head(self) -> AutoHead:
-        if (rule := self._threshold_rule()) is None:
-            return self._head
-        head = copy(self._head)
-        head.threshold = rule
+        head: AutoHead = self._head
+        if (rule := self._threshold_rule()) is not None:
+            head = copy(head)
+            head.threshold = rule
         return head
 
     def _adopt(self, training_set: EmbeddedTrainingSet, aggregator: Aggregator) -> None:

@@ -182,8 +182,8 @@ def _periods(field: Field, values: list[Any]) -> tuple[Floats, Floats]:
         try:
             if field.kind == "date" and _ISO_PERIOD.fullmatch(str(value)):
                 start = np.datetime64(str(value))
-                step = np.timedelta64(1, np.datetime_data(start.dtype)[0])
-                first, end = to_days(np.array([start, start + step]))
+                unit: Any = np.datetime_data(start.dtype)[0]
+                first, end = to_days(np.array([start, start + np.timedelta64(1, unit)]))
             else:
                 first = plain.numbers(Column.of([value]))[0]
                 end = first + 1 if field.kind == "date" and first % 1 == 0 else None

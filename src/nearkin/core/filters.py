@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin._utils.errors import Message, Setting
-from nearkin._utils.typing import ColumnLike, Floats, Mask
+from nearkin._utils.typing import ColumnLike, Floats, Ints, Mask
 from nearkin.core.conditions import (
     Condition,
     kept_field,
@@ -93,9 +93,9 @@ class Filters(NamedTuple):
         at = in_memory(self.source).indexed_points.keys.shape[1] - keys.shape[1]
         return queries._replace(keys=np.hstack([queries.keys[:, :at], keys, queries.keys[:, at:]]))
 
-    def refuse_if_empty(self, found: ColumnLike) -> None:
+    def refuse_if_empty(self, found: Ints | Mask) -> None:
         """Raise an error that names the filters, if no query has found a row."""
-        if np.size(found) and not np.any(found):
+        if len(found) and not found.any():
             raise no_row_left(self.descriptions)
 
 

@@ -147,7 +147,7 @@ class FittedModel(NamedTuple):
     ) -> SearchRequest:
         """Return the search for encoded queries. With the model's own k, it suits the head."""
         head = self.head
-        allowed = head and self.source.allowed_rows(head.aggregator)
+        allowed = self.source.allowed_rows(head.aggregator) if head else None
         if self.filters and (among := self.filters.allowed) is not None:
             allowed = among if allowed is None else allowed & among
         return SearchRequest(

@@ -108,8 +108,8 @@ def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints,
         for batch, forced, reweighted in chosen_batches(model, search, request.choice):
             if request.searched_as:
                 batch = batch._replace(all_queries=request.queries)
-            answering = with_head(model.source, head, batch) if head else (None, batch)
-            receive(batch.positions, _itemise_chosen(top, *answering, forced, reweighted))
+            own, batch = with_head(model.source, head, batch) if head else (None, batch)
+            receive(batch.positions, _itemise_chosen(top, own, batch, forced, reweighted))
     elif request.searched_as:
         in_memory(model.source).search_blocks(search, visit_as_others)
     elif head is None:
@@ -134,8 +134,8 @@ def _itemise_chosen(
     neighbours, query_index = batch.neighbours, batch.neighbours.query_indices()
     ranks = np.arange(len(query_index)) - neighbours.starts[query_index]
     listed = (ranks < top) | forced | reweighted
-    lines = query_index, neighbours.rows(), neighbours.distances, batch.weights
-    part = _answer(head, batch, *(array[listed] for array in lines))
+    rows, distances = neighbours.rows()[listed], neighbours.distances[listed]
+    part = _answer(head, batch, query_index[listed], rows, distances, batch.weights[listed])
     part.per_line.update(forced=forced[listed], reweighted=reweighted[listed])
     return part
 

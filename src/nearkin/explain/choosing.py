@@ -151,8 +151,8 @@ class _Chooser:
         """Return the rows that may fill the places which the forced ones leave."""
         nearby = nearby.take(~np.isin(nearby.rows, self.named))
         for column in self.entities if len(forced.rows) else ():
-            keys = [entity_keys(column.take(some.rows)) for some in (nearby, forced)]
-            nearby = nearby.take(~np.isin(*keys))
+            keys, taken = (entity_keys(column.take(some.rows)) for some in (nearby, forced))
+            nearby = nearby.take(~np.isin(keys, taken))
         if self.choice.max_gross is not None and len(nearby.rows):
             parts = spans(len(nearby.rows), _BLOCK_PAIRS)
             under = [self._under_cap(usual, query, nearby.rows[part]) for part in parts]

@@ -132,8 +132,8 @@ def find_rows(source: NeighborSource, names: list[object], verb: str) -> list[tu
         if name in found:
             continue
         if not encoder.identifiers_ or name.startswith("row:"):
-            number = name.removeprefix("row:")
-            shown = number if number.lstrip("-").isdecimal() else repr(given)
+            digits = name.removeprefix("row:")
+            shown = digits if digits.lstrip("-").isdecimal() else repr(given)
             raise ValueError(
                 f"Cannot {verb} {shown}: give a training row's number, from 0 to "
                 f"{source.n_rows - 1}."

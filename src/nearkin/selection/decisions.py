@@ -104,6 +104,8 @@ class Decisions(NamedTuple):
         Of the predicted classes, which follow the model's threshold if it has one.
     bands : list of Band
         The gains and the calibration; empty for under 50 rows.
+    baseline_cost : float or None
+        With costs, that of flagging no row or every row, whichever is less.
 
     See Also
     --------
@@ -113,6 +115,7 @@ class Decisions(NamedTuple):
     positive: Any
     outcome: Outcome
     bands: list[Band]
+    baseline_cost: float | None = None
 
     def sentences(self) -> list[str]:
         """Return the gain of the top tenth, and the outcome, in words."""
@@ -121,7 +124,10 @@ class Decisions(NamedTuple):
             f"that are {self.positive!r}."
             for band in self.bands[:1]
         ]
-        return [*gains, self.outcome.sentence(self.positive)]
+        sentences = [*gains, self.outcome.sentence(self.positive)]
+        if (cost := self.baseline_cost) is not None:
+            sentences.append(f"Flagging every row or none would cost at least {cost:,.10g}.")
+        return sentences
 
     def grid(self) -> DisplayTable:
         """Return the bands for people to read."""
@@ -136,7 +142,11 @@ class Decisions(NamedTuple):
         """Return everything as values that JSON can hold."""
         outcome = {name: for_json(value) for name, value in self.outcome._asdict().items()}
         bands = [band._asdict() for band in self.bands]
-        return {"positive": for_json(self.positive), "outcome": outcome, "bands": bands}
+        return self._asdict() | {
+            "positive": for_json(self.positive),
+            "outcome": outcome,
+            "bands": bands,
+        }
 
 
 def decisions_of(predictions: Predictions) -> Decisions | None:
@@ -152,7 +162,11 @@ def decisions_of(predictions: Predictions) -> Decisions | None:
     flagged = recode(predictions.predicted, classes) == code
     outcome = _outcome(flagged, events, predictions.threshold, predictions.costs)
     bands = _bands(scores, events) if len(scores) >= _FEWEST_ROWS else []
-    return Decisions(classes.tolist()[code], outcome, bands)
+    baseline = None
+    if predictions.costs is not None:
+        miss, false_alarm = check_costs(predictions.costs)
+        baseline = float(min(miss * events.sum(), false_alarm * (~events).sum()))
+    return Decisions(classes.tolist()[code], outcome, bands, baseline)
 
 
 def outcome_at(
@@ -293,7 +307,7 @@ def _outcome(
 def _from_the_top(scores: Floats, events: Mask) -> tuple[Floats, Floats, Floats]:
     """Return the distinct scores, highest first, with their rows and their positive rows."""
     distinct, codes = np.unique(-scores, return_inverse=True)
-    return -distinct, np.bincount(codes).astype(float), np.bincount(codes, events)
+    return -distinct, np.bincount(codes).astype(float), np.bincount(codes, events).astype(float)
 
 
 def _bands(scores: Floats, events: Mask) -> list[Band]:

@@ -102,7 +102,7 @@ class Predictions:
         predicted = decode_classes(codes, data.classes)
         shares = outputs if hasattr(model, "predict_proba") else None
         positive = data.classes[data.positive]
-        decision = {
+        decision: dict[str, Any] = {
             "threshold": getattr(last_step(model), "threshold_", None),
             "costs": getattr(last_step(model), "costs", None),
         }
