@@ -8,7 +8,7 @@ QUICK_TESTS := tests/released tests/files tests/table/test_encoder.py tests/tabl
 	tests/cli/test_fit.py tests/cli/test_predict.py tests/models/test_protocol.py \
 	tests/report/test_plots.py tests/server/test_access.py tests/test_numba_internals.py
 
-.PHONY: app compatibility demo test test-oldest test-newest-python lint benchmarks
+.PHONY: test-gpu app compatibility demo test test-oldest test-newest-python lint benchmarks
 .PRECIOUS: .venv/with-%
 
 demo: .venv/installed
@@ -23,6 +23,10 @@ app: .venv/with-serve
 
 test: .venv/with-test
 	$(BIN)/pytest -n auto --dist loadfile
+
+# The GPU's tests, on a card.
+test-gpu: .venv/with-test .venv/with-gpu
+	NEARKIN_TEST_GPU=1 $(BIN)/pytest tests/gpu
 
 # The lowest version of each library that pyproject.toml allows.
 test-oldest: .venv-oldest/installed
@@ -43,7 +47,7 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 benchmarks: .venv/with-benchmarks
-	for name in $(or $(ONLY),search neighbors models tuning accuracy calibration images preparing ties commands server cluster width); do \
+	for name in $(or $(ONLY),search neighbors models tuning accuracy columns calibration images preparing ties commands server cluster width); do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs, allow-untyped-decorators, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators, allow-untyped-calls
 """The two Triton kernels. Each stores a lower bound on Euclidean distances, proven against rounding.
 
 With u the unit roundoff, rounding a vector x moves it by at most u|x|. A row at distance d from a
