@@ -173,6 +173,7 @@ class Adjuster:
         amounts = interpolate(gam.coefficients, query_positions)[query_index]
         amounts -= interpolate(gam.coefficients, row_positions)[inverse]
         amounts[(query_positions == basis.missing_positions)[query_index]] = 0
+        gam.share_products(amounts, queries, query_index, self.rows.points, rows)
         if gam.link == "softmax":
             log_odds_to_probabilities(amounts, self.rows.scores[rows])
         amounts *= self.parameters.hyperparameters.strength

@@ -201,7 +201,8 @@ class AutoPredictor(Predictor):
         encoder, y, classes = rows.encoder, aggregator.y.ravel(), aggregator.is_classifier
         codes = None if groups is None else read_groups(groups, len(y))
         n_folds = count_folds(None if is_loo(self.cv) else self.cv, len(y))
-        dates = [field.name for field in encoder.fields_ if field.kind == "date" and field.used]
+        kinds = {field.name: field.kind for field in encoder.fields_}
+        starts = [(kinds.get(span.name), span.coordinates.start) for span in encoder.column_map_]
         data = TrainingData(
             rows.points,
             encoder.scales_,
@@ -211,7 +212,8 @@ class AutoPredictor(Predictor):
             splits=make_folds(self.cv, X, y, codes, classes) if n_folds is None else None,
             groups=codes,
             n_jobs=self.n_jobs,
-            dates=[span.coordinates.start for span in encoder.column_map_ if span.name in dates],
+            dates=[start for kind, start in starts if kind == "date"],
+            cycles=[start for kind, start in starts if kind == "cyclic"],
             user_rates=self._rate_reader(encoder, rows.points, aggregator).read(self.columns),
             rescorer=rescorer,
         )

@@ -9,8 +9,9 @@ A value's *position* is the index of the basis function at or below it, plus the
 way to the next. `interpolate` evaluates a curve at positions, whatever the kind of column.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,9 +20,11 @@ from scipy import sparse
 
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.auto.derived import Derivation
 from nearkin.distances.points import Points
 
 _MOST_KNOTS = 160
+_DERIVED_KNOTS = {"cycle": 48, "weekday": 7, "angle": 32, "direction": 20, "product": 8}
 _TAIL_DENSITY = 0.6  # how much closer, in rank, knots lie in the sparse tails
 
 _STORED = StoredFields(
@@ -33,25 +36,28 @@ _STORED = StoredFields(
 class SplineBasis:
     """The basis functions of some columns: first the number columns, then the categories.
 
-    A latitude and a longitude count as two number columns.
+    A latitude and a longitude count as two number columns. Derived columns are the last of them.
 
     Attributes
     ----------
     sources : (columns,) int64
         Where each column is in the encoder's `Points`, counting through the numbers, then the
-        latitudes and longitudes, then the codes. Ascending.
+        latitudes and longitudes, then the codes. A derived column has its first source.
     knots : list of (knots,) float64
         The knots of each number column, in the user's units.
     categories : list of (codes,) int64
         For each category column, the basis function of each code, counted from the column's first.
     meridians : (places,) float64
         Longitudes are measured from these, so that a region may span the date line.
+    derivations : tuple of Derivation
+        How each derived column is computed.
     """
 
     sources: Ints
     knots: list[Floats]
     categories: list[Ints]
     meridians: Floats
+    derivations: tuple[Derivation, ...] = ()
 
     @classmethod
     def fit(cls, points: Points, n_codes: list[int], budget: float) -> Self:
@@ -80,7 +86,54 @@ class SplineBasis:
         """Return the basis of some columns. Its functions are those where ``kept[column_of]``."""
         knots = [knots for knots, keep in zip(self.knots, kept, strict=False) if keep]
         categories = [self.categories[at] for at in np.flatnonzero(kept[len(self.knots) :])]
-        return type(self)(self.sources[kept], knots, categories, self.meridians)
+        derivations = tuple(derivation for at, derivation in self.derived.items() if kept[at])
+        return type(self)(self.sources[kept], knots, categories, self.meridians, derivations)
+
+    def with_derived(self, points: Points, derivations: Sequence[Derivation]) -> Self:
+        """Return the basis with more derived columns, whose knots are laid by ``points``."""
+        knots = list(self.knots)
+        for derivation in derivations:
+            values = derivation.values(partial(self.source_values, points)).round(12)
+            tally = np.unique(values[np.isfinite(values)], return_counts=True)
+            most = min(_DERIVED_KNOTS[derivation.form], max(7, int(0.75 * points.n_rows**0.5)))
+            knots.append(_knots(*tally, most))
+        sources = np.insert(self.sources, len(self.knots), [each.source for each in derivations])
+        derived = (*self.derivations, *derivations)
+        return replace(self, sources=sources, knots=knots, derivations=derived)
+
+    @cached_property
+    def derived(self) -> dict[int, Derivation]:
+        """The derivations, by their column."""
+        return dict(enumerate(self.derivations, len(self.knots) - len(self.derivations)))
+
+    @cached_property
+    def is_derived(self) -> Mask:
+        """(columns,) which columns are derived."""
+        return np.isin(np.arange(len(self)), list(self.derived))
+
+    @cached_property
+    def in_distance(self) -> Mask:
+        """(columns,) which columns the embedding gives a coordinate."""
+        outside = [at for at, derivation in self.derived.items() if not derivation.in_distance]
+        return ~np.isin(np.arange(len(self)), outside)
+
+    @cached_property
+    def parents(self) -> Ints:
+        """(columns, 2) the columns that each is derived from. Any other is its own parent."""
+        parents = np.repeat(np.arange(len(self))[:, None], 2, 1)
+        plain = {source: at for at, source in enumerate(self.sources) if at not in self.derived}
+        for column, derivation in self.derived.items():
+            parents[column] = plain[derivation.source], plain[derivation.partner]
+        return parents
+
+    def with_parents(self, kept: Mask) -> Mask:
+        """Mark these columns, and those that they are derived from."""
+        return np.isin(np.arange(len(self)), self.parents[kept]) | kept
+
+    def credit_parents(self, sizes: Floats) -> Floats:
+        """Move the (columns,) sizes of the columns outside the distance to their parents."""
+        moved = np.repeat(sizes * ~self.in_distance / 2, 2)
+        return sizes * self.in_distance + np.bincount(self.parents.ravel(), moved, len(self))
 
     def __len__(self) -> int:
         """Return the number of columns."""
@@ -114,7 +167,15 @@ class SplineBasis:
 
     def values(self, points: Points, column: int, rows: Ints | slice = slice(None)) -> NDArray[Any]:
         """Return one column of the encoder's points: floats, or category codes."""
-        at = self.sources[column] - points.numbers.shape[1]
+        if column in self.derived:
+            return self.derived[column].values(partial(self.source_values, points, rows=rows))
+        return self.source_values(points, self.sources[column], rows)
+
+    def source_values(
+        self, points: Points, source: int, rows: Ints | slice = slice(None)
+    ) -> NDArray[Any]:
+        """Return the values at one of the `sources`."""
+        at = source - points.numbers.shape[1]
         if at < 0:
             return np.asarray(points.numbers[rows, at], float)
         if at >= points.places.shape[1]:
@@ -133,7 +194,11 @@ class SplineBasis:
 
     def locate(self, points: Points, column: int, rows: Ints | slice = slice(None)) -> Floats:
         """Return the positions of one column's values. Those past an end knot stop there."""
-        values, lookup = self.values(points, column, rows), self._lookups[column]
+        return self.locate_values(self.values(points, column, rows), column)
+
+    def locate_values(self, values: NDArray[Any], column: int) -> Floats:
+        """Do as `locate` does, given the column's values."""
+        lookup = self._lookups[column]
         if column >= len(self.knots):
             return np.asarray(lookup[values])
         inside = np.interp(values, self.knots[column], lookup)
@@ -169,12 +234,13 @@ class SplineBasis:
 
     def state(self) -> State:
         """Return the basis as a model file holds it."""
-        return _STORED.of(self)
+        return _STORED.of(self) | {"derivations": [each.state() for each in self.derivations]}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild what `state` described."""
-        return cls(**_STORED.arguments(state))
+        derivations = tuple(map(Derivation.from_state, state["derivations"]))
+        return cls(derivations=derivations, **_STORED.arguments(state))
 
 
 def interpolate(coefficients: Floats, positions: Floats) -> Floats:

@@ -13,18 +13,21 @@ Of candidates that do about equally well, the earliest in this list wins.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from copy import copy
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis, standardise
+from nearkin.auto.derived import Derivation, offer_derivations
 from nearkin.auto.embedding import Embedding
 from nearkin.auto.folds import Fold
 from nearkin.auto.gam import fit_gam
 from nearkin.auto.metric_learning import MetricLearner, significant_columns
+from nearkin.auto.pairs import find_pairs
 from nearkin.auto.parameters import AdditiveModel, Hyperparameters, Link, Parameters
 from nearkin.auto.tails import straighten_tails
 from nearkin.auto.training_data import TrainingData
@@ -37,6 +40,8 @@ _GAM_WORK = 2e8  # about the multiplications that one round of fitting the addit
 _SKEWED = 0.5
 _FEW_COLUMNS = 3  # so few that a query may well lack them all
 _LEAST_STAND_IN = 0.15  # of the target's variance, explained by a column alone
+_LEAST_CYCLE = 16.0  # the sum of squares of its curve, over the residual variance
+_LEAST_VARIANCE = 0.01
 _UNTUNED = Hyperparameters(1, "uniform")
 
 
@@ -77,23 +82,44 @@ class BasisExpansion:
         self.link: Link = "softmax" if aggregator.is_classifier else "identity"
         self.targets = aggregator.outcomes(np.arange(points.n_rows))
         budget = np.clip(points.n_rows / 3, 500, 1100) / max(aggregator.width - 2, 1) ** 0.25
-        self.basis = basis = SplineBasis.fit(points, [*map(len, scales.levels)], budget)
+        self.basis = SplineBasis.fit(points, [*map(len, scales.levels)], budget)
+        self.imputed = _hot_deck(points)
+        self._derive(list(offer_derivations(points, data.dates, data.cycles)))
+
+    def with_derived(self, derivations: Sequence[Derivation]) -> Self:
+        """Return the expansion with more derived columns."""
+        expanded = copy(self)
+        expanded._derive(derivations)
+        return expanded
+
+    def take(self, kept: Mask) -> Self:
+        """Return the expansion of some columns."""
+        part = copy(self)
+        part.basis, part.user_weights = self.basis.take(kept), self.user_weights[kept]
+        part.frequencies = self.frequencies[kept[self.basis.column_of]]
+        return part
+
+    def _derive(self, derivations: Sequence[Derivation]) -> None:
+        points, scales = self.data.points, self.data.scales
+        self.basis = basis = self.basis.with_derived(points, derivations)
         coordinates = basis.encoder_coordinates(len(scales.numbers), len(scales.levels))
-        self.user_weights, self.imputed = scales.weights[coordinates], _hot_deck(points)
+        self.user_weights = scales.weights[coordinates]
         self.frequencies = basis.design_matrix(basis.positions(self.imputed)).sum(0) / points.n_rows
 
     def plain_candidates(self, n_folds: int) -> dict[CandidateName, Candidate]:
         """Return the candidates that have no additive model."""
-        basis, scales = self.basis, np.sqrt(self.user_weights)
-        unscaled = Embedding.linear(basis, self.frequencies, scales)
+        plain = self.take(~self.basis.is_derived)
+        basis, weights, frequencies = plain.basis, plain.user_weights, plain.frequencies
+        scales = np.sqrt(weights)
+        unscaled = Embedding.linear(basis, frequencies, scales)
         varying = (np.arange(len(basis)) < len(basis.knots)) & (unscaled.weights > 0)
-        deviations = np.sqrt(np.where(varying, unscaled.weights / self.user_weights, 1))
+        deviations = np.sqrt(np.where(varying, unscaled.weights / weights, 1))
         embeddings: dict[CandidateName, Embedding] = {
-            "standardised": Embedding.linear(basis, self.frequencies, scales / deviations)
+            "standardised": Embedding.linear(basis, frequencies, scales / deviations)
         }
         if not basis.categories and len(basis) > 1:
             embeddings["unscaled"] = unscaled
-        zeros = np.zeros((len(self.frequencies) + 1, self.targets.shape[1]))
+        zeros = np.zeros((len(frequencies) + 1, self.targets.shape[1]))
         gam = AdditiveModel(basis, zeros, self.link)
         return {
             name: Candidate(Parameters(embedding, gam, _UNTUNED), [zeros] * n_folds)
@@ -134,10 +160,8 @@ class GamFitter:
             design = whole.design_matrix(positions[rows])
             explained = _variance_explained(whole, design, self.targets[rows])
             self.kept[np.argsort(-explained, kind="stable")[_MOST_COLUMNS:]] = False
-        self.basis = whole.take(self.kept)
-        shift = whole.starts[:-1][self.kept] - self.basis.starts[:-1]
-        self.positions = positions[:, self.kept] - shift
-        self.design = self.basis.design_matrix(self.positions)
+            self.kept = whole.with_parents(self.kept)
+        self._use_columns(whole, positions, self.kept)
         self.fit(rows, folds)
         may_choose_link = link is None and self.link == "identity"
         if may_choose_link and self.targets.min() > 0 and self._may_be_multiplicative(rows):
@@ -146,6 +170,31 @@ class GamFitter:
             self.fit(rows, folds)
             if self._absolute_error(folds) > error:
                 self.link, self.targets, self.coefficients = "identity", expansion.targets, additive
+        self._drop_faint_cycles()
+
+    def _use_columns(self, whole: SplineBasis, positions: Floats, kept: Mask) -> None:
+        self.basis = whole.take(kept)
+        self.positions = positions[:, kept] - (whole.starts[:-1][kept] - self.basis.starts[:-1])
+        self.design = self.basis.design_matrix(self.positions)
+
+    def _drop_faint_cycles(self) -> None:
+        """Forget the seasons and weekdays of dates whose curves are no more than chance gives."""
+        basis, fit, rows = self.basis, self.coefficients[0], self.rows
+        offered = basis.is_derived & basis.in_distance
+        if not offered.any():
+            return
+        frequencies, targets = self.design[rows].mean(0), self.targets[rows]
+        sizes = np.array([basis.variance(curve, frequencies) for curve in fit[:-1].T])
+        if self.link == "softmax":
+            precision = targets.var(0)
+        else:
+            precision = 1 / ((targets - self.design[rows] @ fit[:-1]).var(0) + 1e-300)
+        kept = ~offered | (len(rows) * (precision @ sizes) > _LEAST_CYCLE)
+        self.coefficients = self.coefficients[:, np.append(kept[basis.column_of], True)]
+        self._use_columns(basis, self.positions, kept)
+        remaining = np.ones(len(self.kept), bool)
+        remaining[self.kept] = kept
+        self.expansion, self.kept = self.expansion.take(remaining), self.kept[remaining]
 
     def fit(self, rows: Mask, folds: Sequence[Fold], quick: bool = False) -> None:
         """Fit afresh, on as many of the rows as is affordable; ``quick`` is as in `fit_gam`."""
@@ -179,6 +228,18 @@ class GamFitter:
             return [self.targets - score for score in scores]
         first = int(self.targets.shape[1] == 2)  # of two classes, one determines the other
         return [(self.targets - softmax(score, 1))[:, first:].copy() for score in scores]
+
+    def find_pairs(self) -> list[Derivation]:
+        """Return the products of two columns that the last fit lacks. Many classes get none."""
+        if self.targets.shape[1] > 2:
+            return []
+        fit, rows = self.coefficients[0, :, -1], self.rows
+        fitted, weights = (self.design @ fit[:-1])[rows] + fit[-1], np.ones(len(rows))
+        if self.link == "softmax":
+            fitted = expit(fitted)
+            weights = np.maximum(fitted * (1 - fitted), _LEAST_VARIANCE)
+        residuals = self.targets[rows, -1] - fitted
+        return find_pairs(self.basis, self.positions[rows], fit[:-1], residuals, weights)
 
     def _absolute_error(self, folds: Sequence[Fold]) -> float:
         """Return the total absolute error out of fold, in the user's units."""
@@ -214,6 +275,7 @@ class GamFitter:
         if kept.sum() <= _FEW_COLUMNS and not kept.all():
             explained = _variance_explained(basis, self.design[self.rows], self.targets[self.rows])
             kept |= explained > _LEAST_STAND_IN
+        kept = basis.with_parents(kept)
         fits = self.coefficients[:, np.append(kept[basis.column_of], True)]
         if self.link == "softmax":  # shift the intercepts to the odds of the weighted rows
             class_weights = self.expansion.data.aggregator.class_weights

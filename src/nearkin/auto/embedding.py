@@ -75,6 +75,7 @@ class Embedding:
     def axes(self) -> Ints:
         """The column behind each number of an embedded row, by falling variance."""
         order = np.argsort(-self._variances, kind="stable")
+        order = order[self.basis.in_distance[order]]
         return order[(order < len(self.basis.knots)) | (self._variances[order] > 0)]
 
     @cached_property

@@ -16,6 +16,7 @@ import numpy as np
 
 from nearkin._utils.typing import Floats
 from nearkin.auto.basis import SplineBasis, interpolate
+from nearkin.auto.derived import CALENDAR_YEARS, DAYS_IN_YEAR
 from nearkin.auto.embedding import Embedding
 from nearkin.auto.parameters import AdditiveModel, Parameters
 from nearkin.auto.training_data import TrainingData
@@ -30,8 +31,6 @@ _SIGNIFICANT = 3.0  # standard errors
 _LEAST_RELATIVE_ERROR = 0.15  # of the continued part of a curve
 _MOST_LOG_RISE = float(np.log(2))
 _SHORTER_WINDOW_COST = 1.5  # a shorter window must do this much better
-_CALENDAR_YEARS = 1800, 2200
-_DAYS_IN_YEAR = 365.25
 _NEAR_YEARS = 3.0  # a time is not far until this long after the last, however short the history
 _TIME_WEIGHT = 1e-4  # of a time's usual part in the distance; not 0, as coordinates must rise
 
@@ -101,11 +100,11 @@ def extend_trends(parameters: Parameters, data: TrainingData) -> Parameters:
 
 
 def _number_columns(basis: SplineBasis, data: TrainingData) -> list[int]:
-    """Return the basis's columns that vary and are neither categories nor parts of a place."""
-    width = data.points.numbers.shape[1]
-    return [
-        at for at, knots in enumerate(basis.knots) if len(knots) > 1 and basis.sources[at] < width
-    ]
+    """Return the basis's columns of plain numbers or dates that vary."""
+    sources, width = basis.sources, data.points.numbers.shape[1]
+    cyclic = np.isin(sources, data.cycles) | np.isin(sources - 1, data.cycles)
+    plain = (sources < width) & ~cyclic & ~basis.is_derived
+    return [at for at, knots in enumerate(basis.knots) if len(knots) > 1 and plain[at]]
 
 
 def _time_columns(basis: SplineBasis, data: TrainingData) -> dict[int, float]:
@@ -113,12 +112,12 @@ def _time_columns(basis: SplineBasis, data: TrainingData) -> dict[int, float]:
     years = {}
     for column in _number_columns(basis, data):
         if basis.sources[column] in data.dates:
-            years[column] = _DAYS_IN_YEAR
+            years[column] = DAYS_IN_YEAR
         elif (
-            _CALENDAR_YEARS[0]
+            CALENDAR_YEARS[0]
             <= basis.knots[column][0]
             < basis.knots[column][-1]
-            <= _CALENDAR_YEARS[1]
+            <= CALENDAR_YEARS[1]
         ):
             years[column] = 1.0
     return years

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nearkin._utils.stored import State, StoredFields
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.calibration import Calibrator
 from nearkin.auto.candidates import BasisExpansion, Candidate, CandidateName, GamFitter
 from nearkin.auto.extrapolation import extend_trends
@@ -54,6 +54,7 @@ _MOST_CLASSES = 64  # for the additive model and metric learning
 _FEWEST_ROWS = 25
 _CHOOSING_ROWS, _TUNING_ROWS = 1500, 3000
 _ROUNDS, _FINAL_ROUNDS = 6, 3  # of metric learning
+_PAIR_ROUNDS = 3
 _SMALL_FOLD = 500  # one fold of fewer rows often picks the worse embedding
 _ROWS_TO_SPARE = 10_000  # with more, metric learning gains nothing from those first held out
 
@@ -225,7 +226,7 @@ def _select(
     data, rows, allowed = expansion.data, folds[-1].train, expansion.data.aggregator.allowed
     candidates: dict[CandidateName, Candidate] = {}
     if data.aggregator.width <= _MOST_CLASSES:
-        fitter = GamFitter(expansion, rows, inner)
+        fitter = _with_pairs(GamFitter(expansion, rows, inner), rows, inner)
         reached(1)
         learner = fitter.metric_learner()
         start = learner.log_scales.copy()
@@ -263,6 +264,15 @@ def _select(
     learner.learn(learning_folds, fitter.residuals(), _FINAL_ROUNDS, random, data.n_jobs)
     embedding = learner.embedding if use_learned else fitter.metric_learner().initial_embedding
     return _Selection(for_scoring, _tuned(fitter.candidate(embedding), best), tuning)
+
+
+def _with_pairs(fitter: GamFitter, rows: Mask, folds: Sequence[Fold]) -> GamFitter:
+    """Refit with the pairs of columns that act together, as long as more are found."""
+    for _ in range(_PAIR_ROUNDS):
+        if not (pairs := fitter.find_pairs()):
+            break
+        fitter = GamFitter(fitter.expansion.with_derived(pairs), rows, folds, fitter.link)
+    return fitter
 
 
 def _tuned(candidate: Candidate, hyperparameters: Hyperparameters) -> Parameters:

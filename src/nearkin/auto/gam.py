@@ -2,7 +2,8 @@
 
 This is a penalised generalised additive model (Hastie and Tibshirani 1990), on the target, its
 logarithm or the classes' log odds. A number's curve is a line plus cosine waves over its knots, and
-a category's is a constant. Each coefficient has a normal prior, whose variance is a sum of a few
+a category's is a constant. A periodic curve is a Fourier series.
+Each coefficient has a normal prior, whose variance is a sum of a few
 components per column (line, bends, steps, spikes) and one that all columns share. Fixed-point
 updates choose the components by marginal likelihood, in the manner of Wood and Fasiolo ("A
 generalized Fellner-Schall method", 2017). That smooths each curve as far as the data allow, and
@@ -221,7 +222,13 @@ def _penalised_shapes(
             span.stop - span.start,
             frequencies[span] / max(frequencies[span].sum(), 1e-12),
         )
-        if column < len(basis.knots):
+        if column in basis.derived and basis.derived[column].is_periodic:
+            waves = np.arange(1.0, size // 2 + 1)
+            angles = 2 * np.pi * np.outer(basis.knots[column], waves)
+            shape, waves = 2**0.5 * np.hstack([np.cos(angles), np.sin(angles)]), np.tile(waves, 2)
+            component = np.pad([waves == 1, waves**-4, waves**-2], [(0, 0), (0, 1)])
+            shared.append(np.r_[waves**-3, 0])
+        elif column < len(basis.knots):
             waves = np.arange(1.0, size if size > 2 else 1)
             cosines = 2**0.5 * np.cos(np.outer(np.arange(size) + 0.5, waves) * (np.pi / size))
             shape = np.column_stack([_line(basis.knots[column], share), cosines])

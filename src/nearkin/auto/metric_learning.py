@@ -34,6 +34,7 @@ _EVEN_WEIGHT = 0.5  # shared by all columns alike at the start, so that each get
 _COLUMN_PRIOR = 8.0
 _SEGMENT_PRIOR = 20.0
 _NEGLIGIBLE = 0.02  # of the mean column's weight
+_NO_WEIGHT = 1e-30  # 0 has no logarithm
 _DAMPING = 0.5
 _POWER = 2
 
@@ -90,7 +91,9 @@ class MetricLearner:
         for column in range(len(basis.knots), len(basis)):
             self.positions[:, column] += 1e-11 * basis.values(points, column).clip(0)
         self.steps, self.effects, self.costs, self.segments = _shapes(basis, frequencies, curves)
-        sizes = np.sum([basis.variance(curve, frequencies) for curve in curves.T], 0) ** _CONTRAST
+        sizes = np.sum([basis.variance(curve, frequencies) for curve in curves.T], 0)
+        sizes = basis.credit_parents(sizes) ** _CONTRAST
+        user_weights = np.where(basis.in_distance, user_weights, _NO_WEIGHT)
         earned = user_weights * sizes / ((user_weights @ sizes) or 1)
         even = _EVEN_WEIGHT * user_weights / user_weights.sum()
         scale = _TOTAL_WEIGHT / (earned + even).sum()
@@ -140,7 +143,7 @@ class MetricLearner:
         n_rows = sum(len(fold.test) for fold in folds)
         for round_ in range(rounds if n_rows else 0):
             embedding = self.embedding
-            kept = significant_columns(embedding)
+            kept = self.basis.with_parents(significant_columns(embedding))
             shortlists = self._shortlist(embedding.take(kept), folds, residuals, random, n_jobs)
             order = random.permutation(np.flatnonzero(shortlists.rows[:, 1] >= 0))
             if not len(order):
@@ -221,7 +224,8 @@ class MetricLearner:
 
 def significant_columns(embedding: Embedding) -> Mask:
     """Mark the columns whose weight in the distance is not negligible."""
-    return np.asarray(embedding.weights >= _NEGLIGIBLE * embedding.weights.mean())
+    mean = embedding.weights[embedding.basis.in_distance].mean()
+    return np.asarray(embedding.weights >= _NEGLIGIBLE * mean)
 
 
 def _running_sums(basis: SplineBasis, steps: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -90,6 +90,34 @@ class AdditiveModel:
         """Return `scores` from the rows' positions: faster for a few rows, but in more memory."""
         terms = interpolate(self.coefficients, positions[:, self.active_columns])
         return np.asarray(terms.sum(1) + self.coefficients[-1])
+
+    def share_products(
+        self, amounts: Floats, queries: Points, query_index: Ints, points: Points, rows: Ints
+    ) -> None:
+        """Move each product's part of (pairs, columns, t) ``amounts`` to its columns, in place.
+
+        Each gets its Shapley value: the mean of what changing it does before and after changing
+        the other. So a column in which a row equals its query gets nothing.
+        """
+        basis = self.basis
+        for column, derivation in basis.derived.items():
+            if derivation.form != "product":
+                continue
+            (first, second), (own_first, own_second) = (
+                derivation.factors_at(partial(basis.source_values, table, rows=index))
+                for table, index in ((queries, query_index), (points, rows))
+            )
+            curve = partial(self._curve_at, column)
+            whole = amounts[:, column].copy()
+            by_second = (whole + curve(own_first * second) - curve(first * own_second)) / 2
+            by_second[np.isnan(first * second * own_first)] = 0
+            by_second[np.isnan(own_second)] = whole[np.isnan(own_second)]
+            amounts[:, column] = 0
+            amounts[:, basis.parents[column, 0]] += whole - by_second
+            amounts[:, basis.parents[column, 1]] += by_second
+
+    def _curve_at(self, column: int, values: Floats) -> Floats:
+        return interpolate(self.coefficients, self.basis.locate_values(values, column))
 
     def on_adjustment_scale(self, scores: Floats) -> Floats:
         """Return scores on the scale on which adjustments add up: for classes, probabilities."""

@@ -62,7 +62,8 @@ class ColumnTerms(NamedTuple):
             positions = gam.basis.locate(points, column)
             term = interpolate(gam.coefficients, positions) - offsets[column]
             term[positions == gam.basis.missing_positions[column]] = 0
-            terms[self.owners[column]] += term
+            for parent in gam.basis.parents[column]:  # the columns of a pair share its term
+                terms[self.owners[parent]] += term / 2
         return terms.transpose(1, 0, 2)
 
 

@@ -30,8 +30,8 @@ class TrainingData(NamedTuple):
     groups : (rows,) int64, optional
         Rows of one group are never used to check each other.
     n_jobs : int or None
-    dates : sequence of int
-        Which of ``points.numbers`` are dates.
+    dates, cycles : sequence of int
+        Which of ``points.numbers`` are dates, and which are the first of a cyclic column's two.
     user_rates : sequence of UserRate
         They play no part in learning, but do in scoring and in the final model.
     rescorer : Rescorer, optional
@@ -49,6 +49,7 @@ class TrainingData(NamedTuple):
     dates: Sequence[int] = ()
     user_rates: Sequence[UserRate] = ()
     rescorer: Rescorer | None = None
+    cycles: Sequence[int] = ()
 
     @property
     def y(self) -> Floats:

@@ -91,7 +91,8 @@ class UserRate(NamedTuple):
 
     def terms(self, basis: SplineBasis) -> Ints:
         """Return the columns of a basis that read this one. The plain curve is the first."""
-        return np.flatnonzero(np.isin(basis.sources, self.sources))
+        terms = np.flatnonzero(np.isin(basis.sources[basis.parents], self.sources).any(1))
+        return terms[np.argsort(basis.is_derived[terms], kind="stable")]
 
     def constrain(self, basis: SplineBasis, curves: Floats, frequencies: Floats) -> None:
         """Remove the column's curves in place; with a direction, keep the nearest monotonic one."""

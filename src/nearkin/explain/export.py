@@ -10,6 +10,7 @@ import numpy as np
 
 from nearkin._utils.typing import Floats
 from nearkin.explain.notes import notes, overrides
+from nearkin.explain.proximity import proximities
 from nearkin.explain.reasons import reason_records, reasons_of
 from nearkin.explain.words import add_words
 from nearkin.table import Column, Table
@@ -160,6 +161,8 @@ def line_records(explanation: "Explanation") -> list[Record]:
     if explanation.predictions is not None:
         fields["contribution"] = _by_output(explanation, explanation.contributions)
     fields["values"] = [values.copy() for _, values in cells]
+    if apart := proximities(explanation, distinct, repeats):
+        fields["proximity"] = apart
     if explanation.shares is not None:
         columns = explanation.columns
         fields["shares"] = [

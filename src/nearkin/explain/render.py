@@ -15,6 +15,8 @@ from nearkin.explain.export import Record
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.explain.reasons import reasons_table
 from nearkin.explain.words import describe_words
+from nearkin.table.kinds.place import KM_PER_UNIT
+from nearkin.table.places import format_distance
 
 if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
@@ -289,6 +291,8 @@ def _comparison_grid(
 
 def _value(record: Record, name: str) -> str:
     """Format an original value: in full, and with no separators, as it may be a year."""
+    if (apart := record.get("proximity", {}).get(name)) and apart["distance"] is not None:
+        return format_distance(apart["distance"] * KM_PER_UNIT[apart["unit"]], apart["unit"])
     if name not in record["values"]:
         return ""
     value = record["values"][name]

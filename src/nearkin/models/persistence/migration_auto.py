@@ -43,6 +43,7 @@ def _parameters(old: State) -> State:
             "knots": basis["knots"],
             "category_functions": basis["levels"],
             "meridians": basis["meridians"],
+            "derivations": [],
         },
         "embedding": {
             "coordinates": embedding["coordinates"],
