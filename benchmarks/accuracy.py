@@ -1,6 +1,6 @@
 """The Auto estimators against gradient boosting and a tuned scikit-learn k-NN.
 
-    python benchmarks/accuracy.py [error] [tuned] [noise] [growth] [line] [trend] [TABLE ...]
+    python benchmarks/accuracy.py [error] [tuned] [noise] [growth] [catboost] [trend] [TABLE ...]
 
 Error is the held-out RMSE, or the root of the Brier score, as a geometric mean over three 70/30
 splits. ``tuned`` runs scikit-learn's grid search, which takes many minutes on adult and diamonds.
@@ -36,6 +36,14 @@ TARGETS = {
     "concrete": "compressive_strength",
     "abalone": "rings",
 }
+MORE_TARGETS = {
+    "computers": "price",
+    "chess": "y",
+    "hotel_rates": "avg_price_per_room",
+    "nycflights": "arr_delay",
+    "laptops": "Price",
+    "ramen": "Stars",
+}
 GRID = {
     "n_neighbors": [1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50, 75],
     "weights": ["uniform", "distance"],
@@ -49,7 +57,7 @@ class Split:
 
     def __init__(self, name, seed, noise=0):
         X = pd.read_csv(harness.DATA / f"{name}.csv", keep_default_na=False, na_values=["NA"])
-        y = X.pop((TARGETS | {"nycflights": "arr_delay"})[name]).to_numpy()
+        y = X.pop((TARGETS | MORE_TARGETS)[name]).to_numpy()
         self.classes = y.dtype == object
         X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
         draws = np.random.default_rng(1).normal(size=(len(X), noise))
@@ -165,17 +173,28 @@ def growth():
         harness.report(f"{n_rows:,}", f"{seconds:.2g} s", f"{rmse:.3f}")
 
 
-def line():
-    """Flights, whose arrival delay is nearly a straight line in a column with a long tail."""
-    from catboost import CatBoostRegressor
+def catboost_error(name, seed):
+    """Return the error of CatBoost with its defaults, which takes text as categories."""
+    from catboost import CatBoostClassifier, CatBoostRegressor
 
-    ratios = []
-    for seed in SPLITS:
-        split = Split("nycflights", seed)
-        levels = list(split.X.select_dtypes("category"))
-        peer = CatBoostRegressor(cat_features=levels, verbose=0, allow_writing_files=False)
-        ratios.append(auto("nycflights", seed)[0] / split.error(peer.fit(split.X, split.y)))
-    harness.report("nycflights, error over CatBoost's", f"{geometric(ratios):.3f}")
+    split = Split(name, seed)
+    levels = list(split.X.select_dtypes("category"))
+    X, queries = (
+        part.astype(dict.fromkeys(levels, object)).fillna(dict.fromkeys(levels, "NA"))
+        for part in (split.X, split.queries)
+    )
+    kind = CatBoostClassifier if split.classes else CatBoostRegressor
+    peer = kind(cat_features=levels, verbose=0, allow_writing_files=False)
+    return split.error(peer.fit(X, split.y), queries)
+
+
+def catboost():
+    harness.report("table", "error over CatBoost's")
+    names, ratios = [*TARGETS, *MORE_TARGETS], []
+    for name in [name for name in names if name in sys.argv] or names:
+        ratios.append(geometric([auto(name, s)[0] / catboost_error(name, s) for s in SPLITS]))
+        harness.report(name, f"{ratios[-1]:.3f}")
+    harness.report("geometric mean", f"{geometric(ratios):.3f}")
 
 
 def sales(start, stop, rate, random, n_rows=1500):
@@ -202,7 +221,7 @@ def trend():
         harness.report(f"{rate:+.0%}", *(f"{mean:.1%}" for mean in np.mean(figures, (0, 2))))
 
 
-CASES = {case.__name__: case for case in (error, tuned, noise, growth, line, trend)}
+CASES = {case.__name__: case for case in (error, tuned, noise, growth, catboost, trend)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", NearkinWarning)
