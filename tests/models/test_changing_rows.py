@@ -25,6 +25,7 @@ from nearkin import (
 )
 from nearkin.auto.training_set import EmbeddedTrainingSet
 from nearkin.core.training_set import Rows
+from nearkin.table.words import checksums
 
 
 def homes(n=400, seed=0, missing=False):
@@ -274,3 +275,28 @@ def test_rows_are_held_once_in_their_own_type(dtype, with_identifier, tmp_path):
         most = rows.nbytes * (1.35 if dtype == "float32" else 1.1)  # only float32 stores its index
         assert max((tmp_path / "model").stat().st_size, len(pickle.dumps(search))) < most
         search.add_rows(added).remove_rows(7)
+
+
+def test_a_removed_outlier_is_no_knot_of_the_curves(tmp_path):
+    X, y = homes()
+    X[0, "area"] = 987.654321
+    model, queries = AutoKNNRegressor().fit(X, y), homes(20, seed=1)[0]
+    expected = model.explain(queries, without="H0-0").predictions
+    model = reloaded(model.remove_rows(0), tmp_path / "model")
+    assert np.float64(987.654321).tobytes() not in (tmp_path / "model").read_bytes()
+    assert_allclose(model.predict(queries), expected)
+
+
+@pytest.mark.parametrize("estimator", [KNNRegressor, AutoKNNRegressor])
+def test_the_words_of_a_removed_row_leave_the_vocabulary(estimator, tmp_path):
+    rng, words = np.random.default_rng(0), ["large", "sunny", "garden", "quiet", "damp", "roof"]
+    texts = ["large xylophone", *(" ".join(rng.choice(words, 5)) for _ in range(199))]
+    X = pl.DataFrame({"remarks": texts, "vector": rng.normal(size=(200, 4))})
+    y = [text.count("sunny") + rng.normal() / 9 for text in texts]
+    model = estimator(columns={"remarks": "text"}).fit(X[:190], y[:190]).add_rows(X[190:], y[190:])
+    word, before = checksums(["xylophone"]) << 1, model.kneighbors(X[1:9], 200)
+    assert word in model.encoder_.field("remarks").parameters["terms"]
+    model = reloaded(model.remove_rows(0), tmp_path / "model")
+    assert word not in model.encoder_.field("remarks").parameters["terms"]
+    distances = before[0][before[1] != 0].reshape(8, 199)
+    assert_allclose(model.kneighbors(X[1:9], 199)[0], distances, atol=1e-5)

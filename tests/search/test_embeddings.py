@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import KNNRegressor, NearestNeighbors
 from nearkin.distances import Points, fit_distance
+from nearkin.models.outliers import outlier_scores
 from nearkin.search import Index, SearchRequest
 
 
@@ -75,3 +76,10 @@ def test_small_types_give_the_neighbours_of_float64(dtype, metric):
         results.append(index.search(SearchRequest(queries, 5)).nearest(0))
     assert Points.of(rows).numbers.dtype == dtype
     assert_allclose(*results, rtol=1e-12)
+
+
+def test_a_negative_radius_finds_the_large_products():
+    search = NearestNeighbors(1, metric="inner_product").fit([[1.0], [3.0], [2.0], [-1.0]])
+    assert search.radius_neighbors([[1]], -2, False)[0].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="not inner products"):
+        outlier_scores(search)

@@ -18,6 +18,7 @@ from nearkin.app.training_file import align, fitted_forms, open_like
 from nearkin.core.row_matching import spelling
 from nearkin.core.training_set import in_memory
 from nearkin.files.options import ReadOptions
+from nearkin.files.values import Form
 from nearkin.models.updating import rows_to_remove
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def _add_table(model: NeighbourModel, path: str, request: UpdateRequest, removed
         X = X.with_columns(pl.int_range(last + 1, last + 1 + len(X)).alias(FILE_ROW))
     elif any(name in X for name in model.encoder_.entities_ + model.encoder_.counters_):
         own = model.training_set_.own_rows(X)
-        if n_repeated := np.count_nonzero((own >= 0) & ~np.isin(own, removed)):
+        if n_repeated := int(np.count_nonzero((own >= 0) & ~np.isin(own, removed))):
             raise ValueError(
                 f"The model already has {counted(n_repeated, 'row')} of {path!r}, with the same "
                 "identifier and values. Add only new rows, or remove the old ones in the same "
@@ -95,4 +96,5 @@ def _add_table(model: NeighbourModel, path: str, request: UpdateRequest, removed
 def _read_unlabelled(model: NeighbourModel, path: str, reading: ReadOptions) -> pl.DataFrame:
     with open_like(model, path, reading) as table:
         cells = table.all_cells.rename(align(model, table))
-        return table.values.read(cells, dict.fromkeys(cells.columns, "text") | fitted_forms(model))
+        forms: dict[str, Form] = dict.fromkeys(cells.columns, "text")
+        return table.values.read(cells, forms | fitted_forms(model))

@@ -3,13 +3,14 @@
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask, TableLike
 from nearkin.auto.fit import FitResult
+from nearkin.auto.outlying_knots import blur_outliers
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.core.training_set import Rows, TrainingSet
 from nearkin.distances.points import MISSING, UNSEEN, Points
@@ -79,12 +80,22 @@ class EmbeddedTrainingSet(TrainingSet):
 
     def without(self, rows: Ints) -> Self:
         shrunk, result = self._counting(super().without(rows)), self.fit_result
+        removed = self.encode_training(self.take(rows))
+        if blurred := blur_outliers(result.parameters, removed, lambda: shrunk.points):
+            result = result._replace(parameters=blurred)
+            shrunk = shrunk.compacted()._embedded_by(result)
         latest = result.latest_rows and _without_rows(result.latest_rows, rows)
         shrunk.fit_result = result._replace(
             held_out=_without_rows(result.held_out, rows),
             latest_rows=latest if latest and len(latest.rows) else None,
         )
         return shrunk
+
+    def _embedded_by(self, result: FitResult) -> Self:
+        """Return these rows under another embedding."""
+        changed = type(self)(Rows(self.encoder, self.table, self.points, self.rules), result)
+        vars(changed).update(vars(self.successor()) | {"fit_result": result})
+        return changed
 
     def _counting(self, changed: Self) -> Self:
         difference = changed.n_rows - self.n_rows
@@ -156,8 +167,8 @@ class EmbeddedTrainingSet(TrainingSet):
 def _without_rows(held_out: HeldOutRows, rows: Ints) -> HeldOutRows:
     """Return the predictions of all but some rising rows, whose numbers close up."""
     kept = ~np.isin(held_out.rows, rows)
-    numbers, *others = (None if field is None else field[kept] for field in held_out)
-    return held_out._make([numbers - rows.searchsorted(numbers), *others])
+    fields: list[Any] = [None if field is None else field[kept] for field in held_out]
+    return HeldOutRows(fields[0] - rows.searchsorted(fields[0]), *fields[1:])
 
 
 def _is_blank(points: Points) -> Mask:

@@ -229,7 +229,8 @@ class FittedModel(NamedTuple):
     def within(self, X: TableLike | None, radius: float | None) -> tuple[Floats, Ints, Ints]:
         """Return the distances and rows within a radius, end to end, and each query's count."""
         request = self.request_for(*read_queries(self.source, X, None, self.excludes_entities), 1)
-        if not isinstance(radius, Real) or not float(radius) >= 0:
+        least = -np.inf if self.source.metric == "inner_product" else 0
+        if not isinstance(radius, Real) or not float(radius) >= least:
             raise ValueError(f"radius must be a number, zero or more; got {radius!r}.")
         counts, parts, total = np.zeros(request.queries.n_rows, np.int64), [], 0
 

@@ -28,7 +28,7 @@ from nearkin.search import Neighbourhood, SearchRequest, Visit
 from nearkin.search.gpu.support import algorithm_for
 from nearkin.search.ties import TIE
 from nearkin.table import Table, TableEncoder, unscaled
-from nearkin.table.forgetting import without_levels
+from nearkin.table.forgetting import forget_rows
 
 _STORED_DANN = StoredFields(
     name="name",
@@ -181,7 +181,7 @@ class RerankedTrainingSet(TrainingSet):
 
     def without(self, rows: Ints) -> Self:
         table = self.table.take(np.delete(np.arange(self.n_rows), rows)).copy()
-        return self._of_table(without_levels(self.encoder, self.take(rows), table, True), table)
+        return self._of_table(forget_rows(self.encoder, self.take(rows), table, True), table)
 
     def _of_table(self, encoder: TableEncoder, table: Table) -> Self:
         """Return the same distance over other rows, which are indexed afresh."""

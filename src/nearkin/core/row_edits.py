@@ -162,8 +162,8 @@ class EditedIndex:
     def __init__(self, index: Index, edits: RowEdits) -> None:
         self.index, self.edits, self.added = index, edits, None
         if edits.remains[edits.n_indexed :].any():
-            settings = index.corpus.distance, index.corpus.rules, index.algorithm
-            self.added = Index(edits.indexed_points, *settings, group_duplicates=False)
+            _, distance, rules = index.corpus
+            self.added = Index(edits.indexed_points, distance, rules, group_duplicates=False)
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         """Do as `Index.search_blocks` does, for a request with no ``include``."""

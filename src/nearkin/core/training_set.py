@@ -34,7 +34,7 @@ from nearkin.search.gpu.support import algorithm_for
 from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.column import LARGEST_EXACT
 from nearkin.table.entities import EntityIndex
-from nearkin.table.forgetting import LevelCounts, count_levels, without_levels
+from nearkin.table.forgetting import LevelCounts, count_levels, forget_rows, remembers_cells
 
 UNCONSTRAINED = Constraints()
 
@@ -470,8 +470,12 @@ class TrainingSet:
         edited.n_rows = edits.n_rows
         changes = count_levels(self.encoder, changed, used_only=True)
         after = edited._level_counts = {at: before[at] + sign * changes[at] for at in before}
-        level_gone = any(((after[at] == 0) & (before[at] > 0)).any() for at in before)
-        return edited.compacted() if level_gone or edits.are_many else edited
+        # What a file must forget is forgotten at once, so that saving changes no answer.
+        forgets = sign < 0 and (
+            any(((after[at] == 0) & (before[at] > 0)).any() for at in before)
+            or any(map(remembers_cells, self.encoder.fields_))
+        )
+        return edited.compacted() if forgets or edits.are_many else edited
 
     @cached_property
     def _level_counts(self) -> LevelCounts:
@@ -498,7 +502,7 @@ class TrainingSet:
         encoder = encoder or self.encoder
         if self.edits is not None and len(self.edits.removed):
             removed = self.edits.take_table(self.unedited.table, self.edits.removed)
-            encoder = without_levels(encoder, removed, table, self.has_fixed_codes)
+            encoder = forget_rows(encoder, removed, table, self.has_fixed_codes)
         fresh = self.successor()
         if encoder is self.encoder:
             fresh.points, indexed = self.points, self.indexed_points

@@ -154,6 +154,8 @@ class _Surroundings:
     ) -> None:
         fitted = model.snapshot()
         training_set = in_memory(fitted.source)
+        if training_set.metric == "inner_product":
+            raise ValueError("Outlier scores need a distance, not inner products. Use the cosine.")
         request = fitted.request(X, None, k, progress)._replace(next_distance=True)
         self._inflation = distance_inflation(training_set, request.queries)
         self.distance, self.next_distance = np.full((2, request.queries.n_rows), np.nan)

@@ -1,4 +1,4 @@
-"""Take out of an encoding the categories that only removed rows held."""
+"""Take out of an encoding the categories and the words that only removed rows held."""
 
 from copy import copy
 from dataclasses import replace
@@ -10,6 +10,8 @@ from nearkin._utils.typing import Ints
 from nearkin.table.categories import Levels
 from nearkin.table.encoder import TableEncoder
 from nearkin.table.fields import ONE_HOT, Field
+from nearkin.table.kinds import KINDS
+from nearkin.table.kinds.projection import HasFeatures, Projection
 from nearkin.table.table import Table
 
 LevelCounts = dict[int, Ints]
@@ -28,10 +30,10 @@ def count_levels(encoder: TableEncoder, table: Table, used_only: bool = False) -
     return counts
 
 
-def without_levels(
+def forget_rows(
     encoder: TableEncoder, removed: Table, remaining: Table, keep_codes: bool
 ) -> TableEncoder:
-    """Return an encoder without the categories that only the removed rows had; itself if none.
+    """Return an encoder without what only the removed rows had; itself if none.
 
     Where something learned depends on the codes, as ``keep_codes`` says, such a category keeps
     its place under a name like "(removed 1)". Either way, it is an unseen category from then on.
@@ -52,11 +54,43 @@ def without_levels(
             fields[at] = field._replace(kind="unordered", levels=field.levels.take(kept))
             index = schema.column_map.span(field.name).in_block.start
             factors[index], centres[index] = factors[index][kept], centres[index][kept]
+    for at, field in schema.fields.items():
+        if remembers_cells(field):
+            fields[at] = _without_cells(field, removed, remaining)
+            changed |= fields[at] is not field
     if not changed:
         return encoder
     scales = replace(schema.scales, levels=tuple(factors))
     schema = replace(schema, fields=fields, scales=scales, level_centres=tuple(centres))
     return copy(encoder)._set_schema(schema)
+
+
+def remembers_cells(field: Field) -> bool:
+    """Say whether a column's encoding holds checksums of its words or of its cells."""
+    return field.used and not field.parameters.keys().isdisjoint({"terms", "projection"})
+
+
+def _without_cells(field: Field, removed: Table, remaining: Table) -> Field:
+    """Return a text or a vector column without the checksums that only the removed rows gave."""
+    kind, name = KINDS[field.kind], (field.sources or [field.name])[0]
+    assert isinstance(kind, HasFeatures)
+    gone, left = (kind.features(field, table[name]) for table in (removed, remaining))
+    parameters, projection = dict(field.parameters), Projection.of(field)
+    terms = np.ones(gone.matrix.shape[1], bool)
+    if "terms" in parameters:
+        terms[np.setdiff1d(gone.matrix.nonzero()[1], left.matrix.nonzero()[1])] = False
+        parameters |= {key: parameters[key][terms] for key in ("terms", "idf", "slots")}
+    if projection is None:
+        return field if terms.all() else field._replace(parameters=parameters)
+    cells = ~np.isin(projection.keys, np.setdiff1d(gone.keys, left.keys))
+    if terms.all() and cells.all():
+        return field
+    keys, folds = projection.keys[cells], projection.folds[cells]
+    if not cells.any():  # a lookup needs one key; this one gets what an unknown cell gets
+        keys, folds = np.zeros(1, keys.dtype), np.array([len(projection.coefficients) - 1])
+    learned = projection.components[terms], projection.coefficients[:, terms]
+    parameters["projection"] = Projection(*learned, keys, folds).state()
+    return field._replace(parameters=parameters)
 
 
 def _renamed(field: Field, codes: Ints) -> Field:
