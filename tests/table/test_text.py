@@ -1,5 +1,6 @@
 """Free text is recognised in any language, and compared by the TF-IDF of its terms."""
 
+import tracemalloc
 import zipfile
 from collections import Counter
 from itertools import product
@@ -128,3 +129,23 @@ def test_the_words_of_an_ignored_column_are_not_in_the_file(estimator, tmp_path)
     with zipfile.ZipFile(tmp_path / "model") as file:
         assert not any(b"zebra" in file.read(name) for name in file.namelist())
     assert not model.encoder_.field("notes").parameters
+
+
+def test_the_imputer_finds_donors_by_text_and_makes_none_up():
+    texts = TEXTS["english"]
+    table = {"remarks": [*texts, texts[5].upper(), None], "price": [*range(80), None, 1]}
+    result = nearkin.KNNImputer(1).fit(table).impute(table)
+    assert result.table == table | {"price": [*range(80), 5, 1]}
+    assert "stays missing in 'remarks'" in result.notices[0]
+
+
+def test_memory_follows_the_words_present():
+    random = np.random.default_rng(0)
+    texts = [
+        " ".join(f"w{word:x}" for word in row) for row in random.integers(10**5, size=(3000, 7))
+    ]
+    tracemalloc.start()
+    model = NearestNeighbors().fit({"remarks": texts})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000 * len(model.encoder_.field("remarks").parameters["terms"]) / 2

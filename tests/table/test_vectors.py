@@ -2,6 +2,7 @@
 
 import json
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,7 +13,8 @@ from scipy.spatial.distance import cdist
 
 import nearkin
 from nearkin import KNNRegressor, NearestNeighbors, TableEncoder
-from nearkin.table import Summary
+from nearkin.table import Summary, Table
+from nearkin.table.vectors import read_vectors
 
 RANDOM = np.random.default_rng(0)
 VECTORS = RANDOM.normal(size=(60, 5)).round(4) * RANDOM.integers(1, 9, (60, 1))
@@ -111,3 +113,19 @@ def test_it_is_saved_and_has_one_line_in_an_explanation(estimator, tmp_path):
 def test_rows_can_be_added():
     model = KNNRegressor(1).fit({"v": CELLS[:40]}, Y[:40]).add_rows({"v": CELLS[40:]}, Y[40:])
     assert_allclose(model.predict({"v": CELLS[40:]}), Y[40:])
+
+
+@pytest.mark.parametrize("form", [*FORMS, "polars array", "arrow array"])
+def test_the_imputer_gives_a_missing_vector_the_mean_of_its_donors(form):
+    table = (FORMS | FIXED)[form](CELLS)
+    if isinstance(table, dict):
+        table = table | {"price": PRICE}
+    else:
+        frame = nw.from_native(table)
+        price = nw.new_series("price", PRICE, backend=frame.implementation)
+        table = frame.with_columns(price).to_native()
+    result = nearkin.KNNImputer(2).fit(table).impute(table)
+    expected = VECTORS.copy()
+    expected[3] = VECTORS[np.argsort(abs(PRICE - PRICE[3]))[1:3]].mean(0)
+    assert type(result.table) is type(table)
+    assert_allclose(read_vectors(Table.of(result.table)["v"], "v"), expected, atol=1e-5)

@@ -52,12 +52,17 @@ _PARTICLES = {"al", "bin", "da", "de", "del", "der", "di", "dos", "du", "la", "l
 def is_text(name: str, tally: Tally) -> bool:
     """Say whether a column of strings is free text, such as titles, remarks or messages."""
     n_cells, n_rows = len(tally.levels), tally.counts[~tally.levels.missing].sum()
-    if n_cells < _FEWEST_SENTENCES:
+    if n_cells < _FEWEST_SENTENCES or not n_rows:
         return False
     if n_rows <= _PHRASE_REPEATS * n_cells:
         return has_words(name, tally)
-    varied = n_cells > _MOST_LEVELS or n_rows <= _SENTENCE_REPEATS * n_cells
-    return varied and has_words(name, tally, _SENTENCE_WORDS)
+    if n_cells <= _MOST_LEVELS and n_rows > _SENTENCE_REPEATS * n_cells:
+        return False
+    # Where cells repeat so often, only sentences are text. Short phrases are a category's labels.
+    common = tally.take(np.argsort(-tally.counts * ~tally.levels.missing)[:_SAMPLED_CELLS])
+    lengths = [_count_words(cell) for cell in common.levels.labels]
+    usual = np.average(lengths, weights=common.counts * ~common.levels.missing)
+    return bool(usual >= _SENTENCE_WORDS) and has_words(name, tally)
 
 
 def has_words(name: str, tally: Tally, fewest_words: float = _FEWEST_WORDS) -> bool:

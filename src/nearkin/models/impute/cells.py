@@ -53,6 +53,8 @@ class ColumnPatch(NamedTuple):
     def cells(self, like: Any) -> NDArray[Any]:
         """Return the values as the same type of cell as ``like``, where they can be."""
         kind, values, levels = self.values
+        if kind == "vector":
+            return np.fromiter((_vector_like(vector, like) for vector in values), object)
         if kind == "text" and levels.is_text and type(like) in _WHOLE:  # too long for floats
             with suppress(ValueError):
                 return np.asarray(np.array(list(map(int, levels.labels)), object)[values])
@@ -118,13 +120,11 @@ def patched(X: Any, patches: list[ColumnPatch]) -> Any:
             X = X.set_column(patch.position, X.field(patch.position).with_type(column.type), column)
         return X
     if isinstance(X, Mapping):
-        columns = [
-            list(v) if np.iterable(v) and not isinstance(v, str) else [v] for v in X.values()
-        ]
+        columns = [list(cells) if _is_column(cells) else [cells] for cells in X.values()]
         for patch in patches:
             patch.into(columns[patch.position])
         pairs = zip(X.items(), columns, strict=True)
-        return {name: new if np.ndim(old) else new[0] for (name, old), new in pairs}
+        return {name: new if _is_column(old) else new[0] for (name, old), new in pairs}
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         names = dict.fromkeys(name for row in X for name in row)
         filled = patched({name: [row.get(name) for row in X] for name in names}, patches)
@@ -166,6 +166,19 @@ def _patched_array(X: Any, table: Table, patches: list[ColumnPatch]) -> NDArray[
             with suppress(TypeError):
                 return np.array(array, float)
     return np.asarray(array)
+
+
+def _is_column(cells: object) -> bool:
+    return np.iterable(cells) and not isinstance(cells, str)
+
+
+def _vector_like(vector: NDArray[Any], like: object) -> object:
+    """Return a vector as the same type of cell as ``like``: an array, text, or else a list."""
+    if isinstance(like, np.ndarray):
+        return vector.astype(np.result_type(like.dtype, np.float32))
+    if isinstance(like, str):
+        return f"[{', '.join(f'{value:.7g}' for value in vector)}]"
+    return tuple(vector.tolist()) if isinstance(like, tuple) else vector.tolist()
 
 
 def _as_given(cells: NDArray[Any], given: Iterable[Any]) -> list[Any]:

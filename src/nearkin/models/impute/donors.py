@@ -47,7 +47,7 @@ class ImputedColumn:
     ----------
     field : Field
     rows : the rows whose value is missing
-    values : numbers, days, or positions in the field's levels
+    values : numbers, days, vectors, or positions in the field's levels
     sources : positions in `SOURCES`
     counts : how many donors were used
     drawn : the donor whose value was drawn, or -1; None unless the strategy is to draw
@@ -69,6 +69,8 @@ class ImputedColumn:
         rows, values = self.rows[got], self.values[got]
         if self.field.kind in CATEGORIES:
             return rows, Column("text", values.astype(np.int32), self.field.levels)
+        if self.field.kind == "vector":
+            return rows, Column("vector", values)
         return rows, Column("date" if self.field.kind == "date" else "number", values)
 
 
@@ -91,7 +93,8 @@ class Donors:
         """Find values for the queries at ``rows``. ``draws`` are uniform numbers, for hot deck."""
         count, settings = len(rows), self.settings
         sources, counts = np.full(count, NONE, np.int8), np.zeros(count, np.int32)
-        imputed = ImputedColumn(self.field, rows, np.full(count, np.nan), sources, counts)
+        values = np.full((count, *self.values.shape[1:]), np.nan)
+        imputed = ImputedColumn(self.field, rows, values, sources, counts)
         if draws is not None:
             imputed.drawn = np.full(count, -1)
         if audit:
@@ -180,7 +183,7 @@ class Donors:
         Asking once for equal queries keeps other ties cheap, but a category of many levels makes
         many different queries. Only a mean, or the mode of a few levels, can be summed by group.
         """
-        if self.field.kind == "cyclic":
+        if self.field.kind in ("cyclic", "vector"):
             return False
         if self.settings.strategy == "median" and (
             self.field.kind == "ordered" or not self.is_level
@@ -258,6 +261,8 @@ class Donors:
         if draws is not None and imputed.drawn is not None:
             imputed.drawn[cells] = drawn = pools.draw(which, draws[cells])
             values = self.values[drawn]
+        elif self.field.kind == "vector":
+            values = pools.mean_vectors()[which]
         elif self.field.kind == "ordered" and self.settings.strategy == "median":
             values = pools.median_bounds()[0, which]
         elif self.is_level:

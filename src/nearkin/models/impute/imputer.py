@@ -36,7 +36,7 @@ _CHOICES = {
     "tie_break": TIE_BREAKS,
     "fallback": ("typical", "keep"),
 }
-_FILLED_KINDS = ("number", "date", "duration", "cyclic", "empty", *CATEGORIES)
+_FILLED_KINDS = ("number", "date", "duration", "cyclic", "vector", "empty", *CATEGORIES)
 
 
 class Imputation(NamedTuple):
@@ -395,8 +395,11 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         counts = zip(imputed_columns, patches, strict=True)
         filled = {each.field.name: len(patch.rows) for each, patch in counts if len(patch.rows)}
         messages = notices(imputed_columns, self.n_neighbors, self.strategy, empty)
-        if named := [repr(word) for word in texts if word.strip()]:
-            messages.append(f"Taken as missing, and filled: {listing(named, 10, 'words')}.")
+        if unfilled := _incomplete_texts(training_set, cases):
+            named = listing(map(repr, unfilled), noun="columns")
+            messages.append(f"Missing text is not made up, so it stays missing in {named}.")
+        if words := [repr(word) for word in texts if word.strip()]:
+            messages.append(f"Taken as missing, and filled: {listing(words, 10, 'words')}.")
         return Imputation(result, audit_frame, filled, messages)
 
     def _indicated(self) -> list[str]:
@@ -432,6 +435,11 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             return np.column_stack([result, *flags])
         named = dict(zip(self.get_feature_names_out()[self.n_features_in_ :], flags, strict=True))
         return with_columns(result, named)
+
+
+def _incomplete_texts(training_set: TrainingSet, cases: Table) -> list[str]:
+    names = (field.name for field in training_set.encoder.fields_ if field.kind == "text")
+    return [name for name in names if name in cases and cases[name].missing().any()]
 
 
 def _missing_rows(column: Column) -> Ints:

@@ -69,6 +69,12 @@ class DonorPools(NamedTuple):
         turns = np.rint(means[self.pool_of] - self.values / period)
         return self._replace(values=self.values + period * turns)
 
+    def mean_vectors(self) -> Floats:
+        """Return each pool's weighted mean of values that are vectors."""
+        firsts = self.neighbours.starts[:-1]
+        sums = np.add.reduceat(self.weights[:, None] * self.values, firsts)
+        return np.asarray(sums / np.add.reduceat(self.weights, firsts)[:, None])
+
     def mean(self) -> Floats:
         """Return each pool's weighted mean."""
         heads = self.neighbours.starts[:-1]
