@@ -10,7 +10,8 @@ def test_any_two_columns_are_studied_however_they_are_spelled(run):
     sales = pl.read_csv("sales.csv")
     sales.with_columns(Assessed=pl.format("${}", pl.col("price") * 0.8)).write_csv("roll.csv")
     line = "ratios roll.csv --value assessed --price price --by town"
-    assert "0.800 (0.800 to 0.800) !" in run(line).out
+    printed = " ".join(run(line).out.split())
+    assert "median ratio ! 0.800 0.800 to 0.800 0.9 to 1.1 clearly outside" in printed
     records = json.loads(run(f"{line} --json").out)
     assert [one["group"] for one in records[:4]] == ["all", "Ames", "Köln", "None"]
     assert (records[0]["sales"], records[0]["median_ratio"]) == (120, pytest.approx(0.8))

@@ -13,7 +13,7 @@ _SIGNIFICANT_DIGITS = 4
 _MINUS = "\u2212"
 
 
-class AmountFormat(NamedTuple):
+class FigureFormat(NamedTuple):
     """How the amounts of one column are shown.
 
     Attributes
@@ -26,7 +26,7 @@ class AmountFormat(NamedTuple):
 
     Examples
     --------
-    >>> dollars = AmountFormat(before="$")
+    >>> dollars = FigureFormat(before="$")
     >>> dollars.text(172589.4), dollars.signed(4953.2), dollars.rounded(172589.4)
     ('$172,589', '+$4,953', '$173,000')
     """
@@ -88,7 +88,7 @@ class AmountFormat(NamedTuple):
     def round_parts(self, parts: Sequence[float], total: float) -> list[float]:
         """Round some parts so that they add up to the rounded total (largest remainder method).
 
-        >>> AmountFormat().round_parts([1.4, 1.3, 0, 1.3], 4.0)
+        >>> FigureFormat().round_parts([1.4, 1.3, 0, 1.3], 4.0)
         [2.0, 1.0, 0.0, 1.0]
         """
         scale = 10.0**self.decimals * self._factor
@@ -111,5 +111,5 @@ class AmountFormat(NamedTuple):
         return f"+{code};-{code};{code}" if signed else code
 
 
-PERCENT = AmountFormat(after="%", decimals=1)
-POINTS = AmountFormat(after=" pts", decimals=1)
+PERCENT = FigureFormat(after="%", decimals=1)
+POINTS = FigureFormat(after=" pts", decimals=1)

@@ -12,7 +12,7 @@ from nearkin._utils.display import printable, shorten
 from nearkin._utils.typing import Floats
 from nearkin.explain import Explanation
 from nearkin.explain.export import Record
-from nearkin.report.amounts import AmountFormat
+from nearkin.report.amounts import FigureFormat
 from nearkin.report.grid_model import Cell
 from nearkin.table.fields import Field
 from nearkin.table.formatting import DateFormat
@@ -170,9 +170,9 @@ def _in_words(words: Mapping[str, list[str]]) -> str:
     return shorten(" ".join(phrases), 2 * _LONGEST_VALUE)
 
 
-def _number_format(name: str, numbers: list[float], metadata: Mapping[str, Any]) -> AmountFormat:
+def _number_format(name: str, numbers: list[float], metadata: Mapping[str, Any]) -> FigureFormat:
     """Return a format with the decimals that these numbers need. Years and codes stay ungrouped."""
-    form = AmountFormat.of(metadata, name)
+    form = FigureFormat.of(metadata, name)
     most = max(form.sized_for(numbers).decimals, 2)
     shown = np.array(numbers, float) * (100 if "%" in form.after else 1)
     enough = (

@@ -43,7 +43,7 @@ _COMPARABLES = 6
 
 
 class ExampleCase(NamedTuple):
-    """A scored row, why it is shown, its true target, the prediction that was scored, and its comparables."""
+    """A scored row: why it is shown, its target, its scored prediction and its comparables."""
 
     heading: str
     actual: object

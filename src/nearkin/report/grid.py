@@ -14,10 +14,10 @@ from nearkin._utils.typing import Floats
 from nearkin.explain import Explanation
 from nearkin.explain.export import Record
 from nearkin.report import site_map
-from nearkin.report.amounts import PERCENT, AmountFormat
+from nearkin.report.amounts import PERCENT, FigureFormat
 from nearkin.report.features import choose_features, feature_adjustments, feature_cells
 from nearkin.report.grid_model import Cell, Comparable, Grid, GridRow, Share
-from nearkin.report.grid_wording import LONGEST_NAME, GridWording, Outcome
+from nearkin.report.grid_wording import LONGEST_NAME, AdjustedFigure, GridWording
 from nearkin.report.privacy import ROW_NUMBER, Privacy
 from nearkin.table.places import format_distance, kilometres_apart
 
@@ -145,7 +145,7 @@ class _GridBuilder:
             cells = _proximities(self.places[0][at], self.places[1][lines], self.unit)
             rows.append(("Distance away", _BLANK, cells))
         distances = self.explanation.distances[lines].tolist()
-        form = AmountFormat().sized_for(distances)
+        form = FigureFormat().sized_for(distances)
         form = form._replace(decimals=max(form.decimals - 1, 0))
         rows.append(("Dissimilarity", _BLANK, [_cell(form, value) for value in distances]))
         return [GridRow("about", *row, [_BLANK] * len(listed)) for row in rows]
@@ -160,7 +160,9 @@ class _GridBuilder:
             rows.append(GridRow("feature", label, subject, values, changes))
         return rows
 
-    def _sum_rows(self, at: int, record: Record, lines: slice, outcome: Outcome) -> list[GridRow]:
+    def _sum_rows(
+        self, at: int, record: Record, lines: slice, outcome: AdjustedFigure
+    ) -> list[GridRow]:
         """Return the rows from each comparable's own outcome down to its weight."""
         explanation, listed = self.explanation, record["neighbours"]
         position, amount, change = outcome.position, outcome.amount, outcome.change
@@ -212,7 +214,7 @@ class _GridBuilder:
             weights,
         ]
 
-    def _reconciliation(self, at: int, lines: slice, outcome: Outcome) -> list[Share]:
+    def _reconciliation(self, at: int, lines: slice, outcome: AdjustedFigure) -> list[Share]:
         """Return the groups whose weighted means add up to the answer."""
         explanation, position, amount = self.explanation, outcome.position, outcome.amount
         count, rest = lines.stop - lines.start, explanation.rest
@@ -242,15 +244,15 @@ class _GridBuilder:
         ]
 
 
-def _cell(form: AmountFormat, value: float) -> Cell:
+def _cell(form: FigureFormat, value: float) -> Cell:
     return Cell(form.text(value), float(value), form.excel()) if np.isfinite(value) else _BLANK
 
 
-def _cells(form: AmountFormat, values: Floats) -> list[Cell]:
+def _cells(form: FigureFormat, values: Floats) -> list[Cell]:
     return [_cell(form, value) for value in values.tolist()]
 
 
-def _changes(form: AmountFormat, exact: Floats, shown: Floats, zero: bool = False) -> list[Cell]:
+def _changes(form: FigureFormat, exact: Floats, shown: Floats, zero: bool = False) -> list[Cell]:
     """Return signed cells. One that rounds to nothing has no text, unless ``zero`` is true."""
     code = form.excel(signed=True)
     return [

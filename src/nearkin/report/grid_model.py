@@ -6,7 +6,7 @@ rounded text, so that a workbook can compute with it.
 
 from typing import Literal, NamedTuple
 
-from nearkin.report.amounts import AmountFormat
+from nearkin.report.amounts import FigureFormat
 from nearkin.report.site_map import SiteMap
 
 Role = Literal["about", "outcome", "feature", "net", "gross", "adjusted", "weight"]
@@ -119,7 +119,7 @@ class Grid(NamedTuple):
         The sum of the reconciliation, before it is rounded to ``result``.
     legend : list of str
         How to read the grid.
-    amount : AmountFormat
+    amount : FigureFormat
         The format of the outcome.
     map : SiteMap or None
     others_label : str
@@ -143,7 +143,7 @@ class Grid(NamedTuple):
     total_label: str
     total: Cell
     legend: list[str]
-    amount: AmountFormat
+    amount: FigureFormat
     map: SiteMap | None
     others_label: str
 

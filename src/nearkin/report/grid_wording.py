@@ -12,7 +12,7 @@ from nearkin._utils.display import printable, shorten
 from nearkin.explain import Explanation
 from nearkin.explain.explanation import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.explain.export import Record
-from nearkin.report.amounts import PERCENT, POINTS, AmountFormat
+from nearkin.report.amounts import PERCENT, POINTS, FigureFormat
 from nearkin.report.features import Feature, feature_cells
 from nearkin.report.grid_model import Comparable
 from nearkin.report.privacy import ROW_NUMBER, Privacy
@@ -26,6 +26,7 @@ _CLIENT_WORDS = {
     "Only rows where": "Only {noun}s where",
     "A level that no training row has, in:": "No past {noun} has the same",
     "No good neighbour: even the nearest row is unusually far": "No past {noun} is closely similar",
+    " of the case's": " of {subject}'s",
     "so left out of the distance": "so not compared",
     "as a case is not its own evidence": "as nothing is its own comparable",
     "rows asked for": "comparables asked for",
@@ -40,21 +41,21 @@ def is_price(explanation: Explanation) -> bool:
     return explanation.classes is None and len(names) == 1 and bool(_PRICE.search(names[0]))
 
 
-class Outcome(NamedTuple):
+class AdjustedFigure(NamedTuple):
     """The figure that one grid adjusts: a target, or the probability of a class.
 
     Attributes
     ----------
     position : int
         Its place among the explanation's outputs.
-    amount, change : AmountFormat
+    amount, change : FigureFormat
         The formats of the figure and of an adjustment to it.
     adjusted_label, total_label : str
     """
 
     position: int
-    amount: AmountFormat
-    change: AmountFormat
+    amount: FigureFormat
+    change: FigureFormat
     adjusted_label: str
     total_label: str
 
@@ -68,10 +69,11 @@ class GridWording:
         self.targets = list(getattr(explanation.model, "target_names_", ()))
         self.target = shorten(self.targets[0], LONGEST_NAME) if self.targets else ""
         self.has_answer = explanation.predictions is not None
-        amount = AmountFormat.of(self.metadata, self.targets[0] if self.targets else "")
+        amount = FigureFormat.of(self.metadata, self.targets[0] if self.targets else "")
         self.amount = amount._replace(before=currency, after="") if currency else amount
         self.is_price = is_price(explanation)
         self.noun = "sale" if self.is_price else "case"
+        self.subject = "the subject" if self.is_price else "this case"
 
     def sentence(self, text: str) -> str:
         """Return a text as one line, without what privacy hides."""
@@ -80,17 +82,19 @@ class GridWording:
     def note(self, text: str) -> str:
         """Put one of the explanation's sentences in a client's words."""
         for ours, theirs in _CLIENT_WORDS.items():
-            text = text.replace(ours, theirs.format(noun=self.noun))
+            text = text.replace(ours, theirs.format(noun=self.noun, subject=self.subject))
         return self.sentence(text)
 
-    def outcome(self, at: int, record: Record, lines: slice) -> Outcome:
+    def outcome(self, at: int, record: Record, lines: slice) -> AdjustedFigure:
         """Return what the grid of the case at this position adjusts."""
         explanation = self.explanation
         if explanation.classes is None:
             amount = self.amount.sized_for(explanation.targets[lines, 0].tolist())
             if self.is_price:
-                return Outcome(0, amount, amount, "Adjusted price", "Indicated value")
-            return Outcome(0, amount, amount, f"Adjusted {self.target or 'value'}", "Estimate")
+                return AdjustedFigure(0, amount, amount, "Adjusted price", "Indicated value")
+            return AdjustedFigure(
+                0, amount, amount, f"Adjusted {self.target or 'value'}", "Estimate"
+            )
         assert explanation.predictions is not None
         event = getattr(explanation.model, "positive_", None)
         event = explanation.predictions[at] if event is None else event
@@ -98,7 +102,9 @@ class GridWording:
         name = self.class_name(explanation.outputs[position])
         adjusted = "Score" if explanation.adjustments is None else "Adjusted score"
         total = "Share of the vote for" if explanation.adjustments is None else "Probability of"
-        return Outcome(position, PERCENT, POINTS, f"{adjusted} for {name}", f"{total} {name}")
+        return AdjustedFigure(
+            position, PERCENT, POINTS, f"{adjusted} for {name}", f"{total} {name}"
+        )
 
     def class_name(self, name: object) -> str:
         """Return a class as the page names it."""
@@ -125,7 +131,9 @@ class GridWording:
             return ""
         return shorten(f"{'Row' if name == ROW_NUMBER else name} {value}", LONGEST_NAME)
 
-    def answer(self, record: Record, outcome: Outcome | None) -> tuple[str, str, str, list[str]]:
+    def answer(
+        self, record: Record, outcome: AdjustedFigure | None
+    ) -> tuple[str, str, str, list[str]]:
         """Return the result's label, the result, its range and any further facts."""
         if not self.has_answer:
             return "", "", "", []
@@ -143,16 +151,12 @@ class GridWording:
         spell = outcome.amount.rounded if self.is_price else outcome.amount.text
         interval, ends = "", record.get("interval", [None])
         if None not in ends:
-            interval = (
-                f"Likely range {spell(ends[0])} to {spell(ends[1])}. "
-                f"Such a range holds the actual {'price' if self.is_price else 'value'} "
-                f"for {level} of {self.noun}s."
-            )
+            interval = f"Likely range {spell(ends[0])} to {spell(ends[1])}, at {level} confidence"
         label = f"Estimated {self.target}" if self.target else "Estimate"
         return outcome.total_label if self.is_price else label, spell(answer), interval, facts
 
     def _class_answer(
-        self, record: Record, outcome: Outcome, level: str
+        self, record: Record, outcome: AdjustedFigure, level: str
     ) -> tuple[str, str, str, list[str]]:
         shares = {name: share or 0.0 for name, share in record["probabilities"].items()}
         shown = self.explanation.outputs[outcome.position]
@@ -181,7 +185,7 @@ class GridWording:
         return label, self.class_name(record["prediction"]), interval, facts
 
     def reasons(
-        self, record: Record, outcome: Outcome | None, features: Sequence[Feature]
+        self, record: Record, outcome: AdjustedFigure | None, features: Sequence[Feature]
     ) -> list[tuple[str, str]]:
         """Return the steps from the typical value to the answer, rounded so that they add up."""
         reasons = record.get("reasons")
@@ -210,18 +214,19 @@ class GridWording:
         return [*zip(labels, amounts, strict=True), total]
 
     def legend(
-        self, outcome: Outcome | None, comparables: list[Comparable], own_rates: bool
+        self, outcome: AdjustedFigure | None, comparables: list[Comparable], own_rates: bool
     ) -> list[str]:
         """Return the sentences that say how to read the grid."""
         if not comparables:
             return []
         legend = ["Dissimilarity sums up all the differences: 0 is an exact match."]
-        subject = "the subject" if self.is_price else "this case"
         if outcome and self.explanation.classes is not None:
             name = self.class_name(self.explanation.outputs[outcome.position])
             legend.append(f"A comparable scores 100% if it was {name}, and 0% if not.")
         if outcome and self.explanation.adjustments is not None:
-            legend.append(f"An adjustment allows for one way in which it differs from {subject}.")
+            legend.append(
+                f"An adjustment allows for one way in which it differs from {self.subject}."
+            )
             if self.explanation.classes is not None:
                 legend.append(
                     "A score may lie outside 0 to 100%; only their average is a probability."

@@ -28,7 +28,7 @@ COD_RANGES = {"residential": (5, 15), "homogeneous": (5, 10), "income": (5, 20),
 
 _RANGES = {"median_ratio": (0.9, 1.1), "prd": (0.98, 1.03), "prb": (-0.05, 0.05)}
 _HEADINGS = {"median_ratio": "median ratio", "cod": "COD", "prd": "PRD", "prb": "PRB"}
-_MARKS = {"within": "  ", "outside": " *", "clearly outside": " !"}
+_MARKS = {"within": "", "outside": "* ", "clearly outside": "! "}
 _CONFIDENCE = 0.95
 _RESAMPLES = 400
 _LARGEST_RESAMPLE = 2000
@@ -129,23 +129,29 @@ class RatioStudy:
         return pl.DataFrame(self.to_dict(), infer_schema_length=None)
 
     def _sentences(self) -> list[str]:
-        ranges = ", ".join(
-            f"{heading} {self.ranges[name][0]:g} to {self.ranges[name][1]:g}"
-            for name, heading in _HEADINGS.items()
-        )
         return [
-            f"Ratio study of {counted(self.overall.sales, 'sale')}, with 95% intervals.",
-            f"IAAO ranges: {ranges}.",
-            "* marks a figure outside its range, and ! one whose whole interval is outside.",
+            f"Ratio study of {counted(self.overall.sales, 'sale')}.",
             *self.notes,
+            "* marks a figure outside the IAAO range; ! one whose whole 95% interval is outside.",
         ]
 
     def _tables(self) -> dict[str, DisplayTable]:
-        parts = {"All sales": [self.overall], "By group": self.groups, "By price": self.deciles}
-        return {title: _table(strata) for title, strata in parts.items() if strata}
+        rows = [
+            [
+                heading,
+                *_figure_texts(name, figure),
+                "{:g} to {:g}".format(*self.ranges[name]),
+                figure.standing,
+            ]
+            for name, heading in _HEADINGS.items()
+            if (figure := getattr(self.overall, name))
+        ]
+        overall = DisplayTable(["", "", "95% interval", "IAAO range", ""], rows, (0, 4))
+        parts = {"By group": self.groups, "By sale price": self.deciles}
+        return {"All sales": overall} | {name: _table(some) for name, some in parts.items() if some}
 
     def __repr__(self) -> str:
-        return page_text(self._sentences(), self._tables(), 140)
+        return page_text(self._sentences(), self._tables(), 120)
 
     def _repr_html_(self) -> str:
         return page_html(self._sentences(), self._tables())
@@ -354,21 +360,22 @@ def _judged(value: float, low: float, high: float, limits: tuple[float, float]) 
     return Statistic(value, low, high, "within" if least <= value <= most else outside)
 
 
+def _figure_texts(name: str, figure: Statistic | None) -> tuple[str, str]:
+    """Return a figure with its mark, and its interval."""
+    if figure is None:
+        return "", ""
+    value, low, high = (f"{one:z.{1 if name == 'cod' else 3}f}" for one in figure[:3])
+    return f"{_MARKS[figure.standing]}{value}", f"{low} to {high}"
+
+
 def _table(strata: list[Stratum]) -> DisplayTable:
+    """Lay out each stratum's figures, with their intervals on a second line."""
     names = [name for name in _HEADINGS if any(getattr(one, name) for one in strata)]
-
-    def cell(name: str, statistic: Statistic | None) -> str:
-        if statistic is None:
-            return ""
-        value, low, high = (f"{one:z.{1 if name == 'cod' else 3}f}" for one in statistic[:3])
-        return f"{value} ({low} to {high}){_MARKS[statistic.standing]}"
-
-    rows = [
-        [
-            "(none)" if one.group is None else str(one.group),
-            f"{one.sales:,}",
-            *(cell(name, getattr(one, name)) for name in names),
-        ]
-        for one in strata
-    ]
-    return DisplayTable(["", "sales", *(f"{_HEADINGS[name]}  " for name in names)], rows)
+    rows = []
+    for stratum in strata:
+        texts = [_figure_texts(name, getattr(stratum, name)) for name in names]
+        group = "(none)" if stratum.group is None else str(stratum.group)
+        rows.append([group, f"{stratum.sales:,}", *(figure for figure, _ in texts)])
+        if stratum.median_ratio:
+            rows.append(["", "", *(interval for _, interval in texts)])
+    return DisplayTable(["", "sales", *(_HEADINGS[name] for name in names)], rows)

@@ -72,7 +72,7 @@ def _number_formats(
     frame: pl.DataFrame, computed: set[str], model: NeighbourModel | None
 ) -> dict[str, str]:
     """Return the format codes of the computed columns, and of those that hold money."""
-    from nearkin.report.amounts import PERCENT, AmountFormat
+    from nearkin.report.amounts import PERCENT, FigureFormat
 
     metadata, targets = getattr(model, "metadata_", {}), getattr(model, "target_names_", ())
     is_class = hasattr(model, "classes_")
@@ -80,7 +80,7 @@ def _number_formats(
     for column in frame:
         name = column.name
         in_target_units = bool(targets and re.fullmatch(_IN_TARGET_UNITS, name))
-        form = AmountFormat.of(metadata, targets[0] if in_target_units else name)
+        form = FigureFormat.of(metadata, targets[0] if in_target_units else name)
         if name in computed and name.startswith("probability_"):
             codes[name] = PERCENT.excel()
         elif (name in computed or form.is_money) and not (in_target_units and is_class):
