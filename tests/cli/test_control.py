@@ -32,6 +32,11 @@ def test_explain_takes_the_users_comparables(run):
     assert total == pytest.approx(record["prediction"])
 
 
+def test_an_identifier_may_lack_its_leading_zeros(run):
+    assert "Forced in: id 0003." in run("explain auto.nk new.csv --row 1 --with 3").out
+    assert "--within COLUMN=20%" in run("explain auto.nk new.csv --within 20%", 1).err
+
+
 def test_a_shown_column_filters_predictions_and_plays_no_part(run):
     run("fit sales.csv -t price --ignore dear --show owner -o shown.nk")
     assert run("predict shown.nk new.csv").out == run("predict auto.nk new.csv").out
@@ -59,6 +64,7 @@ def test_a_threshold_is_kept_and_rank_sorts_by_risk(run):
     assert ranked["rank"][0] == 1
     assert sorted(ranked["id"]) == list(range(120, 150))
     assert ((ranked["probability_yes"] >= 0.1) == (ranked["prediction"] == "yes")).all()
+    assert "holds values" in run("fit sales.csv -t price --threshold 0.2", 2).err
     assert "not for a plain k-NN" in run("fit sales.csv -t dear -k 3 --cost miss=5", 2).err
 
 

@@ -74,6 +74,7 @@ def assert_adds_up(explanation):
         (["terms!=Family", "area>=200"], (pl.col("terms") != "Family") & (pl.col("area") >= 200)),
         ({"sold": "<2024-03-01"}, pl.col("sold") < pl.date(2024, 3, 1)),
         ("sold<=2024-02", pl.col("sold") < pl.date(2024, 3, 1)),
+        ("sold=2024-01,2024-02", pl.col("sold") < pl.date(2024, 3, 1)),
         ("sold=2025", pl.col("sold").dt.year() == 2025),
         ("age=10..20", pl.col("age").is_between(10, 20)),
         (np.arange(N) % 2 == 0, pl.col("sale_id") % 2 == 0),

@@ -218,7 +218,6 @@ def _is_for_classes(request: FitRequest, y: pl.Series | pl.DataFrame) -> bool:
     """Say whether the target holds classes: as the options imply, or else by a guess."""
     target = request.target
     implied = [target.positive, target.classes, target.class_weight, request.plain.tie_break]
-    implied += [target.threshold, target.costs]
     if target.task != "class" and not any(implied):
         return isinstance(y, pl.Series) and not target.task and guess_classes(y)
     if target.task == "value" or isinstance(y, pl.DataFrame):
@@ -237,7 +236,11 @@ def _fit_auto(
         raise RequestError(loo, " is for a plain k-NN. Add ", plain, ", or give a number.")
     estimator = nearkin.AutoKNNClassifier if prepared.for_classes else nearkin.AutoKNNRegressor
     most = request.max_neighbors or _MAX_NEIGHBORS
-    arguments = prepared.arguments | request.target.decision_arguments()
+    decision = request.target.decision_arguments()
+    if decision and not prepared.for_classes:
+        options = Setting("threshold"), " and ", Setting("cost")
+        raise RequestError(*options, " are for a target of classes, and this one holds values.")
+    arguments = prepared.arguments | decision
     model = estimator(**arguments, max_neighbors=most, cv=cv, random_state=request.seed)
     return model.fit(*prepared.rows, groups, progress=progress)
 

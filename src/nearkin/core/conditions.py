@@ -32,6 +32,7 @@ _WORDS = {
     "..": "is from",
 }
 _DATE_WORDS = {">=": "is on or after", "<=": "is on or before", ">": "is after", "<": "is before"}
+_MOST_LISTED = 8
 _ISO_PERIOD = re.compile(r"\d{4}(-\d\d){0,2}")
 _WRITTEN = ("label", "identifier", "two_level", "unordered", "cyclic")  # compared as written
 
@@ -50,14 +51,18 @@ class Condition(NamedTuple):
         known = table[field.name].levels.labels if is_text else []
         text = values[0] if len(values) == 1 else None
         if isinstance(text, str) and comparison_key(text) not in map(comparison_key, known):
-            sign, values = _split(sign, text, has_lists=field.kind != "date")
+            sign, values = _split(
+                sign, text, has_lists=field.kind != "date" or not re.search("[a-zA-Z]", text)
+            )
         if is_text and sign in ("=", "!="):
             passed = _has_level(table[field.name], field.name, values)
         else:
             field = ordered_field(encoder, table, field)
             passed = _compare(read_cells(encoder, table, field), sign, *_periods(field, values))
         verb = (_WORDS | _DATE_WORDS if field.kind == "date" else _WORDS)[sign]
-        spelt = ["missing" if one is None or one == "" else spelling(one) for one in values]
+        spelt = ["missing" if _is_blank(one) else spelling(one) for one in values] or ["nothing"]
+        if len(spelt) > _MOST_LISTED:
+            spelt[_MOST_LISTED - 1 :] = [f"{len(spelt) - _MOST_LISTED + 1:,} other values"]
         words = f"{field.name} {verb} {(' to ' if sign == '..' else ' or ').join(spelt)}"
         return passed ^ (sign == "!="), words
 
@@ -132,6 +137,10 @@ def read_cells(encoder: TableEncoder, table: Table, field: Field) -> Floats:
     return np.where(np.isinf(values), np.nan, values).astype(float)
 
 
+def _is_blank(value: object) -> bool:
+    return value is None or value == "" or value != value
+
+
 def _split(sign: str, text: str, has_lists: bool) -> tuple[str, list[Any]]:
     """Read a value that is not a category of its column: it may hold a sign, a range or a list."""
     if sign == "=" and (signed := re.fullmatch(rf"\s*{_SIGNS}\s*(.+)", text)):
@@ -150,7 +159,7 @@ def _has_level(column: Column, name: str, values: list[Any]) -> Mask:
     keys = np.array([*map(comparison_key, labels), ""], object)  # a missing cell has the code -1
     chosen = np.zeros(len(keys), bool)
     for value in values:
-        equal = keys == ("" if value is None else comparison_key(spelling(value)))
+        equal = keys == ("" if _is_blank(value) else comparison_key(spelling(value)))
         if not equal.any():
             raise unknown(f"value of {name!r}:", value, labels)
         chosen |= equal

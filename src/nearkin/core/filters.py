@@ -150,9 +150,11 @@ def _read_limit(source: TrainingSet, name: Any, amount: Any) -> _Limit:
     if name == "":
         suited = [field.name for field in encoder.fields_ if field.kind == kind and field.used]
         if len(suited) != 1 or kind == "number":
-            example = "latitude,longitude" if kind == "place" else next(iter(suited), "COLUMN")
+            column = "LATITUDE,LONGITUDE" if kind == "place" else "COLUMN"
+            key = tuple(column.split(",")) if kind == "place" else column
+            example = Setting("within", f"{column}={amount}", f"within={ {key: amount}!r}")
             problem = f"Say which column is to be within {amount}, as in "
-            raise ValueError(Message(problem, Setting("within", {example: amount}), "."))
+            raise ValueError(Message(problem, example, "."))
         name = suited[0]
     if isinstance(name, tuple | list):
         if len(name) != 2:

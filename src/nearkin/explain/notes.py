@@ -49,7 +49,7 @@ def overrides(explanation: "Explanation") -> list[list[str]]:
                 f"{name} at {100 * one.share:.3g}%" for name, one in used if one.share is not None
             ],
             "Not used, as a case is not its own evidence": [
-                name for name, one in named if (name, one) not in used
+                name for name, one in named if rows and (name, one) not in used
             ],
         }
         own = [f"{what}: {', '.join(items)}." for what, items in lists.items() if items]

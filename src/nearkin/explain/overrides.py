@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from nearkin._utils.errors import Message, Setting, check_count
 from nearkin.core.constraints import several
 from nearkin.core.row_matching import spelling
 from nearkin.core.source import NeighborSource
+from nearkin.table import Column
+from nearkin.table.entities import entity_keys
 
 MOST_NET_PERCENT, MOST_GROSS_PERCENT = 15, 25
 """The adjustments past which lenders' guidelines have asked appraisers to comment."""
@@ -128,6 +132,9 @@ def find_rows(source: NeighborSource, names: list[object], verb: str) -> list[tu
         if wanted := set(spelt) - found.keys():
             for row, label in source.labelled(column, wanted).items():
                 found[label] = (*found.get(label, ()), row)
+    for column in columns:
+        if wanted := set(spelt) - found.keys():
+            found |= _spelt_otherwise(source, column, sorted(wanted))
     for name, given in zip(spelt, names, strict=True):
         if name in found:
             continue
@@ -139,8 +146,18 @@ def find_rows(source: NeighborSource, names: list[object], verb: str) -> list[tu
                 f"{source.n_rows - 1}."
             )
         columns_named = " or ".join(map(repr, encoder.identifiers_))
-        raise ValueError(f"Cannot {verb} {name!r}: no training row has that {columns_named}.")
+        hint = " Name each comparable by itself, not in a list with commas." * ("," in name)
+        raise ValueError(f"Cannot {verb} {name!r}: no training row has that {columns_named}.{hint}")
     return [found[name] for name in spelt]
+
+
+def _spelt_otherwise(
+    source: NeighborSource, column: str, names: list[str]
+) -> dict[str, tuple[int, ...]]:
+    """Find names that differ from a column's cells only in case, leading zeros or punctuation."""
+    cells, keys = entity_keys(source.table_of([column])[column]), entity_keys(Column.of(names))
+    matches = (tuple(np.flatnonzero(cells == key).tolist()) for key in keys)
+    return {name: rows for name, rows in zip(names, matches, strict=True) if rows}
 
 
 def _share(given: object, what: str, most: float) -> float:
