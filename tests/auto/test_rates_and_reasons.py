@@ -71,6 +71,18 @@ def test_rates_are_percentages_or_points_where_the_model_works_so():
     assert "points" in repr(fitted("softmax").rates_)
 
 
+def test_a_rate_is_the_average_effect_where_columns_act_together():
+    y = SIGNAL + 30 * X.area * (X.pool == "Yes") + 2000 * ERRORS
+    model = AutoKNNRegressor().fit(X[["area", "pool", "bays"]], y - EFFECTS.town - EFFECTS.sold)
+    rates = model.rates_
+    assert rates["area"].amount == pytest.approx(46 + 30 * 0.3, rel=0.04)
+    assert rates["pool"].amount == pytest.approx(8000 + 30 * X.area.mean(), rel=0.04)
+    for setting, expected in (5000, 5000), ("down", 0), ("off", 0):
+        before = model.explain(X[X.pool == "No"][:5], rates={"pool": setting})
+        change = before.what_if({"pool": "Yes"}).same_comparables.predictions - before.predictions
+        np.testing.assert_allclose(change, expected, atol=1e-6)
+
+
 def test_a_users_rate_is_shown_as_theirs_beside_what_the_data_suggest():
     rates = fitted("identity").with_rates({"area": 30, "bays": "off"}).rates_
     assert (rates["area"].amount, rates["area"].source, rates["bays"].amount) == (30, "user", 0)

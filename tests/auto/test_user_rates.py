@@ -122,6 +122,14 @@ def test_a_bad_rate_is_named(rates, message):
         fitted("identity").with_rates(rates)
 
 
+def test_a_rate_is_converted_to_the_unit_that_its_column_is_written_in():
+    X, y = homes("identity")
+    X = {"area": [f"{area:.0f} sq ft" for area in X["area"][:100]], "Lot SF": X["age"][:100]}
+    model = AutoKNNRegressor().fit(X, y[:100]).with_rates({"area": "500/m2", "Lot SF": "2/sqft"})
+    assert model.rates_["area"].amount == pytest.approx(500 * 0.3048**2)
+    assert model.rates_["Lot SF"].amount == 2
+
+
 def test_a_plain_model_refuses_a_rate_but_takes_an_auto_models_columns():
     with pytest.raises(ValueError, match=r"'area' has a rate.*Auto model"):
         KNNRegressor(columns={"area": {"rate": 45}}).fit(*homes("log"))

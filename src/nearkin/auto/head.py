@@ -1,5 +1,6 @@
 """Join an Auto model's adjuster and calibrator into the head that answers searched queries."""
 
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from nearkin.auto.adjustment import AdjustableRows, Adjuster, EmbeddedRows, Loca
 from nearkin.auto.calibration import Calibrator, Evidence
 from nearkin.auto.parameters import Parameters
 from nearkin.auto.probabilities import apply_floor
-from nearkin.auto.reasons import find_reasons
+from nearkin.auto.reasons import ColumnTerms, find_reasons
 from nearkin.auto.reweighting import reweighted
 from nearkin.core.aggregation import Aggregator, winning_class
 from nearkin.core.conformal import COVERAGE
@@ -158,8 +159,13 @@ class AutoHead(PredictionHead):
             base_weights=np.nan_to_num(base_weights), base_rate=self.adjuster.base_rate
         )
 
+    @cached_property
+    def terms(self) -> ColumnTerms:
+        """The additive model's terms, by the user's columns."""
+        return ColumnTerms.of(self.parameters, self.column_names)
+
     def reasons(self, queries: Points, values: Floats, outputs: Ints) -> Reasons:
-        return find_reasons(self.adjuster, self.column_names, queries, values, outputs)
+        return find_reasons(self.adjuster, self.terms, queries, values, outputs)
 
     @property
     def user_rates(self) -> dict[str, str]:

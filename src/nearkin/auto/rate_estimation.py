@@ -18,11 +18,12 @@ from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.fit import MOST_ROWS
 from nearkin.auto.head import AutoHead
 from nearkin.auto.rate_settings import column_sources, sample_rows
-from nearkin.auto.rates import Rate, Rates, reading_notes, signed
-from nearkin.auto.reasons import ColumnTerms, typical_value
+from nearkin.auto.rates import Rate, Rates, brief, reading_notes, rounded_like, signed
+from nearkin.auto.reasons import typical_value
 from nearkin.auto.user_rates import UserRate
 from nearkin.core.source import NeighborSource
 from nearkin.table.column import to_dates
+from nearkin.table.column_map import ColumnSpan
 from nearkin.table.differences import DAYS
 from nearkin.table.fields import CATEGORIES, Field
 
@@ -31,7 +32,16 @@ _TAIL = 0.005
 _FEWEST_ROWS = 5  # of a category that gets a rate of its own
 _MOST_LEVELS = 60
 _NEGLIGIBLE = 0.003  # of the deviation of the scores
+_NOTABLE = 0.2  # of the deviation of a column's term
 _STRAIGHT = 0.9  # the share of a curve's variance that its line explains
+_TIME_UNITS = {
+    "minute": 0.1,
+    "hour": 3,
+    "day": 90,
+    "month": 3650,
+    "year": np.inf,
+}  # by days spanned
+_AVERAGED_ROWS = 250
 _CURVE_POINTS = 60
 _LEAST_PROBABILITY = 1e-6
 _TEXT_OVERLAPS = (
@@ -45,9 +55,10 @@ class _Sampled(NamedTuple):
     """One of the user's columns in the sample.
 
     ``values`` are numbers, days or the categories' numbers, with NaN for missing; they are None for
-    a kind that has no single value. ``term`` is all that it adds to the scores, and ``trend`` the
-    same without a season. ``design`` is its part of the linear model: an indicator for each of
-    ``levels``, or else one standardised column, of which a unit is ``deviation``.
+    a kind that has no single value. ``term`` is all that it adds to each row's score. ``trend`` is
+    what that value adds on average over the other columns, without a season. ``design`` is the
+    column's part of the linear model: an indicator for each of ``levels``, or else one standardised
+    column, of which a unit is ``deviation``.
     """
 
     field: Field
@@ -70,7 +81,7 @@ class _RateEstimator:
         self.parameters, self.link = head.parameters, head.parameters.gam.link
         self.encoder, rows = source.encoder, sample_rows(source.n_rows)
         self.points, self.row_factor = source.as_queries().take(rows), source.n_rows / len(rows)
-        self.terms = ColumnTerms.of(head.parameters, head.column_names)
+        self.terms = head.terms
         typical = typical_value(head.adjuster, self.terms)
         self.typical, self.class_name = float(typical[output]), None
         aggregator, numbers = source.aggregator_for(head.aggregator, rows)
@@ -111,6 +122,7 @@ class _RateEstimator:
         values, trend, levels = None, term, np.empty(0, np.int64)
         if field.kind in ("number", "date", "duration", *CATEGORIES):
             values = span.values(self.points)[:, 0].astype(float)
+            trend = self._partial_dependence(span, values, field.kind in CATEGORIES)
         if values is not None and field.kind in CATEGORIES:
             if span.block == "numbers":
                 order = np.argsort(numbers := field.level_numbers())
@@ -121,10 +133,6 @@ class _RateEstimator:
             levels = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, (counts > 0).sum())]
             design = sparse.csr_array((values[:, None] == levels).astype(float))
             return _Sampled(field, values, term, trend, levels, design, 1.0, user_rate)
-        gam, sources = self.parameters.gam, column_sources(self.encoder.column_map_, span)
-        if field.kind == "date" and sources[0] in gam.basis.sources:
-            trend = gam.term(self.points, int(np.argmax(gam.basis.sources == sources[0])))
-            trend = trend @ self.contrast
         line = term
         if values is not None and np.isfinite(values).any():
             line = values.clip(*_central_range(values))
@@ -132,6 +140,29 @@ class _RateEstimator:
         deviation = float(line.std()) or 1.0
         design = sparse.csr_array(line[:, None] / deviation)
         return _Sampled(field, values, term, trend, levels, design, deviation, user_rate)
+
+    def _partial_dependence(self, span: ColumnSpan, values: Floats, is_category: bool) -> Floats:
+        """Return a column's plain curve at each row, plus the mean of its pairs at that value."""
+        gam, total = self.parameters.gam, np.zeros(len(values))
+        reads_it = gam.basis.sources == column_sources(self.encoder.column_map_, span)[0]
+        if not reads_it.any():
+            return total
+        plain = int(gam.basis.parents[reads_it.argmax(), 0])
+        total += gam.term(self.points, plain) @ self.contrast
+        is_parent = gam.basis.parents == plain
+        pairs = np.flatnonzero(is_parent.any(1) & ~is_parent.all(1))
+        grid = np.unique(values[np.isfinite(values)])
+        if not len(pairs) or not len(grid):
+            return total
+        if not is_category:
+            grid = grid[np.unique(np.linspace(0, len(grid) - 1, _CURVE_POINTS).astype(int))]
+        rows = np.arange(0, len(values), len(values) // _AVERAGED_ROWS + 1)
+        points = self.points.take(np.tile(rows, len(grid)))
+        block = np.array(getattr(points, span.block), float if span.block == "numbers" else None)
+        block[:, span.in_block.start] = np.repeat(grid, len(rows))
+        points = points._replace(**{span.block: block})
+        terms = np.sum([gam.term(points, pair) @ self.contrast for pair in pairs], 0)
+        return np.asarray(total + np.interp(values, grid, terms.reshape(len(grid), -1).mean(1)))
 
     def _linear_model(self, columns: list[_Sampled]) -> tuple[list[Floats], list[Floats]]:
         """Regress the residuals on the columns; return each one's coefficients and covariance."""
@@ -202,22 +233,24 @@ class _RateEstimator:
             unit = float(np.ptp(numbers)) / max(len(numbers) - 1, 1)
             rate = rate._replace(per=rate.per if len(numbers) == 2 else "per step")
         elif values is not None and known.any():
-            unit = DAYS.get(rate.per.removeprefix("per "), 1.0)
+            unit = 1.0 if column.field.kind == "number" else DAYS[rate.per.removeprefix("per ")]
             factor = self._slope_factor * unit * rate.step
-            slope = self._signed(coefficients[0] / column.deviation * factor)
+            suggested = coefficients[0] / column.deviation * factor
+            slope = self._signed(rounded_like(suggested, (rate.margin or 0) * rate.step))
             margin = self._signed((rate.margin or 0) * rate.step, 2)[1:]
             per = rate.per if rate.step == 1 else f"per {signed(rate.step)[1:]}"
             note += f"; the data alone suggest {slope} ± {margin} {per}"
         curve = rate.curve
         if curve is not None:
-            curve = np.c_[curve[:, 0], given.adjustments(curve[:, 0], given.mean, self.typical)]
+            to = curve[:, 0] * (unit if column.field.kind == "duration" else 1)
+            curve = np.c_[curve[:, 0], given.adjustments(to, given.mean, self.typical)]
         return rate._replace(
             per=rate.per if given.adds else "any",
             amount=unit * (given.amount + given.share * self.typical),
             percent=100 * unit * given.share if given.share else None,
             margin=None,
             source="user",
-            note=f"your {'rate is' if given.adds else 'setting is'} {note}",
+            note=f"{'your rate is' if given.adds else 'as you asked, it is'} {note}",
             levels=(),
             curve=curve,
             step=1.0,
@@ -235,30 +268,32 @@ class _RateEstimator:
         x, y, unit, step = values[inside][order], column.trend[inside][order], 1.0, 1.0
         slope, is_time = _slope(x, y), column.field.kind in ("date", "duration")
         if is_time:
-            word = "day" if high - low < 90 else "month" if high - low < 3650 else "year"
+            word = next(word for word, most in _TIME_UNITS.items() if high - low < most)
             rate, unit = rate._replace(per=f"per {word}"), DAYS[word]
         else:
-            rate, round_step = rate._replace(per="per unit"), np.floor(np.log10(column.deviation))
+            rate = rate._replace(per=f"per {column.field.parameters.get('unit') or 'unit'}")
+            round_step = np.floor(np.log10(column.deviation))
             is_small = self.class_name is not None or 0 < abs(slope * self._slope_factor) < 0.01
             if (is_small and round_step > 0) or (round_step < 0 and high - low <= 1 and any(x % 1)):
                 step = float(10**round_step)
 
         def shown(value: float) -> float | str:
             is_date = column.field.kind == "date"
-            return str(to_dates(np.floor([value]))[0]) if is_date else float(value)
+            return str(to_dates(np.floor([value]))[0]) if is_date else float(value / unit)
 
         factor, notes = self._slope_factor * unit, []
         middle = x[len(x) // 2]
         halves = [half for half in (x <= middle, x >= middle) if np.ptp(x[half])]
         if len(halves) == 2 and (slope * x.std()) ** 2 < _STRAIGHT * y.var():
             first, last = (self._signed(_slope(x[h], y[h]) * factor * step, 2) for h in halves)
-            at = shown(middle)
-            at = f"{at:.6g}" if isinstance(at, float) else at
+            at = brief(shown(middle))
             notes.append(f"the rate is an average, of {first} up to {at} and {last} from there")
-        seasons = (column.term - column.trend)[inside]
-        if np.ptp(seasons) > _NEGLIGIBLE * column.term.std():
-            swing = self._signed(np.ptp(seasons) * self._slope_factor, 2)[1:]
-            notes.append(f"besides this trend, the season or the weekday moves it by up to {swing}")
+        others = (column.term - column.trend)[inside]
+        if others.std() > _NOTABLE * column.term.std() and column.field.kind == "date":
+            swing = self._signed(np.ptp(others) * self._slope_factor, 2)[1:]
+            notes.append(f"besides this trend, effects such as the season span {swing}")
+        elif others.std() > _NOTABLE * column.term.std():
+            notes.append("what it is worth also depends on other columns")
         picks = np.linspace(0, len(x) - 1, _CURVE_POINTS).astype(int)
         at_values, firsts = np.unique(x[picks], return_index=True)
         return rate._replace(
@@ -268,7 +303,10 @@ class _RateEstimator:
             low=shown(low),
             high=shown(high),
             note="; ".join(notes),
-            curve=np.c_[at_values, self._amounts(y[picks][firsts] - y.mean())],
+            curve=np.c_[
+                at_values / (unit if column.field.kind == "duration" else 1),
+                self._amounts(y[picks][firsts] - y.mean()),
+            ],
             step=step,
         )
 
@@ -276,7 +314,7 @@ class _RateEstimator:
         self, rate: Rate, column: _Sampled, values: Floats, covariance: Floats
     ) -> Rate:
         counts, field = column.design.sum(0), column.field
-        means, labels = column.design.T @ column.term / counts, field.levels.labels
+        means, labels = column.design.T @ column.trend / counts, field.levels.labels
         ranks = means if field.kind == "unordered" else field.level_numbers()[column.levels]
         base = int(np.argmin(ranks)) if field.kind == "two_level" else 0
         levels = []
@@ -287,7 +325,7 @@ class _RateEstimator:
             changes = means[at] - means[base] + _Z * max(variance, 0) ** 0.5 * np.array([0, -1, 1])
             amounts = self._amounts(changes)
             if self.class_name is not None:  # of moving every row from one category to the other
-                others = self.scores - column.term + means[base]
+                others = self.scores - np.nan_to_num(column.trend) + means[base]
                 amounts = expit(np.add.outer(changes, others)).mean(1) - expit(others).mean()
             level = Rate(
                 rate.column,

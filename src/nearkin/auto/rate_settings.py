@@ -19,6 +19,7 @@ from nearkin.table.column_map import ColumnMap, ColumnSpan
 from nearkin.table.differences import DAYS, read_amount
 from nearkin.table.fields import Field
 from nearkin.table.specs import ColumnsArgument, adjustment_settings
+from nearkin.table.units import find_unit
 
 _SAMPLE_ROWS = 5000
 _DIRECTIONS = {"up": 1, "rises": 1, "down": -1, "falls": -1}
@@ -166,7 +167,8 @@ def _split(given: object, where: str) -> tuple[float, bool, str]:
 
 def _unit(field: Field, unit: str, where: str) -> tuple[float, str]:
     """Return how many of the column's own numbers a rate is for, and that in words."""
-    word = unit.lower().removesuffix("s")
+    word, named = unit.lower().removesuffix("s"), find_unit(unit)
+    word = next((full for full in DAYS if find_unit(full) == named), word)  # as for "mo" or "yr"
     if field.kind in ("date", "duration"):
         if word not in DAYS:
             raise ValueError(
@@ -183,11 +185,16 @@ def _unit(field: Field, unit: str, where: str) -> tuple[float, str]:
         return float(np.ptp(numbers)) / max(len(numbers) - 1, 1) or 1.0, wording
     if (count := read_amount(unit)) is not None and count > 0:
         return count, f"per {printable(count)}"
+    if unit and (own := field.parameters.get("unit")) and find_unit(own).quantity == named.quantity:
+        return named.size / find_unit(own).size, f"per {unit}"
+    words = set(re.findall(r"[^\W_]{2,}", field.name.lower())) - {named.quantity}
+    if unit and named in map(find_unit, words):
+        return 1.0, f"per {unit}"
     letters = [re.sub(r"[\W_]", "", text.lower()) for text in (word, field.name)]
     if letters[0] in ("", "unit") and unit[:1].isalpha() == bool(unit):
         return 1.0, "per unit"
     if (len(letters[0]) > 1 and letters[0] in letters[1]) or (
-        word in ("year", "yr") and _NAMES_OF_YEARS.search(field.name)
+        word == "year" and _NAMES_OF_YEARS.search(field.name)
     ):
         return 1.0, f"per {unit}"
     reason = "is not a date" if word in DAYS else f"is not known to be in {unit!r}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import floor, log10
+from math import floor, inf, log10
 from typing import Any, Literal, NamedTuple
 
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
@@ -100,6 +100,7 @@ class Rates(Mapping[str, Rate]):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from nearkin import AutoKNNRegressor
     >>> area, age = np.random.default_rng(0).uniform(50, 150, (2, 300))
     >>> rates = AutoKNNRegressor().fit({"area": area, "age": age}, 3 * area - age).rates_
@@ -189,16 +190,14 @@ class Rates(Mapping[str, Rate]):
         per = rate.per if step == 1 else f"per {printable(step)}"
         digits = 10 if yours and rate.percent is None else 3
         worth = margin = percent = ""
-        if (amount := rate.amount) is not None:
-            amount *= step
-            if rate.margin and rate.margin * step > abs(amount):  # no figures that mean nothing
-                amount = round(amount, 1 - floor(log10(rate.margin * step)))
+        if rate.amount is not None:
+            amount = rounded_like(rate.amount * step, (rate.margin or 0) * step)
             worth = signed(amount, is_probability, digits)
         if rate.margin is not None:
             margin = signed(rate.margin * step, is_probability, 2)[1:].removesuffix(" points")
         if rate.percent is not None:
             percent = f"{signed(rate.percent * step, digits=10 if yours else 2)}%"
-        ends = [f"{end:.6g}" if isinstance(end, float) else end for end in (rate.low, rate.high)]
+        ends = brief(rate.low), brief(rate.high)
         origin = f"{rate.rows:,} rows" if rate.low is None else f"{ends[0]} to {ends[1]}"
         return [per, worth, margin, percent, "your setting" if yours else origin]
 
@@ -230,6 +229,22 @@ def commonest(levels: Sequence[Rate], most: int | None) -> list[Rate]:
     """Return the ``most`` categories that have the most rows, in the order given."""
     kept = sorted(range(len(levels)), key=lambda at: -levels[at].rows)[:most]
     return [levels[at] for at in sorted(kept)]
+
+
+def brief(value: float | str | None) -> str:
+    """Format a column's own value, with no separators, as it may be a year."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def rounded_like(amount: float, margin: float) -> float:
+    """Round an amount to the decimals that its margin has with two figures.
+
+    >>> rounded_like(-62.74, 52.0), rounded_like(46.13, 0.0)
+    (-63.0, 46.13)
+    """
+    return round(float(amount), 1 - floor(log10(margin))) if 0 < margin < inf else amount
 
 
 def signed(amount: float, is_probability: bool = False, digits: int = 3) -> str:

@@ -8,6 +8,7 @@ terms. What the comparables add beyond that is one more line, which makes the su
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import exprel
 
 from nearkin._utils.typing import Floats, Ints
@@ -29,16 +30,19 @@ class ColumnTerms(NamedTuple):
     parameters : Parameters
     names : tuple of str
         The columns that have a curve or a user's rate.
-    owners : (basis columns,) int64
-        Which of ``names`` each column of the basis belongs to.
+    shares : sparse (names, basis columns)
+        The share of each term that goes to each of ``names``. The columns of a pair get half each.
     means : (basis columns, t)
         Each curve's mean over the training rows.
+    variance_shares : (basis columns,)
+        Each curve's share of the variance of them all.
     """
 
     parameters: Parameters
     names: tuple[str, ...]
-    owners: Ints
+    shares: sparse.csr_array
     means: Floats
+    variance_shares: Floats
 
     @classmethod
     def of(cls, parameters: Parameters, basis_names: list[str]) -> "ColumnTerms":
@@ -47,7 +51,12 @@ class ColumnTerms(NamedTuple):
         index_of = {name: index for index, name in enumerate(names)}
         gam, frequencies = parameters.gam, parameters.embedding.frequencies
         means = gam.basis.sum_by_column(frequencies[:, None] * gam.coefficients[:-1])
-        return cls(parameters, names, np.array([index_of[name] for name in basis_names]), means)
+        owners = np.array([index_of[name] for name in basis_names])[gam.basis.parents].ravel()
+        entries = np.full(len(owners), 0.5), (owners, np.arange(len(owners)) // 2)
+        shares = sparse.csr_array(entries, (len(names), len(basis_names)))
+        curves = gam.coefficients[:-1].T
+        sizes = np.sum([gam.basis.variance(curve, frequencies) for curve in curves], 0)
+        return cls(parameters, names, shares, means, sizes / (sizes.sum() or 1))
 
     @property
     def typical_scores(self) -> Floats:
@@ -56,22 +65,18 @@ class ColumnTerms(NamedTuple):
 
     def at(self, points: Points, shifts: Floats | float = 0.0) -> Floats:
         """Return (rows, names, t), the terms less their means and ``shifts``; 0 where missing."""
-        gam, offsets = self.parameters.gam, self.means + shifts
-        terms = np.zeros((len(self.names), points.n_rows, self.means.shape[1]))
-        for column in gam.active_columns:
-            positions = gam.basis.locate(points, column)
-            term = interpolate(gam.coefficients, positions) - offsets[column]
-            term[positions == gam.basis.missing_positions[column]] = 0
-            for parent in gam.basis.parents[column]:  # the columns of a pair share its term
-                terms[self.owners[parent]] += term / 2
-        return terms.transpose(1, 0, 2)
+        gam = self.parameters.gam
+        positions = gam.basis.positions(points).T
+        terms = interpolate(gam.coefficients, positions) - (self.means + shifts)[:, None]
+        terms[positions == gam.basis.missing_positions[:, None]] = 0
+        sums = self.shares @ terms.reshape(len(terms), -1)
+        return np.asarray(sums.reshape(len(self.names), *terms.shape[1:]).transpose(1, 0, 2))
 
 
 def find_reasons(
-    adjuster: Adjuster, basis_names: list[str], queries: Points, values: Floats, outputs: Ints
+    adjuster: Adjuster, terms: ColumnTerms, queries: Points, values: Floats, outputs: Ints
 ) -> Reasons:
     """Split the (q, t) ``values`` of some queries, each for one of its ``outputs``."""
-    terms = ColumnTerms.of(adjuster.parameters, basis_names)
     base = np.zeros(queries.n_rows)
     amounts = np.zeros((queries.n_rows, len(terms.names)))
     step = _BLOCK_CELLS // (len(terms.names) * values.shape[1]) + 1
@@ -110,9 +115,8 @@ def _split(adjuster: Adjuster, terms: ColumnTerms, queries: Points) -> tuple[Flo
         return typical, parts * (typical * exprel(parts.sum(1)))[:, None]
     # A rare class is rarer still at the mean log odds. So that reasons can start from the base
     # rate, each curve is measured from a little off its mean, in proportion to its variance.
-    scores, frequencies = np.log(typical + _TINY), adjuster.parameters.embedding.frequencies
-    sizes = np.sum([gam.basis.variance(curve, frequencies) for curve in gam.coefficients[:-1].T], 0)
+    scores = np.log(typical + _TINY)
     gaps = np.where(typical > 0, scores - terms.typical_scores, 0)
-    parts = terms.at(queries, np.outer(sizes / (sizes.sum() or 1), gaps))
+    parts = terms.at(queries, np.outer(terms.variance_shares, gaps))
     log_odds_to_probabilities(parts, np.tile(scores, (len(parts), 1)))
     return typical, parts

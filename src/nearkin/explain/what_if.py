@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
 
 _RELATIVE = re.compile(r"([+-])\s*(.*?)\s*(%|[a-z]*?)s?", re.IGNORECASE)
+_UNEVEN = ("month", "quarter", "year")  # are rounded to whole days
 _SHOWN_CASES = 5
 
 
@@ -141,11 +142,11 @@ class WhatIf:
             return "?" if value is None else f"{value:.10g}" if type(value) is float else str(value)
 
         changes = [
-            f"{name} were {shown(change['to'])}, not {shown(change['from'])}"
+            f"{name} goes from {shown(change['from'])} to {shown(change['to'])}"
             for name, change in record["changes"].items()
         ]
         name = "" if record["identifier"] is None else f" ({record['identifier']})"
-        sentences = [f"Case {record['query']}{name}: what if {' and '.join(changes)}?"]
+        sentences = [f"Case {record['query']}{name}: what if {', and '.join(changes)}?"]
         if self.before.adjustments is None:
             sentences.append("This model makes no adjustments, so only new comparables can count.")
         else:
@@ -215,7 +216,7 @@ def _shifted(name: str, column: Column, change: str, sign: str, digits: str, uni
     if np.isnan(values).any():
         raise ValueError(f"Cannot change {name!r} by {change!r} in a case that has no value there.")
     difference = amount * units[unit.lower()]
-    return np.asarray(values + (np.round(difference) if column.type == "date" else difference))
+    return np.asarray(values + (np.round(difference) if unit.lower() in _UNEVEN else difference))
 
 
 def _answers_table(record: Record) -> DisplayTable:

@@ -4,8 +4,12 @@ import math
 import re
 
 from nearkin.table.parsing import read_numbers
+from nearkin.table.units import find_unit
 
-DAYS = {"day": 1.0, "week": 7.0, "month": 365.25 / 12, "quarter": 365.25 / 4, "year": 365.25}
+DAYS = {
+    word: find_unit(word).size / find_unit("day").size
+    for word in ("minute", "hour", "day", "week", "month", "year")
+} | {"quarter": 365.25 / 4}
 """The mean length of each unit of time."""
 
 _GROUPED = re.compile(r"[1-9],\d{3}(?!\d)|\d0,\d{3}(?!\d)")
