@@ -26,6 +26,8 @@ class DisplayTable(NamedTuple):
         The cells, which are formatted by `printable`.
     left : sequence of int
         The columns that are aligned left. The others are aligned right.
+    longest : int
+        In text, a longer cell loses its middle.
 
     Examples
     --------
@@ -38,6 +40,7 @@ class DisplayTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     left: Sequence[int] = (0,)
+    longest: int = _LONGEST_CELL
 
     def text(self, width: int | None = None, repeated: int = 1) -> str:
         """Lay the table out for a terminal.
@@ -45,7 +48,10 @@ class DisplayTable(NamedTuple):
         Columns that do not fit in ``width`` continue in a panel below, which starts with the first
         ``repeated`` columns again.
         """
-        rows = [[_cut_middle(printable(cell)) for cell in row] for row in (self.header, *self.rows)]
+        rows = [
+            [_cut_middle(printable(cell), self.longest) for cell in row]
+            for row in (self.header, *self.rows)
+        ]
         widths, columns = [], []
         for at, cells in enumerate(zip(*rows, strict=True)):
             lengths = list(map(_terminal_width, cells))
@@ -137,7 +143,7 @@ def _terminal_width(text: str) -> int:
     return cell_len(text)
 
 
-def _cut_middle(text: str) -> str:
+def _cut_middle(text: str, longest: int) -> str:
     """Cut a long cell in the middle, since names often differ only at their ends."""
-    half = _LONGEST_CELL // 2 - 1
-    return text if len(text) <= _LONGEST_CELL else f"{text[:half]}..{text[-half:]}"
+    half = longest // 2 - 1
+    return text if len(text) <= longest else f"{text[:half]}..{text[-half:]}"

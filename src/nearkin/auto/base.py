@@ -490,7 +490,9 @@ class AutoPredictor(Predictor):
         for key, given in (self.encoder_.columns or {}).items():
             columns[self.encoder_.field(key).name] = without_adjustment_settings(given)
         for name, weight in self.column_weights_.items():
-            if name in columns or not self.encoder_.field(name).sources:
+            if (field := self.encoder_.field(name)).kind == "text" and field.sources:
+                columns.setdefault(name, {"kind": "text", "from": list(field.sources)})
+            if name in columns or not field.sources:
                 columns[name] = {**columns.get(name, {}), "weight": weight}
         return columns
 

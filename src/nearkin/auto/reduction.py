@@ -156,7 +156,8 @@ def _fit_projection(
     cells, kind = features.cell_of[rows], column.field.kind
     keys, firsts, key_of = np.unique(features.keys, return_index=True, return_inverse=True)
     folds = _deal(keys, key_of[cells], [codes[rows] for codes in links])
-    count = _FEW_COMPONENTS if column.optional else _COMPONENTS[kind]
+    many_scores = kind == "text" and targets.shape[1] >= _COMPONENTS[kind] // 2
+    count = _FEW_COMPONENTS if column.optional or many_scores else _COMPONENTS[kind]
     components = _components(features.matrix[firsts[:_COMPONENT_CELLS]], count)
 
     def fit(targets: Floats, penalties: tuple[float, ...]) -> Float32s:
@@ -171,7 +172,7 @@ def _fit_projection(
     projection, penalty = trials[best], _PENALTIES[kind][best]
     if kind == "text" and not _components_help(projection, features, cells, trial_targets):
         projection = projection._replace(components=components[:, :_FEW_COMPONENTS].copy())
-    if correlations[best] * np.sqrt(len(rows) * trial_targets.shape[1]) < _EVIDENCE:
+    if correlations[best] * np.sqrt(len(keys) * trial_targets.shape[1]) < _EVIDENCE:
         return projection._replace(coefficients=projection.coefficients[:, :, :0]), penalty
     if targets.shape[1] > _TRIAL_SCORES:
         projection = projection._replace(coefficients=fit(targets[rows], (penalty,))[0])

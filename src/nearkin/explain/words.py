@@ -14,6 +14,7 @@ from nearkin.table.kinds.text import vocabulary_of
 from nearkin.table.words import join_runs, split_words
 
 _MOST_SHARED, _MOST_BEHIND = 4, 3
+_LONGEST_WORD = 14  # characters that are shown
 _LEAST_EFFECT = 0.25  # of the largest, for a word to be named
 
 
@@ -46,9 +47,13 @@ def describe_words(words: dict[str, list[str]]) -> tuple[str, str]:
     ('both: roof, new', '[case: granite]')
     """
     sides = {"case": words["case_only"], "row": words["row_only"]}
-    behind = "; ".join(f"{side}: {', '.join(some)}" for side, some in sides.items() if some)
-    shared = ", ".join(words["shared"])
+    behind = "; ".join(f"{side}: {_listed(some)}" for side, some in sides.items() if some)
+    shared = _listed(words["shared"])
     return shared and f"both: {shared}", behind and f"[{behind}]"
+
+
+def _listed(words: list[str]) -> str:
+    return ", ".join(word[:_LONGEST_WORD] for word in words)
 
 
 class _Lexicon:

@@ -38,8 +38,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     columns : dict, optional
         Overrides what `fit` would infer, by column name or position. A value is a kind
-        ("number", "two_level", "ordered", "unordered", "category", "date", "identifier",
-        "label" or "ignore"), a list of ordered levels, or a dict of any of these settings:
+        ("number", "two_level", "ordered", "unordered", "category", "date", "text", "vector",
+        "identifier", "label" or "ignore"), a list of ordered levels, or a dict of these settings:
 
         - ``kind``, ``levels``: as above.
         - ``encoding``: "one_hot", "one_over_n_hot", "zscored_one_hot", "integer",
@@ -49,6 +49,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         - ``match_case``: whether levels that differ only in letter case are different.
         - ``decimal`` ("." or ",") and ``date_order`` ("dmy" or "mdy"): how to read its text.
         - ``entity``: for an identifier, whether rows that share a value are one entity.
+        - ``metric``: for a vector, "cosine" (the default) or "euclidean".
+        - ``dimensions``: for text, the number of coordinates that stand for its words.
         - ``from``: builds a new column from others, as in
           ``{"kind": "place", "from": [latitude, longitude]}`` or
           ``{"kind": "date", "from": [year, month]}``.

@@ -147,7 +147,12 @@ columns = group(
     several("--ignore", help="Leave these columns out, of the model file too."),
     several("--use", help="Leave all but these out, of the model file too."),
     several("--show", help="Show these beside neighbours and filter on them; they play no part."),
-    pairs("--kind", "kinds", metavar="COL=KIND", help="number, category, date or identifier."),
+    pairs(
+        "--kind",
+        "kinds",
+        metavar="COL=KIND",
+        help="number, category, date, text, vector or identifier.",
+    ),
     pairs("--levels", metavar="COL=A,B,C", help="Ordered levels, lowest first."),
     pairs(
         "--weight", "weights", metavar="COL=W", help="Multiply the column's part in the distance."

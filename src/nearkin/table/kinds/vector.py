@@ -66,7 +66,8 @@ class VectorKind(SummarisingKind[VectorMoments]):
         vectors = self.read(field, column).values
         compared = _compared(field, vectors.astype(float))
         present = ~np.isnan(compared[:, 0])
-        keys = np.fromiter(map(crc32, vectors[present].astype(np.float32)), np.uint32)
+        with np.errstate(over="ignore"):  # a vector has one key, whichever its dtype
+            keys = np.fromiter(map(crc32, vectors[present].astype(np.float32, "C")), np.uint32)
         matrix = (compared[present] - field.parameters["mean"]) / field.parameters["deviation"]
         return Features(matrix, keys, np.where(present, np.cumsum(present) - 1, -1))
 
