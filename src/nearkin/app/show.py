@@ -42,8 +42,6 @@ class ModelDescription(NamedTuple):
     evaluation: Evaluation | None
     rates: Rates | None
 
-    no_score = "The model holds no score. `nearkin evaluate MODEL TABLE` measures one."
-
     @property
     def headline(self) -> str:
         """What the model predicts, and from what."""

@@ -161,7 +161,7 @@ class _RateEstimator:
         block = np.array(getattr(points, span.block), float if span.block == "numbers" else None)
         block[:, span.in_block.start] = np.repeat(grid, len(rows))
         points = points._replace(**{span.block: block})
-        terms = np.sum([gam.term(points, pair) @ self.contrast for pair in pairs], 0)
+        terms = np.sum([gam.term(points, int(pair)) @ self.contrast for pair in pairs], 0)
         return np.asarray(total + np.interp(values, grid, terms.reshape(len(grid), -1).mean(1)))
 
     def _linear_model(self, columns: list[_Sampled]) -> tuple[list[Floats], list[Floats]]:
@@ -323,7 +323,8 @@ class _RateEstimator:
                 continue
             variance = covariance[at, at] + covariance[base, base] - 2 * covariance[at, base]
             changes = means[at] - means[base] + _Z * max(variance, 0) ** 0.5 * np.array([0, -1, 1])
-            amounts = self._amounts(changes)
+            start = means[base] - means @ counts / counts.sum()
+            amounts = self._amounts(start + changes) - self._amounts(start)
             if self.class_name is not None:  # of moving every row from one category to the other
                 others = self.scores - np.nan_to_num(column.trend) + means[base]
                 amounts = expit(np.add.outer(changes, others)).mean(1) - expit(others).mean()

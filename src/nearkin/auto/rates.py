@@ -163,7 +163,7 @@ class Rates(Mapping[str, Rate]):
         -------
         DisplayTable
         """
-        rows: list[list[object]] = []
+        rows: list[list[str]] = []
         for rate in self.values():
             lines = commonest(rate.levels, levels)
             if not rate.levels:
@@ -176,7 +176,7 @@ class Rates(Mapping[str, Rate]):
                 rows.append(["", f"  and {more:,} more", "", "", "", ""])
         header = ["column", "difference", "worth", "± (95%)", "in percent", "learned from"]
         shown = [at for at in range(len(header)) if at < 3 or any(row[at] for row in rows)]
-        header, *rows = ([row[at] for at in shown] for row in [header, *rows])  # type: ignore[assignment]
+        header, *rows = ([row[at] for at in shown] for row in [header, *rows])
         return DisplayTable(header, rows, left=(0, 1, len(shown) - 1))
 
     @property

@@ -14,6 +14,7 @@ from nearkin.cli.common.tables import all_digits, write_output
 
 _MOST_COLUMNS = 200
 _SHOWN_LEVELS = 8
+_NO_SCORE = "The model holds no score. `nearkin evaluate MODEL TABLE` measures one."
 
 
 @click.command(
@@ -50,7 +51,7 @@ def command(
     width = max(60, shutil.get_terminal_size((100, 0)).columns)
     console.put(fill(model.headline, width, subsequent_indent="  "))
     console.put(f"Options: {model.options or 'the defaults'}")
-    console.put(f"\n{model.evaluation or model.no_score}")
+    console.put(f"\n{model.evaluation or _NO_SCORE}")
     if model.rates is None:
         console.put("\nA plain k-NN makes no adjustments, so it has no rates.")
     else:

@@ -1,7 +1,7 @@
 """Reasons as plain data, as a table and in words. An Auto model's head computes them."""
 
 from math import floor, log10
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def reasons_frame(reasons: Reasons, names: list[str], like: TableLike) -> Frame:
     columns["similar_cases"] = Cells(reasons.similar_cases)
     library = type(like).__module__.partition(".")[0]
     frame = build_frame(columns, library if library in LIBRARIES else None)
-    return frame.set_axis(like.index) if library == "pandas" else frame
+    return frame.set_axis(cast(Frame, like).index) if library == "pandas" else frame
 
 
 def reason_records(

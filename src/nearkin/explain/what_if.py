@@ -5,9 +5,9 @@ A changed case also has other nearest rows, and those can move its answer either
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -201,7 +201,8 @@ def _changed(name: str, column: Column, change: object) -> Column:
         text = change.strip().removeprefix("=")
         change = read_amount(text) if column.type == "number" else None
         change = text if change is None else change
-    cells = [change] * size if np.ndim(change) == 0 else list(change)  # type: ignore[call-overload]
+    is_many = isinstance(change, Iterable) and not isinstance(change, str)
+    cells = list(cast(Iterable[object], change)) if is_many else [change] * size
     if len(cells) != size:
         raise ValueError(f"There are {len(cells)} values of {name!r}, for {counted(size, 'case')}.")
     return Column.of(cells, name)

@@ -56,10 +56,9 @@ def plot_rates(
     colour = ORANGE if rate.source == "user" else BLUE
     if rate.curve is None:
         _plot_levels(ax, rate, colour)
-        worth = ax.xaxis
     else:
         _plot_curve(ax, rate, colour)
-        worth = ax.yaxis
+    worth = ax.xaxis if rate.curve is None else ax.yaxis
     points = FuncFormatter(lambda value, _: f"{100 * value:.10g}")
     worth.set_major_locator(MaxNLocator(5))
     worth.set_major_formatter(plain_numbers() if rates.class_name is None else points)
