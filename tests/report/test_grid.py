@@ -154,3 +154,17 @@ def test_reports_can_be_written_on_several_threads(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda name: write_report(tmp_path / name, model, table, X[:, 0]), "ab"))
     assert (tmp_path / "a").read_text("utf-8") == (tmp_path / "b").read_text("utf-8")
+
+
+def test_a_shared_name_heads_no_case_and_a_hidden_identifier_is_in_no_note():
+    table = {
+        "staff_id": [f"S{at}" for at in range(40)],
+        "tax_id": [f"T-{at // 2}" for at in range(40)],
+        "manager name": ["Ann", "Bo"] * 20,
+        "x": np.arange(40.0),
+    }
+    columns = {"manager name": "label", "tax_id": "identifier"}
+    explanation = KNNRegressor(4, columns=columns).fit(table, X[:, 0]).explain({"x": [8.6]})
+    assert comparison_grids(explanation)[0].comparables[0].heading == "staff_id S9"
+    assert "T-4" in str(explanation.to_dict()[0]["notes"])
+    assert "T-4" not in explanations_page(explanation)

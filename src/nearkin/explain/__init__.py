@@ -7,7 +7,8 @@ intervals and the flag for a far case. `overrides` reads a user's own choice of 
 
 The other modules compute nothing new. `export` turns an explanation into one plain record for each
 query, with the sentences of `notes`, and `frame` turns it into a frame. `render` lays a record out
-as a `Page`, which the terminal, notebooks and the templates in `nearkin.report` all display.
+as a `Page`, which the terminal and notebooks display. `nearkin.report` makes its grids from the
+same records.
 `reasons` words an Auto model's reasons, and `what_if` explains a changed case twice more.
 """
 

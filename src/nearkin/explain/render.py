@@ -1,7 +1,7 @@
 """Lay an explanation out for people.
 
-`page_of` makes a `Page` from one query's plain record. The terminal, notebooks and the HTML
-templates all display that page, so a new part of an explanation is worded once, here.
+`page_of` makes a `Page` from one query's plain record. The terminal and notebooks both display
+that page. The page for a client is made by `nearkin.report.grid`.
 """
 
 from collections import Counter

@@ -63,8 +63,9 @@ class _GridBuilder:
         self.explanation, self.privacy = explanation, privacy
         self.words = GridWording(explanation, privacy, currency)
         columns = site_map.coordinate_columns(explanation)
-        self.features = choose_features(explanation, privacy.hidden, columns, most)
-        self.all_features = choose_features(explanation, privacy.hidden, columns, None)
+        rowless = {*privacy.hidden, privacy.heading or ""}
+        self.features = choose_features(explanation, rowless, columns, most)
+        self.all_features = choose_features(explanation, rowless, columns, None)
         self.places: list[Floats] = []  # of the cases, the lines and the training rows
         if columns:
             tables = explanation.cases, explanation.comparables

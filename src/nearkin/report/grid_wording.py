@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from nearkin._utils.display import printable, shorten
 from nearkin.explain import Explanation
-from nearkin.explain.explanation import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.explain.export import Record
+from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.report.amounts import PERCENT, POINTS, FigureFormat
 from nearkin.report.features import Feature, feature_cells
 from nearkin.report.grid_model import Comparable
@@ -21,6 +21,7 @@ LONGEST_NAME = 80
 _MOST_CLASSES = 4
 _MOST_REASONS = 6
 _PRICE = re.compile(r"price|sale_?\s?(amount|value)|consideration|market_?\s?value", re.I)
+_REPEATED = "Listed more than once"
 _CLIENT_WORDS = {
     "User's choice. ": "",
     "Only rows where": "Only {noun}s where",
@@ -37,7 +38,7 @@ _CLIENT_WORDS = {
 
 def is_price(explanation: Explanation) -> bool:
     """Say whether the target is named as a price, so that the training rows are sales."""
-    names = getattr(explanation.model, "target_names_", ())
+    names = list(getattr(explanation.model, "target_names_", ()))
     return explanation.classes is None and len(names) == 1 and bool(_PRICE.search(names[0]))
 
 
@@ -81,6 +82,8 @@ class GridWording:
 
     def note(self, text: str) -> str:
         """Put one of the explanation's sentences in a client's words."""
+        if text.startswith(_REPEATED) and any(name in text for name in self.privacy.hidden):
+            return "Some comparables are records of the same property or person."
         for ours, theirs in _CLIENT_WORDS.items():
             text = text.replace(ours, theirs.format(noun=self.noun, subject=self.subject))
         return self.sentence(text)

@@ -63,7 +63,7 @@ class Privacy(NamedTuple):
         if with_heading:
             names = [*usable, *getattr(model.encoder_, "labels_", ())]
             matches = (name for pattern in _HEADINGS for name in names if pattern.search(name))
-            heading = next(matches, None)
+            heading = next((name for name in matches if _tells_rows_apart(rows, name)), None)
         hidden = frozenset(identifiers) - {shown, heading}
         return cls(shown, hidden, show_emails or bool(asked), heading)
 
@@ -81,6 +81,11 @@ class Privacy(NamedTuple):
         if "neighbours" in record:
             record["neighbours"] = list(map(self.record, record["neighbours"]))
         return record
+
+
+def _tells_rows_apart(rows: Table, name: str) -> bool:
+    """Say whether a column is mostly distinct, as an address is and a manager's name is not."""
+    return name in rows.names and 2 * len(set(rows[name].display())) > len(rows)
 
 
 def _has_addresses(rows: Table, name: str) -> bool:

@@ -7,6 +7,7 @@ outcomes and the answer are formulas, stored with their results for programs tha
 import os
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from xlsxwriter.utility import quote_sheetname, xl_range, xl_rowcol_to_cell
@@ -163,7 +164,7 @@ class _GridSheet:
             self._put(_HEADING_ROW + 1, column, Cell(heading), bg_color=_SHADE, bold=True, bottom=1)
 
     def _write_row(self, at: int, row: GridRow) -> None:
-        looks: dict[str, object] = {"bottom": 1, "bottom_color": _LINE}
+        looks: dict[str, Any] = {"bottom": 1, "bottom_color": _LINE}
         if row.role in ("outcome", "adjusted"):
             looks |= {"bold": True, "bg_color": _SHADE}
         self._put(at, 0, Cell(row.label), **looks)
@@ -235,7 +236,7 @@ class _GridSheet:
         for column, cell in enumerate([Cell(grid.total_label), Cell(), total_weight, grid.total]):
             formula = f"SUM({xl_range(top + 1, column, end - 1, column)})"
             self._put(end, column, cell, formula, bold=True, top=1)
-        large = {"bold": True, "font_size": 13, "align": "left"}
+        large: dict[str, Any] = {"bold": True, "font_size": 13, "align": "left"}
         self._put(_RESULT_ROW, 0, Cell(grid.total_label), **large)
         self._put(_RESULT_ROW, 1, grid.total, xl_rowcol_to_cell(end, 3), **large)
         return end + 2

@@ -349,10 +349,10 @@ def _statistics(
         "prd": (prd, prd - prd_margin, prd + prd_margin),
         "prb": (prb, prb - prb_margin, prb + prb_margin),
     }
-    return [_judged(*map(float, ends), ranges[name]) for name, ends in intervals.items()]
+    return [_judged(ranges[name], *map(float, ends)) for name, ends in intervals.items()]
 
 
-def _judged(value: float, low: float, high: float, limits: tuple[float, float]) -> Statistic | None:
+def _judged(limits: tuple[float, float], value: float, low: float, high: float) -> Statistic | None:
     if np.isnan(value):
         return None
     least, most = limits[0] - 1e-12, limits[1] + 1e-12

@@ -74,7 +74,7 @@ def _number_formats(
     """Return the format codes of the computed columns, and of those that hold money."""
     from nearkin.report.amounts import PERCENT, FigureFormat
 
-    metadata, targets = getattr(model, "metadata_", {}), getattr(model, "target_names_", ())
+    metadata, targets = getattr(model, "metadata_", {}), list(getattr(model, "target_names_", ()))
     is_class = hasattr(model, "classes_")
     codes = {}
     for column in frame:
