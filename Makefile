@@ -8,7 +8,7 @@ QUICK_TESTS := tests/released tests/files tests/table/test_encoder.py tests/tabl
 	tests/cli/test_fit.py tests/cli/test_predict.py tests/models/test_protocol.py \
 	tests/report/test_plots.py tests/server/test_access.py tests/test_numba_internals.py
 
-.PHONY: test-gpu app compatibility demo test test-oldest test-newest-python lint benchmarks
+.PHONY: test-gpu app compatibility demo test test-oldest test-newest-python test-arm lint benchmarks
 .PRECIOUS: .venv/with-%
 
 demo: .venv/installed
@@ -40,6 +40,11 @@ compatibility: .venv/with-test
 	PYTHONPATH=tests/neighbors $(BIN)/pytest -q -rx -c /dev/null -p no:cacheprovider -p swap_in \
 		--pyargs $(addprefix sklearn.neighbors.tests.test_,neighbors graph lof neighbors_pipeline)
 
+# The exactness tests on the Arm form of the search, under qemu. Compiling there is very slow.
+test-arm: .venv/installed
+	.ci/test_arm.sh $(BIN)/python -c "import nearkin.search.scan.int8_kernel as k; assert k.VARIANT_NAME == 'arm'"
+	.ci/test_arm.sh $(BIN)/python -m pytest -q tests/search/test_exactness.py
+
 lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -47,7 +52,7 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 benchmarks: .venv/with-benchmarks
-	for name in $(or $(ONLY),search neighbors models tuning accuracy columns calibration images preparing ties commands server cluster width); do \
+	for name in $(or $(ONLY),search untuned first_run serial_share neighbors models tuning accuracy columns calibration images preparing ties commands server cluster width); do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 if "OPENBLAS_CORETYPE" in os.environ:  # a preset kernel would slow the peers down
     cpu = Path("/proc/cpuinfo")
-    wide = cpu.exists() and "avx512f" in cpu.read_text()
+    wide = cpu.exists() and "avx512f" in cpu.read_text() and "LIMITED_TO_AVX2" not in os.environ
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX" if wide else "Haswell"
     os.environ.pop("OPENBLAS_L2_SIZE", None)
 
@@ -30,7 +30,7 @@ def best_time(job, slow=SLOW):
     return min(times), result
 
 
-def compare(name, ours, peers, check, target):
+def compare(name, ours, peers, check, target, slow=SLOW):
     """Time ``ours`` and each of the ``peers``, and print the fastest peer's time over ours.
 
     ``check(our_result, fastest_peer_result)`` raises if the answers are wrong.
@@ -39,7 +39,7 @@ def compare(name, ours, peers, check, target):
     seconds, result = best_time(ours)
     timed = {}
     for peer, job in peers.items():  # one that is far behind another needs no second run
-        timed[peer] = best_time(job, min([SLOW, *(2 * best for best, _ in timed.values())]))
+        timed[peer] = best_time(job, min([slow, *(2 * best for best, _ in timed.values())]))
     peer = min(timed, key=lambda peer: timed[peer][0])
     check(result, timed[peer][1])
     ratio = timed[peer][0] / seconds
@@ -52,8 +52,20 @@ def report(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def main(cases):
+def compile_the_tree():
+    """A short job takes the tree only if that is compiled, so compile it for both float types."""
+    import numpy as np
+
+    from nearkin import NearestNeighbors
+
+    for dtype in np.float32, np.float64:
+        NearestNeighbors(1, algorithm="scan").fit(np.eye(2, dtype=dtype)).kneighbors()
+
+
+def main(cases, warm=True):
     """Run the cases whose names contain a word on the command line, or all of them."""
+    if warm:
+        compile_the_tree()
     for name, case in cases.items():
         if len(sys.argv) == 1 or any(word in name for word in sys.argv[1:]):
             case()

@@ -31,7 +31,7 @@ def search(workload, rows, queries, **settings):
 
 def check(workload, rows, queries, ours, peers_rows):
     """Some queries must match float64 brute force, and the peer must have done the same job."""
-    some = np.arange(0, queries.shape[0], queries.shape[0] // 16)
+    some = np.arange(0, queries.shape[0], max(queries.shape[0] // 16, 1))
     if sparse.issparse(rows) or workload.metric == "haversine":
         every = pairwise_distances(queries[some], rows, workload.metric)
     else:

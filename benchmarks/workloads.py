@@ -44,6 +44,26 @@ def correlated(n, d):
     return tuple(part @ mixing for part in normal(n, d))
 
 
+def spectrum(n, d, queries=4000, rotated=True):
+    """Like embeddings: the i-th principal component has the standard deviation i^-0.3."""
+    scales = (np.arange(1, d + 1) ** -0.3).astype(np.float32)
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((n + queries, d), np.float32) * scales
+    if rotated:
+        rows = rows @ np.linalg.qr(rng.standard_normal((d, d), np.float32))[0]
+    return split(rows, queries)
+
+
+def drawn(method, n, d, queries, **parameters):
+    """Independent columns, from a method of NumPy's random generator."""
+    draw = getattr(np.random.default_rng(0), method)
+    return split(draw(**parameters, size=(n + queries, d)), queries)
+
+
+def flags(n, d, queries):
+    return split(np.random.default_rng(0).random((n + queries, d)) < 0.1, queries)
+
+
 def levels(n, d, queries):
     return split(np.random.default_rng(0).integers(4, size=(n + queries, d)), queries)
 
@@ -107,3 +127,23 @@ WORKLOADS = {
     "sparse TF-IDF 50,000": Workload(partial(documents, 50_000, 2000), "2x", metric="cosine"),
 }
 HEADLINE = list(WORKLOADS)[:10]
+
+COSINE = partial(Workload, metric="cosine")
+UNTUNED = {
+    "cosine 100,000 x 384": COSINE(partial(spectrum, 100_000, 384), "4x"),
+    "cosine 40,000 x 1,024": COSINE(partial(spectrum, 40_000, 1024), "4x"),
+    "cosine 15,000 x 3,072": COSINE(partial(spectrum, 15_000, 3072), "4x"),
+    "cosine 20,000 x 1,024, unrotated": COSINE(partial(spectrum, 20_000, 1024, 2000, False), "4x"),
+    "100,000 x 384, 1 query": COSINE(partial(spectrum, 100_000, 384, 1), "1x"),
+    "100,000 x 384, 20 queries": COSINE(partial(spectrum, 100_000, 384, 20), "1x"),
+    "100,000 x 384, 200 queries": COSINE(partial(spectrum, 100_000, 384, 200), "1.5x"),
+    "normal 10,000 x 3,000": Workload(partial(normal, 10_000, 3000, 2000), "1.5x"),
+    "0/1 columns, 100,000 x 30": Workload(partial(flags, 100_000, 30, 10_000), "2x"),
+    "Student's t, 100,000 x 45": Workload(
+        partial(drawn, "standard_t", 100_000, 45, 10_000, df=2), "4x"
+    ),
+    "uniform 80,000 x 75": Workload(partial(drawn, "uniform", 80_000, 75, 10_000), ""),
+    "k=150, 80,000 x 50": Workload(partial(normal, 80_000, 50, 5000), "", k=150),
+    "Laplace 300,000 x 4": Workload(partial(drawn, "laplace", 300_000, 4, 100_000), ""),
+    "Manhattan 50,000 x 40": Workload(partial(normal, 50_000, 40, 3000), "", metric="manhattan"),
+}

@@ -26,6 +26,7 @@ __all__ = [
     "WITHOUT_ALLOCATION",
     "InlineCompiler",
     "KernelCompiler",
+    "cache_folder",
     "cache_on_disk",
     "cgutils",
     "compiled_signatures",
@@ -121,6 +122,11 @@ def cache_on_disk(compiled: Any, extra_key: Callable[[], str]) -> None:
     """Keep a function's machine code on disk, to be reused while ``extra_key()`` is unchanged."""
     with suppress(RuntimeError):  # the function has no source file
         compiled._cache = _Cache(compiled.py_func, extra_key)
+
+
+def cache_folder(kernel: Any) -> Path:
+    """Return the folder to which a kernel's machine code is saved."""
+    return Path(kernel._cache.cache_path)
 
 
 def compiled_signatures(kernel: Any) -> Iterator[tuple[Any, ...]]:

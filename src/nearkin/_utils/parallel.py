@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 Task = TypeVar("Task")
 
 _WORTH_THREADS, _SHORT_TASK, _LONG_TASK = 5e-4, 2e-3, 0.25  # seconds
+_TASK_OVERHEAD = 2e-4  # seconds for which a task holds the GIL
 _LIMITING = Lock()
 
 
@@ -52,7 +53,9 @@ def balanced_spans(
     if seconds * total <= _WORTH_THREADS:
         return spans(total, most)
     threads, most = count_threads(n_jobs), min(most, max(6, int(_LONG_TASK / seconds)))
-    to_balance = min(int(seconds * total / _SHORT_TASK) // threads, 8)
+    # Tasks queue for the GIL, so the more threads there are, the longer each task must be.
+    threads = min(threads, max(2, int((seconds * total / _TASK_OVERHEAD) ** 0.5)))
+    to_balance = min(int(seconds * total / (_SHORT_TASK * max(threads / 2, 1))) // threads, 8)
     rounds = max(-(-total // (most * threads)), to_balance)
     return spans(total, -(-total // (rounds * threads)))
 
