@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy.special import expit
+from scipy.stats import gmean
 
 from nearkin import AutoKNNClassifier, AutoKNNRegressor, KNNRegressor
 from nearkin.report import plot_rates
@@ -76,7 +77,10 @@ def test_a_rate_is_the_average_effect_where_columns_act_together():
     model = AutoKNNRegressor().fit(X[["area", "pool", "bays"]], y - EFFECTS.town - EFFECTS.sold)
     rates = model.rates_
     assert rates["area"].amount == pytest.approx(46 + 30 * 0.3, rel=0.04)
-    assert rates["pool"].amount == pytest.approx(8000 + 30 * X.area.mean(), rel=0.04)
+    without = EFFECTS.area + EFFECTS.bays
+    mean = gmean if model.settings_["link"] == "log" else np.mean  # of a typical case
+    pool = mean(without + 8000 + 30 * X.area) - mean(without)
+    assert rates["pool"].amount == pytest.approx(pool, rel=0.02)
     for setting, expected in (5000, 5000), ("down", 0), ("off", 0):
         before = model.explain(X[X.pool == "No"][:5], rates={"pool": setting})
         change = before.what_if({"pool": "Yes"}).same_comparables.predictions - before.predictions
