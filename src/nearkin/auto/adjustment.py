@@ -27,8 +27,6 @@ from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood
 from nearkin.search.equidistant import entry_means
 
-_LEAST_RATIO = 0.01  # a user's rate may take a target below 0, which has no logarithm
-
 
 class AdjustableRows(Protocol):
     """What an adjuster reads of the training rows, besides their targets."""
@@ -250,9 +248,11 @@ class AdjustedNeighbours:
             strength * self._gam_adjustments if strength else np.zeros(entries.means.shape)
         )
         adjusted = entries.means + adjustments
-        if (given := self._user_adjustments) is not None:
-            ratios = (1 + given / entries.targets).clip(_LEAST_RATIO) if link == "log" else None
-            adjusted += given if ratios is None else np.log(ratios)
+        if has_rates := any(rate.adds for rate in self.adjuster.parameters.user_rates):
+            # The local fit sees the user's rates at the neighbours' mean target. They are then
+            # linear in the scores, so the query's own value cannot tilt the other slopes.
+            mean = self._sum(weights[:, None] * entries.targets)[self.query_index]
+            adjusted += self._user_adjustments(mean) / (mean if link == "log" else 1.0)
         local, corrections = self._fit_local_linear(adjusted, hyperparameters.ridge)
         adjustments += corrections
         if link == "log":
@@ -264,8 +264,8 @@ class AdjustedNeighbours:
         unadjusted[empty] = np.nan
         made = self.adjuster.limit(unadjusted, wanted)
 
-        if given is not None:
-            unadjusted += self._sum(weights[:, None] * given)
+        if has_rates:
+            unadjusted += self._sum(weights[:, None] * self._user_adjustments(entries.targets))
 
         variance = np.zeros(len(neighbours))
         if with_variance and link != "softmax":
@@ -304,13 +304,12 @@ class AdjustedNeighbours:
             offsets = embedded[self.rows, :n_axes] - queries[self.query_index, :n_axes]
         return fit, fit.itemise(self.query_index, offsets).sum(1)
 
-    @cached_property
-    def _user_adjustments(self) -> Floats | None:
-        """(E, 1) what the user's rates add to each entry; None if there are none."""
+    def _user_adjustments(self, targets: Floats) -> Floats:
+        """Return (E, 1), what the user's rates add to entries that have these targets."""
         amounts = self.adjuster.user_adjustments(
-            self.queries, self.query_index, self.rows, self._entries.targets[:, 0]
+            self.queries, self.query_index, self.rows, targets[:, 0]
         )
-        return np.sum(list(amounts.values()), 0)[:, None] if amounts else None
+        return np.asarray(np.sum(list(amounts.values()), 0)[:, None])
 
     @cached_property
     def _entries(self) -> _EntryTotals:

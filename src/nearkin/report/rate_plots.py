@@ -62,7 +62,7 @@ def plot_rates(
     points = FuncFormatter(lambda value, _: f"{100 * value:.10g}")
     worth.set_major_locator(MaxNLocator(5))
     worth.set_major_formatter(plain_numbers() if rates.class_name is None else points)
-    unit = "adds" if rates.class_name is None else f"points of {label(rates.class_name)}"
+    unit = "worth" if rates.class_name is None else f"points of {label(rates.class_name)}"
     worth.set_label_text(unit if rate.curve is not None else f"{label(rate.column)}: {unit}")
     return ax
 
