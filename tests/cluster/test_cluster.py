@@ -262,6 +262,14 @@ def test_overrides_equal_one_machines(client, model):
         shards.explain(QUERIES[:3], within={"rooms": 1})
 
 
+def test_rates_and_reasons_equal_one_machines(client):
+    rates = {"rooms": 45, "sold": "1%/year"}
+    one, shards = (each.with_rates(rates) for each in pair(AutoKNNRegressor(), PRICE))
+    same_explanation(one.explain(QUERIES[:3]), shards.explain(QUERIES[:3]))
+    assert_allclose(one.reasons(QUERIES), shards.reasons(QUERIES), atol=1e-6)
+    assert repr(one.rates_) == repr(shards.rates_)
+
+
 def test_the_client_holds_no_training_rows_or_targets(client):
     rows = da.random.default_rng(0).random((200_000, 3), chunks=(50_000, 3))
     table = dd.from_dask_array(rows, columns=["a", "b", "c"])
