@@ -50,6 +50,7 @@ def test_rows_without_an_identifier_go_by_their_number_in_the_file(run, homes):
     run("fit bare.csv -t price -k 3 -o bare.nk")
     run("update bare.nk --remove 1 --add new.csv")
     run("update bare.nk --remove 121")
+    assert "They were added again" in run("update bare.nk --add new.csv -o 2.nk").err
     assert_allclose(
         load("bare.nk").aggregator_.y[:, 0], [*homes["price"][1:120], *homes["price"][121:]]
     )

@@ -473,3 +473,12 @@ def test_a_worker_killed_during_a_query_changes_nothing(client):
 
     same(expected, model.answer(queries, progress=progress))
     assert holder not in client.nthreads()
+
+
+def test_shards_refuse_to_gain_or_lose_rows(client):
+    X = np.arange(40.0).reshape(20, 2)
+    search = NearestNeighbors(2).fit(da.from_array(X, (10, 2)))
+    with pytest.raises(TypeError, match="cannot be added to a model in shards"):
+        search.add_rows(X[:1])
+    with pytest.raises(TypeError, match="cannot be removed from a model in shards"):
+        search.remove_rows(0)

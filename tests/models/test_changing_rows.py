@@ -100,7 +100,8 @@ def test_an_auto_model_keeps_what_it_learned(estimator, missing, tmp_path):
     X, y = homes(missing=missing)
     y = y if estimator is AutoKNNRegressor else y > 300
     queries = homes(30, seed=1, missing=missing)[0]
-    model = estimator().fit(X[:360], y[:360])
+    settings = {} if estimator is AutoKNNRegressor else {"class_weight": "balanced"}
+    model = estimator(**settings).fit(X[:360], y[:360])
     learned, scored = model.training_set_.fit_result, model.held_out_
     model.add_rows(X[360:], y[360:]).remove_rows([0, 5, 370]).remove_rows("H0-399")
     rows = np.delete(np.arange(400), [0, 5, 370, 399])
@@ -112,6 +113,8 @@ def test_an_auto_model_keeps_what_it_learned(estimator, missing, tmp_path):
     for one in model, reloaded(model, tmp_path / "model"), pickle.loads(pickle.dumps(model)):
         assert_allclose(one.answer(queries).values, fresh.answer(queries).values)
         assert_array_equal(one.explain(queries).rows, fresh.explain(queries).rows)
+        for case in queries[:1], queries[1:2].with_columns(area=None):  # a lone query has its path
+            assert one.explain(case).to_json() == fresh.explain(case).to_json()
         assert_array_equal(one.held_out_.actual, np.delete(scored.actual, [0, 5], 0))
         assert not one.refit_due_
     assert str(evaluate(model.held_out_))

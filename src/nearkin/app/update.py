@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting, counted
+from nearkin._utils.errors import Message, Setting, counted, notify
 from nearkin._utils.typing import Ints
 from nearkin.app.column_options import resolve
 from nearkin.app.requests import RequestError, UpdateRequest, split_commas
@@ -79,17 +79,18 @@ def _add_table(model: NeighbourModel, path: str, request: UpdateRequest, removed
     elif aggregator is not None and aggregator.row_weights is not None:
         problem = "The model's rows have weights. Name the column that holds them with "
         raise ValueError(Message(problem, Setting("row_weight"), "."))
-    if FILE_ROW in model.encoder_.identifiers_:  # the numbers go on from the highest so far
+    encoder, own = model.encoder_, model.training_set_.own_rows(X)
+    if n_repeated := int(np.count_nonzero((own >= 0) & ~np.isin(own, removed))):
+        problem = f"The model already has {counted(n_repeated, 'row')} of {path!r}"
+        if any(name in X for name in encoder.entities_ + encoder.counters_):
+            raise ValueError(
+                f"{problem}, with the same identifier and values. Add only new rows, or remove "
+                "the old ones in the same command."
+            )
+        notify(f"{problem} or more, going by their values. They were added again.")
+    if FILE_ROW in encoder.identifiers_:  # the numbers go on from the highest so far
         last = int(np.nanmax(model.training_set_.table[FILE_ROW].values))
         X = X.with_columns(pl.int_range(last + 1, last + 1 + len(X)).alias(FILE_ROW))
-    elif any(name in X for name in model.encoder_.entities_ + model.encoder_.counters_):
-        own = model.training_set_.own_rows(X)
-        if n_repeated := int(np.count_nonzero((own >= 0) & ~np.isin(own, removed))):
-            raise ValueError(
-                f"The model already has {counted(n_repeated, 'row')} of {path!r}, with the same "
-                "identifier and values. Add only new rows, or remove the old ones in the same "
-                "command."
-            )
     model.add_rows(X, *targets)
 
 

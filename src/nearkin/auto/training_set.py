@@ -1,5 +1,6 @@
 """Training rows, indexed by their learned embedding."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -12,10 +13,14 @@ from nearkin._utils.typing import Floats, Ints, Mask, TableLike
 from nearkin.auto.fit import FitResult
 from nearkin.auto.outlying_knots import blur_outliers
 from nearkin.auto.scoring import HeldOutRows
+from nearkin.core.head import Batch, PredictionHead
+from nearkin.core.source import BatchFunction, Result
 from nearkin.core.training_set import Rows, TrainingSet
 from nearkin.distances.points import MISSING, UNSEEN, Points
+from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.table import Table
 
+_ROWS_PER_QUERY = 256  # with fewer, it is quicker to put all the rows together
 _STORED_CHANGES = StoredFields(rows_changed="n_changed", rows_gained="n_net_added")
 
 
@@ -74,6 +79,34 @@ class EmbeddedTrainingSet(TrainingSet):
             numbers = np.where(np.isinf(points.numbers), np.nan, points.numbers)
             points = points._replace(numbers=numbers)
         return points._replace(codes=np.maximum(points.codes, MISSING))
+
+    def map_batches(
+        self,
+        function: BatchFunction[Result],
+        head: PredictionHead,
+        request: SearchRequest,
+        receive: Callable[[Ints, Result], object],
+    ) -> None:
+        """Give the head only the neighbours of a few queries, as shards do, if there are edits.
+
+        It would otherwise have all the rows put together after every change.
+        """
+        edits, everyone = self.edits, head.aggregator
+        if edits is None or request.queries.n_rows * _ROWS_PER_QUERY > self.n_rows:
+            super().map_batches(function, head, request, receive)
+            return
+
+        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
+            neighbours = neighbours.compact()
+            rows, neighbours.members = np.unique(neighbours.members, return_inverse=True)
+            neighbours.members.setflags(write=False)
+            aggregator = everyone.take(rows)
+            vars(aggregator)["class_weights"] = everyone.class_weights
+            points = edits.take_points(self.unedited.points, edits.points, rows)
+            batch = Batch(request.queries, positions, neighbours, rows)
+            receive(positions, function(head.for_rows(aggregator, points, everyone), batch))
+
+        self.search_blocks(request, visit)
 
     def extended(self, X: TableLike) -> Self:
         return self._counting(super().extended(X))

@@ -50,6 +50,8 @@ def report_refit(rows: EmbeddedTrainingSet) -> None:
 def report_new_categories(rows: EmbeddedTrainingSet, X: TableLike) -> None:
     """Raise a notice if added rows bring categories of which nothing has been learned."""
     encoder = rows.encoder
+    if not any(field.used and len(field.levels) for field in encoder.fields_):
+        return
     unseen = encoder.notes(encoder.points(X, notify=False))[1].any(0)
     if names := [repr(encoder.names_[at]) for at in np.flatnonzero(unseen)]:
         notify(
