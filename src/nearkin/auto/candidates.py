@@ -41,6 +41,7 @@ _SKEWED = 0.5
 _FEW_COLUMNS = 3  # so few that a query may well lack them all
 _LEAST_STAND_IN = 0.15  # of the target's variance, explained by a column alone
 _LEAST_CYCLE = 16.0  # the sum of squares of its curve, over the residual variance
+_SEPARATED = 0.05  # the mean variance of classes that the curves all but separate
 _LEAST_VARIANCE = 0.01
 _UNTUNED = Hyperparameters(1, "uniform")
 
@@ -238,6 +239,8 @@ class GamFitter:
         if self.link == "softmax":
             fitted = expit(fitted)
             weights = np.maximum(fitted * (1 - fitted), _LEAST_VARIANCE)
+            if weights.mean() < _SEPARATED:  # pairs would leave metric learning no residuals
+                return []
         residuals = self.targets[rows, -1] - fitted
         return find_pairs(self.basis, self.positions[rows], fit[:-1], residuals, weights)
 
