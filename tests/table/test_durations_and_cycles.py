@@ -41,7 +41,7 @@ def test_the_kind_is_found(name, cells, kind):
 
 def test_a_duration_is_the_same_as_text_and_as_a_timedelta():
     encoder = TableEncoder(scale=None).fit({"takes": ["2h 50m", "19h"]})
-    for cell in "36h", timedelta(hours=36):
+    for cell in "36h", timedelta(hours=36), "1.5":
         assert encoder.transform({"takes": [cell]}).item() == 1.5
 
 

@@ -84,7 +84,8 @@ def load_table(
             if "levels" in setting
         }
         timed = [name for name in reserved if _holds_durations(table.all_cells[name])]
-        frame = table.read(dict.fromkeys(timed, "number") | _forms(names, arguments["columns"]))
+        forms: dict[str, Form] = dict.fromkeys(timed, "number")
+        frame = table.read(forms | _forms(names, arguments["columns"]))
         for name in timed:
             if unit := table.values.conventions.get(name, {}).get("unit"):
                 notify(f"Column {name!r} is read as a number of {unit}.")

@@ -138,7 +138,8 @@ def _select_forward(
     gram = additive.T @ additive
     gram[np.diag_indices_from(gram)] += 1e-6 * gram.diagonal().mean()
     products -= additive @ np.linalg.solve(gram, additive.T @ products)
-    total, chosen = residuals @ residuals, []
+    total = residuals @ residuals
+    chosen: list[int] = []
     variances = (residuals**2 + total / len(residuals)) @ products**2 / 2
     cross, scores = products.T @ products, residuals @ products
     lengths, gained = cross.diagonal() + 1e-12, 0.0

@@ -100,7 +100,7 @@ def typical_value(adjuster: Adjuster, terms: ColumnTerms) -> Floats:
     gam = adjuster.gam
     if gam.link == "softmax":
         return adjuster.base_rate
-    if not gam.coefficients.any():  # there is no additive model
+    if not gam.coefficients[-1].any():  # no additive model was kept, but perhaps a trend
         return adjuster.totals.baseline()
     return np.exp(terms.typical_scores) if gam.link == "log" else terms.typical_scores
 

@@ -38,8 +38,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     columns : dict, optional
         Overrides what `fit` would infer, by column name or position. A value is a kind
-        ("number", "two_level", "ordered", "unordered", "category", "date", "text", "vector",
-        "identifier", "label" or "ignore"), a list of ordered levels, or a dict of these settings:
+        ("number", "two_level", "ordered", "unordered", "category", "date", "duration", "cyclic",
+        "text", "vector", "identifier", "label" or "ignore"), a list of ordered levels, or a dict of these settings:
 
         - ``kind``, ``levels``: as above.
         - ``encoding``: "one_hot", "one_over_n_hot", "zscored_one_hot", "integer",
@@ -51,6 +51,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         - ``entity``: for an identifier, whether rows that share a value are one entity.
         - ``metric``: for a vector, "cosine" (the default) or "euclidean".
         - ``dimensions``: for text, the number of coordinates that stand for its words.
+        - ``period``: for the kind "cyclic", the length of the cycle.
+        - ``unit``: what a number's text is converted into, or "km" or "miles" for a place.
+        - ``placeholders``: words that mean a missing value among its numbers or dates.
         - ``from``: builds a new column from others, as in
           ``{"kind": "place", "from": [latitude, longitude]}`` or
           ``{"kind": "date", "from": [year, month]}``.

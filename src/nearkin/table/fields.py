@@ -204,7 +204,7 @@ def parse_levels(
     Without ``counts``, text that does not parse is an error. With them (the number of rows that
     hold each level) the kind is only a guess, and None says that it was wrong.
     """
-    arguments = {"counts": counts, "required": counts is None} | conventions
+    arguments: dict[str, Any] = {"counts": counts, "required": counts is None} | conventions
     if kind == "date":
         order = style if style in ("dmy", "mdy") else None
         reading = parsing.read_dates(levels.labels, name, date_order=order, **arguments)

@@ -276,11 +276,16 @@ def read_durations(
 ) -> Reading | None:
     """Read a column's distinct values as durations in days, or return None if they are not.
 
-    The parameters are those of :func:`read_numbers`. ``2:50`` is hours and minutes.
+    The parameters are those of :func:`read_numbers`. ``2:50`` is hours and minutes. Where
+    durations are ``required``, a column of plain numbers is taken as it is.
 
     >>> read_durations(["2h 24m", "PT12H", "1 day, 6:00:00", "36:00"], "takes").values
     array([0.1 , 0.5 , 1.25, 1.5 ])
     """
+    probes = _probes(values)
+    if required and probes and all(_PLAIN.fullmatch(text.strip()) for text in probes):
+        days = read_numbers(values, column, required=True, unit="days", placeholders=placeholders)
+        return days and days._replace(style=None, unit=None)
     split = _split_all(values, _seconds, "duration", column, counts, required, placeholders)
     return _as_reading(split, len(values), _DAY_SECONDS)
 

@@ -151,7 +151,7 @@ columns = group(
         "--kind",
         "kinds",
         metavar="COL=KIND",
-        help="number, category, date, text, vector or identifier.",
+        help="number, category, date, duration, cyclic:PERIOD, text, vector or identifier.",
     ),
     pairs("--levels", metavar="COL=A,B,C", help="Ordered levels, lowest first."),
     pairs(

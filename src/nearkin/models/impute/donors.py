@@ -117,9 +117,9 @@ class Donors:
     def _period(self) -> float | None:
         return self.field.parameters.get("period") if self.field.kind == "cyclic" else None
 
-    def _wrapped(self, values: Floats) -> Floats:
+    def _wrapped(self, values: Floats, period: float) -> Floats:
         """Bring cyclic values into the donors' own span, such as 1 to 12 or -180 to 180."""
-        period, low, high = self._period, np.nanmin(self.values), np.nanmax(self.values)
+        low, high = np.nanmin(self.values), np.nanmax(self.values)
         start = (low + high - period) / 2
         return np.asarray((values - start) % period + start)
 
@@ -271,5 +271,5 @@ class Donors:
             period = self._period
             pools = pools.unwrapped(period) if period else pools
             values = (pools.median() if self.settings.strategy == "median" else pools.mean())[which]
-            values = self._wrapped(values) if period else values
+            values = self._wrapped(values, period) if period else values
         imputed.values[cells], imputed.counts[cells] = values, pools.neighbours.row_counts()[which]
