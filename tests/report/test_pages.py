@@ -83,7 +83,7 @@ def test_pages_without_a_target_or_a_neighbour(tmp_path):
     write_explanations(tmp_path / "page", search.explain({"town": ["a", "z"], "x": [1, 2]}))
     text = Page(tmp_path / "page").text
     assert "Similar rows" in text
-    assert "no training row meets the constraints" in text
+    assert "no past case meets the constraints" in text
 
 
 def test_users_text_stays_text_in_tables_and_plots(tmp_path):

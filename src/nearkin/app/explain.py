@@ -65,7 +65,7 @@ def write_explanation_report(
     path: str, explanations: Iterator[Explanation], all_columns: bool = False
 ) -> Explanation:
     """Write the web page of at most one block of cases, and return that block."""
-    from nearkin.report import write_explanations  # loads matplotlib
+    from nearkin.report.html import write_explanations  # loads matplotlib
 
     block = _only_block(explanations, "A report")
     write_explanations(path, block, all_columns=all_columns)
@@ -74,7 +74,7 @@ def write_explanation_report(
 
 def write_explanation_workbook(path: str, explanations: Iterator[Explanation]) -> None:
     """Write the grids of at most one block of cases as a workbook."""
-    from nearkin.report import write_workbook  # loads XlsxWriter
+    from nearkin.report.workbook import write_workbook  # loads XlsxWriter
 
     write_workbook(path, _only_block(explanations, "A workbook of grids"))
 

@@ -91,7 +91,7 @@ class ScoredModel:
 
     def write_report(self, path: str, word: Callable[[str], str] = str) -> None:
         """Write the model's web page; ``word`` puts the advice in the front end's terms."""
-        from nearkin.report import write_report  # loads matplotlib
+        from nearkin.report.html import write_report  # loads matplotlib
 
         predictions, (cv, groups) = self.evaluation.predictions, self.prepared.folds
         others = [note for note in predictions.notes if not gives_advice(note)]

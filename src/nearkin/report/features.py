@@ -17,7 +17,7 @@ from nearkin.report.grid_model import Cell
 from nearkin.table.fields import Field
 from nearkin.table.formatting import DateFormat
 
-_LONGEST_VALUE = 60
+_LONGEST_VALUE = 44
 _MOST_WORDS = 2
 _MOST_DECIMALS = 4
 _NOT_A_QUANTITY = re.compile(r"year|(\b|_)yr|built|zip|post|code|(\b|_)(no|id)(\b|_)", re.I)
@@ -162,8 +162,9 @@ def feature_cells(
 
 
 def _in_words(words: Mapping[str, list[str]]) -> str:
-    """Say which words a comparable's text shares with the case's, and which made it differ."""
-    parts = {"Both": words["shared"], "Has": words["row_only"], "Lacks": words["case_only"]}
+    """Say which words make a comparable's text differ from the case's, or else which they share."""
+    parts = {"Has": words["row_only"], "Lacks": words["case_only"]}
+    parts = parts if any(parts.values()) else {"Both": words["shared"]}
     phrases = (
         f"{label}: {', '.join(some[:_MOST_WORDS])}." for label, some in parts.items() if some
     )

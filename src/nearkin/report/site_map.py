@@ -120,7 +120,7 @@ def training_degrees(explanation: Explanation, columns: Sequence[str]) -> Floats
 def offsets_km(origin: Floats, degrees: Floats) -> Floats:
     """Return how far east and north of an origin some places are, in kilometres."""
     east = ((degrees[:, 1] - origin[1] + 180) % 360 - 180) * max(cos(radians(origin[0])), 0.01)
-    return EARTH_KM * np.radians(np.column_stack([east, degrees[:, 0] - origin[0]]))
+    return np.asarray(EARTH_KM * np.radians(np.column_stack([east, degrees[:, 0] - origin[0]])))
 
 
 def lay_out_map(subject: Floats, comparables: Floats, others: Floats, unit: str) -> SiteMap | None:
@@ -137,7 +137,7 @@ def lay_out_map(subject: Floats, comparables: Floats, others: Floats, unit: str)
 
     def drawn(kilometres: Floats) -> Floats:
         points: Floats = (kilometres - (low + high) / 2) * [per_km, -per_km]
-        return (points + np.array([WIDTH, HEIGHT]) / 2).round(1)
+        return np.asarray((points + np.array([WIDTH, HEIGHT]) / 2).round(1))
 
     points = drawn(shown).tolist()
     taken = [(points[0][0], points[0][1])] if known[0] else []
