@@ -17,7 +17,7 @@ MODULES = {
 HEAVY_OR_OPTIONAL = (
     *("chardet", "dask", "distributed", "jinja2", "joblib", "matplotlib", "narwhals", "numba"),
     *("numpy", "pandas", "polars", "psutil", "pyarrow", "python_calamine", "rich", "scipy"),
-    *("sklearn", "threadpoolctl", "torch"),
+    *("sklearn", "threadpoolctl", "torch", "xlsxwriter"),
 )
 
 

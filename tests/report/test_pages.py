@@ -127,7 +127,8 @@ def test_a_search_is_scored_on_its_own_folds_or_on_test_rows(tmp_path):
 def test_odd_tables_still_get_every_section(model, X, y, tmp_path):
     write_report(tmp_path / "page", model.fit(X, y), X, y)
     page = Page(tmp_path / "page")
-    assert page.sections == SECTIONS
+    decisions = ["decisions"] if len(getattr(model, "classes_", ())) == 2 else []
+    assert page.sections == [*SECTIONS[:2], *decisions, *SECTIONS[2:]]
     assert not re.search(r"\bnan\b", page.text)
 
 

@@ -81,7 +81,7 @@ class FigureFormat(NamedTuple):
 
     def rounded(self, value: float) -> str:
         """Format a concluded price as appraisers state it: to three significant digits."""
-        if not isfinite(value) or abs(value) < 1000:
+        if not isfinite(value) or abs(value) < 100:
             return self.text(value)
         return self._replace(decimals=0).text(round(value, 2 - floor(log10(abs(value)))))
 

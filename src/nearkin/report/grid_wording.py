@@ -4,6 +4,7 @@ A model of prices gets the appraiser's words. Any other gets neutral ones.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from math import nan
 from typing import Any, NamedTuple
@@ -195,22 +196,25 @@ class GridWording:
         if not reasons or outcome is None or reasons["base"] is None:
             return []
         rows = {name: feature for feature in features for name in feature.adjusts}
-        largest = [one for one in reasons["columns"] if one["amount"] and one["column"] in rows]
+        effects: dict[Feature, float] = defaultdict(float)  # a date's season counts with the date
+        for one in reasons["columns"]:
+            if one["amount"] and one["column"] in rows:
+                effects[rows[one["column"]]] += one["amount"]
         labels, parts = [f"A typical {self.noun}"], [reasons["base"]]
-        for reason in largest[:_MOST_REASONS]:
-            feature = rows[reason["column"]]
-            label, value = reason["column"], ""
-            if feature.kind == "place":
-                label = feature.label
-            elif feature.sources and feature.kind not in ("text", "vector"):
-                value = feature_cells(feature, [record], self.metadata)[0].text or "not given"
-            labels.append(self.sentence(f"{label}: {value}" if value else label))
-            parts.append(reason["amount"])
-        if others := sum(one["amount"] or 0 for one in reasons["columns"]) - sum(parts[1:]):
+        for feature in sorted(effects, key=lambda one: -abs(effects[one]))[:_MOST_REASONS]:
+            label = feature.label
+            if feature.sources and feature.kind not in ("place", "text", "vector"):
+                (cell,) = feature_cells(feature, [record], self.metadata)
+                label += f": {cell.text or 'not given'}"
+            labels.append(self.sentence(label))
+            parts.append(effects[feature])
+        others = sum(one["amount"] or 0 for one in reasons["columns"]) - sum(parts[1:])
+        if outcome.change.text(others) != outcome.change.text(0):
             labels.append("Everything else")
             parts.append(others)
+            others = 0.0
         labels.append(f"Evidence of similar {self.noun}s")
-        parts.append(reasons["similar_cases"])
+        parts.append(reasons["similar_cases"] + others)
         base, *steps = outcome.amount.round_parts(parts, sum(parts))
         amounts = [outcome.amount.text(base), *map(outcome.change.signed, steps)]
         total = outcome.total_label, outcome.amount.text(sum(parts))
