@@ -1,5 +1,7 @@
 """Auto models learn from text and vectors, without any row's target reaching its own score."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -60,7 +62,8 @@ def test_an_explanation_names_the_shared_words_and_those_behind_an_adjustment(mo
         assert set(words["shared"]) == set(own) & set(case["remarks"][0].split())
         if "fixer" in own and "granite" not in own:
             assert (words["case_only"], words["row_only"]) == (["granite"], ["fixer"])
-    assert "both: " in model.explain(case).to_text()
+    shown = explanation.to_text()
+    assert re.search(r"both: [a-z, ]+ \(\d+%\) \+[\d.]+ \[case: granite; row: fixer\]", shown)
 
 
 def test_the_ridges_equal_scikit_learns(monkeypatch):

@@ -83,7 +83,7 @@ def test_a_cell_that_is_no_vector_is_refused(bad):
 
 
 def test_queries_of_another_length_are_refused():
-    with pytest.raises(ValueError, match=r"row 0 .*4 numbers, where the training rows have 5"):
+    with pytest.raises(ValueError, match=r"row 0 .*4 numbers instead of 5"):
         KNNRegressor().fit({"v": VECTORS}, Y).predict({"v": VECTORS[:, :4]})
 
 

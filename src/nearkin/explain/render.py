@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
 
 _MOST_OUTPUTS = 6
+_LONGEST_WITH_WORDS = 120
 # The columns of a regressor's sum, and the field of a line's record that each shows.
 _VALUE_HEADINGS = {
     "target": "target",
@@ -286,7 +287,8 @@ def _comparison_grid(
             [f"{len(others)} more", "", *(cell(at, "", others) for at in range(len(lines)))]
         )
     header = [title, "this case", *map(_label, lines)]
-    return DisplayTable(header, rows, left=range(len(header)))
+    grid = DisplayTable(header, rows, left=range(len(header)))
+    return grid._replace(longest=_LONGEST_WITH_WORDS) if "words" in lines[0] else grid
 
 
 def _value(record: Record, name: str) -> str:

@@ -1,5 +1,7 @@
 """Read a column as vectors, whether its cells are lists or text such as ``[0.1, 0.2]``."""
 
+from textwrap import shorten
+
 import numpy as np
 
 from nearkin._utils.errors import Message, Setting
@@ -80,14 +82,17 @@ def read_vectors(column: Column, name: str, length: int | None = None) -> np.nda
     row = int(np.flatnonzero(~np.isnan(lengths) & (lengths != expected))[0])
     problem = "is not a list of finite numbers"
     if lengths[row] != NO_VECTOR:
-        source = "the training rows" if length else "most rows"
-        usual = f", where {source} have {expected:.0f}" if expected < np.inf else ""
+        usual = f" instead of {expected:.0f}" if expected < np.inf else ""
         problem = f"has {lengths[row]:.0f} numbers{usual}"
-    cell = column.take([row]).display()[0] if column.type not in ("vector", "nested") else None
+    cell = (
+        column.take(slice(row, row + 1)).display()[0]
+        if column.type not in ("vector", "nested")
+        else None
+    )
     raise ValueError(
         Message(
             f"Column {name!r} holds vectors, but its cell in row {row} (counting from 0)",
-            "" if cell is None else f", {cell!r:.40},",
+            "" if cell is None else f", {shorten(str(cell), 40, placeholder=' ...')!r},",
             f" {problem}. Correct or empty the cell, or leave the column out with ",
             Setting("columns", {name: "ignore"}),
             ".",
