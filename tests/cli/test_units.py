@@ -3,8 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import nearkin
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def test_a_single_case_is_converted_to_the_training_unit(run):

@@ -39,7 +39,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     columns : dict, optional
         Overrides what `fit` would infer, by column name or position. A value is a kind
         ("number", "two_level", "ordered", "unordered", "category", "date", "duration", "cyclic",
-        "text", "vector", "identifier", "label" or "ignore"), a list of ordered levels, or a dict of these settings:
+        "text", "vector", "identifier", "label" or "ignore"), a list of ordered levels, or a dict
+        of these settings:
 
         - ``kind``, ``levels``: as above.
         - ``encoding``: "one_hot", "one_over_n_hot", "zscored_one_hot", "integer",
