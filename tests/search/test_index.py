@@ -298,22 +298,19 @@ def test_an_index_that_does_not_suit_is_refused_with_those_that_would(
 
 
 @pytest.mark.parametrize("algorithm", ["scan", "direct"])
-def test_rows_left_out_and_forced_in_match_a_full_sort(algorithm):
+def test_rows_left_out_match_a_full_sort(algorithm):
     rng = np.random.default_rng(0)
     rows, queries = normal(300, 2).round(), normal(40, 2, 1).round()
     every, index = cdist(queries, rows), index_of(rows, algorithm=algorithm)
     leave_out = np.take_along_axis(every.argsort(1), rng.integers(0, 30, (40, 9)), 1)
     leave_out[rng.random(leave_out.shape) < rng.random((40, 1))] = -1
-    for include in None, rng.integers(-1, 300, (40, 2)):
-        request = SearchRequest(Points.of(queries), 5, leave_out=leave_out, include=include)
-        neighbours = index.search(request).expand()
-        for q, distances in enumerate(every):
-            forced = set() if include is None else set(include[q]) - {-1}
-            others = np.setdiff1d(np.arange(300), [*leave_out[q], *forced])
-            nearest = others[distances[others] <= np.sort(distances[others])[4] + 1e-9]
-            own = neighbours.take([q])
-            assert sorted(own.rows()) == sorted({*nearest, *forced})
-            np.testing.assert_allclose(own.distances, np.sort(distances[own.rows()]))
+    neighbours = index.search(SearchRequest(Points.of(queries), 5, leave_out=leave_out)).expand()
+    for q, distances in enumerate(every):
+        others = np.setdiff1d(np.arange(300), leave_out[q])
+        nearest = others[distances[others] <= np.sort(distances[others])[4] + 1e-9]
+        own = neighbours.take([q])
+        assert sorted(own.rows()) == sorted(nearest)
+        np.testing.assert_allclose(own.distances, np.sort(distances[own.rows()]))
 
 
 def test_a_new_index_needs_only_a_class_and_an_entry(monkeypatch):

@@ -132,8 +132,6 @@ class ShardedTrainingSet:
 
         If given, ``finish(job, request, result)`` runs on a worker, and its value is yielded.
         """
-        if request.include is not None:
-            raise not_in_memory()
         if not request.queries.n_rows:
             return
         job, plain = (

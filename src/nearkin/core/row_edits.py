@@ -166,7 +166,7 @@ class EditedIndex:
             self.added = Index(edits.indexed_points, distance, rules, group_duplicates=False)
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
-        """Do as `Index.search_blocks` does, for a request with no ``include``."""
+        """Search the rows that remain and the added ones, as `Index.search_blocks` would."""
         edits, added, allowed = self.edits, self.added, self.edits.remains
         if request.allowed is not None:
             allowed = allowed.copy()

@@ -304,7 +304,7 @@ class TrainingSet:
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         if (queries := self.embed_queries(request.queries)) is not request.queries:
             request = request._replace(queries=queries)
-        in_two_parts = self.edits is not None and not self._relearns and request.include is None
+        in_two_parts = self.edits is not None and not self._relearns
         index = self._edited_index if in_two_parts else self.index
         n_keys = self.unedited.indexed_points.keys.shape[1]
         if queries.keys.shape[1] > n_keys:  # keys of entities follow

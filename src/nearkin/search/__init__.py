@@ -2,8 +2,8 @@
 
 A search goes through these modules in order:
 
-1. `index` checks the request. `inclusion` and `leave_out` reduce the rows that it forces in or
-   leaves out to a plain search, and `equidistant` regroups queries that would meet large ties.
+1. `index` checks the request. `leave_out` reduces it to a search that leaves out at most one row a
+   query, and `equidistant` regroups queries that would meet large ties.
 2. `registry` chooses an index structure, a `Searcher`, which is built once enough queries repay it.
    `duplicates` lets it hold each distinct row once.
 3. `job` cuts the queries into blocks for the threads. The searcher offers candidate rows that obey
@@ -11,7 +11,7 @@ A search goes through these modules in order:
 4. `results` turns the candidates into a `neighbourhood`, by the one rule in `ties`.
 
 The searchers are `scan` (dense rows: a k-d tree with an 8-bit filter), `inverted` (sparse rows),
-`cover_tree` (any true metric) and `brute` (small jobs, and any function).
+`cover_tree` (any true metric), `gpu` (when asked for) and `brute` (small jobs, and any function).
 
 A *total* is a distance raised to the distance's power, such as a squared Euclidean distance.
 Searchers compare totals, and the root is taken only of the results.

@@ -14,7 +14,6 @@ from nearkin.search.brute import filters
 from nearkin.search.constraints import Rule, with_wrapped_keys
 from nearkin.search.duplicates import DuplicateGroups
 from nearkin.search.equidistant import Patterns, RowGroups, levels
-from nearkin.search.inclusion import search_including
 from nearkin.search.job import SearchJob
 from nearkin.search.leave_out import search_leaving_out
 from nearkin.search.neighbourhood import Neighbourhood
@@ -212,11 +211,7 @@ class Index:
         if not queries.n_rows:
             return
         search = self._search_rows if request.identical else self._search_grouping_ties
-        if request.include is not None:
-            search_including(
-                partial(search_leaving_out, search, n_rows), self.corpus, request, visit
-            )
-        elif request.leave_out is not None and request.leave_out.ndim == 2:
+        if request.leave_out is not None and request.leave_out.ndim == 2:
             search_leaving_out(search, n_rows, request, visit)
         else:
             search(request, visit)
@@ -313,6 +308,6 @@ class Index:
                 )
         if request.allowed is not None and len(request.allowed) != points.n_rows:
             raise ValueError(f"allowed needs a flag for each of the {points.n_rows} training rows.")
-        for rows in request.leave_out, request.include:
-            if rows is not None and rows.max(initial=0) >= points.n_rows:
-                raise ValueError(f"Row {rows.max()} is past the {points.n_rows} training rows.")
+        rows = request.leave_out
+        if rows is not None and rows.max(initial=0) >= points.n_rows:
+            raise ValueError(f"Row {rows.max()} is past the {points.n_rows} training rows.")

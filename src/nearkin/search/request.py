@@ -46,10 +46,6 @@ class SearchRequest(NamedTuple):
         The number of threads, as in scikit-learn.
     progress : callable, optional
         Called with the number of queries that have just been finished.
-    include : ndarray of shape (queries, m), optional
-        Training rows that each query gets besides its k nearest others, whatever their distance
-        and the constraints; -1 stands for none. Every row of the result then counts in full, as
-        after a radius search, so such a result cannot be ``mergeable``.
     """
 
     queries: Points
@@ -62,14 +58,12 @@ class SearchRequest(NamedTuple):
     identical: bool = False
     n_jobs: int | None = -1
     progress: Progress = None
-    include: Ints | None = None
 
     def take(self, positions: Ints | slice) -> Self:
         """Return the same request for some of the queries."""
         leave_out = None if self.leave_out is None else self.leave_out[positions]
-        include = None if self.include is None else self.include[positions]
         queries = self.queries.take(positions).frozen()
-        return self._replace(queries=queries, leave_out=leave_out, include=include)
+        return self._replace(queries=queries, leave_out=leave_out)
 
 
 BlockSearch = Callable[[SearchRequest, Visit], None]
