@@ -1,7 +1,9 @@
 import pytest
 from search.search_cases import METRICS, check_case
 
-SPARSE = [(m, p) for m, p in METRICS if m not in ("gower", "mahalanobis", "geographic")]
+from nearkin.distances.registry import BUILTIN_METRICS
+
+SPARSE = [(metric, p) for metric, p in METRICS if BUILTIN_METRICS[metric].sparse]
 
 
 @pytest.mark.parametrize(("metric", "p"), METRICS)

@@ -63,7 +63,7 @@ def fit_distance(
         The user's ``metric_params``: ``w`` (a weight for each coordinate), ``p``, ``V`` or ``VI``
         as in scikit-learn, or a function's keyword arguments.
     over : callable, optional
-        Applies a function to each shard, where the training rows are sd over a cluster.
+        Applies a function to each shard, where the training rows are spread over a cluster.
     complete : bool, default=False
         Whether the rows are known to have no missing value, which saves a pass over them.
 
@@ -165,38 +165,39 @@ def _terms(
         _FORMULA_BY_POWER.get(p, formulas.POWER) if builtin.formula is None else builtin.formula
     )
     power, in_radians = 1.0 if p == np.inf else p, builtin.angle_unit == "radians"
-    number, place = weights[:d], weights[d + c :]
+    number_scales, place_scales = weights[:d], weights[d + c :]
     starts, level_terms = level_table(formula, weights, scales, power)
     if formula in (formulas.UNEQUAL, formulas.GOWER, formulas.JACCARD):
         unseen = weights[: d + c]
         if formula == formulas.GOWER:
             widths, angles = statistics.ranges(over, d)
-            number, place = number * _inverse(widths), place * _inverse(angles)
+            number_scales = number_scales * _inverse(widths)
+            place_scales = place_scales * _inverse(angles)
     else:
         means = np.add.reduceat(level_terms, starts[:-1]) / np.diff(starts)
         mismatch = means * (1 if p == np.inf else 2)
-        unseen = np.concatenate([number * scales.unseen**power, mismatch])
-        number = number ** (1 / power) * scales.numbers
-        place = place ** (1 / power) * scales.places * (1 if in_radians else EARTH_KM)
+        unseen = np.concatenate([number_scales * scales.unseen**power, mismatch])
+        number_scales = number_scales ** (1 / power) * scales.numbers
+        place_scales = place_scales ** (1 / power) * scales.places * (1 if in_radians else EARTH_KM)
     if builtin.divides_by_sd:
         if params.get("V") is None:
-            count, _, variance = statistics.moments(over, np.arange(d), origin, number)
+            count, _, variance = statistics.moments(over, np.arange(d), origin, number_scales)
             params = {"V": variance * count / np.maximum(count - 1, 1)}
-        number = number * _inverse(_per_column(params, "V", d)) ** 0.5
+        number_scales = number_scales * _inverse(_per_column(params, "V", d)) ** 0.5
     whitening = np.empty((0, 0))
     if formula == formulas.WHITENED:
         with one_blas_thread() if d <= 128 else nullcontext():
-            whitening = _whitening(number, params, origin, over)
+            whitening = _whitening(number_scales, params, origin, over)
     return Terms(
         formula=formula,
         power=power if builtin.takes_root else 1.0,
         has_missing=False,
-        scales=np.concatenate([number, np.zeros(padded(d) - d)]),
+        scales=np.concatenate([number_scales, np.zeros(padded(d) - d)]),
         weights=weights,
         unseen=np.concatenate([unseen, np.zeros(WIDTH)]),
         level_starts=starts,
         level_terms=level_terms,
-        place_scales=place,
+        place_scales=place_scales,
         place_unit=1.0 if in_radians else DEGREE,
         whitening=whitening,
     )
@@ -219,13 +220,13 @@ def _whitening(
         )
     # Taking out each column's own scale first keeps a column in small units from looking singular.
     sd = np.abs(np.diag(matrix)) ** 0.5
-    unit = _inverse(sd)
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 * unit * unit[:, None])
+    inverse_sd = _inverse(sd)
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 * inverse_sd * inverse_sd[:, None])
     if values[0] < -1e-8 * abs(values[-1]):
         raise ValueError(f"Mahalanobis distance needs {key} to be positive semi-definite.")
     kept = values > _SINGULAR * values[-1]
-    sign, sd = (1, sd) if key == "VI" else (-1, unit)
-    factor = vectors[:, kept] * values[kept] ** (sign / 2) * (sd * scales)[:, None]
+    sign, column_factors = (1, sd) if key == "VI" else (-1, inverse_sd)
+    factor = vectors[:, kept] * values[kept] ** (sign / 2) * (column_factors * scales)[:, None]
     triangle = np.linalg.qr(factor.T).R.T
     whitening = aligned((d, triangle.shape[1] + -triangle.shape[1] % (4 * WIDTH)))
     whitening[:, : triangle.shape[1]] = triangle

@@ -101,7 +101,7 @@ def arranged(name: str, points: Points, as_sparse: bool) -> Points:
                 Message(
                     f"The {name} distance takes two columns, latitude then longitude; got "
                     f"{sum(block.shape[1] for block in points[:3])}. To mix a place with other "
-                    "columns, give it the formula 'place' in ",
+                    "columns, give it the kind 'place' in ",
                     Setting("columns"),
                     " and use euclidean or gower.",
                 )
@@ -120,11 +120,15 @@ def arranged(name: str, points: Points, as_sparse: bool) -> Points:
 
 
 def level_table(formula: int, weights: Floats, scales: Scales, power: float) -> tuple[Ints, Floats]:
-    """Return `Terms.level_starts` and `Terms.level_terms`."""
+    """Return `Terms.level_starts` and `Terms.level_terms`.
+
+    A level's term is its one-hot value to the ``power``, times its column's weight; `terms.term`
+    plays no part. For the weighted means it is half the weight, so that a mismatch adds the weight.
+    """
     power = 2.0 if formula == SQUARES else power
     level_terms = [
-        weight * (np.full(len(heights), 0.5) if formula >= UNEQUAL else heights**power)
-        for heights, weight in zip(scales.levels, weights[len(scales.numbers) :], strict=False)
+        weight * (np.full(len(values), 0.5) if formula >= UNEQUAL else values**power)
+        for values, weight in zip(scales.levels, weights[len(scales.numbers) :], strict=False)
     ]
     return np.cumsum([0, *map(len, level_terms)]), np.concatenate([np.empty(0), *level_terms])
 
@@ -195,7 +199,7 @@ class BuiltinDistance(Distance):
         The formula and its coefficients.
     origin : (d,) float64
         A typical value of each number, subtracted before anything is rounded.
-    missing: MissingValues
+    missing : MissingValues
         What a missing value in a training row costs.
     """
 

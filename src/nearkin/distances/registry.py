@@ -25,7 +25,8 @@ class BuiltinMetric(NamedTuple):
     formula : int or None
         One of the formulas in ``terms``. None chooses the one that suits the Minkowski power.
     p : float or None
-        The Minkowski power. None takes the user's ``p``.
+        The Minkowski power. None takes the user's ``p``. With any formula, it is also the power
+        of a category's term, and a weight is multiplied into the scale as its p-th root.
     aliases : tuple of str
         Its other names in scikit-learn.
     parameters : tuple of str
@@ -115,7 +116,7 @@ def metric_name(metric: Metric) -> str:
 
 
 def is_minkowski(metric: Metric) -> bool:
-    """Say whether a distance is of the Minkowski family, whose columns are scaled by default."""
+    """Say whether a distance is `BuiltinMetric.scaled`, as those of the Minkowski family are."""
     return BUILTIN_METRICS.get(metric_name(metric), BuiltinMetric()).scaled
 
 

@@ -15,8 +15,9 @@ WHITENED     (difference of whitened values)^2  sum          square root (Mahala
 INNER        (s * value) * (s * query's value)  sum          minus the sum, so it may be negative
 ===========  =================================  ===========  ==================================
 
-Here s is the coordinate's scale, with its weight multiplied in, and a place's difference is its
-great-circle distance. Searches rank by the *total*, which is the distance before any root is taken.
+Here s is the coordinate's scale times the p-th root of its weight, and a place's difference is its
+great-circle distance. Categories and unseen levels have no difference: their terms are looked up in
+`Terms`. Searches rank by the *total*, which is the distance before any root is taken.
 
 The formulas' order groups them, and code compares their numbers. Those up to POWER are plain sums,
 UNEQUAL and GOWER (Gower, 1971) are weighted means, and those from COSINE on read a row as a whole,
@@ -43,7 +44,9 @@ FORMULAS = (
     *("unequal", "gower"),
     *("cosine", "jaccard", "whitened", "inner"),
 )
-SQUARES, ABSOLUTE, POWER, LARGEST, UNEQUAL, GOWER, COSINE, JACCARD, WHITENED, INNER = range(10)
+SQUARES, ABSOLUTE, POWER, LARGEST, UNEQUAL, GOWER, COSINE, JACCARD, WHITENED, INNER = range(
+    len(FORMULAS)
+)
 
 EARTH_KM = 6371.0088
 """The Earth's mean radius."""
@@ -63,7 +66,7 @@ class Terms(NamedTuple):
     formula: int
     power: float  # the total is the distance to this power
     has_missing: bool  # whether any training row has a missing value
-    scales: Floats  # (d,), with the weight multiplied in
+    scales: Floats  # (d,) the s of each number
     weights: Floats  # (d + c + g,)
     unseen: Floats  # (d + c,) the term of an unseen level
     level_starts: Ints  # (c + 1,) into level_terms
@@ -132,7 +135,10 @@ def raised(values: Float64x8, power: float) -> Float64x8:
 
 @inlined
 def term(formula: int, power: float, difference: Float64x8, scale: Float64x8) -> Float64x8:
-    """Return what eight coordinates add. A NaN difference gives NaN."""
+    """Return what eight numbers or places add. A NaN difference gives NaN.
+
+    ``scale`` includes the weight. A formula with no branch of its own gets the term of ABSOLUTE.
+    """
     if formula == UNEQUAL:
         return where(abs(difference) > 0.0, scale, abs(difference))
     size = difference * scale
