@@ -1,6 +1,6 @@
 """Estimators that need no settings: they learn the distance, k, the kernel and the adjustments.
 
-A fitted model has three parts, none of which holds a training row:
+A fitted model has three parts, which are learned and saved apart from the training rows:
 
 - The **embedding** (`embedding`) maps rows to the space in which the ordinary search runs.
 - The **adjuster** (`adjustment`) turns neighbours into a prediction. It corrects each one's target
@@ -12,6 +12,9 @@ The first two store their curves in one spline basis (`basis`). `fit.learn` lear
 `tuning` chooses among them on `folds`, `scoring` predicts held-out rows, and `extrapolation`
 continues trends. `training_set` indexes the embedded rows, `head` answers searched queries, and
 `base` and `estimators` are the public face, with `sharded` for a Dask table.
+
+Before that, `reduction` and `ridge` reduce text and vectors to a few coordinates. `derived` and
+`pairs` give the additive model more columns, such as a date's season or a product of two columns.
 
 `rate_estimation` summarises the curves as `rates`, and `reasons` splits an answer by them.
 `rate_settings` reads what a user puts in a curve's place, as `user_rates`.

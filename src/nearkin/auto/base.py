@@ -353,7 +353,7 @@ class AutoPredictor(Predictor):
         return changed
 
     def _adopt(self, training_set: EmbeddedTrainingSet, aggregator: Aggregator) -> None:
-        """Become the fitted model of these rows and targets."""
+        """Make the `AutoHead` for these rows and targets, and set the fitted attributes."""
         result, names = training_set.fit_result, training_set.basis_names
         aggregator = aggregator.using(weights=result.parameters.hyperparameters.kernel)
         head = AutoHead(result.parameters, result.calibrator, training_set, aggregator, names)

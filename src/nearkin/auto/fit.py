@@ -2,12 +2,14 @@
 
 `learn` shuffles a sample of the rows, splits it into folds, and holds out the last fold. Then:
 
-1. `_select` fits the additive model on the other folds, and learns a metric on all but one of them.
-2. That one fold chooses among the candidates (see `candidates`).
-3. All the other folds, each with an additive model that did not see it, tune the hyperparameters.
-4. With every choice made, the additive model and the embedding are refitted on all the rows.
-5. The held-out fold, and on a small table the others too, give the score and fit the calibrator.
-6. `extend_trends` continues the curves past the training range, where a backtest supports that.
+- `_select` fits the additive model on the other, *inner* folds, and learns a metric on all but the
+  last of them.
+- The last inner fold chooses among the candidates (see `candidates`).
+- All the inner folds, each with an additive model that did not see it, tune the hyperparameters.
+- The additive model and the embedding are refitted on the whole sample, to give the final model.
+- The held-out fold, and on a small table the others too, give the score and fit the calibrator.
+  They are predicted with parameters fitted without them, never with the final model.
+- `extend_trends` continues the curves past the training range, where a backtest supports that.
 """
 
 from collections.abc import Callable, Sequence
@@ -47,16 +49,16 @@ MOST_ROWS = 50_000
 """A larger table is sampled for learning."""
 
 STEPS = 8
-"""The steps that `learn` reports. Indexing the rows is not among them."""
+"""The total that `learn` counts its progress towards. Indexing the rows is not counted."""
 
-_MOST_CELLS = 4_000_000
+_MOST_CELLS = 4_000_000  # rows times coordinates (or classes) in the sample
 _MOST_CLASSES = 64  # for the additive model and metric learning
-_FEWEST_ROWS = 25
-_CHOOSING_ROWS, _TUNING_ROWS = 1500, 3000
+_FEWEST_ROWS = 25  # with fewer, the model is plain k-NN
+_CHOOSING_ROWS, _TUNING_ROWS = 1500, 3000  # the most test rows that each step predicts
 _ROUNDS, _FINAL_ROUNDS = 6, 3  # of metric learning
 _PAIR_ROUNDS = 3
 _SMALL_FOLD = 500  # one fold of fewer rows often picks the worse embedding
-_ROWS_TO_SPARE = 10_000  # with more, metric learning gains nothing from those first held out
+_ENOUGH_METRIC_ROWS = 10_000  # with more, the metric gains nothing from the held-out fold
 
 _STORED_CURVE = StoredFields(
     ks="ks", mean="mean", standard_error="spread", name="name", chosen="chosen"
@@ -121,7 +123,13 @@ class FitResult(NamedTuple):
 
 
 class _Selection(NamedTuple):
-    for_scoring: list[Parameters]  # one for each of the first so many folds to be scored
+    """The chosen parameters, as fitted for scoring and for use.
+
+    ``for_scoring[i]`` predicts ``folds_to_score(folds)[i]``. If the list is shorter, the remaining
+    folds are not scored.
+    """
+
+    for_scoring: list[Parameters]
     final: Parameters
     tuning: Curve | None = None
 
@@ -140,7 +148,7 @@ def keep_groups_together(
         return data._replace(groups=groups), notes
     groups = group_rows(encoder, table, data.points, targets).codes
     note = "No row was predicted from its copies, or from other rows of its own entity."
-    return data.separating(groups), () if groups is None else (note,)
+    return data.with_group_rule(groups), () if groups is None else (note,)
 
 
 def learn(
@@ -151,17 +159,18 @@ def learn(
 ) -> FitResult:
     """Learn the parameters and the calibrator from a sample of the rows.
 
-    ``reached`` is told how many of the `STEPS` are done. A small table skips some.
+    ``whole`` holds all the rows. ``reached`` is the progress callback, and is told how many of the
+    `STEPS` are done. A small table skips some.
     """
     sample = shuffle(whole.points, whole.y, random)[: sample_size(whole.points, whole.aggregator)]
     data = whole.take(sample)
     split = partial(default_folds, data.y, data.groups, data.points.keys, data.rules)
-    folds = spare_folds = split()
+    folds = fallback_folds = split()
     if whole.splits is not None:
         folds = [fold.take(sample) for fold in given_folds(whole.splits, whole.points.n_rows)]
     elif n_folds != FOLDS:
         folds = split(n_folds)
-    inner, scored_folds = inner_folds(folds, spare_folds), folds_to_score(folds)
+    inner, scored_folds = inner_folds(folds, fallback_folds), folds_to_score(folds)
 
     expansion, selection = BasisExpansion(data), None
     if len(sample) >= _FEWEST_ROWS and inner and np.ptp(data.y[folds[-1].train]):
@@ -204,7 +213,7 @@ def _has_shuffled_folds(data: TrainingData) -> bool:
 
 
 def _fall_back(expansion: BasisExpansion, n_scored_folds: int) -> _Selection:
-    """Return plain k-NN on z-scores, for rows that can support no choice."""
+    """Return plain k-NN on z-scores, where cross-validation cannot compare candidates."""
     k = min(expansion.data.max_neighbors, int(expansion.data.points.n_rows**0.5))
     hyperparameters = Hyperparameters(k, "steep", smoothing=0.1 * (expansion.link == "softmax"))
     parameters = _tuned(expansion.plain_candidates(0)["standardised"], hyperparameters)
@@ -223,13 +232,14 @@ def _select(
 
     ``also_scored`` are the folds to be scored besides the last of ``folds``.
     """
-    data, rows, allowed = expansion.data, folds[-1].train, expansion.data.aggregator.allowed
+    data, train = expansion.data, folds[-1].train
+    allowed = data.aggregator.allowed
     candidates: dict[CandidateName, Candidate] = {}
     if data.aggregator.width <= _MOST_CLASSES:
-        fitter = _with_pairs(GamFitter(expansion, rows, inner), rows, inner)
+        fitter = _with_pairs(GamFitter(expansion, train, inner), train, inner)
         reached(1)
         learner = fitter.metric_learner()
-        start = learner.log_scales.copy()
+        initial_log_scales = learner.log_scales.copy()
         learning_folds = [fold.within(inner[-1].train) for fold in inner[:-1]]
         learner.learn(learning_folds, fitter.residuals()[:-1], _ROUNDS, random, data.n_jobs)
         candidates["initial"] = fitter.candidate(learner.initial_embedding)
@@ -237,11 +247,11 @@ def _select(
     candidates |= expansion.plain_candidates(len(inner))
     reached(2)
 
-    n_usable = (rows if allowed is None else rows & allowed).sum()
+    n_usable = (train if allowed is None else train & allowed).sum()
     max_k = int(np.clip(0.7 * n_usable, 1, data.max_neighbors))
     if not (choice := choose_candidate(data, candidates, inner[-1], max_k, _CHOOSING_ROWS)):
         return None
-    name, rough = choice
+    name, rough = choice  # its roughly tuned hyperparameters
     reached(3)
     best, tuning = CrossValidator(data, candidates[name], inner, max_k, _TUNING_ROWS).tune(rough)
     validated = _tuned(candidates[name], best)
@@ -250,16 +260,18 @@ def _select(
         return _Selection([validated] * (1 + len(also_scored)), validated, tuning)
 
     for_scoring, use_learned = [validated], name == "learned"
-    if fitter.kept.all():  # otherwise the other folds' targets picked these columns among many
-        change = learner.log_scales - start if use_learned else None
+    # Where a wide table's columns were screened, the inner folds' targets did the screening, so
+    # scoring those folds would flatter the model.
+    if fitter.kept.all():
+        change = learner.log_scales - initial_log_scales if use_learned else None
         for_scoring += [_tuned(_refit_for_fold(fitter, fold, change), best) for fold in also_scored]
     reached(5)
     if len(folds[-1].test) < _SMALL_FOLD:
         # The final model is not scored, so the held-out rows may help to choose its embedding.
         use_learned = _learning_helps(data, candidates, [inner[-1], folds[-1]], best)
 
-    learning_folds = list(folds) if use_learned and len(rows) < _ROWS_TO_SPARE else []
-    fitter.fit(np.ones_like(rows), learning_folds)
+    learning_folds = list(folds) if use_learned and len(train) < _ENOUGH_METRIC_ROWS else []
+    fitter.fit(np.ones_like(train), learning_folds)
     reached(6)
     learner.learn(learning_folds, fitter.residuals(), _FINAL_ROUNDS, random, data.n_jobs)
     embedding = learner.embedding if use_learned else fitter.metric_learner().initial_embedding

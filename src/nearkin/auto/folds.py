@@ -75,7 +75,11 @@ def default_folds(
     rules: Sequence[Rule],
     n_folds: int = FOLDS,
 ) -> list[Fold]:
-    """Return folds of shuffled rows: by time if neighbours must be earlier, else by group."""
+    """Return folds of shuffled rows: by time if neighbours must be earlier, else by group.
+
+    ``strata`` are the targets, which the folds are balanced on. ``keys`` is `Points.keys`, the
+    values that the ``rules`` compare.
+    """
     key, n_rows = _keys_by_rule(keys, rules), len(keys)
     units = groups
     if "different" in key:
@@ -113,7 +117,10 @@ def _keys_by_rule(keys: Floats, rules: Sequence[Rule]) -> dict[str, Floats]:
 
 
 def given_folds(splits: Sequence[tuple[Ints, Ints]], n_rows: int) -> list[Fold]:
-    """Return the last five of a user's folds, with small ones joined until each is of some use."""
+    """Return the last `FOLDS` folds that can be made by joining consecutive splits.
+
+    Splits are joined until they test 12% of the rows, or train on less than 80%.
+    """
     folds: list[Fold] = []
     train, test = np.ones(n_rows, bool), np.zeros(n_rows, bool)
     for train_rows, test_rows in reversed(splits):
@@ -127,9 +134,12 @@ def given_folds(splits: Sequence[tuple[Ints, Ints]], n_rows: int) -> list[Fold]:
     return folds[::-1] or [Fold(train & ~test, np.flatnonzero(test), train & ~test)]
 
 
-def inner_folds(folds: Sequence[Fold], spare: Sequence[Fold]) -> list[Fold]:
-    """Return folds among the last one's training rows: the others, or failing those the spare."""
-    for others in (folds[:-1], spare):
+def inner_folds(folds: Sequence[Fold], fallback: Sequence[Fold]) -> list[Fold]:
+    """Return the folds for making choices: all but the last, cut down to its training rows.
+
+    If that leaves no usable fold, as when the user gave one split, ``fallback`` is cut instead.
+    """
+    for others in (folds[:-1], fallback):
         inner = [fold.within(folds[-1].train) for fold in others]
         if inner := [fold for fold in inner if len(fold.test) and fold.train.sum() > 1]:
             return inner

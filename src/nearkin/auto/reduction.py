@@ -1,7 +1,8 @@
 """Reduce each text and vector column to a `Projection`: scores of the target, and components.
 
 The additive model and metric learning then treat those coordinates as they do any numbers, and
-drop the ones that do not help.
+drop the ones that do not help. A *score* here is a ridge regression's prediction of the target from
+that one column. A *cell* is one value of the column, and equal cells share a *key*.
 
 No row's target reaches its own scores, but it does reach those of its neighbours, from which a
 local fit could recover it. So a fold is scored only after `Rescorer` has fitted the ridge
@@ -155,7 +156,7 @@ def _fit_projection(
     rows = np.flatnonzero(features.cell_of >= 0)
     cells, kind = features.cell_of[rows], column.field.kind
     keys, firsts, key_of = np.unique(features.keys, return_index=True, return_inverse=True)
-    folds = _deal(keys, key_of[cells], [codes[rows] for codes in links])
+    folds = _assign_folds(keys, key_of[cells], [codes[rows] for codes in links])
     many_scores = kind == "text" and targets.shape[1] >= _COMPONENTS[kind] // 2
     count = _FEW_COMPONENTS if column.optional or many_scores else _COMPONENTS[kind]
     components = _components(features.matrix[firsts[:_COMPONENT_CELLS]], count)
@@ -179,7 +180,7 @@ def _fit_projection(
     return projection, penalty
 
 
-def _deal(keys: np.ndarray, key_of_row: Ints, links: list[Ints]) -> Ints:
+def _assign_folds(keys: np.ndarray, key_of_row: Ints, links: list[Ints]) -> Ints:
     """Return the fold of each distinct cell. Cells that the ``links`` join share theirs."""
     units = np.arange(len(keys))
     if links:

@@ -1,8 +1,9 @@
 """Predict rows out of fold, for an Auto model's score and for its calibrator.
 
-The last fold played no part in any choice. A score from it alone is unsteady on a small table, so
-the other folds are scored too, each by an additive model fitted without it and the embedding that
-this suggests. Those folds share only the hyperparameters and what metric learning changed.
+The last fold is predicted with parameters that owe nothing to it. A score from it alone is unsteady
+on a small table, so the other folds are scored too, each by an additive model fitted without it and
+the embedding derived from that model. Only the hyperparameters and metric learning's change to the
+scales have seen those folds.
 
 Shuffled folds predict a row from its own past and future, but new cases nearly always come later
 than every training row. Where a date matters, the latest rows are therefore scored once more, from
@@ -112,7 +113,7 @@ def predict_fold(data: TrainingData, parameters: Parameters, fold: Fold) -> Fold
         eligible = fold.eligible.copy()
         eligible[fold.test] = False
         fold = fold._replace(eligible=eligible)
-    parameters, data = parameters.with_user_rates(data.user_rates), data.knowing(fold.train)
+    parameters, data = parameters.with_user_rates(data.user_rates), data.rescored_from(fold.train)
     candidate = Candidate(parameters, [parameters.gam.coefficients])
     validator = CrossValidator(data, candidate, [fold], hyperparameters.k, _ENOUGH_ROWS)
     estimate, adjuster = validator.predict(hyperparameters, with_variance=True), validator.adjuster
@@ -162,4 +163,4 @@ def predict_latest_rows(
     fitted = fitter.candidate(fitter.metric_learner().initial_embedding).parameters
     fitted = extend_trends(replace(fitted, hyperparameters=parameters.hyperparameters), past.data)
     fold = Fold(earlier, np.flatnonzero(later), earlier)
-    return predict_fold(data.separating(data.groups), fitted, fold)
+    return predict_fold(data.with_group_rule(data.groups), fitted, fold)

@@ -25,6 +25,7 @@ class TrainingData(NamedTuple):
     aggregator : Aggregator
         Holds the targets.
     max_neighbors : int
+        The largest k that may be chosen.
     splits : sequence of (train, test) row numbers, optional
         The user's own folds.
     groups : (rows,) int64, optional
@@ -35,7 +36,8 @@ class TrainingData(NamedTuple):
     user_rates : sequence of UserRate
         They play no part in learning, but do in scoring and in the final model.
     rescorer : Rescorer, optional
-        If some coordinates are scores that were learned from the targets.
+        Refits the scores of text and vector columns, which are learned from the targets, without
+        a fold. None if there are no such scores.
     """
 
     points: Points
@@ -66,13 +68,13 @@ class TrainingData(NamedTuple):
         points, rescorer = self.points.take(rows), self.rescorer and self.rescorer.take(rows)
         return self._replace(points=points, aggregator=aggregator, groups=groups, rescorer=rescorer)
 
-    def knowing(self, rows: Mask) -> Self:
-        """Return the data with coordinates that owe nothing to the targets of the other rows."""
+    def rescored_from(self, rows: Mask) -> Self:
+        """Return the data with its text and vector scores learned from these rows' targets only."""
         if self.rescorer is None:
             return self
         return self._replace(points=self.rescorer.rescore(self.points, rows))
 
-    def separating(self, groups: Ints | None) -> Self:
+    def with_group_rule(self, groups: Ints | None) -> Self:
         """Return the data with a rule that no row is a neighbour of one in its own group."""
         if groups is None:
             return self

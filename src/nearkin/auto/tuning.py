@@ -190,8 +190,9 @@ def choose_candidate(
     max_k: int,
     max_rows: int,
 ) -> tuple[CandidateName, Hyperparameters] | None:
-    """Return the best candidate on their last ``fold``, and its rough hyperparameters.
+    """Return the name of the candidate that does best on ``fold``, and its rough hyperparameters.
 
+    ``fold`` must be the one that each candidate's last ``fold_coefficients`` left out.
     An earlier candidate is favoured. The result is None if no test row has a neighbour.
     """
     choice, leader = None, None
