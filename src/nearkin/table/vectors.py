@@ -84,11 +84,8 @@ def read_vectors(column: Column, name: str, length: int | None = None) -> np.nda
     if lengths[row] != NO_VECTOR:
         usual = f" instead of {expected:.0f}" if expected < np.inf else ""
         problem = f"has {lengths[row]:.0f} numbers{usual}"
-    cell = (
-        column.take(slice(row, row + 1)).display()[0]
-        if column.type not in ("vector", "nested")
-        else None
-    )
+    is_plain = column.type not in ("vector", "nested")
+    cell = column.take(slice(row, row + 1)).display()[0] if is_plain else None
     raise ValueError(
         Message(
             f"Column {name!r} holds vectors, but its cell in row {row} (counting from 0)",
