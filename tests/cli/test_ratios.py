@@ -27,4 +27,5 @@ def test_a_model_is_studied_on_every_sale_old_or_new(run, model, homes):
     assert run(f"ratios {model} sales.csv -o -").table.equals(alone)
     homes.write_csv("all.csv")
     assert run(f"ratios {model} all.csv --by owner -o -").table["sales"][0] == 150
+    assert "Give the TABLE" in run(f"ratios {model} --by owner", 1).err
     assert "one value" in run("ratios class.nk", 1).err

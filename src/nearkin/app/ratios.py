@@ -11,6 +11,7 @@ from nearkin._utils.errors import Message, Setting, counted, quietly
 from nearkin.app.column_options import resolve
 from nearkin.app.requests import RatiosRequest, RequestError
 from nearkin.app.targets import read_labelled
+from nearkin.app.training_file import fitted_names
 from nearkin.files.reading import open_table
 from nearkin.files.values import Form, pick
 from nearkin.selection.ratio_studies import RatioStudy, ratio_study, values_out_of_fold
@@ -80,8 +81,7 @@ def _kept_column(model: Predictor, given: str | None) -> str | None:
     """Return the training column of this name, if the model holds it."""
     if given is None:
         return None
-    table = model.training_set_.table
-    name = resolve([given], table.names)[0]
+    name = resolve([given], fitted_names(model))[0]
     if model.encoder_.field(name).kind == "ignore":
         raise ValueError(Message(f"The model does not hold {name!r}. Give the TABLE of sales too."))
     return name
