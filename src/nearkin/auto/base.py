@@ -66,6 +66,8 @@ class AutoPredictor(Predictor):
     columns: ColumnOptions
     cv: CV
     random_state: Seed
+    _head: AutoHead
+    _result: FitResult
     _excludes_entities = True
 
     def fit(
@@ -358,7 +360,7 @@ class AutoPredictor(Predictor):
         aggregator = aggregator.using(weights=result.parameters.hyperparameters.kernel)
         head = AutoHead(result.parameters, result.calibrator, training_set, aggregator, names)
         # One update, so that a query on another thread never pairs new rows with an old head.
-        vars(self).update(
+        self.__dict__.update(
             _head=head, _result=result, training_set_=training_set, aggregator_=aggregator
         )
 

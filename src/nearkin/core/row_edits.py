@@ -124,7 +124,8 @@ class RowEdits:
 
     def labelled(self, indexed: Table, name: str, labels: set[str]) -> dict[int, str]:
         """Do as `NeighborSource.labelled` does."""
-        found, start = {}, 0
+        found: dict[int, str] = {}
+        start = 0
         for table in indexed, *self.tables:
             if name in table.header.exact:
                 found |= {start + at: label for at, label in labelled(table, name, labels).items()}

@@ -116,8 +116,8 @@ def labelled(table: Table, name: str, labels: set[str]) -> dict[int, str]:
         wanted = [code for label in labels for code in codes.get(label, ())]
         rows = np.flatnonzero(np.isin(column.values, wanted, kind="sort"))
     elif column.type == "number":
-        wanted = [float(label) for label in labels if _NUMBER.fullmatch(label)]
-        rows = np.flatnonzero(np.isin(column.values, wanted, kind="sort"))
+        numbers = [float(label) for label in labels if _NUMBER.fullmatch(label)]
+        rows = np.flatnonzero(np.isin(column.values, numbers, kind="sort"))
     else:
         rows = np.arange(len(table))
     spelled = zip(rows.tolist(), map(spelling, column.take(rows).display()), strict=True)

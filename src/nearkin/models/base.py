@@ -241,7 +241,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _add_rows(
-        self, X: TableLike, y: ColumnLike | None = None, sample_weight: ColumnLike | None = None
+        self, X: TableLike, y: ColumnLike = (), sample_weight: ColumnLike | None = None
     ) -> Self:
         """Do the work of ``add_rows``, whose arguments differ from one estimator to the next."""
         with UPDATING:
@@ -262,7 +262,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         check_some_weight(aggregator)
         source.learn(aggregator)
         # One update, so that a query on another thread never pairs new rows with old targets.
-        vars(self).update(training_set_=source, aggregator_=aggregator)
+        self.__dict__.update(training_set_=source, aggregator_=aggregator)
 
     def each(
         self,

@@ -67,4 +67,4 @@ def adopt(model: Predictor, source: NeighborSource, aggregator: Aggregator) -> N
     check_some_weight(aggregator)
     source.learn(aggregator)
     # One update, so that a query on another thread never pairs new rows with old targets.
-    vars(model).update(training_set_=source, aggregator_=aggregator)
+    model.__dict__.update(training_set_=source, aggregator_=aggregator)

@@ -360,7 +360,7 @@ class Schema:
 def _dtype(dtypes: set[np.dtype[Any]]) -> type:
     """Return a small one of the search's dtypes that holds these exactly."""
     if len(dtypes) == 1 and dtypes <= NUMBER_DTYPES:
-        return next(iter(dtypes)).type  # type: ignore[no-any-return]
+        return next(iter(dtypes)).type
     for dtype in (np.uint8, np.float32):
         if dtypes and all(np.can_cast(given, dtype) for given in dtypes):
             return dtype
