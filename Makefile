@@ -8,7 +8,7 @@ QUICK_TESTS := tests/released tests/files tests/table/test_encoder.py tests/tabl
 	tests/cli/test_fit.py tests/cli/test_predict.py tests/models/test_protocol.py \
 	tests/report/test_plots.py tests/server/test_access.py tests/test_numba_internals.py
 
-.PHONY: test-gpu app compatibility demo test test-oldest test-newest-python test-arm lint benchmarks
+.PHONY: test-gpu app compatibility demo test test-oldest test-newest-python test-arm lint docs benchmarks
 .PRECIOUS: .venv/with-%
 
 demo: .venv/installed
@@ -50,6 +50,10 @@ lint: .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual, with the API reference. Open site/index.html.
+docs: .venv/with-docs
+	$(BIN)/mkdocs build
 
 benchmarks: .venv/with-benchmarks
 	for name in $(or $(ONLY),search untuned first_run serial_share neighbors models tuning accuracy columns calibration images preparing ties commands server cluster width); do \
