@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import click
@@ -13,18 +11,6 @@ if TYPE_CHECKING:
     import polars as pl
 
     from nearkin.models.base import NeighbourModel
-
-# By command, the columns that it computes. The others hold users' cells, which are never rounded.
-_COMPUTED = {
-    "predict": r"prediction(_.+)?|lower|upper|probability_.+",
-    "explain": r"(?!value_|target|query_|neighbour_).+",
-    "evaluate": r"prediction(_.+)?|probability_.+",
-    "similar": r"distance",
-    "features": r"knn\d*_.+",
-    "ratios": r".+",
-    "show": r"amount|percent|margin",
-}
-_IN_TARGET_UNITS = r"prediction|lower|upper|actual"
 
 
 def _remember(ctx: click.Context, param: click.Parameter, value: bool) -> None:
@@ -47,43 +33,8 @@ def write_output(
     model: NeighbourModel | None = None,
 ) -> None:
     """Write the running command's table. A workbook shows the ``model``'s currencies."""
-    import polars as pl
-
-    from nearkin.files.writing import output_format, with_fewer_digits, write_table
+    from nearkin.app.result_tables import write_result
 
     context = click.get_current_context()
-    file_format = "json" if as_json else output_format(output)
-    pattern = re.compile(_COMPUTED[str(context.command.name)], re.S)
-    frames: Iterator[pl.DataFrame] = iter([blocks] if isinstance(blocks, pl.DataFrame) else blocks)
-
-    def computed(frame: pl.DataFrame) -> list[pl.Series]:
-        return [one for one in frame if one.dtype.is_float() and pattern.fullmatch(one.name)]
-
-    codes = {}
-    if file_format in ("csv", "tsv") and not context.meta.get("nearkin.all_digits"):
-        frames = (frame.with_columns(map(with_fewer_digits, computed(frame))) for frame in frames)
-    elif file_format == "xlsx" and (first := next(frames, None)) is not None:
-        codes = _number_formats(first, {one.name for one in computed(first)}, model)
-        frames = chain([first], frames)
-    write_table(frames, output, as_json, codes)
-
-
-def _number_formats(
-    frame: pl.DataFrame, computed: set[str], model: NeighbourModel | None
-) -> dict[str, str]:
-    """Return the format codes of the computed columns, and of those that hold money."""
-    from nearkin.report.amounts import PERCENT, FigureFormat
-
-    metadata, targets = getattr(model, "metadata_", {}), list(getattr(model, "target_names_", ()))
-    is_class = hasattr(model, "classes_")
-    codes = {}
-    for column in frame:
-        name = column.name
-        in_target_units = bool(targets and re.fullmatch(_IN_TARGET_UNITS, name))
-        form = FigureFormat.of(metadata, targets[0] if in_target_units else name)
-        if name in computed and name.startswith("probability_"):
-            codes[name] = PERCENT.excel()
-        elif (name in computed or form.is_money) and not (in_target_units and is_class):
-            values = column.head(1000).cast(float, strict=False).drop_nulls().to_list()
-            codes[name] = form.sized_for(values).excel()
-    return codes
+    in_full = bool(context.meta.get("nearkin.all_digits"))
+    write_result(str(context.command.name), blocks, output, model, as_json, in_full)
