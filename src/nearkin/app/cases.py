@@ -149,7 +149,7 @@ class Cases:
             labels = [*model.encoder_.identifiers_, *model.encoder_.labels_]
             absent = [name for name in self._forms if name not in texts and name not in labels]
             if absent:
-                notify(f"Not given, so taken as missing: {', '.join(absent)}.")
+                notify(f"Not given, so taken as missing: {', '.join(absent)}.", "not given")
             return dict.fromkeys(absent, "") | texts
         if lacking := " and ".join(map(repr, missing_dates(model, [*given, *texts]))):
             problem = f"The table lacks {lacking}. To date cases that have not happened yet, pass "
@@ -230,13 +230,15 @@ class _TrainingOverlap:
         if self._same_row:
             notify(
                 f"Found {counted(self._same_row, 'case')} among the training rows. "
-                "No case is its own neighbour."
+                "No case is its own neighbour.",
+                "own rows",
             )
         if self._same_entity:
             names = " or ".join(map(repr, compress(self._entities, self._matched)))
             notify(
                 f"For {counted(self._same_entity, 'case')}, the training rows with the "
-                f"same {names} are left out, as a case is not its own evidence."
+                f"same {names} are left out, as a case is not its own evidence.",
+                "own rows",
             )
 
 
