@@ -12,7 +12,9 @@ from nearkin.files.writing import write_table
 
 
 def cells(path):
-    return CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    return (
+        CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    )
 
 
 def sheet_xml(path):

@@ -122,7 +122,9 @@ def test_gaps_sparse_rows_and_too_many_places_are_refused(make):
     gappy, model = X.copy(), make().fit(X, Y)
     gappy[3, 20] = np.nan
     for call in lambda: make().fit(gappy, Y), lambda: model.predict(gappy):
-        with pytest.raises(ValueError, match=rf"{model.metric} distance cannot take missing values.*\[20\]"):
+        with pytest.raises(
+            ValueError, match=rf"{model.metric} distance cannot take missing values.*\[20\]"
+        ):
             call()
     with pytest.raises(ValueError, match="needs dense input"):
         make().fit(sparse.csr_array(X), Y)

@@ -216,7 +216,7 @@ def _merge_targets(reader: TargetReader, parts: list[Targets]) -> Targets:
         labels, distinct = read_labels(np.concatenate(classes), reader.classes)
         joined = VoteAggregator(labels=labels, classes=distinct, row_weights=weights)
     else:
-        values = np.concatenate([one.y for one in aggregators])
+        values: Floats = np.concatenate([one.y for one in aggregators])
         joined = MeanAggregator(targets=values, row_weights=weights)
     return parts[0]._replace(aggregator=_totals(joined))
 

@@ -37,7 +37,7 @@ class TargetReader(NamedTuple):
     is_classifier: bool
     classes: ColumnLike | None = None
 
-    def read(self, y: ColumnLike, sample_weight: ColumnLike | None, n_rows: int) -> Targets:
+    def read(self, y: ColumnLike | None, sample_weight: ColumnLike | None, n_rows: int) -> Targets:
         """Return the targets of a table of ``n_rows``."""
         aggregator: VoteAggregator | MeanAggregator
         if self.is_classifier:

@@ -35,6 +35,7 @@ from nearkin.table import Table, TableEncoder, unscaled
 from nearkin.table.column import LARGEST_EXACT
 from nearkin.table.entities import EntityIndex
 from nearkin.table.forgetting import LevelCounts, count_levels, forget_rows, remembers_cells
+from nearkin.table.specs import ScaleArgument
 
 UNCONSTRAINED = Constraints()
 
@@ -51,7 +52,7 @@ _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the numb
 Metric = str | Callable[[Floats, Floats], float]
 """The name of a distance, or a function of two rows."""
 
-Scale = str | Mapping[Any, Any] | None
+Scale = ScaleArgument
 """How numeric columns are scaled: one way for all, or a way for each."""
 
 ColumnOptions = Mapping[Any, Any] | None

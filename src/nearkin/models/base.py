@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,7 @@ from nearkin.table.frames import is_dask
 if TYPE_CHECKING:
     from nearkin.explain import Explanation
 
-Graph = sparse.csr_matrix | sparse.csr_array
+Graph: TypeAlias = sparse.csr_matrix | sparse.csr_array
 
 _FOR_NEARKIN = {"aggregator_", "each", "from_state", "snapshot", "state", "training_set_"}
 """Names that other packages of nearkin use, and that users need not see."""
@@ -330,7 +330,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         >>> NearestNeighbors(2).fit([[0], [3], [10]]).kneighbors([[4]])
         (array([[1., 4.]]), array([[1, 0]]))
         """
-        if is_dask(X):
+        if X is not None and is_dask(X):
             from nearkin.cluster.queries import kneighbors_lazily
 
             refuse_beside_dask(leave_out=leave_out, among=among, within=within)

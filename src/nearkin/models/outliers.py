@@ -175,7 +175,8 @@ class _Surroundings:
         radii: Floats = np.nan_to_num(self.distance)
         duplicated = self.distance == 0
         if duplicated.any():
-            spacing: Floats = np.where(duplicated, self.next_distance, self.distance)
+            spacing = self.distance.copy()
+            spacing[duplicated] = self.next_distance[duplicated]
             spacing = spacing[np.isfinite(spacing)]
             typical = np.median(spacing) if len(spacing) else 1
             radii[duplicated] = np.minimum(self.next_distance[duplicated], typical)

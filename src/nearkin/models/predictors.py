@@ -122,7 +122,7 @@ class Predictor(NeighbourModel):
         within: Within = None,
     ) -> AnswersT:
         """Return `FittedModel.ask`, at once or, for a Dask table, lazily."""
-        if not is_dask(X):
+        if X is None or not is_dask(X):
             model = self._filtered(self.snapshot(), among, within)
             return model.ask(function, X, leave_out, progress)
         from nearkin.cluster.queries import ask_lazily
