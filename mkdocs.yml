@@ -24,7 +24,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^(each|from_state|snapshot|state)$"] # for nearkin's own use
             heading_level: 3
             inherited_members: true
             merge_init_into_class: true

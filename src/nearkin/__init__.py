@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nearkin.selection import evaluate as evaluate
     from nearkin.table import TableEncoder as TableEncoder
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
