@@ -46,7 +46,7 @@ nav:
       - Choose k: tuning.md
       - Use text and vectors: text-and-vectors.md
       - Prepare data: preparing.md
-      - Move from scikit-learn or caret: migrating.md
+      - Move from scikit-learn, FAISS or caret: migrating.md
       - Work with large tables: scale.md
       - Search on a GPU: gpu.md
   - Reference:
