@@ -55,7 +55,7 @@ def test_predictions_equal_scikit_learns(kind, size, outputs, weights):
 @pytest.mark.parametrize(
     "metric",
     ["cosine", "cityblock", "canberra", "nan_euclidean", DistanceMetric.get_metric("chebyshev")],
-    ids=str,
+    ids=["cosine", "cityblock", "canberra", "nan_euclidean", "object"],
 )
 def test_neighbours_equal_scikit_learns(metric):
     rows = np.where((X > 2) & (metric == "nan_euclidean"), np.nan, X)
