@@ -6,7 +6,7 @@ call, so there is no shared state to inherit, and Ctrl-C is seen between tasks.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from threading import Lock, Thread
@@ -17,6 +17,7 @@ Task = TypeVar("Task")
 _WORTH_THREADS, _SHORT_TASK, _LONG_TASK = 5e-4, 2e-3, 0.25  # seconds
 _TASK_OVERHEAD = 2e-4  # seconds for which a task holds the GIL
 _LIMITING = Lock()
+_spare_threads: ContextVar[int | None] = ContextVar("spare_threads", default=None)
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -93,6 +94,29 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int
             thread.join()
     if errors:
         raise errors[0]
+
+
+@contextmanager
+def spare_threads(n_jobs: int | None) -> Iterator[None]:
+    """Let `share_out` use ``n_jobs`` threads, in code that is too deep to be passed the number."""
+    token = _spare_threads.set(n_jobs)
+    try:
+        yield
+    finally:
+        _spare_threads.reset(token)
+
+
+def share_out(work: Callable[[slice], object], total: int, seconds: float) -> None:
+    """Call ``work`` on spans of ``range(total)``, with the `spare_threads` if there are any.
+
+    An item takes about ``seconds``.
+    """
+    n_jobs = _spare_threads.get()
+    if n_jobs is None or seconds * total < _SHORT_TASK:
+        work(slice(0, total))
+        return
+    with spare_threads(None):
+        run_tasks(work, balanced_spans(total, seconds, n_jobs), n_jobs)
 
 
 @contextmanager

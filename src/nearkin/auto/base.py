@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from nearkin._utils.errors import check_count, notify
-from nearkin._utils.parallel import count_threads, one_blas_thread
+from nearkin._utils.parallel import count_threads, one_blas_thread, spare_threads
 from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.stored import State
 from nearkin._utils.typing import ColumnLike, Frame, Seed, TableLike
@@ -222,7 +222,7 @@ class AutoPredictor(Predictor):
         random = np.random.default_rng(self._draw_seed())
         data, group_notes = keep_groups_together(data, encoder, rows.table)
         leaks = find_giveaways(encoder, rows.points, y, classes, *target_names)
-        with one_blas_thread():
+        with one_blas_thread(), spare_threads(self.n_jobs):
             result = learn(data, random, n_folds or FOLDS, reached)
         for note in leaks.notes:
             notify(note)

@@ -9,7 +9,7 @@ A value's *position* is the index of the basis function at or below it, plus the
 way to the next. `interpolate` evaluates a curve at positions, whatever the kind of column.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin._utils.parallel import share_out
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.derived import Derivation
@@ -207,8 +208,12 @@ class SplineBasis:
     def positions(self, points: Points) -> Floats:
         """Return (rows, columns), the positions of the encoder's points."""
         positions = np.empty((points.n_rows, len(self)))
-        for column in range(len(self)):
-            positions[:, column] = self.locate(points, column)
+
+        def work(rows: slice, some: Points) -> None:
+            for column in range(len(self)):
+                positions[rows, column] = self.locate(some, column)
+
+        share_out_rows(work, points, len(self))
         return positions
 
     def design_matrix(self, positions: Floats) -> sparse.csr_array:
@@ -241,6 +246,14 @@ class SplineBasis:
         """Rebuild what `state` described."""
         derivations = tuple(map(Derivation.from_state, state["derivations"]))
         return cls(derivations=derivations, **_STORED.arguments(state))
+
+
+def share_out_rows(work: Callable[[slice, Points], None], points: Points, n_columns: int) -> None:
+    """Call ``work(span, its points)`` for all the rows, on spare threads if there are many."""
+    if points.n_rows < 20_000:  # NumPy's calls on each column would be too short
+        work(slice(None), points)
+    else:
+        share_out(lambda rows: work(rows, points.take(rows)), points.n_rows, n_columns * 1e-8)
 
 
 def interpolate(coefficients: Floats, positions: Floats) -> Floats:

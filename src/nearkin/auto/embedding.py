@@ -12,7 +12,7 @@ import numpy as np
 
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
-from nearkin.auto.basis import SplineBasis
+from nearkin.auto.basis import SplineBasis, share_out_rows
 from nearkin.distances import Distance, fit_distance
 from nearkin.distances.points import Points, Scales
 from nearkin.distances.statistics import Over
@@ -108,8 +108,18 @@ class Embedding:
 
         A missing value or an unseen category gets a coordinate that is not finite.
         """
-        basis, axes = self.basis, self.axes[:n_axes].tolist()
-        numbers = np.empty((len(axes), points.n_rows))
+        axes = self.axes[:n_axes].tolist()
+        projected = np.empty((points.n_rows, len(axes)))
+
+        def work(rows: slice, some: Points) -> None:
+            projected[rows] = self._along(axes, some).T
+
+        share_out_rows(work, points, len(axes))
+        return projected
+
+    def _along(self, axes: list[int], points: Points) -> Floats:
+        """Return (axes, rows), the coordinates that these columns of the basis give."""
+        basis, numbers = self.basis, np.empty((len(axes), points.n_rows))
         for axis, column in enumerate(axes):
             values, lookup = basis.values(points, column), self._lookups[column]
             if column >= len(basis.knots):
@@ -119,7 +129,7 @@ class Embedding:
             knots = basis.knots[column]
             past = values - np.minimum(np.maximum(values, knots[0]), knots[-1])
             numbers[axis] = np.interp(values, knots, lookup) + self.mean_slopes[column] * past
-        return np.ascontiguousarray(numbers.T)
+        return numbers
 
     def embed(self, points: Points) -> Points:
         """Return the encoder's points as the search sees them. Missing values stay missing."""

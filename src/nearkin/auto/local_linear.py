@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._utils.jit import frozen, inlined, jit
+from nearkin._utils.parallel import share_out
 from nearkin._utils.typing import Floats, Ints
 
 MOST_AXES = 12
@@ -55,10 +56,17 @@ def fit_local_linear(
         np.zeros((len(queries), width, values.shape[1])), np.zeros((len(queries), width))
     )
     corrections = np.zeros(values.shape)
-    if width and len(rows):
-        inputs = frozen(queries), frozen(coordinates), frozen(starts), frozen(rows)
-        scratch = np.empty((width, np.diff(starts).max())), np.empty((width + 1, width))
-        _fit(*inputs, frozen(weights), frozen(values), ridge, *scratch, *fit, corrections)
+    if not (width and len(rows)):
+        return fit, corrections
+    coordinates, entries = frozen(coordinates), (frozen(rows), frozen(weights), frozen(values))
+
+    def work(span: slice) -> None:
+        own = frozen(starts[span.start : span.stop + 1])
+        scratch = np.empty((width, np.diff(own).max())), np.empty((width + 1, width))
+        outputs = fit.slopes[span], fit.clip_bounds[span], corrections
+        _fit(frozen(queries[span]), coordinates, own, *entries, ridge, *scratch, *outputs)
+
+    share_out(work, len(queries), len(rows) / len(queries) * width * 5e-9)
     return fit, corrections
 
 

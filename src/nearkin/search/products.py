@@ -108,7 +108,7 @@ def filter_and_measure(
     prepared, limits = distance.prepare(queries), KeyLimits.of(rules, queries.keys)
     dtype, origin = np.result_type(numbers, np.float32), np.zeros(len(terms.scales))
     origin[:d] = distance.origin
-    group_size = max(-(-queries.n_rows // count_threads(n_jobs)), 8)
+    group_size = max(-(-queries.n_rows // count_threads(n_jobs)), 64)
     groups = [(group, Lock()) for group in spans(queries.n_rows, group_size)]
 
     def work(span: slice) -> None:

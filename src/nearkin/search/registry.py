@@ -73,7 +73,7 @@ class IndexType(NamedTuple):
         if n_queries <= until or self.is_compiled(corpus):
             return until
         query_seconds = n_distinct * pair_seconds(corpus.points)
-        return until + _COMPILING_SHARE * self.compile_seconds / query_seconds
+        return float(until + _COMPILING_SHARE * self.compile_seconds / query_seconds)
 
 
 def _scan_break_even(corpus: Corpus, n_distinct: int) -> float:

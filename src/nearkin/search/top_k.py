@@ -182,6 +182,8 @@ def _approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
     for attempt in range(32):  # by interpolation, and by halving where that is slow
         fraction = (k + k // 64 + 1 - under) / (within - under) if attempt % 3 < 2 else 0.5
         trial, count = low + (high - low) * min(fraction, 1.0), 0
+        if attempt == 5 and threshold == np.inf:  # the k-th may tie with the largest
+            trial = high
         for j in range(0, size, WIDTH):
             count += count_bits(read(kept_totals, j) <= trial)
         if count < k:
@@ -216,6 +218,18 @@ def _prune(top_k: TopK, q: int) -> None:
 
 
 @inlined
+def _replace_farthest(top_k: TopK, q: int, row: int, total: float) -> float:
+    """Put a row in the place of the farthest candidate, if nearer; return the total that is out."""
+    kept_totals, farthest = top_k.totals[q], 0
+    for i in range(top_k.sizes[q]):
+        farthest = i if kept_totals[i] > kept_totals[farthest] else farthest
+    lost: float = max(kept_totals[farthest], total)
+    if total < lost:
+        kept_totals[farthest], top_k.rows[q, farthest] = total, row
+    return lost
+
+
+@inlined
 def _append(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
     """Append the candidates that are within the bound, pruning when enough have gathered."""
     kept_totals, kept, last = top_k.totals[q], top_k.rows[q], top_k.totals.shape[1] - 1
@@ -223,12 +237,16 @@ def _append(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
     bound = top_k.bounds[q]
     for i in range(len(rows)):
         if size == last and totals[i] <= bound:
-            if size >= top_k.k and not top_k.overflows[q]:
+            # A row that is nearer than those which did not fit may tighten the bound, so it stays.
+            nearer = tie_limit(totals[i], top_k.tie) < top_k.least_overflow[q]
+            wanted = size >= top_k.k and (nearer or not top_k.overflows[q])
+            if wanted:
                 kept_totals[size], top_k.sizes[q] = np.inf, size
                 _prune(top_k, q)
                 before, size, bound = top_k.sizes[q], top_k.sizes[q], top_k.bounds[q]
             if size == last:
-                _overflow(top_k, q, totals[i], bound)
+                lost = _replace_farthest(top_k, q, rows[i], totals[i]) if wanted else totals[i]
+                _overflow(top_k, q, lost, bound)
                 continue
         kept_totals[np.uint32(size)], kept[np.uint32(size)] = totals[i], rows[i]
         size += totals[i] <= bound

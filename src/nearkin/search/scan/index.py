@@ -37,6 +37,7 @@ SMALLEST_LEAF, LARGEST_LEAF = 512, 12288
 _SAMPLED_PER_LEAF = 24
 _WIDE = 192  # coordinates, from which a projection may pay
 _COUNTING = np.arange(8192, dtype=np.int32)  # as long as the longest block of queries
+_compiled_dtypes: set[str] = set()  # remembered, since listing signatures is slow
 _LONE = np.array([0, 1])  # a single query is not routed first: it descends from the root
 
 
@@ -138,7 +139,12 @@ class Scan(Searcher[ScanState]):
     @classmethod
     def is_compiled(cls, corpus: Corpus) -> bool:
         at, dtype = ScanIndex._fields.index("points"), corpus.points.numbers.dtype.name
-        return any(index[at][0].dtype.name == dtype for index, *_ in compiled_signatures(traverse))
+        if dtype not in _compiled_dtypes:
+            signatures = compiled_signatures(traverse)
+            if not any(index[at][0].dtype.name == dtype for index, *_ in signatures):
+                return False
+            _compiled_dtypes.add(dtype)
+        return True
 
     @classmethod
     def build(cls, corpus: Corpus, rows: Rows, options: BuildOptions) -> Self:

@@ -30,8 +30,12 @@ _SAMPLE = 128  # rows from which a leaf's grid is chosen
 _MOST_COORDINATES = 32768  # more could overflow a 32-bit score
 _WORTH_NARROWING = 2**17  # bytes in a leaf; below this, leaving coordinates out saves nothing
 _MANY_COORDINATES = 192  # from which their rounding adds up to more than a little clipping loses
-ROUNDING, DISPLACEMENT, LENGTH = range(3)
-"""A row's rounding error, that plus what clipping took off, and the length of its codes."""
+ROUNDING, DISPLACEMENT, LENGTH, CONSTANTS = range(4)
+"""The columns of `QuantizedLeaves.errors`.
+
+The first three are in steps, and the largest over a leaf's rows: the rounding error, that plus
+what clipping took off, and the length of the codes. The last counts constant coordinates.
+"""
 
 Words = NDArray[np.int32]
 
@@ -54,7 +58,7 @@ class QuantizedLeaves(NamedTuple):
     centres: Floats  # (leaves, coordinates) of the cube...
     halves: Floats  # ...and half its side, or 0 where a coordinate is left out
     steps: Floats  # (leaves,)
-    errors: Floats  # (leaves, 3) the largest ROUNDING, DISPLACEMENT and LENGTH, in steps
+    errors: Floats  # (leaves, 4) ROUNDING, DISPLACEMENT, LENGTH and CONSTANTS
 
     @classmethod
     def build(
@@ -94,7 +98,7 @@ class QuantizedLeaves(NamedTuple):
             aligned((count, width)),
             aligned((count, width)),
             np.empty(count),
-            np.empty((count, 3)),
+            np.zeros((count, 4)),
         )
 
         def work(span: slice) -> None:
@@ -314,7 +318,8 @@ def _choose_columns(
     least, kept, listed = _least_kept(variances, droppable), 0, 0
     for j in range(count):
         kept += variances[j] > least
-    if kept > 0.8 * count and count <= _MOST_COORDINATES:
+    # Short rows spend little of their time in the int8 kernel, so they must lose more to gain.
+    if kept > (0.8 if count >= _MANY_COORDINATES else 0.6) * count and count <= _MOST_COORDINATES:
         return
     kept = min(-(-kept // 4) * 4, _MOST_COORDINATES)
     leaves.depths[leaf] = kept // 4
@@ -323,6 +328,20 @@ def _choose_columns(
             columns[listed], listed = j, listed + 1
         else:
             halves[j] = 0.0
+
+
+@inlined
+def _leave_out_constants(
+    leaves: QuantizedLeaves, leaf: int, low: Floats, high: Floats, width: int
+) -> None:
+    """Leave out the coordinates in which all of a leaf's rows are equal, and have the code 0.
+
+    The leaf's box gives what they add exactly, whereas the grid would clip a query that differs.
+    """
+    for j in range(width):
+        if low[j] == high[j] and abs(low[j] - leaves.centres[leaf, j]) < leaves.steps[leaf] / 4:
+            leaves.halves[leaf, j] = 0.0
+            leaves.errors[leaf, CONSTANTS] += 1
 
 
 @jit
@@ -397,3 +416,5 @@ def _quantize_leaves(
         errors = leaves.errors[leaf]
         errors[ROUNDING], errors[LENGTH] = worst, math.sqrt(longest)
         errors[DISPLACEMENT] = worst + math.sqrt(displacement)
+        if lower_bound.norm == SQUARES:
+            _leave_out_constants(leaves, leaf, low, high, lower_bound.width)

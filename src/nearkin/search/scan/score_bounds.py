@@ -27,7 +27,7 @@ from nearkin._utils.simd import WIDTH, broadcast, read, where, write
 from nearkin._utils.typing import Floats
 from nearkin.distances.terms import ABSOLUTE, SQUARES
 from nearkin.search.scan.int8_kernel import ROW_OFFSET, ROWS, read_byte
-from nearkin.search.scan.quantizer import DISPLACEMENT, LENGTH, ROUNDING, encode
+from nearkin.search.scan.quantizer import CONSTANTS, DISPLACEMENT, LENGTH, ROUNDING, encode
 from nearkin.search.scan.tree import norm_term, to_interval
 from nearkin.search.scan.workspace import ScanIndex, ScanScratch
 
@@ -109,7 +109,8 @@ def quantize_query(
     else:
         for j in range(4 * leaves.depths[leaf]):
             high[j] = low[j] if low[j] else 255
-    if norm <= ABSOLUTE and (cut_off > 0 or 4 * leaves.depths[leaf] < index.lower_bound.width):
+    left_out = errors[CONSTANTS] > 0 or 4 * leaves.depths[leaf] < index.lower_bound.width
+    if norm <= ABSOLUTE and (cut_off > 0 or left_out):
         score_bound[OUTSIDE] = _outside(index, leaf, coordinates, cut_off > 0)
 
 
