@@ -25,9 +25,10 @@ from nearkin.app.requests import (
     RequestError,
     ValidationOptions,
 )
-from nearkin.app.summary import describe_table, summarise_model
+from nearkin.app.summary import summarise_model
 from nearkin.app.tables import load_table
 from nearkin.files.options import ReadOptions
+from nearkin.table import TableEncoder
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +58,10 @@ def test_a_fit_prints_nothing_and_its_request_is_plain_data(sales, capsys):
     assert [row["column"] for row in summary.columns.rows if row["used"]] == ["area", "rooms"]
     assert capsys.readouterr() == ("", "")
     assert json.loads(json.dumps(asdict(request)))["columns"]["ignore"] == ["ZIP"]
+
+
+def describe_table(table):
+    return TableEncoder(table.arguments["columns"]).fit(table.frame).summary()
 
 
 def test_a_hint_carries_the_setting_that_accepts_it(sales):

@@ -126,6 +126,16 @@ def printable(value: object, digits: int = 4) -> str:
     return "".join(ascii(sign)[1:-1] if category(sign) in _UNPRINTABLE else sign for sign in text)
 
 
+def as_given(value: object, longest: int | None = None) -> str:
+    """Format one of the user's own cells: with all its digits, ungrouped, and "?" if it is missing.
+
+    >>> as_given(1985.0), as_given(None), as_given("Main Street", 6)
+    ('1985', '?', 'Main..')
+    """
+    text = "?" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    return text if longest is None or len(text) <= longest else f"{text[: longest - 2]}.."
+
+
 def shorten(value: object, longest: int) -> str:
     """Return a value as one printable line of at most ``longest`` characters."""
     text = str(value)

@@ -18,7 +18,6 @@ from nearkin._utils.errors import Message, Setting
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints
 from nearkin.app.column_options import resolve
-from nearkin.app.tables import FILE_ROW
 from nearkin.app.targets import Labelled, has_targets, note_unlabelled
 from nearkin.cluster.connection import ready, task
 from nearkin.cluster.partitions import Partitions
@@ -26,6 +25,7 @@ from nearkin.files.options import ReadOptions
 from nearkin.files.parquet import Dataset
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.values import Form, ValueReader, clean, pick
+from nearkin.table.identifiers import FILE_ROW
 
 _SHARD_CELLS = 2**24
 _SAMPLED_ROWS = 20_000

@@ -69,7 +69,7 @@ class ImputeJob:
         """Fill the missing values; with ``audit``, also list each one's donors."""
         result = self._imputer.impute(self._frame, audit=audit, progress=progress)
         written = self._written.filled(self._frame, result.table)
-        lines = _audit_as_written(result.audit, written.cells) if audit else None
+        lines = _audit_as_written(result.audit, written.cells) if result.audit is not None else None
         return ImputedTable(written, lines, result.filled, result.notices)
 
 

@@ -11,10 +11,11 @@ from nearkin._utils.display import printable
 from nearkin._utils.errors import Message, quietly
 from nearkin.app.fit import PreparedTable, prepare
 from nearkin.app.requests import ColumnOptions, FitRequest
-from nearkin.app.tables import FILE_ROW, load_table
+from nearkin.app.tables import load_table
 from nearkin.core.constraints import Constraints
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.table import Table, TableEncoder
+from nearkin.table.identifiers import FILE_ROW
 from nearkin.table.places import with_places
 
 _EXAMPLES = 3

@@ -11,7 +11,7 @@ from nearkin._utils.display import printable
 from nearkin._utils.errors import counted, listing
 from nearkin.app.repeating import fit_command
 from nearkin.app.summary import ModelSummary, summarise_model
-from nearkin.app.tables import FILE_ROW
+from nearkin.table.identifiers import FILE_ROW
 
 if TYPE_CHECKING:
     from nearkin.auto import Rates

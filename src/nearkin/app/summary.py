@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from nearkin.app.tables import FILE_ROW, LoadedTable
 from nearkin.table import TableEncoder
 from nearkin.table.describing import Description
+from nearkin.table.identifiers import FILE_ROW
 
 if TYPE_CHECKING:
     from nearkin.models.predictors import Predictor
@@ -36,11 +36,6 @@ class ModelSummary(NamedTuple):
     distance: str
     column_weights: dict[str, float]
     columns: Description
-
-
-def describe_table(table: LoadedTable) -> Description:
-    """Return how each column of a table would be treated, without fitting a model."""
-    return _describe(TableEncoder(table.arguments["columns"]).fit(table.frame))
 
 
 def summarise_model(model: Predictor) -> ModelSummary:

@@ -16,10 +16,8 @@ from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import to_remember
 from nearkin.files.values import Form, pick
-from nearkin.table.identifiers import may_be_identifier, named_like_identifier
+from nearkin.table.identifiers import FILE_ROW, may_be_identifier, named_like_identifier
 from nearkin.table.parsing import are_durations, comparison_key
-
-FILE_ROW = "file_row_id"  # named like an identifier, so that a refit needs no setting for it
 
 _PROBES = 200
 _CONSTRAINTS = ("match", "exclude_same", "before", "within")

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
 from nearkin._utils.errors import Message, Setting, notify
-from nearkin.app.tables import FILE_ROW
 from nearkin.core.constraints import Constraints
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import TrainingFile
 from nearkin.files.values import Form
 from nearkin.loading import load
+from nearkin.table.identifiers import FILE_ROW
 from nearkin.table.parsing import MISSING_WORDS
 from nearkin.table.table import Header
 

@@ -12,7 +12,6 @@ from nearkin._utils.errors import Message, Setting, counted, notify
 from nearkin._utils.typing import Ints
 from nearkin.app.column_options import resolve
 from nearkin.app.requests import RequestError, UpdateRequest, split_commas
-from nearkin.app.tables import FILE_ROW
 from nearkin.app.targets import Labelled, read_labelled
 from nearkin.app.training_file import align, fitted_forms, open_like
 from nearkin.core.row_matching import spelling
@@ -20,6 +19,7 @@ from nearkin.core.training_set import in_memory
 from nearkin.files.options import ReadOptions
 from nearkin.files.values import Form
 from nearkin.models.updating import rows_to_remove
+from nearkin.table.identifiers import FILE_ROW
 
 if TYPE_CHECKING:
     from nearkin.models.base import NeighbourModel

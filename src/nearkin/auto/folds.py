@@ -7,11 +7,11 @@ import numpy as np
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.copies import repeats
-from nearkin.core.grouping import connect
 from nearkin.core.splitters import FOLDS, TimeOrder, deal_folds
 from nearkin.core.targets import read_groups
 from nearkin.distances.points import Points
 from nearkin.search import Index, Neighbourhood, Rule, SearchRequest
+from nearkin.table.entities import connect
 
 
 class Fold(NamedTuple):

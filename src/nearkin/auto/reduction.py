@@ -18,10 +18,10 @@ from sklearn.utils.extmath import randomized_svd
 from nearkin._utils.typing import ColumnLike, Floats, Ints, Mask
 from nearkin.auto.ridge import N_FOLDS, fit_ridges
 from nearkin.core.aggregation import Aggregator
-from nearkin.core.grouping import connect
 from nearkin.core.targets import read_groups
 from nearkin.distances.points import Points
 from nearkin.table import Table, TableEncoder
+from nearkin.table.entities import connect
 from nearkin.table.kinds.projection import FeatureMatrix, Features, Float32s, Projection
 from nearkin.table.reducing import Reducible, reducible_columns, with_fields
 

@@ -1,17 +1,14 @@
 """The rows that every default fold keeps together: those of one entity, and copies."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from nearkin._utils.typing import Ints
 from nearkin.core.copies import find_copies
 from nearkin.distances.points import Points
 from nearkin.table import Table, TableEncoder
+from nearkin.table.entities import connect
 
 
 class Grouping(NamedTuple):
@@ -59,14 +56,3 @@ def group_rows(
     if groups is None and not 1 < joined.max() + 1 < points.n_rows:
         return Grouping()  # one group cannot be split
     return Grouping(joined if joined.max() else groups, tuple(notes))
-
-
-def connect(links: Sequence[Ints]) -> Ints:
-    """Number the rows so that any two that share a code in one of the ``links`` share a number."""
-    n_rows = len(links[0])
-    # In this graph each row is joined to a node for each of its codes.
-    offsets = n_rows + np.cumsum([0, *(codes.max() + 1 for codes in links)])
-    ends = np.concatenate([codes + offset for codes, offset in zip(links, offsets, strict=False)])
-    edges = np.tile(np.arange(n_rows), len(links)), ends
-    graph = sparse.coo_array((np.ones(len(ends), bool), edges), shape=(offsets[-1],) * 2)
-    return np.asarray(connected_components(graph, directed=False)[1][:n_rows], np.int64)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from nearkin._utils.errors import Message, Setting, notify, unknown
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import ColumnLike, Floats, Ints
 from nearkin.table import Column, Table
 from nearkin.table.categories import Codes
 from nearkin.table.parsing import are_durations, may_be_value, read_numbers
@@ -83,7 +83,7 @@ def read_values(y: Any) -> Floats:
 
 
 def read_labels(
-    y: Any, order: Sequence[Any] | None = None, strict: bool = True
+    y: Any, order: ColumnLike | None = None, strict: bool = True
 ) -> tuple[Codes, NDArray[Any]]:
     """Return each row's class as a code, and the classes: sorted, or in the given order.
 
@@ -111,7 +111,7 @@ def read_labels(
     _refuse_missing(y, cells)
     codes, classes = _factorise(cells)
     if order is not None:
-        return _reorder(codes, classes, order)
+        return _reorder(codes, classes, cast(Sequence[Any], order))
     if strict and classes.dtype.kind == "f" and not (whole := _whole(classes)).all():
         raise ValueError(
             f"{_title(y)} looks continuous: it holds {classes[~whole][0]}. "

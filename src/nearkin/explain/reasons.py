@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from nearkin._utils.display import DisplayTable, printable
+from nearkin._utils.display import DisplayTable, as_given, printable
 from nearkin._utils.typing import Floats, Frame, Ints, TableLike
 from nearkin.core.aggregation import winning_class
 from nearkin.core.fitted import HasSnapshot
@@ -161,5 +161,5 @@ def _cells(reasons: Reasons, cases: Table) -> list[list[Any]]:
 def _label(name: str, value: object) -> str:
     if value is None:
         return name
-    text = f"{value:.10g}" if isinstance(value, float) else printable(value)
-    return f"{name}: {text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 2] + '..'}"
+    cell = value if isinstance(value, float) else printable(value)
+    return f"{name}: {as_given(cell, _LONGEST_VALUE)}"

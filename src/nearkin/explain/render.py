@@ -10,7 +10,7 @@ from html import escape
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nearkin._utils.display import DisplayTable, notebook_html, printable
+from nearkin._utils.display import DisplayTable, as_given, notebook_html, printable
 from nearkin.explain.export import Record
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.explain.reasons import reasons_table
@@ -297,9 +297,7 @@ def _value(record: Record, name: str) -> str:
         return format_distance(apart["distance"] * KM_PER_UNIT[apart["unit"]], apart["unit"])
     if name not in record["values"]:
         return ""
-    value = record["values"][name]
-    text = "?" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= 24 else f"{text[:22]}.."
+    return as_given(record["values"][name], 24)
 
 
 def _label(line: Record) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from nearkin._utils.display import DisplayTable, page_html, page_text, printable
+from nearkin._utils.display import DisplayTable, as_given, page_html, page_text, printable
 from nearkin._utils.errors import counted, listing
 from nearkin._utils.typing import Floats
 from nearkin.explain.export import Record
@@ -137,12 +137,8 @@ class WhatIf:
 
     def _sentences(self, record: Record) -> list[str]:
         """Return a headline, then what explains the two changes."""
-
-        def shown(value: object) -> str:
-            return "?" if value is None else f"{value:.10g}" if type(value) is float else str(value)
-
         changes = [
-            f"{name} goes from {shown(change['from'])} to {shown(change['to'])}"
+            f"{name} goes from {as_given(change['from'])} to {as_given(change['to'])}"
             for name, change in record["changes"].items()
         ]
         name = "" if record["identifier"] is None else f" ({record['identifier']})"

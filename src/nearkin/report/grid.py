@@ -18,7 +18,8 @@ from nearkin.report.amounts import PERCENT, FigureFormat
 from nearkin.report.features import choose_features, feature_adjustments, feature_cells
 from nearkin.report.grid_model import Cell, Comparable, Grid, GridRow, Share
 from nearkin.report.grid_wording import LONGEST_NAME, AdjustedFigure, GridWording
-from nearkin.report.privacy import ROW_NUMBER, Privacy
+from nearkin.report.privacy import Privacy
+from nearkin.table.identifiers import FILE_ROW
 from nearkin.table.places import format_distance, kilometres_apart
 
 MOST_FEATURES = 24
@@ -141,7 +142,7 @@ class _GridBuilder:
         name = self.privacy.identifier
         if self.privacy.heading and name and name != self.privacy.heading:
             cells = [Cell(shorten(printable(line["identifier"]), LONGEST_NAME)) for line in listed]
-            rows.append(("Row in file" if name == ROW_NUMBER else name, _BLANK, cells))
+            rows.append(("Row in file" if name == FILE_ROW else name, _BLANK, cells))
         if self.places:
             cells = _proximities(self.places[0][at], self.places[1][lines], self.unit)
             rows.append(("Distance away", _BLANK, cells))

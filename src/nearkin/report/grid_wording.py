@@ -16,7 +16,8 @@ from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.report.amounts import PERCENT, POINTS, FigureFormat
 from nearkin.report.features import Feature, feature_cells
 from nearkin.report.grid_model import Comparable
-from nearkin.report.privacy import ROW_NUMBER, Privacy
+from nearkin.report.privacy import Privacy
+from nearkin.table.identifiers import FILE_ROW
 
 LONGEST_NAME = 80
 _MOST_CLASSES = 4
@@ -33,7 +34,7 @@ _CLIENT_WORDS = {
     "as a case is not its own evidence": "as nothing is its own comparable",
     "rows asked for": "comparables asked for",
     "training row": "past {noun}",
-    ROW_NUMBER: "row",
+    FILE_ROW: "row",
 }
 
 
@@ -118,7 +119,7 @@ class GridWording:
         """Return a case's title and subtitle."""
         heading, reference = self.heading(record), self.reference(record)
         number = f"Case {record['query']}"
-        if self.privacy.identifier == ROW_NUMBER:  # the rows of another file
+        if self.privacy.identifier == FILE_ROW:  # the rows of another file
             reference = ""
         names = [name for name in (heading, reference, number) if name]
         return names[0], " · ".join(names[1:])
@@ -133,7 +134,7 @@ class GridWording:
         name, value = self.privacy.identifier, record["identifier"]
         if value is None or name == self.privacy.heading:
             return ""
-        return shorten(f"{'Row' if name == ROW_NUMBER else name} {value}", LONGEST_NAME)
+        return shorten(f"{'Row' if name == FILE_ROW else name} {value}", LONGEST_NAME)
 
     def answer(
         self, record: Record, outcome: AdjustedFigure | None

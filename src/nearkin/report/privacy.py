@@ -11,9 +11,6 @@ from nearkin.table import Table
 
 Cell = TypeVar("Cell")
 
-ROW_NUMBER = "file_row_id"
-"""The identifier that the commands add to a table that has none: its rows' numbers, from 1."""
-
 _ADDRESS = re.compile(r"(?<![\w.%+'-])[\w.%+'-]+@[\w-]+(?:\.[\w-]*)+")
 _HEADINGS = [
     re.compile(pattern, re.I)

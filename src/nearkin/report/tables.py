@@ -11,8 +11,8 @@ from nearkin._utils.typing import Ints
 from nearkin.core.row_matching import spelling
 from nearkin.models.predictors import Predictor
 from nearkin.report.findings import Findings
-from nearkin.report.privacy import ROW_NUMBER
 from nearkin.table import Table
+from nearkin.table.identifiers import FILE_ROW
 
 _LISTED = 10
 
@@ -52,7 +52,7 @@ def _listing(
     name: str | None, table: Table, numbers: Ints, rows: Ints, columns: Mapping[str, ArrayLike]
 ) -> DisplayTable:
     """Return some columns about these rows, after each one's identifier ``name`` or number."""
-    name = name if name is not None and name in table and name != ROW_NUMBER else None
+    name = name if name is not None and name in table and name != FILE_ROW else None
     labels = numbers[rows].tolist() if name is None else table[name].take(rows).display()
     cells = ["" if label is None else spelling(label) for label in labels]
     figures = (np.asarray(values).tolist() for values in columns.values())

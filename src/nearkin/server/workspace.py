@@ -23,13 +23,13 @@ from nearkin.app.preview import cell_text
 from nearkin.app.records import RecordReader
 from nearkin.app.repeating import fit_command
 from nearkin.app.show import ModelDescription, describe_model
-from nearkin.app.tables import FILE_ROW
 from nearkin.app.training_file import open_predictor
 from nearkin.files.archive import is_archive
 from nearkin.models.predictors import Predictor
 from nearkin.report.privacy import Privacy
 from nearkin.server.address import Address
 from nearkin.server.jobs import BackgroundJob
+from nearkin.table.identifiers import FILE_ROW
 
 Item = TypeVar("Item")
 

@@ -1,6 +1,5 @@
 """The distinct values of a column, and how another column's values are found among them."""
 
-import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
@@ -18,11 +17,11 @@ from nearkin.table.parsing import (
     is_missing_word,
     tidy,
 )
+from nearkin.table.parsing.text import HAS_DIGIT
 
 Codes = NDArray[np.int32]
 
 TRUTH = {"false": 0, "true": 1}
-_DIGIT = re.compile(r"\d")
 
 
 def label(value: object) -> str:
@@ -104,7 +103,7 @@ class Levels:
     @cached_property
     def has_digits(self) -> bool:
         """Whether some of the values could spell a number or a date."""
-        return self.is_text and any(map(_DIGIT.search, self.labels))
+        return self.is_text and any(map(HAS_DIGIT.search, self.labels))
 
     @cached_property
     def is_boolean(self) -> bool:

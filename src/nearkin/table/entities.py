@@ -110,7 +110,7 @@ def entity_groups(table: Table, names: Sequence[str]) -> EntityGroups | None:
     groups = None
     for name in sorted(filter(joined.get, firsts), key=lambda name: -joined[name]):
         columns: tuple[str, ...] = (*groups.columns, name) if groups else (name,)
-        codes = _components([firsts[column] for column in columns])
+        codes = connect([firsts[column] for column in columns])
         most = max(_largest(groups.codes), _LARGEST_GROUP * n_rows) if groups else n_rows
         if _largest(codes) <= most:
             groups = EntityGroups(columns, codes)
@@ -127,11 +127,14 @@ def _first_rows(keys: Floats) -> Ints:
     return np.where(np.isnan(keys), np.arange(len(keys)), firsts[codes])
 
 
-def _components(links: Sequence[Ints]) -> Ints:
-    """Return the connected component of each row, where each array links it to another row."""
+def connect(links: Sequence[Ints]) -> Ints:
+    """Number the rows so that any two that share a code in one of the ``links`` share a number."""
     from scipy.sparse.csgraph import connected_components
 
     n_rows = len(links[0])
-    ends = np.tile(np.arange(n_rows), len(links)), np.concatenate(links)
-    graph = sparse.coo_array((np.ones(len(ends[0]), bool), ends), shape=(n_rows, n_rows))
-    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+    # In this graph each row is joined to a node for each of its codes.
+    offsets = n_rows + np.cumsum([0, *(codes.max() + 1 for codes in links)])
+    ends = np.concatenate([codes + offset for codes, offset in zip(links, offsets, strict=False)])
+    edges = np.tile(np.arange(n_rows), len(links)), ends
+    graph = sparse.coo_array((np.ones(len(ends), bool), edges), shape=(offsets[-1],) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][:n_rows], np.int64)

@@ -16,6 +16,12 @@ import numpy as np
 from nearkin.table.categories import Levels
 from nearkin.table.summaries import Tally
 
+FILE_ROW = "file_row_id"
+"""The column that the commands add to a table with no identifier: its rows' numbers, from 1.
+
+It is named like an identifier, so that a refit needs no setting for it.
+"""
+
 _MOST_LEVELS = 1000  # of an identifier that serves as a category
 _FEWEST_VALUES = 20  # from which to tell labels from measurements
 _COUNTER_DENSITY = 0.8  # a counter may skip the rows that were filtered out

@@ -9,8 +9,9 @@ from collections import Counter
 import numpy as np
 
 from nearkin.table.identifiers import name_words
+from nearkin.table.parsing.text import HAS_DIGIT
 from nearkin.table.summaries import Tally
-from nearkin.table.words import IDEOGRAPHS, UNSPACED_LETTERS, checksums, split_words
+from nearkin.table.words import IDEOGRAPH, UNSPACED_LETTERS, checksums, split_words
 
 _SAMPLED_CELLS = 500
 _FEWEST_CELLS = 20  # distinct ones; of sentences, fewer will do
@@ -22,8 +23,6 @@ _LEAST_SHARED = 0.25  # of the words, which must also be in another cell
 
 _BREAK = re.compile(r"[\s,;|]+")
 _LETTER = re.compile(r"[^\W\d_]")
-_DIGIT = re.compile(r"\d")
-_IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]")
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED_LETTERS}]")
 _NAMED_LIKE_TEXT = re.compile(
     r"\b(?:title|desc|description|remarks?|comments?|notes?|messages?|text|reviews?|summary|"
@@ -90,7 +89,7 @@ def has_words(name: str, tally: Tally, fewest_words: float = _FEWEST_WORDS) -> b
 def _count_words(cell: str) -> float:
     """Count the pieces that hold a letter, with an estimate for scripts that have no spaces."""
     spaced = sum(1 for piece in _BREAK.split(cell) if _LETTER.search(piece))
-    unspaced = len(_IDEOGRAPH.findall(cell)) / 2 + len(_UNSPACED_LETTER.findall(cell)) / 5
+    unspaced = len(IDEOGRAPH.findall(cell)) / 2 + len(_UNSPACED_LETTER.findall(cell)) / 5
     return max(spaced, unspaced)
 
 
@@ -103,7 +102,7 @@ def _are_addresses(title: str, cells: np.ndarray, lengths: np.ndarray) -> bool:
         return True
     if lengths.mean() > 2 * _SENTENCE_WORDS:
         return False
-    streets = [bool(_DIGIT.search(cell) and _STREET.search(cell)) for cell in cells]
+    streets = [bool(HAS_DIGIT.search(cell) and _STREET.search(cell)) for cell in cells]
     houses = [bool(_HOUSE_NUMBER.match(cell)) and _mostly_capitalised(cell) for cell in cells]
     return bool(np.mean(streets) >= 0.6 or np.mean(houses) >= 0.7)
 
@@ -114,7 +113,7 @@ def _are_names(title: str, cells: np.ndarray, lengths: np.ndarray) -> bool:
         return False
     if _NAMED_LIKE_PERSON.fullmatch(title):
         return True
-    if np.mean([_mostly_capitalised(cell) and not _DIGIT.search(cell) for cell in cells]) < 0.9:
+    if np.mean([_mostly_capitalised(cell) and not HAS_DIGIT.search(cell) for cell in cells]) < 0.9:
         return False
     if np.mean([bool(_HONORIFIC.search(cell)) for cell in cells]) >= 0.5:
         return True

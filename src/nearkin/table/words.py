@@ -31,7 +31,7 @@ UNSPACED_LETTERS = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
 """Thai, Lao, Tibetan, Burmese and Khmer."""
 
 _UNSPACED = re.compile(f"([{IDEOGRAPHS}]+)|([{UNSPACED_LETTERS}]+)")
-_IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]")
+IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]")
 _FULL_STOP = re.compile(r"\.(?:(?!\d)|(?<!\d\.))")
 _MOST_TERMS = 60_000
 _LONGEST_WORD = 40  # characters that are cut into runs
@@ -179,7 +179,7 @@ def _overlapping_runs(match: re.Match[str]) -> str:
 
 
 def _runs(word: str) -> Sequence[str]:
-    if not word.isascii() and _IDEOGRAPH.match(word):
+    if not word.isascii() and IDEOGRAPH.match(word):
         return word  # each character has a meaning of its own
     padded = f" {word[:_LONGEST_WORD]} "
     return [padded[at : at + size] for size in (3, 4) for at in range(len(padded) - size + 1)]
