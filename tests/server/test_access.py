@@ -1,4 +1,8 @@
+import os
+import re
 import socket
+import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import httpx
@@ -115,3 +119,22 @@ def test_uploads_go_when_the_server_stops(serving):
 def test_a_port_that_is_taken_is_named(started, command):
     port = urlsplit(started[0].origin).port
     assert f"Cannot listen on port {port}" in command("serve", "--port", port, "--no-browser")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_the_command_prints_its_address_and_cleans_up_when_terminated(files, tmp_path):
+    environment = os.environ | {"NEARKIN_TOKEN": "mine", "TMPDIR": str(tmp_path)}
+    words = ["serve", files / "sales.csv", "--port", "0", "--no-browser"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "nearkin", *words], stdout=subprocess.PIPE, env=environment
+    ) as process:
+        try:
+            address = process.stdout.readline().decode().strip()
+            assert re.fullmatch(r"http://127\.0\.0\.1:\d+/tables/\w+\?token=mine", address)
+            page = httpx.get(address, follow_redirects=True, timeout=120, trust_env=False)
+            assert "300 rows and 10 columns" in page.text
+            assert len(list(tmp_path.glob("nearkin-*"))) == 1
+        finally:
+            process.terminate()
+    assert list(tmp_path.glob("nearkin-*")) == []
+    assert (files / "sales.csv").exists()
