@@ -123,6 +123,7 @@ def one_row():
     row = subject()
     with sales_model() as path, serving(path) as (address, _):
         post, model = poster(address), open_predictor(str(path))
+        answer = post(row)["rows"][0]["prediction"]
         ours, own = median_time(lambda: post(row)), median_time(lambda: model.assess([row]))
         with running(sys.executable, "-c", EMPTY_SERVER) as (other, _):
             post_empty = poster(other)
@@ -130,7 +131,7 @@ def one_row():
         typed = [f"--set={name}={value}" for name, value in row.items() if value is not None]
         command = [*NEARKIN, "predict", path, *typed, "--json"]
         process, output = best_time(lambda: subprocess.run(command, capture_output=True).stdout)
-        assert np.isclose(post(row)["rows"][0]["prediction"], json.loads(output)[0]["prediction"])
+        assert np.isclose(answer, json.loads(output)[0]["prediction"])
     took = f"{1000 * ours:.2f} ms"
     report(
         "one row by the API", took, f"a process {process:.2f} s", f"1/{process / ours:.0f}", "1/100"

@@ -24,6 +24,7 @@ from nearkin.app.records import RecordReader
 from nearkin.app.repeating import fit_command
 from nearkin.app.show import ModelDescription, describe_model
 from nearkin.app.training_file import open_predictor
+from nearkin.explain import Explanation
 from nearkin.files.archive import is_archive
 from nearkin.models.predictors import Predictor
 from nearkin.report.privacy import Privacy
@@ -64,6 +65,8 @@ class ServedModel:
         By file key, the latest page of each file that it has scored.
     plots : dict
         The SVG plots that have been drawn, by name.
+    unchanged : (Address, Explanation) or None
+        The case that was last changed, as it was before. Each further change is compared with it.
     """
 
     key: str
@@ -74,6 +77,7 @@ class ServedModel:
     notices: list[str] = field(default_factory=list)
     scored: dict[str, Address] = field(default_factory=dict)
     plots: dict[str, str] = field(default_factory=dict)
+    unchanged: tuple[Address, Explanation] | None = field(default=None, init=False)
 
     @property
     def path(self) -> str:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from nearkin._utils.errors import quietly
 from nearkin.app.browsing import page_of_rows
-from nearkin.app.explain import explain
+from nearkin.app.explain import control_arguments, explain
 from nearkin.app.preview import cell_text
 from nearkin.explain import Explanation
 from nearkin.report.html import write_explanations
@@ -60,7 +60,7 @@ def workbench(request: Request, workspace: CurrentWorkspace, key: str) -> Respon
             with quietly("own rows", "not given"):  # the grid's own notes say these
                 explanation = _explain(served, address, row)
             with quietly():
-                wider = _with_next_nearest(served, address, row, explanation)
+                wider = _with_next_nearest(served, address, explanation)
                 view = view_of(served, explanation, wider, _unchanged(served, address, row))
     originals = {} if row is None else row.row(0, named=True)
     return render(
@@ -114,14 +114,16 @@ def _explain(served: ServedModel, address: Address, row: pl.DataFrame | None) ->
 
 
 def _with_next_nearest(
-    served: ServedModel, address: Address, row: pl.DataFrame | None, explanation: Explanation
+    served: ServedModel, address: Address, explanation: Explanation
 ) -> Explanation:
     """Return an explanation that lists the rows of this one, and the nearest of the others."""
     listed, request = [f"row:{row}" for row in explanation.rows], explain_request(address)
     comps = min(len(listed) + CANDIDATES, served.model.n_samples_fit_)
     request = replace(request, top=0, comps=comps, include=listed, comp_weights=(), max_gross=None)
-    with Feedback().collecting(), explain(served.model, request, row) as blocks:
-        return next(blocks)
+    with Feedback().collecting():  # the case has been read already
+        arguments, own = control_arguments(served.model, request), explanation.request.leave_out
+        model = served.model.with_rates(dict(request.rates)) if request.rates else served.model
+        return model.explain(explanation.cases, leave_out=own, **arguments)
     return explanation  # a model that cannot be given its comparables
 
 
@@ -136,7 +138,10 @@ def _unchanged(
     """Return the answer without the user's changes; None if there are none, or no such answer."""
     if changes(served, address, row is not None):
         with Feedback().collecting():
-            return _explain(served, _without_changes(address, row).put("top", 1), row)
+            first, latest = _without_changes(address, row).put("top", 1), served.unchanged
+            if latest is None or latest[0] != first:
+                served.unchanged = latest = first, _explain(served, first, row)
+            return latest[1]
     return None
 
 

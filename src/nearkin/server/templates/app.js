@@ -20,16 +20,16 @@ function patch(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
-  const live = old.matches("[data-live]") || fresh.matches("[data-live]");
-  if (!live && !old.querySelector("[data-live]") && old.isEqualNode(fresh)) return;
+  const live = fresh.hasAttribute("data-live");
+  if (!live && old.isEqualNode(fresh) && !old.querySelector("[data-live]")) return;
   const typing = old === document.activeElement && old.name === fresh.name && old.dataset.typing;
   const { value, checked } = fresh;
-  for (const { name } of [...old.attributes]) {
+  for (const name of old.getAttributeNames()) {
     const usersOwn = name === "open" || (name === "data-typing" && typing);
     if (!fresh.hasAttribute(name) && !usersOwn) old.removeAttribute(name);
   }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  for (const name of fresh.getAttributeNames()) {
+    if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
   }
   const children = [...fresh.childNodes];
   while (old.childNodes.length > children.length) old.lastChild.remove();
