@@ -20,7 +20,7 @@ from nearkin.auto.folds import Fold
 from nearkin.auto.training_data import TrainingData
 from nearkin.core.aggregation import MeanAggregator
 from nearkin.core.splitters import TimeOrder
-from nearkin.core.training_set import read_rows
+from nearkin.core.training_rows import read_rows
 
 
 def normal(n_rows, width, seed=0):

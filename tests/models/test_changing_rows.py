@@ -24,7 +24,7 @@ from nearkin import (
     load,
 )
 from nearkin.auto.training_set import EmbeddedTrainingSet
-from nearkin.core.training_set import Rows
+from nearkin.core.training_rows import Rows
 from nearkin.table.words import checksums
 
 

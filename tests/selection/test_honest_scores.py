@@ -18,7 +18,7 @@ from nearkin import (
     evaluate,
 )
 from nearkin.core.copies import find_copies
-from nearkin.core.training_set import read_rows
+from nearkin.core.training_rows import read_rows
 from nearkin.selection import Predictions, out_of_fold, second_opinion
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")

@@ -36,7 +36,7 @@ from nearkin.core.fitted import answer_batch
 from nearkin.core.source import NeighborSource
 from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
 from nearkin.core.targets import positive_code, read_groups
-from nearkin.core.training_set import ColumnOptions, Rows, encoded_rows, fit_encoder
+from nearkin.core.training_rows import Rows, encoded_rows, fit_encoder
 from nearkin.distances.points import Points
 from nearkin.explain.reasons import explained_outputs, reasons_for_answers, reasons_frame
 from nearkin.models.predictors import Predictor
@@ -49,7 +49,7 @@ from nearkin.selection.predictions import Predictions
 from nearkin.table import Table, TableEncoder
 from nearkin.table.frames import is_dask
 from nearkin.table.places import with_places
-from nearkin.table.specs import without_adjustment_settings
+from nearkin.table.specs import ColumnsArgument, without_adjustment_settings
 
 if TYPE_CHECKING:
     from nearkin.cluster.connection import Client
@@ -63,7 +63,7 @@ class AutoPredictor(Predictor):
 
     max_neighbors: int
     device: str
-    columns: ColumnOptions
+    columns: ColumnsArgument
     cv: CV
     random_state: Seed
     _head: AutoHead

@@ -19,10 +19,10 @@ from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import ColumnNames, Limits
 from nearkin.core.splitters import CV
 from nearkin.core.targets import class_code
-from nearkin.core.training_set import ColumnOptions
 from nearkin.models.predictors import Classifier, Regressor
 from nearkin.selection import decisions
 from nearkin.selection.predictions import Predictions
+from nearkin.table.specs import ColumnsArgument
 
 
 class AutoKNNRegressor(Regressor, AutoPredictor):
@@ -107,7 +107,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         self,
         *,
         max_neighbors: int = 100,
-        columns: ColumnOptions = None,
+        columns: ColumnsArgument = None,
         match: ColumnNames = None,
         before: ColumnNames | Limits = None,
         exclude_same: ColumnNames = None,
@@ -275,7 +275,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         self,
         *,
         max_neighbors: int = 100,
-        columns: ColumnOptions = None,
+        columns: ColumnsArgument = None,
         class_weight: str | Mapping[Any, float] | None = None,
         classes: ColumnLike | None = None,
         positive: object = None,

@@ -15,7 +15,7 @@ from nearkin.cluster.shards import Shard, aggregator_of, encoded
 from nearkin.cluster.training_set import ShardedTrainingSet
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.source import Result
-from nearkin.core.training_set import Rows
+from nearkin.core.training_rows import Rows
 from nearkin.distances.points import Points
 from nearkin.table import Table
 from nearkin.table.frames import is_dask

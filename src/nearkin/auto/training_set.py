@@ -15,7 +15,8 @@ from nearkin.auto.outlying_knots import blur_outliers
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.source import BatchFunction, Result
-from nearkin.core.training_set import Rows, TrainingSet
+from nearkin.core.training_rows import Rows
+from nearkin.core.training_set import TrainingSet
 from nearkin.distances.points import MISSING, UNSEEN, Points
 from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.table import Table

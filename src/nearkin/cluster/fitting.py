@@ -24,7 +24,8 @@ from nearkin.core.checks import TargetReader, Targets, check_lengths, refuse_tar
 from nearkin.core.constraints import Constraints
 from nearkin.core.source import Result
 from nearkin.core.targets import read_labels
-from nearkin.core.training_set import DistanceParameters, TrainingSet, encode_rows, scale_for
+from nearkin.core.training_rows import DistanceParameters, encode_rows, scale_for
+from nearkin.core.training_set import TrainingSet
 from nearkin.distances import fit_distance, metric_name, takes_columns
 from nearkin.distances.metrics import refuse_missing
 from nearkin.distances.registry import ON_THE_GLOBE

@@ -17,7 +17,8 @@ from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
-from nearkin.core.training_set import DistanceParameters, Rows, TrainingSet, read_rows
+from nearkin.core.training_rows import DistanceParameters, Rows, read_rows
+from nearkin.core.training_set import TrainingSet
 from nearkin.distances import fit_distance
 from nearkin.distances.dann import DiscriminantDistance
 from nearkin.distances.images.distances import ImageDistance

@@ -1,16 +1,15 @@
 """`TrainingSet`: the `NeighborSource` whose rows are in memory. It knows nothing of targets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from nearkin._utils.errors import Message, Setting
 from nearkin._utils.jit import search_code_digest
-from nearkin._utils.stored import State, StoredFields
+from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
@@ -19,138 +18,39 @@ from nearkin.core.exclusion import search_without_entities, with_entities
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.row_edits import EditedIndex, RowEdits
 from nearkin.core.row_matching import Fingerprints, labelled
-from nearkin.core.shared_numbers import sharing_numbers, with_views, without_views
+from nearkin.core.shared_numbers import with_views, without_views
 from nearkin.core.source import BatchFunction, CalibrationCache, NeighborSource, Result
+from nearkin.core.stored_points import points_from_state, points_state
+from nearkin.core.training_rows import (
+    DistanceParameters,
+    Metric,
+    encode_rows,
+    held_once,
+    one_hot_points,
+    read_rows,
+    scale_for,
+)
 from nearkin.distances import (
     Distance,
     distance_from_state,
     fit_distance,
-    is_minkowski,
     takes_columns,
 )
 from nearkin.distances.points import UNSEEN, Points
 from nearkin.search import Index, Neighbourhood, Rule, SearchRequest, Visit
 from nearkin.search.gpu.support import algorithm_for
-from nearkin.table import Table, TableEncoder, unscaled
-from nearkin.table.column import LARGEST_EXACT
+from nearkin.table import Table, TableEncoder
 from nearkin.table.entities import EntityIndex
 from nearkin.table.forgetting import LevelCounts, count_levels, forget_rows, remembers_cells
-from nearkin.table.specs import ScaleArgument
 
-UNCONSTRAINED = Constraints()
-
-_STORED_POINTS = StoredFields(
-    numbers="numbers", codes="codes", places="places", constraint_keys="keys"
-)
 _STORED_RULE = StoredFields(kind="kind", amount="amount")
-_64_BIT_INTEGERS = (np.dtype(np.int64), np.dtype(np.uint64))
-_FEWEST_STEPS = 2**20  # of a float64, across a column's range
-_WIDE = 32  # columns, from which a table shares its numbers with its points
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
-
-
-Metric = str | Callable[[Floats, Floats], float]
-"""The name of a distance, or a function of two rows."""
-
-Scale = ScaleArgument
-"""How numeric columns are scaled: one way for all, or a way for each."""
-
-ColumnOptions = Mapping[Any, Any] | None
-"""From a column's name or position to what `TableEncoder` is to make of it."""
-
-
-class DistanceParameters(Protocol):
-    """The parameters of an estimator that describe its distance. `Constraints.of` reads more."""
-
-    metric: Metric
-    p: float
-    metric_params: dict[str, Any] | None
-    algorithm: str
-    device: str
-    scale: Scale
-    columns: ColumnOptions
-    n_jobs: int | None
-
-
-class Rows(NamedTuple):
-    """A table as read in `fit`, before there is a distance."""
-
-    encoder: TableEncoder
-    table: Table
-    points: Points
-    rules: tuple[Rule, ...]
-
-
-def read_rows(
-    X: TableLike,
-    *,
-    scale: Scale = "auto",
-    columns: ColumnOptions = None,
-    constraints: Constraints = UNCONSTRAINED,
-    n_jobs: int | None = 1,
-) -> Rows:
-    """Learn a table's encoding, and take a copy of its rows that later edits cannot reach."""
-    encoder, table = fit_encoder(X, scale, columns, constraints, n_jobs)
-    return encoded_rows(encoder, table, constraints)
-
-
-def fit_encoder(
-    X: TableLike, scale: Scale, columns: ColumnOptions, constraints: Constraints, n_jobs: int | None
-) -> tuple[TableEncoder, Table]:
-    """Take the first step of `read_rows`: return the fitted encoder, and the copy of the rows."""
-    given = Table.of(X)
-    if given.matrix is not None:
-        given = given.copy(n_jobs)
-    encoder = TableEncoder(columns=columns, scale=scale)
-    encoder.fit(given, keys=constraints.keys())
-    table = encoder.read(given)
-    if table.matrix is None:
-        table = table.copy()
-    keys = constraints.keys()
-    _refuse_inexact_integers(encoder, table, [name for name, form in keys if form == "number"])
-    return encoder, table
-
-
-def encoded_rows(encoder: TableEncoder, table: Table, constraints: Constraints) -> Rows:
-    """Take the second step of `read_rows`, perhaps with an encoder that has since been refined."""
-    points = encoder.points(table, notify=False)
-    return Rows(encoder, _held_once(encoder, table, points), points, constraints.rules(encoder))
-
-
-def _held_once(encoder: TableEncoder, table: Table, points: Points) -> Table:
-    return sharing_numbers(encoder, table, points.numbers) if table.shape[1] >= _WIDE else table
 
 
 def _has_unseen(encoder: TableEncoder, points: Points) -> bool:
     if not encoder.fields_ or points.is_sparse:
         return False
     return bool((points.codes == UNSEEN).any() or np.isinf(points.numbers).any())
-
-
-def _refuse_inexact_integers(encoder: TableEncoder, table: Table, keys: list[Any]) -> None:
-    """Refuse whole numbers so large and so close that float64 would blur their differences."""
-    matrix = table.matrix
-    if matrix is not None and (
-        matrix.dtype not in _64_BIT_INTEGERS or abs(matrix[0]).max() < LARGEST_EXACT
-    ):
-        return
-    for at in range(table.shape[1]):
-        values = table.column(at).values
-        if values.dtype not in _64_BIT_INTEGERS or abs(float(values[0])) < LARGEST_EXACT:
-            continue
-        field, value_range = encoder.field(table.names[at]), int(values.max()) - int(values.min())
-        compared = field.used or any(encoder.field(key).name == field.name for key in keys)
-        step = abs(np.spacing(float(values[0])))
-        if field.kind == "number" and compared and 0 < value_range < _FEWEST_STEPS * step:
-            raise ValueError(
-                Message(
-                    f"Column {field.name!r} holds whole numbers such as {values[0]}, which a "
-                    "float64 cannot tell apart. Subtract a constant from them or, if they are "
-                    "labels, pass ",
-                    Setting("columns", {field.name: "identifier"}),
-                    ".",
-                )
-            )
 
 
 class TrainingSet:
@@ -284,7 +184,7 @@ class TrainingSet:
         )
         expanded = not takes_columns(metric)
         if expanded:
-            points = _expand(encoder, points)
+            points = one_hot_points(encoder, points)
         scales = None if expanded else encoder.scales_
         distance = fit_distance(
             metric, points, scales, model.p, model.metric_params, complete=table.finite
@@ -512,7 +412,7 @@ class TrainingSet:
             fresh.points = fresh.encode_training(table)
             indexed = fresh.embed(fresh.points)
         if not self.expanded:
-            table = _held_once(encoder, table, fresh.points)
+            table = held_once(encoder, table, fresh.points)
         elif fresh.points.numbers.dtype == self.unedited.points.numbers.dtype:
             views = without_views(self.unedited.table, self.unedited.points.numbers)[1]
             table = with_views(table, fresh.points.numbers, views)
@@ -557,7 +457,7 @@ class TrainingSet:
         return {
             "encoder": self.encoder.state(),
             "table": table.state() | ({"shared_columns": views} if views else {}),
-            "points": _points_state(self.indexed_points),
+            "points": points_state(self.indexed_points),
             "distance": self.distance.state(),
             "constraints": [_STORED_RULE.of(rule) for rule in self.rules],
             "algorithm": self.algorithm,
@@ -568,7 +468,7 @@ class TrainingSet:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Return what `state` described. A cached index is used only if this very code built it."""
-        restored, points = cls.__new__(cls), _points_from_state(state["points"])
+        restored, points = cls.__new__(cls), points_from_state(state["points"])
         views = state["table"].get("shared_columns", [])
         restored._index(
             TableEncoder.from_state(state["encoder"]),
@@ -599,47 +499,4 @@ def not_in_memory() -> TypeError:
     return TypeError(
         "This needs all the training rows in one place, and the model is in shards. Use a model "
         "that was fitted on a sample in memory."
-    )
-
-
-def scale_for(metric: Metric, scale: Scale) -> Scale:
-    """Settle ``scale="auto"``, which means z-scores only for the Minkowski family."""
-    return scale if is_minkowski(metric) else unscaled(scale)
-
-
-def encode_rows(encoder: TableEncoder, expanded: bool, X: TableLike, notify: bool = True) -> Points:
-    """Return rows as points; if ``expanded``, as one block with categories one-hot."""
-    points = encoder.points(X, notify, "nearkin")
-    return _expand(encoder, points) if expanded else points
-
-
-def _expand(encoder: TableEncoder, points: Points) -> Points:
-    return Points.of(encoder.expand(points), keys=points.keys)
-
-
-def _points_state(points: Points) -> State:
-    """Return encoded rows as a model file holds them."""
-    return {name: _block_state(block) for name, block in _STORED_POINTS.of(points).items()}
-
-
-def _points_from_state(state: State) -> Points:
-    return Points(**_STORED_POINTS.arguments({name: _block(one) for name, one in state.items()}))
-
-
-def _block_state(block: Any) -> Any:
-    if isinstance(block, np.ndarray):
-        return block
-    return {
-        "data": block.data,
-        "indices": block.indices,
-        "indptr": block.indptr,
-        "shape": block.shape,
-    }
-
-
-def _block(state: Any) -> Any:
-    if isinstance(state, np.ndarray):
-        return state
-    return sparse.csr_array(
-        (state["data"], state["indices"], state["indptr"]), tuple(state["shape"])
     )

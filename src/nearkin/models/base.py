@@ -3,17 +3,14 @@
 import os
 from collections.abc import Mapping
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from nearkin._utils.errors import unknown
 from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import check_some_weight
@@ -39,7 +36,7 @@ from nearkin.table.frames import is_dask
 if TYPE_CHECKING:
     from nearkin.explain import Explanation
 
-Graph: TypeAlias = sparse.csr_matrix | sparse.csr_array
+from nearkin.models.graphs import Graph, check_mode, neighbour_graph
 
 _FOR_NEARKIN = {"aggregator_", "each", "from_state", "snapshot", "state", "training_set_"}
 """Names that other packages of nearkin use, and that users need not see."""
@@ -371,11 +368,13 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         >>> NearestNeighbors(2).fit([[0], [3], [10]]).kneighbors_graph([[4]]).toarray()
         array([[1., 1., 0.]])
         """
-        _check_mode(mode)
+        check_mode(mode)
         model = self.snapshot()
         distances, rows = model.kneighbors(X, n_neighbors)
         filled = rows < model.source.n_rows
-        return _graph(distances[filled], rows[filled], filled.sum(1), model.source.n_rows, mode)
+        return neighbour_graph(
+            distances[filled], rows[filled], filled.sum(1), model.source.n_rows, mode
+        )
 
     def radius_neighbors(
         self,
@@ -455,10 +454,10 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         >>> search.radius_neighbors_graph([[4]], 5, mode="distance").toarray()
         array([[4., 1., 0.]])
         """
-        _check_mode(mode)
+        check_mode(mode)
         model = self.snapshot()
         radius = getattr(self, "radius", None) if radius is None else radius
-        return _graph(*model.within(X, radius), model.source.n_rows, mode)
+        return neighbour_graph(*model.within(X, radius), model.source.n_rows, mode)
 
     def explain(
         self,
@@ -596,17 +595,3 @@ def refuse_beside_dask(**arguments: object) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise TypeError(f"{name} needs the queries in memory. Pass X.compute().")
-
-
-def _graph(distances: Floats, rows: Ints, counts: Ints, n_rows: int, mode: str) -> Graph:
-    starts = np.concatenate([[0], np.cumsum(counts)])
-    if mode == "connectivity":
-        distances = np.ones(len(rows))
-    arrays = get_config().get("sparse_interface") == "sparray"
-    matrix = sparse.csr_array if arrays else sparse.csr_matrix
-    return matrix((distances, rows, starts), shape=(len(counts), n_rows))
-
-
-def _check_mode(mode: str) -> None:
-    if mode not in ("connectivity", "distance"):
-        raise unknown("mode", mode, ("connectivity", "distance"))

@@ -7,7 +7,8 @@ from nearkin._utils.typing import ColumnLike, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import TargetReader, Targets, check_k, check_some_weight, refuse_target
 from nearkin.core.source import NeighborSource
-from nearkin.core.training_set import DistanceParameters, TrainingSet
+from nearkin.core.training_rows import DistanceParameters
+from nearkin.core.training_set import TrainingSet
 from nearkin.distances.shortlist import reranks
 from nearkin.models.predictors import Predictor
 from nearkin.table.frames import is_dask

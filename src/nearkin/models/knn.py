@@ -9,11 +9,12 @@ from nearkin._utils.typing import ColumnLike, TableLike
 from nearkin.core.aggregation import VoteAggregator
 from nearkin.core.checks import TargetReader
 from nearkin.core.constraints import ColumnNames, Limits
-from nearkin.core.training_set import ColumnOptions, Metric, Scale
+from nearkin.core.training_rows import Metric
 from nearkin.core.weighting import Kernel
 from nearkin.models.base import NeighbourModel
 from nearkin.models.fitting import adopt, fit_source
 from nearkin.models.predictors import Classifier, Regressor
+from nearkin.table.specs import ColumnsArgument, ScaleArgument
 
 if TYPE_CHECKING:
     from nearkin.cluster.connection import Client
@@ -100,8 +101,8 @@ class NearestNeighbors(NeighbourModel):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: Scale = None,
-        columns: ColumnOptions = None,
+        scale: ScaleArgument = None,
+        columns: ColumnsArgument = None,
         n_jobs: int | None = -1,
         device: str = "cpu",
         radius: float = 1.0,
@@ -275,8 +276,8 @@ class KNNClassifier(Classifier):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: Scale = "auto",
-        columns: ColumnOptions = None,
+        scale: ScaleArgument = "auto",
+        columns: ColumnsArgument = None,
         n_jobs: int | None = -1,
         device: str = "cpu",
         weights: Kernel = "uniform",
@@ -467,8 +468,8 @@ class KNNRegressor(Regressor):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: Scale = "auto",
-        columns: ColumnOptions = None,
+        scale: ScaleArgument = "auto",
+        columns: ColumnsArgument = None,
         n_jobs: int | None = -1,
         device: str = "cpu",
         weights: Kernel = "uniform",

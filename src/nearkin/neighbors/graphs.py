@@ -8,7 +8,7 @@ from sklearn.neighbors import radius_neighbors_graph as _radius_neighbors_graph
 
 from nearkin._utils.typing import TableLike
 from nearkin.distances.registry import Metric
-from nearkin.models.base import Graph
+from nearkin.models.graphs import Graph
 from nearkin.neighbors.estimators import NearestNeighbors
 
 

@@ -26,7 +26,7 @@ from nearkin.core.targets import (
     read_values,
     read_weights,
 )
-from nearkin.core.training_set import read_rows
+from nearkin.core.training_rows import read_rows
 from nearkin.models.base import NeighbourModel
 from nearkin.selection.metrics import CandidateOutputs
 from nearkin.table import Table, TableEncoder
