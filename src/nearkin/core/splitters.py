@@ -5,7 +5,7 @@ that is None or a number stands for them everywhere, except that `KNNSearchCV` t
 scikit-learn does.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, Protocol
@@ -87,6 +87,21 @@ def count_folds(cv: CV, n_rows: int) -> int | None:
     return (splitter.n_splits or FOLDS) if isinstance(splitter, ShuffledFolds) else None
 
 
+class _ShapedColumns(dict[object, object]):
+    """A dict of columns with a ``shape``, by which scikit-learn counts its rows."""
+
+    shape: tuple[int, int]
+
+
+def countable(X: object, n_rows: int) -> object:
+    """Return a table for a splitter, which would count a dict's columns in place of its rows."""
+    if not isinstance(X, Mapping) or hasattr(X, "shape"):
+        return X
+    columns = _ShapedColumns(X)
+    columns.shape = n_rows, len(X)
+    return columns
+
+
 def iter_folds(
     cv: CV,
     X: object,
@@ -104,7 +119,7 @@ def iter_folds(
         yield from shuffled_folds(n_rows, n_folds, groups, labels, splitter.random_state)
         return
     rows, empty = np.arange(n_rows), True
-    for fold in splitter.split(X, y, groups):
+    for fold in splitter.split(countable(X, n_rows), y, groups):
         train, test = (rows[np.asarray(part)] if len(part) else rows[:0] for part in fold)
         empty = False
         yield train, test

@@ -20,7 +20,7 @@ from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.typing import ColumnLike, Floats, TableLike
 from nearkin.core.grouping import Grouping
 from nearkin.core.reranking import most_neighbours
-from nearkin.core.splitters import CV, Fold
+from nearkin.core.splitters import CV, Fold, countable
 from nearkin.core.targets import target_names
 from nearkin.models.base import NeighbourModel
 from nearkin.selection.candidates import configured, prefix, routing_enabled, weight_params
@@ -267,7 +267,8 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if not callable(self.scoring):  # a function's scores are known once it has been called
             self._refit_score(list(scorers), several)
         if routed.splitter.keys() - {"groups"}:
-            cv, groups = list(check_cv(cv).split(X, y, **routed.splitter)), None
+            rows = countable(X, len(data.actual))
+            cv, groups = list(check_cv(cv).split(rows, y, **routed.splitter)), None
         if isinstance(cv, Integral):  # unshuffled, as in scikit-learn
             classifier = data.classes is not None
             cv = check_cv(
