@@ -47,6 +47,35 @@ def sales(rng, n=60):
     return table, area * 1000 + rng.normal(0, 9000, n)
 
 
+def listings(rng, n=120):
+    """Return a table with a column of every kind, and prices with a season and an interaction."""
+    vocabulary = "granite roof quiet garage fixer pool view yard school bright new lot"
+    words = np.array(vocabulary.split())
+    said = rng.random((n, len(words))) < 0.45
+    area, photo = rng.integers(50, 200, n), rng.normal(size=(n, 4)).round(2)
+    days, north, is_ames = rng.integers(1400, size=n), rng.random(n), rng.random(n) < 0.5
+    disk = rng.choice([128, 256, 512], n)
+    table = pl.DataFrame(
+        {
+            "id": [f"H{number}" for number in range(n)],
+            "area": area.astype(float),
+            "town": np.where(is_ames, "Ames", "Boone"),
+            "agent": rng.choice(["Ann", "Bo"], n),
+            "sold": (np.datetime64("2020-01-01") + days).astype(str),
+            "Latitude": 42 + north / 10,
+            "Longitude": -93 + rng.random(n) / 10,
+            "disk": [f"{size}GB" for size in disk],
+            "commute": [f"{at // 60}h {at % 60}m" for at in rng.integers(61, 200, n)],
+            "viewed": [f"{at // 60:02}:{at % 60:02}" for at in rng.integers(1440, size=n)],
+            "remarks": [" ".join(["home with", *words[row]]) for row in said],
+            "photo": photo.tolist(),
+        }
+    )
+    thousands = 100 + area * (0.5 + is_ames) + 40 * said[:, 0] + 15 * photo[:, 0] + 50 * north
+    thousands += 25 * np.sin(days * 2 * np.pi / 365.25) + disk / 20
+    return table, 1000 * (thousands + rng.normal(0, 4, n))
+
+
 def models():
     """Yield a name, an estimator, its training rows and its targets."""
     rng = np.random.default_rng(0)
@@ -92,6 +121,18 @@ def models():
     yield "mahalanobis", nearkin.KNNRegressor(3, metric="mahalanobis"), numbers, numbers[:, :2]
     yield "canberra", nearkin.KNNRegressor(3, metric="canberra"), numbers, price
     yield "sharded", nearkin.KNNClassifier(3, weights="distance"), numbers, bands
+
+    homes, price = listings(rng)
+    texts, dear = homes.select("area", "remarks"), np.where(price > 290e3, "dear", "cheap")
+    rates = {"area": {"rate": 900}, "sold": {"rate": "0.1%/month"}, "disk": {"direction": "up"}}
+    others = homes.drop("remarks", "photo")
+    yield "text", nearkin.KNNRegressor(3), texts[:30], price[:30]
+    yield "vector", nearkin.KNNRegressor(3), homes.select("area", "photo"), price
+    yield "units_and_cycles", nearkin.KNNRegressor(3, columns={"agent": "label"}), others, price
+    yield "inner_product", nearkin.NearestNeighbors(3, metric="inner_product"), numbers, None
+    yield "auto_every_kind", nearkin.AutoKNNRegressor(max_neighbors=10), homes, price
+    yield "auto_rates", nearkin.AutoKNNRegressor(max_neighbors=10, columns=rates), others, price
+    yield "auto_threshold", nearkin.AutoKNNClassifier(max_neighbors=10, threshold=0.2), others, dear
 
 
 def queries_like(X):

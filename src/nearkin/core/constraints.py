@@ -48,7 +48,7 @@ _UNIT_ALIASES = {
     "mi": "mile",
     "percent": "%",
 }
-_LIMIT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z%]*)")
+_LIMIT = re.compile(r"((?:\d++\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z%]*)")
 _EXAMPLES = "such as 50, '20%', '30 days', '12 months' or '1 km'"
 _LAGS = "such as 6, '7 days' or '3 months'"
 

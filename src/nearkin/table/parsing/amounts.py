@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nearkin.table.parsing.text import HAS_DIGIT
 from nearkin.table.units import find_unit, is_known_unit
 
-PLAIN_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
+PLAIN_NUMBER = re.compile(r"[+-]?(?:(?:\d++\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
 DIGIT_CODE = re.compile(r"0\d+|\d{16,}")
 MONEY = r"(?:[A-Z]{1,2})?\$|[£€¥₹₩₽₺₪]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|Rs\.?"
 _NUMBER = re.compile(
@@ -18,7 +18,8 @@ _NUMBER = re.compile(
     r"(?P<close>\))?"
 )
 _MAGNITUDES = {"k": 3, "m": 6, "b": 9}
-_RANGE = re.compile(r"([^-]*\d[^-]*?) ?(?:-|\N{EM DASH}| to ) ?([^-]*\d[^-]*)")
+_RANGE = re.compile(r"([^-\d]*\d[^-]*?) ?(?:-|\N{EM DASH}| to ) ?([^-\d]*\d[^-]*)")
+_LONGEST_RANGE = 100  # characters; on a long text, `_RANGE` would try every split
 _DIGITS = {
     ".": re.compile(
         r"(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+"
@@ -91,7 +92,8 @@ def split_amount(text: str) -> NumberParts | None:
     """Split a number, or a range such as ``1375 - 1475 sqft``."""
     if number := split_number(text):
         return number
-    match = _RANGE.fullmatch(_plain_typography(text))
+    text = _plain_typography(text)
+    match = _RANGE.fullmatch(text) if len(text) <= _LONGEST_RANGE else None
     low, high = map(split_number, match.groups()) if match else (None, None)
     if not (low and high and (marks := low.marks & high.marks)) or low.negative or high.negative:
         return None
