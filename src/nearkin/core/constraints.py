@@ -13,6 +13,7 @@ from nearkin._utils.errors import unknown
 from nearkin._utils.typing import TableLike
 from nearkin.search import Rule
 from nearkin.table import TableEncoder
+from nearkin.table.kinds.place import KM_PER_UNIT
 
 ColumnNames = str | int | Iterable[str | int] | None
 """A column's name or position, several of them, or none."""
@@ -40,7 +41,7 @@ _UNITS = {
     "year": _Unit("month", "within", 12, True),
     "km": _Unit("place", "within_km", 1),
     "m": _Unit("place", "within_km", 0.001),
-    "mile": _Unit("place", "within_km", 1.609344),
+    "mile": _Unit("place", "within_km", KM_PER_UNIT["miles"]),
 }
 _UNIT_ALIASES = {
     **dict.fromkeys(["kilometre", "kilometer"], "km"),

@@ -16,7 +16,7 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKF
 from sklearn.utils import check_random_state
 
 from nearkin._utils.errors import Message, Setting, unknown
-from nearkin._utils.typing import Floats, Ints, Seed
+from nearkin._utils.typing import Floats, Ints, Seed, TableLike
 from nearkin.core.targets import read_groups
 from nearkin.table import Column, Table
 from nearkin.table.fields import parse_levels
@@ -33,7 +33,7 @@ Fold = tuple[Ints, Ints]
 class Splitter(Protocol):
     """Anything with scikit-learn's ``split`` method."""
 
-    def split(self, X: object, y: object = None, groups: Any = None) -> Iterator[Fold]:
+    def split(self, X: TableLike, y: object = None, groups: Any = None) -> Iterator[Fold]:
         """Yield training and validation rows."""
 
 
@@ -93,7 +93,7 @@ class _ShapedColumns(dict[object, object]):
     shape: tuple[int, int]
 
 
-def countable(X: object, n_rows: int) -> object:
+def countable(X: TableLike, n_rows: int) -> TableLike:
     """Return a table for a splitter, which would count a dict's columns in place of its rows."""
     if not isinstance(X, Mapping) or hasattr(X, "shape"):
         return X
@@ -104,7 +104,7 @@ def countable(X: object, n_rows: int) -> object:
 
 def iter_folds(
     cv: CV,
-    X: object,
+    X: TableLike,
     n_rows: int,
     *,
     y: NDArray[Any] | None = None,
@@ -128,7 +128,7 @@ def iter_folds(
 
 
 def make_folds(
-    cv: CV, X: object, y: NDArray[Any], groups: Ints | None, stratify: bool
+    cv: CV, X: TableLike, y: NDArray[Any], groups: Ints | None, stratify: bool
 ) -> list[Fold] | None:
     """Return the list of `iter_folds`, or None for leave-one-out, which needs only one search."""
     if not is_loo(cv):
@@ -215,7 +215,9 @@ class Bootstrap:
         """
         return self.n_splits
 
-    def split(self, X: object, y: object = None, groups: ArrayLike | None = None) -> Iterator[Fold]:
+    def split(
+        self, X: TableLike, y: object = None, groups: ArrayLike | None = None
+    ) -> Iterator[Fold]:
         """Yield the training and validation rows of each draw.
 
         Parameters
@@ -273,7 +275,9 @@ class TimeOrder:
     times: str | ArrayLike
     n_splits: int = 5
 
-    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+    def get_n_splits(
+        self, X: TableLike | None = None, y: object = None, groups: object = None
+    ) -> int:
         """Return the number of folds.
 
         Parameters
@@ -289,7 +293,9 @@ class TimeOrder:
         """
         return sum(1 for _ in self.split(X))
 
-    def split(self, X: object, y: object = None, groups: ArrayLike | None = None) -> Iterator[Fold]:
+    def split(
+        self, X: TableLike | None, y: object = None, groups: ArrayLike | None = None
+    ) -> Iterator[Fold]:
         """Yield the training and validation rows of each period, earliest first.
 
         Parameters
@@ -305,7 +311,12 @@ class TimeOrder:
             The row numbers of one fold.
         """
         given = self.times
-        times = read_times(Table.of(X)[given] if isinstance(given, str) else Column.of(given))
+        if not isinstance(given, str):
+            times = read_times(Column.of(given))
+        elif X is None:
+            raise TypeError(f"The times are the column {given!r}, so the table X is needed.")
+        else:
+            times = read_times(Table.of(X)[given])
         if X is not None and len(times) != len(Table.of(X)):
             raise ValueError(f"There are {len(times)} times for {len(Table.of(X))} rows.")
         known = np.sort(times[~np.isnan(times)])

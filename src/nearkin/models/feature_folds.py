@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn import model_selection
 
-from nearkin._utils.typing import ColumnLike, Seed
+from nearkin._utils.typing import ColumnLike, Seed, TableLike
 from nearkin.core.splitters import CV, Fold, iter_folds
 from nearkin.core.targets import read_groups
 
@@ -18,7 +18,7 @@ _STRATIFIED = (
 
 
 def feature_folds(
-    cv: CV, X: object, n_rows: int, groups: ColumnLike | None, random_state: Seed
+    cv: CV, X: TableLike, n_rows: int, groups: ColumnLike | None, random_state: Seed
 ) -> Iterator[Fold]:
     """Yield the rows whose targets are used and the rows that get features, fold by fold."""
     if isinstance(cv, _STRATIFIED):

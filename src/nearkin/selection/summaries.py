@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.display import printable
-from nearkin._utils.errors import listing
+from nearkin._utils.errors import counted, listing
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import winning_class
 from nearkin.core.targets import class_code
@@ -85,7 +85,7 @@ def score_classes(predictions: Predictions, classes: NDArray[Any]) -> Evaluation
     if (never := (predicted == 0) & (counts > 0)).any():
         lost = counts[never].sum()
         notes.append(
-            f"Never predicted: {_some(classes[never])} ({lost:,} row{'s' * int(lost > 1)}), so "
+            f"Never predicted: {_some(classes[never])} ({counted(int(lost), 'row')}), so "
             "precision is undefined there. Balanced class weights or a smaller k may help."
         )
     if not counts.all():
