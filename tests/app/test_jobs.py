@@ -64,10 +64,12 @@ def describe_table(table):
     return TableEncoder(table.arguments["columns"]).fit(table.frame).summary()
 
 
-def test_a_hint_carries_the_setting_that_accepts_it(sales):
+def test_a_hint_carries_the_setting_that_accepts_it(sales, tmp_path):
+    table, sales = pl.read_csv(sales), str(tmp_path / "districts.csv")
+    table.with_columns(district=pl.col("zip") + 1).drop("zip").write_csv(sales)
     [hint] = describe_table(load_table(sales, ReadOptions(), ColumnOptions())).hints
     [setting] = hint.settings
-    assert setting == Setting("columns", {"zip": "unordered"})
+    assert setting == Setting("columns", {"district": "unordered"})
     accepted = load_table(sales, ReadOptions(), ColumnOptions(more=setting.value))
     assert describe_table(accepted).hints == []
 

@@ -143,10 +143,10 @@ def test_several_targets_and_row_weights(run, folder):
 
 def test_advice_is_in_terms_of_options(run, homes):
     grade = pl.Series("grade", ["low", "medium", "high"] * 50)
-    homes.select("price", grade, zip=pl.lit(50011)).write_csv("t.csv")
+    homes.select("price", grade, district=pl.lit(50011)).write_csv("t.csv")
     out = run("fit t.csv -t price -k 3").out
     assert "--levels grade=low,medium,high" in out
-    assert "--kind zip=unordered" in out
+    assert "--kind district=unordered" in out
 
 
 @pytest.mark.parametrize(

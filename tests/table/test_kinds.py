@@ -164,8 +164,8 @@ def test_the_summary_hints_at_what_a_file_cannot_say():
     }
     data = pd.DataFrame({name: cells * 5 for name, cells in data.items()})
     summary = TableEncoder().fit(data).summary()
-    assert [row["column"] for row in summary.rows if row["hint"]] == ["zip", "area", "finish"]
-    assert "'levels': ['Poor', 'Good', 'Very_Good']" in summary.hints[2]
+    assert [row["column"] for row in summary.rows if row["hint"]] == ["area", "finish"]
+    assert "'levels': ['Poor', 'Good', 'Very_Good']" in summary.hints[1]
     assert "\x1b" not in str(summary)
     assert "<b>" not in summary._repr_html_()
     assert summary.to_frame("pandas")["column"].tolist() == list(data)

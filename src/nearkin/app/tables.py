@@ -18,6 +18,7 @@ from nearkin.files.remembering import to_remember
 from nearkin.files.values import Form, pick
 from nearkin.table.identifiers import FILE_ROW, may_be_identifier, named_like_identifier
 from nearkin.table.parsing import are_durations, comparison_key
+from nearkin.table.postal_codes import named_like_postal_code
 
 _PROBES = 200
 _CONSTRAINTS = ("match", "exclude_same", "before", "within")
@@ -152,7 +153,11 @@ def _settings_from_file(
 
 def _forms(names: Sequence[str], columns: Mapping[str, Mapping[str, Any]]) -> dict[str, Form]:
     """Return how to read the columns whose type must not be guessed from their cells."""
-    forms: dict[str, Form] = {name: "label" for name in names if named_like_identifier(name)}
+    forms: dict[str, Form] = {
+        name: "label"
+        for name in names
+        if named_like_identifier(name) or named_like_postal_code(name)
+    }
     for name, setting in columns.items():
         kind = setting.get("kind")
         if kind in ("number", "date") and not {"decimal", "date_order"} & setting.keys():

@@ -30,6 +30,7 @@ from nearkin.table.identifiers import (
 from nearkin.table.kinds import KINDS, Source, SummarisingKind
 from nearkin.table.kinds.duration import holds_durations
 from nearkin.table.parsing import comparison_key, is_compact_date, tidy
+from nearkin.table.postal_codes import holds_postal_codes, named_like_postal_code
 from nearkin.table.specs import ColumnSpec, TableSpec
 from nearkin.table.summaries import Moments, Summary, Tally
 from nearkin.table.table import Table
@@ -92,6 +93,7 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
     if defaults.method == "robust" or defaults.drop_near_zero_variance is True:
         counted.update(wanted)
     if table.named:  # they may be postal codes
+        counted.update(at for at, name in enumerate(table.names) if named_like_postal_code(name))
         five_digits = np.flatnonzero((moments.low >= 10_000) & (moments.high < 100_000))
         counted.update(set(five_digits.tolist()) - summary.types.keys())
         eight_digits = np.flatnonzero((moments.low > _EARLIEST) & (moments.high < _LATEST))
@@ -260,6 +262,10 @@ def _find_kind(
         field = field._replace(why="an identifier with few values", entity=True)
     elif identifies:
         kind, field = "identifier", field._replace(why="named like one")
+    elif (
+        guessing and forms <= {"level"} and not spec.scale and holds_postal_codes(field.name, tally)
+    ):
+        field = field._replace(why="named like a postal code")
     elif guessing and stored == "number" and not forms and _are_compact_dates(tally):
         return _read_text(field, at, summary, ["date"], required=True) or field
     elif kind == "date" or (stored == "text" and kind in (None, "number", "duration")):
