@@ -129,3 +129,10 @@ def test_the_imputer_gives_a_missing_vector_the_mean_of_its_donors(form):
     expected[3] = VECTORS[np.argsort(abs(PRICE - PRICE[3]))[1:3]].mean(0)
     assert type(result.table) is type(table)
     assert_allclose(read_vectors(Table.of(result.table)["v"], "v"), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("series", [pd.Series, pl.Series])
+def test_a_series_of_vectors_is_a_matrix(series):
+    model = NearestNeighbors(1).fit(series([[0.0, 0.0], [3.0, 4.0]]))
+    distances, rows = model.kneighbors(series([[3.0, 5.0]]))
+    assert (distances.tolist(), rows.tolist()) == ([[1.0]], [[1]])

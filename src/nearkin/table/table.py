@@ -339,6 +339,8 @@ def _tensor_values(tensor: Any) -> NDArray[Any]:
 def _from_array(array: NDArray[Any]) -> Table:
     if array.dtype.names:
         return _from_columns({name: array[name] for name in array.dtype.names})
+    if array.ndim == 1 and array.size and isinstance(array[0], list | np.ndarray):
+        array = _as_array(array.tolist())  # a series with a vector in each cell
     _check_matrix(array)
     header = Header(array.shape[1])
     if array.dtype.kind in "fiub":
