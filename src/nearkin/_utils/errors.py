@@ -19,7 +19,10 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
 from types import FrameType
-from typing import Self
+from typing import Self, cast
+
+ROW_POSITION = "row_position"
+"""The name of a `Setting` that stands for a row, by its position from 0."""
 
 _MOST_CHOICES = 20
 
@@ -180,6 +183,34 @@ def quietly(*topics: str) -> AbstractContextManager[None]:
             notify(Message.of(notice), notice.topic)
 
     return handling_notices(pass_on_others)
+
+
+def row_position(position: int) -> Setting:
+    """Name a row of the caller's table in a `Message`, so that `numbering_rows` can renumber it."""
+    return Setting(ROW_POSITION, position, f"row {position} (counting from 0)")
+
+
+@contextmanager
+def numbering_rows(numbers: Iterable[int]) -> Iterator[None]:
+    """Make an error raised inside the block name a row by its entry in ``numbers``.
+
+    >>> with numbering_rows([7, 9]):
+    ...     raise ValueError(Message("See ", row_position(1), "."))
+    Traceback (most recent call last):
+    ValueError: See row 9.
+    """
+
+    def renumbered(part: str | Setting) -> str | Setting:
+        if isinstance(part, Setting) and part.name == ROW_POSITION:
+            return f"row {list(numbers)[cast(int, part.value)]}"
+        return part
+
+    try:
+        yield
+    except ValueError as error:
+        if error.args and isinstance(message := error.args[0], Message):
+            error.args = Message(*map(renumbered, message.parts)), *error.args[1:]
+        raise
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting, counted, notify
+from nearkin._utils.errors import Message, Setting, counted, notify, numbering_rows
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints, Mask
 from nearkin.app.column_options import resolve
@@ -111,13 +111,13 @@ class Cases:
         missing, overlap = MissingWords(), _TrainingOverlap(self._model)
         for written, cells in self._written_and_cleaned():
             numbers = np.arange(len(cells)) + n_read + 1
-            n_read += len(cells)
+            n_read, whole = n_read + len(cells), None
             if options.rows or options.identifiers:
-                kept = self._picked(cells, numbers, unmet)
+                kept, whole = self._picked(cells, numbers, unmet), cells
                 written, cells, numbers = written.filter(kept), cells.filter(kept), numbers[kept]
             if cells.is_empty():
                 continue
-            unchanged = self._read(file.values if file else self._reader, cells)
+            unchanged = self._read(file.values if file else self._reader, cells, whole)
             missing.add(written, unchanged, self._forms)
             cells = _overridden(file.to_copy(written) if file else written, self._entered)
             queries = _overridden(unchanged, self._entered_values)
@@ -125,7 +125,8 @@ class Cases:
                 own = numbers - 1
             else:  # a case that is changed or dated anew is still the training row that it was
                 complete = unchanged.width == queries.width
-                own = self._model.own_rows(unchanged if complete else queries)
+                with numbering_rows(numbers):
+                    own = self._model.own_rows(unchanged if complete else queries)
                 overlap.add_rows(own)
             overlap.add_entities(queries, own)
             done = file.progress if file else 1.0
@@ -168,8 +169,11 @@ class Cases:
                 written = block.rename(self._renames)
                 yield written, table.clean(written)
 
-    def _read(self, reader: ValueReader, cells: pl.DataFrame) -> pl.DataFrame:
-        return reader.read(cells, {name: self._forms.get(name, "text") for name in cells.columns})
+    def _read(
+        self, reader: ValueReader, cells: pl.DataFrame, whole: pl.DataFrame | None = None
+    ) -> pl.DataFrame:
+        forms = {name: self._forms.get(name, "text") for name in cells.columns}
+        return reader.read(cells, forms, whole)
 
     def _picked(self, cells: pl.DataFrame, numbers: Ints, unmet: dict[object, None]) -> Mask:
         """Mark the rows that were asked for, and strike those that are found off ``unmet``."""

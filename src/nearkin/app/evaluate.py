@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import polars as pl
 
 import nearkin
-from nearkin._utils.errors import Setting
+from nearkin._utils.errors import Setting, numbering_rows
 from nearkin.app.folds import requested_folds
 from nearkin.app.requests import EvaluateRequest, RequestError
 from nearkin.app.targets import match_classes, read_labelled
@@ -50,8 +50,9 @@ def evaluate(model: Predictor, request: EvaluateRequest) -> ScoredTable:
     (X, y), numbers = read_labelled(model, request.table, request.reading, request.targets)
     cv, groups = requested_folds(request.validation, X, model.columns)
     event = match_classes([request.positive], classes)[0] if request.positive else None
-    evaluation = nearkin.evaluate(
-        model, X, y, cv=cv, groups=groups, positive=event, ratios=request.ratios, by=request.by
-    )
+    with numbering_rows(numbers):
+        evaluation = nearkin.evaluate(
+            model, X, y, cv=cv, groups=groups, positive=event, ratios=request.ratios, by=request.by
+        )
     identifiers = [X[name] for name in model.encoder_.identifiers_ if name in X]
     return ScoredTable(evaluation, identifiers, numbers)

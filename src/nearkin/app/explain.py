@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting
-from nearkin.app.cases import open_cases
+from nearkin._utils.errors import Message, Setting, numbering_rows
+from nearkin.app.cases import CaseBlock, open_cases
 from nearkin.app.column_options import filter_arguments
 from nearkin.app.formats import as_in_training
+from nearkin.app.refusals import unless_all_refused
 from nearkin.app.requests import ExplainRequest
 from nearkin.app.training_file import fitted_names
+from nearkin.core.filters import collecting_refusals
 
 if TYPE_CHECKING:
     from nearkin.explain import Explanation
+    from nearkin.explain.what_if import WhatIf
     from nearkin.models.base import NeighbourModel
 
 _BLOCK_CASES = 1000
@@ -35,14 +38,24 @@ def explain(
     if request.rates:
         model = model.with_rates(dict(request.rates))
     source = request.table if table is None else table
+
+    def explained(block: CaseBlock) -> tuple[Explanation, list[ValueError]]:
+        with numbering_rows(block.numbers), collecting_refusals() as refusals:
+            explanation = model.explain(block.queries, leave_out=block.own, **arguments)
+        return replace(explanation, positions=block.numbers), refusals
+
     with open_cases(model, source, request.reading, request.cases) as cases:
-        yield (
-            replace(
-                model.explain(block.queries, leave_out=block.own, **arguments),
-                positions=block.numbers,
-            )
-            for block in cases.blocks(_BLOCK_CASES)
-        )
+        yield unless_all_refused(map(explained, cases.blocks(_BLOCK_CASES)))
+
+
+def what_if(blocks: Iterator[Explanation], changes: dict[str, str]) -> Iterator[WhatIf]:
+    """Yield each block's answers before and after the changes."""
+
+    def changed(block: Explanation) -> tuple[WhatIf, list[ValueError]]:
+        with collecting_refusals() as refusals:
+            return block.what_if(changes), refusals
+
+    return unless_all_refused(map(changed, blocks))
 
 
 def control_arguments(model: NeighbourModel, request: ExplainRequest) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nearkin._utils.errors import Setting, counted, notify
+from nearkin._utils.errors import Setting, counted, notify, numbering_rows
 from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.typing import Floats
 from nearkin.app.column_options import resolve
@@ -46,7 +46,8 @@ def add_features(
         **table.arguments | request.distance.arguments(),
     )
     if request.queries:
-        transformer.fit(X, y).metadata_ = table.metadata
+        with numbering_rows(known.arg_true() + 1):
+            transformer.fit(X, y).metadata_ = table.metadata
         queries, written = read_like(transformer, request.queries, request.reading)
         if count := int((transformer.own_rows(queries) >= 0).sum()):
             raise ValueError(
@@ -56,13 +57,15 @@ def add_features(
             )
         features = transformer.transform(queries)
     else:
-        out_of_fold = transformer.fit_transform(X, y, groups, progress=progress)
+        with numbering_rows(known.arg_true() + 1):
+            out_of_fold = transformer.fit_transform(X, y, groups, progress=progress)
         for note in transformer.fold_notes_:
             notify(note)
         features = np.empty((len(frame), out_of_fold.shape[1]))
         features[known.to_numpy()] = out_of_fold
         if not known.all():
-            features[~known.to_numpy()] = transformer.transform(frame.filter(~known))
+            with numbering_rows((~known).arg_true() + 1):
+                features[~known.to_numpy()] = transformer.transform(frame.filter(~known))
     return _beside(written.output(typed), transformer.get_feature_names_out().tolist(), features)
 
 

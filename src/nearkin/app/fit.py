@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
 import nearkin
-from nearkin._utils.errors import Message, Setting, notify
+from nearkin._utils.errors import Message, Setting, notify, numbering_rows
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.caveats import caveats, gives_advice
 from nearkin.app.column_options import resolve
@@ -51,6 +52,8 @@ class PreparedTable(NamedTuple):
     for_classes : bool
     several_targets : bool
     folds : Folds
+    numbers : Series
+        Each of the ``rows``' number in the file, from 1. On a cluster, only those of a sample.
     """
 
     table: LoadedTable
@@ -59,6 +62,7 @@ class PreparedTable(NamedTuple):
     for_classes: bool
     several_targets: bool
     folds: Folds
+    numbers: pl.Series
 
 
 @dataclass(frozen=True)
@@ -98,8 +102,7 @@ class ScoredModel:
         predictions = replace(predictions, notes=(*map(word, self.advice), *others))
         fitted = self.model if self.search is None else self.search
         X, y = self.prepared.rows
-        frame = self.prepared.table.frame
-        numbers = has_targets(frame, self.model.target_names_).arg_true() + 1
+        numbers = self.prepared.numbers
         write_report(
             path,
             fitted,
@@ -121,17 +124,20 @@ def fit(request: FitRequest, progress: ProgressCallback | None = None) -> Scored
     """
     prepared = prepare(request)
     search = None
+    numbered = nullcontext() if request.on_cluster else numbering_rows(prepared.numbers)
     if any(astuple(request.plain)) or request.distance.arguments() or prepared.several_targets:
         cv = prepared.folds.cv
         if not request.on_cluster and isinstance(cv, int | None):
             folds = prepared.folds._replace(cv=ShuffledFolds(cv, request.seed))
             prepared = prepared._replace(folds=folds)
-        search = _fit_plain(request, prepared, progress)
+        with numbered:
+            search = _fit_plain(request, prepared, progress)
         model, held_out = search.best_estimator_, search.held_out_
         if request.plain.ks and not (request.plain.plain or prepared.several_targets):
             notify(_plain_notice(max(request.plain.ks)))
     else:
-        model = _fit_auto(request, prepared, progress)
+        with numbered:
+            model = _fit_auto(request, prepared, progress)
         held_out = model.held_out_
     model.metadata_ = prepared.table.metadata | {
         "options": options_to_keep(request, prepared.table)
@@ -140,7 +146,8 @@ def fit(request: FitRequest, progress: ProgressCallback | None = None) -> Scored
     test = numbers = None
     if request.test:
         test, numbers = read_labelled(model, request.test, request.reading)
-        evaluation = nearkin.evaluate(model.excluding_entities(), *test)
+        with numbering_rows(numbers):
+            evaluation = nearkin.evaluate(model.excluding_entities(), *test)
     else:
         if isinstance(prepared.folds.cv, ShuffledFolds) and not model.before:
             later = predict_later_rows(model, *prepared.rows, held_out.groups)
@@ -211,7 +218,8 @@ def prepare(request: FitRequest) -> PreparedTable:
     folds = requested_folds(validation, rows.X, arguments["columns"])
     if not shards and folds.groups is None and isinstance(folds.cv, int | None):
         folds = folds._replace(groups=unlisted_groups(table, targets))
-    return PreparedTable(table, rows, arguments, for_classes, len(targets) > 1, folds)
+    numbers = has_targets(table.frame, targets).arg_true() + 1
+    return PreparedTable(table, rows, arguments, for_classes, len(targets) > 1, folds, numbers)
 
 
 def _is_for_classes(request: FitRequest, y: pl.Series | pl.DataFrame) -> bool:

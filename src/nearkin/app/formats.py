@@ -1,6 +1,6 @@
 """Remember how a training file spelled its numbers and dates, to list its rows in that way."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import polars as pl
@@ -30,6 +30,18 @@ def column_formats(table: TableFile, read: pl.DataFrame, names: Iterable[str]) -
             date = DateFormat.of(examples, table.values.style(name, "date_order"))
             formats[name] = {"date": tuple(date)}
     return formats
+
+
+def spellings(metadata: Mapping[str, Any]) -> dict[str, Callable[[float], str]]:
+    """Return, by column, how to write numbers that had a currency or a unit in training."""
+    forms = {
+        name: NumberFormat((before, after), (f"-{before}", after), thousands=",")
+        for name, (before, after) in metadata.get("currencies", {}).items()
+    }
+    for name, saved in metadata.get("formats", {}).items():
+        if "number" in saved:
+            forms[name] = NumberFormat(*saved["number"])
+    return {name: form.write for name, form in forms.items()}
 
 
 def as_in_training(lines: pl.DataFrame, formats: Mapping[str, Any]) -> pl.DataFrame:

@@ -10,15 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting, collecting_notices, counted, notify, quietly
+from nearkin._utils.errors import (
+    Message,
+    Setting,
+    collecting_notices,
+    counted,
+    notify,
+    numbering_rows,
+    quietly,
+)
 from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.typing import Floats
 from nearkin.app.cases import CaseBlock, Cases, open_cases
 from nearkin.app.column_options import filter_arguments, resolve
+from nearkin.app.formats import spellings
+from nearkin.app.refusals import unless_all_refused
 from nearkin.app.requests import PredictRequest
 from nearkin.app.summary import neighbour_count
 from nearkin.app.training_file import fitted_names
 from nearkin.core.constraints import Constraints
+from nearkin.core.filters import collecting_refusals
 from nearkin.core.fitted import Answers
 from nearkin.core.output_columns import prediction_columns
 from nearkin.explain.reasons import reasons_for_answers, reasons_in_words
@@ -81,7 +92,10 @@ def predict_ordinary(model: Predictor, queries: Table) -> pl.DataFrame | None:
 
 
 def _ranked(model: Predictor, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Yield all the answers at once, the highest risk or value first, with a ``rank`` from 1."""
+    """Yield all the answers at once, the highest risk or value first, with a ``rank`` from 1.
+
+    A model's ``threshold`` follows the probabilities, so that the list's reader knows the cut-off.
+    """
     column = "prediction"
     if hasattr(model, "classes_") and model.positive_ is not None:
         column = f"probability_{model.positive_}"
@@ -92,6 +106,10 @@ def _ranked(model: Predictor, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.Dat
         answers = pl.concat(parts, how="vertical_relaxed").rename(
             {"rank": "input_rank"}, strict=False
         )
+        if (threshold := getattr(model, "threshold_", None)) is not None:
+            answers = answers.rename({"threshold": "input_threshold"}, strict=False)
+            after = answers.get_column_index("prediction") + 1 + len(model.classes_)
+            answers.insert_column(after, pl.lit(float(threshold)).alias("threshold"))
         answers = answers.sort(column, descending=True, nulls_last=True, maintain_order=True)
         ranks = answers[column].rank("min", descending=True).cast(pl.Int64)
         yield answers.insert_column(0, ranks.alias("rank"))
@@ -116,7 +134,8 @@ def _predict_blocks(
         answered = stream(model, answer, blocks)
     else:
         answered = ((block, answer(model, block)) for block in blocks)
-    for block, answers in answered:
+    judged = (((block, answers), refusals) for block, (answers, refusals) in answered)
+    for block, answers in unless_all_refused(judged):
         frame = _as_frame(model, answers)
         shortfalls.add(block, answers, frame)
         if request.reasons:
@@ -130,23 +149,29 @@ def _predict_blocks(
 
 def _answer(
     coverage: float | None, filters: dict[str, Any], model: Predictor, block: CaseBlock
-) -> Answers | Assessment:
+) -> tuple[Answers | Assessment, list[ValueError]]:
+    """Return a block's answers, and the error if the filters leave none of its cases a row."""
     # The model would count these for one block. They are counted over the whole table instead.
-    with quietly("shortage", "known entity"):
+    with (
+        quietly("shortage", "known entity"),
+        numbering_rows(block.numbers),
+        collecting_refusals() as refusals,
+    ):
         if not hasattr(model, "assess"):
-            return model.answer(block.queries, leave_out=block.own, **filters)
+            return model.answer(block.queries, leave_out=block.own, **filters), refusals
         level = {"coverage": coverage} if coverage else {}
         assessment: Assessment = model.assess(
             block.queries, leave_out=block.own, **level, **filters
         )
-        return assessment
+        return assessment, refusals
 
 
 def _reason_columns(model: Predictor, block: CaseBlock, values: Floats, count: int) -> pl.DataFrame:
     """Return ``reason_1`` and so on: each case's largest reasons, in words."""
     cases, is_probability = model.encoder_.read(block.queries), hasattr(model, "classes_")
     reasons = reasons_for_answers(model, model.training_set_.encode(cases, notify=False), values)
-    words = reasons_in_words(reasons, cases, is_probability, min(count, len(model.encoder_.names_)))
+    count = min(count, len(model.encoder_.names_))
+    words = reasons_in_words(reasons, cases, is_probability, count, spellings(model.metadata_))
     names = [f"reason_{rank + 1}" for rank in range(len(words))]
     return pl.DataFrame(words, dict.fromkeys(names, pl.String), orient="col")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting, counted, quietly
+from nearkin._utils.errors import Message, Setting, counted, numbering_rows, quietly
 from nearkin.app.column_options import resolve
 from nearkin.app.requests import RatiosRequest, RequestError
 from nearkin.app.targets import read_labelled
@@ -44,13 +44,14 @@ def ratios(request: RatiosRequest, model: Predictor | None = None) -> RatioStudy
             raise RequestError(Setting("price"), " names a column of a TABLE. Give one.")
         return ratio_study(model, by=_kept_column(model, request.by), **options)
     price = [request.price] if request.price else []
-    (X, prices), _ = read_labelled(model, request.table, request.reading, price)
+    (X, prices), numbers = read_labelled(model, request.table, request.reading, price)
     by = X[resolve([request.by], X.columns)[0]] if request.by else None
-    own, values = model.own_rows(X), np.full(len(X), np.nan)
+    with numbering_rows(numbers):
+        own, values = model.own_rows(X), np.full(len(X), np.nan)
     if (own >= 0).any():
         values[own >= 0] = values_out_of_fold(model)[own[own >= 0]]
     if (own < 0).any():
-        with quietly("known entity"):
+        with quietly("known entity"), numbering_rows(numbers.filter(own < 0)):
             values[own < 0] = model.predict(X.filter(own < 0))
     study = ratio_study(values, prices, by=by, **options)
     if not (own >= 0).any():
@@ -72,8 +73,8 @@ def _study_columns(request: RatiosRequest, options: dict[str, Any]) -> RatioStud
             )
         forms: dict[str, Form] = {value_name: "number", price_name: "number"}
         cells = table.all_cells
-        frame = table.values.read(pick(cells, forms), forms)
-        groups = table.values.read(pick(cells, by), {})[by[0]] if by else None
+        frame = table.values.read(pick(cells, forms), forms, cells)
+        groups = table.values.read(pick(cells, by), {}, cells)[by[0]] if by else None
     return ratio_study(frame[value_name], frame[price_name], by=groups, **options)
 
 

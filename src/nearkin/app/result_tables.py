@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # By job, the columns that it computes. The others hold users' cells, which are never rounded.
 _COMPUTED = {
-    "predict": r"prediction(_.+)?|lower|upper|probability_.+",
+    "predict": r"prediction(_.+)?|lower|upper|probability_.+|threshold",
     "explain": r"(?!value_|target|query_|neighbour_).+",
     "evaluate": r"prediction(_.+)?|probability_.+",
     "similar": r"distance",
@@ -65,7 +65,7 @@ def _number_formats(
         name = column.name
         in_target_units = bool(targets and re.fullmatch(_IN_TARGET_UNITS, name))
         form = FigureFormat.of(metadata, targets[0] if in_target_units else name)
-        if name in computed and name.startswith("probability_"):
+        if name in computed and (name.startswith("probability_") or name == "threshold"):
             codes[name] = PERCENT.excel()
         elif (name in computed or form.is_money) and not (in_target_units and is_class):
             values = column.head(1000).cast(float, strict=False).drop_nulls().to_list()

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
+from nearkin._utils.errors import numbering_rows
 from nearkin._utils.typing import Ints, TableLike
 from nearkin.app.cases import CaseBlock, open_cases
 from nearkin.app.requests import SimilarRequest
@@ -66,7 +67,8 @@ def _list_neighbours(
     identifiers: list[str],
 ) -> pl.DataFrame:
     """Return a line for each case and neighbour; ``take`` gives the cells of training rows."""
-    distances, rows = model.kneighbors(block.queries, leave_out=block.own)
+    with numbering_rows(block.numbers):
+        distances, rows = model.kneighbors(block.queries, leave_out=block.own)
     case, rank = np.nonzero(rows < model.n_samples_fit_)
     labels = {f"case_{name}": block.cells[name].gather(case) for name in identifiers}
     labels = labels or {"case_row": pl.Series(block.numbers[case])}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
@@ -14,7 +15,7 @@ from nearkin.files.remembering import TrainingFile
 from nearkin.files.values import Form
 from nearkin.loading import load
 from nearkin.table.identifiers import FILE_ROW
-from nearkin.table.parsing import MISSING_WORDS
+from nearkin.table.parsing import MISSING_WORDS, comparison_key
 from nearkin.table.table import Header
 
 if TYPE_CHECKING:
@@ -98,6 +99,10 @@ def align(model: NeighbourModel, table: TableFile) -> dict[str, str]:
     if table.named and (hasattr(model, "feature_names_in_") or set(fitted) <= set(table.names)):
         header = Header(len(table.names), table.names)
         found = {name: header.find(name) for name in whole if name not in table.names}
+        spare = [at for at in range(len(table.names)) if at not in found.values()]
+        for name in [name for name, at in found.items() if at is None]:
+            alike = [at for at in spare if _unspaced(table.names[at]) == _unspaced(name)]
+            found[name] = alike[0] if len(alike) == 1 else None
         renamed = {table.names[at]: name for name, at in found.items() if at is not None}
         return {old: new for old, new in renamed.items() if old not in whole}
     for names in whole, fitted:
@@ -112,6 +117,11 @@ def align(model: NeighbourModel, table: TableFile) -> dict[str, str]:
             ".",
         )
     )
+
+
+def _unspaced(name: str) -> str:
+    """Return the key under which ``Parcel_ID``, ``Parcel ID`` and ``ParcelID`` are one name."""
+    return re.sub(r"[\s_]+", "", comparison_key(name))
 
 
 def source_columns(model: NeighbourModel, name: str | Sequence[str]) -> list[str]:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting, counted, notify
+from nearkin._utils.errors import Message, Setting, counted, notify, numbering_rows
 from nearkin._utils.typing import Ints
 from nearkin.app.column_options import resolve
 from nearkin.app.requests import RequestError, UpdateRequest, split_commas
-from nearkin.app.targets import Labelled, read_labelled
+from nearkin.app.targets import read_labelled
 from nearkin.app.training_file import align, fitted_forms, open_like
 from nearkin.core.row_matching import spelling
 from nearkin.core.training_set import in_memory
@@ -71,15 +71,17 @@ def _add_table(model: NeighbourModel, path: str, request: UpdateRequest, removed
     aggregator = getattr(model, "aggregator_", None)
     if aggregator is None:
         X, targets = _read_unlabelled(model, path, request.reading), []
+        numbers = pl.int_range(1, len(X) + 1, eager=True)
     else:
-        rows: Labelled = read_labelled(model, path, request.reading, request.targets)[0]
+        rows, numbers = read_labelled(model, path, request.reading, request.targets)
         X, targets = rows.X, [rows.y]
     if request.row_weight:
         targets.append(X[resolve([request.row_weight], X.columns)[-1]].cast(pl.Float64))
     elif aggregator is not None and aggregator.row_weights is not None:
         problem = "The model's rows have weights. Name the column that holds them with "
         raise ValueError(Message(problem, Setting("row_weight"), "."))
-    encoder, own = model.encoder_, model.training_set_.own_rows(X)
+    with numbering_rows(numbers):
+        encoder, own = model.encoder_, model.training_set_.own_rows(X)
     if n_repeated := int(np.count_nonzero((own >= 0) & ~np.isin(own, removed))):
         problem = f"The model already has {counted(n_repeated, 'row')} of {path!r}"
         if any(name in X for name in encoder.entities_ + encoder.counters_):
@@ -91,7 +93,8 @@ def _add_table(model: NeighbourModel, path: str, request: UpdateRequest, removed
     if FILE_ROW in encoder.identifiers_:  # the numbers go on from the highest so far
         last = int(np.nanmax(model.training_set_.table[FILE_ROW].values))
         X = X.with_columns(pl.int_range(last + 1, last + 1 + len(X)).alias(FILE_ROW))
-    model.add_rows(X, *targets)
+    with numbering_rows(numbers):
+        model.add_rows(X, *targets)
 
 
 def _read_unlabelled(model: NeighbourModel, path: str, reading: ReadOptions) -> pl.DataFrame:

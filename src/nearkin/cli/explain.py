@@ -94,6 +94,7 @@ def command(
     from nearkin.app.explain import (
         comparables_table,
         explain,
+        what_if,
         write_explanation_report,
         write_explanation_workbook,
     )
@@ -109,7 +110,7 @@ def command(
     width = max(60, shutil.get_terminal_size((100, 0)).columns)
     with explain(model, request) as blocks:
         if changes:
-            results = (block.what_if(dict(changes)) for block in blocks)
+            results = what_if(blocks, dict(changes))
             if as_records:
                 write_records((result.to_dict() for result in results), output or "-")
             else:

@@ -37,7 +37,7 @@ from nearkin.cli.common.tables import all_digits, write_output
     help="How often an interval or a set of classes is to hold the truth (0.9).",
 )
 @click.option(
-    "--reasons", type=click.IntRange(1), metavar="N", help="Add the N largest reasons, in words."
+    "--reasons", type=click.IntRange(1), metavar="N", help="Add the N main reasons, in words."
 )
 @options.rates
 @click.option("--rank", is_flag=True, help="Sort by risk, or by value, highest first.")

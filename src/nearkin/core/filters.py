@@ -4,7 +4,9 @@ Both act inside the search. ``among`` becomes the request's mask of allowed rows
 on each query, so it becomes more constraints, on a second index of the same points.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -32,6 +34,8 @@ Among = Mapping[Any, Any] | str | Iterable[str] | ColumnLike | None
 
 Within = Limits | str | list[str | tuple[Any, Any]]
 """How far a neighbour may be, by column. A bare limit is on the model's only place or date."""
+
+_REFUSALS: ContextVar[list[ValueError] | None] = ContextVar("refusals", default=None)
 
 
 class _Limit(NamedTuple):
@@ -95,8 +99,29 @@ class Filters(NamedTuple):
 
     def refuse_if_empty(self, found: Ints | Mask) -> None:
         """Raise an error that names the filters, if no query has found a row."""
-        if len(found) and not found.any():
-            raise no_row_left(self.descriptions)
+        refuse_if_empty(found, self.descriptions)
+
+
+def refuse_if_empty(found: Ints | Mask, descriptions: Iterable[str]) -> None:
+    """Raise an error that names some limits, given in words, if no query has found a row."""
+    if len(found) and not found.any():
+        if (refusals := _REFUSALS.get()) is None:
+            raise _no_row_left(descriptions)
+        refusals.append(_no_row_left(descriptions))
+
+
+@contextmanager
+def collecting_refusals() -> Iterator[list[ValueError]]:
+    """Yield a list that receives the errors of `refuse_if_empty`, which then raises none.
+
+    This is for a caller that asks about one table in several blocks.
+    """
+    refusals: list[ValueError] = []
+    token = _REFUSALS.set(refusals)
+    try:
+        yield refusals
+    finally:
+        _REFUSALS.reset(token)
 
 
 def _is_empty(among: Among) -> bool:
@@ -123,7 +148,7 @@ def _allowed_rows(
         allowed &= passed
         descriptions.append(words)
         if not allowed.any():
-            raise no_row_left(descriptions if passed.any() else [words])
+            raise _no_row_left(descriptions if passed.any() else [words])
     return allowed, descriptions
 
 
@@ -136,7 +161,7 @@ def _test(condition: Condition, source: NeighborSource, targets: Table | None) -
     return condition.test(source.encoder, table, field)
 
 
-def no_row_left(descriptions: Iterable[str]) -> ValueError:
+def _no_row_left(descriptions: Iterable[str]) -> ValueError:
     """Return the error for filters, given in words, that no training row passes."""
     return ValueError(
         f"No eligible training row is left where {' and '.join(descriptions)}. Loosen the filter."

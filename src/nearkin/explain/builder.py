@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nearkin._utils.memory import check_memory
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.aggregation import Aggregator, divide, leaders
-from nearkin.core.filters import no_row_left
+from nearkin.core.filters import refuse_if_empty
 from nearkin.core.fitted import FittedModel, HasSnapshot
 from nearkin.core.head import Adjustments, Batch, PredictionHead
 from nearkin.core.training_set import in_memory
@@ -75,8 +75,8 @@ def _refuse_if_empty(request: ExplanationRequest, found: Ints) -> None:
     limits = list(request.filters.descriptions) if request.filters else []
     if request.choice and request.choice.max_gross is not None:
         limits.append(f"the gross adjustment is at most {100 * request.choice.max_gross:g}%")
-    if limits and len(found) and not found.any():
-        raise no_row_left(limits)
+    if limits:
+        refuse_if_empty(found, limits)
 
 
 def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints, _Part]]:

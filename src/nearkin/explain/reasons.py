@@ -1,5 +1,6 @@
 """Reasons as plain data, as a table and in words. An Auto model's head computes them."""
 
+from collections.abc import Callable, Mapping
 from math import floor, log10
 from typing import Any, NamedTuple, cast
 
@@ -16,6 +17,7 @@ from nearkin.table.column import for_json
 from nearkin.table.export import LIBRARIES, Cells, build_frame
 
 _LONGEST_VALUE = 30
+_LEAST_POINTS = 0.0005  # of probability, which is written as 0.1 points
 
 
 class AmountFormat(NamedTuple):
@@ -109,10 +111,26 @@ def reason_records(
 
 
 def reasons_in_words(
-    reasons: Reasons, cases: Table, is_probability: bool, count: int
+    reasons: Reasons,
+    cases: Table,
+    is_probability: bool,
+    count: int,
+    spellings: Mapping[str, Callable[[float], str]],
 ) -> list[list[str | None]]:
-    """Return ``count`` lists: each case's largest reason in words, then its next, and so on."""
+    """Return ``count`` lists: each case's largest reason in words, then its next, and so on.
+
+    A probability's reasons say why it is above the typical one, or why below: those that point
+    that way come first, and what the similar cases add is one of them. ``spellings`` write the
+    numbers of the columns that have a currency or a unit.
+    """
     values, order = _cells(reasons, cases), _largest_first(reasons)[:, :count]
+    if is_probability:
+        values.append([None] * len(cases))
+        reasons = reasons._replace(
+            names=(*reasons.names, "Similar cases"),
+            amounts=np.column_stack([reasons.amounts, reasons.similar_cases]),
+        )
+        order = _supporting_first(reasons.amounts)[:, :count]
     largest = np.fmax(abs(reasons.base), abs(reasons.amounts).max(1, initial=0))
     formats = [AmountFormat.of(is_probability, size) for size in largest.tolist()]
     words: list[list[str | None]] = [[None] * len(order) for _ in range(count)]
@@ -120,8 +138,10 @@ def reasons_in_words(
     for at, (form, columns) in enumerate(zip(formats, order.tolist(), strict=True)):
         for rank, (one, amount) in enumerate(zip(columns, amounts[at], strict=True)):
             if form.is_visible(amount):
-                label = _label(reasons.names[one], values[one][at])
-                words[rank][at] = f"{label}, {form.change(amount)}"
+                name, value = reasons.names[one], values[one][at]
+                if name in spellings and isinstance(value, int | float):
+                    value = spellings[name](value)
+                words[rank][at] = f"{_label(name, value)}, {form.change(amount)}"
     return words
 
 
@@ -148,6 +168,13 @@ def reasons_table(record: dict[str, Any], most: int | None = 8) -> DisplayTable 
 
 def _largest_first(reasons: Reasons) -> Ints:
     return np.argsort(-abs(reasons.amounts), axis=1, kind="stable")
+
+
+def _supporting_first(amounts: Floats) -> Ints:
+    """Order each row: the amounts with its sum's sign, then the others, each largest first."""
+    sizes = abs(amounts)
+    supports = (amounts * amounts.sum(1, keepdims=True) > 0) & (sizes >= _LEAST_POINTS)
+    return np.lexsort((-sizes, ~supports), axis=1)
 
 
 def _cells(reasons: Reasons, cases: Table) -> list[list[Any]]:

@@ -6,11 +6,12 @@ a column's ``1,234`` or ``03/04/2025`` is ambiguous, the other columns and earli
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting, notify
+from nearkin._utils.errors import Message, Setting, notify, quietly
 from nearkin.files.options import ReadOptions
 from nearkin.table import parsing
 
@@ -122,8 +123,13 @@ class ValueReader:
         """Return the ``decimal`` or ``date_order`` of a column, or failing that of the file."""
         return self._column_styles.get(name) or self._style(setting) or self._usual.get(setting)
 
-    def read(self, cells: pl.DataFrame, forms: Mapping[str, Form]) -> pl.DataFrame:
-        """Type the clean text columns. One without a given form gets the form that fits it."""
+    def read(
+        self, cells: pl.DataFrame, forms: Mapping[str, Form], whole: pl.DataFrame | None = None
+    ) -> pl.DataFrame:
+        """Type the clean text columns. One without a given form gets the form that fits it.
+
+        If the cells were picked from a ``whole``, that settles the values with two readings.
+        """
         typed = {column.name: column for column in cells if column.dtype != pl.String}
         typed |= self._plain_numbers(cells.select(pl.col(pl.String)), forms)
         rest = [column for column in cells if column.name not in typed]
@@ -135,9 +141,24 @@ class ValueReader:
                 )
             except parsing.AmbiguousSpellingError:
                 unsettled.append(column)
+        if unsettled and whole is not None:
+            self._learn_styles(whole, forms)
         for column in unsettled:
             typed[column.name] = self._parse_column(column, forms.get(column.name), settle=True)
         return pl.DataFrame({name: typed[name] for name in cells.columns})
+
+    def _learn_styles(self, cells: pl.DataFrame, forms: Mapping[str, Form]) -> None:
+        """Take on the styles that these cells prove. Their faults are not the caller's concern."""
+        probe = ValueReader(self._options, self._separator, {}, self.conventions)
+        text = cells.select(pl.col(pl.String))
+        plain = probe._plain_numbers(text, forms)
+        for column in text:
+            if column.name not in plain:
+                with suppress(ValueError), quietly():
+                    probe._parse_column(column, forms.get(column.name), settle=False)
+        self._column_styles = probe._column_styles | self._column_styles
+        for setting, styles in probe._proved.items():
+            self._proved[setting] |= styles
 
     def _plain_numbers(
         self, cells: pl.DataFrame, forms: Mapping[str, Form]

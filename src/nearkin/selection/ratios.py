@@ -3,6 +3,7 @@
 The definitions are those of the IAAO's Standard on Ratio Studies.
 """
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from nearkin._utils.typing import Floats
 from nearkin.selection.metrics import safe_divide
 from nearkin.table import Column
+from nearkin.table.parsing import comparison_key
 
 FEWEST_SALES = 10
 """Fewer sales than this say too little for a figure to be shown."""
@@ -56,10 +58,19 @@ def ratios_by_group(actual: Floats, predicted: Floats, groups: Column | None) ->
 
 
 def group_members(groups: Column) -> dict[Any, list[int]]:
-    """Return each group's rows, in the groups' sorted order. Missing values come last."""
+    """Return each group's rows, in the groups' sorted order. Missing values come last.
+
+    Names that differ only in letter case or spacing are one group, under its commonest spelling.
+    """
+    cells, usual = groups.display(), dict[str, str]()
+    spelled = {
+        name: usual.setdefault(comparison_key(name), name)
+        for name, _ in Counter(cells).most_common()
+        if isinstance(name, str)
+    }
     members: dict[Any, list[int]] = {}
-    for row, group in enumerate(groups.display()):
-        members.setdefault(group, []).append(row)
+    for row, group in enumerate(cells):
+        members.setdefault(spelled.get(group, group), []).append(row)
     order = sorted(members, key=lambda group: (group is None, isinstance(group, str), group))
     return {group: members[group] for group in order}
 

@@ -4,7 +4,7 @@ from textwrap import shorten
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting
+from nearkin._utils.errors import Message, Setting, row_position
 from nearkin.table.categories import Levels
 from nearkin.table.column import NO_VECTOR, Column
 
@@ -88,7 +88,8 @@ def read_vectors(column: Column, name: str, length: int | None = None) -> np.nda
     cell = column.take(slice(row, row + 1)).display()[0] if is_plain else None
     raise ValueError(
         Message(
-            f"Column {name!r} holds vectors, but its cell in row {row} (counting from 0)",
+            f"Column {name!r} holds vectors, but its cell in ",
+            row_position(row),
             "" if cell is None else f", {shorten(str(cell), 40, placeholder=' ...')!r},",
             f" {problem}. Correct or empty the cell, or leave the column out with ",
             Setting("columns", {name: "ignore"}),

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 
 from nearkin._utils.display import printable
-from nearkin._utils.errors import Message, Setting
+from nearkin._utils.errors import ROW_POSITION, Message, Setting
 
 # Options that are not named like their argument.
 _OPTIONS = {"gaps": "--gap", "k": "-k", "metric": "--distance", "cv": "--folds"}
@@ -33,6 +33,8 @@ def as_option(setting: Setting) -> str:
     ('--date-order dmy', '--no-header')
     """
     name, value = setting.name, setting.value
+    if name == ROW_POSITION and isinstance(value, int):
+        return f"row {value + 1}"
     if name in _INSTEAD:
         return _INSTEAD[name]
     if name in _QUANTITIES:
