@@ -238,8 +238,7 @@ class _RateEstimator:
             suggested = coefficients[0] / column.deviation * factor
             slope = self._signed(rounded_like(suggested, (rate.margin or 0) * rate.step))
             margin = self._signed((rate.margin or 0) * rate.step, 2)[1:]
-            per = rate.per if rate.step == 1 else f"per {signed(rate.step)[1:]}"
-            note += f"; the data alone suggest {slope} ± {margin} {per}"
+            note += f"; the data alone suggest {slope} ± {margin} {rate.per_step}"
         curve = rate.curve
         if curve is not None:
             to = curve[:, 0] * (unit if column.field.kind == "duration" else 1)

@@ -21,6 +21,9 @@ from nearkin.table.fields import Field
 from nearkin.table.specs import ColumnsArgument, adjustment_settings
 from nearkin.table.units import find_unit
 
+KINDS_WITH_RATES = ("number", "date", "duration", "ordered", "two_level")
+"""The kinds of column that can be given a rate. Any other can only be switched off."""
+
 _SAMPLE_ROWS = 5000
 _DIRECTIONS = {"up": 1, "rises": 1, "down": -1, "falls": -1}
 _PER = re.compile(r"\s*/\s*|\s+(?:per|an?|each)\s+", re.IGNORECASE)
@@ -110,7 +113,7 @@ class RateReader(NamedTuple):
             if not isinstance(value, bool | np.bool_):
                 raise ValueError(f"'adjust' of column {name!r} is True or False, not {value!r}.")
             return rate
-        if field.kind not in ("number", "date", "duration", "ordered", "two_level"):
+        if field.kind not in KINDS_WITH_RATES:
             levels = Setting("columns", {name: {"levels": ["lowest", "...", "highest"]}})
             remedy = (" If its values are grades, give their order: ", levels, ".")
             problem = f"Column {name!r} is of the kind {field.kind!r}, which has no {setting}."
@@ -184,7 +187,7 @@ def _unit(field: Field, unit: str, where: str) -> tuple[float, str]:
         wording = f"for {high} in place of {low}" if len(numbers) == 2 else "per step"
         return float(np.ptp(numbers)) / max(len(numbers) - 1, 1) or 1.0, wording
     if (count := read_amount(unit)) is not None and count > 0:
-        return count, f"per {printable(count)}"
+        return count, f"per {printable(count)} {field.parameters.get('unit') or ''}".rstrip()
     if unit and (own := field.parameters.get("unit")) and find_unit(own).quantity == named.quantity:
         return named.size / find_unit(own).size, f"per {unit}"
     words = set(re.findall(r"[^\W_]{2,}", field.name.lower())) - {named.quantity}
@@ -192,7 +195,7 @@ def _unit(field: Field, unit: str, where: str) -> tuple[float, str]:
         return 1.0, f"per {unit}"
     letters = [re.sub(r"[\W_]", "", text.lower()) for text in (word, field.name)]
     if letters[0] in ("", "unit") and unit[:1].isalpha() == bool(unit):
-        return 1.0, "per unit"
+        return 1.0, f"per {field.parameters.get('unit') or 'unit'}"
     if (len(letters[0]) > 1 and letters[0] in letters[1]) or (
         word == "year" and _NAMES_OF_YEARS.search(field.name)
     ):

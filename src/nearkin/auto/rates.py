@@ -70,6 +70,13 @@ class Rate(NamedTuple):
         """Whether there is more to plot than one amount."""
         return len(self.levels) > 1 or (self.curve is not None and bool(self.amount))
 
+    @property
+    def per_step(self) -> str:
+        """The difference that the rate is displayed for, such as "per 0.1 ac"."""
+        if self.step == 1:
+            return self.per
+        return f"per {printable(self.step)}{self.per.removeprefix('per')}".removesuffix(" unit")
+
     def label_of(self, level: "Rate") -> str:
         """Return the category that one of the ``levels`` is for."""
         return level.per.removesuffix(f" against {self.against}")
@@ -187,7 +194,6 @@ class Rates(Mapping[str, Rate]):
 
     def _cells(self, rate: Rate) -> list[str]:
         is_probability, step, yours = self.class_name is not None, rate.step, rate.source == "user"
-        per = rate.per if step == 1 else f"per {printable(step)}"
         digits = 10 if yours and rate.percent is None else 3
         worth = margin = percent = ""
         if rate.amount is not None:
@@ -199,7 +205,7 @@ class Rates(Mapping[str, Rate]):
             percent = f"{signed(rate.percent * step, digits=10 if yours else 2)}%"
         ends = brief(rate.low), brief(rate.high)
         origin = f"{rate.rows:,} rows" if rate.low is None else f"{ends[0]} to {ends[1]}"
-        return [per, worth, margin, percent, "your setting" if yours else origin]
+        return [rate.per_step, worth, margin, percent, "your setting" if yours else origin]
 
     def to_text(self, levels: int | None = 8, width: int = 100) -> str:
         """Lay the rates and their remarks out for a terminal.

@@ -20,6 +20,7 @@ _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)")
 _LATITUDE = re.compile(r"lat|latt?itud[eo]?|breitengrad")
 _LONGITUDE = re.compile(r"lon|lng|long|longt?itud[eo]?|längengrad")
 _US_UNITS = re.compile(r"sq[\W_]*f(?:ee)?t|acres?(?![a-z])|miles(?![a-z])|mileage|_sf$", re.I)
+_US_AMOUNT = re.compile(r"[\d.,\s]*(?:sf|sq[\W_]*f(?:ee)?t|ft[2²]|ac|acres?|miles)\.?\s*", re.I)
 
 
 def find_places(names: Sequence[str]) -> list[tuple[str, str]]:
@@ -36,7 +37,7 @@ def with_places(table: Table, columns: ColumnsArgument, keys: Keys = ()) -> Colu
     """Return the ``columns`` argument, with a place for each pair of columns of degrees.
 
     A pair is left alone if ``columns`` or a constraint's ``keys`` name one of its columns. The
-    distances are shown in miles if other columns are named for square feet, acres or miles.
+    distances are shown in miles if other columns are in square feet, acres or miles.
     """
     header = table.header
     pairs = find_places(header.given or ())
@@ -47,7 +48,7 @@ def with_places(table: Table, columns: ColumnsArgument, keys: Keys = ()) -> Colu
     for settings in result.values():
         named += settings.get("from") or () if isinstance(settings, Mapping) else ()
     taken = {name if isinstance(name, int) else header.find(name) for name in named}
-    unit = "miles" if any(map(_US_UNITS.search, header.names)) else "km"
+    unit = "miles" if _has_us_units(table, result) else "km"
     for pair in pairs:
         positions = [header.exact[name] for name in pair]
         if taken.isdisjoint(positions) and _are_degrees(*map(table.column, positions)):
@@ -77,6 +78,18 @@ def format_distance(kilometres: float, unit: str = "km") -> str:
     """
     distance = kilometres / KM_PER_UNIT[unit]
     return f"{distance:,.{2 if distance < 10 else 1 if distance < 100 else 0}f} {unit}"
+
+
+def _has_us_units(table: Table, columns: Mapping[Any, Any]) -> bool:
+    """Say whether a column's name, its ``unit`` setting or its first value is in US units."""
+    units = [settings.get("unit") for settings in columns.values() if isinstance(settings, Mapping)]
+    first = table.take(slice(1))
+    texts = (first.column(at) for at in range(len(table.names)))
+    values = [value for column in texts if column.type == "text" for value in column.display()]
+    amounts = [*units, *(value for value in values if str(value)[:1].isdecimal())]
+    return any(map(_US_UNITS.search, table.names)) or any(
+        _US_AMOUNT.fullmatch(str(amount)) for amount in amounts
+    )
 
 
 def _by_other_words(names: Sequence[str], word: re.Pattern[str]) -> dict[tuple[str, ...], str]:

@@ -16,7 +16,7 @@ from nearkin.report.workbook import write_workbook
 from nearkin.server.address import Address, explain_request, paging
 from nearkin.server.jobs import Feedback
 from nearkin.server.pages import scored
-from nearkin.server.pages.case_view import CANDIDATES, changes, view_of
+from nearkin.server.pages.case_view import CANDIDATES, changes, rate_entries, view_of
 from nearkin.server.pages.rendering import CurrentWorkspace, download, go_to, render, status_of
 from nearkin.server.pages.threshold import at_threshold, slider
 from nearkin.server.workspace import ServedModel, Workspace
@@ -62,6 +62,7 @@ def workbench(request: Request, workspace: CurrentWorkspace, key: str) -> Respon
             with quietly():
                 wider = _with_next_nearest(served, address, explanation)
                 view = view_of(served, explanation, wider, _unchanged(served, address, row))
+    search = address.get("find").strip()
     originals = {} if row is None else row.row(0, named=True)
     return render(
         request,
@@ -72,6 +73,8 @@ def workbench(request: Request, workspace: CurrentWorkspace, key: str) -> Respon
         view=view,
         threshold=threshold,
         fields=fields,
+        rate_entries=rate_entries(served),
+        found=page_of_rows(served.rows.listing, search=search) if view and search else None,
         originals={name: cell_text(value) for name, value in originals.items()},
         changes=changes(served, address, row is not None),
         reset=_without_changes(address, row),

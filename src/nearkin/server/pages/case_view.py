@@ -1,10 +1,12 @@
-"""What the case page shows beside the grid: the next nearest rows, and the user's changes."""
+"""What the case page shows beside the grid: the next nearest rows, rates and the user's changes."""
 
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.auto.rate_settings import KINDS_WITH_RATES
+from nearkin.auto.rates import signed
 from nearkin.explain import Explanation
 from nearkin.report.amounts import POINTS
 from nearkin.report.grid import comparison_grids
@@ -42,6 +44,37 @@ class UserChange(NamedTuple):
 
     text: str
     removal: Address
+
+
+class RateEntry(NamedTuple):
+    """The box for a column's rate: what it shows while it is empty, and the line below it."""
+
+    column: str
+    placeholder: str
+    help: str
+
+
+def rate_entries(served: ServedModel) -> list[RateEntry]:
+    """List the columns that have a rate, and then those that the user could give one."""
+    rates, encoder = served.description.rates, served.model.encoder_
+    if rates is None:
+        return []
+    is_class, entries = rates.class_name is not None, []
+    for name in dict.fromkeys([*rates, *encoder.column_map_.names]):
+        kind, rate = encoder.field(name).kind, rates.get(name)
+        if kind not in KINDS_WITH_RATES:
+            if rate is not None:
+                entries.append(RateEntry(name, "learned", "Can only be switched off"))
+        elif rate is None:
+            if not is_class:
+                example = "such as 0.5%/month" if kind == "date" else ""
+                entries.append(RateEntry(name, example, "No rate was found"))
+        elif rate.amount is None:
+            entries.append(RateEntry(name, "learned", "" if is_class else "An amount is per step"))
+        else:
+            worth = f"{signed(rate.amount, is_class)} {rate.per}"
+            entries.append(RateEntry(name, "learned", worth))
+    return entries
 
 
 def view_of(
