@@ -57,7 +57,7 @@ class Condition(NamedTuple):
         if is_text and sign in ("=", "!="):
             passed = _has_level(table[field.name], field.name, values)
         else:
-            field = ordered_field(encoder, table, field)
+            field = ordered_field(table, field)
             passed = _compare(read_cells(encoder, table, field), sign, *_periods(field, values))
         verb = (_WORDS | _DATE_WORDS if field.kind == "date" else _WORDS)[sign]
         spelt = ["missing" if _is_blank(one) else spelling(one) for one in values] or ["nothing"]
@@ -106,7 +106,7 @@ def kept_field(encoder: TableEncoder, name: Any) -> Field:
     return field
 
 
-def ordered_field(encoder: TableEncoder, table: Table, field: Field) -> Field:
+def ordered_field(table: Table, field: Field) -> Field:
     """Return a field that reads a column as numbers or dates, even if the model only shows it."""
     if field.kind in ("number", "date", "ordered", "duration"):
         return field

@@ -187,7 +187,7 @@ def _read_limit(source: TrainingSet, name: Any, amount: Any) -> _Limit:
         parts = tuple(kept_field(encoder, part).name for part in name)
         field = Field(", ".join(parts), "place", sources=parts)
     elif (field := kept_field(encoder, name)).kind != "place":
-        field = ordered_field(encoder, source.table, field)
+        field = ordered_field(source.table, field)
     examples = {"place": "a distance, such as 1km", "date": "a time, such as 6months"}
     if kind != (field.kind if field.kind in examples else "number"):
         needed = examples.get(field.kind, "a number in the column's own units, or a percentage")

@@ -83,7 +83,7 @@ def _scan_break_even(corpus: Corpus, n_distinct: int) -> float:
     pair, width = pair_seconds(corpus.points), corpus.points.numbers.shape[1]
     if not filters(corpus, n_distinct):
         return (5e-4 / n_distinct + 4 * pair + 3e-8) / pair
-    saved = 4e-10 + width * 2.5e-12 * max(corpus.points.numbers.itemsize, 4)  # on each pair
+    saved: float = 4e-10 + width * 2.5e-12 * max(corpus.points.numbers.itemsize, 4)  # on each pair
     return (5e-4 / n_distinct + 10 * pair + 3e-8) / saved
 
 

@@ -1,5 +1,5 @@
 # mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators, allow-untyped-calls
-"""The two Triton kernels. Each stores a lower bound on Euclidean distances, proven against rounding.
+"""Two Triton kernels. Each stores a lower bound on Euclidean distances, proven against rounding.
 
 With u the unit roundoff, rounding a vector x moves it by at most u|x|. A row at distance d from a
 query q has |x| <= |q| + d, so rounding both changes d by at most u(d + 2|q|). The bounds therefore

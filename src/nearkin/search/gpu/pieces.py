@@ -37,7 +37,7 @@ def free_bytes(card: torch.device) -> int:
     if card.type == "cpu":
         return 2**30
     cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
-    return torch.cuda.mem_get_info(card)[0] + cached
+    return int(torch.cuda.mem_get_info(card)[0] + cached)
 
 
 class CardVectors(NamedTuple):
@@ -114,7 +114,7 @@ class GroupBounds:
         kth = bounds.topk(count, largest=False, sorted=False).values.amax(1).clamp(min=0)
         lengths = self._queries.squared_lengths[self._tensor(queries)].sqrt()
         slack = kernels.sum_error(self._rows.half.shape[1]) + 2.0**-9
-        return (kth + (kth + lengths) * slack).double().cpu().numpy()
+        return np.asarray((kth + (kth + lengths) * slack).double().cpu().numpy())
 
     def rows_between(self, queries: Ints, floors: Floats, ceilings: Floats) -> tuple[Ints, Ints]:
         """Return the (query, row of the piece) pairs whose key is in (floor, ceiling], by query."""

@@ -74,7 +74,7 @@ def _squared_distances(coordinates: Floats, out: Floats) -> None:
 def _keep_allowed(rows: Rows, allowed: Mask, live: Ints) -> None:
     """Clear the bit in ``live`` of each slot whose row is not allowed."""
     for panel in range(len(live)):
-        bits = 0
+        bits = np.int64(0)
         for lane in range(ROWS):
             bits |= np.int64(allowed[np.uint32(max(rows[panel * ROWS + lane], 0))]) << lane
         live[panel] &= bits
