@@ -23,6 +23,7 @@ from scipy.special import expit, softmax
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis, standardise
 from nearkin.auto.derived import Derivation, offer_derivations
+from nearkin.auto.dips import level_dips
 from nearkin.auto.embedding import Embedding
 from nearkin.auto.folds import Fold
 from nearkin.auto.gam import fit_gam
@@ -205,9 +206,9 @@ class GamFitter:
         subsets = [used[fold.train[used]] for fold in folds]
         self.coefficients = fit_gam(self.basis, self.design, self.targets, used, subsets, quick)
         if self.link != "softmax":
-            straighten_tails(
-                self.basis, self.positions[used], self.targets[used], self.coefficients
-            )
+            positions, targets = self.positions[used], self.targets[used]
+            straighten_tails(self.basis, positions, targets, self.coefficients)
+            level_dips(self.basis, positions, targets, self.coefficients)
 
     def _may_be_multiplicative(self, rows: Mask) -> bool:
         """Say whether effects may be percentages, which makes the log link worth a trial.
