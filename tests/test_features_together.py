@@ -108,6 +108,46 @@ def test_overrides_hold_after_rows_change(changed, tmp_path):
     assert "H9" in (tmp_path / "grid.html").read_text("utf-8")
 
 
+CLOCKED = CASES[:1].with_columns(
+    commute=pl.lit("2h 0m"), viewed=pl.lit("23:30"), disk=pl.lit("256GB")
+)
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "value"),
+    [
+        ("commute", "-30 minutes", "1h 30m"),
+        ("commute", "+1d 1h 15m", "27h 15m"),
+        ("commute", "+50%", "3h"),
+        ("viewed", "+45 min", "00:15"),
+        ("viewed", "-2h", "21:30"),
+        ("disk", "+1TB", "1280GB"),
+        ("disk", "-6 GB", "250GB"),
+    ],
+)
+@pytest.mark.parametrize("name", ["plain"], indirect=True)
+def test_a_what_if_takes_a_difference_in_the_columns_own_terms(fitted, column, change, value):
+    after = fitted.explain(CLOCKED).what_if({column: change}).after
+    expected = fitted.explain(CLOCKED.with_columns(pl.lit(value).alias(column)))
+    np.testing.assert_allclose(after.distances, expected.distances)
+
+
+@pytest.mark.parametrize(
+    ("column", "change"),
+    [
+        ("viewed", "+1"),
+        ("commute", "+30"),
+        ("commute", "-3h"),
+        ("disk", "+2 kg"),
+        ("sold", "+9999999 years"),
+    ],
+)
+@pytest.mark.parametrize("name", ["plain"], indirect=True)
+def test_a_what_if_refuses_a_difference_that_means_nothing(fitted, column, change):
+    with pytest.raises(ValueError, match=f"Cannot change '{column}'"):
+        fitted.explain(CLOCKED).what_if({column: change})
+
+
 def test_a_removed_row_cannot_be_forced_in(changed):
     with pytest.raises(ValueError, match="H3"):
         changed.explain(CASES, include=["H3"])

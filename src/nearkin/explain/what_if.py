@@ -4,28 +4,22 @@ With the same comparables only the adjustments change, which shows what the diff
 A changed case also has other nearest rows, and those can move its answer either way.
 """
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from nearkin._utils.display import DisplayTable, as_given, page_html, page_text, printable
 from nearkin._utils.errors import counted, listing
-from nearkin._utils.typing import Floats
+from nearkin.explain.changes import changed_column
 from nearkin.explain.export import Record
 from nearkin.explain.reasons import AmountFormat, explained_outputs
 from nearkin.explain.request import ExplanationRequest
-from nearkin.table import Column, Table
+from nearkin.table import Table
 from nearkin.table.column import for_json
-from nearkin.table.differences import DAYS, read_amount
 
 if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
 
-_RELATIVE = re.compile(r"([+-])\s*(.*?)\s*(%|[a-z]*?)s?", re.IGNORECASE)
-_UNEVEN = ("month", "quarter", "year")  # are rounded to whole days
 _SHOWN_CASES = 5
 
 
@@ -178,42 +172,16 @@ def what_if(before: "Explanation", changes: Mapping[Any, object]) -> WhatIf:
         raise TypeError("A what-if needs a dense table. Pass X.toarray().")
     columns = {name: cases[name] for name in cases.names}
     named = {cases.names[cases.position(key)]: change for key, change in changes.items()}
-    columns |= {name: _changed(name, columns[name], change) for name, change in named.items()}
-    new = ExplanationRequest.of(before.model.snapshot(), Table.of(columns), old.top, old.leave_out)
+    model = before.model.snapshot()
+    for name, change in named.items():
+        columns[name] = changed_column(model.source.encoder.field(name), columns[name], change)
+    new = ExplanationRequest.of(model, Table.of(columns), old.top, old.leave_out)
     request = old._replace(cases=new.cases, queries=new.queries, searched_as=None)
     same, after = (
         before.answering(one)
         for one in (request._replace(searched_as=(old.cases, old.queries)), request)
     )
     return WhatIf(before, same, after, tuple(named))
-
-
-def _changed(name: str, column: Column, change: object) -> Column:
-    """Return a column's new cells, given one value, one for each case, or a signed difference."""
-    size = len(column.values)
-    if isinstance(change, str) and column.type in ("number", "date"):
-        if relative := _RELATIVE.fullmatch(change.strip()):
-            return Column(column.type, _shifted(name, column, change, *relative.groups()))
-        text = change.strip().removeprefix("=")
-        change = read_amount(text) if column.type == "number" else None
-        change = text if change is None else change
-    is_many = isinstance(change, Iterable) and not isinstance(change, str)
-    cells = list(cast(Iterable[object], change)) if is_many else [change] * size
-    if len(cells) != size:
-        raise ValueError(f"There are {len(cells)} values of {name!r}, for {counted(size, 'case')}.")
-    return Column.of(cells, name)
-
-
-def _shifted(name: str, column: Column, change: str, sign: str, digits: str, unit: str) -> Floats:
-    values, amount = column.values.astype(float), read_amount(sign + digits)
-    units = DAYS if column.type == "date" else {"": 1.0, "%": values / 100}
-    if amount is None or unit.lower() not in units:
-        example = "+6 months" if column.type == "date" else "+250 or -10%"
-        raise ValueError(f"Cannot change {name!r} by {change!r}. Write it as in {example}.")
-    if np.isnan(values).any():
-        raise ValueError(f"Cannot change {name!r} by {change!r} in a case that has no value there.")
-    difference = amount * units[unit.lower()]
-    return np.asarray(values + (np.round(difference) if unit.lower() in _UNEVEN else difference))
 
 
 def _answers_table(record: Record) -> DisplayTable:
