@@ -18,8 +18,8 @@ from nearkin.report import write_explanations, write_workbook
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
-TABLE, PRICE = listings(np.random.default_rng(0), 420)
-N_ROWS = 400
+TABLE, PRICE = listings(np.random.default_rng(0), 720)
+N_ROWS = 700
 CASES = TABLE[-3:]
 LABEL = {"agent": "label"}
 PLACE = {"place": {"kind": "place", "from": ["Latitude", "Longitude"]}}
@@ -81,13 +81,19 @@ def fitted(name):
 def changed(name, fitted):
     model = copy.deepcopy(fitted)
     model.add_rows(TABLE[N_ROWS:-3], targets(name)[N_ROWS:-3])
-    model.remove_rows(identifiers=["H0", "H3", "H401"])
+    model.remove_rows(identifiers=["H0", "H3", "H701"])
     return model
 
 
 def test_the_table_has_every_kind(fitted):
     kinds = {field.kind for field in fitted.encoder_.fields_ if field.used}
     assert kinds >= {"text", "vector", "place", "date", "duration", "cyclic", "number"}
+
+
+@pytest.mark.parametrize("name", ["rates"], indirect=True)
+def test_the_auto_model_has_a_season_and_a_pair(fitted):
+    derived = fitted.training_set_.fit_result.parameters.embedding.basis.derived.values()
+    assert {derivation.form for derivation in derived} >= {"cycle", "product"}
 
 
 def test_adding_rows_and_removing_them_changes_nothing(name, fitted):

@@ -33,7 +33,9 @@ def assert_answers_as_recorded(model, path):
     record = json.loads(path.with_suffix(".json").read_text())
     recorded, found = record["answers"], answers(model, record["queries"])
     if classes := recorded.pop("classes", None):
-        assert getattr(model, "class_order_", model.classes_).tolist() == classes
+        is_format_1 = path.parent.name.startswith("version-1")  # its `classes_` was not sorted
+        order = getattr(model, "class_order_", model.classes_) if is_format_1 else model.classes_
+        assert order.tolist() == classes
     if classes and "predict_proba" in found:  # its columns follow `classes_`, which is sorted
         columns = [found["classes"].index(name) for name in classes]
         found["predict_proba"] = np.asarray(found["predict_proba"])[:, columns]
@@ -47,8 +49,8 @@ def assert_answers_as_recorded(model, path):
             assert actual.tolist() == expected.tolist()
 
 
-def test_every_former_format_version_has_its_files():
-    expected = {f"version-{version}" for version in range(1, FORMAT_VERSION)}
+def test_every_format_version_has_its_files():
+    expected = {f"version-{version}" for version in range(1, FORMAT_VERSION + 1)}
     assert {path.parent.name for path in FILES} >= expected
 
 

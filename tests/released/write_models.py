@@ -133,6 +133,9 @@ def models():
     yield "auto_every_kind", nearkin.AutoKNNRegressor(max_neighbors=10), homes, price
     yield "auto_rates", nearkin.AutoKNNRegressor(max_neighbors=10, columns=rates), others, price
     yield "auto_threshold", nearkin.AutoKNNClassifier(max_neighbors=10, threshold=0.2), others, dear
+    homes, price = listings(rng, 700)
+    pairs = homes.select("area", "town", "sold")
+    yield "auto_pairs", nearkin.AutoKNNRegressor(max_neighbors=10), pairs, price
 
 
 def queries_like(X):
