@@ -72,3 +72,15 @@ def test_distances_are_in_miles_where_areas_are_in_square_feet(get):
     page = get("/case.html", **CASE, **{"set:latitude": "42.01", "set:longitude": "-93.59"})
     assert re.search(r"\d miles [NESW]", page)
     assert not re.search(r"\d km", page)
+
+
+def test_the_guideline_mark_is_beside_the_adjustment_that_exceeds_it(get):
+    page = get("/case.html", **CASE, comps=12, **{"rate:sold": "2%/month"})
+    page, marks = re.sub(r"</?(?!tr)[^>]*>", " ", page), []
+    for label, most in ("Net", 15), ("Gross", 25):
+        rows = " ".join(re.findall(rf"{label} adjustment(.*?)<tr", page, re.DOTALL))
+        cells = re.findall(r"([\d.]+)%\s*(▲?)", rows)
+        assert [bool(mark) for _, mark in cells] == [float(size) > most for size, _ in cells]
+        marks.append([mark for _, mark in cells])
+    assert all(map(any, marks))
+    assert marks[0] != marks[1]

@@ -24,7 +24,7 @@ def level_dips(basis: SplineBasis, positions: Floats, targets: Floats, fits: Flo
     design = basis.design_matrix(positions)
     noise = (targets[:, 0] - design @ fits[0, :-1, 0]).var()
     totals = design.sum(0) + _EMPTY_KNOT_WEIGHT
-    for column in np.flatnonzero(~basis.is_derived[: len(basis.knots)]):
+    for column in np.flatnonzero(~basis.is_derived[: len(basis.knots)]).tolist():
         span = basis.span(column)
         curves, weights = fits[:, span, 0], totals[span]
         steps = np.diff(curves[0])

@@ -6,6 +6,7 @@ rounded text, so that a workbook can compute with it.
 
 from typing import Literal, NamedTuple
 
+from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.report.amounts import FigureFormat
 from nearkin.report.site_map import SiteMap
 
@@ -40,6 +41,11 @@ class GridRow(NamedTuple):
     subject: Cell
     values: list[Cell]
     amounts: list[Cell]
+
+    def is_large(self, position: int) -> bool:
+        """Say whether this row holds a net or gross adjustment that exceeds the guideline."""
+        most = {"net": MOST_NET_PERCENT, "gross": MOST_GROSS_PERCENT}.get(self.role)
+        return most is not None and 100 * abs(self.values[position].value or 0) > most
 
 
 class Comparable(NamedTuple):

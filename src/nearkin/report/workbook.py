@@ -176,7 +176,7 @@ class _GridSheet:
             share, formula = self._formulas(row, at, column)
             if row.role == "weight" and self.grid.comparables[position].reweighted:
                 value = Cell("◆")
-            if row.role == "gross" and self.grid.comparables[position].large_adjustment:
+            if self.grid.comparables[position].large_adjustment and row.is_large(position):
                 value = value._replace(code=f'{value.code}" ▲"')
             self._put(at, column - 1, value, share, align="left", indent=1, left=1, **looks)
             colour = {"font_color": _INPUT} if is_input else {}
