@@ -4,6 +4,7 @@ import shlex
 import shutil
 from contextlib import ExitStack
 
+import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -78,9 +79,11 @@ def comparables(page):
 
 
 def test_from_a_spreadsheet_to_a_model_and_its_command(visit, files, command, tmp_path):
+    for name in "sales.csv", "new.csv":  # a zip is a category already, and gets no hint
+        pl.read_csv(files / name).rename({"zip": "zone code"}).write_csv(tmp_path / name)
     page = visit()
     settled(page)
-    page.set_input_files("input[type=file]", files / "sales.csv")
+    page.set_input_files("input[type=file]", tmp_path / "sales.csv")
     page.get_by_label("What do you want to predict?").select_option("price")
     click(page, "Leave out list price")
     expect(page.get_by_label("Use list price")).not_to_be_checked()
@@ -90,7 +93,7 @@ def test_from_a_spreadsheet_to_a_model_and_its_command(visit, files, command, tm
     enter(page, "Distance within", "1 mile")
     page.reload()
     expect(page.get_by_label("sold within")).to_have_value("12 months")
-    expect(page.get_by_label("Kind of zip")).to_have_value("unordered")
+    expect(page.get_by_label("Kind of zone code")).to_have_value("unordered")
 
     page.get_by_role("button", name="Fit the model").click()
     expect(page.get_by_role("heading", name="What each difference is worth")).to_be_visible()
@@ -103,9 +106,9 @@ def test_from_a_spreadsheet_to_a_model_and_its_command(visit, files, command, tm
     assert model.within == {"sold": "12 months", ("latitude", "longitude"): "1 mile"}
 
     _, _, table, *options = shlex.split(page.locator("#command").inner_text())
-    command("fit", files / table, *options, "-o", tmp_path / "shell.nearkin")
+    command("fit", tmp_path / table, *options, "-o", tmp_path / "shell.nearkin")
     answers = [
-        command("predict", tmp_path / name, files / "new.csv", "--json")
+        command("predict", tmp_path / name, tmp_path / "new.csv", "--json")
         for name in ("page.nearkin", "shell.nearkin")
     ]
     assert answers[0] == answers[1]
