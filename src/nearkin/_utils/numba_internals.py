@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numba import config, types
+from numba import config, types, version_info
 from numba.core import caching, cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
@@ -37,6 +37,9 @@ __all__ = [
 
 WITHOUT_ALLOCATION = {"_nrt": False}
 """The option of ``njit`` that turns off Numba's runtime, and with it reference counting."""
+
+# Taken by position, because Numba 0.62 renamed them.
+_GIVEN_FOLDER_LOCATOR, _IN_TREE_LOCATOR = caching.CacheImpl._locator_classes[:2]
 
 
 def host_cpu_features() -> str:
@@ -67,6 +70,9 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         """Leave out Numba's first round of passes, which serves reference counting."""
+        if version_info.short < (0, 62):  # it has LLVM's older pass manager
+            self._codegen._module_pass_manager().run(self._final_module)
+            return
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
@@ -162,7 +168,7 @@ class _CacheFiles(IndexDataCacheFile):  # type: ignore[misc]
         return super()._load_data(name) if data and content[-4:] == _checksum(data) else None
 
 
-class _LastResort(caching.InTreeCacheLocator):  # type: ignore[misc]
+class _LastResort(_IN_TREE_LOCATOR):  # type: ignore[misc, valid-type]
     """The package's own folder, where no folder at all can be written to."""
 
     def ensure_cache_path(self) -> None:
@@ -187,7 +193,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         self._extra_key = extra_key
         given = config.CACHE_DIR
-        locator = caching.UserProvidedCacheLocator if given else caching.InTreeCacheLocator
+        locator = _GIVEN_FOLDER_LOCATOR if given else _IN_TREE_LOCATOR
         preferred = locator(function, function.__code__.co_filename).get_cache_path()
         self._folders = list(dict.fromkeys([self._cache_path, preferred]))
         self._stamp = self._impl.locator.get_source_stamp()
