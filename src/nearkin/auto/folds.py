@@ -7,10 +7,11 @@ import numpy as np
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.copies import repeats
+from nearkin.core.one_per_entity import OnePerEntityIndex, row_digests
 from nearkin.core.splitters import FOLDS, TimeOrder, deal_folds
 from nearkin.core.targets import read_groups
 from nearkin.distances.points import Points
-from nearkin.search import Index, Neighbourhood, Rule, SearchRequest
+from nearkin.search import Index, Neighbourhood, Rule, SearchRequest, collect
 from nearkin.table.entities import connect
 
 
@@ -43,7 +44,12 @@ class Fold(NamedTuple):
         return type(self)(self.train[rows], test, self.eligible[rows])
 
     def search(
-        self, index: Index, embedded: Points, rows: Ints, k: int, n_jobs: int | None
+        self,
+        index: Index | OnePerEntityIndex,
+        embedded: Points,
+        rows: Ints,
+        k: int,
+        n_jobs: int | None,
     ) -> Neighbourhood:
         """Return the neighbours of some test rows."""
         request = SearchRequest(
@@ -54,18 +60,12 @@ class Fold(NamedTuple):
             next_distance=True,
             n_jobs=n_jobs,
         )
-        return index.search(request)
+        return collect(index.search_blocks, request)
 
 
 def shuffle(points: Points, targets: Floats, random: np.random.Generator) -> Ints:
     """Return the rows in a random order that does not depend on the order they came in."""
-    digest = np.zeros(points.n_rows, np.uint64)
-    for block in (*points, targets[:, None] + 0.5):
-        for values in block.T:
-            bits = np.nan_to_num(values.astype(float) + 0.0, nan=np.pi).view(np.uint64)
-            bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-            digest += (bits ^ (bits >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return random.permutation(np.lexsort((targets, digest)))
+    return random.permutation(np.lexsort((targets, row_digests(points, targets))))
 
 
 def default_folds(

@@ -9,8 +9,10 @@ from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.reduction import Rescorer
 from nearkin.auto.user_rates import UserRate
 from nearkin.core.aggregation import Aggregator
+from nearkin.core.one_per_entity import Entities, OnePerEntityIndex
+from nearkin.distances import Distance
 from nearkin.distances.points import Points, Scales
-from nearkin.search import Rule
+from nearkin.search import Index, Rule
 
 
 class TrainingData(NamedTuple):
@@ -38,6 +40,8 @@ class TrainingData(NamedTuple):
     rescorer : Rescorer, optional
         Refits the scores of text and vector columns, which are learned from the targets, without
         a fold. None if there are no such scores.
+    entities : Entities, optional
+        If given, each is at most one of a row's neighbours.
     """
 
     points: Points
@@ -52,6 +56,7 @@ class TrainingData(NamedTuple):
     user_rates: Sequence[UserRate] = ()
     rescorer: Rescorer | None = None
     cycles: Sequence[int] = ()
+    entities: Entities | None = None
 
     @property
     def y(self) -> Floats:
@@ -66,7 +71,18 @@ class TrainingData(NamedTuple):
             aggregator = aggregator.using(classes=codes, class_weight=dict(enumerate(weights)))
         groups = None if self.groups is None else self.groups[rows]
         points, rescorer = self.points.take(rows), self.rescorer and self.rescorer.take(rows)
-        return self._replace(points=points, aggregator=aggregator, groups=groups, rescorer=rescorer)
+        return self._replace(
+            points=points,
+            aggregator=aggregator,
+            groups=groups,
+            rescorer=rescorer,
+            entities=self.entities and self.entities.take(rows),
+        )
+
+    def indexed(self, embedded: Points, distance: Distance) -> Index | OnePerEntityIndex:
+        """Return what searches the embedded rows as the fitted model will."""
+        index = Index(embedded, distance, self.rules)
+        return OnePerEntityIndex.of(index, self.entities) if self.entities else index
 
     def rescored_from(self, rows: Mask) -> Self:
         """Return the data with its text and vector scores learned from these rows' targets only."""
