@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin import AutoKNNRegressor, KNNRegressor, NearkinWarning
+from nearkin import AutoKNNRegressor, KNNRegressor, NearkinWarning, load
 
 dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
@@ -47,6 +47,24 @@ def test_an_auto_model_in_shards_says_what_it_left_out(client, table):
     assert not (patients[explanation.rows] == patients[explanation.query_indices]).any()
     assert "4 training rows with the same patient_id" in explanation.to_dict()[0]["notes"][0]
     assert_allclose(explanation.predictions, model.predict(X[:20]))
+
+
+@pytest.mark.parametrize("n_visits", [4, 40])
+def test_an_entity_in_several_shards_is_one_comparable(client, tmp_path, n_visits):
+    random = np.random.default_rng(0)
+    patients = random.permutation(60 * n_visits) // n_visits
+    values = random.normal(size=(60, 3))[patients] + random.normal(0, 0.01, (len(patients), 3))
+    table = pd.DataFrame(values, columns=[*"abc"]).assign(patient=patients)
+    spread = dd.from_pandas(table.assign(y=table.a + np.sin(3 * table.b)), npartitions=3)
+    model = AutoKNNRegressor(max_neighbors=8, columns={"patient": "identifier"})
+    model.fit(spread[list(table)], spread["y"], client=client).save(tmp_path / "model")
+    model, cases = load(tmp_path / "model"), table[:6].assign(patient=-1)
+    every = model.explain(cases, top=None, n_neighbors=len(table), one_per_entity=False)
+    for one, all_rows in zip(model.explain(cases, top=None), every, strict=True):
+        firsts = np.sort(np.unique(patients[all_rows.rows], return_index=True)[1])
+        assert_array_equal(one.rows, all_rows.rows[firsts[: model.n_neighbors_]])
+    expected = model.explain(cases, one_per_entity=True).predictions
+    assert_allclose(model.predict(dd.from_pandas(cases, npartitions=1)).compute(), expected)
 
 
 def test_a_counter_finds_its_row_in_any_shard(client):

@@ -255,6 +255,8 @@ class FitRequest(TableRequest):
         A table to score the model on, instead of held-out rows.
     max_neighbors : int, optional
         The most neighbours that an Auto model may use.
+    repeats : bool
+        Whether one entity may be several of an Auto model's comparables.
     seed : int
         For the folds.
     on_cluster : bool
@@ -267,6 +269,7 @@ class FitRequest(TableRequest):
     plain: PlainOptions = field(default_factory=PlainOptions)
     test: str | None = None
     max_neighbors: int | None = None
+    repeats: bool = False
     seed: int = 0
     on_cluster: bool = False
 
@@ -439,7 +442,7 @@ class ExplainRequest(CasesRequest):
     rates : pairs
         The user's own rates for this request, as in an Auto model's ``with_rates``.
     repeats : bool
-        Whether one entity may be several of the chosen comparables.
+        Whether one entity may be several of the comparables.
     """
 
     top: int = 10

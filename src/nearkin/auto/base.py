@@ -17,6 +17,7 @@ from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.stored import State
 from nearkin._utils.typing import ColumnLike, Frame, Seed, TableLike
 from nearkin.auto.calibration import check_coverage
+from nearkin.auto.entity_training_set import EntityTrainingSet, repeated_identifier
 from nearkin.auto.fit import STEPS, FitResult, keep_groups_together, learn
 from nearkin.auto.head import Assessment, AutoHead, assess_batch
 from nearkin.auto.rate_estimation import estimate_rates
@@ -33,6 +34,7 @@ from nearkin.core.conformal import COVERAGE
 from nearkin.core.constraints import Constraints
 from nearkin.core.filters import Among, Within
 from nearkin.core.fitted import answer_batch
+from nearkin.core.one_per_entity import Entities
 from nearkin.core.source import NeighborSource
 from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
 from nearkin.core.targets import positive_code, read_groups
@@ -47,6 +49,7 @@ from nearkin.selection.later import later_source
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.selection.predictions import Predictions
 from nearkin.table import Table, TableEncoder
+from nearkin.table.entities import entity_keys
 from nearkin.table.frames import is_dask
 from nearkin.table.places import with_places
 from nearkin.table.specs import ColumnsArgument, without_adjustment_settings
@@ -55,6 +58,7 @@ if TYPE_CHECKING:
     from nearkin.cluster.connection import Client
     from nearkin.cluster.training_set import ShardedTrainingSet
 
+_USABLE_ENTITIES = 0.55  # of them all, as k; the inner folds have about this many
 _RATES_CHANGED = "Rates were changed after fitting. The score is from before that."
 
 
@@ -64,6 +68,7 @@ class AutoPredictor(Predictor):
     max_neighbors: int
     device: str
     columns: ColumnsArgument
+    one_per_entity: bool
     cv: CV
     random_state: Seed
     _head: AutoHead
@@ -143,8 +148,14 @@ class AutoPredictor(Predictor):
         refuse_target(encoder, table, y)
         encoder, rescorer = reduce_columns(encoder, table, aggregator, groups)
         rows = encoded_rows(encoder, table, constraints)
-        result = self._learn(X, rows, aggregator, groups, targets.names, reached, rescorer)
-        self._adopt(EmbeddedTrainingSet(rows, result, algorithm_for(self.device)), aggregator)
+        one_per = self._one_per(rows)
+        result = self._learn(X, rows, aggregator, groups, targets.names, reached, rescorer, one_per)
+        has_entities = self.one_per_entity and encoder.entities_
+        kind = EntityTrainingSet if has_entities else EmbeddedTrainingSet
+        training_set = kind(rows, result, algorithm_for(self.device))
+        if isinstance(training_set, EntityTrainingSet):
+            training_set.one_per = one_per
+        self._adopt(training_set, aggregator)
         self.target_names_ = targets.names
         return self
 
@@ -174,17 +185,25 @@ class AutoPredictor(Predictor):
         sample, aggregator, groups = draw_sample(rows, summary, self._draw_seed())
         encoder, rescorer = reduce_columns(rows.encoder, sample.table, aggregator, groups)
         sample = encoded_rows(encoder, sample.table, constraints)
-        result = self._learn(sample.table, sample, aggregator, groups, names, reached, rescorer)
+        one_per = self._one_per(sample)
+        result = self._learn(
+            sample.table, sample, aggregator, groups, names, reached, rescorer, one_per
+        )
         local, source = index_embedded(
             rows._replace(encoder=encoder), summary, result, algorithm_for(self.device)
         )
         self._adopt(local, aggregator)
+        source.one_per = one_per
         self.training_set_, self.target_names_ = source, names
         return self
 
     def _make_aggregator(self, targets: Targets) -> Aggregator:
         """Check the targets, and return their aggregator under the estimator's parameters."""
         raise NotImplementedError
+
+    def _one_per(self, rows: Rows) -> str | None:
+        """Return the identifier whose rows are to give one comparable, if there is any such."""
+        return repeated_identifier(rows.encoder, rows.table) if self.one_per_entity else None
 
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
@@ -198,6 +217,7 @@ class AutoPredictor(Predictor):
         target_names: tuple[str, ...],
         reached: Callable[[int], None],
         rescorer: Rescorer | None,
+        one_per: str | None,
     ) -> FitResult:
         """Read ``cv`` and ``groups``, look for leaks, and call `learn`."""
         encoder, y, classes = rows.encoder, aggregator.y.ravel(), aggregator.is_classifier
@@ -219,6 +239,10 @@ class AutoPredictor(Predictor):
             user_rates=self._rate_reader(encoder, rows.points, aggregator).read(self.columns),
             rescorer=rescorer,
         )
+        if one_per is not None:
+            entities = Entities.of(entity_keys(rows.table[one_per]), rows.points, y)
+            most = min(data.max_neighbors, max(int(_USABLE_ENTITIES * entities.n_entities), 1))
+            data = data._replace(entities=entities, max_neighbors=most)
         random = np.random.default_rng(self._draw_seed())
         data, group_notes = keep_groups_together(data, encoder, rows.table)
         leaks = find_giveaways(encoder, rows.points, y, classes, *target_names)
@@ -358,6 +382,7 @@ class AutoPredictor(Predictor):
         """Make the `AutoHead` for these rows and targets, and set the fitted attributes."""
         result, names = training_set.fit_result, training_set.basis_names
         aggregator = aggregator.using(weights=result.parameters.hyperparameters.kernel)
+        training_set.learn(aggregator)
         head = AutoHead(result.parameters, result.calibrator, training_set, aggregator, names)
         # One update, so that a query on another thread never pairs new rows with an old head.
         self.__dict__.update(
@@ -416,6 +441,13 @@ class AutoPredictor(Predictor):
         """Whether the rows added and removed come to a quarter of those that `fit` was given."""
         rows = self._base
         return isinstance(rows, EmbeddedTrainingSet) and is_refit_due(rows)
+
+    def _with_every_row(self) -> Self:
+        if getattr(self._base, "one_per", None) is None:
+            return self
+        changed, source = copy(self), copy(cast(EntityTrainingSet, self._base))
+        source.one_per, changed.training_set_ = None, source
+        return changed
 
     def _prediction_head(self) -> AutoHead:
         return self._head
@@ -558,4 +590,5 @@ class AutoPredictor(Predictor):
         self._adopt(self.training_set_, self.aggregator_)
 
     def _restore_training_set(self, state: State) -> EmbeddedTrainingSet:
-        return EmbeddedTrainingSet.from_state(state)
+        kind = EntityTrainingSet if "one_per_entity" in state else EmbeddedTrainingSet
+        return kind.from_state(state)

@@ -48,6 +48,9 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         Columns in which a neighbour must differ from the query, such as a patient's number.
     within : dict, optional
         For each column, the most by which a neighbour may differ from the query.
+    one_per_entity : bool, default=True
+        Whether the rows that share an identifier, such as the sales of one house, give at most one
+        comparable: the nearest of them. If False, each row counts.
     cv : int, splitter or list of (train, test) rows, optional
         The folds. All but the last make the choices. By default there are five, by time with
         ``before`` and otherwise shuffled, which keep together ``groups``, the rows of one entity,
@@ -112,6 +115,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         before: ColumnNames | Limits = None,
         exclude_same: ColumnNames = None,
         within: Limits = None,
+        one_per_entity: bool = True,
         cv: CV = None,
         random_state: Seed = 0,
         n_jobs: int | None = -1,
@@ -123,6 +127,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
         self.before = before
         self.exclude_same = exclude_same
         self.within = within
+        self.one_per_entity = one_per_entity
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -213,6 +218,9 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         Columns in which a neighbour must differ from the query, such as a patient's number.
     within : dict, optional
         For each column, the most by which a neighbour may differ from the query.
+    one_per_entity : bool, default=True
+        Whether the rows that share an identifier, such as the sales of one house, give at most one
+        comparable: the nearest of them. If False, each row counts.
     cv : int, splitter or list of (train, test) rows, optional
         The folds. All but the last make the choices. By default there are five, by time with
         ``before`` and otherwise shuffled, which keep together ``groups``, the rows of one entity,
@@ -285,6 +293,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         before: ColumnNames | Limits = None,
         exclude_same: ColumnNames = None,
         within: Limits = None,
+        one_per_entity: bool = True,
         cv: CV = None,
         random_state: Seed = 0,
         n_jobs: int | None = -1,
@@ -301,6 +310,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
         self.before = before
         self.exclude_same = exclude_same
         self.within = within
+        self.one_per_entity = one_per_entity
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs

@@ -59,9 +59,7 @@ _SHOWN_COLUMNS = 12
 @click.option(
     "--max-gross", metavar="SHARE", help="Use none that is adjusted by more, such as 25%."
 )
-@click.option(
-    "--repeats", is_flag=True, help="Let one entity be several of the chosen comparables."
-)
+@click.option("--repeats", is_flag=True, help="Let one entity be several of the comparables.")
 @options.rates
 @options.pairs(
     "--what-if",

@@ -107,6 +107,9 @@ _target = group(
     "--max-neighbors", type=click.IntRange(1), metavar="N", help="The most that are learned (100)."
 )
 @click.option(
+    "--repeats", is_flag=True, help="Let one entity, such as a house, be several comparables."
+)
+@click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="For the folds."
 )
 @options.threads

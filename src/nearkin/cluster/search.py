@@ -24,10 +24,11 @@ from nearkin.cluster.shards import (
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.exclusion import search_without_entities
 from nearkin.core.head import Batch, PredictionHead
+from nearkin.core.one_per_entity import Entities, OnePerEntityIndex, merge_entities
 from nearkin.core.source import BatchFunction, Result
 from nearkin.core.training_set import TrainingSet
 from nearkin.distances.points import Points
-from nearkin.search import Neighbourhood, SearchRequest, collect
+from nearkin.search import Index, Neighbourhood, SearchRequest, collect
 
 
 class ShardJob(NamedTuple):
@@ -43,12 +44,16 @@ class ShardJob(NamedTuple):
         If given, results carry what it needs of each neighbour.
     excluded : int64 array
         Training rows that no query may have as neighbours.
+    one_per : str or None
+        An identifier, each value of which is at most one of a query's neighbours. Each payload
+        then has the rows' ``entity`` keys and their ``priority``; see `Entities`.
     """
 
     local: TrainingSet
     target_summary: Aggregator | None
     head: PredictionHead | None
     excluded: Ints
+    one_per: str | None = None
 
 
 class ShardResult(NamedTuple):
@@ -114,31 +119,39 @@ def _search(
         mergeable=True,
         n_jobs=1,  # Dask has given this task one thread
     )
+    index: Index | OnePerEntityIndex = shard.index
+    payload = {} if job.head is None else shard.payload
+    if job.one_per is not None and job.target_summary is not None and request.k:
+        targets = aggregator_of(job.target_summary, shard.payload).y.ravel()
+        index, keys = shard.one_per(job.one_per, targets)
+        payload = payload | {"entity": keys, "priority": index.entities.priorities}
     if request.queries.keys.shape[1] > shard.points.keys.shape[1]:  # keys of entities follow
         entities = shard.entities(job.local.encoder.entities_)
-        neighbours = collect(partial(search_without_entities, shard.index, entities), request)
+        neighbours = collect(partial(search_without_entities, index, entities), request)
     else:
-        neighbours = shard.index.search(request)
+        neighbours = collect(index.search_blocks, request)
     neighbours = neighbours.compact(first)
     neighbours.k = request.k or n_rows
-    if job.head is None:
-        return ShardResult(neighbours, {}, None)
     rows = neighbours.members - first
-    payload = {name: items[rows] for name, items in shard.payload.items() if name != "groups"}
-    return ShardResult(
-        neighbours, payload, shard.points.take(rows) if job.head.reads_points else None
-    )
+    payload = {name: items[rows] for name, items in payload.items() if name != "groups"}
+    reads_points = job.head is not None and job.head.reads_points
+    return ShardResult(neighbours, payload, shard.points.take(rows) if reads_points else None)
 
 
 def _merge(*results: ShardResult, mergeable: bool = True) -> ShardResult:
     rows = [result.neighbours.members for result in results]
     firsts = accumulate(map(len, rows), initial=0)
     parts = list(map(ShardResult.renumbered, results, firsts))
-    neighbours = Neighbourhood.merge(parts, mergeable).compact()
+    payload = stack_payloads([result.payload for result in results])
+    if "entity" in payload:
+        entities = Entities.with_priorities(payload["entity"], payload["priority"])
+        neighbours = merge_entities(parts, entities, mergeable).compact()
+    else:
+        neighbours = Neighbourhood.merge(parts, mergeable).compact()
     kept, points = neighbours.members, [r.points for r in results if r.points is not None]
     return ShardResult(
         _with_members(neighbours, np.concatenate(rows)[kept]),
-        take_payload(stack_payloads([result.payload for result in results]), kept),
+        take_payload(payload, kept),
         Points.stack(points).take(kept) if points else None,
     )
 

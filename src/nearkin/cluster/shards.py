@@ -11,15 +11,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.typing import Ints
+from nearkin._utils.typing import Floats, Ints
 from nearkin.cluster.connection import Client, Lazy, holders, task_at
 from nearkin.core.aggregation import Aggregator
+from nearkin.core.one_per_entity import Entities, OnePerEntityIndex
 from nearkin.core.training_set import TrainingSet
 from nearkin.distances import Distance
 from nearkin.distances.points import Points
 from nearkin.search import Index
 from nearkin.table import Table
-from nearkin.table.entities import EntityIndex
+from nearkin.table.entities import EntityIndex, entity_keys
 
 Payload = dict[str, NDArray[Any]]
 """Arrays with an item for each row: the targets, the sample weights and the groups."""
@@ -58,6 +59,16 @@ class Shard:
             vars(self)["_entities"] = EntityIndex(self.table, names)
         index: EntityIndex = vars(self)["_entities"]
         return index
+
+    def one_per(self, name: str, targets: Floats) -> tuple[OnePerEntityIndex, Floats]:
+        """Return the index that finds one row for each value of an identifier, and their keys."""
+        if "_one_per" not in vars(self):
+            assert self.index is not None
+            keys = entity_keys(self.table[name])
+            entities = Entities.of(keys, self.points, targets)
+            vars(self)["_one_per"] = OnePerEntityIndex.of(self.index, entities), keys
+        both: tuple[OnePerEntityIndex, Floats] = vars(self)["_one_per"]
+        return both
 
     @cached_property
     def checksum(self) -> int:

@@ -42,7 +42,11 @@ class ShardedTrainingSet:
     target_summary : Aggregator or None
         Has a few made-up rows, with the classes and their totals, or the range and the mean, of
         all the targets.
+    one_per : str or None
+        An identifier, each value of which is at most one of a query's neighbours.
     """
+
+    one_per: str | None = None
 
     def __init__(
         self,
@@ -111,7 +115,8 @@ class ShardedTrainingSet:
             summary = summary.using(weights=head.aggregator.weights)
             head = head.for_rows(summary, self.local.points, summary)
         excluded = np.empty(0, np.int64) if allowed is None else np.flatnonzero(~allowed)
-        return send(ready(self.shards.client), ShardJob(self.local, summary, head, excluded))
+        job = ShardJob(self.local, summary, head, excluded, self.one_per)
+        return send(ready(self.shards.client), job)
 
     def blocks(self, n_queries: int, k: int | None, head: PredictionHead | None) -> list[slice]:
         """Cut queries into blocks whose cells, and whose neighbours, are a few megabytes."""

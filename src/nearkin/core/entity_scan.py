@@ -4,6 +4,7 @@ A search for rows would have to pass all the rows of k entities. This one goes e
 and skips those whose bounding box is too far. It serves the Euclidean distance.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -50,12 +51,16 @@ class EntityScan:
     def __init__(self, corpus: Corpus, codes: Ints, priorities: Ints) -> None:
         assert isinstance(corpus.distance, BuiltinDistance)
         assert corpus.distance.terms.formula == SQUARES
-        self.distance, self.rules = corpus.distance, corpus.rules
-        rows = np.lexsort((priorities, codes))
-        starts = np.append(0, np.bincount(codes).cumsum())
-        points = corpus.points.take(rows).frozen()
+        self.points, self.distance, self.rules = corpus.points, corpus.distance, corpus.rules
+        self.codes, self.priorities = codes, priorities
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        rows = np.lexsort((self.priorities, self.codes))
+        starts = np.append(0, np.bincount(self.codes).cumsum())
+        points = self.points.take(rows).frozen()
         low, high = (end.reduceat(points.numbers, starts[:-1]) for end in (np.minimum, np.maximum))
-        self._layout = _Layout(points, rows.astype(np.int32), starts, low, high)
+        return _Layout(points, rows.astype(np.int32), starts, low, high)
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         """Call ``visit(positions, neighbours)`` on blocks of the queries, from any thread."""

@@ -6,18 +6,26 @@ the request's ``leave_out``. Those of a large one are masked in ``allowed``, in 
 for that entity's queries.
 """
 
+from typing import Protocol
+
 import numpy as np
 
 from nearkin._utils.typing import Floats, Ints, Mask
-from nearkin.core.row_edits import EditedIndex
 from nearkin.distances.points import Points
-from nearkin.search import Index, SearchRequest, Visit
+from nearkin.search import SearchRequest, Visit
 from nearkin.search.neighbourhood import ranges
 from nearkin.search.request import positions_by_label
 from nearkin.table.entities import EntityIndex
 
 _MOST_REMOVED = 1024  # an entity with more rows is masked
 _BLOCK_PAIRS = 2**20  # the cells of ``leave_out`` in one request
+
+
+class Searchable(Protocol):
+    """An `Index`, or something that stands for one."""
+
+    def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
+        """Do as `Index.search_blocks` does."""
 
 
 def with_entities(queries: Points, keys: Floats) -> Points:
@@ -28,7 +36,7 @@ def with_entities(queries: Points, keys: Floats) -> Points:
 
 
 def search_without_entities(
-    index: Index | EditedIndex, entities: EntityIndex, request: SearchRequest, visit: Visit
+    index: Searchable, entities: EntityIndex, request: SearchRequest, visit: Visit
 ) -> None:
     """Search as `Index.search_blocks` does, for queries that come from `with_entities`.
 

@@ -7,7 +7,9 @@ The ordinary search is asked for more rows than k, and the repeats are dropped. 
 too few, it is asked for more again, and in the end `EntityScan` takes over.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from copy import copy
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,13 +38,13 @@ class Entities(NamedTuple):
         From 0. A row without an identifier is an entity of its own.
     priorities : (rows,) int64
         Of an entity's equally near rows, the one with the lowest stands for it.
-    count : int
+    n_entities : int
         The number of entities.
     """
 
     codes: Ints
     priorities: Ints
-    count: int  # type: ignore[assignment]
+    n_entities: int
 
     @classmethod
     def of(cls, keys: Floats, points: Points, targets: Floats) -> Self:
@@ -84,21 +86,19 @@ class OnePerEntityIndex:
 
     Parameters
     ----------
-    search : BlockSearch
-        Searches all the rows.
-    index : callable
-        Returns an index of the same rows. It is called only if they must be scanned.
+    search, scan : BlockSearch
+        The ordinary search of the rows, and that of an `EntityScan` of them.
     entities : Entities
     """
 
-    def __init__(self, search: BlockSearch, index: Callable[[], Index], entities: Entities) -> None:
-        self._search, self._index, self.entities = search, index, entities
-        self._scan: EntityScan | None = None
+    def __init__(self, search: BlockSearch, scan: BlockSearch, entities: Entities) -> None:
+        self._search, self._scan, self.entities = search, scan, entities
 
     @classmethod
     def of(cls, index: Index, entities: Entities) -> Self:
         """Return the index that searches the rows of another."""
-        return cls(index.search_blocks, lambda: index, entities)
+        scan = EntityScan(index.corpus, entities.codes, entities.priorities)
+        return cls(index.search_blocks, scan.search_blocks, entities)
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         """Call ``visit(positions, neighbours)`` on blocks of the queries, from any thread."""
@@ -114,9 +114,9 @@ class OnePerEntityIndex:
         retries: list[tuple[Ints, int]] = []
 
         def thin(positions: Ints, wide: Neighbourhood) -> None:
-            neighbours, is_done = nearest_of_each(wide, self.entities, k, request.mergeable)
+            neighbours, is_done = _nearest_of_each(wide, self.entities, k, request.mergeable)
             if not request.next_distance:
-                neighbours.next_distances[:] = np.inf
+                neighbours.next_distances = np.full(len(positions), np.inf)
             if not is_done.all():
                 retries.append((positions[~is_done], int(wide.row_counts()[~is_done].max())))
                 positions, neighbours = positions[is_done], neighbours.take(np.flatnonzero(is_done))
@@ -132,31 +132,53 @@ class OnePerEntityIndex:
             return
         positions = np.sort(np.concatenate([positions for positions, _ in retries]))
         wider = _WIDENING * max(seen for _, seen in retries)
-        if wider <= max(self.entities.count // 4, 6 * k + 40):  # cheaper than a box per entity
-            search_subset(lambda *job: self._search_wider(wider, *job), request, positions, visit)
-            return
-        if self._scan is None:
-            self._scan = EntityScan(self._index().corpus, *self.entities[:2])
-        search_subset(self._scan.search_blocks, request, positions, visit)
+        is_cheaper = wider <= max(
+            self.entities.n_entities // 4, 6 * k + 40
+        )  # than a box per entity
+        search = partial(self._search_wider, wider) if is_cheaper else self._scan_entities
+        search_subset(search, request, positions, visit)
+
+    def _scan_entities(self, request: SearchRequest, visit: Visit) -> None:
+        k = request.k
+        assert k is not None
+
+        def cut(positions: Ints, wide: Neighbourhood) -> None:
+            visit(positions, _nearest_of_each(wide, self.entities, k, True)[0])
+
+        if request.mergeable:
+            self._scan(request._replace(k=2 * k + 1), cut)
+        else:
+            self._scan(request, visit)
 
 
-def nearest_of_each(
+def merge_entities(
+    shards: Sequence[Neighbourhood], entities: Entities, mergeable: bool
+) -> Neighbourhood:
+    """Do as `Neighbourhood.merge` does, where an entity may have rows in several shards."""
+    parts = [copy(part) for part in shards]
+    for part in parts:
+        part.k = len(entities.codes) + 1  # so that nothing is cut before the repeats are dropped
+    return _nearest_of_each(Neighbourhood.merge(parts), entities, shards[0].k, mergeable)[0]
+
+
+def _nearest_of_each(
     wide: Neighbourhood, entities: Entities, k: int, mergeable: bool
 ) -> tuple[Neighbourhood, Mask]:
     """Return the k nearest entities in a wider search, and whether it reached past them.
 
-    ``wide`` must have its next distances.
+    ``wide`` must have its next distances. A ``mergeable`` result holds the next entity as well,
+    since its distance alone would not tell whether another shard has a nearer row of it.
     """
     sizes = np.minimum(wide.row_counts(), k + 2 * MOST_TIED)
     size = int(sizes.sum()) + len(wide.counts)
     starts, is_done = np.zeros_like(wide.starts), np.isinf(wide.next_distances)
     kept = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64)
-    scratch = np.zeros((2, entities.count), np.int64)
+    scratch = np.zeros((2, entities.n_entities), np.int64)
     entries = wide.distances, wide.firsts, wide.counts, wide.members
     _drop_repeats(wide.starts, *entries, *entities[:2], k, scratch, starts, *kept, is_done)
     distances, firsts, counts = (array[: starts[-1]] for array in kept)
     thinned = Neighbourhood(k, starts, distances, firsts, counts, wide.members, wide.next_distances)
-    return thinned.cut(k, mergeable), is_done
+    return thinned if mergeable else thinned.cut(k), is_done
 
 
 @jit

@@ -144,7 +144,8 @@ class _Chooser:
             queries = queries._replace(keys=np.ascontiguousarray(queries.keys[:, n_keys:]))
         allowed = np.zeros(source.n_rows, bool)
         allowed[self.named] = True
-        request = search._replace(queries=queries, k=int(allowed.sum()), allowed=allowed)
+        # A search by radius finds all the rows of an entity.
+        request = search._replace(queries=queries, k=None, radius=np.inf, allowed=allowed)
         return _by_query(collect(source.search_blocks, request))
 
     def _eligible(self, nearby: _Rows, forced: _Rows, usual: Batch, query: int) -> _Rows:

@@ -35,6 +35,8 @@ def overrides(explanation: "Explanation") -> list[list[str]]:
         shared.append(f"Gross adjustments are capped at {100 * choice.max_gross:g}%.")
     if request.choice == Choice() and entities:
         shared.append(f"One comparable for each {_listing(entities)}.")
+    if request.repeats:
+        shared.append("Several comparables may be records of the same property or person.")
     if not choice.forced:
         return [[f"User's choice. {text}" for text in shared] for _ in range(len(explanation))]
     names = _row_names(explanation, np.array([one.rows[0] for one in choice.forced], np.int64))

@@ -42,6 +42,8 @@ class ExplanationRequest(NamedTuple):
     filters : Filters or None
     searched_as : (Table, Points) or None
         Other cases and queries, whose comparables these ones get, as in a what-if.
+    repeats : bool
+        Whether the user let an entity be several comparables, where the model would not.
     """
 
     cases: Table
@@ -54,6 +56,7 @@ class ExplanationRequest(NamedTuple):
     choice: Choice | None = None
     filters: Filters | None = None
     searched_as: tuple[Table, Points] | None = None
+    repeats: bool = False
 
     @classmethod
     def of(

@@ -509,8 +509,8 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             0.25 or ``"25%"``. It needs an `AutoKNNRegressor`.
         one_per_entity : bool, optional
             Whether only the nearest row of each entity, such as a house that was sold twice, may
-            be a comparable. By default it is so with ``include``, ``weights``, ``n_neighbors`` or
-            ``max_gross``; without those, the comparables are the rows that `predict` uses.
+            be a comparable. An Auto model has a parameter for the default. For a plain one it is
+            so only with ``include``, ``weights``, ``n_neighbors`` or ``max_gross``.
         rates : dict, optional
             Your own adjustments for an Auto model, such as ``{"area": 45}``; see ``with_rates``.
 
@@ -539,12 +539,22 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         array([265.])
         """
         estimator = copy(self)  # another thread may add or remove rows
+        estimator = estimator.with_rates(rates) if rates else estimator
+        usual = estimator
+        if one_per_entity is False:
+            estimator = estimator._with_every_row()
+        elif one_per_entity is None and not getattr(self, "one_per_entity", True):
+            one_per_entity = False
         model = estimator.snapshot()
         source = model.source
         choice = Choice.of(source, include, weights, n_neighbors, max_gross, one_per_entity)
         request = ExplanationRequest.of(model, X, top, leave_out).striking(source, without)
         request = request.controlled(choice, self._filtered(model, among, within).filters)
-        return explain(estimator.with_rates(rates) if rates else estimator, request)
+        return explain(estimator, request._replace(repeats=estimator is not usual))
+
+    def _with_every_row(self) -> Self:
+        """Return a copy in which an entity may be several neighbours; itself if it may already."""
+        return self
 
     def with_rates(self, rates: Mapping[Any, object]) -> Self:
         """Refuse rates, as only an Auto model makes adjustments. For nearkin's own use."""

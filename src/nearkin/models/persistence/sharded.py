@@ -39,7 +39,7 @@ def save_sharded(base: NeighborSource, state: State, path: str | os.PathLike[str
         "sizes": shards.sizes,
         "checksums": shards.checksums,
         "aggregator": summary and pack_aggregator(summary),
-    }
+    } | ({"one_per": base.one_per} if base.one_per else {})
     files = _files(path, base.token, len(shards))
     files[0].parent.mkdir(exist_ok=True)
     shards.map(partial(_write, base.local), files)
@@ -85,4 +85,5 @@ def attach_shards(
             f"The shards in {str(files[0].parent)!r} are not those that were saved."
         )
     summary = state["aggregator"] and unpack_aggregator(state["aggregator"])
-    model.training_set_ = ShardedTrainingSet(local, shards, state["token"], summary)
+    source = ShardedTrainingSet(local, shards, state["token"], summary)
+    source.one_per, model.training_set_ = state.get("one_per"), source
