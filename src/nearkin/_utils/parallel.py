@@ -13,6 +13,7 @@ from threading import Lock, Thread
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 _WORTH_THREADS, _SHORT_TASK, _LONG_TASK = 5e-4, 2e-3, 0.25  # seconds
 _TASK_OVERHEAD = 2e-4  # seconds for which a task holds the GIL
@@ -98,12 +99,38 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int
 
 @contextmanager
 def spare_threads(n_jobs: int | None) -> Iterator[None]:
-    """Let `share_out` use ``n_jobs`` threads, in code that is too deep to be passed the number."""
+    """Let code that is too deep to be passed ``n_jobs`` use that many threads."""
     token = _spare_threads.set(n_jobs)
     try:
         yield
     finally:
         _spare_threads.reset(token)
+
+
+def count_spare_threads() -> int:
+    """Return the threads that `spare_threads` allows here, counting the caller's own."""
+    return count_threads(_spare_threads.get())
+
+
+def map_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], seconds: float
+) -> list[Result]:
+    """Return ``work`` of each task, in order, using the `spare_threads` if there are any.
+
+    A task spends about ``seconds`` outside the GIL. Threads that are left over are divided among
+    the tasks, for their own use.
+    """
+    threads = count_spare_threads()
+    if threads == 1 or len(tasks) < 2 or seconds < _WORTH_THREADS:
+        return [work(task) for task in tasks]
+    results: dict[int, Result] = {}
+
+    def run(at: int) -> None:
+        results[at] = work(tasks[at])
+
+    with spare_threads(max(1, threads // len(tasks))):
+        run_tasks(run, range(len(tasks)), threads)
+    return [results[at] for at in range(len(tasks))]
 
 
 def share_out(work: Callable[[slice], object], total: int, seconds: float) -> None:

@@ -237,6 +237,13 @@ class AdjustedNeighbours:
         self.query_index, self.rows = neighbours.query_indices(), neighbours.rows()
         self._training_rows = training_rows
         self._weights_by_kernel: dict[str, Floats] = {}
+        self._last_local_fit: dict[tuple[float, float], tuple[LocalLinearFit, Floats]] = {}
+        # These are not cached properties, whose lock all threads would share before Python 3.12.
+        size = len(self.rows)
+        layout = np.ones(size), np.arange(size), neighbours.starts
+        self._summing_matrix = sparse.csr_array(layout, (len(neighbours), size))
+        self._entries = self._total_entries()
+        self._full_adjustments: Floats | None = None
 
     def predict(
         self, hyperparameters: Hyperparameters, with_variance: bool = True
@@ -244,16 +251,17 @@ class AdjustedNeighbours:
         """Return the weighted mean of each query's adjusted neighbours, before smoothing."""
         neighbours, link, entries = self.neighbours, self.adjuster.gam.link, self._entries
         weights, strength = self._weights(hyperparameters.kernel), hyperparameters.strength
-        adjustments = (
-            strength * self._gam_adjustments if strength else np.zeros(entries.means.shape)
-        )
+        adjustments = self._scaled_adjustments(strength)
         adjusted = entries.means + adjustments
         if has_rates := any(rate.adds for rate in self.adjuster.parameters.user_rates):
             # The local fit sees the user's rates at the neighbours' mean target. They are then
             # linear in the scores, so the query's own value cannot tilt the other slopes.
             mean = self._sum(weights[:, None] * entries.targets)[self.query_index]
             adjusted += self._user_adjustments(mean) / (mean if link == "log" else 1.0)
-        local, corrections = self._fit_local_linear(adjusted, hyperparameters.ridge)
+        key = strength, hyperparameters.ridge  # the kernel matters only to the user's rates
+        if has_rates or key not in self._last_local_fit:
+            self._last_local_fit = {key: self._fit_local_linear(adjusted, hyperparameters.ridge)}
+        local, corrections = self._last_local_fit[key]
         adjustments += corrections
         if link == "log":
             adjustments = entries.targets * np.expm1(adjustments)
@@ -311,8 +319,7 @@ class AdjustedNeighbours:
         )
         return np.asarray(np.sum(list(amounts.values()), 0)[:, None])
 
-    @cached_property
-    def _entries(self) -> _EntryTotals:
+    def _total_entries(self) -> _EntryTotals:
         aggregator, by_entry = self.adjuster.aggregator, self.neighbours.by_entry()
         sizes = self.neighbours.counts.astype(float)
         if not aggregator.is_classifier:
@@ -327,9 +334,16 @@ class AdjustedNeighbours:
         votes /= weights[:, None]
         return _EntryTotals(weights, sizes, votes, votes, np.empty((len(by_entry), 0)))
 
-    @cached_property
+    def _scaled_adjustments(self, strength: float) -> Floats:
+        """Return (E, t), this share of the additive model's adjustments."""
+        if not strength:
+            return np.zeros(self._entries.means.shape)
+        if self._full_adjustments is None:
+            self._full_adjustments = self._gam_adjustments()
+        return strength * self._full_adjustments
+
     def _gam_adjustments(self) -> Floats:
-        """(E, t) what the additive model adds to each entry, at full strength."""
+        """Return (E, t), what the additive model adds to each entry, at full strength."""
         adjuster, gam, query_index = self.adjuster, self.adjuster.gam, self.query_index
         positions = gam.basis.positions(self.queries)
         if self._training_rows is None:
@@ -384,12 +398,6 @@ class AdjustedNeighbours:
             weights = weigh(self.neighbours, kernel, 1) * self._entries.weights
             self._weights_by_kernel[kernel] = weights / self._sum(weights)[self.query_index]
         return self._weights_by_kernel[kernel]
-
-    @cached_property
-    def _summing_matrix(self) -> sparse.csr_array:
-        size = len(self.rows)
-        layout = np.ones(size), np.arange(size), self.neighbours.starts
-        return sparse.csr_array(layout, (len(self.neighbours), size))
 
     def _sum(self, values: Floats) -> Floats:
         """Sum over each query's entries."""

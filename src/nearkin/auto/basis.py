@@ -18,10 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin._utils.parallel import share_out
+from nearkin._utils.jit import frozen, jit
+from nearkin._utils.parallel import map_tasks, share_out
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.derived import Derivation
+from nearkin.auto.piecewise import piecewise_linear
 from nearkin.distances.points import Points
 
 _MOST_KNOTS = 160
@@ -70,8 +72,9 @@ class SplineBasis:
         meridians = np.angle(np.nansum(np.exp(1j * np.radians(points.places[:, 1::2])), 0), True)
         n_numbers = points.numbers.shape[1] + points.places.shape[1]
         reader = cls(np.arange(n_numbers + len(n_codes)), [], [], meridians)
-        columns = (reader.values(points, column) for column in range(n_numbers))
-        tallies = [np.unique(values[np.isfinite(values)], return_counts=True) for values in columns]
+        tallies = map_tasks(
+            lambda at: _tally(reader.values(points, at)), range(n_numbers), points.n_rows * 2e-8
+        )
         few = np.array([len(distinct) <= _MOST_KNOTS for distinct, _ in tallies], bool)
         shares = budget / np.where(few, few.sum(), (~few).sum())
         most = np.minimum(shares, 0.75 * points.n_rows**0.5).clip(4, np.where(few, _MOST_KNOTS, 48))
@@ -95,9 +98,8 @@ class SplineBasis:
         knots = list(self.knots)
         for derivation in derivations:
             values = derivation.values(partial(self.source_values, points)).round(12)
-            tally = np.unique(values[np.isfinite(values)], return_counts=True)
             most = min(_DERIVED_KNOTS[derivation.form], max(7, int(0.75 * points.n_rows**0.5)))
-            knots.append(_knots(*tally, most))
+            knots.append(_knots(*_tally(values), most))
         sources = np.insert(self.sources, len(self.knots), [each.source for each in derivations])
         derived = (*self.derivations, *derivations)
         return replace(self, sources=sources, knots=knots, derivations=derived)
@@ -202,8 +204,8 @@ class SplineBasis:
         lookup = self._lookups[column]
         if column >= len(self.knots):
             return np.asarray(lookup[values])
-        inside = np.interp(values, self.knots[column], lookup)
-        return np.asarray(np.where(np.isfinite(values), inside, self.missing_positions[column]))
+        missing = self.missing_positions[column]
+        return piecewise_linear(values, self.knots[column], lookup, missing=missing)
 
     def positions(self, points: Points) -> Floats:
         """Return (rows, columns), the positions of the encoder's points."""
@@ -218,15 +220,11 @@ class SplineBasis:
 
     def design_matrix(self, positions: Floats) -> sparse.csr_array:
         """Return (rows, functions), the value of every basis function at each row."""
-        (n_rows, n_columns), size = positions.shape, len(self.column_of)
-        below = positions.astype(np.int32)
-        fraction = positions - below
-        heights = np.stack([1 - fraction, fraction], 2).ravel()
-        functions = np.stack([below, np.minimum(below + 1, size - 1)], 2).ravel()
-        starts = np.arange(n_rows + 1, dtype=np.int32) * (2 * n_columns)
-        matrix = sparse.csr_array((heights, functions, starts), (n_rows, size))
-        matrix.eliminate_zeros()
-        return matrix
+        starts = np.zeros(len(positions) + 1, np.int32)
+        functions, heights = np.empty(2 * positions.size, np.int32), np.empty(2 * positions.size)
+        _fill_design(frozen(positions), starts, functions, heights)
+        layout = heights[: starts[-1]], functions[: starts[-1]], starts
+        return sparse.csr_array(layout, (len(positions), len(self.column_of)))
 
     def sum_by_column(self, values: Floats) -> Floats:
         """Add up (functions,) values to (columns,)."""
@@ -268,6 +266,27 @@ def standardise(values: Floats, share: Floats) -> Floats:
     values = (values - values[0]) / (np.ptp(values) or 1)
     values = values - share @ values
     return np.asarray(values / (np.sqrt(share @ values**2) or np.inf))
+
+
+@jit
+def _fill_design(
+    positions: Floats, starts: NDArray[np.int32], functions: NDArray[np.int32], heights: Floats
+) -> None:
+    """Write the arrays of a CSR matrix. A position between two functions is shared by them."""
+    at = np.uint32(0)
+    for row in range(len(positions)):
+        for column in range(positions.shape[1]):
+            below = np.int32(positions[row, column])
+            fraction = positions[row, column] - below
+            functions[at], heights[at] = below, 1 - fraction
+            functions[at + 1], heights[at + 1] = below + 1, fraction
+            at = np.uint32(at + 1 + (fraction > 0))
+        starts[row + 1] = at
+
+
+def _tally(values: Floats) -> tuple[Floats, Ints]:
+    """Return the distinct finite values, and how often each occurs."""
+    return np.unique(values[np.isfinite(values)], return_counts=True)
 
 
 def _knots(distinct: Floats, counts: Ints, most: int) -> Floats:

@@ -20,6 +20,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
+from nearkin._utils.parallel import map_tasks
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis, standardise
 from nearkin.auto.derived import Derivation, offer_derivations
@@ -176,8 +177,9 @@ class GamFitter:
 
     def _use_columns(self, whole: SplineBasis, positions: Floats, kept: Mask) -> None:
         self.basis = whole.take(kept)
-        self.positions = positions[:, kept] - (whole.starts[:-1][kept] - self.basis.starts[:-1])
-        self.design = self.basis.design_matrix(self.positions)
+        if not kept.all():
+            positions = positions[:, kept] - (whole.starts[:-1][kept] - self.basis.starts[:-1])
+        self.positions, self.design = positions, self.basis.design_matrix(positions)
 
     def _drop_faint_cycles(self) -> None:
         """Forget the seasons and weekdays of dates whose curves are no more than chance gives."""
@@ -203,12 +205,12 @@ class GamFitter:
         width = self.targets.shape[1]
         affordable = max(1000, int(_GAM_WORK / (width * (len(self.basis) ** 2 + 10 * width))))
         self.rows = used = np.flatnonzero(rows)[:affordable]
-        subsets = [used[fold.train[used]] for fold in folds]
-        self.coefficients = fit_gam(self.basis, self.design, self.targets, used, subsets, quick)
+        design = self.design if len(used) == len(rows) else self.design[used]
+        targets, subsets = self.targets[used], [fold.train[used] for fold in folds]
+        self.coefficients = fit_gam(self.basis, design, targets, subsets, quick)
         if self.link != "softmax":
-            positions, targets = self.positions[used], self.targets[used]
-            straighten_tails(self.basis, positions, targets, self.coefficients)
-            level_dips(self.basis, positions, targets, self.coefficients)
+            straighten_tails(self.basis, design, targets, self.coefficients)
+            level_dips(self.basis, design, targets, self.coefficients)
 
     def _may_be_multiplicative(self, rows: Mask) -> bool:
         """Say whether effects may be percentages, which makes the log link worth a trial.
@@ -225,11 +227,15 @@ class GamFitter:
 
     def residuals(self) -> list[Floats]:
         """Return, for each fold, every row's residual under that fold's fit."""
-        scores = [self.design @ fit[:-1] + fit[-1] for fit in self.coefficients[1:]]
-        if self.link != "softmax":
-            return [self.targets - score for score in scores]
-        first = int(self.targets.shape[1] == 2)  # of two classes, one determines the other
-        return [(self.targets - softmax(score, 1))[:, first:].copy() for score in scores]
+
+        def residuals(fit: Floats) -> Floats:
+            scores = self.design @ fit[:-1] + fit[-1]
+            if self.link != "softmax":
+                return np.asarray(self.targets - scores)
+            first = int(self.targets.shape[1] == 2)  # of two classes, one determines the other
+            return np.asarray(self.targets - softmax(scores, 1))[:, first:].copy()
+
+        return map_tasks(residuals, list(self.coefficients[1:]), self.design.nnz * 1e-9)
 
     def find_pairs(self) -> list[Derivation]:
         """Return the products of two columns that the last fit lacks. Many classes get none."""

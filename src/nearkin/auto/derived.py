@@ -26,6 +26,7 @@ from numpy.typing import NDArray
 
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats
+from nearkin.auto.piecewise import piecewise_linear
 from nearkin.distances.points import Points
 
 CALENDAR_YEARS = 1800, 2200
@@ -49,7 +50,7 @@ class Factor(NamedTuple):
         """Evaluate it. A missing value or an unseen category gives NaN."""
         if not len(self.knots):
             return np.asarray(np.append(self.heights, [np.nan, np.nan])[values])
-        return np.where(np.isfinite(values), np.interp(values, self.knots, self.heights), np.nan)
+        return piecewise_linear(values, self.knots, self.heights)
 
 
 class Derivation(NamedTuple):

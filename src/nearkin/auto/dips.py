@@ -5,7 +5,8 @@ comparable with a smaller lot than the case's would be adjusted downwards.
 """
 
 import numpy as np
-from sklearn.isotonic import isotonic_regression
+from scipy import sparse
+from scipy.optimize import isotonic_regression
 
 from nearkin._utils.typing import Floats
 from nearkin.auto.basis import SplineBasis
@@ -15,13 +16,12 @@ _CHANCE = 2.0  # the largest sum of squares that levelling may remove, over the 
 _EMPTY_KNOT_WEIGHT = 1e-9
 
 
-def level_dips(basis: SplineBasis, positions: Floats, targets: Floats, fits: Floats) -> None:
+def level_dips(basis: SplineBasis, design: sparse.csr_array, targets: Floats, fits: Floats) -> None:
     """Replace a curve by the nearest monotonic one, where the two differ by no more than chance.
 
-    ``positions`` (n, columns) and ``targets`` (n, 1) are the rows of the first of the ``fits``,
+    ``design`` (n, functions) and ``targets`` (n, 1) are the rows of the first of the ``fits``,
     which are (fits, functions + 1, 1) and are changed in place.
     """
-    design = basis.design_matrix(positions)
     noise = (targets[:, 0] - design @ fits[0, :-1, 0]).var()
     totals = design.sum(0) + _EMPTY_KNOT_WEIGHT
     for column in np.flatnonzero(~basis.is_derived[: len(basis.knots)]).tolist():
@@ -33,7 +33,7 @@ def level_dips(basis: SplineBasis, positions: Floats, targets: Floats, fits: Flo
         centred = curves[0] - np.average(curves[0], weights=weights)
         rises = bool((weights * centred) @ np.arange(len(weights)) > 0)
         levelled = np.array(
-            [isotonic_regression(one, sample_weight=weights, increasing=rises) for one in curves]
+            [isotonic_regression(one, weights=weights, increasing=rises).x for one in curves]
         )
         removed = weights @ (levelled[0] - curves[0]) ** 2
         if removed <= min(_CHANCE * noise, _MOST_SHARE * weights @ centred**2):

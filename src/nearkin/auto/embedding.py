@@ -13,6 +13,7 @@ import numpy as np
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis, share_out_rows
+from nearkin.auto.piecewise import piecewise_linear
 from nearkin.distances import Distance, fit_distance
 from nearkin.distances.points import Points, Scales
 from nearkin.distances.statistics import Over
@@ -126,9 +127,8 @@ class Embedding:
                 numbers[axis] = lookup[values]
                 continue
             # Past the end knots the mean slope holds, so that a strange row lies far away.
-            knots = basis.knots[column]
-            past = values - np.minimum(np.maximum(values, knots[0]), knots[-1])
-            numbers[axis] = np.interp(values, knots, lookup) + self.mean_slopes[column] * past
+            slope = self.mean_slopes[column]
+            numbers[axis] = piecewise_linear(values, basis.knots[column], lookup, slope)
         return numbers
 
     def embed(self, points: Points) -> Points:

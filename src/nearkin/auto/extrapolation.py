@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin._utils.parallel import map_tasks
 from nearkin._utils.typing import Floats
 from nearkin.auto.basis import SplineBasis, interpolate
 from nearkin.auto.derived import CALENDAR_YEARS, DAYS_IN_YEAR
@@ -79,21 +80,23 @@ def extend_trends(parameters: Parameters, data: TrainingData) -> Parameters:
         basis.design_matrix(positions) @ parameters.gam.coefficients[:-1, 0]
         + parameters.gam.coefficients[-1, 0]
     )
-    for column in _number_columns(basis, data):
-        if column not in years and column not in parameters.gam.active_columns:
-            continue
+
+    def trends_of(column: int) -> dict[tuple[int, int], Trend]:
         values = basis.values(data.points, column)
-        partial = (
-            targets - scores + interpolate(parameters.gam.coefficients, positions[:, column])[:, 0]
-        )
-        known = np.flatnonzero(np.isfinite(values))
-        known = known[np.argsort(values[known], kind="stable")]
+        own = interpolate(parameters.gam.coefficients, positions[:, column])[:, 0]
+        partial, known = targets - scores + own, np.flatnonzero(np.isfinite(values))
+        known, found = known[np.argsort(values[known], kind="stable")], {}
         for side in (-1, 1):
             rows = known[::side]
             if trend := _find_trend(side * values[rows], partial[rows], years.get(column)):
-                trends[column, side] = (
-                    _at_most_double(trend) if parameters.gam.link == "log" else trend
-                )
+                is_log = parameters.gam.link == "log"
+                found[column, side] = _at_most_double(trend) if is_log else trend
+        return found
+
+    active = parameters.gam.active_columns
+    columns = [at for at in _number_columns(basis, data) if at in years or at in active]
+    for found in map_tasks(trends_of, columns, len(targets) * 1e-7):
+        trends |= found
     rises = np.array([trend.rise for trend in trends.values()])
     headroom = _headroom(-targets, -scores, -rises, -low), _headroom(targets, scores, rises, high)
     return _with_knots(replace(parameters, headroom=headroom), trends, years)

@@ -2,28 +2,25 @@
 
 `learn` shuffles a sample of the rows, splits it into folds, and holds out the last fold. Then:
 
-- `_select` fits the additive model on the other, *inner* folds, and learns a metric on all but the
-  last of them.
-- The last inner fold chooses among the candidates (see `candidates`).
-- All the inner folds, each with an additive model that did not see it, tune the hyperparameters.
-- The additive model and the embedding are refitted on the whole sample, to give the final model.
+- `_select` learns candidates (see `candidates`) on the other, *inner* folds. It chooses one, tunes
+  its hyperparameters, and refits it on the whole sample to give the final model.
 - The held-out fold, and on a small table the others too, give the score and fit the calibrator.
   They are predicted with parameters fitted without them, never with the final model.
 - `extend_trends` continues the curves past the training range, where a backtest supports that.
 """
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from nearkin._utils.parallel import map_tasks
 from nearkin._utils.stored import State, StoredFields
-from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin._utils.typing import Ints
 from nearkin.auto.calibration import Calibrator
-from nearkin.auto.candidates import BasisExpansion, Candidate, CandidateName, GamFitter
+from nearkin.auto.candidates import BasisExpansion, Candidate, CandidateName
 from nearkin.auto.extrapolation import extend_trends
 from nearkin.auto.folds import Fold, default_folds, given_folds, in_time_order, inner_folds, shuffle
 from nearkin.auto.parameters import Hyperparameters, Parameters
@@ -36,6 +33,7 @@ from nearkin.auto.scoring import (
     predict_fold,
     predict_latest_rows,
 )
+from nearkin.auto.supervised import SupervisedLearner
 from nearkin.auto.training_data import TrainingData
 from nearkin.auto.tuning import CANDIDATE_MARGIN, CrossValidator, beats, choose_candidate
 from nearkin.core.aggregation import Aggregator
@@ -55,10 +53,7 @@ _MOST_CELLS = 4_000_000  # rows times coordinates (or classes) in the sample
 _MOST_CLASSES = 64  # for the additive model and metric learning
 _FEWEST_ROWS = 25  # with fewer, the model is plain k-NN
 _CHOOSING_ROWS, _TUNING_ROWS = 1500, 3000  # the most test rows that each step predicts
-_ROUNDS, _FINAL_ROUNDS = 6, 3  # of metric learning
-_PAIR_ROUNDS = 3
 _SMALL_FOLD = 500  # one fold of fewer rows often picks the worse embedding
-_ENOUGH_METRIC_ROWS = 10_000  # with more, the metric gains nothing from the held-out fold
 
 _STORED_CURVE = StoredFields(
     ks="ks", mean="mean", standard_error="spread", name="name", chosen="chosen"
@@ -178,7 +173,8 @@ def learn(
     for_scoring, final, tuning = selection or _fall_back(expansion, len(scored_folds))
     reached(7)
 
-    parts = [predict_fold(data, *pair) for pair in zip(for_scoring, scored_folds, strict=False)]
+    pairs = list(zip(for_scoring, scored_folds, strict=False))
+    parts = map_tasks(lambda pair: predict_fold(data, *pair), pairs, data.task_seconds)
     base_rate, actual = parts[0].base_rate, np.concatenate([part.actual for part in parts])
     calibrator = Calibrator.fit([part.evidence for part in parts], actual, base_rate)
 
@@ -228,76 +224,62 @@ def _select(
     random: np.random.Generator,
     reached: Callable[[int], object],
 ) -> _Selection | None:
-    """Make every choice on the ``inner`` folds; None if the constraints leave no neighbours.
+    """Learn candidates, choose one, tune it and refit it; None if no row has a neighbour.
 
-    ``also_scored`` are the folds to be scored besides the last of ``folds``.
+    The last of ``folds`` is held out, and the choices are made on the ``inner`` ones.
+    ``also_scored`` are the folds to be scored besides the held-out one.
     """
-    data, train = expansion.data, folds[-1].train
-    allowed = data.aggregator.allowed
-    candidates: dict[CandidateName, Candidate] = {}
+    data, held_out = expansion.data, folds[-1]
+    learner, candidates = None, expansion.plain_candidates(len(inner))
     if data.aggregator.width <= _MOST_CLASSES:
-        fitter = _with_pairs(GamFitter(expansion, train, inner), train, inner)
+        learner = SupervisedLearner(expansion, held_out.train, inner)
         reached(1)
-        learner = fitter.metric_learner()
-        initial_log_scales = learner.log_scales.copy()
-        learning_folds = [fold.within(inner[-1].train) for fold in inner[:-1]]
-        learner.learn(learning_folds, fitter.residuals()[:-1], _ROUNDS, random, data.n_jobs)
-        candidates["initial"] = fitter.candidate(learner.initial_embedding)
-        candidates["learned"] = fitter.candidate(learner.embedding)
-    candidates |= expansion.plain_candidates(len(inner))
+        candidates = learner.learn_candidates(random) | candidates
     reached(2)
 
-    n_usable = (train if allowed is None else train & allowed).sum()
-    max_k = int(np.clip(0.7 * n_usable, 1, data.max_neighbors))
+    max_k = _largest_k(data, held_out)
     if not (choice := choose_candidate(data, candidates, inner[-1], max_k, _CHOOSING_ROWS)):
         return None
-    name, rough = choice  # its roughly tuned hyperparameters
+    name, rough = choice
     reached(3)
+
     best, tuning = CrossValidator(data, candidates[name], inner, max_k, _TUNING_ROWS).tune(rough)
-    validated = _tuned(candidates[name], best)
+    chosen = _tuned(candidates[name], best)
     reached(4)
-    if name in ("standardised", "unscaled"):  # these have learned nothing from the targets
-        return _Selection([validated] * (1 + len(also_scored)), validated, tuning)
+    if learner is None or name in ("standardised", "unscaled"):  # nothing to refit
+        return _Selection([chosen] * (1 + len(also_scored)), chosen, tuning)
 
-    for_scoring, use_learned = [validated], name == "learned"
-    # Where a wide table's columns were screened, the inner folds' targets did the screening, so
-    # scoring those folds would flatter the model.
-    if fitter.kept.all():
-        change = learner.log_scales - initial_log_scales if use_learned else None
-        for_scoring += [_tuned(_refit_for_fold(fitter, fold, change), best) for fold in also_scored]
+    if learner.screened_columns:  # by the inner folds' targets, so scoring those would flatter
+        also_scored = []
+    refits = map_tasks(partial(learner.refit_without, name=name), also_scored, data.task_seconds)
+    for_scoring = [chosen, *(_tuned(refit, best) for refit in refits)]
     reached(5)
-    if len(folds[-1].test) < _SMALL_FOLD:
+
+    if len(held_out.test) < _SMALL_FOLD:
         # The final model is not scored, so the held-out rows may help to choose its embedding.
-        use_learned = _learning_helps(data, candidates, [inner[-1], folds[-1]], best)
-
-    learning_folds = list(folds) if use_learned and len(train) < _ENOUGH_METRIC_ROWS else []
-    fitter.fit(np.ones_like(train), learning_folds)
+        name = _better_embedding(data, candidates, [inner[-1], held_out], best)
     reached(6)
-    learner.learn(learning_folds, fitter.residuals(), _FINAL_ROUNDS, random, data.n_jobs)
-    embedding = learner.embedding if use_learned else fitter.metric_learner().initial_embedding
-    return _Selection(for_scoring, _tuned(fitter.candidate(embedding), best), tuning)
+    return _Selection(for_scoring, _tuned(learner.refit_on_all(folds, name, random), best), tuning)
 
 
-def _with_pairs(fitter: GamFitter, rows: Mask, folds: Sequence[Fold]) -> GamFitter:
-    """Refit with the pairs of columns that act together, as long as more are found."""
-    for _ in range(_PAIR_ROUNDS):
-        if not (pairs := fitter.find_pairs()):
-            break
-        fitter = GamFitter(fitter.expansion.with_derived(pairs), rows, folds, fitter.link)
-    return fitter
+def _largest_k(data: TrainingData, held_out: Fold) -> int:
+    """Return the largest k worth a trial, given the rows that may be neighbours."""
+    allowed = data.aggregator.allowed
+    usable = held_out.train if allowed is None else held_out.train & allowed
+    return int(np.clip(0.7 * usable.sum(), 1, data.max_neighbors))
 
 
 def _tuned(candidate: Candidate, hyperparameters: Hyperparameters) -> Parameters:
     return replace(candidate.parameters, hyperparameters=hyperparameters)
 
 
-def _learning_helps(
+def _better_embedding(
     data: TrainingData,
     candidates: dict[CandidateName, Candidate],
     folds: Sequence[Fold],
     hyperparameters: Hyperparameters,
-) -> bool:
-    """Say whether "learned" beats "initial" on two ``folds``: the last inner and the held-out."""
+) -> CandidateName:
+    """Return "learned" if it beats "initial" on two ``folds``: the last inner and the held-out."""
 
     def validator(name: CandidateName) -> CrossValidator:
         parameters, fold_coefficients = candidates[name]
@@ -306,22 +288,8 @@ def _learning_helps(
 
     initial, learned = validator("initial"), validator("learned")
     if not len(initial.rows) or not np.array_equal(initial.rows, learned.rows):
-        return False
+        return "initial"
     initial_losses = initial.robust_losses(hyperparameters)
     learned.huber_threshold = initial.huber_threshold
-    return beats(learned.robust_losses(hyperparameters), initial_losses, CANDIDATE_MARGIN)
-
-
-def _refit_for_fold(fitter: GamFitter, fold: Fold, change: Floats | None) -> Candidate:
-    """Refit without a fold's test rows; ``change`` is what metric learning did, if it is used.
-
-    The penalties are learned afresh too. Those of the other fits have seen this fold's targets,
-    which flatters the score of a small, wide table by a tenth.
-    """
-    fitter = copy(fitter)
-    fitter.fit(fold.train, [], quick=True)
-    learner = fitter.metric_learner()
-    if change is None:
-        return fitter.candidate(learner.initial_embedding)
-    learner.log_scales += change
-    return fitter.candidate(learner.embedding)
+    wins = beats(learned.robust_losses(hyperparameters), initial_losses, CANDIDATE_MARGIN)
+    return "learned" if wins else "initial"

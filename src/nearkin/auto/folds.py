@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from nearkin._utils.parallel import count_spare_threads
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.copies import repeats
 from nearkin.core.one_per_entity import OnePerEntityIndex, row_digests
@@ -49,23 +50,28 @@ class Fold(NamedTuple):
         embedded: Points,
         rows: Ints,
         k: int,
-        n_jobs: int | None,
     ) -> Neighbourhood:
-        """Return the neighbours of some test rows."""
+        """Return the neighbours of some test rows, searching on the spare threads."""
         request = SearchRequest(
             embedded.take(rows),
             k,
             leave_out=rows,
             allowed=self.eligible,
             next_distance=True,
-            n_jobs=n_jobs,
+            n_jobs=count_spare_threads(),
         )
         return collect(index.search_blocks, request)
 
 
 def shuffle(points: Points, targets: Floats, random: np.random.Generator) -> Ints:
     """Return the rows in a random order that does not depend on the order they came in."""
-    return random.permutation(np.lexsort((targets, row_digests(points, targets))))
+    digest = row_digests(points, targets)
+    order = np.argsort(digest)  # many times as fast as a stable sort, which only ties need
+    same = np.diff(digest[order]) == 0
+    is_tied = np.append(same, False) | np.append(False, same)
+    tied = order[is_tied]
+    order[is_tied] = tied[np.lexsort((tied, targets[tied], digest[tied]))]
+    return random.permutation(order)
 
 
 def default_folds(

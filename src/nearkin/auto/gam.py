@@ -11,12 +11,16 @@ flattens those of useless columns.
 """
 
 from collections.abc import Sequence
+from copy import copy
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit
 
 from nearkin._utils.jit import jit
+from nearkin._utils.parallel import count_spare_threads, map_tasks
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis, standardise
 
@@ -27,36 +31,36 @@ _FAINT = 12.0  # the limit for a faint column: its curve's sum of squares, over 
 _JOINT = 2.0  # standard errors by which the faint columns together must beat chance
 _HUBER = 2.0  # the Huber threshold, in standard deviations of the residuals
 _MOST_LOGIT_VARIANCE = 10.0
+_MOST_STRIPS = 8  # of a Gram matrix; the thread of each reads all the rows
 
 
 def fit_gam(
     basis: SplineBasis,
     design: sparse.csr_array,
     targets: Floats,
-    rows: Ints,
-    subsets: Sequence[Ints] = (),
+    subsets: Sequence[Mask] = (),
     quick: bool = False,
 ) -> Floats:
-    """Fit the model on ``rows``, then on each of the ``subsets`` with the same penalties.
+    """Fit the model on all the rows, then on each of the ``subsets`` with the same penalties.
 
     ``targets`` is (n, 1) values or (n, classes) one-hot labels. The result is
     (1 + subsets, functions + 1, t): each fit's curves, with the intercept last. A ``quick`` fit,
     which is enough for a score, stops before the penalties have settled.
     """
-    fit = _PenalisedFit(basis, design, targets, rows)
+    fit = _PenalisedFit(basis, design, targets)
     rounds, pruning = _QUICK_ROUNDS if quick else _ROUNDS
     for round_ in range(rounds):
-        fit.improve(
-            rows, learn=True, reweigh=fit.is_classifier or round_ % 3 == 0, prune=round_ == pruning
-        )
-    whole, fits = fit.coefficients.copy(), [fit.curves()]
-    for subset in subsets:
-        fit.set_coefficients(whole.copy())
+        reweigh = fit.is_classifier or round_ % 3 == 0
+        fit.improve(learn=True, reweigh=reweigh, prune=round_ == pruning)
+
+    def refit(subset: Mask) -> Floats:
+        part = fit.on_rows(subset)
         # One Newton step from the whole fit suffices unless few rows hold it in place.
-        for _ in range(2 if fit.is_classifier and len(subset) < 5000 else 1):
-            fit.improve(subset, learn=False, reweigh=True)
-        fits.append(fit.curves())
-    return np.stack(fits)
+        for _ in range(2 if fit.is_classifier and subset.sum() < 5000 else 1):
+            part.improve(learn=False, reweigh=True)
+        return part.curves()
+
+    return np.stack([fit.curves(), *map_tasks(refit, subsets, fit.gram_seconds)])
 
 
 class _PenalisedFit:
@@ -74,18 +78,22 @@ class _PenalisedFit:
         The coefficients that have not been pruned.
     noise : float
         The residual variance; 1 for classes.
+    used : (rows,) bool
+        The rows that the next step fits.
+    gram_seconds : float
+        About how long one Gram matrix takes.
     """
 
-    def __init__(
-        self, basis: SplineBasis, design: sparse.csr_array, targets: Floats, rows: Ints
-    ) -> None:
+    def __init__(self, basis: SplineBasis, design: sparse.csr_array, targets: Floats) -> None:
         width = targets.shape[1]
         self.design, self.is_classifier = design, width > 1
         self.free = range(width == 2, width)  # of two classes, the first keeps a score of 0
-        self.centre = 0.0 if self.is_classifier else targets[rows].mean()
-        self.unit = 1.0 if self.is_classifier else targets[rows].std() or 1.0
+        self.centre = 0.0 if self.is_classifier else targets.mean()
+        self.unit = 1.0 if self.is_classifier else targets.std() or 1.0
         self.targets = (targets - self.centre) / self.unit
-        self.basis, self.frequencies = basis, design[rows].sum(0) / len(rows)
+        self.basis, self.frequencies = basis, design.sum(0) / len(targets)
+        self.used = np.ones(len(targets), bool)
+        self.gram_seconds = design.nnz**2 / len(targets) * 5e-10
         self.blocks, self.components, self.column_of = _penalised_shapes(basis, self.frequencies)
         self.shapes = _block_diagonal(self.blocks)
         self.transposed = self.shapes.T.tocsr()
@@ -96,32 +104,38 @@ class _PenalisedFit:
         self.noise = 1.0 if self.is_classifier else 0.3
         coefficients = np.zeros((self.shapes.shape[1], width))
         if self.is_classifier:
-            odds = np.log(targets[rows].sum(0) + 0.5)
+            odds = np.log(targets.sum(0) + 0.5)
             coefficients[0] = odds - odds[0] * (width == 2)
-        self.set_coefficients(coefficients)
+        self.coefficients, self.scores = coefficients, self._scores(coefficients)
 
-    def set_coefficients(self, coefficients: Floats) -> None:
-        self.coefficients = coefficients
-        self.scores = self.design @ (self.shapes @ coefficients)
+    def on_rows(self, used: Mask) -> Self:
+        """Return a copy that goes on from this fit with only some of the rows."""
+        part = copy(self)
+        part.used, part.coefficients = used, self.coefficients.copy()
+        part.scores = self.scores.copy()
+        return part
+
+    def _scores(self, coefficients: Floats) -> Floats:
+        return np.asarray(self.design @ (self.shapes @ coefficients))
 
     def curves(self) -> Floats:
         """Return (functions + 1, t): the curves in the target's units, then the intercept."""
         curves = self.shapes[:, 1:] @ self.coefficients[1:]
         return np.vstack([curves * self.unit, self.coefficients[0] * self.unit + self.centre])
 
-    def improve(self, rows: Ints, learn: bool, reweigh: bool, prune: bool = False) -> None:
+    def improve(self, learn: bool, reweigh: bool, prune: bool = False) -> None:
         """Take a Newton step; with ``learn``, update the variance components too.
 
         Without ``reweigh``, the last step's normal equations are used again.
         """
         # One class's scores change at a time, so the others' exponentials are kept, a row each.
-        odds = _odds(self.scores.T)
+        odds = _odds(self.scores.T) if self.is_classifier else np.empty(0)
         for output in self.free:
             if self.is_classifier:
                 odds[output] = 0
                 self.other_odds = np.log(odds.sum(0))
             if reweigh:
-                self.equations = self._equations(rows, output)
+                self.equations = self._equations(output)
             gram, right, squares = self.equations
             prior = self.components.T @ self.variances[output] * self.alive[output] + 1e-100
             prior[0] = 1e3
@@ -130,25 +144,28 @@ class _PenalisedFit:
                 self._update_variances(output, solution / prior, freedom / prior)
             if learn and not self.is_classifier:
                 residual = squares - solution @ (2 * right - gram @ solution)
-                self.noise = max(float(residual) / max(len(rows) - float(freedom.sum()), 1), 1e-8)
-            self._line_search(rows, output, solution, prior)
-            odds[output] = _odds(self.scores[:, output])
+                self.noise = max(float(residual / max(self.used.sum() - freedom.sum(), 1)), 1e-8)
+            if self.is_classifier:
+                self._line_search(output, solution, prior)
+                odds[output] = _odds(self.scores[:, output])
+            else:
+                self.coefficients[:, output] = solution
             if prune:
-                self.alive[output] = ~self._chance_columns(rows, output, solution)
+                self.alive[output] = ~self._chance_columns(output, solution)
 
-    def _chance_columns(self, rows: Ints, output: int, fitted: Floats) -> Mask:
+    def _chance_columns(self, output: int, fitted: Floats) -> Mask:
         """Mark the coefficients of the faint columns, unless together they beat chance.
 
         A faint column has a small curve, and says little of the target by itself. Many faint
         effects add up and are worth keeping; a few among noise columns are not.
         """
         gram, right, _ = self.equations
-        column_of, target = self.column_of, self.targets[rows, output]
+        column_of, target = self.column_of, self.targets[:, output]
         simple = self.components[[-1]].toarray()[0] == 1  # lines and categories
-        alone = (self.transposed @ (self.design[rows].T @ (target - target.mean()))) ** 2
-        by_chance = self.transposed**2 @ self.frequencies * len(rows) * target.var()
+        alone = (self.transposed @ (self.design.T @ (target - target.mean()))) ** 2
+        by_chance = self.transposed**2 @ self.frequencies * len(target) * target.var()
         evident = np.bincount(column_of, simple & (alone > _FAINT * by_chance + 1e-9))
-        sizes = self.basis.variance(self.shapes[:, 1:] @ fitted[1:], self.frequencies) * len(rows)
+        sizes = self.basis.variance(self.shapes[:, 1:] @ fitted[1:], self.frequencies) * len(target)
         sizes *= target.var() if self.is_classifier else 1 / self.noise
         faint = (np.append(False, sizes < _FAINT) & (evident == 0))[column_of]
         tested = faint & simple & (gram.diagonal() > self.noise)
@@ -156,22 +173,35 @@ class _PenalisedFit:
         excess = (residual**2 / gram.diagonal()[tested] / self.noise - 1).sum()
         return np.asarray(faint & (excess <= _JOINT * np.sqrt(2 * tested.sum())))
 
-    def _equations(self, rows: Ints, output: int) -> tuple[Floats, Floats, float]:
+    def _equations(self, output: int) -> tuple[Floats, Floats, float]:
         """Return the normal equations of the weighted least squares that one step solves."""
-        working, scores = self.targets[:, output], self.scores[:, output]
+        working = self.targets[:, output]
         if self.is_classifier:
+            scores = self.scores[:, output]
             probability = expit(scores - self.other_odds)
             weights = np.maximum(probability * (1 - probability), 1e-4)
             working = scores + (working - probability) / weights
         else:
-            limit = _HUBER * np.sqrt(self.noise)
+            scores, limit = self._scores(self.coefficients[:, output]), _HUBER * np.sqrt(self.noise)
             weights = limit / np.maximum(abs(working - scores), limit)
-        weights = weights * np.bincount(rows, minlength=len(weights))
-        design, upper = self.design, np.zeros((self.design.shape[1],) * 2)
-        _add_gram(design.indptr, design.indices, design.data, weights, upper)
-        half = _to_shapes(upper, self.blocks)
-        right = self.transposed @ (design.T @ (weights * working))
+        weights = weights * self.used
+        half = _to_shapes(self._upper_gram(weights), self.blocks)
+        right = self.transposed @ (self.design.T @ (weights * working))
         return half + half.T, right, float(weights @ working**2)
+
+    def _upper_gram(self, weights: Floats) -> Floats:
+        """Return the upper triangle of the design's weighted Gram matrix, with half its diagonal.
+
+        Each thread fills a strip of it from all the rows, so their number changes no sum.
+        """
+        design, upper = self.design, np.zeros((self.design.shape[1],) * 2)
+        count = int(np.clip(self.gram_seconds / 1e-3, 1, min(count_spare_threads(), _MOST_STRIPS)))
+        later = 1 - np.cumsum(self.frequencies) / self.frequencies.sum()
+        edges = np.searchsorted(1 - later**2, np.arange(1, count) / count)  # for equal work
+        arrays = design.indptr, design.indices, design.data, weights
+        strips = list(pairwise([0, *edges.tolist(), len(upper)]))
+        map_tasks(lambda strip: _add_gram(*arrays, *strip, upper), strips, 1e-3)
+        return upper
 
     def _update_variances(self, output: int, pull: Floats, expected: Floats) -> None:
         """Scale each variance component by its observed share of the fit over that expected."""
@@ -181,24 +211,27 @@ class _PenalisedFit:
         if self.is_classifier:
             np.minimum(self.variances, _MOST_LOGIT_VARIANCE, out=self.variances)
 
-    def _line_search(self, rows: Ints, output: int, solution: Floats, prior: Floats) -> None:
-        """Step towards ``solution``, less far if a whole step would overshoot."""
+    def _line_search(self, output: int, solution: Floats, prior: Floats) -> None:
+        """Step a class's coefficients towards ``solution``, less far if that would overshoot."""
         coefficients, scores = self.coefficients[:, output], self.scores[:, output]
-        coefficients[solution == 0] = 0
-        scores[:] = self.design @ (self.shapes @ coefficients)
+        if coefficients[solution == 0].any():
+            coefficients[solution == 0] = 0
+            scores[:] = self._scores(coefficients)
         step = solution - coefficients
-        change = self.design @ (self.shapes @ step)
+        change = self._scores(step)
+        targets, other_odds = self.targets[self.used, output], self.other_odds[self.used]
 
         def cost() -> float:
-            own = scores[rows]  # terms of the log likelihood that do not hold it are left out
-            fit = self.targets[rows, output] @ own - np.logaddexp(own, self.other_odds[rows]).sum()
+            own = scores[self.used]  # terms of the log likelihood that do not hold it are left out
+            gap = np.log1p(np.exp(-abs(own - other_odds)))  # as np.logaddexp, but faster
+            fit = targets @ own - (np.maximum(own, other_odds) + gap).sum()
             return float(coefficients**2 @ (0.5 / prior) - fit)
 
-        before = cost() if self.is_classifier else np.inf
+        before = cost()
         for share in (1, -0.5, -0.25, -0.125, -0.0625):
             coefficients += share * step
             scores += share * change
-            if not self.is_classifier or cost() <= before:
+            if cost() <= before:
                 break
 
 
@@ -297,12 +330,15 @@ def _solve(gram: Floats, right: Floats, prior: Floats, count: bool) -> tuple[Flo
 
 
 @jit
-def _add_gram(starts: Ints, indices: Ints, values: Floats, weights: Floats, out: Floats) -> None:
-    """Add the upper triangle of a CSR matrix's weighted Gram matrix, with half its diagonal."""
+def _add_gram(
+    starts: Ints, indices: Ints, values: Floats, weights: Floats, top: int, bottom: int, out: Floats
+) -> None:
+    """Add lines ``top`` to ``bottom`` of what `_upper_gram` returns, for a CSR matrix."""
     for row in range(len(weights)):
         if weights[row] > 0:
-            for a in range(starts[row], starts[row + 1]):
-                factor, line = weights[row] * values[a], out[indices[a]]
-                line[indices[a]] += factor * values[a] / 2
-                for b in range(np.uint32(a + 1), np.uint32(starts[row + 1])):
-                    line[np.uint32(indices[b])] += factor * values[b]
+            for a in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+                if top <= indices[a] < bottom:
+                    factor, line = weights[row] * values[a], out[np.uint32(indices[a])]
+                    line[np.uint32(indices[a])] += factor * values[a] / 2
+                    for b in range(np.uint32(a + 1), np.uint32(starts[row + 1])):
+                        line[np.uint32(indices[b])] += factor * values[b]

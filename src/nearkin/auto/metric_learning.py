@@ -9,12 +9,14 @@ so draws a column without a curve out of the distance.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.jit import jit
+from nearkin._utils.parallel import map_tasks
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis, standardise
 from nearkin.auto.embedding import Embedding
@@ -25,6 +27,7 @@ from nearkin.search import Index, Rule
 _SHORTLIST = 48  # neighbours of each query
 _QUERIES = 1024  # in a round
 _BATCH = 256
+_PARTS = 4  # of a batch, which threads may share; fixed, so that their number changes no sum
 _STEPS = 8  # in a round
 _LEARNING_RATE = 0.25
 _SEGMENTS = 12  # of a number column, each with a scale of its own
@@ -103,6 +106,12 @@ class MetricLearner:
         self.moments = np.zeros((2, len(self.log_scales)))
         self.count, self.loss = 0, 0.0
 
+    def copy(self) -> Self:
+        """Return a learner that goes on from here, and leaves this one as it is."""
+        other = copy(self)
+        other.log_scales, other.moments = self.log_scales.copy(), self.moments.copy()
+        return other
+
     def _pack(self, weights: Floats) -> Floats:
         """Lay out the parameters: columns, categories' coordinates, segments, the whole."""
         log_scales = np.log(weights) / 2
@@ -137,14 +146,13 @@ class MetricLearner:
         residuals: Sequence[Floats],
         rounds: int,
         random: np.random.Generator,
-        n_jobs: int | None,
     ) -> None:
         """Improve the embedding. ``residuals`` holds each fold's (n, t) of the additive model."""
         n_rows = sum(len(fold.test) for fold in folds)
         for round_ in range(rounds if n_rows else 0):
             embedding = self.embedding
             kept = self.basis.with_parents(significant_columns(embedding))
-            shortlists = self._shortlist(embedding.take(kept), folds, residuals, random, n_jobs)
+            shortlists = self._shortlist(embedding.take(kept), folds, residuals, random)
             order = random.permutation(np.flatnonzero(shortlists.rows[:, 1] >= 0))
             if not len(order):
                 return
@@ -166,7 +174,6 @@ class MetricLearner:
         folds: Sequence[Fold],
         residuals: Sequence[Floats],
         random: np.random.Generator,
-        n_jobs: int | None,
     ) -> Shortlists:
         embedded = embedding.embed(self.points)
         index = Index(embedded, embedding.distance(embedded), self.rules)
@@ -174,7 +181,7 @@ class MetricLearner:
         errors = np.empty((_QUERIES, _SHORTLIST, residuals[0].shape[1]))  # large for many classes
         for fold, fold_residuals in zip(folds, residuals, strict=True):
             queries = random.permutation(fold.test)[: _QUERIES // len(folds)]
-            neighbours = fold.search(index, embedded, queries, _SHORTLIST, n_jobs)
+            neighbours = fold.search(index, embedded, queries, _SHORTLIST)
             rows = neighbours.nearest(embedded.n_rows)[1].astype(np.int64)
             rows[rows == embedded.n_rows] = -1
             block = errors[filled : filled + len(queries)]
@@ -190,13 +197,18 @@ class MetricLearner:
         steps, effects, embedding = self._scaled(self.log_scales)
         coordinates, costs = embedding.coordinates, embedding.mismatch_costs
         tables = np.stack([coordinates, np.diff(coordinates, append=0), costs], 1)
-        derivatives = np.zeros((len(tables) + 1, 2))
         k, width = shortlists.errors.shape[1:]
-        scratch = np.empty((k, len(columns))), np.empty((2, k)), np.empty(width)
         cap = 9 * self.loss  # the Huber threshold, at three standard deviations
-        loss = _add_gradient(
-            self.positions, columns, tables, *shortlists, batch, cap, *scratch, derivatives
-        )
+
+        def differentiate(part: Ints) -> tuple[float, Floats]:
+            out = np.zeros((len(tables) + 1, 2))
+            scratch = np.empty((k, len(columns))), np.empty((2, k)), np.empty(width)
+            arrays = self.positions, columns, tables, *shortlists
+            return _add_gradient(*arrays, part, cap, *scratch, out), out
+
+        seconds = len(batch) * k * (len(columns) + width) * 1.5e-8 / _PARTS
+        parts = map_tasks(differentiate, np.array_split(batch, _PARTS), seconds)
+        loss, derivatives = sum(part[0] for part in parts), np.sum([part[1] for part in parts], 0)
         self.loss += 0.2 * (loss / len(batch) - self.loss)
         by_coordinate, by_cost = derivatives[:-1].T / (len(batch) * self.loss)
         # A step moves all the later knots. A column's derivatives sum to 0, so count the earlier.

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints
-from nearkin.auto.basis import SplineBasis, interpolate
+from nearkin.auto.basis import SplineBasis, interpolate, share_out_rows
 from nearkin.auto.embedding import Embedding
 from nearkin.auto.user_rates import UserRate
 from nearkin.distances.points import Points
@@ -82,8 +82,12 @@ class AdditiveModel:
     def scores(self, points: Points) -> Floats:
         """Return (rows, t), the scores of the encoder's points."""
         total = np.tile(self.coefficients[-1], (points.n_rows, 1))
-        for column in self.active_columns:
-            total += self.term(points, column)
+
+        def work(rows: slice, some: Points) -> None:
+            for column in self.active_columns:
+                total[rows] += self.term(some, column)
+
+        share_out_rows(work, points, len(self.active_columns))
         return total
 
     def scores_at(self, positions: Floats) -> Floats:

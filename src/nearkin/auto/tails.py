@@ -5,22 +5,24 @@ wrong where a straight line holds to the end, as between a flight's delays on le
 """
 
 import numpy as np
+from scipy import sparse
 
 from nearkin._utils.typing import Floats
-from nearkin.auto.basis import SplineBasis, interpolate
+from nearkin.auto.basis import SplineBasis
 
 _TAIL = 0.01  # of the rows
 _LONG = 0.25  # of the range between the tails
 _LEAST_GAIN = 9.0  # in squared error, over the residual variance
 
 
-def straighten_tails(basis: SplineBasis, positions: Floats, targets: Floats, fits: Floats) -> None:
+def straighten_tails(
+    basis: SplineBasis, design: sparse.csr_array, targets: Floats, fits: Floats
+) -> None:
     """Replace a curve's tail by its line, in all the ``fits``, where the first then fits better.
 
-    ``positions`` (n, columns) and ``targets`` (n, 1) are the rows of the first of the ``fits``,
+    ``design`` (n, functions) and ``targets`` (n, 1) are the rows of the first of the ``fits``,
     which are (fits, functions + 1, 1) and are changed in place.
     """
-    design = basis.design_matrix(positions)
     residuals = targets[:, 0] - design @ fits[0, :-1, 0] - fits[0, -1, 0]
     totals, least_gain = design.sum(0), _LEAST_GAIN * residuals.var()
     for column, knots in enumerate(basis.knots):
@@ -37,9 +39,9 @@ def straighten_tails(basis: SplineBasis, positions: Floats, targets: Floats, fit
             if abs(offsets).max(initial=0) < _LONG * np.ptp(centred):
                 continue
             lines = curves[:, [anchor]] + np.outer(slopes, offsets)
-            change = np.zeros((len(totals), 1))
-            change[span.start + tail, 0] = lines[0] - curves[0, tail]
-            moves = interpolate(change, positions[:, column])[:, 0]
+            change = np.zeros(len(totals))
+            change[span.start + tail] = lines[0] - curves[0, tail]
+            moves = design @ change
             if moves @ (2 * residuals - moves) > least_gain:
                 curves[:, tail] = lines
                 residuals -= moves

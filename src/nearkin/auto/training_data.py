@@ -14,6 +14,8 @@ from nearkin.distances import Distance
 from nearkin.distances.points import Points, Scales
 from nearkin.search import Index, Rule
 
+_ENOUGH_FOR_THREADS = 2500  # rows
+
 
 class TrainingData(NamedTuple):
     """The input of `fit.learn`.
@@ -57,6 +59,15 @@ class TrainingData(NamedTuple):
     rescorer: Rescorer | None = None
     cycles: Sequence[int] = ()
     entities: Entities | None = None
+
+    @property
+    def task_seconds(self) -> float:
+        """About how long a step over all the rows, such as scoring a fold, is outside the GIL.
+
+        It is 0 for a small table, on which threads would mostly wait for each other.
+        """
+        n_rows = self.points.n_rows
+        return n_rows * 1e-6 if n_rows >= _ENOUGH_FOR_THREADS else 0.0
 
     @property
     def y(self) -> Floats:

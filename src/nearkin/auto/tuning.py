@@ -8,13 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from nearkin._utils.parallel import map_tasks
 from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.adjustment import AdjustedNeighbours, Adjuster, EmbeddedRows, LocalEstimate
 from nearkin.auto.candidates import Candidate, CandidateName
 from nearkin.auto.folds import Fold
 from nearkin.auto.parameters import Hyperparameters
 from nearkin.auto.training_data import TrainingData
-from nearkin.search import Index, Neighbourhood
+from nearkin.search import Neighbourhood
 from nearkin.selection.curve import Curve
 
 _KS = (1, 2, 3, 5, 10, 20, 35, 60)
@@ -29,7 +30,30 @@ _K_TOLERANCE = 1.003  # a smaller k is taken if its loss is within this factor o
 _UNSEEN_MISTAKES = 5.0
 _HUBER_QUANTILE = 0.99
 _BLOCK_CELLS = 250_000  # neighbours times classes that are adjusted at once
-_CACHED_CELLS = 1_000_000  # with more in all, neighbours are adjusted afresh for each trial
+_CACHED_CELLS = 1_000_000  # with more in all, neighbours are adjusted afresh for each set of trials
+
+
+class _Block:
+    """Some test rows of one fold, with their neighbours at the largest k."""
+
+    def __init__(self, adjuster: Adjuster, rows: Ints, neighbours: Neighbourhood) -> None:
+        self.adjuster, self.rows, self.neighbours = adjuster, rows, neighbours
+        self._last: dict[int, AdjustedNeighbours] = {}  # by k
+
+    def predict(
+        self, trials: Sequence[Hyperparameters], with_variance: bool, cache: bool
+    ) -> list[LocalEstimate]:
+        """Return each trial's estimate, without the parts that only explanations need."""
+        estimates, adjuster = [], self.adjuster
+        for trial in trials:
+            if trial.k not in self._last:
+                queries, cut = adjuster.rows.points.take(self.rows), self.neighbours.cut(trial.k)
+                self._last = {trial.k: AdjustedNeighbours(adjuster, queries, cut, self.rows)}
+            estimate = self._last[trial.k].predict(trial, with_variance)
+            estimates.append(estimate._replace(slopes=np.empty(0), adjustment_share=np.empty(0)))
+        if not cache:
+            self._last = {}
+        return estimates
 
 
 class CrossValidator:
@@ -67,51 +91,50 @@ class CrossValidator:
         (parameters, fold_coefficients), aggregator = candidate, data.aggregator
         embedding, basis = parameters.embedding, parameters.gam.basis
         embedded = embedding.embed(data.points)
-        index = Index(embedded, embedding.distance(embedded), data.rules)
-        design = basis.design_matrix(basis.positions(data.points))
+        index = data.indexed(embedded, embedding.distance(embedded))
         self.max_k, self.has_gam = max_k, bool(len(parameters.gam.active_columns))
         self.is_classifier, self.huber_threshold = aggregator.is_classifier, np.inf
-        self._blocks: list[tuple[Adjuster, Ints, Neighbourhood]] = []
+        self._uses_threads = data.task_seconds > 0
+        design = basis.design_matrix(basis.positions(data.points)) if self.has_gam else None
+        self._blocks: list[_Block] = []
         tried = [fold.test[: max_rows // len(folds)] for fold in folds]
         for fold, rows, coefficients in zip(folds, tried, fold_coefficients, strict=True):
             if aggregator.allowed is not None:
                 fold = fold._replace(eligible=fold.eligible & aggregator.allowed)
-            neighbours = fold.search(index, embedded, rows, max_k, data.n_jobs)
+            neighbours = fold.search(index, embedded, rows, max_k)
             found = np.flatnonzero(neighbours.row_counts())
-            scored = EmbeddedRows(
-                data.points, embedded, design @ coefficients[:-1] + coefficients[-1]
-            )
+            scores = np.tile(coefficients[-1], (embedded.n_rows, 1))
+            if design is not None:
+                scores += design @ coefficients[:-1]
+            scored = EmbeddedRows(data.points, embedded, scores)
             self.adjuster = Adjuster(parameters.with_coefficients(coefficients), scored, aggregator)
             n_blocks = 1 + len(found) * max_k * aggregator.width // _BLOCK_CELLS
             for block in np.array_split(found, n_blocks):
-                self._blocks.append((self.adjuster, rows[block], neighbours.take(block)))
+                self._blocks.append(_Block(self.adjuster, rows[block], neighbours.take(block)))
         self.tried_rows = np.concatenate(tried)
-        self.rows = np.concatenate([rows for _, rows, _ in self._blocks])
+        self.rows = np.concatenate([block.rows for block in self._blocks])
         self.actual, factors = aggregator.outcomes(self.rows), aggregator.row_factors
         self._weights = np.ones(len(self.rows)) if factors is None else factors[self.rows]
-        self._adjusted_by_k: dict[int, list[AdjustedNeighbours]] = {}
         self._estimates: dict[Hyperparameters, LocalEstimate] = {}
 
     def predict(self, trial: Hyperparameters, with_variance: bool = False) -> LocalEstimate:
         """Return the estimate for `rows`, without the parts that only explanations need."""
-        if trial not in self._estimates:
-            blocks = (block.predict(trial, with_variance) for block in self._adjusted(trial.k))
-            parts = [b._replace(slopes=np.empty(0), adjustment_share=np.empty(0)) for b in blocks]
-            self._estimates[trial] = LocalEstimate(*map(np.concatenate, zip(*parts, strict=True)))
+        self.prepare([trial], with_variance)
         return self._estimates[trial]
 
-    def _adjusted(self, k: int) -> Iterable[AdjustedNeighbours]:
-        """Return the k nearest neighbours of each block of rows. Those of the last k are cached."""
-        if k in self._adjusted_by_k:
-            return self._adjusted_by_k[k]
-        blocks = (
-            AdjustedNeighbours(adjuster, adjuster.rows.points.take(rows), neighbours.cut(k), rows)
-            for adjuster, rows, neighbours in self._blocks
+    def prepare(self, trials: Iterable[Hyperparameters], with_variance: bool = False) -> None:
+        """Work out these trials' estimates together, a block of rows to a thread."""
+        if not (new := [trial for trial in dict.fromkeys(trials) if trial not in self._estimates]):
+            return
+        cache = self.actual.size * new[-1].k <= _CACHED_CELLS
+        cells = self.actual.size * sum(trial.k for trial in new) / len(self._blocks)
+        by_block = map_tasks(
+            lambda block: block.predict(new, with_variance, cache),
+            self._blocks,
+            cells * 2e-8 * self._uses_threads,
         )
-        if self.actual.size * k > _CACHED_CELLS:
-            return blocks
-        self._adjusted_by_k = {k: list(blocks)}
-        return self._adjusted_by_k[k]
+        for trial, *parts in zip(new, *by_block, strict=True):
+            self._estimates[trial] = LocalEstimate(*map(np.concatenate, zip(*parts, strict=True)))
 
     def squared_errors(self, trial: Hyperparameters) -> Floats:
         """Return each row's squared error, times its class weight."""
@@ -135,17 +158,21 @@ class CrossValidator:
     def _best(self, trials: Iterable[Hyperparameters], margin: float = _MARGIN) -> Hyperparameters:
         """Go through the trials, moving on to one only if it is likely to be better."""
         best, *rivals = trials
+        self.prepare([best, *rivals])
         for rival in rivals:
             if beats(self.robust_losses(rival), self.robust_losses(best), margin):
                 best = rival
         return best
 
-    def tune_roughly(self) -> Hyperparameters:
-        """Return the best of a few trials far apart, which is enough to compare candidates."""
+    def rough_trials(self) -> list[Hyperparameters]:
+        """Return a few trials far apart, which are enough to compare candidates."""
         k, strength = self.max_k, float(self.has_gam)
         trials = [Hyperparameters(k, "triangular", strength), Hyperparameters(min(k, 10), "steep")]
-        trials += [Hyperparameters(k, "steep", share, ridge=1.0) for share in {strength, 0.0}]
-        return self._best(trials)
+        return trials + [Hyperparameters(k, "steep", share, ridge=1.0) for share in {strength, 0.0}]
+
+    def tune_roughly(self) -> Hyperparameters:
+        """Return the best of the `rough_trials`."""
+        return self._best(self.rough_trials())
 
     def tune(self, best: Hyperparameters) -> tuple[Hyperparameters, Curve]:
         """Improve one hyperparameter at a time, then take the smallest k that does as well.
@@ -158,6 +185,7 @@ class CrossValidator:
         best = self._best((best._replace(ridge=ridge) for ridge in _RIDGES), _RIDGE_MARGIN)
         ks = np.array([*(k for k in _KS if k < 0.8 * self.max_k), self.max_k])
         trials = [best._replace(k=int(k)) for k in ks]
+        self.prepare(trials)
         squares = np.array([self.squared_errors(trial) for trial in trials])
         means, errors = squares.mean(1), squares.std(1) / np.sqrt(squares.shape[1])
         losses = np.array([self.robust_losses(trial).mean() for trial in trials])
@@ -195,10 +223,17 @@ def choose_candidate(
     ``fold`` must be the one that each candidate's last ``fold_coefficients`` left out.
     An earlier candidate is favoured. The result is None if no test row has a neighbour.
     """
+
+    def validate(whole: Candidate) -> CrossValidator:
+        candidate = Candidate(whole.parameters, whole.fold_coefficients[-1:])
+        validator = CrossValidator(data, candidate, [fold], max_k, max_rows)
+        if len(validator.rows):  # by k, so that each k's neighbours are adjusted once
+            validator.prepare(sorted(validator.rough_trials()))
+        return validator
+
+    validators = map_tasks(validate, list(candidates.values()), data.task_seconds)
     choice, leader = None, None
-    for name, (parameters, fold_coefficients) in candidates.items():
-        candidate = Candidate(parameters, fold_coefficients[-1:])
-        rival = CrossValidator(data, candidate, [fold], max_k, max_rows)
+    for name, rival in zip(candidates, validators, strict=True):
         if not len(rival.rows):
             continue
         rival.huber_threshold = leader.huber_threshold if leader else np.inf
