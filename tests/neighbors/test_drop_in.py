@@ -182,3 +182,18 @@ def test_the_imputers_agree_on_complete_donors():
     holed = np.where(QUERIES > 1.2, np.nan, QUERIES)
     found = KNNImputer(scale=None, keep_whole=False).fit(X).transform(holed)
     np.testing.assert_allclose(found, TheirImputer().fit(X).transform(holed))
+
+
+@pytest.mark.parametrize("name", ["KNeighborsClassifier", "KNeighborsRegressor"])
+@pytest.mark.parametrize("y", [CLASSES, CLASSES[:, 0]])
+def test_one_row_a_call_is_answered_and_checked_as_a_batch_is(name, y):
+    model = getattr(ours, name)().fit(X, y)
+    one_by_one = [model.predict(row[None]) for row in QUERIES]
+    np.testing.assert_array_equal(np.concatenate(one_by_one), model.predict(QUERIES))
+    for row, words in ([0, 0, 0, np.nan], "NaN"), ([0, 0, 0, np.inf], "inf"), ([0.0], "1 features"):
+        with pytest.raises(ValueError, match=words):
+            model.predict(np.array([row]))
+    with pytest.raises(ValueError, match="0 sample"):
+        model.predict(QUERIES[:0])
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(np.vstack([X, np.full(4, np.nan)]))

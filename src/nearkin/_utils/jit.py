@@ -7,7 +7,7 @@ be turned off, so passing a tuple of arrays between them costs nothing, and comp
 import hashlib
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,6 +21,7 @@ from nearkin._utils.numba_internals import (
     KernelCompiler,
     cache_on_disk,
     ignore_literals,
+    machine_code,
 )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,6 +48,23 @@ def jit(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def with_fixed_types(kernel: Function) -> Function:
+    """Return a kernel for one caller whose arguments keep the types that they have at first.
+
+    Numba finds the type of every field of every argument on each call, which for records of many
+    arrays takes as long as the search for one query. This does so once.
+    """
+    compiled: Callable[..., Any] | None = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            compiled = machine_code(kernel, arguments)
+        return compiled(*arguments)
+
+    return cast(Function, call)
+
+
 def inlined(function: Function) -> Function:
     """Compile a function that only compiled code calls, inlining it into each caller."""
     options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
@@ -65,8 +83,14 @@ def frozen(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     array = np.ascontiguousarray(values, dtype)
     if array.flags.writeable:
         array = array.view()
-        array.setflags(write=False)
+        array.setflags(False)  # write=False, but in half the time
     return array
+
+
+@lru_cache(maxsize=64)
+def no_columns(n_rows: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Return a `frozen` array of shape (n_rows, 0). It holds nothing, so callers share it."""
+    return frozen(np.empty((n_rows, 0), dtype))
 
 
 def aligned(
@@ -85,4 +109,4 @@ def aligned(
 
 def frozen_record(record: Record) -> Record:
     """Return a named tuple with each of its arrays `frozen`."""
-    return type(record)(*(frozen(x) if isinstance(x, np.ndarray) else x for x in record))
+    return type(record)(*[frozen(x) if isinstance(x, np.ndarray) else x for x in record])

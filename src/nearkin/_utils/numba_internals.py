@@ -15,11 +15,14 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import config, types, version_info
+from numba._dispatcher import compute_fingerprint
 from numba.core import caching, cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler
+from numba.core.datamodel import DataModelManager, default_manager, models
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 __all__ = [
@@ -32,6 +35,7 @@ __all__ = [
     "compiled_signatures",
     "host_cpu_features",
     "ignore_literals",
+    "machine_code",
     "trailing_zeros",
 ]
 
@@ -40,6 +44,8 @@ WITHOUT_ALLOCATION = {"_nrt": False}
 
 # Taken by position, because Numba 0.62 renamed them.
 _GIVEN_FOLDER_LOCATOR, _IN_TREE_LOCATOR = caching.CacheImpl._locator_classes[:2]
+
+_machine_code: dict[tuple[Any, bytes], Callable[..., Any]] = {}
 
 
 def host_cpu_features() -> str:
@@ -94,6 +100,17 @@ class _InlineLibrary(_KernelLibrary):
         return 0
 
 
+def _float_model(manager: Any, kind: Any) -> Any:
+    """Let kernels take float16 arrays, which Numba lacks, as bit patterns for `simd.load`."""
+    if kind == types.float16:
+        return models.PrimitiveModel(manager, kind, ir.IntType(16))
+    return models.FloatModel(manager, kind)
+
+
+# Only nearkin's kernels are compiled with these, so the user's own Numba code is not affected.
+_DATA_MODELS = DataModelManager({types.Float: _float_model}).chain(default_manager)
+
+
 class KernelCompiler(Compiler):  # type: ignore[misc]
     """The ``pipeline_class`` of a function that Python calls."""
 
@@ -103,6 +120,7 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
         library = self.library_type(self.state.targetctx.codegen(), function.__qualname__)
         library.enable_object_caching()
         self.state.library = library
+        self.state.targetctx = self.state.targetctx.subtarget(data_model_manager=_DATA_MODELS)
         collecting = gc.isenabled()
         gc.disable()  # the compiler's many small objects would set it off again and again
         try:
@@ -122,6 +140,14 @@ def ignore_literals(compiled: Any) -> None:
     """Compile a function once for all constant arguments, which Numba takes for distinct types."""
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
+
+
+def machine_code(kernel: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """Return what a kernel runs for arguments of these types. It does not look at types again."""
+    key = kernel, compute_fingerprint(arguments)
+    if key not in _machine_code:
+        _machine_code[key] = kernel.compile(tuple(map(kernel.typeof_pyval, arguments)))
+    return _machine_code[key]
 
 
 def cache_on_disk(compiled: Any, extra_key: Callable[[], str]) -> None:

@@ -67,6 +67,10 @@ class Aggregator:
         """Return an aggregator of the same rows with other settings."""
         return replace(self, **settings)
 
+    def weighted(self, weights: Kernel) -> Self:
+        """Return this aggregator if it has this kernel, and otherwise one that has."""
+        return self if weights is self.weights else self.using(weights=weights)
+
     def take(self, rows: Ints) -> Self:
         """Return the aggregator of some of the rows. Balanced class weights are worked out anew."""
         return self.using(row_weights=None if self.row_weights is None else self.row_weights[rows])

@@ -125,6 +125,8 @@ class Constraints(NamedTuple):
         return [(name, None) for name in several(self.before)]
 
     def _terms(self) -> list[tuple[Any, _Unit, float]]:
+        if all(argument is None for argument in self):
+            return []
         same, different = several(self.match), several(self.exclude_same)
         for name in same:
             if name in different:

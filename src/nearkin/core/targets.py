@@ -27,6 +27,8 @@ _TEXT_DTYPES = ("str", "string", "String")
 
 def target_names(y: Any) -> tuple[str, ...]:
     """Return the names that ``y`` gives its columns, if it gives any."""
+    if isinstance(y, np.ndarray | list):  # narwhals is slow to find that these are not its own
+        return ()
     named = nw.from_native(y, allow_series=True, pass_through=True)
     if isinstance(named, nw.DataFrame):
         return tuple(map(str, named.columns))

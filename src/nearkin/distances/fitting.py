@@ -109,13 +109,14 @@ def fit_distance(
         over = statistics.over_blocks(points)
     else:
         has_missing = np.any(list(over(statistics.missing_by_coordinate)), axis=0)
-    if has_missing.any() and (is_sparse or not builtin.mixed):
+    incomplete = has_missing.nonzero()[0]
+    if len(incomplete) and (is_sparse or not builtin.mixed):
         refuse_missing(name, points, has_missing)
     p = builtin.p or params.get("p", p)
     terms = _terms(builtin, _checked_power(p), scales, params, origin, over)
-    terms = frozen_record(terms._replace(has_missing=bool(has_missing.any())))
+    terms = frozen_record(terms._replace(has_missing=bool(len(incomplete))))
     is_metric = builtin.is_metric and terms.power >= 1
-    missing = MissingValues.learn(terms, np.flatnonzero(has_missing), origin, over)
+    missing = MissingValues.learn(terms, incomplete, origin, over)
     return BuiltinDistance(name, is_metric, is_sparse, terms, origin, missing)
 
 
@@ -133,7 +134,9 @@ def _checked_power(p: object) -> float:
 
 
 def _per_column(params: Mapping[str, Any], key: str, count: int) -> Floats:
-    values = np.ones(count) if params.get(key) is None else np.asarray(params[key], float)
+    if params.get(key) is None:
+        return np.ones(count)
+    values = np.asarray(params[key], float)
     if values.shape != (count,) or not (np.isfinite(values) & (values >= 0)).all():
         raise ValueError(
             Message(
@@ -174,7 +177,7 @@ def _terms(
             number_scales = number_scales * _inverse(widths)
             place_scales = place_scales * _inverse(angles)
     else:
-        means = np.add.reduceat(level_terms, starts[:-1]) / np.diff(starts)
+        means = np.add.reduceat(level_terms, starts[:-1]) / (starts[1:] - starts[:-1])
         mismatch = means * (1 if p == np.inf else 2)
         unseen = np.concatenate([number_scales * scales.unseen**power, mismatch])
         number_scales = number_scales ** (1 / power) * scales.numbers

@@ -130,7 +130,8 @@ def level_table(formula: int, weights: Floats, scales: Scales, power: float) -> 
         weight * (np.full(len(values), 0.5) if formula >= UNEQUAL else values**power)
         for values, weight in zip(scales.levels, weights[len(scales.numbers) :], strict=False)
     ]
-    return np.cumsum([0, *map(len, level_terms)]), np.concatenate([np.empty(0), *level_terms])
+    starts = np.array([0, *map(len, level_terms)]).cumsum()
+    return starts, np.concatenate([np.empty(0), *level_terms])
 
 
 class Distance(ABC):
@@ -268,18 +269,18 @@ class BuiltinDistance(Distance):
     def prepare(self, queries: Points) -> PreparedQueries:
         """Make arranged dense queries ready for the kernels."""
         terms, (count, d) = self.terms, queries.numbers.shape
-        numbers = aligned((count, len(terms.scales)))
+        numbers, codes, places = aligned((count, len(terms.scales))), queries.codes, queries.places
         numbers[:, :d] = queries.numbers
         weights, partial = np.empty(count), np.empty(count, bool)
-        blocks = numbers, queries.codes, queries.places
-        if flag_incomplete(terms.weights, *blocks, weights, partial) and not self.takes_missing:
+        incomplete = flag_incomplete(terms.weights, numbers, codes, places, weights, partial)
+        if incomplete and not self.takes_missing:
             refuse_missing(self.name, queries)
         if terms.formula == COSINE:
             to_unit_length(terms, numbers)
         missing_terms = np.zeros((count, padded(len(terms.weights)) if terms.has_missing else 0))
         if terms.has_missing:
             self.missing.fill(terms, self.origin, queries, missing_terms)
-        return PreparedQueries(*blocks, missing_terms, weights, partial)
+        return PreparedQueries(numbers, codes, places, missing_terms, weights, partial)
 
     def totals(self, queries: Points, points: Points, query_index: Ints, rows: Ints) -> Floats:
         totals, query_index = np.empty(len(rows)), frozen(query_index, np.int64)

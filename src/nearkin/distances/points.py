@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from nearkin._utils.jit import frozen
+from nearkin._utils.jit import frozen, no_columns
 from nearkin._utils.typing import Floats
 
 MISSING = -1
@@ -65,7 +65,7 @@ class Points(NamedTuple):
 
         def block(values: ArrayLike | None, dtype: type) -> NDArray[Any]:
             if values is None:
-                return np.empty((numbers.shape[0], 0), dtype)
+                return no_columns(numbers.shape[0], dtype)
             return np.ascontiguousarray(values, dtype)
 
         return cls(numbers, block(codes, np.int32), block(places, float), block(keys, float))
@@ -96,13 +96,14 @@ class Points(NamedTuple):
 
     def frozen(self) -> Self:
         """Return read-only views, as kernels take them."""
-        numbers = self.numbers if self.is_sparse else frozen(self.numbers)
-        return type(self)(numbers, *map(frozen, self[1:]))
+        numbers, codes, places, keys = self
+        numbers = frozen(numbers) if isinstance(numbers, np.ndarray) else numbers
+        return type(self)(numbers, frozen(codes), frozen(places), frozen(keys))
 
 
 def _take(block: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     """Return ``block[rows]``, twice as fast; NumPy would visit each row of an empty block."""
-    return block.take(rows, axis=0) if block.shape[1] else np.empty((len(rows), 0), block.dtype)
+    return block.take(rows, axis=0) if block.shape[1] else no_columns(len(rows), block.dtype)
 
 
 @dataclass(frozen=True)

@@ -36,10 +36,7 @@ class Predictor(NeighbourModel):
 
     def _prediction_head(self) -> PredictionHead:
         """Return a plain head. As in scikit-learn, ``weights`` may change with no refit."""
-        aggregator = self.aggregator_
-        if aggregator.weights is not self.weights:
-            aggregator = aggregator.using(weights=self.weights)
-        return PredictionHead(aggregator, self._flat)
+        return PredictionHead(self.aggregator_.weighted(self.weights), self._flat)
 
     def answer(
         self,

@@ -108,7 +108,7 @@ class KNeighborsClassifier(KNeighborsSearch, neighbors.KNeighborsClassifier):  #
         """
         if not self._can_find(self.n_neighbors, X):
             return super().predict(X)  # type: ignore[no-any-return]
-        votes = [vote.using(weights=self.weights) for vote in self._votes]
+        votes = [vote.weighted(self.weights) for vote in self._votes]
         winners = self._aggregate(X, [vote.winners for vote in votes])
         labels = [vote.name(codes) for vote, codes in zip(votes, winners, strict=True)]
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
@@ -117,7 +117,7 @@ class KNeighborsClassifier(KNeighborsSearch, neighbors.KNeighborsClassifier):  #
         """Return each class's share of each query's vote; for several outputs, a list of those."""
         if not self._can_find(self.n_neighbors, X):
             return super().predict_proba(X)  # type: ignore[no-any-return]
-        votes = [vote.using(weights=self.weights) for vote in self._votes]
+        votes = [vote.weighted(self.weights) for vote in self._votes]
         shares = self._aggregate(X, [vote.answer for vote in votes])
         return shares if self.outputs_2d_ else shares[0]
 
@@ -172,8 +172,7 @@ class KNeighborsRegressor(KNeighborsSearch, neighbors.KNeighborsRegressor):  # t
         """
         if not self._can_find(self.n_neighbors, X):
             return super().predict(X)  # type: ignore[no-any-return]
-        mean = self._mean if self.weights == "uniform" else self._mean.using(weights=self.weights)
-        [values] = self._aggregate(X, [mean.answer])
+        [values] = self._aggregate(X, [self._mean.weighted(self.weights).answer])
         if self._y.dtype == np.float32 and self.weights in ("uniform", None):
             values = values.astype(np.float32)  # as scikit-learn's mean keeps that type
         return values if self._y.ndim > 1 else values[:, 0]

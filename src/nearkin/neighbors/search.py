@@ -22,7 +22,7 @@ from nearkin.core.fitted import FittedModel, split_by_query
 from nearkin.distances.registry import BUILTIN_METRICS
 from nearkin.models import knn
 from nearkin.search import Neighbourhood
-from nearkin.search.request import positions_by_label
+from nearkin.search.request import collect, positions_by_label
 from nearkin.search.ties import TIE
 
 _NAMES = {
@@ -37,6 +37,7 @@ _NAMES_OF_OBJECTS = {
     for dtype in (np.float32, np.float64)
 }
 _RADII_PER_DOUBLING = 16  # queries whose radii are this close together share one search
+_FEW_QUERIES = 64
 
 
 def _compiled_name(metric: object, is_sparse: bool) -> str | None:
@@ -94,11 +95,23 @@ class ExactSearch(BaseEstimator):  # type: ignore[misc]
     def _snapshot(self) -> FittedModel:
         """Return the search. With ``n_jobs=None`` it uses every core, as brute force does."""
         assert self._model is not None
-        return self._model.snapshot()._replace(n_jobs=self.n_jobs or -1)
+        return FittedModel(self._model.training_set_, None, 1, self.n_jobs or -1, False)
 
     def _checked(self, X: TableLike | None) -> Any:
         """Return queries as an array or sparse matrix; None stands for the training rows."""
-        return None if X is None else validate_data(self, X, accept_sparse="csr", reset=False)
+        if X is None or self._is_plainly_valid(X):
+            return X
+        return validate_data(self, X, accept_sparse="csr", reset=False)
+
+    def _is_plainly_valid(self, X: TableLike) -> bool:
+        """Say whether a few queries would pass scikit-learn's checks, which outlast the search."""
+        return (
+            type(X) is np.ndarray
+            and X.dtype in (np.float64, np.float32)
+            and X.shape[1:] == (self.n_features_in_,)
+            and 0 < X.size == np.count_nonzero(np.isfinite(X[:_FEW_QUERIES]))
+            and not hasattr(self, "feature_names_in_")
+        )
 
 
 class KNeighborsSearch(ExactSearch):
@@ -146,10 +159,11 @@ class KNeighborsSearch(ExactSearch):
         """Search once, and return what each function makes of the neighbours, query by query."""
         model = self._snapshot()
         request = model.request(self._checked(X), k=self.n_neighbors)
+        if (n_queries := request.queries.n_rows) == 1:  # there are no blocks to join
+            neighbours = collect(model.source.search_blocks, request)
+            return [function(neighbours) for function in functions]
         empty = [function(Neighbourhood.empty(self.n_neighbors)) for function in functions]
-        results = [
-            np.empty((request.queries.n_rows, *part.shape[1:]), part.dtype) for part in empty
-        ]
+        results = [np.empty((n_queries, *part.shape[1:]), part.dtype) for part in empty]
 
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
             for result, function in zip(results, functions, strict=True):

@@ -1,5 +1,6 @@
 """Groups of duplicate rows, so that an index holds each distinct row once, however it repeats."""
 
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,6 +41,7 @@ class DuplicateGroups(NamedTuple):
         return cls.none()
 
     @classmethod
+    @cache
     def none(cls) -> Self:
         """Return the groups that treat every row as distinct."""
         small, large = frozen((), np.int32), frozen((), np.int64)

@@ -204,7 +204,7 @@ class Index:
 
         Each query is in exactly one block. The blocks come in no particular order.
         """
-        (_, distance, rules), n_rows = self.corpus, self.corpus.points.n_rows
+        points, distance, rules = self.corpus
         queries = with_wrapped_keys(distance.arrange(request.queries), rules)
         request = SearchRequest(queries, request.k and int(request.k), *request[2:])
         self._check(request)
@@ -212,7 +212,7 @@ class Index:
             return
         search = self._search_rows if request.identical else self._search_grouping_ties
         if request.leave_out is not None and request.leave_out.ndim == 2:
-            search_leaving_out(search, n_rows, request, visit)
+            search_leaving_out(search, points.n_rows, request, visit)
         else:
             search(request, visit)
 
@@ -299,8 +299,7 @@ class Index:
     def _check(self, request: SearchRequest) -> None:
         """Refuse what would make a kernel read out of bounds."""
         points, queries = self.corpus.points, request.queries
-        for name in Points._fields:
-            given, fitted = getattr(queries, name), getattr(points, name)
+        for name, given, fitted in zip(Points._fields, queries, points, strict=True):
             if given.shape[1] != fitted.shape[1]:
                 raise ValueError(
                     f"The queries have {given.shape[1]} columns of {name}, but the training rows "

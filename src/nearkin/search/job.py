@@ -16,6 +16,7 @@ from nearkin.search.top_k import MOST_ORDERED, TopK
 
 _MOST_CANDIDATES = 2**17  # candidates held by one thread, unless one query needs more
 _NO_ROWS = frozen((), np.int64)
+_FIRST = slice(0, 1)
 
 
 @dataclass(slots=True)
@@ -28,6 +29,7 @@ class SearchJob:
     duplicates: DuplicateGroups
     n_rows: int
     power: float
+    bound: float = np.inf  # the largest total within the radius
     wanted: int = 0  # k, plus one if a row may be left out
     capacity: int = 0  # the candidates that a query has space for, at the first try
 
@@ -39,6 +41,11 @@ class SearchJob:
         capacity = MOST_ORDERED if request.k is None else wanted * 9 // 8 + 2
         capacity = capacity if capacity <= MOST_ORDERED else wanted * 3 // 2 + 16
         self.capacity = min(capacity, (len(self.duplicates.representatives) or n) + 1)
+        if (radius := request.radius) is not None:
+            self.bound = np.float64(max(radius * TIE, radius / TIE)) ** self.power
+        if count == 1:  # there is nothing to share out, and one query's time is mostly overhead
+            self._task(_FIRST)
+            return
         seconds = plan.seconds and plan.seconds + wanted * 1e-7 * (request.k is not None)
         tasks = balanced_spans(count, seconds, n_jobs, plan.block_size)
         run_tasks(self._task, tasks, n_jobs if seconds else 1)
@@ -47,8 +54,7 @@ class SearchJob:
         """Search for one span of the queries, on one thread."""
         turns = np.arange(span.start, span.stop)
         request, bounds = self.request, np.empty(len(turns))
-        radius = np.inf if request.radius is None else request.radius
-        bounds.fill(np.float64(max(radius * TIE, radius / TIE)) ** self.power)
+        bounds.fill(self.bound)
         self._search(turns, self.capacity, bounds)
         if request.progress is not None:
             request.progress(len(turns))
@@ -63,7 +69,8 @@ class SearchJob:
         positions = turns if order is None else order.take(turns).astype(np.int64)
         top_k = TopK.empty(self.wanted, bool(request.next_distance), self.power, capacity, bounds)
         queries, leave_out, k = request.queries, request.leave_out, request.k or self.n_rows
-        block = queries if queries.n_rows == 1 else queries.take(positions).frozen()
+        whole = order is None and len(turns) == queries.n_rows
+        block = queries if whole else queries.take(positions).frozen()
         self.plan.fill(block, turns, top_k)
         own = _NO_ROWS if leave_out is None else frozen(leave_out[positions], np.int64)
         mergeable = bool(request.mergeable)

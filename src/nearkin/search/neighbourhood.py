@@ -23,8 +23,7 @@ class Ties(NamedTuple):
 
 def ranges(firsts: Ints, counts: Ints) -> Ints:
     """Return ``range(first, first + count)`` for each pair, end to end."""
-    ends = np.cumsum(counts)
-    shifts: Ints = np.repeat(firsts - ends + counts, counts)
+    shifts: Ints = (firsts - counts.cumsum() + counts).repeat(counts)
     return shifts + np.arange(len(shifts))
 
 
@@ -81,12 +80,8 @@ class Neighbourhood:
         members: Ints,
         next_distances: Floats,
     ) -> None:
-        self.k, self.starts, self.distances, self.next_distances = (
-            k,
-            starts,
-            distances,
-            next_distances,
-        )
+        self.k, self.starts, self.distances = k, starts, distances
+        self.next_distances = next_distances
         self.firsts, self.counts, self.members = firsts, counts, frozen(members)
 
     @classmethod
@@ -104,7 +99,7 @@ class Neighbourhood:
 
     def query_indices(self) -> Ints:
         """Return the position of the query that each entry belongs to."""
-        return np.repeat(np.arange(len(self)), self.starts[1:] - self.starts[:-1])
+        return np.arange(len(self)).repeat(self.starts[1:] - self.starts[:-1])
 
     def rows(self) -> Ints:
         """Return the lowest row number of each entry: after `expand`, its only one."""

@@ -24,21 +24,11 @@ def to_neighbourhood(
     if not top_k.ordered:
         order = np.argsort(top_k.totals[:, : top_k.sizes.max()], axis=1)
     count = len(top_k.sizes)
-    capacity = int(top_k.sizes[0] + 1 if count == 1 else top_k.sizes.sum() + count) + 1
-    starts, next_distances, distances = (
-        np.empty(count + 1, np.int64),
-        np.empty(count),
-        np.empty(capacity),
-    )
+    capacity = (top_k.sizes.item() if count == 1 else int(top_k.sizes.sum())) + count + 1
+    starts, next_distances = np.empty(count + 1, np.int64), np.empty(count)
+    distances, rows = np.empty(capacity), np.empty(top_k.rows.shape[1], np.int64)
     firsts, counts = np.empty(capacity, np.int64), np.empty(capacity, np.int64)
-    outputs = (
-        np.empty(top_k.rows.shape[1], np.int64),
-        starts,
-        distances,
-        firsts,
-        counts,
-        next_distances,
-    )
+    outputs = rows, starts, distances, firsts, counts, next_distances
     end, complete, finite = _entries(top_k, order, duplicates, leave_out, k, mergeable, *outputs)
     if not finite:
         raise ValueError(

@@ -53,9 +53,9 @@ class TopK(NamedTuple):
         totals, rows = aligned((count, capacity)), aligned((count, capacity), np.int32)
         totals.fill(np.inf)
         sizes, overflows = np.zeros(count, np.int64), np.zeros(count, np.int64)
-        state = totals, rows, sizes, overflows, np.zeros(count), bounds
+        ordered, tie, least = capacity <= MOST_ORDERED, TIE**power * (1 + 1e-13), np.zeros(count)
         return cls(
-            k, next_distance, capacity <= MOST_ORDERED, power, TIE**power * (1 + 1e-13), *state
+            k, next_distance, ordered, power, tie, totals, rows, sizes, overflows, least, bounds
         )
 
 

@@ -1,7 +1,7 @@
 """Read the columns of pandas, Polars and Arrow frames.
 
 pandas is read directly, since its object columns can hold anything and its own hashing is the
-quickest way to codes. Every other library is read through narwhals.
+quickest way to codes. The columns of every other library are read through narwhals.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from numpy.typing import NDArray
 
 from nearkin.table.categories import Levels
@@ -53,6 +53,8 @@ def open_frame(data: object) -> FrameReader | None:
     """Return a reader of the frame, or None if the data is not a frame."""
     if is_pandas_dataframe(data):
         return _open_pandas(data)
+    if is_polars_dataframe(data):
+        return _open_polars(data)
     if type(data).__name__ == "RecordBatch":
         return _open_other(nw.from_arrow(cast("pa.RecordBatch", data), backend="pyarrow"))
     frame = nw.from_native(data, pass_through=True)
@@ -88,16 +90,8 @@ def _open_pandas(frame: "pd.DataFrame") -> FrameReader:
         None if names == list(range(len(names))) else names,
         matrix,
         lambda position: _from_pandas(frame[names[position]].array, names[position]),
-        lambda: _first_pandas_row(frame),
+        lambda: frame.to_numpy(object)[0].tolist(),
     )
-
-
-def _first_pandas_row(frame: "pd.DataFrame") -> Sequence[object]:
-    row = frame.iloc[0]
-    if row.dtype.kind == "f" and _may_be_rounded(np.asarray(row)):
-        row = frame.astype(object).iloc[0]
-    cells: list[object] = row.tolist()
-    return cells
 
 
 def _from_pandas(array: Any, name: object) -> Column:
@@ -183,26 +177,39 @@ def _may_be_rounded(values: NDArray[Any]) -> bool:
     return bool((np.abs(values) >= np.float64(LARGEST_EXACT)).any())
 
 
+def _open_polars(frame: "pl.DataFrame") -> FrameReader:
+    """Open a frame without narwhals, which takes longer to wrap it than to answer one row."""
+    names, wrapped = frame.columns, None
+
+    def column(position: int) -> Column:
+        nonlocal wrapped
+        wrapped = nw.from_native(frame) if wrapped is None else wrapped
+        return _from_series(wrapped.get_column(names[position]))
+
+    matrix = _one_matrix(frame, frame.dtypes) if _worth_a_matrix(frame.shape) else None
+    return FrameReader(frame.shape, names, matrix, column, lambda: frame.row(0))
+
+
 def _open_other(frame: nw.DataFrame[Any]) -> FrameReader:
-    names, matrix = frame.columns, None
-    if _worth_a_matrix(frame.shape):
-        dtype = frame.get_column(names[-1]).dtype
-        if (dtype.is_float() or _is_plain_integer(dtype)) and _has_one_dtype(frame):
-            matrix = frame.to_numpy()
-            if dtype.is_integer() and matrix.dtype.kind == "f":
-                matrix = None
+    names = frame.columns
     return FrameReader(
         frame.shape,
         names,
-        matrix,
+        _one_matrix(frame, frame.schema.dtypes()) if _worth_a_matrix(frame.shape) else None,
         lambda position: _from_series(frame.get_column(names[position])),
         lambda: _first_row(frame),
     )
 
 
-def _has_one_dtype(frame: nw.DataFrame[Any]) -> bool:
-    polars = frame.implementation.is_polars()  # its native list is several times faster
-    return len(set(frame.to_native().dtypes if polars else frame.schema.dtypes())) == 1
+def _one_matrix(
+    frame: "nw.DataFrame[Any] | pl.DataFrame", dtypes: "Sequence[nw.dtypes.DType | pl.DataType]"
+) -> NDArray[Any] | None:
+    """Return a frame's values if they are numbers of one dtype, which NumPy holds exactly."""
+    dtype = dtypes[0]
+    if not (dtype.is_float() or _is_plain_integer(dtype)) or len(set(dtypes)) > 1:
+        return None
+    matrix = frame.to_numpy()
+    return None if dtype.is_integer() and matrix.dtype.kind == "f" else matrix
 
 
 def _first_row(frame: nw.DataFrame[Any]) -> Sequence[object]:
@@ -211,8 +218,8 @@ def _first_row(frame: nw.DataFrame[Any]) -> Sequence[object]:
     return frame.row(0)
 
 
-def _is_plain_integer(dtype: nw.dtypes.DType) -> bool:
-    return bool(dtype.is_integer()) and dtype not in (nw.Int128, nw.UInt128)
+def _is_plain_integer(dtype: "nw.dtypes.DType | pl.DataType") -> bool:
+    return bool(dtype.is_integer()) and type(dtype).__name__ not in ("Int128", "UInt128")
 
 
 def _from_series(series: nw.Series[Any]) -> Column:

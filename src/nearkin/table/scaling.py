@@ -87,12 +87,14 @@ def _scale_numbers(
     Returns, for each coordinate, its column's position and the three parts of a `Scaling`.
     """
     widths = np.ones(len(summary.moments.size), np.int64)
-    widths[list(fields)] = [len(scalings[at].factors) if at in scalings else 0 for at in fields]
-    positions, starts = np.repeat(np.arange(len(widths)), widths), np.cumsum(widths) - widths
+    widths[list(fields)] = 0
+    plain = widths.nonzero()[0]
+    for at, scaling in scalings.items():
+        widths[at] = len(scaling.factors)
+    positions, starts = np.arange(len(widths)).repeat(widths), widths.cumsum() - widths
     centres, factors, unseen = np.full((3, len(positions)), MISMATCH)
 
     # Plain numbers are scaled all at once, since a matrix may have millions of columns.
-    plain = np.delete(np.arange(len(widths)), list(fields))
     tallies = (summary.tallies[int(at)] for at in plain)
     means, divisors = centres_and_divisors(
         table_spec.defaults.method, summary.moments.take(plain), tallies
@@ -162,7 +164,7 @@ def _check_uses(fields: dict[int, Field], summary: Summary, table_spec: TableSpe
                 )
             )
     low, high = summary.moments.low, summary.moments.high
-    for at in np.flatnonzero((low == -np.inf) | (high == np.inf)).tolist():
+    for at in ((low == -np.inf) | (high == np.inf)).nonzero()[0].tolist():
         if at not in fields or fields[at].used:
             raise infinity_error(table_spec.name(at), np.inf if high[at] == np.inf else -np.inf)
     if summary.is_sparse:

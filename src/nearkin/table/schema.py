@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin._utils.errors import listing, notify
+from nearkin._utils.jit import no_columns
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import MISSING, NUMBER_DTYPES, UNSEEN, Points, Scales
@@ -92,8 +93,10 @@ class Schema:
     def _positions_by_block(self) -> list[list[int]]:
         """The positions of the columns in the blocks of numbers, of codes and of places."""
         # Found without `column_map`, whose names would slow the first query of a wide matrix.
-        blocks = np.split(self.order, np.cumsum([len(self.centres), len(self.level_centres)]))
-        return [block[np.diff(block, prepend=-1) != 0].tolist() for block in blocks]
+        order, d, c = self.order, len(self.centres), len(self.level_centres)
+        is_first = np.concatenate([[True], order[1:] != order[:-1]])
+        blocks = slice(d), slice(d, d + c), slice(d + c, None)
+        return [order[block][is_first[block]].tolist() for block in blocks]
 
     @cached_property
     def _sources(self) -> dict[int, list[int]]:
@@ -121,7 +124,7 @@ class Schema:
 
     @cached_property
     def _numbers_as_given(self) -> bool:
-        return self._converted.isdisjoint(self._positions_by_block[0])
+        return not self._converted or self._converted.isdisjoint(self._positions_by_block[0])
 
     @cached_property
     def _takes_arrays_whole(self) -> bool:
@@ -165,8 +168,11 @@ class Schema:
             )
         return where
 
-    def array_points(self, array: NDArray[Any]) -> Points | None:
-        """Return the points of an array that needs nothing done to it, else None."""
+    def array_points(self, array: NDArray[Any], finite: bool = False) -> Points | None:
+        """Return the points of an array that needs nothing done to it, else None.
+
+        It is checked for infinity unless it is known to be ``finite``.
+        """
         if not (
             self._takes_arrays_whole
             and array.shape[1:] == (self.header.width,)
@@ -174,13 +180,17 @@ class Schema:
             and array.flags.c_contiguous
         ):
             return None
-        self._refuse_infinity(array)
-        nothing = np.empty((len(array), 0))
-        return Points(array, np.empty((len(array), 0), np.int32), nothing, nothing)
+        if not finite:
+            self._refuse_infinity(array)
+        nothing = no_columns(len(array), float)
+        return Points(array, no_columns(len(array), np.int32), nothing, nothing)
 
     def points(self, table: Table, owner: str, report_unseen: bool) -> Points:
         """Return the table's rows as the search takes them."""
         where = self.locate(table, owner)
+        in_order = isinstance(where, range) and type(table.matrix) is np.ndarray
+        if in_order and (whole := self.array_points(table.matrix, table.finite)):
+            return whole
         table = table.by_cells()
         n_rows, fields = len(table), self.fields
         number_columns, code_columns, place_columns = self._positions_by_block
@@ -271,17 +281,24 @@ class Schema:
             if field.kind not in CATEGORIES:
                 raise infinity_error(field.name, cells[infinite][first])
 
-    def notes(self, points: Points) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Return which cells are missing and which are unseen levels, each (rows, columns)."""
-        numbers, no_place = points.numbers, np.isnan(points.places[:, ::2])
+    def missing(self, points: Points) -> NDArray[np.bool_]:
+        """Return (rows, columns), which cells are missing."""
+        numbers, codes, places, _ = points
         if points.is_sparse:
             missing, stored = np.zeros(numbers.shape, bool), numbers.tocoo()
             is_nan = np.isnan(stored.data)
             missing[stored.row[is_nan], stored.col[is_nan]] = True
-            return missing, np.zeros(numbers.shape, bool)
-        missing = np.hstack([np.isnan(numbers), points.codes == MISSING, no_place])
-        unseen = np.hstack([np.isinf(numbers), points.codes == UNSEEN, np.zeros_like(no_place)])
-        return self.column_map.any_by_column(missing), self.column_map.any_by_column(unseen)
+            return missing
+        flags = np.isnan(numbers), codes == MISSING, np.isnan(places[:, ::2])
+        return self.column_map.any_by_column(np.concatenate(flags, axis=1))
+
+    def notes(self, points: Points) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Return which cells are missing and which are unseen levels, each (rows, columns)."""
+        numbers, codes, places, _ = points
+        if points.is_sparse:
+            return self.missing(points), np.zeros(numbers.shape, bool)
+        flags = np.isinf(numbers), codes == UNSEEN, np.zeros(places[:, ::2].shape, bool)
+        return self.missing(points), self.column_map.any_by_column(np.concatenate(flags, axis=1))
 
     def _report_unseen(self, points: Points, column: Callable[[int], Column]) -> None:
         if not np.count_nonzero(points.codes == UNSEEN) and (
@@ -369,10 +386,12 @@ def _dtype(dtypes: set[np.dtype[Any]]) -> type:
 
 def _side_by_side(columns: list[NDArray[Any]], n_rows: int, dtype: type) -> NDArray[Any]:
     """Return the columns as a row-major block, filled a cache-sized piece at a time."""
-    if columns and n_rows <= _BLOCK_ROWS:
+    if not columns:
+        return no_columns(n_rows, dtype)
+    if n_rows <= _BLOCK_ROWS:
         return np.ascontiguousarray(np.array(columns, dtype).T)
     block: NDArray[Any] = np.empty((n_rows, len(columns)), dtype)
-    for start in range(0, n_rows if columns else 0, _BLOCK_ROWS):
+    for start in range(0, n_rows, _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
         block[rows] = np.array([column[rows] for column in columns], dtype).T
     return block

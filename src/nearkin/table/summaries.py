@@ -25,6 +25,7 @@ Positions = Sequence[int] | NDArray[np.integer[Any]] | slice
 
 _BLOCK_CELLS = 1 << 17
 _WIDE = 32  # columns, from which NumPy is the quicker along each row
+_MOMENTS_OF_NO_ROWS = np.array([[0.0], [0.0], [0.0], [np.inf], [-np.inf]])
 
 
 class Statistics(Protocol):
@@ -53,7 +54,7 @@ class Moments(NamedTuple):
     @classmethod
     def empty(cls, width: int) -> "Moments":
         """Return the moments of no rows."""
-        return cls(*np.repeat([[0.0], [0.0], [0.0], [np.inf], [-np.inf]], width, axis=1))
+        return cls(*_MOMENTS_OF_NO_ROWS.repeat(width, axis=1))
 
     @classmethod
     def of(cls, columns: Sequence[NDArray[Any]] | NDArray[Any]) -> "Moments":

@@ -1,8 +1,8 @@
 """Write imputed values into a copy of the user's own table, keeping its library and its types.
 
-narwhals joins the old cells and the new. Casting is left to each library, since narwhals' types do
-not keep every distinction (Arrow's string widths and dictionaries, pandas' sparse and object
-columns), and observed cells must come out untouched.
+Each library's own calls do this, since narwhals' types do not keep every distinction (Arrow's
+string widths and dictionaries, pandas' sparse and object columns), and observed cells must come out
+untouched.
 """
 
 import datetime as dt
@@ -113,7 +113,10 @@ def patched(X: Any, patches: list[ColumnPatch]) -> Any:
             parts[patch.position] = _patched_pandas(parts[patch.position], patch)
         return pd.concat(parts, axis=1).set_axis(X.columns, axis=1).__finalize__(X)
     if nw.dependencies.is_polars_dataframe(X):
-        return X.with_columns(_patched_polars(X[:, patch.position], patch) for patch in patches)
+        X = X.clone()
+        for patch in patches:
+            X.replace_column(patch.position, _patched_polars(X.to_series(patch.position), patch))
+        return X
     if nw.dependencies.is_pyarrow_table(X):
         for patch in patches:
             column = _patched_arrow(X.column(patch.position).combine_chunks(), patch)
@@ -230,19 +233,19 @@ def _patched_pandas(series: Any, patch: ColumnPatch) -> Any:
 
 
 def _example(series: Any, patch: ColumnPatch) -> Any:
-    """Return a cell of the series' type, though the series may hold none."""
-    wrapped = nw.from_native(series, series_only=True)
+    """Return a cell of the type of a Polars or Arrow series, though the series may hold none."""
     if patch.example is not None:
-        return wrapped[patch.example : patch.example + 1].to_list()[0]
-    return 0 if wrapped.dtype.is_integer() else _EXAMPLES.get(type(wrapped.dtype).__name__)
+        cell = series.slice(patch.example, 1)
+        return (cell.to_list() if hasattr(cell, "to_list") else cell.to_pylist())[0]
+    dtype = nw.from_native(series, series_only=True).dtype
+    return 0 if dtype.is_integer() else _EXAMPLES.get(type(dtype).__name__)
 
 
-def _replace_rows(series: Any, rows: Ints, new: Any) -> Any:
-    """Replace some rows of a series. Unlike ``scatter``, a gather works for every type."""
-    order = np.arange(len(series))
-    order[rows] = len(series) + np.arange(len(rows))
-    parts = [nw.from_native(part, series_only=True).to_frame() for part in (series, new)]
-    return nw.concat(parts)[:, 0][order].to_native()
+def _patched_order(n_rows: int, patch: ColumnPatch) -> Ints:
+    """Return which to take of the old cells, followed by the new. Not every type can be set."""
+    order = np.arange(n_rows)
+    order[patch.rows] = np.arange(n_rows, n_rows + len(patch.rows))
+    return order
 
 
 def _patched_polars(series: Any, patch: ColumnPatch) -> Any:
@@ -252,11 +255,12 @@ def _patched_polars(series: Any, patch: ColumnPatch) -> Any:
     new = pl.Series(series.name, cells.tolist() if cells.dtype == object else cells)
     if isinstance(dtype, pl.Enum):
         dtype = pl.Enum(list(dict.fromkeys([*dtype.categories, *new.unique().sort()])))
-    fitted = new if dtype == pl.Null else new.cast(dtype, strict=False)
+    fitted = new if dtype in (pl.Null, new.dtype) else new.cast(dtype, strict=False)
     if fitted.null_count() or (patch.values.type == "date" and dtype.is_numeric()):
         fitted = new  # text for a column of NaN, say
     series = series.fill_nan(None) if dtype.is_float() and fitted.dtype != dtype else series
-    return _replace_rows(series.cast(fitted.dtype), patch.rows, fitted)
+    old = series.clone() if series.dtype == fitted.dtype else series.cast(fitted.dtype)
+    return old.append(fitted)[_patched_order(len(series), patch)]
 
 
 def _patched_arrow(array: Any, patch: ColumnPatch) -> Any:
@@ -280,5 +284,4 @@ def _patched_arrow(array: Any, patch: ColumnPatch) -> Any:
         new = new.cast(array.type, safe=not pa.types.is_temporal(array.type))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # text for a column of NaN, say
         array = pa.nulls(len(array), new.type) if patch.example is None else array.cast(new.type)
-    old, new = pa.chunked_array([array]), pa.chunked_array([new])
-    return _replace_rows(old, patch.rows, new).combine_chunks()
+    return pa.chunked_array([array, new]).take(_patched_order(len(array), patch)).combine_chunks()

@@ -144,6 +144,7 @@ class Donors:
             starts = members = np.arange(queries.n_rows + 1)
         k = min(settings.n_neighbors, training_set.n_rows)
         identical = draws is not None or not self._gains_from_groups()
+        dimensions = max(1, training_set.n_coordinates - self.field.used)
 
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
             if progress is not None:
@@ -158,9 +159,7 @@ class Donors:
             sizes = starts[positions + 1] - starts[positions]
             cells, pools = members[ranges(starts[positions], sizes)], np.arange(len(neighbours))
             pools = np.repeat(pools, sizes)
-            weights = weigh(
-                neighbours, settings.weights, max(1, training_set.n_coordinates - self.field.used)
-            )
+            weights = weigh(neighbours, settings.weights, dimensions)
             self._choose(imputed, self._pools(neighbours, weights, identical), cells, pools, draws)
             imputed.sources[cells] = NEIGHBOURS
             if imputed.donors is not None and imputed.distances is not None:
@@ -205,23 +204,20 @@ class Donors:
 
         A donor that shares none is only as near as an average row, which is no sign of likeness.
         """
-        notes, donors = self.training_set.encoder.schema_.notes, neighbours.rows()
+        missing, donors = self.training_set.encoder.schema_.missing, neighbours.rows()
 
         def share(indices: Ints, entries: Ints) -> NDArray[np.bool_]:
-            missing = notes(queries.take(positions[indices]))[0]
-            return np.asarray(
-                ~(missing | notes(self.training_set.points.take(donors[entries]))[0]).all(1)
-            )
+            pair = queries.take(positions[indices]), self.training_set.points.take(donors[entries])
+            return np.asarray(~(missing(pair[0]) | missing(pair[1])).all(1))
 
-        sizes = np.diff(neighbours.starts)
-        comparable, with_donors = np.zeros(len(neighbours), bool), np.flatnonzero(sizes)
-        comparable[with_donors] = share(
-            with_donors, neighbours.starts[with_donors]
-        )  # the nearest settles nearly all
-        rest = with_donors[~comparable[with_donors]]
-        indices = np.repeat(rest, sizes[rest])
-        comparable[indices[share(indices, ranges(neighbours.starts[rest], sizes[rest]))]] = True
-        return np.flatnonzero(comparable)
+        starts = neighbours.starts
+        sizes, comparable = starts[1:] - starts[:-1], np.zeros(len(neighbours), bool)
+        with_donors = sizes.nonzero()[0]
+        comparable[with_donors] = share(with_donors, starts[with_donors])
+        if len(rest := with_donors[~comparable[with_donors]]):  # the nearest settles nearly all
+            indices = np.repeat(rest, sizes[rest])
+            comparable[indices[share(indices, ranges(starts[rest], sizes[rest]))]] = True
+        return comparable.nonzero()[0]
 
     def _fill_from_all(
         self, imputed: ImputedColumn, cells: Ints, keys: Floats, draws: Floats | None, source: int

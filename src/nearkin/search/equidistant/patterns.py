@@ -56,7 +56,7 @@ class Patterns:
 
     def with_rare_levels(self, queries: Points, k: int) -> tuple[int, Ints] | None:
         """Return a column of codes, and the queries that would tie with many of its levels."""
-        for column, (_, sizes) in self._many_levels.items():
+        for column, (_, sizes) in self._many_levels.items() if queries.codes.size else ():
             codes = queries.codes[:, column]
             rare = np.flatnonzero((codes >= 0) & (sizes[codes.clip(0)] <= _RARE * k))
             if len(rare) and (tied := self._repaying(queries.take(rare), across_levels=True)):
