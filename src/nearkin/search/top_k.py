@@ -170,7 +170,7 @@ def _offer_in_order(top_k: TopK, q: int, rows: Any, totals: Floats) -> None:
 
 
 @inlined
-def _approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
+def approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
     """Return a total that ``k`` of the first ``size``, or a few more, do not exceed."""
     least, most = simd.broadcast(np.inf), simd.broadcast(-np.inf)
     for j in range(0, size, WIDTH):
@@ -199,7 +199,7 @@ def _approximate_kth(kept_totals: Floats, size: int, k: int) -> float:
 def _prune(top_k: TopK, q: int) -> None:
     """Tighten the bound of a query whose candidates are unsorted, and drop those past it."""
     kept_totals, rows, size, kept = top_k.totals[q], top_k.rows[q], top_k.sizes[q], np.uint32(0)
-    bound = tie_limit(_approximate_kth(kept_totals, size, top_k.k), top_k.tie)
+    bound = tie_limit(approximate_kth(kept_totals, size, top_k.k), top_k.tie)
     if top_k.next_distance:
         after = simd.broadcast(np.inf)
         for j in range(0, size, WIDTH):
