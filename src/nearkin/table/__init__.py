@@ -3,7 +3,7 @@
 Any input becomes a `Table` (``table``, ``column``, ``categories``, ``frames``, ``parsing``).
 
 `TableEncoder.fit` (``encoder``) checks the user's arguments (``specs``), summarises the columns
-(``summaries``), infers the kind of each (``inference``, ``identifiers``) and records it in a
+(``summarising``), infers the kind of each (``inference``, ``identifiers``) and records it in a
 `Field` (``fields``). Each kind is a class in ``kinds``, which says how its cells are read, scaled
 and shown. ``scaling`` gathers the results in a ``schema``.
 

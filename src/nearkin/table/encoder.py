@@ -20,11 +20,11 @@ from nearkin.table.describing import Description, describe
 from nearkin.table.entities import EntityGroups, entity_groups, entity_keys
 from nearkin.table.expanding import Matrix
 from nearkin.table.fields import Field
-from nearkin.table.inference import summarise
 from nearkin.table.scaling import add_levels, fit_schema
 from nearkin.table.schema import Schema
 from nearkin.table.specs import ColumnsArgument, Keys, ScaleArgument, TableSpec, read_spec, unscaled
 from nearkin.table.summaries import Summary
+from nearkin.table.summarising import summarise
 from nearkin.table.table import Header, Table
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from nearkin.table.categories import Levels
 from nearkin.table.column import LARGEST_EXACT, Column
+from nearkin.table.distinct_text import distinct_arrow_text, distinct_polars_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,7 +97,8 @@ def _open_pandas(frame: "pd.DataFrame") -> FrameReader:
 
 def _from_pandas(array: Any, name: object) -> Column:
     dtype = array.dtype
-    if hasattr(dtype, "pyarrow_dtype") and (column := _from_arrow(array.__arrow_array__(), name)):
+    in_arrow = getattr(dtype, "storage", None) == "pyarrow"
+    if in_arrow and (column := _from_arrow(array.__arrow_array__(), name)):
         return column
     if dtype.name == "category":
         distinct = _from_pandas(array.categories.array, name)
@@ -125,9 +127,11 @@ def _from_pandas(array: Any, name: object) -> Column:
 
 
 def _from_arrow(chunks: "pa.ChunkedArray", name: object) -> Column | None:
-    """Convert Arrow's dictionaries, string views and lists; None for any other type."""
+    """Convert Arrow's dictionaries, string views, distinct strings and lists; else None."""
     import pyarrow as pa
 
+    if pa.types.is_string(chunks.type) or pa.types.is_large_string(chunks.type):
+        return distinct_arrow_text(chunks)
     if isinstance(chunks.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         return _from_arrow_lists(chunks, name)
     if pa.types.is_string_view(chunks.type):
@@ -250,6 +254,8 @@ def _from_series(series: nw.Series[Any]) -> Column:
 def _from_text(series: nw.Series[Any]) -> Column:
     if len(series) <= _SHORT:
         return Column.of(series.to_list())
+    if series.implementation.is_polars() and (column := distinct_polars_text(series.to_native())):
+        return column
     distinct = series.unique().drop_nulls()
     if len(distinct) == len(series):
         return Column("text", np.arange(len(series), dtype=np.int32), Levels(series.to_list()))

@@ -24,6 +24,7 @@ It is named like an identifier, so that a refit needs no setting for it.
 
 _MOST_LEVELS = 1000  # of an identifier that serves as a category
 _FEWEST_VALUES = 20  # from which to tell labels from measurements
+_MANY_CODES, _SAMPLED_CODES = 10_000, 200
 _COUNTER_DENSITY = 0.8  # a counter may skip the rows that were filtered out
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+|#|№")
@@ -110,6 +111,23 @@ def is_identifier(name: str, tally: Tally) -> bool:
     if len(widths) == 1 and min(widths) >= 4:
         return True
     return _is_run(tally) and bool(tally.counts.max() <= 3 * np.median(tally.counts))
+
+
+def sample_of_codes(name: str, tally: Tally) -> Tally | None:
+    """Return a sample that can stand for very many distinct strings, such as ``C-1041``, or None.
+
+    It can where no cell in it is a whole number, as those of a counter are, and either the column
+    is named like an identifier or each cell is one word with a letter.
+    """
+    n_levels = len(tally.levels)
+    if n_levels <= _MANY_CODES or tally.levels.ordered or 25 * n_levels < 24 * tally.counts.sum():
+        return None
+    sample = tally.take(np.arange(_SAMPLED_CODES) * n_levels // _SAMPLED_CODES)
+    cells = [text.strip() for text in _present(sample).levels.labels]
+    if any(map(str.isdecimal, cells)):
+        return None
+    are_words = all(len(cell.split()) == 1 and any(map(str.isalpha, cell)) for cell in cells)
+    return sample if are_words or named_like_identifier(name) else None
 
 
 def has_few_values(name: str, tally: Tally) -> bool:

@@ -1,16 +1,13 @@
-"""Summarise a table, and infer from the summary the kind of each column.
+"""Infer the kind of each column from a table's summary."""
 
-The two steps are apart so that the parts of a large table can be summarised separately.
-"""
-
-from typing import Any, cast
+from contextlib import suppress
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting, notify
+from nearkin._utils.errors import Message, Setting, notify, quietly
 from nearkin.distances.points import UNSEEN
 from nearkin.table.categories import Levels
-from nearkin.table.column import NO_VECTOR, Column, to_dates
+from nearkin.table.column import Column, to_dates
 from nearkin.table.fields import (
     CATEGORIES,
     ONE_HOT,
@@ -24,137 +21,22 @@ from nearkin.table.identifiers import (
     identifier_role,
     is_identifier,
     is_whole,
-    lowest_values,
-    may_be_identifier,
+    sample_of_codes,
 )
-from nearkin.table.kinds import KINDS, Source, SummarisingKind
+from nearkin.table.kinds import KINDS, SummarisingKind
 from nearkin.table.kinds.duration import holds_durations
 from nearkin.table.parsing import comparison_key, is_compact_date, tidy
-from nearkin.table.postal_codes import holds_postal_codes, named_like_postal_code
+from nearkin.table.postal_codes import holds_postal_codes
 from nearkin.table.specs import ColumnSpec, TableSpec
 from nearkin.table.summaries import Moments, Summary, Tally
-from nearkin.table.table import Table
-
-_UNUSED = ("ignore", "label", "identifier")
-_NOTHING_ASKED = ColumnSpec()
-_EARLIEST, _LATEST = 1900_00_00, 2100_00_00
-_AS_LEVELS = (*CATEGORIES, "category")
-
-
-def _possible_identifiers(table_spec: TableSpec) -> set[int]:
-    return {at for at, name in enumerate(table_spec.header.given or ()) if may_be_identifier(name)}
-
-
-def summarise(table: Table, table_spec: TableSpec) -> Summary:
-    """Gather the statistics that fitting needs for these arguments, and no others."""
-    width = table.shape[1]
-    moments = Moments.empty(width + len(table_spec.built))
-    summary = Summary(table.header, len(table), table.is_sparse, {}, moments, {}, {})
-    skipped = {at for at, spec in table_spec.specs.items() if spec.kind in _UNUSED}
-    skipped = {at for at in skipped if not table_spec.needs(at)}
-    own_statistics = {
-        at: kind
-        for at, spec in table_spec.specs.items()
-        if isinstance(kind := KINDS.get(spec.kind or ""), SummarisingKind)
-    }
-    skipped |= own_statistics.keys()
-    wanted = [] if table.is_sparse else range(width)
-    matrix, defaults = table.matrix, table_spec.defaults
-    scaled = defaults.method != "none" or any(spec.scale for spec in table_spec.specs.values())
-    if matrix is None or (matrix.dtype == bool and scaled):
-        numeric = {}
-        for at in set(wanted) - skipped:
-            column = table.column(at)
-            if column.type != "number":
-                summary.types[at] = column.type
-            if column.type == "text":
-                summary.tallies[at] = Tally.of(column)
-            elif _holds_vectors(column) and table_spec.specs.get(at, _NOTHING_ASKED).kind is None:
-                own_statistics[at] = cast(SummarisingKind[Any], KINDS["vector"])
-            elif column.type != "vector":
-                numeric[at] = column.values
-        moments.put(list(numeric), Moments.of(list(numeric.values())))
-    elif not scaled and not table.named and _all_finite(table):
-        moments.size[:width] = len(table)
-    else:
-        measured = Moments.of_sparse(matrix) if table.is_sparse else Moments.of(matrix.T)
-        moments.put(slice(width), measured)
-
-    counted = _possible_identifiers(table_spec) | {
-        at for at, form in table_spec.keys if form == "level"
-    }
-    counted |= {
-        at
-        for at, spec in table_spec.specs.items()
-        if spec.kind in _AS_LEVELS
-        or spec.scale == "robust"
-        or (spec.kind == "date" and at not in summary.types)
-    }
-    if defaults.method == "robust" or defaults.drop_near_zero_variance is True:
-        counted.update(wanted)
-    if table.named:  # they may be postal codes
-        counted.update(at for at, name in enumerate(table.names) if named_like_postal_code(name))
-        five_digits = np.flatnonzero((moments.low >= 10_000) & (moments.high < 100_000))
-        counted.update(set(five_digits.tolist()) - summary.types.keys())
-        eight_digits = np.flatnonzero((moments.low > _EARLIEST) & (moments.high < _LATEST))
-        counted.update(set(eight_digits.tolist()) - summary.types.keys())  # they may be dates
-    for at in counted - skipped - summary.tallies.keys() - table_spec.built.keys():
-        summary.tallies[at] = Tally.of(table.column(at))
-
-    for at in skipped - table_spec.built.keys():
-        if table_spec.specs[at].kind == "identifier" and table.column(at).type in (
-            "number",
-            "text",
-        ):
-            summary.tallies[at] = lowest_values(Tally.of(table.column(at)))
-
-    for at in own_statistics.keys() | table_spec.built.keys():
-        spec = table_spec.specs.get(at, _NOTHING_ASKED)
-        field = _requested_field(at, table_spec)._replace(kind=spec.kind or "vector")
-        sources = [
-            Source(
-                Field(table_spec.name(part), style=table_spec.specs.get(part, spec).style),
-                table.column(part),
-            )
-            for part in spec.sources
-        ] or [Source(field, table.column(at))]
-        if at in own_statistics:
-            summary.statistics[at] = own_statistics[at].summarise(field, sources)
-            moments.size[at] = summary.statistics[at].n_present
-        else:
-            values = KINDS[field.kind].coordinates(field, sources)
-            moments.put([at], Moments.of([values]))
-            summary.tallies[at] = Tally.of(Column("number", values))
-    return summary
-
-
-def _holds_vectors(column: Column) -> bool:
-    """Say whether most of a column's values are lists of numbers, of whatever length."""
-    if column.type != "nested":
-        return column.type == "vector" and column.values.shape[1] > 1
-    return bool((column.values > 0).sum() >= max((column.values == NO_VECTOR).sum(), 1))
-
-
-def _requested_field(at: int, table_spec: TableSpec) -> Field:
-    """Return a column's field with what the user asked for, before its kind is settled."""
-    spec = table_spec.specs.get(at, _NOTHING_ASKED)
-    return Field(
-        table_spec.name(at),
-        sources=tuple(map(table_spec.name, spec.sources)),
-        scale=spec.scale or table_spec.defaults.method,
-        weight=spec.weight,
-        match_case=spec.match_case,
-        style=spec.style,
-        parameters=spec.parameters or {},
-    )
-
-
-def _all_finite(table: Table) -> bool:
-    if table.finite:
-        return True
-    values = table.matrix.data if table.is_sparse else table.matrix
-    with np.errstate(all="ignore"):
-        return values.dtype.kind != "f" or bool(np.isfinite(values.sum()))
+from nearkin.table.summarising import (
+    EARLIEST,
+    LATEST,
+    NOTHING_ASKED,
+    UNUSED,
+    possible_identifiers,
+    requested_field,
+)
 
 
 def infer_fields(summary: Summary, table_spec: TableSpec) -> tuple[dict[int, Field], Summary]:
@@ -171,7 +53,7 @@ def infer_fields(summary: Summary, table_spec: TableSpec) -> tuple[dict[int, Fie
         *table_spec.specs,
         *table_spec.parts,
         *summary.types,
-        *_possible_identifiers(table_spec),
+        *possible_identifiers(table_spec),
     }
     special.update(at for at, _ in table_spec.keys)
     special.update(np.flatnonzero(moments.size == 0).tolist())
@@ -182,20 +64,21 @@ def infer_fields(summary: Summary, table_spec: TableSpec) -> tuple[dict[int, Fie
 
 def _infer_field(at: int, summary: Summary, table_spec: TableSpec) -> Field:
     """Settle one column's kind, and whether it is in the distance."""
-    spec, forms = table_spec.specs.get(at, _NOTHING_ASKED), table_spec.forms(at)
+    spec, forms = table_spec.specs.get(at, NOTHING_ASKED), table_spec.forms(at)
     name = table_spec.name(at)
-    if spec.kind in _UNUSED and not table_spec.needs(at):
+    if spec.kind in UNUSED and not table_spec.needs(at):
         field = Field(name, spec.kind, False, "as asked")
         tally = summary.tallies.get(at)
         return _with_role(field, spec, tally) if spec.kind == "identifier" else field
     if summary.types.get(at) in ("nested", "vector") and at not in summary.statistics:
         raise nested_error(name)
-    field = _requested_field(at, table_spec)
+    field = requested_field(at, table_spec)
     if spec.sources or at in summary.statistics:
         field = field._replace(kind=spec.kind or "vector")
     else:
         asked = spec._replace(kind=None) if spec.kind in ("ignore", "label") else spec
-        field = _find_kind(field, at, asked, summary, table_spec)
+        sampled = _identifier_by_sample(field, at, asked, summary, table_spec)
+        field = sampled or _find_kind(field, at, asked, summary, table_spec)
     tally = summary.tallies.get(at)
     why = None
     if field.kind == "identifier":
@@ -237,6 +120,26 @@ def _like_codes(tally: Tally) -> bool:
     if not 10_000 <= values[0] <= values[-1] < 100_000 or 3 * len(values) > tally.counts.sum():
         return False
     return bool(is_whole(tally.levels) and np.mean(values % 10 == 0) < 0.5)
+
+
+def _identifier_by_sample(
+    field: Field, at: int, spec: ColumnSpec, summary: Summary, table_spec: TableSpec
+) -> Field | None:
+    """Return the field if a sample shows it to be an identifier, and keep only that as its tally.
+
+    The sample goes through `_find_kind`, so no other kind is overlooked.
+    """
+    if summary.types.get(at) != "text" or spec.kind or table_spec.forms(at):
+        return None
+    if sample := sample_of_codes(field.name, summary.tallies[at]):
+        moments = Moments.empty(len(summary.moments.size))
+        trial = summary._replace(moments=moments, tallies={at: sample}, statistics={})
+        with quietly(), suppress(ValueError):  # the whole column will give any notice or error
+            found = _find_kind(field, at, spec, trial, table_spec)
+            if found.kind == "identifier":
+                summary.tallies[at] = sample
+                return found
+    return None
 
 
 def _find_kind(
@@ -301,7 +204,7 @@ def _find_kind(
 def _are_compact_dates(tally: Tally) -> bool:
     """Say whether numbers are all dates written as 20141013."""
     values = tally.levels.values
-    if len(values) < 3 or not (values.min() > _EARLIEST and values.max() < _LATEST):
+    if len(values) < 3 or not (values.min() > EARLIEST and values.max() < LATEST):
         return False
     return bool(is_whole(tally.levels)) and all(map(is_compact_date, tally.levels.labels))
 
