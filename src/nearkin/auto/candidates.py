@@ -165,15 +165,27 @@ class GamFitter:
             self.kept[np.argsort(-explained, kind="stable")[_MOST_COLUMNS:]] = False
             self.kept = whole.with_parents(self.kept)
         self._use_columns(whole, positions, self.kept)
-        self.fit(rows, folds)
-        may_choose_link = link is None and self.link == "identity"
-        if may_choose_link and self.targets.min() > 0 and self._may_be_multiplicative(rows):
-            additive, error = self.coefficients, self._absolute_error(folds)
-            self.link, self.targets = "log", np.log(expansion.targets)
+        if link is None and self.link == "identity" and self.targets.min() > 0:
+            self._fit_with_better_link(rows, folds)
+        else:
             self.fit(rows, folds)
-            if self._absolute_error(folds) > error:
-                self.link, self.targets, self.coefficients = "identity", expansion.targets, additive
         self._drop_faint_cycles()
+
+    def _fit_with_better_link(self, rows: Mask, folds: Sequence[Fold]) -> None:
+        """Fit positive targets, and their logarithms too if effects may be percentages."""
+        rival, values = copy(self), self.targets[rows, 0]
+        rival.link, rival.targets = "log", np.log(self.targets)
+        share = np.full(len(values), 1 / len(values))
+        if share @ standardise(values, share) ** 3 > _SKEWED:
+            seconds = self.expansion.data.task_seconds
+            map_tasks(lambda fitter: fitter.fit(rows, folds), [self, rival], seconds)
+        else:
+            self.fit(rows, folds)
+            if not self._residuals_grow(rows):
+                return
+            rival.fit(rows, folds)
+        if not rival._absolute_error(folds) > self._absolute_error(folds):
+            self.link, self.targets, self.coefficients = "log", rival.targets, rival.coefficients
 
     def _use_columns(self, whole: SplineBasis, positions: Floats, kept: Mask) -> None:
         self.basis = whole.take(kept)
@@ -212,18 +224,14 @@ class GamFitter:
             straighten_tails(self.basis, design, targets, self.coefficients)
             level_dips(self.basis, design, targets, self.coefficients)
 
-    def _may_be_multiplicative(self, rows: Mask) -> bool:
-        """Say whether effects may be percentages, which makes the log link worth a trial.
-
-        The signs are a skewed target, and residuals that grow or bend upwards with the fit.
-        """
+    def _residuals_grow(self, rows: Mask) -> bool:
+        """Say whether the residuals spread or bend upwards as the fit rises."""
         values, fitted = self.targets[rows, 0], (self.design @ self.coefficients[0, :-1, 0])[rows]
         share = np.full(len(values), 1 / len(values))
         residuals, fitted = standardise(values - fitted, share), standardise(fitted, share)
         growth = share @ (standardise(abs(residuals), share) * fitted)
         bend = share @ (residuals * standardise(fitted**2, share))
-        skew = share @ standardise(values, share) ** 3
-        return bool(skew > _SKEWED or max(growth, bend) > 2 / np.sqrt(len(values)))
+        return bool(max(growth, bend) > 2 / np.sqrt(len(values)))
 
     def residuals(self) -> list[Floats]:
         """Return, for each fold, every row's residual under that fold's fit."""

@@ -249,17 +249,18 @@ def _select(
     if learner is None or name in ("standardised", "unscaled"):  # nothing to refit
         return _Selection([chosen] * (1 + len(also_scored)), chosen, tuning)
 
-    if learner.screened_columns:  # by the inner folds' targets, so scoring those would flatter
-        also_scored = []
-    refits = map_tasks(partial(learner.refit_without, name=name), also_scored, data.task_seconds)
-    for_scoring = [chosen, *(_tuned(refit, best) for refit in refits)]
-    reached(5)
-
+    final_name = name
     if len(held_out.test) < _SMALL_FOLD:
         # The final model is not scored, so the held-out rows may help to choose its embedding.
-        name = _better_embedding(data, candidates, [inner[-1], held_out], best)
+        final_name = _better_embedding(data, candidates, [inner[-1], held_out], best)
+    reached(5)
+
+    refits = [partial(learner.refit_on_all, folds, final_name, random)]
+    if not learner.screened_columns:  # scoring the folds that screened them would flatter
+        refits += [partial(learner.refit_without, fold, name) for fold in also_scored]
+    final, *others = map_tasks(lambda refit: _tuned(refit(), best), refits, data.task_seconds)
     reached(6)
-    return _Selection(for_scoring, _tuned(learner.refit_on_all(folds, name, random), best), tuning)
+    return _Selection([chosen, *others], final, tuning)
 
 
 def _largest_k(data: TrainingData, held_out: Fold) -> int:

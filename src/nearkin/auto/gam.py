@@ -20,6 +20,7 @@ from scipy import linalg, sparse
 from scipy.special import expit
 
 from nearkin._utils.jit import jit
+from nearkin._utils.lapack import cholesky_in_place, invert_lower_in_place
 from nearkin._utils.parallel import count_spare_threads, map_tasks
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis, standardise
@@ -32,6 +33,7 @@ _JOINT = 2.0  # standard errors by which the faint columns together must beat ch
 _HUBER = 2.0  # the Huber threshold, in standard deviations of the residuals
 _MOST_LOGIT_VARIANCE = 10.0
 _MOST_STRIPS = 8  # of a Gram matrix; the thread of each reads all the rows
+_STRIP_SECONDS = 1e-3
 
 
 def fit_gam(
@@ -195,12 +197,14 @@ class _PenalisedFit:
         Each thread fills a strip of it from all the rows, so their number changes no sum.
         """
         design, upper = self.design, np.zeros((self.design.shape[1],) * 2)
-        count = int(np.clip(self.gram_seconds / 1e-3, 1, min(count_spare_threads(), _MOST_STRIPS)))
+        count = int(
+            np.clip(self.gram_seconds / _STRIP_SECONDS, 1, min(count_spare_threads(), _MOST_STRIPS))
+        )
         later = 1 - np.cumsum(self.frequencies) / self.frequencies.sum()
         edges = np.searchsorted(1 - later**2, np.arange(1, count) / count)  # for equal work
         arrays = design.indptr, design.indices, design.data, weights
         strips = list(pairwise([0, *edges.tolist(), len(upper)]))
-        map_tasks(lambda strip: _add_gram(*arrays, *strip, upper), strips, 1e-3)
+        map_tasks(lambda strip: _add_gram(*arrays, *strip, upper), strips, _STRIP_SECONDS)
         return upper
 
     def _update_variances(self, output: int, pull: Floats, expected: Floats) -> None:
@@ -316,17 +320,24 @@ def _solve(gram: Floats, right: Floats, prior: Floats, count: bool) -> tuple[Flo
     # The data cannot move a coefficient whose prior is very narrow, so it stays 0.
     on = np.flatnonzero(prior * gram.diagonal() > 0.01)
     root = np.sqrt(prior[on])
-    matrix = gram.take(on, 0).take(on, 1)
-    matrix *= root
-    matrix *= root[:, None]
-    matrix[np.diag_indices(len(on))] += 1
-    lower = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    matrix = np.empty((len(on), len(on)), order="F")
+    _scale_upper(gram, on, root, matrix.T)
+    cholesky_in_place(matrix)
     mean, freedom = np.zeros((2, len(right)))
-    mean[on] = root * linalg.cho_solve((lower, True), root * right[on], check_finite=False)
+    mean[on] = root * linalg.cho_solve((matrix, True), root * right[on], check_finite=False)
     if count:
-        inverse = linalg.lapack.dtrtri(lower, lower=1, overwrite_c=1)[0]
-        freedom[on] = np.maximum(1 - np.einsum("ij,ij->j", inverse, inverse), 1e-9)
+        invert_lower_in_place(matrix)
+        freedom[on] = np.maximum(1 - np.einsum("ij,ij->j", matrix, matrix), 1e-9)
     return mean, freedom
+
+
+@jit
+def _scale_upper(gram: Floats, on: Ints, root: Floats, out: Floats) -> None:
+    """Write the upper triangle of ``I + root * gram[on, on] * root``, and zeros below it."""
+    for i in range(len(on)):
+        line = gram[on[i]]
+        for j in range(len(on)):
+            out[i, j] = line[np.uint32(on[j])] * root[j] * root[i] + (i == j) if j >= i else 0.0
 
 
 @jit

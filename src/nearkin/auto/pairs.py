@@ -10,11 +10,13 @@ from itertools import combinations
 
 import numpy as np
 
+from nearkin._utils.parallel import map_tasks, spans
 from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.basis import SplineBasis, interpolate
 from nearkin.auto.derived import Derivation, Factor
 
 _MOST_ROWS = 12_000
+_BLOCK_ROWS = 1500  # that a thread takes
 _FEWEST_ROWS = 400
 _MOST_COLUMNS = 40
 _MOST_FEATURES = 120
@@ -48,9 +50,11 @@ def find_pairs(
     tables = _feature_tables(basis, positions, curves)
     if len(tables) < 2:
         return []
-    blocks = {column: interpolate(table, positions[:, column]) for column, table in tables.items()}
+    seconds = len(residuals) * 5e-8
+    features = map_tasks(lambda at: interpolate(tables[at], positions[:, at]), [*tables], seconds)
+    blocks = dict(zip(tables, features, strict=True))
     shortlist = _shortlist(blocks, residuals)
-    products = np.column_stack([(blocks[a] @ u) * (blocks[b] @ v) for a, b, u, v in shortlist])
+    products = np.array([(blocks[a] @ u) * (blocks[b] @ v) for a, b, u, v in shortlist]).T
     terms = [interpolate(curves[:, None], positions[:, at]) for at in _products_in(basis)]
     additive = np.hstack([np.ones((len(residuals), 1)), *blocks.values(), *terms])
     freedom = np.array([len(u) + len(v) - 1 for _, _, u, v in shortlist])
@@ -132,16 +136,28 @@ def _select_forward(
     ``least`` is the chi-square that each must reach. A test's variance is partly taken from the
     residuals themselves, so that a few outliers cannot pass it.
     """
-    roots = np.sqrt(weights)
-    products, additive = products * roots[:, None], additive * roots[:, None]
-    residuals = residuals / roots
-    gram = additive.T @ additive
+    roots = np.sqrt(weights)[:, None]
+    residuals, blocks = residuals / roots[:, 0], spans(len(residuals), _BLOCK_ROWS)
+    total, seconds = residuals @ residuals, _BLOCK_ROWS * additive.shape[1] * 1e-8
+
+    def fit_additive(rows: slice) -> Floats:
+        weighted = additive[rows] * weights[rows, None]
+        return np.hstack([weighted.T @ additive[rows], weighted.T @ products[rows]])
+
+    gram, right = np.hsplit(
+        np.sum(map_tasks(fit_additive, blocks, seconds), 0), [additive.shape[1]]
+    )
     gram[np.diag_indices_from(gram)] += 1e-6 * gram.diagonal().mean()
-    products -= additive @ np.linalg.solve(gram, additive.T @ products)
-    total = residuals @ residuals
+    explained = np.linalg.solve(gram, right)
+
+    def unexplained_moments(rows: slice) -> Floats:
+        rest, own = (products[rows] - additive[rows] @ explained) * roots[rows], residuals[rows]
+        variances = (own**2 + total / len(residuals)) @ rest**2 / 2
+        return np.vstack([rest.T @ rest, own @ rest, variances])
+
+    moments = np.sum(map_tasks(unexplained_moments, blocks, seconds), 0)
+    cross, scores, variances = moments[:-2], moments[-2], moments[-1]
     chosen: list[int] = []
-    variances = (residuals**2 + total / len(residuals)) @ products**2 / 2
-    cross, scores = products.T @ products, residuals @ products
     lengths, gained = cross.diagonal() + 1e-12, 0.0
     while len(chosen) < _MOST_PAIRS:
         left = np.maximum(cross.diagonal(), 0.02 * lengths)

@@ -113,7 +113,7 @@ class AdditiveModel:
             )
             curve = partial(self._curve_at, column)
             whole = amounts[:, column].copy()
-            by_second = (whole + curve(own_first * second) - curve(first * own_second)) / 2
+            by_second = (whole + (curve(own_first * second) - curve(first * own_second))) / 2
             by_second[np.isnan(first * second * own_first)] = 0
             by_second[np.isnan(own_second)] = whole[np.isnan(own_second)]
             amounts[:, column] = 0

@@ -98,8 +98,10 @@ def folds_to_score(folds: Sequence[Fold]) -> list[Fold]:
     """Return the last fold, then as many earlier ones as are needed. No row is in two of them."""
     chosen, scored = [folds[-1]], folds[-1].test
     for fold in reversed(folds[:-1]):
+        if len(scored) >= _ENOUGH_ROWS:
+            break
         test = np.setdiff1d(fold.test, scored)
-        if len(scored) < _ENOUGH_ROWS and len(test) and fold.train.mean() >= _LEAST_TRAINING:
+        if len(test) and fold.train.mean() >= _LEAST_TRAINING:
             chosen.append(fold._replace(test=test))
             scored = np.append(scored, test)
     return chosen

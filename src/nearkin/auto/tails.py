@@ -24,6 +24,7 @@ def straighten_tails(
     which are (fits, functions + 1, 1) and are changed in place.
     """
     residuals = targets[:, 0] - design @ fits[0, :-1, 0] - fits[0, -1, 0]
+    by_function = design.tocsc()
     totals, least_gain = design.sum(0), _LEAST_GAIN * residuals.var()
     for column, knots in enumerate(basis.knots):
         span = basis.span(column)
@@ -39,9 +40,7 @@ def straighten_tails(
             if abs(offsets).max(initial=0) < _LONG * np.ptp(centred):
                 continue
             lines = curves[:, [anchor]] + np.outer(slopes, offsets)
-            change = np.zeros(len(totals))
-            change[span.start + tail] = lines[0] - curves[0, tail]
-            moves = design @ change
+            moves = by_function[:, span.start + tail] @ (lines[0] - curves[0, tail])
             if moves @ (2 * residuals - moves) > least_gain:
                 curves[:, tail] = lines
                 residuals -= moves

@@ -29,7 +29,8 @@ _MARGIN, _RIDGE_MARGIN, CANDIDATE_MARGIN = 0.5, 1.0, 0.4
 _K_TOLERANCE = 1.003  # a smaller k is taken if its loss is within this factor of the best
 _UNSEEN_MISTAKES = 5.0
 _HUBER_QUANTILE = 0.99
-_BLOCK_CELLS = 250_000  # neighbours times classes that are adjusted at once
+_BLOCK_ENTRIES = 50_000  # the most neighbours that are adjusted at once,
+_BLOCK_CELLS = 250_000  # and the most times the classes
 _CACHED_CELLS = 1_000_000  # with more in all, neighbours are adjusted afresh for each set of trials
 
 
@@ -108,7 +109,9 @@ class CrossValidator:
                 scores += design @ coefficients[:-1]
             scored = EmbeddedRows(data.points, embedded, scores)
             self.adjuster = Adjuster(parameters.with_coefficients(coefficients), scored, aggregator)
-            n_blocks = 1 + len(found) * max_k * aggregator.width // _BLOCK_CELLS
+            n_blocks = 1 + len(found) * max_k // min(
+                _BLOCK_ENTRIES, _BLOCK_CELLS // aggregator.width + 1
+            )
             for block in np.array_split(found, n_blocks):
                 self._blocks.append(_Block(self.adjuster, rows[block], neighbours.take(block)))
         self.tried_rows = np.concatenate(tried)

@@ -30,6 +30,9 @@ _MANY_TIES = 0.1  # of the rows
 def equal_rows(points: Points) -> Ints:
     """Number the distinct rows from 0, by the columns of the distance."""
     hashes = hash_points(points._replace(keys=points.keys[:, :0]))
+    ascending = np.sort(hashes)  # several times as fast as finding their order
+    if (ascending[1:] != ascending[:-1]).all():
+        return np.arange(points.n_rows)
     return np.unique(hashes, return_inverse=True)[1]
 
 

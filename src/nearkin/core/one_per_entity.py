@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.jit import frozen, jit
+from nearkin._utils.parallel import map_tasks, spans
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.entity_scan import EntityScan
 from nearkin.distances.points import Points
@@ -27,6 +28,8 @@ MOST_TIED = 1000
 """A tie among more entities than this is kept whole, so that it costs no more than a small one."""
 
 _WIDENING = 4
+
+_HASHED_ROWS = 2**15  # at once, so that they stay in the cache
 
 
 class Entities(NamedTuple):
@@ -70,9 +73,14 @@ class Entities(NamedTuple):
 def row_digests(points: Points, targets: Floats) -> NDArray[np.uint64]:
     """Return a hash of each row and its target, which does not depend on the columns' order."""
     digests = np.zeros(points.n_rows, np.uint64)
-    for block in (*points, targets[:, None] + 0.5):
-        for values in block.T:
-            digests += _mix(np.nan_to_num(values.astype(float) + 0.0, nan=np.pi).view(np.uint64))
+    columns = [values for block in (*points, targets[:, None] + 0.5) for values in block.T]
+
+    def add_up(rows: slice) -> None:
+        for values in columns:
+            floats = np.add(values[rows], 0.0, dtype=float)  # without a negative zero
+            digests[rows] += _mix(np.nan_to_num(floats, copy=False, nan=np.pi).view(np.uint64))
+
+    map_tasks(add_up, spans(points.n_rows, _HASHED_ROWS), _HASHED_ROWS * len(columns) * 5e-9)
     return digests
 
 

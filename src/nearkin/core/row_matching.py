@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin._utils.parallel import spans
+from nearkin._utils.parallel import map_tasks, spans
 from nearkin._utils.typing import Ints
 from nearkin.distances.points import Points
 from nearkin.table import Column, Table, TableEncoder
@@ -22,7 +22,7 @@ from nearkin.table.categories import Levels, unpadded
 
 Hashes = NDArray[np.uint64]
 
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS = 2**16
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 _SPELLINGS: WeakKeyDictionary[Levels, dict[str, list[int]]] = WeakKeyDictionary()
 
@@ -97,8 +97,12 @@ def _hash_rows(block: Any) -> Hashes:
         rows = np.repeat(np.arange(n_rows), np.diff(block.indptr))
         np.add.at(hashes, rows, _hash_cells(block.data, block.indices))
         return hashes
-    for span in spans(n_rows, _BLOCK_CELLS // (width + 1) + 1):
+
+    def fill(span: slice) -> None:
         hashes[span] = _hash_cells(block[span], np.arange(width)).sum(1)
+
+    if width:
+        map_tasks(fill, spans(n_rows, _BLOCK_CELLS // width + 1), _BLOCK_CELLS * 1e-8)
     return hashes
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.errors import Message, Setting
+from nearkin._utils.parallel import map_tasks
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import Points
 from nearkin.table import TableEncoder
@@ -109,7 +110,11 @@ def _ranks_targets(columns: Sequence[Floats], targets: Floats, classes: bool) ->
 
     needed = (len(np.unique(ranks)) - 1) * classes
     limit = needed + _UNEXPLAINED * (jumps(ranks) - needed)
-    return [jumps(ranks[np.argsort(column, kind="stable")]) < limit for column in columns]
+    return map_tasks(
+        lambda column: jumps(ranks[np.argsort(column, kind="stable")]) < limit,
+        columns,
+        len(targets) * 8e-8,
+    )
 
 
 def _derived(names: list[str], target_name: str) -> list[str]:

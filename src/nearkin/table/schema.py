@@ -12,6 +12,7 @@ from scipy import sparse
 
 from nearkin._utils.errors import listing, notify
 from nearkin._utils.jit import no_columns
+from nearkin._utils.parallel import share_out
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import MISSING, NUMBER_DTYPES, UNSEEN, Points, Scales
@@ -391,9 +392,13 @@ def _side_by_side(columns: list[NDArray[Any]], n_rows: int, dtype: type) -> NDAr
     if n_rows <= _BLOCK_ROWS:
         return np.ascontiguousarray(np.array(columns, dtype).T)
     block: NDArray[Any] = np.empty((n_rows, len(columns)), dtype)
-    for start in range(0, n_rows, _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        block[rows] = np.array([column[rows] for column in columns], dtype).T
+
+    def fill(span: slice) -> None:
+        for start in range(span.start, span.stop, _BLOCK_ROWS):
+            rows = slice(start, min(start + _BLOCK_ROWS, span.stop))
+            block[rows] = np.array([column[rows] for column in columns], dtype).T
+
+    share_out(fill, n_rows, len(columns) * 3e-9)
     return block
 
 
