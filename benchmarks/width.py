@@ -2,10 +2,13 @@
 
 The fastest peer that offers a job is the one compared. Where a peer would take minutes, it gets
 fewer queries or rows, and so does nearkin.
+
+``python width.py weakest`` runs only the cases in which nearkin gains least, mostly small jobs.
 """
 
 from harness import compare, main  # isort: skip
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -236,6 +239,7 @@ pd.DataFrame({"prediction": predictions}).to_csv("out.csv", index=False)
 
 def commands(data):
     """One process scores a model out of fold and saves it, and another writes its predictions."""
+    compileall.compile_dir(Path(nearkin.__file__).parent, quiet=2)  # as pip has done for the peer
     with tempfile.TemporaryDirectory() as folder:
         data.X.with_columns(y=data.values).write_csv(Path(folder, "train.csv"))
         data.queries.write_csv(Path(folder, "new.csv"))
@@ -276,19 +280,35 @@ GRIDS = [  # jobs, shapes, rows, forms, queries
     ([fill], ["30% gaps"], BOTH, FORMS, 200),
     ([commands], ["plain"], BOTH, ["polars"], None),
 ]
+WEAKEST = [
+    ([kneighbors], ["plain", "sorted", "far queries"], [SMALL], ["array"], None),
+    ([graph, radius, radius_graph], ["plain"], [SMALL], ["array"], None),
+    ([fill], ["30% gaps"], [SMALL], FORMS, 200),
+    ([kneighbors, radius], ["plain"], [SMALL], ["array"], 50_000),
+    ([kneighbors], ["far queries"], [MEDIUM], ["array"], None),
+    ([kneighbors], ["plain"], [LARGE], ["array"], 1),
+    ([predict], ["identifiers"], [MEDIUM], FRAMES, None),
+    ([predict], ["identifiers"], [LARGE], FRAMES, 100),
+    ([predict], ["5,000 columns"], [2_000], ["array"], None),
+    ([commands], ["plain"], [MEDIUM], ["polars"], None),
+]
 
 
 def case(job, *data):
     job(Data(*data))
 
 
-CASES = {
-    f"{job.__name__} {shape} {form} {rows} {asked or ''}": partial(
-        case, job, shape, rows, form, asked
-    )
-    for *lists, asked in GRIDS
-    for job, shape, rows, form in product(*lists)
-}
+def cases(grids, prefix=""):
+    return {
+        f"{prefix}{job.__name__} {shape} {form} {rows} {asked or ''}": partial(
+            case, job, shape, rows, form, asked
+        )
+        for *lists, asked in grids
+        for job, shape, rows, form in product(*lists)
+    }
+
+
+CASES = cases(WEAKEST, "weakest ") if "weakest" in sys.argv else cases(GRIDS)
 
 if __name__ == "__main__":
     main(CASES)

@@ -1,7 +1,11 @@
-"""Import a package's public names on first use, so that a short run loads only what it needs."""
+"""Import names and modules on first use, so that a short run loads only what it needs."""
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 
@@ -24,3 +28,34 @@ def lazy_exports(
         return getattr(import_module(modules[name]), name)
 
     return get_attribute, lambda: list(modules), list(modules)
+
+
+class _DeferredModule(ModuleType):
+    """Stands for a module, which it imports when one of its names is read."""
+
+    def __getattr__(self, name: str) -> Any:
+        self.withdraw()
+        return getattr(import_module(self.__name__), name)
+
+    def withdraw(self) -> None:
+        """Let the next import find the module itself."""
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+
+
+@contextmanager
+def deferring_imports(*names: str) -> Iterator[None]:
+    """Inside the block, let an import of these modules wait until one of their names is read.
+
+    It changes ``sys.modules``, so it is for the start of a process, before there are threads.
+    `importlib.util.LazyLoader` cannot serve: an ``import`` statement loads such a module at once.
+    """
+    deferred = [
+        _DeferredModule(name) for name in names if name not in sys.modules and find_spec(name)
+    ]
+    sys.modules.update({module.__name__: module for module in deferred})
+    try:
+        yield
+    finally:
+        for module in deferred:
+            module.withdraw()

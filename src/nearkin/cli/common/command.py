@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from nearkin._utils.lazy import deferring_imports
 from nearkin.app.requests import RequestError
 from nearkin.cli.common import console
 from nearkin.cli.common.wording import for_the_shell
@@ -69,9 +70,12 @@ def _import_library() -> None:
     """Import the library with garbage collection off, which shortens the start of a command.
 
     The many objects that imports create all stay alive, so scanning them is wasted time.
+    scikit-learn imports pandas and SciPy's statistics, which most commands never use.
     """
     if "nearkin.loading" not in sys.modules:
         gc.disable()
+        with deferring_imports("pandas", "scipy.stats"):
+            import_module("sklearn.base")
         import_module("nearkin.loading")
         import_module("polars")
         gc.freeze()
