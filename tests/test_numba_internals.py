@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numba import njit, types
+from numba.core.datamodel import default_manager, models
 from numba.core.errors import NumbaError
 
 from nearkin._utils import numba_internals
 from nearkin._utils.jit import inlined
+from nearkin._utils.simd import load_one
 
 DAMAGE = {
     "empty": lambda data: b"",
@@ -85,6 +87,13 @@ def test_an_inlined_function_is_compiled_once_for_all_constants():
     twice = inlined(lambda a: add(add(a, 1), 2))
     assert njit(pipeline_class=numba_internals.KernelCompiler)(lambda a: twice(add(a, 3)))(0) == 6
     assert len(add.signatures) == 1
+
+
+def test_only_our_own_kernels_take_float16():
+    halves = np.array([1.5, -2], np.float16)
+    ours = njit(pipeline_class=numba_internals.KernelCompiler)(lambda values: load_one(values, 1))
+    assert ours(halves) == -2
+    assert default_manager._handlers[types.Float] is models.FloatModel
 
 
 def test_numbas_private_option_turns_allocation_off():

@@ -35,14 +35,6 @@ FLOAT64X8 = _Float64x8Type("float64x8")
 register_model(_Float64x8Type)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-@register_model(types.Float)  # type: ignore[untyped-decorator]
-def _float_model(manager: Any, kind: Any) -> Any:
-    """Let kernels take float16 arrays, which Numba lacks, as bit patterns that `load` decodes."""
-    if kind == types.float16:
-        return models.PrimitiveModel(manager, kind, ir.IntType(16))
-    return models.FloatModel(manager, kind)
-
-
 def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     """Emit a call of an LLVM intrinsic."""
     signature = ir.FunctionType(result, [operand.type for operand in operands])
