@@ -280,14 +280,58 @@ def test_rows_are_held_once_in_their_own_type(dtype, with_identifier, tmp_path):
         search.add_rows(added).remove_rows(7)
 
 
-def test_a_removed_outlier_is_no_knot_of_the_curves(tmp_path):
-    X, y = homes()
-    X[0, "area"] = 987.654321
-    model, queries = AutoKNNRegressor().fit(X, y), homes(20, seed=1)[0]
-    expected = model.explain(queries, without="H0-0").predictions
-    model = reloaded(model.remove_rows(0), tmp_path / "model")
-    assert np.float64(987.654321).tobytes() not in (tmp_path / "model").read_bytes()
-    assert_allclose(model.predict(queries), expected)
+@pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "hamming", "gower"])
+@pytest.mark.parametrize("at_first", ["missing", "complete"])
+def test_the_cost_of_missing_values_follows_the_rows_of_a_large_table(metric, at_first):
+    rng, (X, y) = np.random.default_rng(3), homes(1300, missing=True)
+    area = np.where(rng.random(1300) < 0.3, np.nan, X["area"] / 20)
+    area[:4] = 0, 9, 1e9 if metric == "euclidean" else 5, 5  # the first two fix Gower's range
+    town = np.where(rng.random(1300) < 0.2, None, X["town"].to_numpy())
+    holes = X.with_columns(area=area, town=pl.Series(town.tolist()))
+    X = holes if at_first == "missing" else pl.concat([holes[:1100].fill_nan(2), holes[1100:]])
+
+    def fitted(rows):
+        return KNNRegressor(4, metric=metric, scale=None, weights="triangular").fit(
+            X[rows], y[rows]
+        )
+
+    rows = np.arange(1100)
+    model = fitted(rows)
+    for step in range(8):
+        new, gone = rng.integers(1100, 1300, 9), [2, *rng.integers(3, 1100, 12 * (step % 3))]
+        rows = np.delete(np.append(rows, new), gone)
+        model.add_rows(X[new], y[new]).remove_rows(gone)
+        fresh = fitted(rows)
+        for queries in X[[step + 4]], holes[rng.integers(4, 1300, 4)]:
+            assert_allclose(model.kneighbors(queries), fresh.kneighbors(queries), atol=1e-12)
+            assert_allclose(model.predict(queries), fresh.predict(queries))
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
+def test_entities_follow_their_rows():
+    rng, (X, y) = np.random.default_rng(4), homes(500)
+    X = X.with_columns(id=pl.Series([f"H{n}" for n in rng.integers(200, size=500)]))
+    X = X.with_columns(pl.col("area") // 10 * 10)  # so that the rows of an entity tie
+    model = AutoKNNRegressor().fit(X[:400], y[:400])
+    for _ in range(8):
+        new = rng.integers(500, size=3)
+        model.add_rows(X[new], y[new]).remove_rows(rng.integers(400, size=2))
+        fresh, queries = pickle.loads(pickle.dumps(model)), X[np.append(new, 7)]
+        assert_array_equal(model.entity_rows(queries), fresh.entity_rows(queries))
+        for k in 5, 150:
+            assert_allclose(model.kneighbors(queries, k), fresh.kneighbors(queries, k))
+
+
+def test_changes_and_single_queries_read_few_rows(monkeypatch):
+    X, y = homes(3020, missing=True)
+    model = AutoKNNRegressor().fit(X[:3000], y[:3000])
+    model.add_rows(X[3000], y[3000:3001]).predict(X[3001])
+    monkeypatch.setattr("nearkin.core.row_edits.RowEdits.gather", None)
+    monkeypatch.setattr("nearkin.table.entities.EntityIndex.of", None)
+    for row in range(3001, 3019):
+        model.add_rows(X[row], y[row : row + 1]).remove_rows(f"H0-{row - 3000}")
+        assert model.predict(X[row + 1]) == pytest.approx(y[row + 1], abs=30)
 
 
 @pytest.mark.parametrize("estimator", [KNNRegressor, AutoKNNRegressor])

@@ -1,6 +1,7 @@
 """Remember how a training file spelled its numbers and dates, to list its rows in that way."""
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -9,6 +10,7 @@ from nearkin.files.reading import TableFile
 from nearkin.table.formatting import ANY_DECIMALS, DateFormat, NumberFormat, in_unit
 
 _PROBES = 100
+_ANY_MOMENT = datetime(2001, 11, 23, 22, 33, 44)  # shows a format, in place of a row's date
 
 
 def column_formats(table: TableFile, read: pl.DataFrame, names: Iterable[str]) -> dict[str, Any]:
@@ -28,7 +30,7 @@ def column_formats(table: TableFile, read: pl.DataFrame, names: Iterable[str]) -
             formats[name] = {"number": tuple(number._replace(most_decimals=ANY_DECIMALS))}
         else:
             date = DateFormat.of(examples, table.values.style(name, "date_order"))
-            formats[name] = {"date": tuple(date)}
+            formats[name] = {"date": tuple(date._replace(example=date.write(_ANY_MOMENT)))}
     return formats
 
 

@@ -22,6 +22,7 @@ from nearkin.auto.basis import interpolate
 from nearkin.auto.local_linear import MOST_AXES, LocalLinearFit, fit_local_linear
 from nearkin.auto.parameters import Hyperparameters, Parameters
 from nearkin.core.aggregation import Aggregator, divide
+from nearkin.core.conformal import target_limits
 from nearkin.core.weighting import weigh
 from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood
@@ -128,11 +129,11 @@ class Adjuster:
 
     @cached_property
     def prediction_bounds(self) -> tuple[float, float]:
-        """`target_range` widened by the headroom, which never takes it across 0."""
+        """`target_range` widened by the headroom, as far as `target_limits` allows."""
         (low, high), (below, above) = self.target_range, self.parameters.headroom
+        floor, ceiling = target_limits(low, high, np.empty(0))
         if self.gam.link == "log":
-            return low * np.exp(-below), high * np.exp(above)
-        floor, ceiling = 0 if low >= 0 else -np.inf, 0 if high <= 0 else np.inf
+            return low * np.exp(-below), min(high * np.exp(above), ceiling)
         return max(low - below, floor), min(high + above, ceiling)
 
     @cached_property

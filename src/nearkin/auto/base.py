@@ -15,7 +15,7 @@ from nearkin._utils.errors import check_count, notify
 from nearkin._utils.parallel import count_threads, one_blas_thread, spare_threads
 from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.stored import State
-from nearkin._utils.typing import ColumnLike, Frame, Seed, TableLike
+from nearkin._utils.typing import ColumnLike, Frame, Ints, Seed, TableLike
 from nearkin.auto.calibration import check_coverage
 from nearkin.auto.entity_training_set import EntityTrainingSet, repeated_identifier
 from nearkin.auto.fit import STEPS, FitResult, keep_groups_together, learn
@@ -27,7 +27,13 @@ from nearkin.auto.reduction import Rescorer, reduce_columns
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_data import TrainingData
 from nearkin.auto.training_set import EmbeddedTrainingSet
-from nearkin.auto.updating import check_targets, is_refit_due, report_new_categories, report_refit
+from nearkin.auto.updating import (
+    check_targets,
+    forget_targets,
+    is_refit_due,
+    report_new_categories,
+    report_refit,
+)
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import TargetReader, Targets, check_some_weight, refuse_target
 from nearkin.core.conformal import COVERAGE
@@ -424,15 +430,21 @@ class AutoPredictor(Predictor):
         >>> model.n_samples_fit_, model.refit_due_
         (210, False)
         """
-        if isinstance(rows := self._base, EmbeddedTrainingSet):
-            report_new_categories(rows, X)
         return self._add_rows(X, y)
+
+    def _source_without(self, rows: Ints) -> NeighborSource:
+        source, aggregator = super()._source_without(rows), self.aggregator_
+        if isinstance(source, EmbeddedTrainingSet) and not aggregator.is_classifier:
+            y = aggregator.y[:, 0]
+            source.fit_result = forget_targets(source.fit_result, y[rows], np.delete(y, rows))
+        return source
 
     def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:
         assert isinstance(source, EmbeddedTrainingSet)
         assert aggregator is not None
         check_targets(source, self.aggregator_, aggregator)
         check_some_weight(aggregator)
+        report_new_categories(source, self._base.n_rows)
         report_refit(source)
         self._adopt(source, aggregator)
 

@@ -299,7 +299,13 @@ def _knots(distinct: Floats, counts: Ints, most: int) -> Floats:
     if most > 8:  # the end knots may be outliers, which are not to bend much of a curve
         quantiles[[1, -2]] = min(quantiles[1], 0.01), max(quantiles[-2], 0.99)
     picks = cumulative.searchsorted(cumulative[0] + quantiles * (cumulative[-1] - cumulative[0]))
-    return np.unique(distinct.take(picks, mode="clip"))
+    picks = np.unique(picks.clip(max=len(distinct) - 1))
+    # An inner knot goes just past a value that only one row has, so as not to record that row.
+    lone = np.flatnonzero(counts[picks[1:-1]] == 1) + 1
+    knots, following = distinct[picks], distinct[picks[lone] + 1]
+    steps = np.ldexp(0.25, np.frexp(following - knots[lone])[1])  # at most half the gap
+    knots[lone] = (np.floor(knots[lone] / steps) + 1) * steps
+    return np.unique(knots)
 
 
 def _category_functions(codes: NDArray[np.int32], n_codes: int, most: int) -> Ints:

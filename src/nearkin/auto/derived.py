@@ -134,7 +134,7 @@ def offer_derivations(
     for at in range(0, points.places.shape[1], 2):
         source, latitudes = points.numbers.shape[1] + at, points.places[:, at]
         if np.isfinite(latitudes).any():
-            east = np.cos(np.radians(np.nanmedian(latitudes)))
+            east = np.cos(np.radians(np.nanmedian(latitudes).round()))
             for angle in _DIRECTIONS:
                 constants = np.array([np.cos(angle), east * np.sin(angle)])
                 yield Derivation("direction", source, source + 1, constants)

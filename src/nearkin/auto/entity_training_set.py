@@ -1,16 +1,18 @@
 """Embedded training rows among which an entity is at most one of a query's neighbours."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nearkin._utils.jit import frozen
 from nearkin._utils.stored import State
-from nearkin._utils.typing import Floats, TableLike
+from nearkin._utils.typing import Floats, Ints, TableLike
 from nearkin.auto.training_set import EmbeddedTrainingSet
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.entity_scan import EntityScan
-from nearkin.core.exclusion import search_without_entities
 from nearkin.core.one_per_entity import Entities, OnePerEntityIndex
 from nearkin.search import SearchRequest, Visit
 from nearkin.table import Table, TableEncoder
@@ -40,15 +42,32 @@ class EntityTrainingSet(EmbeddedTrainingSet):
     def learn(self, aggregator: Aggregator) -> None:
         """Keep the targets, which help to choose among an entity's equally near rows."""
         self._targets = aggregator.y.ravel()
+        if (carried := vars(self).pop("_carried", None)) is not None:
+            self._row_entities = self._brought_up_to_date(*carried)
+
+    @cached_property
+    def _row_keys(self) -> Floats:
+        assert self.one_per is not None
+        return entity_keys(self.table[self.one_per])
 
     @cached_property
     def _row_entities(self) -> Entities:
-        assert self.one_per is not None
-        return Entities.of(entity_keys(self.table[self.one_per]), self.points, self._targets)
+        """While there are edits, some codes may be skipped."""
+        return Entities.of(self._row_keys, self.points, self._targets)
+
+    def _brought_up_to_date(self, entities: Entities, rows: Ints) -> Entities:
+        """Work out anew the codes and priorities of some rows, which are whole entities."""
+        codes, priorities, n_entities = entities
+        some = Entities.of(self._row_keys[rows], self.take_points(rows), self._targets[rows])
+        codes[rows], priorities[rows] = some.codes + n_entities, some.priorities
+        return Entities(frozen(codes), frozen(priorities), n_entities + some.n_entities)
 
     @cached_property
     def _scan(self) -> EntityScan:
-        return EntityScan(self.index.corpus, *self._row_entities[:2])
+        entities = self._row_entities
+        if self.edits is not None:
+            entities = entities.take(np.arange(self.n_rows))
+        return EntityScan(self.index.corpus, *entities[:2])
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         if self.one_per is None:
@@ -59,26 +78,45 @@ class EntityTrainingSet(EmbeddedTrainingSet):
 
     def _scan_blocks(self, request: SearchRequest, visit: Visit) -> None:
         request = request._replace(queries=self.embed_queries(request.queries))
-        if request.queries.keys.shape[1] > self.indexed_points.keys.shape[1]:
-            search_without_entities(self._scan, self._entities, request, visit)
-        else:
-            self._scan.search_blocks(request, visit)
+        self.search_with(self._scan.search_blocks, request, visit)
 
     def extended(self, X: TableLike) -> Self:
         """Add rows, and notice if they are the first to repeat an entity."""
-        changed = super().extended(X)
-        if changed is not self and self.one_per is None and changed._may_repeat():
-            changed.one_per = repeated_identifier(changed.encoder, changed.table)
-        return changed
+        grown = super().extended(X)
+        if not (n_added := grown.n_rows - self.n_rows):
+            return grown
+        if grown.edits is None:
+            keys = grown.encoder.entity_keys(grown.take(np.arange(self.n_rows, grown.n_rows)))
+        else:
+            keys = grown.edits.entity_keys[-n_added:]
+        if self.one_per is None:
+            if (grown.entity_rows(keys) > 1).any():
+                grown.one_per = repeated_identifier(grown.encoder, grown.table)
+        else:
+            added = keys[:, self.encoder.entities_.index(self.one_per)]
+            self._carry(grown, lambda old: np.append(old, np.zeros(n_added, old.dtype)), added)
+        return grown
 
-    def _may_repeat(self) -> bool:
-        """Say whether an added row may share an identifier, without reading all the rows."""
-        if self.edits is None:
-            return True
-        first = max(self.n_rows - self.edits.points.n_rows, 0)
-        keys = self.encoder.entity_keys(self.take(np.arange(first, self.n_rows)))
-        among_added = np.diff(np.sort(keys, axis=0), axis=0) == 0
-        return bool(among_added.any() or self.unedited.entity_rows(keys).any())
+    def without(self, rows: Ints) -> Self:
+        shrunk = super().without(rows)
+        if self.one_per is not None:
+            self._carry(shrunk, lambda old: np.delete(old, rows), self._row_keys[rows])
+        return shrunk
+
+    def _carry(
+        self, changed: Self, resize: Callable[[NDArray[Any]], NDArray[Any]], keys: Floats
+    ) -> None:
+        """Hand the entities on, so that `learn` reads only the rows that have these ``keys``."""
+        if changed.edits is None or "_row_entities" not in vars(self):
+            return
+        codes, priorities, n_entities = self._row_entities
+        row_keys = changed._row_keys = resize(self._row_keys)
+        added = slice(self.n_rows, None)
+        row_keys[added] = keys[: len(row_keys[added])]
+        affected = np.isin(row_keys, keys, kind="sort")
+        affected[added] = True
+        entities = Entities(resize(codes), resize(priorities), n_entities)
+        vars(changed)["_carried"] = entities, np.flatnonzero(affected)
 
     def __copy__(self) -> Self:
         copied = super().__copy__()

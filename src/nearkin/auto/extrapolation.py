@@ -10,6 +10,7 @@ knot a curve is level, so a mistyped value earns a bounded adjustment.
 """
 
 from dataclasses import replace
+from decimal import ROUND_DOWN, Context
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from nearkin.auto.derived import CALENDAR_YEARS, DAYS_IN_YEAR
 from nearkin.auto.embedding import Embedding
 from nearkin.auto.parameters import AdditiveModel, Parameters
 from nearkin.auto.training_data import TrainingData
-from nearkin.core.conformal import heaped_ends, target_limits
+from nearkin.core.conformal import heaped_ends
 
 _CUTOFFS = (0.5, 0.65, 0.8)  # as shares of the column's range
 _WINDOWS = (1.0, 0.5, 0.25)  # how much of that range before a cutoff a line is fitted to
@@ -72,9 +73,8 @@ def extend_trends(parameters: Parameters, data: TrainingData) -> Parameters:
     if parameters.gam.link == "softmax":
         return _with_knots(parameters, trends, years)
     targets = data.aggregator.outcomes(np.arange(data.points.n_rows))[:, 0]
-    low, high = target_limits(targets.min(), targets.max(), np.empty(0))
     if parameters.gam.link == "log":
-        targets, low, high = np.log(targets), -np.inf, np.log(high)
+        targets = np.log(targets)
     positions = basis.positions(data.points)
     scores = (
         basis.design_matrix(positions) @ parameters.gam.coefficients[:-1, 0]
@@ -98,7 +98,7 @@ def extend_trends(parameters: Parameters, data: TrainingData) -> Parameters:
     for found in map_tasks(trends_of, columns, len(targets) * 1e-7):
         trends |= found
     rises = np.array([trend.rise for trend in trends.values()])
-    headroom = _headroom(-targets, -scores, -rises, -low), _headroom(targets, scores, rises, high)
+    headroom = _headroom(-targets, -scores, -rises), _headroom(targets, scores, rises)
     return _with_knots(replace(parameters, headroom=headroom), trends, years)
 
 
@@ -212,12 +212,12 @@ def _at_most_double(trend: Trend) -> Trend:
     return Trend(trend.reach * share, trend.rise * share, error)
 
 
-def _headroom(targets: Floats, scores: Floats, rises: Floats, limit: float) -> float:
+def _headroom(targets: Floats, scores: Floats, rises: Floats) -> float:
     """Return how far a prediction may exceed the greatest target, on the scores' scale.
 
     The trends may take it there. So may a new combination of values, if the curves predict the top
-    tenth of the targets much better than a cap below that tenth does. Neither passes ``limit``, or
-    a greatest target that many rows share, which is the end of a scale.
+    tenth of the targets much better than a cap below that tenth does. Neither passes a
+    greatest target that many rows share, which is the end of a scale.
     """
     greatest, cap = targets.max(), np.quantile(targets, 0.9)
     if greatest in heaped_ends(targets):
@@ -225,7 +225,8 @@ def _headroom(targets: Floats, scores: Floats, rises: Floats, limit: float) -> f
     above = scores > cap
     capped, free = (np.square(targets[above] - guess).sum() for guess in (cap, scores[above]))
     combined = greatest - cap if free < capped / 4 else 0
-    return float(min(rises.max(initial=0) + combined, limit - greatest))
+    room = float(rises.max(initial=0) + combined)
+    return float(Context(2, ROUND_DOWN).create_decimal(room))  # in full, it would tell a target
 
 
 def _with_knots(

@@ -106,6 +106,10 @@ class AutoHead(PredictionHead):
         assert points is not None
         embedding, gam = self.parameters.embedding, self.parameters.gam
         rows = EmbeddedRows(points, embedding.embed(points), gam.scores(points))
+        return self.with_rows(rows, aggregator, totals)
+
+    def with_rows(self, rows: EmbeddedRows, aggregator: Aggregator, totals: Aggregator) -> Self:
+        """Do as `for_rows` does, for rows that are already embedded and scored."""
         head = type(self)(
             self.parameters, self.calibrator, rows, aggregator, self.column_names, totals
         )

@@ -10,8 +10,10 @@ import numpy as np
 
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask, TableLike
+from nearkin.auto.adjustment import EmbeddedRows
+from nearkin.auto.exposed_knots import KnotCounts, move_knots
 from nearkin.auto.fit import FitResult
-from nearkin.auto.outlying_knots import blur_outliers
+from nearkin.auto.head import AutoHead
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.source import BatchFunction, Result
@@ -96,6 +98,7 @@ class EmbeddedTrainingSet(TrainingSet):
         if edits is None or request.queries.n_rows * _ROWS_PER_QUERY > self.n_rows:
             super().map_batches(function, head, request, receive)
             return
+        assert isinstance(head, AutoHead)
 
         def visit(positions: Ints, neighbours: Neighbourhood) -> None:
             neighbours = neighbours.compact()
@@ -103,21 +106,46 @@ class EmbeddedTrainingSet(TrainingSet):
             neighbours.members.setflags(write=False)
             aggregator = everyone.take(rows)
             vars(aggregator)["class_weights"] = everyone.class_weights
-            points = edits.take_points(self.unedited.points, edits.points, rows)
             batch = Batch(request.queries, positions, neighbours, rows)
-            receive(positions, function(head.for_rows(aggregator, points, everyone), batch))
+            receive(
+                positions, function(head.with_rows(self._some(rows), aggregator, everyone), batch)
+            )
 
         self.search_blocks(request, visit)
 
+    def take_points(self, rows: Ints) -> Points:
+        """Return some rising rows of `points`, without putting all of those together."""
+        if self.edits is None:
+            return self.points.take(rows)
+        return self.edits.take_points(self.unedited.points, self.edits.points, rows)
+
+    def _some(self, rows: Ints) -> EmbeddedRows:
+        """Return what an adjuster reads of some rising rows, where there are edits."""
+        assert self.edits is not None
+        points, slots = self.take_points(rows), self.edits.slots(rows)
+        scores = self.unedited.scores.take(slots, 0, mode="clip")
+        if (added := slots >= self.edits.n_indexed).any():
+            scores[added] = self.fit_result.parameters.gam.scores(points.take(added))
+        return EmbeddedRows(points, self.take_indexed(rows), scores)
+
+    @cached_property
+    def _on_knots(self) -> KnotCounts:
+        return KnotCounts.of(self.fit_result.parameters.gam.basis, self.points)
+
     def extended(self, X: TableLike) -> Self:
-        return self._counting(super().extended(X))
+        grown = self._counting(super().extended(X))
+        added = grown.take_points(np.arange(self.n_rows, grown.n_rows))
+        grown._on_knots = self._on_knots.changed(self.fit_result.parameters.gam.basis, added, 1)
+        return grown
 
     def without(self, rows: Ints) -> Self:
         shrunk, result = self._counting(super().without(rows)), self.fit_result
-        removed = self.encode_training(self.take(rows))
-        if blurred := blur_outliers(result.parameters, removed, lambda: shrunk.points):
-            result = result._replace(parameters=blurred)
-            shrunk = shrunk.compacted()._embedded_by(result)
+        before = self._on_knots
+        shrunk._on_knots = before.changed(result.parameters.gam.basis, self.take_points(rows), -1)
+        if (exposed := shrunk._on_knots.exposed_since(before)).any():
+            shrunk = shrunk.compacted()
+            parameters = move_knots(result.parameters, exposed, shrunk.points)
+            shrunk = shrunk._embedded_by(result := result._replace(parameters=parameters))
         latest = result.latest_rows and _without_rows(result.latest_rows, rows)
         shrunk.fit_result = result._replace(
             held_out=_without_rows(result.held_out, rows),
@@ -200,9 +228,13 @@ class EmbeddedTrainingSet(TrainingSet):
 
 def _without_rows(held_out: HeldOutRows, rows: Ints) -> HeldOutRows:
     """Return the predictions of all but some rising rows, whose numbers close up."""
-    kept = ~np.isin(held_out.rows, rows)
-    fields: list[Any] = [None if field is None else field[kept] for field in held_out]
-    return HeldOutRows(fields[0] - rows.searchsorted(fields[0]), *fields[1:])
+    n_before = rows.searchsorted(held_out.rows)
+    kept = rows.take(n_before, mode="clip") != held_out.rows
+    renumbered = held_out._replace(rows=held_out.rows - n_before)
+    if kept.all():
+        return renumbered
+    fields: list[Any] = [None if field is None else field[kept] for field in renumbered]
+    return HeldOutRows(*fields)
 
 
 def _is_blank(points: Points) -> Mask:

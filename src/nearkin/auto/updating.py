@@ -3,7 +3,9 @@
 import numpy as np
 
 from nearkin._utils.errors import listing, notify
-from nearkin._utils.typing import TableLike
+from nearkin._utils.typing import Floats
+from nearkin.auto.fit import FitResult
+from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_set import EmbeddedTrainingSet
 from nearkin.core.aggregation import Aggregator
 
@@ -47,15 +49,46 @@ def report_refit(rows: EmbeddedTrainingSet) -> None:
         )
 
 
-def report_new_categories(rows: EmbeddedTrainingSet, X: TableLike) -> None:
-    """Raise a notice if added rows bring categories of which nothing has been learned."""
-    encoder = rows.encoder
-    if not any(field.used and len(field.levels) for field in encoder.fields_):
+def report_new_categories(rows: EmbeddedTrainingSet, n_before: int) -> None:
+    """Raise a notice if the rows after the first ``n_before`` bring categories of their own."""
+    encoder, added = rows.encoder, np.arange(n_before, rows.n_rows)
+    if not len(added) or not any(f.used and len(f.levels) for f in encoder.schema_.fields.values()):
         return
-    unseen = encoder.notes(encoder.points(X, notify=False))[1].any(0)
+    if not encoder.notes(rows.take_points(added))[0].any():  # they were read as missing values
+        return
+    unseen = encoder.notes(encoder.points(rows.take(added), notify=False))[1].any(0)
     if names := [repr(encoder.names_[at]) for at in np.flatnonzero(unseen)]:
         notify(
             f"The added rows bring new categories in {listing(names)}. Nothing has been learned "
             "of those, so they count as missing values until a refit.",
             "refit",
         )
+
+
+def forget_targets(result: FitResult, removed: Floats, remaining: Floats) -> FitResult:
+    """Return the result without any copy of a removed target that no remaining row has.
+
+    A held-out prediction is such a copy if it came from one neighbour, or was clipped to the
+    targets' range. It becomes the nearest remaining target.
+    """
+
+    def cleared(held_out: HeldOutRows) -> HeldOutRows:
+        values = held_out.values[:, 0]
+        copies = np.flatnonzero(abs(_nearest(removed, values) - values) <= 1e-9 * abs(values))
+        if not len(copies) or np.isin(values[copies], remaining, kind="sort").all():
+            return held_out
+        changed = held_out.values.copy()
+        changed[copies, 0] = _nearest(np.sort(remaining), values[copies])
+        return held_out._replace(values=changed)
+
+    removed, ends = np.sort(removed), result.calibrator.heaped_ends
+    if np.isin(ends, removed).any():
+        kept = ends[np.isin(ends, remaining, kind="sort")]
+        result = result._replace(calibrator=result.calibrator._replace(heaped_ends=kept))
+    latest = result.latest_rows and cleared(result.latest_rows)
+    return result._replace(held_out=cleared(result.held_out), latest_rows=latest)
+
+
+def _nearest(rising: Floats, values: Floats) -> Floats:
+    """Return the element of ``rising`` that is nearest to each value."""
+    return rising[(rising[1:] / 2 + rising[:-1] / 2).searchsorted(values)]

@@ -127,7 +127,9 @@ def _search(
         payload = payload | {"entity": keys, "priority": index.entities.priorities}
     if request.queries.keys.shape[1] > shard.points.keys.shape[1]:  # keys of entities follow
         entities = shard.entities(job.local.encoder.entities_)
-        neighbours = collect(partial(search_without_entities, index, entities), request)
+        neighbours = collect(
+            partial(search_without_entities, index.search_blocks, entities), request
+        )
     else:
         neighbours = collect(index.search_blocks, request)
     neighbours = neighbours.compact(first)

@@ -56,7 +56,7 @@ class Shard:
     def entities(self, names: Sequence[str]) -> EntityIndex:
         """Return the index of the model's entity columns, which is built when first needed."""
         if "_entities" not in vars(self):
-            vars(self)["_entities"] = EntityIndex(self.table, names)
+            vars(self)["_entities"] = EntityIndex.of(self.table, names)
         index: EntityIndex = vars(self)["_entities"]
         return index
 

@@ -27,7 +27,7 @@ class CounterMatcher:
     def __init__(self, encoder: TableEncoder, table: Table) -> None:
         self._encoder, self._table = encoder, table
         names = [] if table.is_sparse else encoder.counters_
-        self._indexes = {name: EntityIndex(table, [name]) for name in names}
+        self._indexes = {name: EntityIndex.of(table, [name]) for name in names}
 
     def find(self, queries: Table) -> Ints:
         """Return the training row that has each query's counter and most of its values, or -1."""

@@ -6,26 +6,17 @@ the request's ``leave_out``. Those of a large one are masked in ``allowed``, in 
 for that entity's queries.
 """
 
-from typing import Protocol
-
 import numpy as np
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances.points import Points
 from nearkin.search import SearchRequest, Visit
 from nearkin.search.neighbourhood import ranges
-from nearkin.search.request import positions_by_label
+from nearkin.search.request import BlockSearch, positions_by_label
 from nearkin.table.entities import EntityIndex
 
 _MOST_REMOVED = 1024  # an entity with more rows is masked
 _BLOCK_PAIRS = 2**20  # the cells of ``leave_out`` in one request
-
-
-class Searchable(Protocol):
-    """An `Index`, or something that stands for one."""
-
-    def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
-        """Do as `Index.search_blocks` does."""
 
 
 def with_entities(queries: Points, keys: Floats) -> Points:
@@ -36,11 +27,11 @@ def with_entities(queries: Points, keys: Floats) -> Points:
 
 
 def search_without_entities(
-    index: Searchable, entities: EntityIndex, request: SearchRequest, visit: Visit
+    search_rows: BlockSearch, entities: EntityIndex, request: SearchRequest, visit: Visit
 ) -> None:
     """Search as `Index.search_blocks` does, for queries that come from `with_entities`.
 
-    ``entities`` describes the rows of ``index``.
+    ``entities`` describes the rows that ``search_rows`` searches.
     """
     keys, entity_keys = np.hsplit(request.queries.keys, [-entities.width])
     queries = request.queries._replace(keys=np.ascontiguousarray(keys))
@@ -56,7 +47,7 @@ def search_without_entities(
         spans = firsts[positions].ravel(), counts_left_out[positions].ravel()
         rows[np.arange(sizes.max()) < sizes[:, None]] = entities.rows[ranges(*spans)]
         leave_out = np.column_stack([own[positions], rows])
-        index.search_blocks(
+        search_rows(
             request.take(positions)._replace(leave_out=leave_out, allowed=allowed),
             lambda block, neighbours: visit(positions[block], neighbours),
         )

@@ -2,7 +2,7 @@
 
 Copying the rows and building their index takes as long as hundreds of queries, so a change does
 neither. Removed rows are masked in the old index, added ones get a small index of their own, and
-the two results are merged, as those of shards are. `TrainingSet` folds the changes in when there
+the two results are merged (edited_index.py). `TrainingSet` folds the changes in when there
 are enough of them to repay it, and before it is saved.
 
 A *slot* numbers a row among the indexed rows followed by the added ones, removed rows included.
@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin._utils.jit import aligned
-from nearkin._utils.typing import Ints, Mask
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.row_matching import labelled
 from nearkin.distances.points import Points
-from nearkin.search import Index, Neighbourhood, SearchRequest, Visit
 from nearkin.table import Table
+from nearkin.table.entities import EntityIndex
 
 _MOST_TABLES = 16  # of added rows; joining wide tables at every change would be slow
 
@@ -41,6 +41,7 @@ class RowEdits:
         The added rows as the user gave them, in a few pieces.
     points, indexed_points : Points
         The added rows as in `TrainingSet`.
+    entity_keys : (added rows, identifiers) float64
     """
 
     n_indexed: int
@@ -48,12 +49,14 @@ class RowEdits:
     tables: tuple[Table, ...]
     points: Points
     indexed_points: Points
+    entity_keys: Floats
 
     @classmethod
-    def none(cls, points: Points, indexed_points: Points) -> Self:
+    def none(cls, points: Points, indexed_points: Points, n_identifiers: int) -> Self:
         """Return no change to these rows."""
         no_rows = np.empty(0, np.int64)
-        return cls(points.n_rows, no_rows, (), points.take(no_rows), indexed_points.take(no_rows))
+        added = points.take(no_rows), indexed_points.take(no_rows), np.empty((0, n_identifiers))
+        return cls(points.n_rows, no_rows, (), *added)
 
     @property
     def n_slots(self) -> int:
@@ -75,7 +78,7 @@ class RowEdits:
         limit = min(8 * self.n_indexed**0.5, self.n_indexed / 4)
         return bool(max(self.points.n_rows, len(self.removed)) > limit)
 
-    def adding(self, table: Table, points: Points, indexed_points: Points) -> Self:
+    def adding(self, table: Table, points: Points, indexed_points: Points, keys: Floats) -> Self:
         """Return these changes and some more rows."""
         tables = (*self.tables, table)
         if len(tables) > _MOST_TABLES and len({piece.names for piece in tables}) == 1:
@@ -83,7 +86,8 @@ class RowEdits:
         joined = indexed = _append(self.points, points)
         if indexed_points is not points:
             indexed = _append(self.indexed_points, indexed_points)
-        return replace(self, tables=tables, points=joined, indexed_points=indexed)
+        keys = np.concatenate([self.entity_keys, keys])
+        return type(self)(self.n_indexed, self.removed, tables, joined, indexed, keys)
 
     def removing(self, rows: Ints) -> Self:
         """Return these changes and the removal of some distinct rows."""
@@ -111,10 +115,10 @@ class RowEdits:
     def take_table(self, indexed: Table, slots: Ints) -> Table:
         """Return the rows in some slots as the user gave them."""
         tables = indexed, *self.tables
+        if slots.max(initial=0) < self.n_indexed:
+            return indexed.take(slots)
         starts = np.cumsum([0, *map(len, tables)])
         owners = starts.searchsorted(slots, "right") - 1
-        if not owners.any():
-            return indexed.take(slots)
         # The first piece gives the columns. A copy has only its own rows' categories to join.
         pieces = [tables[at].take(slots[owners == at] - starts[at]) for at in np.union1d(0, owners)]
         joined = Table.stack([p if p.matrix is not None else p.copy() for p in pieces])
@@ -133,6 +137,14 @@ class RowEdits:
         slots = [slot for slot in found if self.remains[slot]]
         rows = self.rows(np.array(slots, np.int64)).tolist()
         return dict(zip(rows, map(found.__getitem__, slots), strict=True))
+
+    def entities(self, indexed: EntityIndex, wanted: Floats) -> EntityIndex:
+        """Return an index of the rows that carry any of (queries, identifiers) ``wanted`` keys."""
+        old = indexed.rows_with(wanted)
+        new = np.flatnonzero(np.isin(self.entity_keys, wanted, kind="sort").any(1))
+        slots = np.concatenate([old, new + self.n_indexed])
+        keys, kept = np.concatenate([indexed.keys[old], self.entity_keys[new]]), self.remains[slots]
+        return EntityIndex(keys[kept], self.rows(slots[kept]), self.n_rows)
 
     def gather(self, indexed: Any, added: Any) -> Any:
         """Return the remaining rows of two matrices, in one pass if they are dense."""
@@ -153,58 +165,10 @@ class RowEdits:
     def take_points(self, indexed: Points, added: Points, rows: Ints) -> Points:
         """Return some rows of two sets of points. The rows must be rising."""
         slots = self.slots(rows)
-        old, new = np.split(slots, [slots.searchsorted(self.n_indexed)])
+        if (n_old := slots.searchsorted(self.n_indexed)) == len(slots):
+            return indexed.take(slots)
+        old, new = slots[:n_old], slots[n_old:]
         return Points.stack([indexed.take(old), added.take(new - self.n_indexed)])
-
-
-class EditedIndex:
-    """Searches the rows that remain of an index, and the added ones, as one fresh index would."""
-
-    def __init__(self, index: Index, edits: RowEdits) -> None:
-        self.index, self.edits, self.added = index, edits, None
-        if edits.remains[edits.n_indexed :].any():
-            _, distance, rules = index.corpus
-            self.added = Index(edits.indexed_points, distance, rules, group_duplicates=False)
-
-    def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
-        """Search the rows that remain and the added ones, as `Index.search_blocks` would."""
-        edits, added, allowed = self.edits, self.added, self.edits.remains
-        if request.allowed is not None:
-            allowed = allowed.copy()
-            allowed[edits.remains] = request.allowed
-        left_out = None if request.leave_out is None else edits.slots(request.leave_out)
-
-        def within(start: int, stop: int) -> SearchRequest:
-            """Return the request for a range of the slots."""
-            flags, own = allowed[start:stop], left_out
-            if own is not None:
-                own = np.where((own >= start) & (own < stop), own - start, -1)
-            return request._replace(
-                leave_out=own,
-                allowed=None if flags.all() else flags,
-                mergeable=request.mergeable or added is not None,
-            )
-
-        among_added = within(edits.n_indexed, edits.n_slots)._replace(n_jobs=1, progress=None)
-
-        def finish(positions: Ints, neighbours: Neighbourhood) -> None:
-            neighbours = self._renumbered(neighbours, 0, request.k)
-            if added is not None:
-                more = added.search(among_added.take(positions))
-                parts = neighbours, self._renumbered(more, edits.n_indexed, request.k)
-                neighbours = Neighbourhood.merge(parts, request.mergeable)
-                if not request.next_distance:
-                    neighbours.next_distances[:] = np.inf
-            visit(positions, neighbours)
-
-        self.index.search_blocks(within(0, edits.n_indexed), finish)
-
-    def _renumbered(self, found: Neighbourhood, first_slot: int, k: int | None) -> Neighbourhood:
-        if len(found.members) > 2 * len(found.firsts):  # it lists every group of duplicates
-            found = found.compact()
-        entries = found.starts, found.distances, found.firsts, found.counts
-        rows = self.edits.rows(found.members + first_slot)
-        return Neighbourhood(k or self.edits.n_rows, *entries, rows, found.next_distances)
 
 
 def _append(points: Points, more: Points) -> Points:

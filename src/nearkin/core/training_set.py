@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +14,11 @@ from nearkin._utils.typing import Floats, Ints, Mask, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.constraints import Constraints
 from nearkin.core.counters import CounterMatcher
+from nearkin.core.edited_index import EditedIndex
 from nearkin.core.exclusion import search_without_entities, with_entities
 from nearkin.core.head import Batch, PredictionHead
-from nearkin.core.row_edits import EditedIndex, RowEdits
+from nearkin.core.missing_totals import FEW_ROWS, MissingTotals
+from nearkin.core.row_edits import RowEdits
 from nearkin.core.row_matching import Fingerprints, labelled
 from nearkin.core.shared_numbers import with_views, without_views
 from nearkin.core.source import BatchFunction, CalibrationCache, NeighborSource, Result
@@ -39,9 +41,10 @@ from nearkin.distances import (
 from nearkin.distances.points import UNSEEN, Points
 from nearkin.search import Index, Neighbourhood, Rule, SearchRequest, Visit
 from nearkin.search.gpu.support import algorithm_for
+from nearkin.search.request import BlockSearch
 from nearkin.table import Table, TableEncoder
 from nearkin.table.entities import EntityIndex
-from nearkin.table.forgetting import LevelCounts, count_levels, forget_rows, remembers_cells
+from nearkin.table.forgetting import Usage, count_usage, encodes_alike, forget, forget_rows
 
 _STORED_RULE = StoredFields(kind="kind", amount="amount")
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
@@ -80,7 +83,7 @@ class TrainingSet:
     own_row_attributes: tuple[str, ...] = ()  # a subclass's cached properties with an item a row
     edits: RowEdits | None = None
     _unedited: Self | None = None
-    _relearns = False  # whether the edits change the distance, so that the old index is no use
+    _missing: MissingTotals | None = None  # where the edits change the cost of a missing value
 
     def __init__(
         self,
@@ -142,8 +145,7 @@ class TrainingSet:
 
     @cached_property
     def distance(self) -> Distance:
-        distance = self.unedited.distance
-        return distance.extended(self.indexed_points) if self._relearns else distance
+        return (self._missing or self.unedited).distance
 
     @cached_property
     def index(self) -> Index:
@@ -152,7 +154,7 @@ class TrainingSet:
     @cached_property
     def _edited_index(self) -> EditedIndex:
         assert self.edits is not None
-        return EditedIndex(self.unedited.index, self.edits)
+        return EditedIndex(self.unedited.index, self.edits, self.distance)
 
     @property
     def has_fixed_codes(self) -> bool:
@@ -205,13 +207,18 @@ class TrainingSet:
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         if (queries := self.embed_queries(request.queries)) is not request.queries:
             request = request._replace(queries=queries)
-        in_two_parts = self.edits is not None and not self._relearns
-        index = self._edited_index if in_two_parts else self.index
-        n_keys = self.unedited.indexed_points.keys.shape[1]
-        if queries.keys.shape[1] > n_keys:  # keys of entities follow
-            search_without_entities(index, self._entities, request, visit)
+        search: BlockSearch = self.unedited.index.search_blocks
+        if self.edits is not None:
+            search = partial(self._edited_index.search_blocks, fresh=lambda: self.index)
+        self.search_with(search, request, visit)
+
+    def search_with(self, search: BlockSearch, request: SearchRequest, visit: Visit) -> None:
+        """Run a search of these rows, leaving out the entities that embedded queries name."""
+        keys, n_keys = request.queries.keys, self.unedited.indexed_points.keys.shape[1]
+        if keys.shape[1] > n_keys:  # keys of entities follow
+            search_without_entities(search, self.entities_with(keys[:, n_keys:]), request, visit)
         else:
-            index.search_blocks(request, visit)
+            search(request, visit)
 
     def map_batches(
         self,
@@ -250,12 +257,18 @@ class TrainingSet:
 
     @property
     def choice(self) -> str:
-        return (self if self._relearns else self.unedited).index.choice
+        return self.unedited.index.choice
 
     def take(self, rows: Ints) -> Table:
         if self.edits is None:
             return self.table.take(rows)
         return self.edits.take_table(self.unedited.table, self.edits.slots(np.asarray(rows, int)))
+
+    def take_indexed(self, rows: Ints) -> Points:
+        """Return some rising rows of `indexed_points`, without putting all of those together."""
+        if self.edits is None:
+            return self.indexed_points.take(rows)
+        return self.edits.take_points(self.unedited.indexed_points, self.edits.indexed_points, rows)
 
     def aggregator_for(self, aggregator: Aggregator, rows: Ints) -> tuple[Aggregator, Ints]:
         return aggregator, rows
@@ -274,9 +287,7 @@ class TrainingSet:
         if self.edits is None:
             return self.shares_between(queries, self.indexed_points, query_rows, rows)
         distinct, rows = np.unique(rows, return_inverse=True)
-        both = self.unedited.indexed_points, self.edits.indexed_points
-        points = self.edits.take_points(*both, distinct)
-        return self.shares_between(queries, points, query_rows, rows)
+        return self.shares_between(queries, self.take_indexed(distinct), query_rows, rows)
 
     def shares_between(
         self, queries: Points, indexed_points: Points, query_rows: Ints, rows: Ints
@@ -320,12 +331,18 @@ class TrainingSet:
 
     @cached_property
     def _entities(self) -> EntityIndex:
-        return EntityIndex(self.table, self.encoder.entities_)
+        return EntityIndex.of(self.table, self.encoder.entities_)
+
+    def entities_with(self, keys: Floats) -> EntityIndex:
+        """Return an index that finds at least the rows with (queries, identifiers) ``keys``."""
+        if self.edits is None:
+            return self._entities
+        return self.edits.entities(self.unedited._entities, keys)
 
     def entity_rows(self, keys: Floats) -> Ints:
         if np.isnan(keys).all():
             return np.zeros(keys.shape, np.int64)
-        return self._entities.find(keys)[1]
+        return self.entities_with(keys).find(keys)[1]
 
     def as_queries(self, with_entity_keys: bool = False) -> Points:
         if with_entity_keys:
@@ -346,13 +363,24 @@ class TrainingSet:
         if not self.has_fixed_codes and _has_unseen(self.encoder, points):
             encoder = self.encoder.with_levels(table)
             return self.compacted(encoder, table)
-        indexed = self.embed(points)
-        return self._edited(self._edits_so_far().adding(table, points, indexed), indexed, table, 1)
+        indexed, keys = self.embed(points), self.encoder.entity_keys(table)
+        edited = self._edited(self._edits_so_far().adding(table, points, indexed, keys), indexed, 1)
+        added = count_usage(self.encoder, table, used_only=True)
+        edited._usage = {key: counts + added[key] for key, counts in self._usage.items()}
+        return edited._settled()
 
     def without(self, rows: Ints) -> Self:
         self._refuse_precomputed("removed from")
-        edits = self._edits_so_far().removing(rows)
-        return self._edited(edits, edits.indexed_points.take(rows[:0]), self.take(rows), -1)
+        removed, edits = self.take(rows), self._edits_so_far()
+        edited = self._edited(edits.removing(rows), self.take_indexed(rows), -1)
+        gone = count_usage(self.encoder, removed, used_only=True)
+        left = {key: counts - gone[key] for key, counts in self._usage.items()}
+        # What a file must forget is forgotten at once, so that saving changes no answer.
+        encoder, usage = forget(self.encoder, removed, gone, left, self.has_fixed_codes)
+        if encoder is not self.encoder and not encodes_alike(self.encoder, encoder):
+            return edited.compacted(encoder)
+        edited.encoder, edited._usage = encoder, usage
+        return edited._settled()
 
     def _refuse_precomputed(self, change: str) -> None:
         if self.unedited.distance.name == "precomputed":
@@ -361,26 +389,34 @@ class TrainingSet:
             )
 
     def _edits_so_far(self) -> RowEdits:
-        return self.edits or RowEdits.none(self.points, self.indexed_points)
-
-    def _edited(self, edits: RowEdits, added: Points, changed: Table, sign: int) -> Self:
-        """Return these rows with the ``changed`` ones added (``sign`` 1) or removed (-1)."""
-        relearns = self.unedited.distance.reads_training_rows(added) or self._relearns
-        edited, before = self.successor(), self._level_counts
-        edited.edits, edited._unedited, edited._relearns = edits, self.unedited, relearns
-        edited.n_rows = edits.n_rows
-        changes = count_levels(self.encoder, changed, used_only=True)
-        after = edited._level_counts = {at: before[at] + sign * changes[at] for at in before}
-        # What a file must forget is forgotten at once, so that saving changes no answer.
-        forgets = sign < 0 and (
-            any(((after[at] == 0) & (before[at] > 0)).any() for at in before)
-            or any(map(remembers_cells, self.encoder.fields_))
+        return self.edits or RowEdits.none(
+            self.points, self.indexed_points, len(self.encoder.entities_)
         )
-        return edited.compacted() if forgets or edits.are_many else edited
+
+    def _edited(self, edits: RowEdits, changed: Points, sign: int) -> Self:
+        """Return these rows with the ``changed`` ones added (``sign`` 1) or removed (-1)."""
+        edited, distance = self.successor(), self.distance
+        edited.edits, edited._unedited, edited.n_rows = edits, self.unedited, edits.n_rows
+        edited._missing = self._missing
+        if distance.reads_training_rows(changed):
+            after = None
+            if self.n_rows > FEW_ROWS:
+                before = self._missing or MissingTotals.of(distance, self.indexed_points)
+                after = before.changed(changed, sign)
+            edited._missing = after or MissingTotals.of(distance, edited.indexed_points)
+        return edited
+
+    def _settled(self) -> Self:
+        """Fold the edits in, if there are enough of them to repay it."""
+        if self.edits is None or not self.edits.are_many:
+            return self
+        fresh = self.compacted()
+        fresh._usage = self._usage
+        return fresh
 
     @cached_property
-    def _level_counts(self) -> LevelCounts:
-        return count_levels(self.encoder, self.table, used_only=True)
+    def _usage(self) -> Usage:
+        return count_usage(self.encoder, self.table, used_only=True)
 
     def successor(self) -> Self:
         """Return a copy with the settings and what was learned, but with no rows yet."""
@@ -388,7 +424,7 @@ class TrainingSet:
         for name, value in vars(self).copy().items():
             if not isinstance(getattr(kind, name, None), cached_property):
                 setattr(successor, name, value)
-        successor.edits, successor._unedited, successor._relearns = None, None, False
+        successor.edits, successor._unedited, successor._missing = None, None, None
         successor.calibration = CalibrationCache()
         return successor
 
@@ -429,7 +465,7 @@ class TrainingSet:
         other.table, other.points, other.distance = self.table, self.points, self.distance
         other.indexed_points, other.rules = self.indexed_points._replace(keys=keys), rules
         other.index = Index(other.indexed_points, self.distance, rules, self.algorithm)
-        other.edits, other._unedited, other._relearns = None, None, False
+        other.edits, other._unedited, other._missing = None, None, None
         return other
 
     def __copy__(self) -> Self:

@@ -54,9 +54,10 @@ def origin(points: Points) -> Floats:
     return np.where(np.isfinite(middle), middle, 0.0)
 
 
-def _power_sums(
+def power_sums(
     columns: Ints, start: Floats, mean: Floats, scales: Floats, points: Points
 ) -> Floats:
+    """Return the count, sum and sum of squares of ``(numbers - start) * scales - mean``."""
     values = (points.numbers[:, columns] - start) * scales - mean
     present = ~np.isnan(values)
     values[~present] = 0
@@ -65,11 +66,9 @@ def _power_sums(
 
 def moments(over: Over, columns: Ints, start: Floats, scales: Floats) -> Floats:
     """Return the count, mean and variance (over n) of ``(numbers - start) * scales``."""
-    count, total, _ = reduce(
-        np.add, over(partial(_power_sums, columns, start, np.zeros(1), scales))
-    )
+    count, total, _ = reduce(np.add, over(partial(power_sums, columns, start, np.zeros(1), scales)))
     mean = total / np.maximum(count, 1)
-    _, _, squares = reduce(np.add, over(partial(_power_sums, columns, start, mean, scales)))
+    _, _, squares = reduce(np.add, over(partial(power_sums, columns, start, mean, scales)))
     return np.array([count, mean, squares / np.maximum(count, 1)])
 
 
@@ -123,7 +122,8 @@ def ranges(over: Over, d: int) -> tuple[Floats, Floats]:
     return width[:d], 2 * np.arcsin(np.minimum(chords / 2, 1))
 
 
-def _counted(column: int, points: Points) -> tuple[Any, Any]:
+def count_values(column: int, points: Points) -> tuple[Any, Any]:
+    """Return a coordinate's distinct values in order, and the number of rows with each."""
     d, c = points.numbers.shape[1], points.codes.shape[1]
     if column < d:
         values = points.numbers[:, column].astype(float)
@@ -137,6 +137,6 @@ def _counted(column: int, points: Points) -> tuple[Any, Any]:
 
 def distribution(over: Over, column: int) -> tuple[Any, Floats]:
     """Return a column's distinct values in order, and their relative frequencies."""
-    values, counts = map(np.concatenate, zip(*over(partial(_counted, column)), strict=True))
+    values, counts = map(np.concatenate, zip(*over(partial(count_values, column)), strict=True))
     values, which = np.unique(values, return_inverse=True)
     return values, np.bincount(which, counts, len(values)) / max(counts.sum(), 1)

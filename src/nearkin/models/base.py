@@ -231,11 +231,15 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
             if len(removed) == source.n_rows:
                 raise ValueError("That would remove the last training row, and a model needs one.")
             if len(removed):
-                source = source.without(removed)
+                source = self._source_without(removed)
                 self._replace_rows(
                     source, aggregator and without_targets(aggregator, removed, self)
                 )
         return self
+
+    def _source_without(self, rows: Ints) -> NeighborSource:
+        """Return the source without some distinct, rising rows."""
+        return self._base.without(rows)
 
     def _add_rows(
         self, X: TableLike, y: ColumnLike = (), sample_weight: ColumnLike | None = None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -72,26 +72,45 @@ def _key(label: str) -> int:
 class EntityIndex:
     """Finds the rows of a table that carry given identifiers.
 
+    Parameters
+    ----------
+    keys : (rows, width) float64
+        The `entity_keys` of each identifier column.
+    rows : (rows,) int64, optional
+        The numbers of those rows, if they are only some of the table's.
+    n_rows : int, optional
+        The number of rows in that table.
+
     Attributes
     ----------
-    n_rows, width : int
-        The number of rows, and of identifier columns.
-    rows : (width * n_rows,) int64
-        The rows sorted by each column's `entity_keys`, one column after another.
+    rows : (width * rows,) int64
+        The rows sorted by each column's keys, one column after another.
     """
 
-    def __init__(self, table: Table, names: Sequence[str]) -> None:
-        self.n_rows, self.width = len(table), len(names)
-        keys = np.array([entity_keys(table[name]) for name in names])
-        order = np.argsort(keys, axis=1, kind="stable")
-        self._sorted, self.rows = np.take_along_axis(keys, order, 1), order.ravel()
+    def __init__(self, keys: Floats, rows: Ints | None = None, n_rows: int | None = None) -> None:
+        self.keys, self.n_rows, self.width = keys, n_rows or len(keys), keys.shape[1]
+        order = np.argsort(keys.T, axis=1, kind="stable")
+        self._sorted = np.take_along_axis(keys.T, order, 1)
+        self.rows = order.ravel() if rows is None else rows[order.ravel()]
+
+    @classmethod
+    def of(cls, table: Table, names: Sequence[str]) -> Self:
+        """Index all the rows of a table by some of its columns."""
+        return cls(np.array([entity_keys(table[name]) for name in names]).T)
+
+    def rows_with(self, keys: Floats) -> Ints:
+        """Return, in order, the rows that carry any of (queries, width) keys."""
+        firsts, counts = self.find(keys)
+        spans = set(zip(firsts[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True))
+        parts = [self.rows[first : first + count] for first, count in spans]
+        return np.unique(np.concatenate([self.rows[:0], *parts]))
 
     def find(self, keys: Floats) -> tuple[Ints, Ints]:
         """Return where in `rows` the rows of each of (queries, width) keys start, and how many."""
         firsts, counts = np.empty((2, *keys.shape), np.int64)
         for at, known in enumerate(self._sorted):
             first = known.searchsorted(keys[:, at])
-            firsts[:, at] = first + at * self.n_rows
+            firsts[:, at] = first + at * len(known)
             counts[:, at] = known.searchsorted(keys[:, at], "right") - first
         counts[np.isnan(keys)] = 0
         return firsts, counts

@@ -1,4 +1,4 @@
-"""Take out of an encoding the categories and the words that only removed rows held."""
+"""Take out of an encoding what only removed rows held: categories, words, checksums and centres."""
 
 from copy import copy
 from dataclasses import replace
@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from nearkin._utils.typing import Ints
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.table.categories import Levels
 from nearkin.table.encoder import TableEncoder
 from nearkin.table.fields import ONE_HOT, Field
@@ -14,19 +14,39 @@ from nearkin.table.kinds import KINDS
 from nearkin.table.kinds.projection import HasFeatures, Projection
 from nearkin.table.table import Table
 
-LevelCounts = dict[int, Ints]
-"""For a column's position in the training table, the number of rows that hold each category."""
+Usage = dict[tuple[int, str], Ints]
+"""How many rows hold each of the "levels", "terms" or "cells" of the column at a position."""
+
+_CENTRED_ON_A_ROW = {"minmax", "robust"}  # on the least value, or on the median
 
 
-def count_levels(encoder: TableEncoder, table: Table, used_only: bool = False) -> LevelCounts:
-    """Count the categories that came from the rows. An order, and true and false, did not."""
-    counts = {}
+def count_usage(encoder: TableEncoder, table: Table, used_only: bool = False) -> Usage:
+    """Count what came from the rows. An order of categories, and true and false, did not."""
+    usage: Usage = {}
     for at, field in encoder.schema_.fields.items():
+        if field.used and not field.parameters.keys().isdisjoint({"terms", "projection"}):
+            usage |= {(at, part): counts for part, counts in _count_cells(field, table).items()}
         from_rows = len(field.levels) and field.kind != "ordered" and not field.levels.is_boolean
         if from_rows and (field.used or not used_only):
             present = field.name in table.header.exact
             codes = field.codes(table[field.name]) if present else np.empty(0, int)
-            counts[at] = np.bincount(codes[codes >= 0], minlength=len(field.levels))
+            usage[at, "levels"] = np.bincount(codes[codes >= 0], minlength=len(field.levels))
+    return usage
+
+
+def _count_cells(field: Field, table: Table) -> dict[str, Ints]:
+    """Count the rows with each term of a text, and with each cell that a projection knows."""
+    kind, counts = KINDS[field.kind], {}
+    assert isinstance(kind, HasFeatures)
+    matrix, keys, cell_of = kind.features(field, table[(field.sources or [field.name])[0]])
+    n_rows = np.bincount(cell_of[cell_of >= 0], minlength=len(keys))
+    if "terms" in field.parameters:
+        cells, terms = matrix.nonzero()
+        counts["terms"] = np.bincount(terms, n_rows[cells], matrix.shape[1]).astype(np.int64)
+    if projection := Projection.of(field):
+        at = projection.keys.searchsorted(keys).clip(max=len(projection.keys) - 1)
+        known = n_rows * (projection.keys[at] == keys)
+        counts["cells"] = np.bincount(at, known, len(projection.keys)).astype(np.int64)
     return counts
 
 
@@ -38,59 +58,89 @@ def forget_rows(
     Where something learned depends on the codes, as ``keep_codes`` says, such a category keeps
     its place under a name like "(removed 1)". Either way, it is an unseen category from then on.
     """
-    schema, left = encoder.schema_, count_levels(encoder, remaining)
-    fields, changed = dict(schema.fields), False
-    factors, centres = list(schema.scales.levels), list(schema.level_centres)
-    for at, counts in count_levels(encoder, removed).items():
-        field, kept = fields[at], (counts == 0) | (left[at] > 0)
-        if kept.all():
-            continue
-        changed = True
-        if not field.used:
+    gone, left = count_usage(encoder, removed), count_usage(encoder, remaining)
+    return forget(encoder, removed, gone, left, keep_codes)[0]
+
+
+def forget(
+    encoder: TableEncoder, removed: Table, gone: Usage, left: Usage, keep_codes: bool
+) -> tuple[TableEncoder, Usage]:
+    """Do as `forget_rows` does, given the usage of both sets of rows. Return what is left of it."""
+    schema, centres = encoder.schema_, _rounded_centres(encoder, removed)
+    lost = {key: flags for key in gone if (flags := (left[key] == 0) & (gone[key] > 0)).any()}
+    if not lost and centres is schema.centres:
+        return encoder, left
+    fields, left = dict(schema.fields), dict(left)
+    factors, level_centres = list(schema.scales.levels), list(schema.level_centres)
+    for (at, part), flags in lost.items():
+        field, kept = fields[at], ~flags
+        if part == "terms":
+            fields[at] = _with_terms(field, kept)
+        elif part == "cells":
+            fields[at] = _with_cells(field, kept)
+            kept[0] |= not kept.any()  # its stand-in
+        elif not field.used:
             fields[at] = field._replace(levels=field.levels.take(kept))
         elif keep_codes or field.encoding not in ONE_HOT or not kept.any():
-            fields[at] = _renamed(field, np.flatnonzero(~kept))
+            fields[at] = _renamed(field, np.flatnonzero(flags))
+            continue
         else:
             fields[at] = field._replace(kind="unordered", levels=field.levels.take(kept))
             index = schema.column_map.span(field.name).in_block.start
-            factors[index], centres[index] = factors[index][kept], centres[index][kept]
-    for at, field in schema.fields.items():
-        if remembers_cells(field):
-            fields[at] = _without_cells(field, removed, remaining)
-            changed |= fields[at] is not field
-    if not changed:
-        return encoder
+            factors[index], level_centres[index] = factors[index][kept], level_centres[index][kept]
+        left[at, part] = left[at, part][kept]
     scales = replace(schema.scales, levels=tuple(factors))
-    schema = replace(schema, fields=fields, scales=scales, level_centres=tuple(centres))
-    return copy(encoder)._set_schema(schema)
+    schema = replace(
+        schema, fields=fields, scales=scales, centres=centres, level_centres=tuple(level_centres)
+    )
+    return copy(encoder)._set_schema(schema), left
 
 
-def remembers_cells(field: Field) -> bool:
-    """Say whether a column's encoding holds checksums of its words or of its cells."""
-    return field.used and not field.parameters.keys().isdisjoint({"terms", "projection"})
+def encodes_alike(before: TableEncoder, after: TableEncoder) -> bool:
+    """Say whether the rows that remain keep their points once an encoder has forgotten others."""
+
+    def layout(field: Field) -> tuple[int, float]:
+        return len(field.levels), np.max(field.parameters.get("idf", 1), initial=1)
+
+    old, new = before.schema_, after.schema_
+    changed = [at for at, field in old.fields.items() if field is not new.fields[at]]
+    same = all(layout(old.fields[at]) == layout(new.fields[at]) for at in changed)
+    return same and old.centres is new.centres
 
 
-def _without_cells(field: Field, removed: Table, remaining: Table) -> Field:
-    """Return a text or a vector column without the checksums that only the removed rows gave."""
-    kind, name = KINDS[field.kind], (field.sources or [field.name])[0]
-    assert isinstance(kind, HasFeatures)
-    gone, left = (kind.features(field, table[name]) for table in (removed, remaining))
-    parameters, projection = dict(field.parameters), Projection.of(field)
-    terms = np.ones(gone.matrix.shape[1], bool)
-    if "terms" in parameters:
-        terms[np.setdiff1d(gone.matrix.nonzero()[1], left.matrix.nonzero()[1])] = False
-        parameters |= {key: parameters[key][terms] for key in ("terms", "idf", "slots")}
-    if projection is None:
-        return field if terms.all() else field._replace(parameters=parameters)
-    cells = ~np.isin(projection.keys, np.setdiff1d(gone.keys, left.keys))
-    if terms.all() and cells.all():
-        return field
-    keys, folds = projection.keys[cells], projection.folds[cells]
-    if not cells.any():  # a lookup needs one key; this one gets what an unknown cell gets
+def _rounded_centres(encoder: TableEncoder, removed: Table) -> Floats:
+    """Return the centres, with any that is a removed value rounded to about 1% of its scale."""
+    schema = encoder.schema_
+    methods = {schema.method, *(field.scale for field in schema.fields.values())}
+    if schema.is_sparse or methods.isdisjoint(_CENTRED_ON_A_ROW):
+        return schema.centres
+    exposed = (encoder.points(removed, notify=False).numbers == schema.centres).any(0)
+    centres = schema.centres.copy()
+    for at in np.flatnonzero(exposed):
+        if schema.field(int(schema.order[at])).kind in ("number", "date", "duration"):
+            decimals = 2 + int(np.floor(np.log10(schema.scales.numbers[at])))
+            centres[at] = round(float(centres[at]), decimals)
+    return schema.centres if np.array_equal(centres, schema.centres) else centres
+
+
+def _with_terms(field: Field, kept: Mask) -> Field:
+    """Return a text column with only some of its terms."""
+    changes = {key: field.parameters[key][kept] for key in ("terms", "idf", "slots")}
+    if projection := Projection.of(field):
+        learned = projection.components[kept], projection.coefficients[:, kept]
+        changes["projection"] = Projection(*learned, projection.keys, projection.folds).state()
+    return field._replace(parameters={**field.parameters, **changes})
+
+
+def _with_cells(field: Field, kept: Mask) -> Field:
+    """Return a text or a vector column whose projection knows only some of its cells."""
+    projection = Projection.of(field)
+    assert projection is not None
+    keys, folds = projection.keys[kept], projection.folds[kept]
+    if not kept.any():  # a lookup needs one key; this one gets what an unknown cell gets
         keys, folds = np.zeros(1, keys.dtype), np.array([len(projection.coefficients) - 1])
-    learned = projection.components[terms], projection.coefficients[:, terms]
-    parameters["projection"] = Projection(*learned, keys, folds).state()
-    return field._replace(parameters=parameters)
+    changed = projection._replace(keys=keys, folds=folds)
+    return field._replace(parameters={**field.parameters, "projection": changed.state()})
 
 
 def _renamed(field: Field, codes: Ints) -> Field:

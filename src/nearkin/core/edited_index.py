@@ -1,0 +1,134 @@
+"""Search rows that have changed since their index was built, with that index."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin._utils.typing import Floats, Ints
+from nearkin.core.row_edits import RowEdits
+from nearkin.distances import Distance
+from nearkin.distances.metrics import BuiltinDistance
+from nearkin.distances.points import Points
+from nearkin.search import Index, Neighbourhood, SearchRequest, Visit
+from nearkin.search.request import search_subset
+
+_ROWS_PER_QUERY = 256  # with fewer, a fresh index is quicker than measuring neighbours again
+_ROUNDING = 1 - 1e-12
+
+
+class EditedIndex:
+    """Searches the rows that remain of an index, and the added ones, as one fresh index would.
+
+    The cost of a missing value is a mean over the rows, so every change moves it a little, and the
+    index is left with a *stale* distance. It is then asked for more than k rows, which are measured
+    again. A row that it did not find is at least a known share of its stale distance away, which
+    nearly always proves that row too far. The few other queries go to a fresh index.
+
+    Parameters
+    ----------
+    index : Index
+        Of the rows before the ``edits``.
+    edits : RowEdits
+    distance : Distance
+        That of the rows after the edits.
+    """
+
+    def __init__(self, index: Index, edits: RowEdits, distance: Distance) -> None:
+        self.index, self.edits, self.distance, self.added = index, edits, distance, None
+        _, old, rules = index.corpus
+        if edits.remains[edits.n_indexed :].any():
+            self.added = Index(edits.indexed_points, distance, rules, group_duplicates=False)
+        self.is_stale = (
+            old is not distance and isinstance(old, BuiltinDistance) and old.terms.has_missing
+        )
+
+    def search_blocks(
+        self, request: SearchRequest, visit: Visit, fresh: Callable[[], Index]
+    ) -> None:
+        """Search as `Index.search_blocks` does. ``fresh()`` indexes all the rows afresh."""
+        edits, added, allowed, k = self.edits, self.added, self.edits.remains, request.k
+        is_small = request.queries.n_rows * _ROWS_PER_QUERY <= edits.n_rows
+        if self.is_stale and not (is_small and request.radius is None):
+            fresh().search_blocks(request, visit)
+            return
+        if request.allowed is not None:
+            allowed = allowed.copy()
+            allowed[edits.remains] = request.allowed
+        left_out = None if request.leave_out is None else edits.slots(request.leave_out)
+
+        def within(start: int, stop: int) -> SearchRequest:
+            """Return the request for a range of the slots."""
+            flags, own = allowed[start:stop], left_out
+            if own is not None:
+                own = np.where((own >= start) & (own < stop), own - start, -1)
+            return request._replace(
+                leave_out=own,
+                allowed=None if flags.all() else flags,
+                next_distance=request.next_distance or self.is_stale,
+                mergeable=request.mergeable or added is not None,
+            )
+
+        among_added = within(edits.n_indexed, edits.n_slots)._replace(n_jobs=1, progress=None)
+
+        def with_added(positions: Ints, found: Neighbourhood) -> Neighbourhood:
+            parts = [self._renumbered(found, 0, k)]
+            if added is not None:
+                more = added.search(among_added.take(positions))
+                parts.append(self._renumbered(more, edits.n_indexed, k))
+            elif not self.is_stale:
+                return parts[0]
+            return Neighbourhood.merge(parts, request.mergeable)
+
+        def deliver(positions: Ints, neighbours: Neighbourhood) -> None:
+            if not request.next_distance:
+                neighbours.next_distances[:] = np.inf
+            visit(positions, neighbours)
+
+        def finish(positions: Ints, found: Neighbourhood) -> None:
+            deliver(positions, with_added(positions, found))
+
+        def finish_stale(positions: Ints, found: Neighbourhood) -> None:
+            found = self._measured_again(request.queries.take(positions), found)
+            neighbours, bounds = with_added(positions, found), found.next_distances
+            if ((neighbours.next_distances < bounds) | (bounds == np.inf)).all():
+                deliver(positions, neighbours)
+            else:
+                again = request._replace(n_jobs=1, progress=None)
+                search_subset(fresh().search_blocks, again, positions, visit)
+
+        among_indexed = within(0, edits.n_indexed)
+        if self.is_stale and k is not None:
+            among_indexed = among_indexed._replace(k=k * 3 // 2 + 8)
+        self.index.search_blocks(among_indexed, finish_stale if self.is_stale else finish)
+
+    def _measured_again(self, queries: Points, found: Neighbourhood) -> Neighbourhood:
+        """Return the same entries at their present distances, which need not be in order.
+
+        The next distances become lower bounds for all the rows that were not found.
+        """
+        (points, old, _), distance = self.index.corpus, self.distance
+        queries, root = distance.arrange(queries), 1 / distance.power
+        totals = distance.totals(queries, points, found.query_indices(), found.rows())
+        shares = np.maximum(_least_ratios(distance, old, queries) ** root * _ROUNDING, 1e-300)
+        entries = totals**root, found.firsts, found.counts, found.members
+        return Neighbourhood(found.k, found.starts, *entries, found.next_distances * shares)
+
+    def _renumbered(self, found: Neighbourhood, first_slot: int, k: int | None) -> Neighbourhood:
+        if len(found.members) > 2 * len(found.firsts):  # it lists every group of duplicates
+            found = found.compact()
+        entries = found.starts, found.distances, found.firsts, found.counts
+        rows = self.edits.rows(found.members + first_slot)
+        return Neighbourhood(k or self.edits.n_rows, *entries, rows, found.next_distances)
+
+
+def _least_ratios(new: Distance, old: Distance, queries: Points) -> Floats:
+    """Return, for each query, the least ratio of any term under two distances, up to 1."""
+    assert isinstance(new, BuiltinDistance)
+    assert isinstance(old, BuiltinDistance)
+    if not new.terms.has_missing:  # the rows that had any are gone
+        return np.ones(queries.n_rows)
+    now, before = new.prepare(queries).missing_terms, old.prepare(queries).missing_terms
+    lacking = np.zeros(now.shape[1], bool)
+    lacking[new.missing.columns] = lacking[new.missing.listed] = True
+    ratios = np.divide(now, before, out=np.ones(now.shape), where=lacking & (before > now))
+    return np.asarray(ratios.min(1).clip(0))
