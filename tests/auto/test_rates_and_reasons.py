@@ -1,5 +1,6 @@
 """Rates and reasons recover known effects, reasons add up, and a what-if shows both answers."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -46,6 +47,26 @@ def fitted(link):
         return AutoKNNClassifier().fit(X, np.where(expit(LOGITS) > DRAWS, "Yes", "No"))
     noisy = SIGNAL + 4000 * ERRORS
     return AutoKNNRegressor().fit(X, np.exp(10 + noisy / 60_000) if link == "log" else noisy)
+
+
+def test_the_rates_name_a_step_a_duplicate_a_partner_and_a_year():
+    random = np.random.default_rng(0)
+    size, built, noise = random.uniform([[50], [1900], [-9]], [[200], [2020], [9]], (3, 1200))
+    lot, pool = random.uniform(0, 100, 1200), random.choice(["No", "Yes"], 1200)
+    table = {"sqm": size, "sqft": size * 10.76, "Year Built": built, "lot": lot, "pool": pool}
+    y = 2 * size + 100 * (built > 1960) + 2 * (lot - 50) * (pool == "Yes") + noise - 200
+    model = AutoKNNRegressor().fit(table, y)
+    rates = model.rates_
+    assert rates["Year Built"].per == "per year"
+    height, start, end = re.search(
+        r"step of \+(\d+) from (\d+) to (\d+)", rates["Year Built"].note
+    ).groups()
+    assert int(start) <= 1960 <= int(end)
+    assert int(height) == pytest.approx(100, abs=20)
+    assert re.search("sq(m|ft) moves with sq(m|ft)", " ".join(rates.notes))
+    assert "depends on pool" in rates["lot"].note
+    case = {name: [value] for name, value in zip(table, [99, 1065, 1990, 95, "Yes"], strict=True)}
+    assert "pool: Yes (given lot)" in str(model.explain(case))
 
 
 def test_rates_recover_known_effects_within_their_margins():

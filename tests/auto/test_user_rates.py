@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nearkin
-from nearkin import AutoKNNClassifier, AutoKNNRegressor, KNNRegressor
+from nearkin import AutoKNNClassifier, AutoKNNRegressor, KNNRegressor, NearkinWarning
 
 
 @cache
@@ -104,7 +104,9 @@ def test_a_direction_is_that_of_the_positive_class(positive):
     ("rates", "message"),
     [
         ({"area": "0.5%/month"}, "'0.5%/month' for column 'area'.*not a date"),
-        ({"area": "45/m2"}, "'area' is per 'm2'"),
+        ({"area": "45/kg"}, "'area' is per 'kg'"),
+        ({"area": "45/bay"}, "'area' is per 'bay'"),
+        ({"age": "45/sqft"}, "'age' is per 'sqft'"),
         ({"area": "45%"}, "'area' seems to be in the wrong unit"),
         ({"area": 45_000}, "'area' seems to be in the wrong unit"),
         ({"area": "lots"}, "'lots' for column 'area' cannot be read"),
@@ -128,6 +130,17 @@ def test_a_rate_is_converted_to_the_unit_that_its_column_is_written_in():
     model = AutoKNNRegressor().fit(X, y[:100]).with_rates({"area": "500/m2", "Lot SF": "2/sqft"})
     assert model.rates_["area"].amount == pytest.approx(500 * 0.3048**2)
     assert model.rates_["Lot SF"].amount == 2
+
+
+def test_a_rate_may_name_a_unit_that_its_column_does_not_show():
+    X, y = homes("identity")
+    X = {"GLA": X["area"][:100], "Lot SF": X["age"][:100], "Garage": np.arange(100) % 4}
+    model = AutoKNNRegressor().fit(X, y[:100])
+    with pytest.warns(NearkinWarning, match="'GLA' shows no unit, so it is taken to be in sqft"):
+        rates = model.with_rates(
+            {"GLA": "45/sqft", "Lot SF": "10/m2", "Garage": "4900 a bay"}
+        ).rates_
+    assert [rates[name].amount for name in X] == pytest.approx([45, 10 * 0.3048**2, 4900])
 
 
 def test_a_plain_model_refuses_a_rate_but_takes_an_auto_models_columns():

@@ -258,8 +258,11 @@ def test_overrides_equal_one_machines(client, model):
         arguments["max_gross"] = 0.5
     same_explanation(*(each.explain(QUERIES[:3], **arguments) for each in (one, shards)))
     assert_allclose(*(each.predict(QUERIES[:3], among="rooms>2") for each in (one, shards)))
-    with pytest.raises(TypeError, match="in shards"):
-        shards.explain(QUERIES[:3], within={"rooms": 1})
+    arguments["within"] = {"rooms": 1, "sold": "200 days"}
+    same_explanation(*(each.explain(QUERIES[:3], **arguments) for each in (one, shards)))
+    assert_allclose(*(each.predict(QUERIES[:3], within={"rooms": 1}) for each in (one, shards)))
+    with pytest.raises(TypeError, match="in shards cannot be filtered by its target"):
+        shards.explain(QUERIES[:3], among=f"{shards.target_names_[0]}>0")
 
 
 def test_rates_and_reasons_equal_one_machines(client):

@@ -81,6 +81,41 @@ def test_the_page_is_headed_by_addresses_lists_overrides_and_has_none_of_our_wor
     assert not re.search(r" style=|<script|target|adds|% set|training|neighbour\b|level", body)
 
 
+def test_every_comparable_that_carries_weight_is_on_the_page_and_in_the_workbook(homes, tmp_path):
+    model, cases, sales = homes
+    explanation, every = model.explain(cases[0], top=3), model.explain(cases[0], top=None)
+    addresses = sales["address"][every.rows].to_list()
+    assert len(addresses) > 3
+    (grid,) = comparison_grids(explanation, most_others=200)
+    assert [one.heading for one in (*grid.comparables, *grid.others)] == addresses
+    assert [share.group for share in grid.reconciliation] == ["listed", "others"]
+    parts = [one.weight.value * one.adjusted.value for one in grid.others]
+    assert parts == pytest.approx(every.contributions[3:, 0])
+    page = explanations_page(model.explain(cases[0]))
+    write_workbook(tmp_path / "grid.xlsx", explanation)
+    book = CalamineWorkbook.from_path(tmp_path / "grid.xlsx")
+    cells = str(book.get_sheet_by_index(0, load_merged_cells=False).to_python())
+    assert all(f">{address}<" in page and address in cells for address in addresses)
+    (short,) = comparison_grids(explanation, most_others=1)
+    assert [share.group for share in short.reconciliation] == ["listed", "others", "rest"]
+    assert sum(share.contribution.value for share in short.reconciliation) == pytest.approx(
+        every.predictions[0]
+    )
+
+
+def test_an_adjustment_is_its_difference_times_the_rate_beside_it(homes):
+    model, cases, _ = homes
+    (grid,) = comparison_grids(model.explain(cases[0], rates={"Lot_Area": 0.5}), currency="$")
+    rows = {row.label: row for row in grid.rows if row.rates}
+    for row in rows.values():
+        for value, amount, rate in zip(row.values, row.amounts, row.rates, strict=True):
+            if rate.text:
+                assert (row.subject.value - value.value) * rate.value == pytest.approx(amount.value)
+    assert {rate.text for rate in rows["Lot_Area ◆"].rates} == {"$0.50"}
+    assert "Lot_Area ◆: +0.5 per unit, set by the preparer." in grid.basis
+    assert any(re.match("Year_Built: .* per year", sentence) for sentence in grid.basis)
+
+
 def test_the_map_is_true_to_its_scale_bar_and_its_markers_do_not_overlap(homes):
     model, cases, sales = homes
     (grid,) = comparison_grids(model.explain(cases[0]))

@@ -112,7 +112,7 @@ def test_a_class_never_predicted_and_missing_predictions_are_pointed_out():
     assert result.notes == [
         "Never predicted: class 'yes' (1 row), so precision is undefined there. "
         "Balanced class weights or a smaller k may help.",
-        "1 of 4 rows have no prediction and are left out.",
+        "1 of 4 rows has no prediction and is left out.",
     ]
     plain = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert plain["classes"][1]["precision"] is None

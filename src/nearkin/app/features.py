@@ -1,5 +1,7 @@
 """Add columns that describe each row's neighbours, for another model to learn from."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -16,11 +18,11 @@ from nearkin.models.features import KNNFeatures
 
 def add_features(
     request: FeaturesRequest, typed: bool = False, progress: ProgressCallback | None = None
-) -> pl.DataFrame:
+) -> tuple[pl.DataFrame, dict[str, Any]]:
     """Return the table, or ``request.queries``, as its file has it, with the features beside it.
 
     If the output is ``typed``, as JSON and Parquet are, text that loses nothing by it becomes
-    numbers and dates.
+    numbers and dates. The metadata of the `LoadedTable` comes second.
     """
     reserved = [name for name in (request.target, request.group) if name]
     table, written = read_whole(request.table, request.reading, request.columns, reserved)
@@ -66,7 +68,8 @@ def add_features(
         if not known.all():
             with numbering_rows((~known).arg_true() + 1):
                 features[~known.to_numpy()] = transformer.transform(frame.filter(~known))
-    return _beside(written.output(typed), transformer.get_feature_names_out().tolist(), features)
+    names = transformer.get_feature_names_out().tolist()
+    return _beside(written.output(typed), names, features), table.metadata
 
 
 def _beside(table: pl.DataFrame, names: list[str], features: Floats) -> pl.DataFrame:

@@ -248,7 +248,9 @@ def _fit_auto(
     if decision and not prepared.for_classes:
         options = Setting("threshold"), " and ", Setting("cost")
         raise RequestError(*options, " are for a target of classes, and this one holds values.")
-    arguments = prepared.arguments | decision | {"one_per_entity": not request.repeats}
+    arguments: dict[str, Any] = (
+        prepared.arguments | decision | {"one_per_entity": not request.repeats}
+    )
     model = estimator(**arguments, max_neighbors=most, cv=cv, random_state=request.seed)
     return model.fit(*prepared.rows, groups, progress=progress)
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -21,6 +21,7 @@ _COMPUTED = {
     "evaluate": r"prediction(_.+)?|probability_.+",
     "similar": r"distance",
     "features": r"knn\d*_.+",
+    "impute": r"(?!)",
     "ratios": r".+",
     "show": r"amount|percent|margin",
 }
@@ -34,8 +35,12 @@ def write_result(
     model: NeighbourModel | None = None,
     as_json: bool = False,
     all_digits: bool = False,
+    metadata: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the table of a job, such as ``"predict"``. A workbook shows the model's currencies."""
+    """Write the table of a job, such as ``"predict"``.
+
+    A workbook shows the currencies of the model, or of the ``metadata`` of a `LoadedTable`.
+    """
     file_format = "json" if as_json else output_format(output)
     pattern = re.compile(_COMPUTED[job], re.S)
     frames: Iterator[pl.DataFrame] = iter([blocks] if isinstance(blocks, pl.DataFrame) else blocks)
@@ -47,24 +52,28 @@ def write_result(
     if file_format in ("csv", "tsv") and not all_digits:
         frames = (frame.with_columns(map(with_fewer_digits, computed(frame))) for frame in frames)
     elif file_format == "xlsx" and (first := next(frames, None)) is not None:
-        codes = _number_formats(first, {one.name for one in computed(first)}, model)
+        codes = _number_formats(first, {one.name for one in computed(first)}, model, metadata)
         frames = chain([first], frames)
     write_table(frames, output, as_json, codes)
 
 
 def _number_formats(
-    frame: pl.DataFrame, computed: set[str], model: NeighbourModel | None
+    frame: pl.DataFrame,
+    computed: set[str],
+    model: NeighbourModel | None,
+    metadata: Mapping[str, Any] | None,
 ) -> dict[str, str]:
     """Return the format codes of the computed columns, and of those that hold money."""
     from nearkin.report.amounts import PERCENT, FigureFormat
 
-    metadata, targets = getattr(model, "metadata_", {}), list(getattr(model, "target_names_", ()))
+    formats: Mapping[str, Any] = metadata or getattr(model, "metadata_", {})
+    targets = list(getattr(model, "target_names_", ()))
     is_class = hasattr(model, "classes_")
     codes = {}
     for column in frame:
         name = column.name
         in_target_units = bool(targets and re.fullmatch(_IN_TARGET_UNITS, name))
-        form = FigureFormat.of(metadata, targets[0] if in_target_units else name)
+        form = FigureFormat.of(formats, targets[0] if in_target_units else name)
         if name in computed and (name.startswith("probability_") or name == "threshold"):
             codes[name] = PERCENT.excel()
         elif (name in computed or form.is_money) and not (in_target_units and is_class):

@@ -22,8 +22,10 @@ _USUAL_K = 5
 
 
 @contextmanager
-def similar(request: SimilarRequest, typed: bool = False) -> Iterator[Iterator[pl.DataFrame]]:
-    """Yield an iterator over blocks with a line for each case and neighbour, nearest first.
+def similar(
+    request: SimilarRequest, typed: bool = False
+) -> Iterator[tuple[Iterator[pl.DataFrame], dict[str, Any]]]:
+    """Yield blocks with a line for each case and neighbour, and the table's metadata.
 
     The neighbours' cells are copied as the file has them. If the output is ``typed``, as JSON and
     Parquet are, text that loses nothing by it becomes numbers and dates.
@@ -57,7 +59,8 @@ def similar(request: SimilarRequest, typed: bool = False) -> Iterator[Iterator[p
         blocks = cases.blocks(_BLOCK_LINES // k + 1)
         if own and not shards:
             blocks = (block._replace(cells=cells[block.numbers - 1]) for block in blocks)
-        yield (_list_neighbours(model, take, block, cases.identifiers) for block in blocks)
+        lines = (_list_neighbours(model, take, block, cases.identifiers) for block in blocks)
+        yield lines, table.metadata
 
 
 def _list_neighbours(

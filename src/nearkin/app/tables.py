@@ -16,6 +16,7 @@ from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import to_remember
 from nearkin.files.values import Form, pick
+from nearkin.table.formatting import DateFormat
 from nearkin.table.identifiers import FILE_ROW, may_be_identifier, named_like_identifier
 from nearkin.table.parsing import are_durations, comparison_key
 from nearkin.table.postal_codes import named_like_postal_code
@@ -119,7 +120,12 @@ def load_table(
         "styles": table.values.styles,
         "conventions": conventions,
         "currencies": {name: sign for name, sign in table.currencies.items() if name in frame},
-        "formats": column_formats(table, frame, (name for name in used if name in frame)),
+        "formats": column_formats(table, frame, (name for name in used if name in frame))
+        | {
+            name: {"date": tuple(DateFormat.of([example], order))}
+            for name, (example, order) in table.date_examples.items()
+            if name in used and name in frame and frame[name].dtype.is_temporal()
+        },
         "reading": to_remember(replace(reading, names=tuple(header) if reading.names else ())),
         "listed": resolve(asked, list(dict.fromkeys([*names, *arguments["columns"]]))),
     }

@@ -14,10 +14,12 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit, logit
 
+from nearkin._utils.errors import listing
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.fit import MOST_ROWS
 from nearkin.auto.head import AutoHead
 from nearkin.auto.rate_settings import column_sources, sample_rows
+from nearkin.auto.rate_shapes import describe_shape
 from nearkin.auto.rates import Rate, Rates, brief, reading_notes, rounded_like, signed
 from nearkin.auto.reasons import typical_value
 from nearkin.auto.user_rates import UserRate
@@ -26,6 +28,7 @@ from nearkin.table.column import to_dates
 from nearkin.table.column_map import ColumnSpan
 from nearkin.table.differences import DAYS
 from nearkin.table.fields import CATEGORIES, Field
+from nearkin.table.units import unit_in_name
 
 _Z = 1.96
 _TAIL = 0.005
@@ -33,7 +36,9 @@ _FEWEST_ROWS = 5  # of a category that gets a rate of its own
 _MOST_LEVELS = 60
 _NEGLIGIBLE = 0.003  # of the deviation of the scores
 _NOTABLE = 0.2  # of the deviation of a column's term
-_STRAIGHT = 0.9  # the share of a curve's variance that its line explains
+_STRAIGHT = 0.95  # the share of a curve's variance that its line explains
+_DUPLICATE = 0.95  # the correlation from which two columns say much the same
+_MOST_COMPARED = 300  # columns that are searched for duplicates
 _TIME_UNITS = {
     "minute": 0.1,
     "hour": 3,
@@ -110,12 +115,34 @@ class _RateEstimator:
             return Rates({}, self.typical, self.class_name, [_NO_RATES])
         found = map(self._rate, columns, *self._linear_model(columns))
         rates = {rate.column: rate for rate in sorted(found, key=lambda one: one.source != "user")}
-        others = [name for name in self.encoder.names_ if name not in rates]
+        duplicates = self._duplicates(rates)
+        others = [name for name in self.encoder.names_ if name not in rates | duplicates]
         strength = self.parameters.hyperparameters.strength if sizes.any() else 1.0
         notes = reading_notes(self.typical, self.class_name, self.link, strength, others)
+        notes += [
+            f"{name} moves with {other}, so read their rates together: either can stand for both."
+            if name in rates
+            else f"{name} moves with {other}, whose rate stands for both."
+            for name, other in duplicates.items()
+        ]
         if self.parameters.hyperparameters.ridge < np.inf:
             notes.append("Each case's own comparables then raise or lower the learned rates.")
         return Rates(rates, self.typical, self.class_name, notes)
+
+    def _duplicates(self, rates: dict[str, Rate]) -> dict[str, str]:
+        """Map each number column that all but repeats an earlier one with a rate to that one."""
+        columns = self.encoder.column_map_
+        ordered = dict.fromkeys([*rates, *columns.names])
+        names = [name for name in ordered if self.encoder.field(name).kind == "number"]
+        names = names[:_MOST_COMPARED]
+        if len(names) < 2:
+            return {}
+        values = np.column_stack([columns.span(name).values(self.points)[:, 0] for name in names])
+        values = np.ma.masked_invalid(values.astype(float))
+        scores = ((values - values.mean(0)) / values.std(0)).filled(0)
+        sizes = np.tril(abs(scores.T @ scores) / len(scores), -1) * np.isin(names, list(rates))
+        pairs = zip(names, sizes.argmax(1), sizes.max(1), strict=True)
+        return {name: names[at] for name, at, size in pairs if size >= _DUPLICATE}
 
     def _sample(self, name: str, term: Floats, user_rate: UserRate | None) -> _Sampled:
         field, span = self.encoder.field(name), self.encoder.column_map_.span(name)
@@ -270,7 +297,8 @@ class _RateEstimator:
             word = next(word for word, most in _TIME_UNITS.items() if high - low < most)
             rate, unit = rate._replace(per=f"per {word}"), DAYS[word]
         else:
-            rate = rate._replace(per=f"per {column.field.parameters.get('unit') or 'unit'}")
+            word = column.field.parameters.get("unit") or unit_in_name(column.field.name, x)
+            rate = rate._replace(per=f"per {word}")
             round_step = np.floor(np.log10(column.deviation))
             is_small = self.class_name is not None or 0 < abs(slope * self._slope_factor) < 0.01
             if (is_small and round_step > 0) or (round_step < 0 and high - low <= 1 and any(x % 1)):
@@ -281,18 +309,24 @@ class _RateEstimator:
             return str(to_dates(np.floor([value]))[0]) if is_date else float(value / unit)
 
         factor, notes = self._slope_factor * unit, []
-        middle = x[len(x) // 2]
-        halves = [half for half in (x <= middle, x >= middle) if np.ptp(x[half])]
-        if len(halves) == 2 and (slope * x.std()) ** 2 < _STRAIGHT * y.var():
-            first, last = (self._signed(_slope(x[h], y[h]) * factor * step, 2) for h in halves)
-            at = brief(shown(middle))
-            notes.append(f"the rate is an average, of {first} up to {at} and {last} from there")
+        distinct, firsts = np.unique(x, return_index=True)
+        if (slope * x.std()) ** 2 < _STRAIGHT * y.var():
+            notes.append(
+                describe_shape(
+                    distinct,
+                    y[firsts],
+                    lambda value: brief(shown(value)),
+                    lambda slope: self._signed(slope * factor * step, 2),
+                    lambda change: self._signed(change * self._slope_factor, 2),
+                )
+            )
         others = (column.term - column.trend)[inside]
         if others.std() > _NOTABLE * column.term.std() and column.field.kind == "date":
             swing = self._signed(np.ptp(others) * self._slope_factor, 2)[1:]
             notes.append(f"besides this trend, effects such as the season span {swing}")
         elif others.std() > _NOTABLE * column.term.std():
-            notes.append("what it is worth also depends on other columns")
+            partners = listing(self.terms.partners(column.field.name), 3) or "other columns"
+            notes.append(f"what it is worth also depends on {partners}")
         picks = np.linspace(0, len(x) - 1, _CURVE_POINTS).astype(int)
         at_values, firsts = np.unique(x[picks], return_index=True)
         return rate._replace(
@@ -301,7 +335,7 @@ class _RateEstimator:
             margin=_Z * error / column.deviation * factor,
             low=shown(low),
             high=shown(high),
-            note="; ".join(notes),
+            note="; ".join(filter(None, notes)),
             curve=np.c_[
                 at_values / (unit if column.field.kind == "duration" else 1),
                 self._amounts(y[picks][firsts] - y.mean()),

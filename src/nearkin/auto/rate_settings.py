@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._utils.display import printable
-from nearkin._utils.errors import Message, Setting, listing
+from nearkin._utils.errors import Message, Setting, listing, notify
 from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.user_rates import UserRate
 from nearkin.core.aggregation import Aggregator
@@ -19,7 +19,7 @@ from nearkin.table.column_map import ColumnMap, ColumnSpan
 from nearkin.table.differences import DAYS, read_amount
 from nearkin.table.fields import Field
 from nearkin.table.specs import ColumnsArgument, adjustment_settings
-from nearkin.table.units import find_unit
+from nearkin.table.units import find_unit, is_known_unit, unit_in_name, words_of
 
 KINDS_WITH_RATES = ("number", "date", "duration", "ordered", "two_level")
 """The kinds of column that can be given a rate. Any other can only be switched off."""
@@ -28,6 +28,12 @@ _SAMPLE_ROWS = 5000
 _DIRECTIONS = {"up": 1, "rises": 1, "down": -1, "falls": -1}
 _PER = re.compile(r"\s*/\s*|\s+(?:per|an?|each)\s+", re.IGNORECASE)
 _NAMES_OF_YEARS = re.compile(r"year|yr|\bage\b|^age|age$", re.IGNORECASE)
+_NAMES_OF_QUANTITIES = {
+    "area": re.compile(r"area|\bgla\b|size|\blot\b|living|floor|surface|land|basement|bsmt|space"),
+    "length": re.compile(r"dist|length|width|height|depth|frontage|mileage|odometer"),
+    "weight": re.compile(r"weight|mass"),
+}
+_MOST_COUNTED = 50  # a column of whole numbers up to this may count anything, such as garage bays
 _MOST_RANGES = 5  # a usual difference may be worth this many times the target's whole range
 _MOST_SHARE = 1.0
 
@@ -143,9 +149,9 @@ class RateReader(NamedTuple):
                 "instead, or switch the adjustment off."
             )
         size, is_percent, unit = _split(given, where)
-        step, unit_wording = _unit(field, unit, where)
         values = rate.values(self.sample)
         values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+        step, unit_wording = _unit(field, unit, values, where)
         per_unit, targets = size / step / (100 if is_percent else 1), self.targets.y
         if is_percent and targets.min() <= 0:
             raise ValueError(f"{where} is a percentage, which needs a target above 0 in every row.")
@@ -168,7 +174,7 @@ def _split(given: object, where: str) -> tuple[float, bool, str]:
     return size, amount.endswith("%"), "".join(unit).strip()
 
 
-def _unit(field: Field, unit: str, where: str) -> tuple[float, str]:
+def _unit(field: Field, unit: str, values: Floats, where: str) -> tuple[float, str]:
     """Return how many of the column's own numbers a rate is for, and that in words."""
     word, named = unit.lower().removesuffix("s"), find_unit(unit)
     word = next((full for full in DAYS if find_unit(full) == named), word)  # as for "mo" or "yr"
@@ -188,23 +194,39 @@ def _unit(field: Field, unit: str, where: str) -> tuple[float, str]:
         return float(np.ptp(numbers)) / max(len(numbers) - 1, 1) or 1.0, wording
     if (count := read_amount(unit)) is not None and count > 0:
         return count, f"per {printable(count)} {field.parameters.get('unit') or ''}".rstrip()
-    if unit and (own := field.parameters.get("unit")) and find_unit(own).quantity == named.quantity:
+    own = field.parameters.get("unit") or unit_in_name(field.name, values)
+    if unit and own != "unit" and find_unit(own).quantity == named.quantity:
         return named.size / find_unit(own).size, f"per {unit}"
     words = set(re.findall(r"[^\W_]{2,}", field.name.lower())) - {named.quantity}
     if unit and named in map(find_unit, words):
         return 1.0, f"per {unit}"
     letters = [re.sub(r"[\W_]", "", text.lower()) for text in (word, field.name)]
     if letters[0] in ("", "unit") and unit[:1].isalpha() == bool(unit):
-        return 1.0, f"per {field.parameters.get('unit') or 'unit'}"
+        return 1.0, f"per {own}"
     if (len(letters[0]) > 1 and letters[0] in letters[1]) or (
         word == "year" and _NAMES_OF_YEARS.search(field.name)
     ):
+        return 1.0, f"per {unit}"
+    if own == "unit" and _could_be_in(field.name, unit, values):
+        if is_known_unit(unit):
+            notify(f"Column {field.name!r} shows no unit, so it is taken to be in {unit}.")
         return 1.0, f"per {unit}"
     reason = "is not a date" if word in DAYS else f"is not known to be in {unit!r}"
     raise ValueError(
         f"{where} is per {unit!r}, but the column {reason}. Give the amount for 1 in the column's "
         "own unit, with nothing after it."
     )
+
+
+def _could_be_in(name: str, unit: str, values: Floats) -> bool:
+    """Say whether a column that shows no unit is, by its name or values, one that may have this."""
+    if not is_known_unit(unit):
+        return unit[:1].isalpha() and not (values % 1).any() and values.max() <= _MOST_COUNTED
+    quantity, words = find_unit(unit).quantity, words_of(name)
+    if any(find_unit(word).quantity == quantity for word in words):  # it names another such unit
+        return False
+    names = _NAMES_OF_QUANTITIES.get(quantity)
+    return bool(names and names.search(" ".join(words)))
 
 
 def _refuse_absurd(

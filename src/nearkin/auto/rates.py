@@ -6,7 +6,7 @@ from math import floor, inf, log10
 from typing import Any, Literal, NamedTuple
 
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
-from nearkin._utils.errors import listing, unknown
+from nearkin._utils.errors import counted, listing, unknown
 from nearkin._utils.typing import Floats, Frame
 from nearkin.table.column import Column, for_json
 from nearkin.table.export import Cells, build_frame
@@ -204,7 +204,7 @@ class Rates(Mapping[str, Rate]):
         if rate.percent is not None:
             percent = f"{signed(rate.percent * step, digits=10 if yours else 2)}%"
         ends = brief(rate.low), brief(rate.high)
-        origin = f"{rate.rows:,} rows" if rate.low is None else f"{ends[0]} to {ends[1]}"
+        origin = counted(rate.rows, "row") if rate.low is None else f"{ends[0]} to {ends[1]}"
         return [rate.per_step, worth, margin, percent, "your setting" if yours else origin]
 
     def to_text(self, levels: int | None = 8, width: int = 100) -> str:

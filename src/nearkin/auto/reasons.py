@@ -5,6 +5,7 @@ their own. Where the link is not the identity, the whole change is shared out in
 terms. What the comparables add beyond that is one more line, which makes the sum exact.
 """
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from nearkin.core.head import Reasons
 from nearkin.distances.points import Points
 
 _BLOCK_CELLS = 250_000
+_NOTABLE = 0.2
 _TINY = 1e-300
 
 
@@ -36,6 +38,8 @@ class ColumnTerms(NamedTuple):
         Each curve's mean over the training rows.
     variance_shares : (basis columns,)
         Each curve's share of the variance of them all.
+    main_partners : dict
+        For each column whose effect depends notably on others, the one on which it depends most.
     """
 
     parameters: Parameters
@@ -43,6 +47,7 @@ class ColumnTerms(NamedTuple):
     shares: sparse.csr_array
     means: Floats
     variance_shares: Floats
+    main_partners: dict[str, str]
 
     @classmethod
     def of(cls, parameters: Parameters, basis_names: list[str]) -> "ColumnTerms":
@@ -56,7 +61,22 @@ class ColumnTerms(NamedTuple):
         shares = sparse.csr_array(entries, (len(names), len(basis_names)))
         curves = gam.coefficients[:-1].T
         sizes = np.sum([gam.basis.variance(curve, frequencies) for curve in curves], 0)
-        return cls(parameters, names, shares, means, sizes / (sizes.sum() or 1))
+        terms = cls(parameters, names, shares, means, sizes / (sizes.sum() or 1), {})
+        paired = compress(names, (shares == 0.5).sum(1))
+        found = {name: terms.partners(name, _NOTABLE) for name in paired}
+        return terms._replace(main_partners={name: some[0] for name, some in found.items() if some})
+
+    def partners(self, name: str, least: float = 0.0) -> list[str]:
+        """Return the columns with which one shares a pair's term, the weightiest first.
+
+        The pairs with each must hold over the ``least`` share of the variance of its terms.
+        """
+        if name not in self.names:
+            return []
+        own = self.shares[[self.names.index(name)]].toarray()[0]
+        shared = self.shares @ (self.variance_shares * (own == 0.5))
+        order, floor = np.argsort(-shared, kind="stable"), least * (own @ self.variance_shares)
+        return [self.names[at] for at in order if shared[at] > floor and self.names[at] != name]
 
     @property
     def typical_scores(self) -> Floats:
@@ -92,7 +112,8 @@ def find_reasons(
     answers = values[np.arange(len(values)), outputs]
     unanswered = np.isnan(answers)
     base[unanswered], amounts[unanswered] = np.nan, np.nan
-    return Reasons(base, amounts, answers - base - amounts.sum(1), terms.names, outputs)
+    similar_cases = answers - base - amounts.sum(1)
+    return Reasons(base, amounts, similar_cases, terms.names, outputs, terms.main_partners)
 
 
 def typical_value(adjuster: Adjuster, terms: ColumnTerms) -> Floats:

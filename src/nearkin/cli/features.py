@@ -66,5 +66,5 @@ def command(output: str, as_json: bool, force: bool, **fields: Any) -> None:
     request = FeaturesRequest(**fields)
     check_outputs([output], [request.table, request.queries], force)
     with console.progress("Searching") as progress:
-        table = add_features(request, is_typed(output, as_json), progress)
-    write_output(table, output, as_json)
+        table, metadata = add_features(request, is_typed(output, as_json), progress)
+    write_output(table, output, as_json, metadata=metadata)

@@ -9,6 +9,7 @@ from nearkin.app.requests import ImputeRequest
 from nearkin.cli.common import console, options
 from nearkin.cli.common.command import Command, examples
 from nearkin.cli.common.outputs import check_outputs, check_same_table, is_typed
+from nearkin.cli.common.tables import write_output
 
 
 @click.command(
@@ -75,7 +76,11 @@ def command(output: str, audit: str | None, as_json: bool, force: bool, **fields
         result = job.run(bool(audit), progress)
     if audit and result.audit is not None:
         write_table(result.audit, audit)
-    write_table(result.written.output(is_typed(output, as_json)), output, as_json)
+    cells_as_written, money = (
+        result.written.output(is_typed(output, as_json)),
+        result.written.file.currencies,
+    )
+    write_output(cells_as_written, output, as_json, metadata={"currencies": money})
     for notice in result.notices:
         notify(notice)
     if result.filled or result.notices:

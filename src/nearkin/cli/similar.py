@@ -47,5 +47,5 @@ def command(output: str, as_json: bool, force: bool, **fields: Any) -> None:
 
     request = SimilarRequest(**fields, on_cluster=clustered())
     check_outputs([output], [request.table, request.queries], force)
-    with similar(request, is_typed(output, as_json)) as blocks:
-        write_output(blocks, output, as_json)
+    with similar(request, is_typed(output, as_json)) as (blocks, metadata):
+        write_output(blocks, output, as_json, metadata=metadata)

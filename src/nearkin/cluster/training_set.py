@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
@@ -15,12 +16,13 @@ from nearkin.cluster.shards import Shard, Shards, aggregator_of
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.counters import CounterMatcher
 from nearkin.core.exclusion import with_entities
+from nearkin.core.filters import KeyChange
 from nearkin.core.head import PredictionHead
 from nearkin.core.row_matching import Fingerprints, Hashes, hash_points, labelled
 from nearkin.core.source import BatchFunction, CalibrationCache, Result
 from nearkin.core.training_set import TrainingSet, not_in_memory
 from nearkin.distances.points import Points
-from nearkin.search import SearchRequest, Visit
+from nearkin.search import Index, Rule, SearchRequest, Visit
 from nearkin.table import Table, TableEncoder
 
 _BLOCK_NEIGHBOURS = 2**17  # 4 MB of neighbourhood from each shard
@@ -185,6 +187,14 @@ class ShardedTrainingSet:
         source.shards = self.shards.holding(rows)
         return source
 
+    def with_keys(self, change: KeyChange, rules: tuple[Rule, ...]) -> Self:
+        """Return the same rows under other rules. Each shard gets a second index."""
+        source, local = copy(self), self.local
+        source.local = local.with_constraints(change(local.table, local.points.keys), rules)
+        source.rules = rules
+        source.shards = self.shards.then(partial(_constrained, change, source.local))
+        return source
+
     def own_rows(self, X: TableLike) -> Ints:
         queries = self.encoder.read(X)
         equal = partial(_equal_rows, self.encoder, _hashes(self.encoder, queries))
@@ -240,6 +250,14 @@ class _RemotePoints:
 
 def _columns(names: list[str], shard: Shard) -> Table:
     return Table.of({name: shard.table[name] for name in names})
+
+
+def _constrained(change: KeyChange, local: TrainingSet, shard: Shard) -> Shard:
+    """Give a shard other constraint keys, and an index under the rules of ``local``."""
+    keys = change(shard.table, shard.points.keys)
+    points, embedded = (one._replace(keys=keys) for one in (shard.points, shard.indexed_points))
+    index = Index(embedded, local.distance, local.rules, local.algorithm)
+    return replace(shard, points=points, indexed_points=embedded, index=index)
 
 
 def _choice(shard: Shard) -> str:

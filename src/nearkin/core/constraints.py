@@ -49,6 +49,7 @@ _UNIT_ALIASES = {
     "mi": "mile",
     "percent": "%",
 }
+_ENDLESS = 1e150  # in place of an infinite limit, with which bounds could not be computed
 _LIMIT = re.compile(r"((?:\d++\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z%]*)")
 _EXAMPLES = "such as 50, '20%', '30 days', '12 months' or '1 km'"
 _LAGS = "such as 6, '7 days' or '3 months'"
@@ -176,4 +177,4 @@ def read_limit(name: Any, limit: Any, argument: str = "within") -> tuple[_Unit, 
         )
     if word not in _UNITS:
         raise unknown(f"unit in {argument}[{name!r}]:", word, filter(None, _UNITS))
-    return _UNITS[word], amount * _UNITS[word].size
+    return _UNITS[word], min(amount, _ENDLESS) * _UNITS[word].size

@@ -4,10 +4,11 @@ Both act inside the search. ``among`` becomes the request's mask of allowed rows
 on each query, so it becomes more constraints, on a second index of the same points.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from nearkin.core.conditions import (
 )
 from nearkin.core.constraints import Limits, read_limit, several
 from nearkin.core.source import NeighborSource
-from nearkin.core.training_set import TrainingSet, in_memory
+from nearkin.core.training_set import TrainingSet
 from nearkin.distances.points import Points
 from nearkin.search import Rule
 from nearkin.table import Table, TableEncoder
@@ -34,6 +35,9 @@ Among = Mapping[Any, Any] | str | Iterable[str] | ColumnLike | None
 
 Within = Limits | str | list[str | tuple[Any, Any]]
 """How far a neighbour may be, by column. A bare limit is on the model's only place or date."""
+
+KeyChange = Callable[[Table, Floats], Floats]
+"""Returns new constraint keys for some training rows, given their table and their present keys."""
 
 _REFUSALS: ContextVar[list[ValueError] | None] = ContextVar("refusals", default=None)
 
@@ -79,14 +83,13 @@ class Filters(NamedTuple):
             return cls(source, allowed, (), tuple(descriptions))
         if not isinstance(within, Mapping | str | list):
             raise TypeError(f"within must be a dict such as {{'area': '20%'}}; got {within!r}.")
-        rows, limits = in_memory(source), []
+        limits = []
         for entry in within.items() if isinstance(within, Mapping) else several(within):
             name, amount = entry if isinstance(entry, tuple) else ("", entry)
-            limits.append(_read_limit(rows, name, amount))
+            limits.append(_read_limit(source, name, amount))
             descriptions.append(f"{limits[-1].field.name} is within {amount} of the case's")
-        keys = [limit.keys(rows.encoder, rows.table) for limit in limits]
-        rules = rows.rules + tuple(limit.rule for limit in limits)
-        rows = rows.with_constraints(np.hstack([rows.indexed_points.keys, *keys]), rules)
+        rules = source.rules + tuple(limit.rule for limit in limits)
+        rows = under_constraints(source, partial(_append_keys, source.encoder, limits), rules)
         return cls(rows, allowed, tuple(limits), tuple(descriptions))
 
     def with_keys(self, queries: Points, cases: Table) -> Points:
@@ -94,12 +97,34 @@ class Filters(NamedTuple):
         if not self.limits:
             return queries
         keys = np.hstack([limit.keys(self.source.encoder, cases) for limit in self.limits])
-        at = in_memory(self.source).indexed_points.keys.shape[1] - keys.shape[1]
+        at = count_keys(self.source.rules) - keys.shape[1]
         return queries._replace(keys=np.hstack([queries.keys[:, :at], keys, queries.keys[:, at:]]))
 
     def refuse_if_empty(self, found: Ints | Mask) -> None:
         """Raise an error that names the filters, if no query has found a row."""
         refuse_if_empty(found, self.descriptions)
+
+
+class _InShards(Protocol):
+    def with_keys(self, change: KeyChange, rules: tuple[Rule, ...]) -> NeighborSource: ...
+
+
+def under_constraints(
+    source: NeighborSource, change: KeyChange, rules: tuple[Rule, ...]
+) -> NeighborSource:
+    """Return the same rows under other rules, wherever the rows are kept."""
+    if isinstance(source, TrainingSet):
+        return source.with_constraints(change(source.table, source.indexed_points.keys), rules)
+    return cast(_InShards, source).with_keys(change, rules)
+
+
+def count_keys(rules: Iterable[Rule]) -> int:
+    """Return the number of keys that some rules test."""
+    return sum(1 + (rule.kind == "within_km") for rule in rules)
+
+
+def _append_keys(encoder: TableEncoder, limits: list[_Limit], table: Table, keys: Floats) -> Floats:
+    return np.hstack([keys, *(limit.keys(encoder, table) for limit in limits)])
 
 
 def refuse_if_empty(found: Ints | Mask, descriptions: Iterable[str]) -> None:
@@ -155,6 +180,11 @@ def _allowed_rows(
 def _test(condition: Condition, source: NeighborSource, targets: Table | None) -> tuple[Mask, str]:
     """Test a column of the training rows, or else a target."""
     if targets is not None and (at := targets.header.find(condition.column)) is not None:
+        if not len(targets):
+            raise TypeError(
+                f"A model in shards cannot be filtered by its target, {targets.names[at]!r}. "
+                "Filter the table before fitting, or fit on a sample in memory."
+            )
         return condition.test(source.encoder, targets, Field(targets.names[at], "label"))
     field = kept_field(source.encoder, condition.column)
     table = source.table_of(list(field.sources) or [field.name])
@@ -168,7 +198,7 @@ def _no_row_left(descriptions: Iterable[str]) -> ValueError:
     )
 
 
-def _read_limit(source: TrainingSet, name: Any, amount: Any) -> _Limit:
+def _read_limit(source: NeighborSource, name: Any, amount: Any) -> _Limit:
     """Read an entry of ``within``. An empty name stands for the only column that suits the unit."""
     encoder, (unit, size) = source.encoder, read_limit(name, amount)
     kind = "place" if unit.form == "place" else "date" if unit.of_time else "number"
@@ -187,7 +217,7 @@ def _read_limit(source: TrainingSet, name: Any, amount: Any) -> _Limit:
         parts = tuple(kept_field(encoder, part).name for part in name)
         field = Field(", ".join(parts), "place", sources=parts)
     elif (field := kept_field(encoder, name)).kind != "place":
-        field = ordered_field(source.table, field)
+        field = ordered_field(source.table_of(list(field.sources) or [field.name]), field)
     examples = {"place": "a distance, such as 1km", "date": "a time, such as 6months"}
     if kind != (field.kind if field.kind in examples else "number"):
         needed = examples.get(field.kind, "a number in the column's own units, or a percentage")

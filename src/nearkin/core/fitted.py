@@ -113,8 +113,8 @@ class FittedModel(NamedTuple):
         if among is None and within is None:
             return self
         targets, head = None, self.head
-        if target_names and head and among is not None and isinstance(self.source, TrainingSet):
-            y = head.aggregator.y
+        if target_names and head and among is not None:
+            y = head.aggregator.y if isinstance(self.source, TrainingSet) else head.aggregator.y[:0]
             columns = [head.vote.name(y)] if head.vote else y.T
             targets = Table.of(dict(zip(target_names, columns, strict=True)))
         return self.with_filters(Filters.of(self.source, among, within, targets))

@@ -4,7 +4,9 @@ A head is a small picklable object that knows nothing of estimators or of search
 runs in a search thread and on a cluster's worker.
 """
 
+from collections.abc import Mapping
 from copy import copy
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -59,6 +61,8 @@ class Reasons(NamedTuple):
     names : tuple of str
     outputs : (q,) int64
         The code of the class whose probability is explained; 0 for a value.
+    partners : mapping
+        For some of ``names``, a column on which the amount depends as well.
     """
 
     base: Floats
@@ -66,6 +70,7 @@ class Reasons(NamedTuple):
     similar_cases: Floats
     names: tuple[str, ...]
     outputs: Ints
+    partners: Mapping[str, str] = MappingProxyType({})
 
 
 class PredictionHead:

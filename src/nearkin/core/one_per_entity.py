@@ -184,7 +184,7 @@ def _nearest_of_each(
     scratch = np.zeros((2, entities.n_entities), np.int64)
     entries = wide.distances, wide.firsts, wide.counts, wide.members
     _drop_repeats(wide.starts, *entries, *entities[:2], k, scratch, starts, *kept, is_done)
-    distances, firsts, counts = (array[: starts[-1]] for array in kept)
+    distances, firsts, counts = kept[0][: starts[-1]], kept[1][: starts[-1]], kept[2][: starts[-1]]
     thinned = Neighbourhood(k, starts, distances, firsts, counts, wide.members, wide.next_distances)
     return thinned if mergeable else thinned.cut(k), is_done
 

@@ -17,10 +17,10 @@ from nearkin._utils.jit import frozen
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.aggregation import Aggregator
+from nearkin.core.filters import count_keys, under_constraints
 from nearkin.core.fitted import FittedModel
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.source import NeighborSource
-from nearkin.core.training_set import in_memory
 from nearkin.explain.overrides import Choice, Forced
 from nearkin.search import Neighbourhood, SearchRequest
 from nearkin.search.request import collect
@@ -139,8 +139,8 @@ class _Chooser:
         if not len(self.named):
             return [_Rows(self.named, np.empty(0))] * queries.n_rows
         if source.rules:
-            n_keys = in_memory(source).indexed_points.keys.shape[1]
-            source = in_memory(source).with_constraints(np.empty((source.n_rows, 0)), ())
+            n_keys = count_keys(source.rules)
+            source = under_constraints(source, lambda _, keys: np.empty((len(keys), 0)), ())
             queries = queries._replace(keys=np.ascontiguousarray(queries.keys[:, n_keys:]))
         allowed = np.zeros(source.n_rows, bool)
         allowed[self.named] = True

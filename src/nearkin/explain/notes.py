@@ -98,7 +98,9 @@ def notes(explanation: "Explanation") -> list[list[str]]:
                 "No answer: no training row is left that this case can be compared with."
             )
         elif explanation.flags["too_few_rows"][at]:
-            sentences.append(f"Only {found} of the {k} rows asked for are eligible.")
+            sentences.append(
+                f"Only {found} of the {k} rows asked for {'is' if found == 1 else 'are'} eligible."
+            )
         if explanation.flags["tied_vote"][at]:
             nearest = head and head.vote and head.vote.tie_break == "nearest"
             winner = "tied class with the nearest voter" if nearest else "first tied class"

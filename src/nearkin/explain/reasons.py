@@ -93,12 +93,14 @@ def reason_records(
 ) -> list[dict[str, Any] | None]:
     """Return each case's reasons as plain values, largest first; None if it has no answer."""
     values, order = _cells(reasons, cases), _largest_first(reasons)
+    partners = [{"with": one} if one else {} for one in map(reasons.partners.get, reasons.names)]
     return [
         {
             "class": None if classes is None else classes[reasons.outputs[at]],
             "base": float(reasons.base[at]),
             "columns": [
                 {"column": reasons.names[one], "value": values[one][at], "amount": amounts[one]}
+                | partners[one]
                 for one in order[at].tolist()
                 if amounts[one]
             ],
@@ -141,7 +143,9 @@ def reasons_in_words(
                 name, value = reasons.names[one], values[one][at]
                 if name in spellings and isinstance(value, int | float):
                     value = spellings[name](value)
-                words[rank][at] = f"{_label(name, value)}, {form.change(amount)}"
+                words[rank][at] = (
+                    f"{_label(name, value, reasons.partners.get(name))}, {form.change(amount)}"
+                )
     return words
 
 
@@ -156,9 +160,8 @@ def reasons_table(record: dict[str, Any], most: int | None = 8) -> DisplayTable 
     rows = [["Typical case", form.total(base)]]
     for column in shown:
         mark = " (your setting)" if column["column"] in record.get("user_rates", ()) else ""
-        rows.append(
-            [_label(column["column"], column["value"]) + mark, form.change(column["amount"])]
-        )
+        label = _label(column["column"], column["value"], column.get("with"))
+        rows.append([label + mark, form.change(column["amount"])])
     if others := amounts[len(shown) :]:
         rows.append([f"Other columns ({len(others)})", form.change(sum(others))])
     rows.append(["What similar cases add", form.change(reasons["similar_cases"])])
@@ -185,8 +188,9 @@ def _cells(reasons: Reasons, cases: Table) -> list[list[Any]]:
     ]
 
 
-def _label(name: str, value: object) -> str:
-    if value is None:
-        return name
-    cell = value if isinstance(value, float) else printable(value)
-    return f"{name}: {as_given(cell, _LONGEST_VALUE)}"
+def _label(name: str, value: object, partner: str | None) -> str:
+    """Name a column and its value, and the column that it acts with: its sign may be that one's."""
+    if value is not None:
+        cell = value if isinstance(value, float) else printable(value)
+        name = f"{name}: {as_given(cell, _LONGEST_VALUE)}"
+    return f"{name} (given {partner})" if partner else name

@@ -24,6 +24,7 @@ from python_calamine import (
 from nearkin._utils.errors import Message, Setting, listing, notify, unknown
 from nearkin.files import xlsx
 from nearkin.files.copying import with_clear_points
+from nearkin.files.currency import currency_in, date_example
 from nearkin.files.header_detection import TOP_ROWS, Block, Row, find_layout
 from nearkin.files.options import ReadOptions, TableFileError
 from nearkin.table.parsing import is_value
@@ -46,6 +47,8 @@ class SheetReader:
         For each column of times or durations, the seconds that its number 1 stands for.
     currencies : dict
         For each column of money, what its number format puts before and after the digits.
+    date_examples : dict
+        For each column whose number format spells a date out, what `date_example` returns.
     """
 
     separator = encoding = None
@@ -55,7 +58,7 @@ class SheetReader:
             sheet, uncomputed = _load(file, options.sheet)
             cells, conversions = _cells(sheet)
             part = xlsx.sheet_parts(file).get(sheet.name)
-            signs = xlsx.currencies(file, part) if part else {}
+            codes = xlsx.number_formats(file, part) if part else {}
         except (
             *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
             *(EOFError, OSError, OverflowError, RuntimeError, UnicodeError),
@@ -76,7 +79,9 @@ class SheetReader:
         names = self.layout.names
         self._cells = cells.slice(self.layout.above)
         self._cells.columns = names
-        self.currencies = {name: signs[at] for at, name in enumerate(names, left) if at in signs}
+        named = [(name, codes.get(at, "")) for at, name in enumerate(names, left)]
+        self.currencies = {name: sign for name, code in named if any(sign := currency_in(code))}
+        self.date_examples = {name: day for name, code in named if (day := date_example(code))}
         self.seconds: dict[str, int] = {}
         for unit, positions in conversions.items():
             self.seconds |= {names[at]: unit for at in positions}

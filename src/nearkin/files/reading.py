@@ -60,8 +60,8 @@ class TableFile:
         Whether the file says what type each column has, as Parquet does.
     is_workbook : bool
         Whether the table is a sheet of a workbook.
-    currencies : dict
-        For each of a workbook's columns of money, what stands before and after the digits.
+    currencies, date_examples : dict
+        What a workbook's number formats say of its columns; see `SheetReader`.
     is_unicode : bool
         Whether the file's text is in a form of Unicode, so that it needs no ``encoding``.
     options : ReadOptions
@@ -79,6 +79,7 @@ class TableFile:
         self.times_as_dates: Collection[str] = ()
         self._seconds: dict[str, int] = {}
         self.currencies: dict[str, tuple[str, str]] = {}
+        self.date_examples: dict[str, tuple[str, str]] = {}
         self._reader: Reader
         magic = (
             parquet.MAGIC if isinstance(source, parquet.Dataset) else sources.magic_bytes(source)
@@ -91,7 +92,7 @@ class TableFile:
             from nearkin.files.excel import SheetReader  # which loads calamine
 
             self._reader = sheet = SheetReader(source, options)
-            self.currencies = sheet.currencies
+            self.currencies, self.date_examples = sheet.currencies, sheet.date_examples
             self._seconds = {comparison_key(name): unit for name, unit in sheet.seconds.items()}
         else:
             self._reader = DelimitedReader(source, options)

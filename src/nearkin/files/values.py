@@ -23,6 +23,12 @@ _GUARDED = r"^'([=+@-])"  # how `writing` keeps text from becoming a formula
 _CODE = r"^0\d+$|^\+0\d"
 POINT_OR_THOUSANDS = r"[+-]?[1-9]\d{0,2}\.\d{3}"  # 1.234 may be over a thousand
 _TWO_LETTERS = f"^{parsing.TWO_LETTER_CODE}$"
+_STYLES = {
+    "dmy": "the day first",
+    "mdy": "the month first",
+    ".": "a decimal point",
+    ",": "a decimal comma",
+}
 _POINT = re.compile(r"\d\.\d")
 _PROBES = 16
 _SETTINGS = {"number": "decimal", "date": "date_order"}
@@ -226,8 +232,7 @@ class ValueReader:
             plain = dotted and not comma_likely and "€" not in dotted[0] and "EUR" not in dotted[0]
             style = "." if plain else self._style(setting)
             if not style and (style := self._usual.get(setting)):
-                choice = f"Column {name!r} is read as the training file was, with "
-                notify(Message(choice, Setting(setting, style), "."))
+                notify(f"Column {name!r} is read with {_STYLES[style]}, as the training file was.")
         parsed = read(style)
         if parsed and dotted and not parsed.style and re.search(POINT_OR_THOUSANDS, dotted[0]):
             raise parsing.ambiguous_number(dotted[0], name)

@@ -1,7 +1,7 @@
 """Scan an xlsx sheet's XML for what the loader does not report.
 
 That is the sheet's extent, which must be checked first because the loader allocates every cell up
-to the last; which formulas were saved without a result; and the columns' currency signs.
+to the last; which formulas were saved without a result; and the columns' number formats.
 """
 
 import re
@@ -14,7 +14,6 @@ from xml.etree import ElementTree
 import polars as pl
 
 from nearkin.files import sources
-from nearkin.files.currency import currency_in
 from nearkin.files.options import MOST_SHEET_CELLS, TableFileError, check_unpacked
 
 _CHUNK = 2**22
@@ -25,7 +24,7 @@ _STYLED_NUMBER = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})\d+" s="(\d+)"(?: t="n
 _SAMPLED_BYTES = 2**17
 # Formats that a workbook need not spell out. They show the reader's own currency; this is the
 # sign that the standard prints.
-_BUILTIN_FORMATS = dict.fromkeys(["5", "6", "7", "8", "42", "44"], "$0")
+_BUILTIN_FORMATS = dict.fromkeys(["5", "6", "7", "8", "42", "44"], "$0") | {"15": "d-mmm-yy"}
 
 
 class SheetPart(NamedTuple):
@@ -91,8 +90,8 @@ def scan_sheet(file: IO[bytes], part: SheetPart) -> dict[int, list[int]]:
     return dict(uncomputed.group_by("column").agg("row").rows())
 
 
-def currencies(file: IO[bytes], part: SheetPart) -> dict[int, tuple[str, str]]:
-    """Return, by column, the currency that its first numbers show before and after their digits."""
+def number_formats(file: IO[bytes], part: SheetPart) -> dict[int, str]:
+    """Return, by column, the commonest format code of its first numbers."""
     with zipfile.ZipFile(file) as archive, archive.open(part.path) as sheet:
         if "xl/styles.xml" not in archive.namelist():
             return {}
@@ -104,11 +103,10 @@ def currencies(file: IO[bytes], part: SheetPart) -> dict[int, tuple[str, str]]:
     }
     by_style = dict(enumerate(node.get("numFmtId", "") for node in styles.iterfind("{*}cellXfs/*")))
     commonest = {column: int(style) for (column, style), _ in reversed(counts.most_common())}
-    signs = {
-        _column_number(column.decode()) - 1: currency_in(codes.get(by_style.get(style, ""), ""))
+    return {
+        _column_number(column.decode()) - 1: codes.get(by_style.get(style, ""), "")
         for column, style in commonest.items()
     }
-    return {at: sign for at, sign in signs.items() if any(sign)}
 
 
 def _chunks(file: IO[bytes], path: str) -> Iterator[pl.Series]:

@@ -14,10 +14,12 @@ from nearkin._utils.typing import Floats
 from nearkin.explain import Explanation
 from nearkin.explain.export import Record
 from nearkin.report import site_map
+from nearkin.report.adjustment_basis import AdjustmentBasis
 from nearkin.report.amounts import PERCENT, FigureFormat
 from nearkin.report.features import choose_features, feature_adjustments, feature_cells
-from nearkin.report.grid_model import Cell, Comparable, Grid, GridRow, Share
+from nearkin.report.grid_model import Cell, Comparable, Grid, GridRow, OtherComparable, Share
 from nearkin.report.grid_wording import LONGEST_NAME, AdjustedFigure, GridWording
+from nearkin.report.others import other_comparables, with_others
 from nearkin.report.privacy import Privacy
 from nearkin.table.identifiers import FILE_ROW
 from nearkin.table.places import format_distance, kilometres_apart
@@ -34,6 +36,7 @@ def comparison_grids(
     *,
     currency: str | None = None,
     most_features: int | None = MOST_FEATURES,
+    most_others: int = 0,
     privacy: Privacy | None = None,
 ) -> list[Grid]:
     """Return the grid of each case. They all have the same rows, in the same order.
@@ -46,13 +49,16 @@ def comparison_grids(
         The sign to put before amounts. By default the training file's own.
     most_features : int or None, default=24
         How many of the table's columns get a row. None is all.
+    most_others : int, default=0
+        How many of the comparables that the explanation does not list get a line below the grid.
     privacy : Privacy, optional
         What may be shown. By default one identifier, and an address or a name.
     """
     privacy = privacy or Privacy.of(explanation.model, show_emails, with_heading=True)
     builder = _GridBuilder(explanation, privacy, currency, most_features)
     records = map(privacy.record, explanation.to_dict())
-    return [builder.grid(at, record) for at, record in enumerate(records)]
+    longer = with_others(explanation, most_others) if builder.words.has_answer else None
+    return [builder.grid(at, record, longer and longer[at]) for at, record in enumerate(records)]
 
 
 class _GridBuilder:
@@ -63,6 +69,7 @@ class _GridBuilder:
     ) -> None:
         self.explanation, self.privacy = explanation, privacy
         self.words = GridWording(explanation, privacy, currency)
+        self.basis = AdjustmentBasis(self.words)
         columns = site_map.coordinate_columns(explanation)
         rowless = {*privacy.hidden, privacy.heading or ""}
         self.features = choose_features(explanation, rowless, columns, most)
@@ -76,16 +83,23 @@ class _GridBuilder:
         units = (field.parameters.get("unit", "km") for field in fields if field.kind == "place")
         self.unit = next(units, "km")
 
-    def grid(self, at: int, record: Record) -> Grid:
-        """Return the grid of the case at this position."""
+    def grid(self, at: int, record: Record, longer: Explanation | None) -> Grid:
+        """Return the grid of the case at this position; ``longer`` has more of its lines."""
         lines = slice(*self.explanation.starts[at : at + 2].tolist())
         listed = record["neighbours"]
         outcome = (
             self.words.outcome(at, record, lines) if self.words.has_answer and listed else None
         )
         rows = self._about_rows(at, listed, lines) if listed else []
+        others: list[OtherComparable] = []
+        basis: list[str] = []
         if outcome:
-            rows += self._sum_rows(at, record, lines, outcome)
+            rows, basis = self._with_rates(
+                rows + self._sum_rows(at, record, lines, outcome), record, outcome
+            )
+            if longer:
+                dates = (one for one in self.features if one.kind == "date")
+                others = other_comparables(self.words, longer, listed, outcome, next(dates, None))
         elif listed:
             rows += self._feature_rows(record, [[_BLANK] * len(listed)] * len(self.features))
         title, subtitle = self.words.names(record)
@@ -99,8 +113,8 @@ class _GridBuilder:
         )
         drawn = None
         if self.places:
-            cases, near, others = self.places
-            drawn = site_map.lay_out_map(cases[at], near[lines], others, self.unit)
+            cases, near, everywhere = self.places
+            drawn = site_map.lay_out_map(cases[at], near[lines], everywhere, self.unit)
         return Grid(
             number=record["query"],
             title=title,
@@ -115,14 +129,35 @@ class _GridBuilder:
             notes=[self.words.note(note) for note in record["notes"] if note not in overrides],
             comparables=comparables,
             rows=rows,
-            reconciliation=self._reconciliation(at, lines, outcome) if outcome else [],
+            reconciliation=self._reconciliation(at, lines, outcome, others) if outcome else [],
             total_label=outcome.total_label if outcome else "",
             total=total,
-            legend=self.words.legend(outcome, comparables, bool(record.get("user_rates"))),
+            legend=self.words.legend(
+                outcome, [*comparables, *others], bool(record.get("user_rates"))
+            ),
             amount=outcome.amount if outcome else self.words.amount,
             map=drawn,
             others_label=f"Other {self.words.noun}s",
+            others=others,
+            basis=basis,
         )
+
+    def _with_rates(
+        self, rows: list[GridRow], record: Record, outcome: AdjustedFigure
+    ) -> tuple[list[GridRow], list[str]]:
+        """Give the rows their rates, and return the sentences on how those were set."""
+        positions = [at for at, row in enumerate(rows) if row.role == "feature"]
+        values = [[cell.value or 0.0 for cell in rows[at].amounts] for at in positions]
+        if self.basis.head is None or not np.any(values):
+            return rows, []
+        amounts, given = np.array(values), record.get("user_rates", {})
+        is_learned = [given.get(one.label, "only").startswith("only") for one in self.features]
+        net, sentences = amounts[is_learned].sum(0), [self.basis.introduction()]
+        for at, feature, changes in zip(positions, self.features, amounts, strict=True):
+            if rates := self.basis.rates(feature, record, changes, net, outcome.change):
+                rows[at] = rows[at]._replace(rates=tuple(rates.cells), unit=rates.unit)
+                sentences.append(self.words.sentence(f"{rows[at].label}: {rates.sentence}."))
+        return rows, sentences
 
     def _comparable(self, number: int, line: Record) -> Comparable:
         return Comparable(
@@ -216,16 +251,29 @@ class _GridBuilder:
             weights,
         ]
 
-    def _reconciliation(self, at: int, lines: slice, outcome: AdjustedFigure) -> list[Share]:
+    def _reconciliation(
+        self, at: int, lines: slice, outcome: AdjustedFigure, others: list[OtherComparable]
+    ) -> list[Share]:
         """Return the groups whose weighted means add up to the answer."""
         explanation, position, amount = self.explanation, outcome.position, outcome.amount
         count, rest = lines.stop - lines.start, explanation.rest
         label = f"Comparables 1 to {count}" if count > 1 else "Comparable 1"
         added = explanation.contributions[lines, position].sum()
         groups: list[tuple[Any, ...]] = [("listed", label, explanation.weights[lines].sum(), added)]
-        if rest.rows[at]:
-            label = counted(int(rest.rows[at]), f"less similar {self.words.noun}")
-            groups.append(("rest", label, rest.weights[at], rest.contributions[at, position]))
+        shares = np.array([one.weight.value for one in others], float)
+        weight, added = (
+            shares.sum(),
+            shares @ np.array([one.adjusted.value for one in others], float),
+        )
+        if others:
+            label = f"Comparables {count + 1} to {count + len(others)}"
+            groups.append(
+                ("others", label if others[1:] else f"Comparable {count + 1}", weight, added)
+            )
+        if n_more := int(rest.rows[at]) - len(others):
+            label = counted(n_more, f"less similar {self.words.noun}")
+            left = rest.weights[at] - weight, rest.contributions[at, position] - added
+            groups.append(("rest", label, *left))
         if explanation.base_weights is not None and explanation.base_rate is not None:
             weight = explanation.base_weights[at]
             if weight:

@@ -34,6 +34,9 @@ class GridRow(NamedTuple):
         Two cells for each comparable. A feature has its value, then its adjustment. Net and gross
         have a percentage, then an amount. The outcome, the adjusted outcome and the weight are
         amounts, and ``about`` rows have only values.
+    rates : tuple of Cell
+        For a feature that holds numbers or dates, each adjustment for one ``unit`` of difference.
+    unit : str
     """
 
     role: Role
@@ -41,6 +44,8 @@ class GridRow(NamedTuple):
     subject: Cell
     values: list[Cell]
     amounts: list[Cell]
+    rates: tuple[Cell, ...] = ()
+    unit: str = ""
 
     def is_large(self, position: int) -> bool:
         """Say whether this row holds a net or gross adjustment that exceeds the guideline."""
@@ -79,14 +84,33 @@ class Comparable(NamedTuple):
     large_adjustment: bool
 
 
+class OtherComparable(NamedTuple):
+    """A comparable that carries weight, and has a line below the grid in place of a column in it.
+
+    ``outcome`` is its own value, and ``net`` and ``gross`` are as in the grid. ``reference`` is its
+    identifier, unless that is the ``heading``.
+    """
+
+    number: int
+    heading: str
+    reference: str
+    date: str
+    outcome: Cell
+    net: Cell
+    gross: Cell
+    adjusted: Cell
+    weight: Cell
+    large_adjustment: bool
+
+
 class Share(NamedTuple):
     """One line of the reconciliation: a group of cases, and its weight times its mean.
 
-    The ``group`` is ``listed`` for the grid's comparables, ``rest`` for the neighbours beyond
-    them, and ``base_rate`` for a classifier's smoothing.
+    The ``group`` is ``listed`` for the grid's comparables, ``others`` for those in the list below
+    it, ``rest`` for any beyond them, and ``base_rate`` for a classifier's smoothing.
     """
 
-    group: Literal["listed", "rest", "base_rate"]
+    group: Literal["listed", "others", "rest", "base_rate"]
     label: str
     mean: Cell
     weight: Cell
@@ -130,6 +154,9 @@ class Grid(NamedTuple):
     map : SiteMap or None
     others_label : str
         What the map calls the other training rows.
+    others : list of OtherComparable
+    basis : list of str
+        How the adjustments were set: a general sentence, then one for each row that has rates.
     """
 
     number: int
@@ -152,6 +179,12 @@ class Grid(NamedTuple):
     amount: FigureFormat
     map: SiteMap | None
     others_label: str
+    others: list[OtherComparable]
+    basis: list[str]
+
+    def row_of(self, role: Role) -> GridRow | None:
+        """Return the first row that has a role, if any does."""
+        return next((row for row in self.rows if row.role == role), None)
 
     def panels(self, widest: int) -> list[range]:
         """Split the comparables' positions into the fewest even runs of at most ``widest``."""

@@ -15,7 +15,7 @@ from nearkin.explain.export import Record
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.report.amounts import PERCENT, POINTS, FigureFormat
 from nearkin.report.features import Feature, feature_cells
-from nearkin.report.grid_model import Comparable
+from nearkin.report.grid_model import Comparable, OtherComparable
 from nearkin.report.privacy import Privacy
 from nearkin.table.identifiers import FILE_ROW
 
@@ -40,8 +40,13 @@ _CLIENT_WORDS = {
 
 def is_price(explanation: Explanation) -> bool:
     """Say whether the target is named as a price, so that the training rows are sales."""
-    names = list(getattr(explanation.model, "target_names_", ()))
-    return explanation.classes is None and len(names) == 1 and bool(_PRICE.search(names[0]))
+    return predicts_price(explanation.model)
+
+
+def predicts_price(model: object) -> bool:
+    """Say whether a model has one numeric target, which is named as a price."""
+    names = list(getattr(model, "target_names_", ()))
+    return not hasattr(model, "classes_") and len(names) == 1 and bool(_PRICE.search(names[0]))
 
 
 class AdjustedFigure(NamedTuple):
@@ -119,9 +124,11 @@ class GridWording:
         """Return a case's title and subtitle."""
         heading, reference = self.heading(record), self.reference(record)
         number = f"Case {record['query']}"
+        if len(self.explanation) == 1:  # a number would tell it from nothing
+            number = self.subject.capitalize() if not self.is_price else "The subject"
         if self.privacy.identifier == FILE_ROW:  # the rows of another file
             reference = ""
-        names = [name for name in (heading, reference, number) if name]
+        names = [name for name in (heading, reference) if name] or [number]
         return names[0], " · ".join(names[1:])
 
     def heading(self, record: Record) -> str:
@@ -201,12 +208,15 @@ class GridWording:
         for one in reasons["columns"]:
             if one["amount"] and one["column"] in rows:
                 effects[rows[one["column"]]] += one["amount"]
+        partners = {one["column"]: one.get("with") for one in reasons["columns"]}
         labels, parts = [f"A typical {self.noun}"], [reasons["base"]]
         for feature in sorted(effects, key=lambda one: -abs(effects[one]))[:_MOST_REASONS]:
             label = feature.label
             if feature.sources and feature.kind not in ("place", "text", "vector"):
                 (cell,) = feature_cells(feature, [record], self.metadata)
                 label += f": {cell.text or 'not given'}"
+            if partner := next(filter(None, map(partners.get, feature.adjusts)), None):
+                label += f" (given {rows[partner].label if partner in rows else partner})"
             labels.append(self.sentence(label))
             parts.append(effects[feature])
         others = sum(one["amount"] or 0 for one in reasons["columns"]) - sum(parts[1:])
@@ -222,7 +232,10 @@ class GridWording:
         return [*zip(labels, amounts, strict=True), total]
 
     def legend(
-        self, outcome: AdjustedFigure | None, comparables: list[Comparable], own_rates: bool
+        self,
+        outcome: AdjustedFigure | None,
+        comparables: Sequence[Comparable | OtherComparable],
+        own_rates: bool,
     ) -> list[str]:
         """Return the sentences that say how to read the grid."""
         if not comparables:
@@ -232,9 +245,7 @@ class GridWording:
             name = self.class_name(self.explanation.outputs[outcome.position])
             legend.append(f"A comparable scores 100% if it was {name}, and 0% if not.")
         if outcome and self.explanation.adjustments is not None:
-            legend.append(
-                f"An adjustment allows for one way in which it differs from {self.subject}."
-            )
+            legend.append(f"An adjustment allows for one difference from {self.subject}.")
             if self.explanation.classes is not None:
                 legend.append(
                     "A score may lie outside 0 to 100%; only their average is a probability."
@@ -244,6 +255,8 @@ class GridWording:
                 f"▲\u00a0Adjusted by more than the guideline of {MOST_NET_PERCENT:g}% net or "
                 f"{MOST_GROSS_PERCENT:g}% gross."
             )
-        if own_rates or any(one.forced or one.reweighted for one in comparables):
+        if own_rates or any(
+            isinstance(one, Comparable) and (one.forced or one.reweighted) for one in comparables
+        ):
             legend.append("◆\u00a0Set by the preparer.")
         return legend

@@ -31,6 +31,8 @@ from nearkin.report.templating import templates
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.search_cv import KNNSearchCV
 
+_DEFAULT_TOP, _TWO_PANELS = 10, 8  # a third panel would leave no room to list the other comparables
+_MOST_OTHERS = 200
 MOST_PAGES = 1000
 
 _EXAMPLE_FEATURES = 12
@@ -160,7 +162,8 @@ def write_explanations(
     """Write a page to hand over for each query: its answer, comparison grid and map.
 
     All are in one file. Printed, each query starts a new sheet. Rows are headed by their address
-    or name, if the table has such a column, and show one identifier.
+    or name, if the table has such a column, and show one identifier. Comparables that carry
+    weight but are not in the grid are listed below it.
 
     Parameters
     ----------
@@ -213,7 +216,16 @@ def explanations_page(
     usual = "Similar rows" if explanation.predictions is None else "Comparable cases"
     privacy = Privacy.of(explanation.model, show_emails, with_heading=True)
     most = None if all_columns else MOST_FEATURES
-    grids = comparison_grids(explanation, currency=currency, most_features=most, privacy=privacy)
+    if explanation.request.top == _DEFAULT_TOP and explanation.rest.rows.any():
+        with quietly():
+            explanation = explanation.answering(explanation.request._replace(top=_TWO_PANELS))
+    grids = comparison_grids(
+        explanation,
+        currency=currency,
+        most_features=most,
+        most_others=_MOST_OTHERS,
+        privacy=privacy,
+    )
     if is_price(explanation):
         names, usual = "", "Sales comparison"
     title = title or (f"{names}: {usual.lower()}" if names else usual)

@@ -20,10 +20,13 @@ from nearkin.report.grid_model import Cell, Grid, GridRow
 
 MOST_SHEETS = 1000
 
+_MOST_OTHERS = 1000
 _LONGEST_SHEET_NAME = 31
 _SHADE, _INPUT, _LINE = "#E9EEF3", "#0000FF", "#C5CCD3"
+_HEADING: dict[str, Any] = {"bold": True, "bg_color": _SHADE, "bottom": 1}
 _RESULT_ROW, _HEADING_ROW = 1, 2
 _FIRST_COLUMN = 2  # after the labels and the subject
+_OUTCOME, _NET, _ADJUSTED, _WEIGHT, _GROSS = range(3, 8)  # the columns of the other comparables
 
 
 def write_workbook(
@@ -79,7 +82,9 @@ def workbook_bytes(
             f"A workbook holds at most {MOST_SHEETS:,} cases, of {widest:,} comparables each. "
             "Explain fewer, or take them as a table."
         )
-    grids = comparison_grids(explanation, show_emails, currency=currency, most_features=None)
+    grids = comparison_grids(
+        explanation, show_emails, currency=currency, most_features=None, most_others=_MOST_OTHERS
+    )
     book, names = Book(GRID_SUBJECT), _sheet_names(grids)
     if len(grids) != 1:
         _write_summary(book, grids, names)
@@ -120,10 +125,13 @@ class _GridSheet:
     def __init__(self, book: Book, grid: Grid, name: str) -> None:
         self.book, self.grid = book, grid
         self.sheet = book.workbook.add_worksheet(name)
-        self.last_column = _FIRST_COLUMN + max(2 * len(grid.comparables) - 1, 3)
+        self.last_column = _FIRST_COLUMN + max(
+            2 * len(grid.comparables) - 1, 5 if grid.others else 3
+        )
         top = _HEADING_ROW + 2
         self.rows = {row.role: at for at, row in enumerate(grid.rows, top)}  # the last of each role
         self.features = [at for at, row in enumerate(grid.rows, top) if row.role == "feature"]
+        self.rated = [(at, row) for at, row in enumerate(grid.rows, top) if row.rates]
 
     def write(self) -> None:
         grid, sheet = self.grid, self.sheet
@@ -133,6 +141,8 @@ class _GridSheet:
         for at, row in enumerate(grid.rows, _HEADING_ROW + 2):
             self._write_row(at, row)
         below = self._write_reconciliation(_HEADING_ROW + len(grid.rows) + 3)
+        below = self._write_rates(below)
+        below = self._write_others(below)
         self._write_remarks(below)
         sheet.set_column(0, 0, 28)
         sheet.set_column(1, 1, 20)
@@ -228,6 +238,13 @@ class _GridSheet:
                 average = f"IF({weight}=0,0,SUMPRODUCT({weights},{outcomes})/{weight})"
                 self._put(row, 1, share.mean, average)
                 self._put(row, 2, share.weight, f"SUM({weights})")
+            elif share.group == "others":
+                first = end + 3 + (len(self.rated) + 2 if self.rated else 0)
+                last = first + len(grid.others) - 1
+                adjusted, shares = (xl_range(first, at, last, at) for at in (_ADJUSTED, _WEIGHT))
+                average = f"IF({weight}=0,0,SUMPRODUCT({shares},{adjusted})/{weight})"
+                self._put(row, 1, share.mean, average)
+                self._put(row, 2, share.weight, f"SUM({shares})")
             else:
                 self._put(row, 1, share.mean)
                 self._put(row, 2, share.weight, font_color=_INPUT)
@@ -241,6 +258,47 @@ class _GridSheet:
         self._put(_RESULT_ROW, 1, grid.total, xl_rowcol_to_cell(end, 3), **large)
         return end + 2
 
+    def _write_rates(self, top: int) -> int:
+        """Write each adjustment over its difference, under its comparable; return the free row."""
+        if not self.rated:
+            return top
+        for column in range(self.last_column + 1):
+            self._put(top, column, Cell("" if column else "Rates applied"), **_HEADING)
+        for row, (at, rated) in enumerate(self.rated, top + 1):
+            self._put(row, 0, Cell(rated.label))
+            self._put(row, 1, Cell(f"per {rated.unit}"))
+            for position, rate in enumerate(rated.rates):
+                column = _FIRST_COLUMN + 2 * position + 1
+                amount, own, value = (xl_rowcol_to_cell(at, one) for one in (column, 1, column - 1))
+                formula = "" if rated.subject.value is None else f"{amount}/({own}-{value})"
+                self._put(row, column, rate, formula)
+        return top + len(self.rated) + 2
+
+    def _write_others(self, top: int) -> int:
+        """Write a line for each comparable that is not in the grid; return the first free row."""
+        grid = self.grid
+        outcome = grid.row_of("outcome")
+        if not grid.others or outcome is None:
+            return top
+        labels = [outcome.label, "Net adjustment", "Adjusted", "Weight", "Gross adjustment"]
+        date = "Date" * any(one.date for one in grid.others)
+        for column, label in enumerate(["The other comparables", "", date, *labels]):
+            side = "right" if column >= _OUTCOME else "left"
+            self._put(top, column, Cell(label), align=side, **_HEADING)
+        for row, one in enumerate(grid.others, top + 1):
+            for column, text in enumerate(
+                [f"{one.number}. {one.heading}", one.reference, one.date]
+            ):
+                self._put(row, column, Cell(text))
+            self._put(row, _OUTCOME, one.outcome)
+            self._put(row, _NET, one.net, font_color=_INPUT)
+            total = "+".join(xl_rowcol_to_cell(row, column) for column in (_OUTCOME, _NET))
+            self._put(row, _ADJUSTED, one.adjusted, total)
+            self._put(row, _WEIGHT, one.weight, font_color=_INPUT)
+            mark = '" ▲"' * one.large_adjustment
+            self._put(row, _GROSS, one.gross._replace(code=one.gross.code + mark))
+        return top + len(grid.others) + 2
+
     def _write_remarks(self, top: int) -> None:
         grid = self.grid
         answer = [f"{grid.result_label}: {grid.result}", *grid.facts, grid.interval]
@@ -250,6 +308,9 @@ class _GridSheet:
         sections = {
             "As written, before any change to this sheet": answer if grid.result else [],
             "What makes the difference": [f"{label} = {amount}" for label, amount in grid.reasons],
+            "How the adjustments were set": [
+                line.replace(" after the @", "") for line in grid.basis
+            ],
             "Set by the preparer ◆": grid.overrides,
             "Notes": [*grid.notes, *grid.legend, *[hint] * bool(grid.reconciliation)],
         }

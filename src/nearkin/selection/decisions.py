@@ -65,7 +65,8 @@ class Outcome(NamedTuple):
         if self.threshold is not None:
             start = f"At the threshold of {100 * self.threshold:.3g}%"
         text = (
-            f"{start}, {flagged:,} of {rows:,} rows ({self.flagged_share:.0%}) are flagged. That "
+            f"{start}, {flagged:,} of {counted(rows, 'row')} ({self.flagged_share:.0%}) "
+            f"{'is' if flagged == 1 else 'are'} flagged. That "
             f"catches {self.caught:,} of the {self.caught + self.missed:,} that are {positive!r}"
         )
         text += f" ({self.recall:.0%})" if isfinite(self.recall) else ""

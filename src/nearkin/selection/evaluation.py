@@ -106,7 +106,8 @@ def evaluate(
     else:
         answered = recode(predictions.predicted, predictions.classes) >= 0
     if not answered.any():
-        raise ValueError(f"None of the {len(answered)} rows has a prediction to score.")
+        start = f"None of the {len(answered)} rows has a" if answered[1:].size else "There is no"
+        raise ValueError(f"{start} prediction to score.")
     members = _groups(by, table, predictions)
     predictions = replace(
         predictions.take(answered), positive=predictions.positive if positive is None else positive
@@ -122,7 +123,9 @@ def evaluate(
         result = replace(result, summary=f"{result.summary} {describe_later(later)}", later=later)
     if unanswered := int((~answered).sum()):
         result.notes.append(
-            f"{unanswered:,} of {len(answered):,} rows have no prediction and are left out."
+            f"{unanswered:,} of {len(answered):,} rows "
+            + ("has no prediction and is" if unanswered == 1 else "have no prediction and are")
+            + " left out."
         )
     if ratios or by is not None:
         if predictions.classes is not None:

@@ -54,12 +54,20 @@ def predict_held_out(model: BaseEstimator, X: TableLike, y: ColumnLike) -> Predi
             return _held_out(outer, data, own_rows) or out_of_fold(outer, X, y)
         rows = np.flatnonzero(own_rows < 0)
         answers = data.predict(model, data.table.take(rows), rows, own_rows[rows])
-        source += f" ({n_seen:,} training rows or copies of them are left out)"
+        source += (
+            " (1 training row or a copy of it is left out)"
+            if n_seen == 1
+            else f" ({n_seen:,} training rows or copies of them are left out)"
+        )
         predictions = Predictions.of(data, rows, answers, model, source)
     else:
         source = "training rows, each predicted without itself"
         if n_seen < len(rows):
-            source = f"rows ({n_seen:,} are training rows, each predicted without itself)"
+            source = (
+                "rows (1 is a training row, predicted without itself)"
+                if n_seen == 1
+                else f"rows ({n_seen:,} are training rows, each predicted without itself)"
+            )
         predictions = _without_themselves(model, data, own_rows, source)
     baseline = model.aggregator_.baseline()
     if data.classes is not None:  # these rows may have classes that the model lacks
@@ -169,9 +177,15 @@ def _held_out(outer: BaseEstimator, data: LabelledData, own_rows: Ints) -> Predi
         return None
     note = (
         f"All {len(own_rows):,} rows are training rows, so their held-out predictions are scored."
+        if len(own_rows) > 1
+        else "The row is a training row, so its held-out prediction is scored."
     )
     if rest := len(own_rows) - len(np.unique(rows)):
-        note += f" The other {rest:,} were never held out, and are left out of the score."
+        note += (
+            " One was never held out, and is left out of the score."
+            if rest == 1
+            else f" The other {rest:,} were never held out, and are left out of the score."
+        )
     later = stored.later if len(own_rows) == len(selected) else None
     notes = (note, *stored.notes) if rest or len(own_rows) < len(selected) else stored.notes
     return replace(stored, rows=rows, notes=notes, later=later)

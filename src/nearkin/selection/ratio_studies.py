@@ -135,7 +135,13 @@ class RatioStudy:
             "* marks a figure outside the IAAO range; ! one whose whole 95% interval is outside.",
         ]
 
-    def _tables(self) -> dict[str, DisplayTable]:
+    def table(self) -> DisplayTable:
+        """Lay out the figures for all the sales, with their intervals and the IAAO's ranges.
+
+        Returns
+        -------
+        DisplayTable
+        """
         rows = [
             [
                 heading,
@@ -146,9 +152,13 @@ class RatioStudy:
             for name, heading in _HEADINGS.items()
             if (figure := getattr(self.overall, name))
         ]
-        overall = DisplayTable(["", "", "95% interval", "IAAO range", ""], rows, (0, 4))
+        return DisplayTable(["", "", "95% interval", "IAAO range", ""], rows, (0, 4))
+
+    def _tables(self) -> dict[str, DisplayTable]:
         parts = {"By group": self.groups, "By sale price": self.deciles}
-        return {"All sales": overall} | {name: _table(some) for name, some in parts.items() if some}
+        return {"All sales": self.table()} | {
+            name: _table(some) for name, some in parts.items() if some
+        }
 
     def __repr__(self) -> str:
         return page_text(self._sentences(), self._tables(), 120)

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
-from nearkin._utils.errors import quietly
+from nearkin._utils.errors import counted, quietly
 from nearkin._utils.typing import ColumnLike, Floats, Frame, Ints, Mask, TableLike
 from nearkin.core.output_columns import output_columns
 from nearkin.core.splitters import CV, is_loo
@@ -74,14 +74,15 @@ class Opinion:
     def summary(self) -> str:
         """The comparison in plain words."""
         ours, theirs, count = self.neighbours.scores, self.other.scores, len(self.disagreement)
+        start = f"On the same {counted(count, 'row')}, {self.name}"
         if "accuracy" in ours:
             return (
-                f"On the same {count:,} rows, {self.name} is right {theirs['accuracy']:.1%} of the "
+                f"{start} is right {theirs['accuracy']:.1%} of the "
                 f"time and the neighbours {ours['accuracy']:.1%}. They name different classes for "
                 f"{self._differ.sum():,}."
             )
         return (
-            f"On the same {count:,} rows, {self.name} is off by {printable(theirs['mae'])} on "
+            f"{start} is off by {printable(theirs['mae'])} on "
             f"average and the neighbours by {printable(ours['mae'])}. For half of the rows, their "
             f"answers are within {printable(float(np.median(self.disagreement)))} of each other."
         )

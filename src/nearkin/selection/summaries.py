@@ -1,5 +1,6 @@
 """Turn predictions into an `Evaluation`: scores, margins, the baseline and a summary in words."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -97,7 +98,7 @@ def score_classes(predictions: Predictions, classes: NDArray[Any]) -> Evaluation
     gain = scores["accuracy"] - baseline["accuracy"]
     verdict = "better than" if gain > 0 else "worse than" if gain < 0 else "no better than"
     summary = (
-        f"On {n_rows:,} {predictions.source}, the model is right {_accuracy(scores, margins)}. "
+        f"On {_count(predictions)}, the model is right {_accuracy(scores, margins)}. "
         f"That is {verdict} always answering {classes.item(commonest)!r}, which is right "
         f"{baseline['accuracy']:.1%} of the time."
     )
@@ -158,10 +159,18 @@ def _accuracy(scores: dict[str, float], margins: dict[str, float]) -> str:
     return f"{scores['accuracy']:.1%} of the time{margin}"
 
 
+def _count(predictions: Predictions) -> str:
+    """Say how many predictions there are, and of what, as in "1 held-out row"."""
+    count, source = len(predictions.actual), predictions.source
+    if count == 1:
+        source = re.sub(r"\b(row|prediction)s\b", r"\1", source, count=1).replace(", each", ",")
+    return f"{count:,} {source}"
+
+
 def describe_later(later: Evaluation) -> str:
     """Say how the latest rows fare when only the earlier ones are known."""
     predictions, scores = later.predictions, later.scores
-    start = f"On the {len(predictions.actual):,} {predictions.source}, it is"
+    start = f"On the {_count(predictions)}, it is"
     if predictions.classes is not None:
         return f"{start} right {_accuracy(scores, later.margins)}."
     error = with_margin(scores["mae"], later.margins["mae"], "mae")
@@ -198,11 +207,11 @@ def score_values(predictions: Predictions) -> Evaluation:
     baseline = score(actual, np.broadcast_to(mean, actual.shape))
     notes = []
     if zeros := int((~nonzero).sum()):
-        notes.append(f"The percentage error leaves out {zeros:,} actual values of 0.")
+        notes.append(f"The percentage error leaves out {counted(zeros, 'actual value')} of 0.")
     if len(actual) < 2:
         notes.append("R² is undefined for one row.")
     per_target = _by_target(predictions, mean) if actual.shape[1] > 1 else {}
-    start = f"On {len(actual):,} {predictions.source}"
+    start = f"On {_count(predictions)}"
     if per_target:
         parts = [
             f"For {name!r}, {_error(each.scores, each.margins, each.baseline)}"

@@ -7,6 +7,7 @@ import secrets
 import shutil
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +28,9 @@ from nearkin.app.training_file import open_predictor
 from nearkin.explain import Explanation
 from nearkin.files.archive import is_archive
 from nearkin.models.predictors import Predictor
+from nearkin.report.grid_wording import predicts_price
 from nearkin.report.privacy import Privacy
+from nearkin.selection.ratio_studies import RatioStudy, ratio_study
 from nearkin.server.address import Address
 from nearkin.server.jobs import BackgroundJob
 from nearkin.table.identifiers import FILE_ROW
@@ -99,6 +102,14 @@ class ServedModel:
         """What it is, its score and its rates."""
         described = describe_model(self.model)
         return described._replace(evaluation=self.fitted.evaluation) if self.fitted else described
+
+    @cached_property
+    def ratios(self) -> RatioStudy | None:
+        """The ratio study of its held-out rows, if it predicts a price and has enough of them."""
+        if (evaluation := self.description.evaluation) and predicts_price(self.model):
+            with suppress(ValueError):  # too few sales
+                return ratio_study(evaluation.predictions.predicted, evaluation.predictions.actual)
+        return None
 
     @cached_property
     def command(self) -> str | None:

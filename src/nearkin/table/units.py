@@ -4,6 +4,10 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
+from nearkin._utils.typing import Floats
+
 # For each quantity: the size of a unit, and its names in the singular and in lower case.
 _SIZES: dict[str, dict[float, str]] = {
     "data": {
@@ -82,6 +86,39 @@ def find_unit(word: str) -> Unit:
     if name not in _UNITS and len(name) > 2:
         name = name.removesuffix("s")
     return _UNITS.get(name) or Unit(name, 1)
+
+
+def words_of(name: str) -> list[str]:
+    """Split a column's name into words in lower case.
+
+    >>> words_of("TotalWorkingYears"), words_of("Lot SF")
+    (['total', 'working', 'years'], ['lot', 'sf'])
+    """
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+def unit_in_name(name: str, values: Floats) -> str:
+    """Return the unit that a column's name and values make plain; otherwise "unit".
+
+    >>> unit_in_name("Year Built", np.array([1960.0])), unit_in_name("Lot SF", np.array([9e3]))
+    ('year', 'sq ft')
+    """
+    words, values = words_of(name), values[np.isfinite(values)]
+    if not words or not len(values) or "per" in words:
+        return "unit"
+    is_calendar = {"year", "yr", "built"} & set(
+        words
+    ) and 1000 < values.min() <= values.max() < 2200
+    if is_calendar or ({words[0], words[-1]} & {"age", "years", "yrs"} and values.max() < 200):
+        return "year"
+    if find_unit("sf") in (
+        find_unit(words[-1]),
+        find_unit("".join(words[-2:])),
+        find_unit(words[0]),
+    ):
+        return "sq ft"
+    is_unit = len(words) > 1 and words[-1] in ("m2", "sqm", "km", "cm", "mm", "kg", "g", "hp", "gb")
+    return words[-1] if is_unit else "unit"
 
 
 def is_known_unit(word: str) -> bool:

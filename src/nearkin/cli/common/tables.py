@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -31,10 +31,11 @@ def write_output(
     output: str,
     as_json: bool = False,
     model: NeighbourModel | None = None,
+    metadata: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the running command's table. A workbook shows the ``model``'s currencies."""
+    """Write the running command's table, with the currencies of a model or a table's metadata."""
     from nearkin.app.result_tables import write_result
 
     context = click.get_current_context()
     in_full = bool(context.meta.get("nearkin.all_digits"))
-    write_result(str(context.command.name), blocks, output, model, as_json, in_full)
+    write_result(str(context.command.name), blocks, output, model, as_json, in_full, metadata)

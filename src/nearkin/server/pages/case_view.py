@@ -17,6 +17,7 @@ from nearkin.server.workspace import ServedModel
 CANDIDATES = 8
 
 _CANDIDATE_COLUMNS = 4
+_MOST_OTHERS = 100
 
 
 class CaseView(NamedTuple):
@@ -84,7 +85,7 @@ def view_of(
 
     ``wider`` lists the same rows and the next nearest. ``before`` has none of the user's changes.
     """
-    (grid,) = comparison_grids(explanation, privacy=served.privacy)
+    (grid,) = comparison_grids(explanation, most_others=_MOST_OTHERS, privacy=served.privacy)
     (more,) = comparison_grids(wider, privacy=served.privacy, most_features=_CANDIDATE_COLUMNS)
     listed = {one.row: one for one in grid.comparables}
     numbers = count(len(listed) + 1)

@@ -1,0 +1,67 @@
+"""List, a line each, the comparables that carry weight but have no column in a grid."""
+
+import numpy as np
+
+from nearkin._utils.errors import quietly
+from nearkin.explain import Explanation
+from nearkin.explain.export import Record, line_records
+from nearkin.report.amounts import PERCENT
+from nearkin.report.features import Feature, feature_cells
+from nearkin.report.grid_model import Cell, OtherComparable
+from nearkin.report.grid_wording import AdjustedFigure, GridWording
+
+_MOST_LINES = 200_000  # for all the cases of a file together
+_WEIGHT = PERCENT._replace(decimals=2)
+
+
+def with_others(explanation: Explanation, most: int) -> Explanation | None:
+    """Return the explanation with up to ``most`` more lines a case; None if none are left out."""
+    if not most or not explanation.rest.rows.any():
+        return None
+    top = int(np.diff(explanation.starts).max()) + min(most, _MOST_LINES // len(explanation))
+    with quietly():  # the first answer has raised the notices
+        return explanation.answering(explanation.request._replace(top=top))
+
+
+def other_comparables(
+    words: GridWording,
+    longer: Explanation,
+    listed: list[Record],
+    outcome: AdjustedFigure,
+    date: Feature | None,
+) -> list[OtherComparable]:
+    """Return those lines of one case's ``longer`` explanation that are not ``listed`` already."""
+    lines = np.flatnonzero(~np.isin(longer.rows, [line["row"] for line in listed]))
+    every = line_records(longer)
+    records = [words.privacy.record(every[at]) for at in lines]
+    dates = feature_cells(date, records, words.metadata) if date else [Cell()] * len(lines)
+    grosses = longer.gross_adjustment[:, outcome.position] / 100
+    amount, others = outcome.amount, []
+    for number, (at, record, day) in enumerate(
+        zip(lines, records, dates, strict=True), len(listed)
+    ):
+        own, adjusted = longer.targets[at, outcome.position], longer.adjusted[at, outcome.position]
+        own_cell = Cell(amount.text(own), float(own), amount.excel())
+        if longer.classes is not None:
+            own_cell = own_cell._replace(text=words.class_name(record["target"]))
+        gross, weight = grosses[at], longer.weights[at]
+        has_gross = longer.classes is None and np.isfinite(gross)
+        others.append(
+            OtherComparable(
+                number + 1,
+                words.heading(record) or words.reference(record) or f"Row {record['row']}",
+                words.reference(record) if words.heading(record) else "",
+                day.text,
+                own_cell,
+                Cell(
+                    outcome.change.signed(adjusted - own),
+                    adjusted - own,
+                    outcome.change.excel(True),
+                ),
+                Cell(PERCENT.text(gross), gross, PERCENT.excel()) if has_gross else Cell(),
+                Cell(amount.text(adjusted), float(adjusted), amount.excel()),
+                Cell(_WEIGHT.text(weight), float(weight), _WEIGHT.excel()),
+                record["large_adjustment"],
+            )
+        )
+    return others
