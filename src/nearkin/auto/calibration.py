@@ -227,8 +227,6 @@ def _extended_columns(
 
     They are the queries' values, the knots within that range, and all the knots.
     """
-    for column, knots in enumerate(embedding.basis.knots):
-        seen = embedding.frequencies[embedding.basis.span(column)] > 0
-        if seen.any() and not seen.all():
-            values = embedding.basis.values(queries, column)
-            yield np.where(np.isfinite(values), values, np.nan), knots[seen], knots
+    for column, seen in embedding.knots_in_range.items():
+        values = embedding.basis.values(queries, column)
+        yield np.where(np.isfinite(values), values, np.nan), seen, embedding.basis.knots[column]

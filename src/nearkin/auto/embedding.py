@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from nearkin._utils.jit import frozen
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis, share_out_rows
@@ -102,7 +103,17 @@ class Embedding:
         lookups = [self.coordinates[basis.span(column)] for column in range(len(basis))]
         for column, functions in enumerate(basis.categories, len(basis.knots)):
             lookups[column] = np.append(lookups[column][functions], [np.nan, np.nan])
-        return lookups
+        return list(map(frozen, lookups))
+
+    @cached_property
+    def knots_in_range(self) -> dict[int, Floats]:
+        """For each column that has knots past its training range, those within it."""
+        found = {}
+        for column, knots in enumerate(self.basis.knots):
+            seen = self.frequencies[self.basis.span(column)] > 0
+            if seen.any() and not seen.all():
+                found[column] = knots[seen]
+        return found
 
     def project(self, points: Points, n_axes: int | None = None) -> Floats:
         """Return (rows, axes), the coordinates of the encoder's points on the first so many axes.

@@ -127,10 +127,14 @@ class AdditiveModel:
         """Return scores on the scale on which adjustments add up: for classes, probabilities."""
         return np.asarray(softmax(scores, 1)) if self.link == "softmax" else scores
 
+    @cached_property
+    def _extended_columns(self) -> list[int]:
+        return sorted(set(self.basis.column_of[np.flatnonzero(self.trend_errors)].tolist()))
+
     def extrapolation_error(self, points: Points) -> Floats:
         """Return (rows,), the standard error that values past the training range add to scores."""
         variance = np.zeros(points.n_rows)
-        for column in np.unique(self.basis.column_of[np.flatnonzero(self.trend_errors)]):
+        for column in self._extended_columns:
             positions = self.basis.locate(points, column)
             variance += interpolate(self.trend_errors[:, None], positions)[:, 0] ** 2
         return np.sqrt(variance)

@@ -99,7 +99,6 @@ def target_limits(least: float, largest: float, heaps: Floats) -> tuple[float, f
 def clip_intervals(intervals: Floats, predictions: Floats, limits: tuple[float, float]) -> Floats:
     """Cut (queries, 2) intervals at the limits, but not at one that the prediction is beyond."""
     low, high = limits
-    beyond = ~np.isclose(predictions, predictions.clip(low, high), rtol=1e-9, atol=0)
-    lows = np.where(beyond & (predictions < low), -np.inf, low)
-    highs = np.where(beyond & (predictions > high), np.inf, high)
+    lows = np.where(predictions < low - 1e-9 * abs(low), -np.inf, low)
+    highs = np.where(predictions > high + 1e-9 * abs(high), np.inf, high)
     return np.asarray(intervals.clip(lows, highs))

@@ -168,6 +168,10 @@ class Levels:
         other._last_find = self.values, match_case, codes
         return codes
 
+    def exact_code(self, cell: object) -> int:
+        """Return the code of the level that a string spells exactly; else `UNSEEN`."""
+        return self._index(str).get(cell, UNSEEN) if type(cell) is str else UNSEEN
+
     def _find_labels(self, other: "Levels", match_case: bool) -> list[int]:
         matches = list(map(self._index(str).get, other.labels, repeat(UNSEEN)))
         if UNSEEN not in matches:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _NARROW = 32
+_PLAIN = (list, tuple, dict, np.ndarray)  # narwhals takes 20 us to find that these are not frames
 _SHORT = 2048  # up to this many rows, Python factorises text faster than a library call
 
 
@@ -52,6 +53,8 @@ def is_dask(data: object) -> bool:
 
 def open_frame(data: object) -> FrameReader | None:
     """Return a reader of the frame, or None if the data is not a frame."""
+    if isinstance(data, _PLAIN):
+        return None
     if is_pandas_dataframe(data):
         return _open_pandas(data)
     if is_polars_dataframe(data):
@@ -70,6 +73,10 @@ def read_column(values: Any, name: object) -> Column:
         return _from_pandas(getattr(values, "array", values), name)
     if isinstance(values, np.ndarray) and values.ndim == 2 and values.dtype.kind in "fiub":
         return Column.of_matrix(values)
+    if type(values) is list and len(values) == 1:
+        return Column.of_cell(values[0], name)
+    if isinstance(values, _PLAIN):
+        return Column.of(values, name)
     series = nw.from_native(values, allow_series=True, pass_through=True)
     return _from_series(series) if isinstance(series, nw.Series) else Column.of(values, name)
 

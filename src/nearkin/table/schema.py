@@ -193,7 +193,7 @@ class Schema:
         if in_order and (whole := self.array_points(table.matrix, table.finite)):
             return whole
         table = table.by_cells()
-        n_rows, fields = len(table), self.fields
+        n_rows, fields, row = len(table), self.fields, table.only_row()
         number_columns, code_columns, place_columns = self._positions_by_block
 
         def column(at: int) -> Column:
@@ -208,6 +208,11 @@ class Schema:
                 return cells.values
             field = self.field(at)
             return KINDS[field.kind].coordinates(field, [Source(field, cells)])
+
+        def codes_of(at: int) -> Sequence[int] | NDArray[Any]:
+            if row and (code := fields[at].levels.exact_code(row[where[at]])) != UNSEEN:
+                return (code,)  # without the cost of a column for one cell
+            return fields[at].codes(column(at))
 
         numbers: Any = None
         if table.matrix is not None and self._numbers_as_given:
@@ -233,7 +238,7 @@ class Schema:
             self._refuse_infinity(numbers)
         if self.is_sparse:
             numbers = sparse.csr_array(numbers, dtype=np.result_type(numbers.dtype, np.float32))
-        codes = [fields[at].codes(column(at)) for at in code_columns]
+        codes = [codes_of(at) for at in code_columns]
         places = [part for at in place_columns for part in values(at).T]
         keys = [part for at, form in self.keys for part in self._keys(at, form, column, values)]
         points = Points(
@@ -385,7 +390,7 @@ def _dtype(dtypes: set[np.dtype[Any]]) -> type:
     return np.float64
 
 
-def _side_by_side(columns: list[NDArray[Any]], n_rows: int, dtype: type) -> NDArray[Any]:
+def _side_by_side(columns: Sequence[Any], n_rows: int, dtype: type) -> NDArray[Any]:
     """Return the columns as a row-major block, filled a cache-sized piece at a time."""
     if not columns:
         return no_columns(n_rows, dtype)

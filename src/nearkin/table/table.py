@@ -210,11 +210,15 @@ class Table:
         )
         return Table(self.header, 1, frame=frame)
 
+    def only_row(self) -> Sequence[object] | None:
+        """Return the cells of a one-row frame, or None for any other table."""
+        return self._frame.first_row() if self._frame and len(self) == 1 else None
+
     def row_of_numbers(self, positions: Iterable[int]) -> NDArray[Any] | None:
         """Return these columns of a one-row frame as a matrix, if all hold plain numbers."""
-        if len(self) != 1 or not self._frame:
+        if (row := self.only_row()) is None:
             return None
-        cells = list(map(self._frame.first_row().__getitem__, positions))
+        cells = list(map(row.__getitem__, positions))
         with suppress(OverflowError):
             return np.array([cells], float) if _NUMBERS.issuperset(map(type, cells)) else None
         return None
