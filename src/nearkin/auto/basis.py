@@ -193,7 +193,7 @@ class SplineBasis:
         for column, functions in enumerate(self.categories, len(self.knots)):
             missing = [self.missing_positions[column]] * 2
             lookups.append(np.append(self.starts[column] + functions, missing))
-        return [lookup.astype(float) for lookup in lookups]
+        return [frozen(lookup, float) for lookup in lookups]
 
     def locate(self, points: Points, column: int, rows: Ints | slice = slice(None)) -> Floats:
         """Return the positions of one column's values. Those past an end knot stop there."""

@@ -9,7 +9,8 @@ A fitted model (`fitted`) is a source of neighbours and a prediction head:
 - `training_rows` reads a table for a training set, `row_edits` adds and removes its rows,
   `shared_numbers` keeps it from holding them twice, and `stored_points` saves them.
 - `head` turns neighbourhoods into answers, by the mean or the vote of `aggregation` and the
-  weights of `weighting`. `multi_k` does so for several k from one search.
+  weights of `weighting`. `multi_k` does so for several k from one search. `radius` lists all
+  the rows within a distance.
 - `queries` reads what is asked, `targets` reads ``y``, and `checks` refuses what cannot be fitted.
 
 `splitters`, `grouping` and `copies` make folds, and `conformal` calibrates intervals.

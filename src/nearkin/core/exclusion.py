@@ -36,6 +36,9 @@ def search_without_entities(
     keys, entity_keys = np.hsplit(request.queries.keys, [-entities.width])
     queries = request.queries._replace(keys=np.ascontiguousarray(keys))
     firsts, counts = entities.find(entity_keys)  # (queries, entities) ranges of entities.rows
+    if not np.count_nonzero(counts):  # as for new cases
+        search_rows(request._replace(queries=queries), visit)
+        return
     large = counts > _MOST_REMOVED
     masked, counts_left_out = np.where(large, firsts, -1), np.where(large, 0, counts)
     own = np.full(queries.n_rows, -1) if request.leave_out is None else request.leave_out

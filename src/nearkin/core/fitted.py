@@ -6,8 +6,6 @@ on the estimators, and a call that is under way is not disturbed by a later `fit
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from numbers import Real
 from threading import Lock
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -24,7 +22,6 @@ from nearkin.core.source import BatchFunction, NeighborSource
 from nearkin.core.training_set import TrainingSet
 from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood, Progress, SearchRequest
-from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table, TableEncoder
 
 
@@ -226,36 +223,6 @@ class FittedModel(NamedTuple):
         report_empty_slots(rows, self.source.n_rows, bool(self.source.rules))
         return distances, rows
 
-    def within(self, X: TableLike | None, radius: float | None) -> tuple[Floats, Ints, Ints]:
-        """Return the distances and rows within a radius, end to end, and each query's count."""
-        request = self.request_for(*read_queries(self.source, X, None, self.excludes_entities), 1)
-        least = -np.inf if self.source.metric == "inner_product" else 0
-        if not isinstance(radius, Real) or not float(radius) >= least:
-            raise ValueError(f"radius must be a number, zero or more; got {radius!r}.")
-        counts, parts, total = np.zeros(request.queries.n_rows, np.int64), [], 0
-
-        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-            nonlocal total
-            total += int(neighbours.counts.sum())
-            check_memory(total, 2 * NEIGHBOUR_BYTES, "neighbours within the radius")
-            neighbours = neighbours.expand()
-            distances, rows = neighbours.distances, neighbours.rows()
-            queries = neighbours.query_indices()
-            if ((distances[1:] <= distances[:-1]) & (queries[1:] == queries[:-1])).any():  # ties
-                order = np.lexsort((rows, distances, queries))
-                distances, rows = distances[order], rows[order]
-            counts[positions] = neighbours.starts[1:] - neighbours.starts[:-1]
-            parts.append((positions, distances, rows))
-
-        self.source.search_blocks(request._replace(k=None, radius=float(radius)), visit)
-        starts = np.cumsum(counts) - counts
-        distances, rows = np.empty(counts.sum()), np.empty(counts.sum(), np.int64)
-        while parts:
-            positions, *part = parts.pop()
-            slots = ranges(starts[positions], counts[positions])
-            distances[slots], rows[slots] = part
-        return distances, rows, counts
-
 
 class HasSnapshot(Protocol):
     """What the layers below the estimators may know of one."""
@@ -283,12 +250,6 @@ def report_empty_slots(rows: Ints, n_rows: int, constrained: bool) -> None:
         report_shortage(
             (rows < n_rows).sum(1), rows.shape[1], constrained, "Their distances are infinite"
         )
-
-
-def split_by_query(flat: NDArray[Any], counts: Ints) -> NDArray[np.object_]:
-    """Cut a result of `FittedModel.within` into an object array with one array for each query."""
-    ends = [0, *counts.cumsum().tolist()]
-    return np.fromiter([flat[i:j] for i, j in pairwise(ends)], object, len(counts))
 
 
 def _allocate(field: NDArray[Any] | None, n_queries: int) -> NDArray[Any] | None:

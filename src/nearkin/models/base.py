@@ -15,7 +15,8 @@ from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import check_some_weight
 from nearkin.core.filters import Among, Within
-from nearkin.core.fitted import FittedModel, split_by_query
+from nearkin.core.fitted import FittedModel
+from nearkin.core.radius import lists_within, rows_within
 from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.explain.builder import explain
@@ -419,9 +420,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         (array([1., 4.]), array([1, 0]))
         """
         radius = getattr(self, "radius", None) if radius is None else radius
-        distances, rows, counts = self.snapshot().within(X, radius)
-        lists = split_by_query(rows, counts)
-        return (split_by_query(distances, counts), lists) if return_distance else lists
+        return lists_within(self.snapshot(), X, radius, return_distance)
 
     def radius_neighbors_graph(
         self,
@@ -461,7 +460,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         check_mode(mode)
         model = self.snapshot()
         radius = getattr(self, "radius", None) if radius is None else radius
-        return neighbour_graph(*model.within(X, radius), model.source.n_rows, mode)
+        return neighbour_graph(*rows_within(model, X, radius), model.source.n_rows, mode)
 
     def explain(
         self,

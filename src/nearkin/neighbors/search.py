@@ -18,7 +18,8 @@ from sklearn.neighbors import VALID_METRICS
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
-from nearkin.core.fitted import FittedModel, split_by_query
+from nearkin.core.fitted import FittedModel
+from nearkin.core.radius import lists_within, rows_within, split_by_query
 from nearkin.distances.registry import BUILTIN_METRICS
 from nearkin.models import knn
 from nearkin.search import Neighbourhood
@@ -208,15 +209,14 @@ class RadiusSearch(ExactSearch):
         if self._model is None or (sort_results and not return_distance):
             return super().radius_neighbors(X, radius, return_distance, sort_results)  # type: ignore[no-any-return]
         radii = np.asarray(self.radius if radius is None else radius, float)
-        if radii.ndim:
-            distances, rows, counts = self._within_each(self._checked(X), radii)
-        else:
-            distances, rows, counts = self._snapshot().within(self._checked(X), float(radii))
-        lists = split_by_query(rows, counts)
-        return (split_by_query(distances, counts), lists) if return_distance else lists
+        if not radii.ndim:
+            return lists_within(self._snapshot(), self._checked(X), float(radii), return_distance)
+        *flats, counts = self._within_each(self._checked(X), radii)
+        distances, rows = split_by_query(counts, *flats)
+        return (distances, rows) if return_distance else rows
 
     def _within_each(self, X: Any, radii: Floats) -> tuple[Floats, Ints, Ints]:
-        """Do as `FittedModel.within` does, with a radius for each query."""
+        """Do as `rows_within` does, with a radius for each query."""
         queries, model, parts = self._fit_X if X is None else X, self._snapshot(), []
         if radii.shape != queries.shape[:1] or not (radii >= 0).all():
             raise ValueError(
@@ -225,7 +225,7 @@ class RadiusSearch(ExactSearch):
             )
         sizes = np.log2(radii.clip(1e-300, 1e300)) * _RADII_PER_DOUBLING
         for group in positions_by_label(sizes.astype(np.int64)):
-            distances, rows, counts = model.within(queries[group], float(radii[group].max()))
+            distances, rows, counts = rows_within(model, queries[group], float(radii[group].max()))
             query = np.repeat(group, counts)
             kept = (distances <= radii[query] * TIE) & ((rows != query) | (X is not None))
             parts.append((distances[kept], rows[kept], query[kept]))

@@ -73,10 +73,15 @@ class Schema:
         """Return what was decided about a column."""
         return self.fields.get(position) or Field(self.header.names[position], scale=self.method)
 
+    @property
+    def _starts_column(self) -> NDArray[np.bool_]:
+        """For each coordinate, whether it is the first of its column."""
+        return np.concatenate([[True], self.order[1:] != self.order[:-1]])
+
     @cached_property
     def column_map(self) -> ColumnMap:
         """Which coordinates of `Points` each column in the distance fills."""
-        starts = np.flatnonzero(np.diff(self.order, prepend=-1, append=-1))
+        starts = np.concatenate([self._starts_column, [True]]).nonzero()[0]
         positions, given, fields = self.order[starts[:-1]], self.header.names, self.fields
         names = [fields[at].name if at in fields else given[at] for at in positions.tolist()]
         return ColumnMap(names, positions, starts, len(self.centres), len(self.level_centres))
@@ -95,8 +100,7 @@ class Schema:
         """The positions of the columns in the blocks of numbers, of codes and of places."""
         # Found without `column_map`, whose names would slow the first query of a wide matrix.
         order, d, c = self.order, len(self.centres), len(self.level_centres)
-        is_first = np.concatenate([[True], order[1:] != order[:-1]])
-        blocks = slice(d), slice(d, d + c), slice(d + c, None)
+        is_first, blocks = self._starts_column, (slice(d), slice(d, d + c), slice(d + c, None))
         return [order[block][is_first[block]].tolist() for block in blocks]
 
     @cached_property

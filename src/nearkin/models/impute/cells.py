@@ -252,15 +252,16 @@ def _patched_polars(series: Any, patch: ColumnPatch) -> Any:
     import polars as pl
 
     cells, dtype = patch.cells(_example(series, patch)), series.dtype
+    if dtype.is_float() and cells.dtype.kind == "f":
+        return series.clone().scatter(patch.rows, cells)
     new = pl.Series(series.name, cells.tolist() if cells.dtype == object else cells)
     if isinstance(dtype, pl.Enum):
         dtype = pl.Enum(list(dict.fromkeys([*dtype.categories, *new.unique().sort()])))
-    fitted = new if dtype in (pl.Null, new.dtype) else new.cast(dtype, strict=False)
+    fitted = new if dtype == pl.Null else new.cast(dtype, strict=False)
     if fitted.null_count() or (patch.values.type == "date" and dtype.is_numeric()):
         fitted = new  # text for a column of NaN, say
     series = series.fill_nan(None) if dtype.is_float() and fitted.dtype != dtype else series
-    old = series.clone() if series.dtype == fitted.dtype else series.cast(fitted.dtype)
-    return old.append(fitted)[_patched_order(len(series), patch)]
+    return series.cast(fitted.dtype).clone().append(fitted)[_patched_order(len(series), patch)]
 
 
 def _patched_arrow(array: Any, patch: ColumnPatch) -> Any:

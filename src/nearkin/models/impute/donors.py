@@ -25,6 +25,7 @@ SOURCES = ("neighbours", "class", "column", "none")
 NEIGHBOURS, CLASS, COLUMN, NONE = range(4)
 
 _MOST_TALLIED = 64  # levels, for each of which an entry's donors are counted
+_FEW_PAIRS = 2**15  # of a query and a row, for which looking for equal queries does not pay
 
 
 class ImputerSettings(NamedTuple):
@@ -133,7 +134,8 @@ class Donors:
     ) -> None:
         training_set, settings = self.training_set, self.settings
         # In a table of categories, each of many equal queries would tie with a share of all rows.
-        duplicates = DuplicateGroups.find(queries)
+        few = queries.n_rows * training_set.n_rows <= _FEW_PAIRS
+        duplicates = DuplicateGroups.none() if few else DuplicateGroups.find(queries)
         if len(duplicates.representatives):
             queries, starts, members = (
                 queries.take(duplicates.representatives),
