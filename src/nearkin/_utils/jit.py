@@ -83,7 +83,7 @@ def frozen(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     array = np.ascontiguousarray(values, dtype)
     if array.flags.writeable:
         array = array.view()
-        array.setflags(False)  # write=False, but in half the time
+        array.setflags(write=False)
     return array
 
 
