@@ -1,14 +1,24 @@
-"""Embeddings: inner products, small types of number, and rows that come and go."""
+"""Embeddings: inner products, small types of number, and rows that come and go.
+
+    python benchmarks/embeddings.py [WORD ...]
+
+Each loop of changes takes half a minute or more, so only the first runs unless a word names
+others: "loop" names them all.
+"""
 
 import pickle
+import resource
+import sys
 import time
 import tracemalloc
+from functools import partial
 
 from harness import compare, main, report  # isort: skip
 
 import numpy as np
+from sklearn.base import clone
 
-from nearkin import KNNRegressor, NearestNeighbors
+from nearkin import AutoKNNRegressor, KNNRegressor, NearestNeighbors
 
 N_ROWS, WIDTH = 200_000, 384
 
@@ -46,32 +56,61 @@ def sizes():
         )
 
 
-def add_remove_query(model, rounds):
-    """Time a loop of add one, remove one, query one, over that of the queries alone."""
-    rng, new = np.random.default_rng(3), vectors(1000, 4)[:, None]
+def memory():
+    """Run 100,000 rounds of changes. This goes first, since the process's peak is measured."""
+    rng, peaks = np.random.default_rng(0), []
+    search = NearestNeighbors().fit(rng.normal(size=(2000, 64)))
+    for _ in range(10):
+        for at, row in enumerate(rng.normal(size=(10_000, 1, 64))):
+            search.add_rows(row).remove_rows(at % 2000)
+            if at % 50 == 0:
+                search.kneighbors(row)
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    growth = f"{peaks[-1] / peaks[0]:.3f}x"
+    report("peak memory after 100,000 rounds, over that after 10,000", "", "", growth, "flat")
+
+
+def loop(name, model, dtype="float32", missing=0.0):
+    """Time add one, remove one, query one, over the queries alone, in processor time.
+
+    There are enough rounds for one rebuilding of the index, which is so amortised.
+    """
+    rng, rounds = np.random.default_rng(3), int(8 * N_ROWS**0.5) + 100
+    rows = vectors(N_ROWS + 2 * rounds)
+    y = rows[:, :20].sum(1, dtype=float)
+    rows *= 20
+    rows = rows.astype(dtype, copy=False)
+    if missing:
+        rows.ravel()[rng.integers(rows.size, size=int(missing * rows.size))] = np.nan
+    added, queries = np.split(rows[N_ROWS:, None], 2)
+    model = clone(model).fit(rows[:N_ROWS], y[:N_ROWS])
     ask = getattr(model, "predict", model.kneighbors)
-    model.fit(vectors(N_ROWS), rng.integers(10, size=N_ROWS))
-    for row in new[:100]:  # builds the index
+    for row in queries[:100]:  # builds the index
         ask(row)
     start = time.process_time()
-    for row in new[:300]:
+    for row in queries[:200]:
         ask(row)
-    alone, start = (time.process_time() - start) / 300, time.process_time()
-    for turn in range(rounds):
-        targets = [[turn % 10]] if hasattr(model, "predict") else []
-        model.add_rows(new[turn % 1000] + turn / rounds, *targets)
-        ask(new[-turn % 1000])
+    alone, start = (time.process_time() - start) / 200, time.process_time()
+    for row, target, query in zip(added, y[N_ROWS:, None], queries, strict=False):
+        model.add_rows(row, *[target] * hasattr(model, "predict"))
         model.remove_rows(rng.integers(N_ROWS))
+        ask(query)
     each = (time.process_time() - start) / rounds
     times = f"{each * 1e3:.2f} ms", f"query {alone * 1e3:.2f} ms", f"{each / alone:.2f}x as long"
-    report(f"add, remove, query: {type(model).__name__}", *times, "3x")
+    report(f"add, remove, query: {name}", *times, "3x")
 
 
-def changes():
-    """Enough rounds for one rebuilding of the index, which is so amortised."""
-    for model in NearestNeighbors(10), KNNRegressor(10, scale=None):
-        add_remove_query(model, 3700)
-
+LOOPS = {
+    "cosine": (NearestNeighbors(10, metric="cosine"),),
+    "products": (NearestNeighbors(10, metric="inner_product"),),
+    "float16": (NearestNeighbors(10, metric="cosine"), "float16"),
+    "int8": (NearestNeighbors(10, metric="inner_product"), "int8"),
+    "regressor": (KNNRegressor(10),),
+    "missing values": (KNNRegressor(10), "float32", 0.01),
+    "Auto": (AutoKNNRegressor(random_state=0),),
+}
+CASES = {"memory": memory, "inner product": inner_product, "sizes": sizes}
+CASES |= {f"loop {name}": partial(loop, name, *settings) for name, settings in LOOPS.items()}
 
 if __name__ == "__main__":
-    main({"inner product": inner_product, "sizes": sizes, "changes": changes})
+    main(CASES if len(sys.argv) > 1 else dict(list(CASES.items())[:4]))

@@ -4,8 +4,11 @@
 
 The predictors, transformers and searches answer 10,000 queries. The outlier factor and the graph
 functions search for every row. The radius holds about ten rows. scikit-learn gets every thread.
+It would take minutes to search for every row, so there its time is that of fitting, plus ten times
+that of searching for a tenth of the rows.
 """
 
+import time
 from functools import cache, partial
 
 import harness
@@ -14,6 +17,8 @@ from scipy import sparse
 from sklearn import neighbors as theirs
 
 from nearkin import neighbors as ours
+
+_ONCE = 0.4  # seconds; a slower peer is timed once
 
 
 @cache
@@ -51,11 +56,41 @@ def check(found, expected):
 
 def compare(name, width):
     peers = {"scikit-learn": partial(run, theirs, name, width)}
-    harness.compare(f"{name}, {width} columns", partial(run, ours, name, width), peers, check, "3x")
+    title = f"{name}, {width} columns"
+    harness.compare(title, partial(run, ours, name, width), peers, check, "3x", _ONCE)
 
 
+@cache
+def their_graph(by_radius, width):
+    """Return scikit-learn's estimated seconds for all the rows, and a tenth of its graph."""
+    rows, _, _, radius = workload(width)
+    start = time.perf_counter()
+    search = theirs.NearestNeighbors(n_neighbors=11, radius=radius, n_jobs=-1).fit(rows)
+    fitted = time.perf_counter()
+    ask = search.radius_neighbors_graph if by_radius else search.kneighbors_graph
+    graph = ask(rows[: len(rows) // 10])
+    seconds = fitted - start + 10 * (time.perf_counter() - fitted)
+    graph.setdiag(0)  # a row is not its own neighbour
+    return seconds, graph
+
+
+def compare_on_every_row(name, width):
+    rows = workload(width)[0]
+    theirs_seconds, expected = their_graph("radius" in name, width)
+    if name == "LocalOutlierFactor":
+        factors = [module.LocalOutlierFactor(10).fit(rows[:5000]) for module in (ours, theirs)]
+        check(*(one.negative_outlier_factor_ for one in factors))
+    seconds, found = harness.best_time(partial(run, ours, name, width), 1.0)
+    if sparse.issparse(found):
+        numbers = np.arange(len(rows))
+        check(found[: expected.shape[0]] @ numbers, expected @ numbers)
+    times = f"{seconds:.3g} s", f"scikit-learn about {theirs_seconds:.3g} s"
+    harness.report(f"{name}, {width} columns", *times, f"{theirs_seconds / seconds:.1f}x", "3x")
+
+
+EVERY_ROW = "LocalOutlierFactor", "kneighbors_graph", "radius_neighbors_graph"
 CASES = {
-    f"{name} {width}": partial(compare, name, width)
+    f"{name} {width}": partial(compare_on_every_row if name in EVERY_ROW else compare, name, width)
     for name in ours.__all__
     if getattr(ours, name) is not getattr(theirs, name)
     for width in (8, 64)
