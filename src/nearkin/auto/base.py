@@ -139,8 +139,19 @@ class AutoPredictor(Predictor):
                 progress(step, STEPS)
 
         reached(0)
-        if client or is_dask(X):
-            return self._fit_shards(X, y, groups, reader, client, reached)
+        with spare_threads(self.n_jobs):
+            if client or is_dask(X):
+                return self._fit_shards(X, y, groups, reader, client, reached)
+            return self._fit_in_memory(X, y, groups, reader, reached)
+
+    def _fit_in_memory(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        groups: ColumnLike | None,
+        reader: TargetReader,
+        reached: Callable[[int], None],
+    ) -> Self:
         if (table := Table.of(X)).is_sparse:
             raise TypeError(
                 f"{type(self).__name__} learns a curve per column, and takes no sparse input. "
@@ -239,7 +250,6 @@ class AutoPredictor(Predictor):
             int(self.max_neighbors),
             splits=make_folds(self.cv, X, y, codes, classes) if n_folds is None else None,
             groups=codes,
-            n_jobs=self.n_jobs,
             dates=[start for kind, start in starts if kind == "date"],
             cycles=[start for kind, start in starts if kind == "cyclic"],
             user_rates=self._rate_reader(encoder, rows.points, aggregator).read(self.columns),
@@ -252,7 +262,7 @@ class AutoPredictor(Predictor):
         random = np.random.default_rng(self._draw_seed())
         data, group_notes = keep_groups_together(data, encoder, rows.table)
         leaks = find_giveaways(encoder, rows.points, y, classes, *target_names)
-        with one_blas_thread(), spare_threads(self.n_jobs):
+        with one_blas_thread():
             result = learn(data, random, n_folds or FOLDS, reached)
         for note in leaks.notes:
             notify(note)

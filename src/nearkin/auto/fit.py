@@ -249,7 +249,7 @@ def _select(
     if learner is None or name in ("standardised", "unscaled"):  # nothing to refit
         return _Selection([chosen] * (1 + len(also_scored)), chosen, tuning)
 
-    final_name = name
+    final_name: CandidateName = name
     if len(held_out.test) < _SMALL_FOLD:
         # The final model is not scored, so the held-out rows may help to choose its embedding.
         final_name = _better_embedding(data, candidates, [inner[-1], held_out], best)

@@ -43,7 +43,7 @@ def _evaluate(
             half = np.uint32(size >> 1)
             for i in range(count):
                 below[i] += half * (knots[below[i] + half] <= values[np.uint64(start + i)])
-            size -= half
+            size -= size >> 1
         for i in range(count):
             value, at = values[np.uint64(start + i)], below[i]
             if knots[0] < value < knots[last]:

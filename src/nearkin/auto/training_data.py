@@ -34,7 +34,6 @@ class TrainingData(NamedTuple):
         The user's own folds.
     groups : (rows,) int64, optional
         Rows of one group are never used to check each other.
-    n_jobs : int or None
     dates, cycles : sequence of int
         Which of ``points.numbers`` are dates, and which are the first of a cyclic column's two.
     user_rates : sequence of UserRate
@@ -53,7 +52,6 @@ class TrainingData(NamedTuple):
     max_neighbors: int = 100
     splits: Sequence[tuple[Ints, Ints]] | None = None
     groups: Ints | None = None
-    n_jobs: int | None = -1
     dates: Sequence[int] = ()
     user_rates: Sequence[UserRate] = ()
     rescorer: Rescorer | None = None
