@@ -1,8 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import polars as pl
 import pytest
 
+from nearkin import AutoKNNRegressor
 from nearkin._utils.errors import collecting_notices
 from nearkin.app.records import RecordReader
 from nearkin.app.requests import PredictRequest
@@ -141,3 +143,22 @@ def test_among_several_models_none_is_guessed(serving, files, rows):
         assert "Several models" in ask(client, rows, status=409)["detail"]
         key = client.get("/api/health").json()["models"][1]
         assert ask(client, rows, f"predict?model={key}")["rows"][0]["prediction"] in ("yes", "no")
+
+
+def test_a_vector_is_a_list_of_numbers(serving, tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(200, 6))
+    X = pl.DataFrame({"photo": vectors, "area": vectors[:, 0] + np.arange(200) % 3})
+    model = AutoKNNRegressor().fit(X[:190], vectors[:190].sum(1))
+    model.save(tmp_path / "photos.nearkin")
+    cases = X[190:].to_dicts()
+    with serving(tmp_path / "photos.nearkin") as (_, client):
+        for count in 1, 10:
+            found = [row["prediction"] for row in ask(client, cases[:count])["rows"]]
+            np.testing.assert_allclose(found, model.predict(X[190:])[:count], rtol=1e-6)
+            short = [case | {"photo": [1, 2]} for case in cases[:count]]
+            assert "2 numbers instead of 6" in ask(client, short, status=422)["detail"]
+        mixed = [cases[0], cases[0] | {"photo": str(cases[0]["photo"])}, cases[0] | {"photo": None}]
+        as_list, as_text, without = (row["prediction"] for row in ask(client, mixed)["rows"])
+        assert as_list == as_text != without
+        refused = ask(client, [cases[0] | {"area": [1, 2]}], status=422)["detail"]
+        assert "'area' is not a vector column" in refused

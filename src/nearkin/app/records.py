@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 MOST_CELLS = 10_000_000
 
-Cell = str | bool | int | float | None
-"""A value of a record. Text is read as a cell of a file is."""
+Cell = str | bool | int | float | list[float] | None
+"""A value of a record. Text is read as a cell of a file is, and a list is a vector."""
 
 Records = Sequence[Mapping[str, Cell]]
 
@@ -46,6 +46,7 @@ class RecordReader:
         self._header = Header(len(names), names)
         self._known = {*names, *model.target_names_}
         self._needed_set, self._forms = set(self._needed), fitted_forms(model)
+        self._vectors = {field.name for field in model.encoder_.fields_ if field.kind == "vector"}
         self._missing_words = {"", *MISSING_WORDS, *training_file(model).options.get("gaps", ())}
         self._decimal: str = model.metadata_.get("styles", {}).get("decimal", ".")
 
@@ -68,6 +69,9 @@ class RecordReader:
                     self._header.position(name)  # raises, and offers the nearest name
             notify(f"Not given, so taken as missing: {', '.join(absent)}.")
             columns |= {name: [None] * len(records) for name in absent}
+        for name, cells in columns.items():
+            if name in self._needed_set - self._vectors and list in set(map(type, cells)):
+                raise ValueError(f"{name!r} is not a vector column, so it cannot take a list.")
         return pl.DataFrame({name: self._series(cells) for name, cells in columns.items()})
 
     def predict(self, records: Records, request: PredictRequest) -> list[dict[str, Any]]:
@@ -93,6 +97,9 @@ class RecordReader:
                         case[name] = datetime.fromisoformat(cell)
                         continue
                 if form in ("number", "date") or not self._is_plain(cell, form):
+                    return None
+            elif isinstance(cell, list):
+                if name not in self._vectors:
                     return None
             elif cell is not None and (form == "date" or type(cell) is bool or abs(cell) >= 2**53):
                 return None
@@ -120,6 +127,8 @@ class RecordReader:
         types = set(map(type, cells)) - {type(None)}
         if types == {bool}:
             return pl.Series(cells, dtype=pl.Boolean)
+        if types == {list}:
+            return pl.Series(cells, dtype=pl.List(pl.Float64))
         fits = all(abs(cell) < 2**63 for cell in cells if isinstance(cell, int))
         if types and types <= {int, float} and fits:
             return pl.Series(cells, dtype=pl.Int64 if types == {int} else pl.Float64, strict=False)

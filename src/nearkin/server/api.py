@@ -23,7 +23,10 @@ ModelKey = Annotated[
     str | None,
     Query(description="The key in a model page's address. By default, the model being served."),
 ]
-_ROWS = "The cases, by column name. Text is read as a file's cell is; null is a missing value."
+_ROWS = (
+    "The cases, by column name. Text is read as a file's cell is, a list of numbers is a vector, "
+    "and null is a missing value."
+)
 
 
 class PredictBody(BaseModel):
