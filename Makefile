@@ -56,7 +56,7 @@ docs: .venv/with-docs
 	$(BIN)/mkdocs build
 
 benchmarks: .venv/with-benchmarks
-	for name in $(or $(ONLY),search untuned first_run serial_share neighbors models tuning accuracy reasons columns embeddings calibration images preparing ties commands server cluster width); do \
+	for name in $(or $(ONLY),search untuned first_run serial_share neighbors models tuning accuracy reasons columns embeddings calibration images preparing ties commands interfaces server cluster width); do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -27,7 +27,9 @@ import nearkin
 from nearkin import cli
 from nearkin.report import write_explanations, write_workbook
 from nearkin.selection import ratio_study
+from nearkin.selection.ratios import ratios_by_group
 from nearkin.server.running import listening
+from nearkin.table import Column
 
 TRAINING_ROWS, CASES_ASKED, EXPLAINED = 20_000, (1, 5000), (1, 200)
 ORDINARY = ["id", "town", "area", "age", "rooms", "sold"]
@@ -246,12 +248,13 @@ def ratios():
         options = "--value value --price price --by town -o out.csv"
         return partial(run, "ratios", "roll.csv", *options.split())
 
-    def sorting(n_rows):
-        return partial(roll(n_rows).sort, "town", "price")
+    def without_intervals(n_rows):
+        town, price, value = roll(n_rows)
+        return partial(ratios_by_group, price.to_numpy(), value.to_numpy(), Column.of(town))
 
-    report("a ratio study by town, over sorting the sales", "small", "large")
-    compare("frame", study, sorting, (1000, TRAINING_ROWS))
-    compare("command", typed, sorting, (1000, TRAINING_ROWS))
+    report("a ratio study by town", "small", "large")
+    compare("frame, over the figures alone", study, without_intervals, (1000, 10 * TRAINING_ROWS))
+    compare("command, over frame", typed, study, (1000, 10 * TRAINING_ROWS))
 
 
 def update():

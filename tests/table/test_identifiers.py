@@ -106,3 +106,25 @@ def test_identifiers_that_cross_do_not_chain_every_row_together():
     table = Table.of({"user": ROWS // 5, "item": ROWS % 67})
     groups = entity_groups(table, ["item", "user"])
     assert (groups.columns, groups.codes.tolist()) == (("user",), (ROWS // 5).tolist())
+
+
+def test_the_keys_of_many_identifiers_are_those_of_each_alone():
+    labels = [
+        " A-1",
+        "a-1 ",
+        "007",
+        "7.0",
+        "09-00-003-870",
+        "9" * 25,
+        "É  b",
+        "e\u0301 B",
+        "NA",
+        "x\0",
+    ]
+    alone = [entity_keys(Column.of([label]))[0] for label in labels]
+    for count in len(labels), len(labels) - 1:
+        column = Column.of(labels[:count])
+        np.testing.assert_array_equal(entity_keys(column.take(np.array([3, 0]))), [7, alone[0]])
+        np.testing.assert_array_equal(entity_keys(column), alone[:count])
+    assert (alone[0], alone[2], alone[4], alone[6]) == (alone[1], 7, 900003870, alone[7])
+    assert len({alone[0], alone[5], alone[6], alone[9]}) == 4

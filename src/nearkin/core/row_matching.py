@@ -6,7 +6,6 @@ rows, and a row that repeats must do so as often among the queries as in trainin
 """
 
 import re
-from hashlib import blake2b
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,8 +16,10 @@ from scipy import sparse
 from nearkin._utils.parallel import map_tasks, spans
 from nearkin._utils.typing import Ints
 from nearkin.distances.points import Points
-from nearkin.table import Column, Table, TableEncoder
-from nearkin.table.categories import Levels, unpadded
+from nearkin.search.neighbourhood import ranges
+from nearkin.table import Table, TableEncoder
+from nearkin.table.categories import Levels
+from nearkin.table.entities import entity_keys
 
 Hashes = NDArray[np.uint64]
 
@@ -41,9 +42,9 @@ class Fingerprints:
             for name in self._encoder.identifiers_
             if name in queries.names and not queries[name].missing().all()
         )
-        if identifiers not in self._sorted:
-            self._sorted[identifiers] = self._sort(self._table, identifiers)
-        known, rows = self._sorted[identifiers]
+        known, rows = self._candidates(queries, identifiers)
+        if not len(known):
+            return np.full(len(queries), -1)
         asked, positions = self._sort(queries, identifiers)
         first, copies = _runs(known, asked)
         own_first, own_copies = _runs(asked, asked)
@@ -55,10 +56,30 @@ class Fingerprints:
         own[positions[found]] = rows[(first + repeat)[found]]
         return own
 
+    def _candidates(self, queries: Table, identifiers: tuple[str, ...]) -> tuple[Hashes, Ints]:
+        """Return the sorted hashes of the training rows that the queries may be, and those rows.
+
+        Encoding rows takes time, so only those with the queries' identifiers are encoded.
+        """
+        if identifiers not in self._sorted:
+            if identifiers:
+                hashes = _hash_identifiers(self._table, identifiers)
+                self._sorted[identifiers] = hashes[order := np.argsort(hashes)], order
+            else:
+                self._sorted[identifiers] = self._sort(self._table, identifiers)
+        hashes, rows = self._sorted[identifiers]
+        if not identifiers:
+            return hashes, rows
+        wanted = np.unique(_hash_identifiers(queries, identifiers))
+        if not len(rows := np.sort(rows[ranges(*_runs(hashes, wanted))])):
+            return hashes[:0], rows
+        hashes, order = self._sort(self._table.take(rows), identifiers)
+        return hashes, rows[order]
+
     def _sort(self, table: Table, identifiers: tuple[str, ...]) -> tuple[Hashes, Ints]:
         hashes = hash_points(self._encoder.points(table, notify=False))
-        for name in identifiers:
-            hashes = _mix(hashes) + _hash_labels(table[name])
+        if identifiers:
+            hashes = _mix(hashes) + _hash_identifiers(table, identifiers)
         order = np.argsort(hashes, kind="stable")
         return hashes[order], order
 
@@ -106,10 +127,8 @@ def _hash_rows(block: Any) -> Hashes:
     return hashes
 
 
-def _hash_labels(column: Column) -> Hashes:
-    labels = map(unpadded, map(spelling, column.display()))
-    digests = (blake2b(label.encode(), digest_size=8) for label in labels)
-    return np.frombuffer(b"".join(digest.digest() for digest in digests), np.uint64)
+def _hash_identifiers(table: Table, names: tuple[str, ...]) -> Hashes:
+    return _hash_rows(np.column_stack([entity_keys(table[name]) for name in names]))
 
 
 def labelled(table: Table, name: str, labels: set[str]) -> dict[int, str]:

@@ -117,8 +117,10 @@ class _Chooser:
         while len(pending):
             wider = search.take(pending)._replace(k=min(width, n_rows), next_distance=False)
             found = _by_query(collect(self.source.search_blocks, wider))
-            for query, nearby in zip(pending.tolist(), found, strict=True):
-                eligible = self._eligible(nearby, forced[query], usual, query)
+            free = [self._not_forced(found[at], forced[query]) for at, query in enumerate(pending)]
+            capped = self._under_cap(usual, pending, free)
+            for query, nearby, under in zip(pending.tolist(), found, capped, strict=True):
+                eligible = self._one_each(under, among_named=False)
                 n_others = max(self.k - len(forced[query].rows), 0)
                 others = eligible.as_neighbourhood(n_rows).cut(max(n_others, 1))
                 # The next eligible row must be in sight too, as it sets the bandwidth.
@@ -148,27 +150,34 @@ class _Chooser:
         request = search._replace(queries=queries, k=None, radius=np.inf, allowed=allowed)
         return _by_query(collect(source.search_blocks, request))
 
-    def _eligible(self, nearby: _Rows, forced: _Rows, usual: Batch, query: int) -> _Rows:
-        """Return the rows that may fill the places which the forced ones leave."""
+    def _not_forced(self, nearby: _Rows, forced: _Rows) -> _Rows:
+        """Return the rows that are neither named nor of a forced row's entity."""
         nearby = nearby.take(~np.isin(nearby.rows, self.named))
         for column in self.entities if len(forced.rows) else ():
             keys, taken = (entity_keys(column.take(some.rows)) for some in (nearby, forced))
             nearby = nearby.take(~np.isin(keys, taken))
-        if self.choice.max_gross is not None and len(nearby.rows):
-            parts = spans(len(nearby.rows), _BLOCK_PAIRS)
-            under = [self._under_cap(usual, query, nearby.rows[part]) for part in parts]
-            nearby = nearby.take(np.concatenate(under))
-        return self._one_each(nearby, among_named=False)
+        return nearby
 
-    def _under_cap(self, usual: Batch, query: int, rows: Ints) -> Mask:
+    def _under_cap(self, usual: Batch, queries: Ints, found: list[_Rows]) -> list[_Rows]:
+        """Return those of each query's rows whose gross adjustment is within any cap."""
+        sizes = [len(nearby.rows) for nearby in found]
+        if self.choice.max_gross is None or not any(sizes):
+            return found
+        queries, rows = np.repeat(queries, sizes), np.concatenate([nearby.rows for nearby in found])
+        parts = spans(len(rows), _BLOCK_PAIRS)
+        under = np.concatenate([self._is_under_cap(usual, queries[at], rows[at]) for at in parts])
+        return list(map(_Rows.take, found, np.split(under, np.cumsum(sizes)[:-1])))
+
+    def _is_under_cap(self, usual: Batch, queries: Ints, rows: Ints) -> Mask:
+        """Test the cap on pairs of a query of ``usual`` and a training row."""
         assert self.head is not None
         assert self.choice.max_gross is not None
-        one = np.array([query])
-        batch = Batch(usual.all_queries, usual.positions[one], usual.neighbours.take(one))
+        some, query_index = np.unique(queries, return_inverse=True)
+        batch = Batch(usual.all_queries, usual.positions[some], usual.neighbours.take(some))
         head, batch = with_head(self.source, self.head, batch, rows)
         if batch.row_numbers is not None:
             rows = batch.row_numbers.searchsorted(rows)
-        adjustments = head.adjustments(batch, np.zeros(len(rows), np.int64), rows)
+        adjustments = head.adjustments(batch, query_index, rows)
         assert adjustments is not None
         gross = abs(adjustments.amounts).sum(1)[:, 0]
         targets = head.aggregator.outcomes(rows)[:, 0]

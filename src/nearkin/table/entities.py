@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from hashlib import blake2b
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,11 +11,11 @@ from scipy import sparse
 
 from nearkin._utils.typing import Floats, Ints
 from nearkin.table.column import LARGEST_EXACT, Column
-from nearkin.table.parsing import comparison_key
+from nearkin.table.parsing.text import comparison_keys
 from nearkin.table.table import Table
 
-_WHOLE = re.compile(r"(\d{1,30})(?:\.0)?")
-_PUNCTUATED = re.compile(r"\d(?:[-. /]?\d){7,29}")
+_NUMBER = re.compile(r"(\d{1,30})(?:\.0)?|\d(?:[-. /]?\d){7,29}")  # whole, or long and punctuated
+_CACHED = "entity", None
 _LARGEST_GROUP = 0.2  # of the rows, so that five folds can still be made
 
 
@@ -50,23 +51,36 @@ def entity_keys(column: Column) -> Floats:
             (values < 0) | (values >= LARGEST_EXACT) | (np.floor(values) < values)
         ):
             return values
-    text = column.as_text().compact()
-    keys = np.array([*map(_key, text.levels.labels), np.nan], float)
-    keys[:-1][text.levels.missing] = np.nan
-    return keys.take(text.values)
+    text = column.as_text()
+    levels = text.levels
+    if (keys := levels.readings.get(_CACHED)) is None:  # a level's key is worked out when needed
+        keys = levels.readings[_CACHED] = np.append(
+            np.where(levels.missing, np.nan, np.inf), np.nan
+        )
+    found = keys.take(text.values)
+    if len(codes := text.values[found == np.inf]):
+        codes = np.unique(codes) if len(codes) > 1 else codes
+        keys[codes] = _keys_of(list(map(levels.labels.__getitem__, codes.tolist())))
+        found = keys.take(text.values)
+    return found
 
 
-def _key(label: str) -> int:
+def _keys_of(labels: list[str]) -> Floats:
     """Return a whole number as itself, and anything else as a negative 52-bit hash."""
-    label = comparison_key(label)
-    whole = _WHOLE.fullmatch(label)
-    if whole or _PUNCTUATED.fullmatch(label):
-        number = int(whole[1] if whole else re.sub(r"\D", "", label))
-        if number < LARGEST_EXACT:
-            return number
-        label = str(number)
-    digest = blake2b(label.encode(errors="replace"), digest_size=7).digest()
-    return -1 - (int.from_bytes(digest) >> 4)
+    labels = comparison_keys(labels)
+    keys, hashed = np.empty(len(labels)), [True] * len(labels)
+    for at, match in enumerate(map(_NUMBER.fullmatch, labels)):
+        if match:
+            number = int(match[1] or re.sub(r"\D", "", match[0]))
+            if number < LARGEST_EXACT:
+                keys[at], hashed[at] = number, False
+            else:
+                labels[at] = str(number)
+    digests = [
+        blake2b(label.encode("utf-8", "replace")).digest()[:8] for label in compress(labels, hashed)
+    ]
+    keys[np.array(hashed, bool)] = -1.0 - (np.frombuffer(b"".join(digests), "<u8") >> np.uint64(12))
+    return keys
 
 
 class EntityIndex:

@@ -11,8 +11,9 @@ known by their checksums, so a model needs no list of words.
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -107,8 +108,8 @@ class WordCounts(NamedTuple):
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
         """Count the words."""
-        index: dict[str, int] = {}
-        rows = [[index.setdefault(word, len(index)) for word in split_words(t)] for t in texts]
+        index: dict[str, int] = defaultdict(count().__next__)  # numbers each new word
+        rows = [list(map(index.__getitem__, split_words(text))) for text in texts]
         starts = np.cumsum([0, *map(len, rows)])
         columns = np.fromiter(chain.from_iterable(rows), np.int32, starts[-1])
         ones = np.ones(len(columns), np.uint32)

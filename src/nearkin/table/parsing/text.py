@@ -34,6 +34,16 @@ def comparison_key(text: str) -> str:
     return tidy(text).casefold()
 
 
+def comparison_keys(texts: list[str]) -> list[str]:
+    """Return the `comparison_key` of each text. One long text is tidied faster than many short.
+
+    >>> comparison_keys([" New  york ", "", "ROME"])
+    ['new york', '', 'rome']
+    """
+    keys = comparison_key("\0".join(texts)).replace(" \0", "\0").replace("\0 ", "\0").split("\0")
+    return keys if len(keys) == len(texts) else list(map(comparison_key, texts))
+
+
 def is_missing_word(text: str) -> bool:
     """Say whether the text stands for a missing value. ``None`` is a level like any other.
 
