@@ -98,8 +98,16 @@ def _open_pandas(frame: "pd.DataFrame") -> FrameReader:
         None if names == list(range(len(names))) else names,
         matrix,
         lambda position: _from_pandas(frame[names[position]].array, names[position]),
-        lambda: frame.to_numpy(object)[0].tolist(),
+        lambda: _first_pandas_row(frame),
     )
+
+
+def _first_pandas_row(frame: "pd.DataFrame") -> Sequence[object]:
+    row = frame.iloc[0]  # with text columns, several times as fast as `to_numpy`
+    if row.dtype.kind == "f":  # which may have rounded a long whole number
+        row = frame.to_numpy(object)[0]
+    cells: list[object] = row.tolist()
+    return cells
 
 
 def _from_pandas(array: Any, name: object) -> Column:
