@@ -63,10 +63,21 @@ def test_the_rates_name_a_step_a_duplicate_a_partner_and_a_year():
     ).groups()
     assert int(start) <= 1960 <= int(end)
     assert int(height) == pytest.approx(100, abs=20)
-    assert re.search("sq(m|ft) moves with sq(m|ft)", " ".join(rates.notes))
+    assert re.search("sq(m|ft), sq(m|ft) move together", " ".join(rates.notes))
     assert "depends on pool" in rates["lot"].note
     case = {name: [value] for name, value in zip(table, [99, 1065, 1990, 95, "Yes"], strict=True)}
     assert "pool: Yes (given lot)" in str(model.explain(case))
+
+
+def test_columns_that_move_together_do_not_give_opposite_reasons():
+    random = np.random.default_rng(0)
+    length = random.uniform(4, 9, 600)
+    table = {"length": length, "width": length + random.normal(0, 0.1, 600)}
+    model = AutoKNNRegressor().fit(table, 300 * length - 100 * table["width"] - 1000)
+    assert model.rates_["width"].amount < 0 < model.rates_["length"].amount
+    reasons = model.reasons(table)
+    assert (reasons["length"] * reasons["width"] >= 0).all()
+    assert reasons.to_numpy().sum(1) == pytest.approx(model.predict(table))
 
 
 def test_rates_recover_known_effects_within_their_margins():

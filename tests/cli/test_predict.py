@@ -66,7 +66,8 @@ def test_one_row_is_read_with_the_models_kinds_and_spellings(run, folder):
     (folder / "q.csv").write_text("code;sold;size\n01;11/01/2024;1110\n")
     result = run("predict m.nk q.csv")
     assert result.table["prediction"].item() == 11.5
-    assert "--date-order dmy" in result.err
+    assert "with the day first" in result.err
+    assert "--date-order mdy" in result.err
 
 
 def test_a_file_without_a_header_goes_by_the_training_order(run, folder):

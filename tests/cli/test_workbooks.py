@@ -75,6 +75,18 @@ def test_outputs_show_the_currency_of_the_training_workbook(run):
     assert re.search(r"<strong>£\d+,\d00</strong>", Path("page.html").read_text("utf-8"))
 
 
+def test_every_output_follows_the_number_formats_of_a_workbook(run):
+    table = pl.read_csv("new.csv").select("area", "price")
+    table = table.with_columns(day=pl.date(2021, 3, 1 + pl.int_range(pl.len()) % 12))
+    table.write_excel("in.xlsx", column_formats={"price": "£#,##0", "day": "dd/mm/yyyy"})
+    for line in "similar in.xlsx", "impute in.xlsx", "features in.xlsx -t price -k 3":
+        run(f"{line} -o out.xlsx --force")
+        assert "£#,##0" in parts("out.xlsx")["xl/styles.xml"]
+    run("fit in.xlsx -t price -k 3 -o dated.nk")
+    run("explain dated.nk in.xlsx --row 2 -o grid.xlsx")
+    assert rows_by_label("grid.xlsx")["day"][0] == "02/03/2021"
+
+
 def test_the_grid_stores_each_prediction_and_an_edited_one_is_not_replaced(run):
     run("explain auto.nk new.csv --row 1,2 -o grid.xlsx")
     expected = run("predict auto.nk new.csv --row 1,2").table["prediction"].to_list()

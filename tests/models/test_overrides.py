@@ -226,6 +226,15 @@ def test_one_entity_fills_one_place_unless_asked():
     assert "Listed more than once: parcel_id 501." in str(model.explain(case))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("within", [{"x": np.inf}, {"x": "1e999%"}, {("lat", "lon"): "1e999 km"}])
+def test_an_infinite_limit_leaves_every_row(within):
+    table = {"x": [0.0, 1, 5], "lat": [40.0, 41, 42], "lon": [3.0, 90, -170]}
+    model = KNNRegressor(3).fit(table, [1.0, 2.0, 6.0])
+    case = {"x": [0.5], "lat": [40.0], "lon": [3.0]}
+    assert model.predict(case, within=within) == pytest.approx([3])
+
+
 def test_rows_tied_for_the_last_place_share_it_beside_a_forced_row():
     model = KNNRegressor(3).fit([[0], [1], [-1], [1], [50]], [0.0, 1, 2, 3, 4])
     explanation = model.explain([[0]], include=4)

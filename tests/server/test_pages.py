@@ -62,6 +62,11 @@ def test_a_damaged_model_is_refused_under_its_own_name(client, files):
     assert "The model file 'mine.nearkin' is damaged" in text_of(response)
 
 
+def test_a_model_of_prices_shows_its_ratio_study(client, model):
+    text = text_of(client.get(model))
+    assert all(part in text for part in ("300 held-out sales", "COD", "PRD", "IAAO range"))
+
+
 def test_an_ambiguous_file_offers_both_readings(client):
     page = bring(client, b"day,y\n01/02/2020,1\n03/04/2020,2\n05/06/2020,4\n")
     link = re.search(r'href="([^"]*)" data-swap>Day first', page.text)[1]

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.adjustment import AdjustableRows, Adjuster, EmbeddedRows, LocalEstimate
 from nearkin.auto.calibration import Calibrator, Evidence
+from nearkin.auto.duplicates import duplicate_groups
 from nearkin.auto.parameters import Parameters
 from nearkin.auto.probabilities import apply_floor
+from nearkin.auto.rate_settings import sample_rows
 from nearkin.auto.reasons import ColumnTerms, find_reasons
 from nearkin.auto.reweighting import reweighted
 from nearkin.core.aggregation import Aggregator, winning_class
@@ -168,8 +170,27 @@ class AutoHead(PredictionHead):
         """The additive model's terms, by the user's columns."""
         return ColumnTerms.of(self.parameters, self.column_names)
 
+    @cached_property
+    def duplicates(self) -> list[list[str]]:
+        """The groups of number columns with learned curves that say much the same."""
+        points, basis = self.adjuster.rows.points, self.parameters.gam.basis
+        sources: dict[str, set[int]] = {}
+        for name, source, parents in zip(
+            self.column_names, basis.sources, basis.parents, strict=True
+        ):
+            if parents[0] == parents[1]:
+                sources.setdefault(name, set()).add(int(source))
+        numbers = points.numbers[sample_rows(points.n_rows)].astype(float)
+        return duplicate_groups(
+            {
+                name: numbers[:, min(own)]
+                for name, own in sources.items()
+                if len(own) == 1 and min(own) < numbers.shape[1] and name not in self.user_rates
+            }
+        )
+
     def reasons(self, queries: Points, values: Floats, outputs: Ints) -> Reasons:
-        return find_reasons(self.adjuster, self.terms, queries, values, outputs)
+        return find_reasons(self.adjuster, self.terms, self.duplicates, queries, values, outputs)
 
     @property
     def user_rates(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ finite where one column repeats another.
 Everything is worked out on the scale of the scores, for one output, and converted at the end.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.special import expit, logit
 
 from nearkin._utils.errors import listing
 from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.auto.duplicates import duplicate_groups
 from nearkin.auto.fit import MOST_ROWS
 from nearkin.auto.head import AutoHead
 from nearkin.auto.rate_settings import column_sources, sample_rows
@@ -37,8 +39,7 @@ _MOST_LEVELS = 60
 _NEGLIGIBLE = 0.003  # of the deviation of the scores
 _NOTABLE = 0.2  # of the deviation of a column's term
 _STRAIGHT = 0.95  # the share of a curve's variance that its line explains
-_DUPLICATE = 0.95  # the correlation from which two columns say much the same
-_MOST_COMPARED = 300  # columns that are searched for duplicates
+_NOTABLE_BEND = 0.02  # of the deviation of the scores
 _TIME_UNITS = {
     "minute": 0.1,
     "hour": 3,
@@ -105,7 +106,8 @@ class _RateEstimator:
     def rates(self) -> Rates:
         terms = self.terms.at(self.points) @ self.contrast
         given = {rate.name: rate for rate in self.parameters.user_rates}
-        sizes, least = terms.std(0), _NEGLIGIBLE * terms.sum(1).std()
+        self.deviation = float(terms.sum(1).std())
+        sizes, least = terms.std(0), _NEGLIGIBLE * self.deviation
         columns = [
             self._sample(name, terms[:, at], given.get(name))
             for at in np.argsort(-sizes, kind="stable")
@@ -116,33 +118,28 @@ class _RateEstimator:
         found = map(self._rate, columns, *self._linear_model(columns))
         rates = {rate.column: rate for rate in sorted(found, key=lambda one: one.source != "user")}
         duplicates = self._duplicates(rates)
-        others = [name for name in self.encoder.names_ if name not in rates | duplicates]
+        told = {*rates, *chain(*duplicates)}
+        others = [name for name in self.encoder.names_ if name not in told]
         strength = self.parameters.hyperparameters.strength if sizes.any() else 1.0
         notes = reading_notes(self.typical, self.class_name, self.link, strength, others)
         notes += [
-            f"{name} moves with {other}, so read their rates together: either can stand for both."
-            if name in rates
-            else f"{name} moves with {other}, whose rate stands for both."
-            for name, other in duplicates.items()
+            f"{listing(group)} move together. One's rate may stand for the others', or offset "
+            "them, so read them as one."
+            for group in duplicates
         ]
         if self.parameters.hyperparameters.ridge < np.inf:
             notes.append("Each case's own comparables then raise or lower the learned rates.")
         return Rates(rates, self.typical, self.class_name, notes)
 
-    def _duplicates(self, rates: dict[str, Rate]) -> dict[str, str]:
-        """Map each number column that all but repeats an earlier one with a rate to that one."""
+    def _duplicates(self, rates: dict[str, Rate]) -> list[list[str]]:
+        """Return the groups of number columns that say much the same, and have a rate among them."""
         columns = self.encoder.column_map_
-        ordered = dict.fromkeys([*rates, *columns.names])
-        names = [name for name in ordered if self.encoder.field(name).kind == "number"]
-        names = names[:_MOST_COMPARED]
-        if len(names) < 2:
-            return {}
-        values = np.column_stack([columns.span(name).values(self.points)[:, 0] for name in names])
-        values = np.ma.masked_invalid(values.astype(float))
-        scores = ((values - values.mean(0)) / values.std(0)).filled(0)
-        sizes = np.tril(abs(scores.T @ scores) / len(scores), -1) * np.isin(names, list(rates))
-        pairs = zip(names, sizes.argmax(1), sizes.max(1), strict=True)
-        return {name: names[at] for name, at, size in pairs if size >= _DUPLICATE}
+        numbers = {
+            name: columns.span(name).values(self.points)[:, 0].astype(float)
+            for name in dict.fromkeys([*rates, *columns.names])
+            if self.encoder.field(name).kind == "number"
+        }
+        return [group for group in duplicate_groups(numbers) if group[0] in rates]
 
     def _sample(self, name: str, term: Floats, user_rate: UserRate | None) -> _Sampled:
         field, span = self.encoder.field(name), self.encoder.column_map_.span(name)
@@ -310,7 +307,8 @@ class _RateEstimator:
 
         factor, notes = self._slope_factor * unit, []
         distinct, firsts = np.unique(x, return_index=True)
-        if (slope * x.std()) ** 2 < _STRAIGHT * y.var():
+        bend = (y - slope * x).var()
+        if bend > max((1 - _STRAIGHT) * y.var(), (_NOTABLE_BEND * self.deviation) ** 2):
             notes.append(
                 describe_shape(
                     distinct,

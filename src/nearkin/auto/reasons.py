@@ -15,6 +15,7 @@ from scipy.special import exprel
 from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.adjustment import Adjuster, log_odds_to_probabilities
 from nearkin.auto.basis import interpolate
+from nearkin.auto.duplicates import net_out
 from nearkin.auto.parameters import Parameters
 from nearkin.core.head import Reasons
 from nearkin.distances.points import Points
@@ -94,9 +95,17 @@ class ColumnTerms(NamedTuple):
 
 
 def find_reasons(
-    adjuster: Adjuster, terms: ColumnTerms, queries: Points, values: Floats, outputs: Ints
+    adjuster: Adjuster,
+    terms: ColumnTerms,
+    duplicates: list[list[str]],
+    queries: Points,
+    values: Floats,
+    outputs: Ints,
 ) -> Reasons:
-    """Split the (q, t) ``values`` of some queries, each for one of its ``outputs``."""
+    """Split the (q, t) ``values`` of some queries, each for one of its ``outputs``.
+
+    Within each group of ``duplicates``, amounts that pull against each other are netted out.
+    """
     base = np.zeros(queries.n_rows)
     amounts = np.zeros((queries.n_rows, len(terms.names)))
     step = _BLOCK_CELLS // (len(terms.names) * values.shape[1]) + 1
@@ -105,6 +114,9 @@ def find_reasons(
         typical, parts = _split(adjuster, terms, queries.take(block))
         base[block] = typical[outputs[block]]
         amounts[block] = parts[np.arange(len(parts)), :, outputs[block]]
+    for group in duplicates:
+        columns = list(map(terms.names.index, group))
+        amounts[:, columns] = net_out(amounts[:, columns])
     for rate in adjuster.parameters.user_rates:
         if rate.adds:
             given = rate.adjustments(rate.values(queries), rate.mean, base)

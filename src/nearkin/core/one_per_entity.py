@@ -180,10 +180,21 @@ def _nearest_of_each(
     sizes = np.minimum(wide.row_counts(), k + 2 * MOST_TIED)
     size = int(sizes.sum()) + len(wide.counts)
     starts, is_done = np.zeros_like(wide.starts), np.isinf(wide.next_distances)
-    kept = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64)
+    distances, (firsts, counts) = np.empty(size), np.empty((2, size), np.int64)
+    kept = distances, firsts, counts
     scratch = np.zeros((2, entities.n_entities), np.int64)
     entries = wide.distances, wide.firsts, wide.counts, wide.members
-    _drop_repeats(wide.starts, *entries, *entities[:2], k, scratch, starts, *kept, is_done)
+    _drop_repeats(
+        wide.starts,
+        *entries,
+        entities.codes,
+        entities.priorities,
+        k,
+        scratch,
+        starts,
+        *kept,
+        is_done,
+    )
     distances, firsts, counts = kept[0][: starts[-1]], kept[1][: starts[-1]], kept[2][: starts[-1]]
     thinned = Neighbourhood(k, starts, distances, firsts, counts, wide.members, wide.next_distances)
     return thinned if mergeable else thinned.cut(k), is_done

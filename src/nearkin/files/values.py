@@ -29,6 +29,7 @@ _STYLES = {
     ".": "a decimal point",
     ",": "a decimal comma",
 }
+_OTHER = {"dmy": "mdy", "mdy": "dmy", ".": ",", ",": "."}
 _POINT = re.compile(r"\d\.\d")
 _PROBES = 16
 _SETTINGS = {"number": "decimal", "date": "date_order"}
@@ -232,7 +233,10 @@ class ValueReader:
             plain = dotted and not comma_likely and "€" not in dotted[0] and "EUR" not in dotted[0]
             style = "." if plain else self._style(setting)
             if not style and (style := self._usual.get(setting)):
-                notify(f"Column {name!r} is read with {_STYLES[style]}, as the training file was.")
+                choice = f"Column {name!r} is read with {_STYLES[style]}, as the training file was"
+                notify(
+                    Message(choice, ". To change that, pass ", Setting(setting, _OTHER[style]), ".")
+                )
         parsed = read(style)
         if parsed and dotted and not parsed.style and re.search(POINT_OR_THOUSANDS, dotted[0]):
             raise parsing.ambiguous_number(dotted[0], name)

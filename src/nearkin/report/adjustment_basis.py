@@ -57,6 +57,10 @@ class AdjustmentBasis:
             )
         if self.head.parameters.hyperparameters.ridge < np.inf:
             sentences.append(f"They were then fitted to the {noun}s nearest {self.words.subject}.")
+        sentences += [
+            f"{listing(group)} move together, so read their adjustments as one."
+            for group in self.head.duplicates
+        ]
         if self.link != "softmax":
             sentences.append("An adjustment is the difference times the rate after the @.")
         return " ".join(sentences)

@@ -30,6 +30,7 @@ _CLIENT_WORDS = {
     "A level that no training row has, in:": "No past {noun} has the same",
     "No good neighbour: even the nearest row is unusually far": "No past {noun} is closely similar",
     " of the case's": " of {subject}'s",
+    "place is within": "the location is within",
     "so left out of the distance": "so not compared",
     "as a case is not its own evidence": "as nothing is its own comparable",
     "rows asked for": "comparables asked for",
@@ -100,6 +101,9 @@ class GridWording:
         explanation = self.explanation
         if explanation.classes is None:
             amount = self.amount.sized_for(explanation.targets[lines, 0].tolist())
+            own = explanation.targets[lines, 0]
+            if self.is_price and (own >= 100).all() and not (own % 1).any():
+                amount = amount._replace(decimals=0)
             if self.is_price:
                 return AdjustedFigure(0, amount, amount, "Adjusted price", "Indicated value")
             return AdjustedFigure(
@@ -125,7 +129,7 @@ class GridWording:
         heading, reference = self.heading(record), self.reference(record)
         number = f"Case {record['query']}"
         if len(self.explanation) == 1:  # a number would tell it from nothing
-            number = self.subject.capitalize() if not self.is_price else "The subject"
+            number = "Subject" if self.is_price else "This case"
         if self.privacy.identifier == FILE_ROW:  # the rows of another file
             reference = ""
         names = [name for name in (heading, reference) if name] or [number]

@@ -280,7 +280,7 @@ class _GridSheet:
         outcome = grid.row_of("outcome")
         if not grid.others or outcome is None:
             return top
-        labels = [outcome.label, "Net adjustment", "Adjusted", "Weight", "Gross adjustment"]
+        labels = [outcome.label, "Net adjustment", "Adjusted", "Weight", "Gross"]
         date = "Date" * any(one.date for one in grid.others)
         for column, label in enumerate(["The other comparables", "", date, *labels]):
             side = "right" if column >= _OUTCOME else "left"
