@@ -125,8 +125,18 @@ class EmbeddedTrainingSet(TrainingSet):
         points, slots = self.take_points(rows), self.edits.slots(rows)
         scores = self.unedited.scores.take(slots, 0, mode="clip")
         if (added := slots >= self.edits.n_indexed).any():
-            scores[added] = self.fit_result.parameters.gam.scores(points.take(added))
+            known, wanted = self._added_scores, slots[added] - self.edits.n_indexed
+            if wanted[-1] >= len(known):  # many rows take hardly longer to score than one
+                unscored = self.edits.points.take(slice(len(known), None))
+                more = self.fit_result.parameters.gam.scores(unscored)
+                known = self._added_scores = np.concatenate([known, more])
+            scores[added] = known[wanted]
         return EmbeddedRows(points, self.take_indexed(rows), scores)
+
+    @cached_property
+    def _added_scores(self) -> Floats:
+        """The scores of as many of the added rows as have been needed so far."""
+        return self.unedited.scores[:0]
 
     @cached_property
     def _on_knots(self) -> KnotCounts:
@@ -160,9 +170,12 @@ class EmbeddedTrainingSet(TrainingSet):
         return changed
 
     def _counting(self, changed: Self) -> Self:
+        """Hand on to changed rows the count of changes, and the scores that are known."""
         difference = changed.n_rows - self.n_rows
         changed.n_changed = self.n_changed + abs(difference)
         changed.n_net_added = self.n_net_added + difference
+        if changed.edits is not None:
+            changed._added_scores = self._added_scores
         return changed
 
     def with_curves(self, fit_result: FitResult) -> Self:

@@ -1,16 +1,18 @@
 """Search rows that have changed since their index was built, with that index."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.core.row_edits import RowEdits
 from nearkin.distances import Distance
 from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.points import Points
 from nearkin.search import Index, Neighbourhood, SearchRequest, Visit
 from nearkin.search.request import search_subset
+from nearkin.search.ties import TIE
 
 _ROWS_PER_QUERY = 256  # with fewer, a fresh index is quicker than measuring neighbours again
 _ROUNDING = 1 - 1e-12
@@ -34,19 +36,21 @@ class EditedIndex:
     """
 
     def __init__(self, index: Index, edits: RowEdits, distance: Distance) -> None:
-        self.index, self.edits, self.distance, self.added = index, edits, distance, None
-        _, old, rules = index.corpus
-        if edits.remains[edits.n_indexed :].any():
-            self.added = Index(edits.indexed_points, distance, rules, group_duplicates=False)
+        self.index, self.edits, self.distance, old = index, edits, distance, index.corpus.distance
         self.is_stale = (
             old is not distance and isinstance(old, BuiltinDistance) and old.terms.has_missing
         )
+
+    @cached_property
+    def _added(self) -> Index:
+        points, rules = self.edits.indexed_points, self.index.corpus.rules
+        return Index(points, self.distance, rules, group_duplicates=False)
 
     def search_blocks(
         self, request: SearchRequest, visit: Visit, fresh: Callable[[], Index]
     ) -> None:
         """Search as `Index.search_blocks` does. ``fresh()`` indexes all the rows afresh."""
-        edits, added, allowed, k = self.edits, self.added, self.edits.remains, request.k
+        edits, allowed, k = self.edits, self.edits.remains, request.k
         is_small = request.queries.n_rows * _ROWS_PER_QUERY <= edits.n_rows
         if self.is_stale and not (is_small and request.radius is None):
             fresh().search_blocks(request, visit)
@@ -55,6 +59,11 @@ class EditedIndex:
             allowed = allowed.copy()
             allowed[edits.remains] = request.allowed
         left_out = None if request.leave_out is None else edits.slots(request.leave_out)
+
+        has_added = bool(np.count_nonzero(allowed[edits.n_indexed :]))
+
+        is_plain = left_out is None and request.radius is None and not self.index.corpus.rules
+        is_lone = is_plain and request.queries.n_rows == 1
 
         def within(start: int, stop: int) -> SearchRequest:
             """Return the request for a range of the slots."""
@@ -65,15 +74,18 @@ class EditedIndex:
                 leave_out=own,
                 allowed=None if flags.all() else flags,
                 next_distance=request.next_distance or self.is_stale,
-                mergeable=request.mergeable or added is not None,
+                mergeable=request.mergeable or has_added,
             )
-
-        among_added = within(edits.n_indexed, edits.n_slots)._replace(n_jobs=1, progress=None)
 
         def with_added(positions: Ints, found: Neighbourhood) -> Neighbourhood:
             parts = [self._renumbered(found, 0, k)]
-            if added is not None:
-                more = added.search(among_added.take(positions))
+            if has_added and is_lone and len(found.counts):
+                flags = allowed[edits.n_indexed :]
+                if merged := self._with_added_for_one(request, parts[0], flags):
+                    return merged
+            if has_added:
+                among = within(edits.n_indexed, edits.n_slots)._replace(n_jobs=1, progress=None)
+                more = self._added.search(among.take(positions))
                 parts.append(self._renumbered(more, edits.n_indexed, k))
             elif not self.is_stale:
                 return parts[0]
@@ -100,6 +112,38 @@ class EditedIndex:
         if self.is_stale and k is not None:
             among_indexed = among_indexed._replace(k=k * 3 // 2 + 8)
         self.index.search_blocks(among_indexed, finish_stale if self.is_stale else finish)
+
+    def _with_added_for_one(
+        self, request: SearchRequest, found: Neighbourhood, allowed: Mask
+    ) -> Neighbourhood | None:
+        """Merge the ``allowed`` added rows into one query's neighbours, without a second search.
+
+        Return None if a distance is not finite, which a search knows how to treat.
+        """
+        distance, rows = self.distance, np.flatnonzero(allowed)
+        both = map(distance.arrange, (request.queries, self.edits.indexed_points))
+        totals = distance.totals(*both, np.zeros_like(rows), rows)
+        if not np.isfinite(totals).all():
+            return None
+        distances = totals ** (1 / distance.power) if distance.power != 1 else totals
+        if len(rows) > 4 * found.k:  # only the nearest can matter: k, their ties and the next
+            reach = np.partition(distances, found.k - 1)[found.k - 1]
+            near = distances <= max(reach * TIE**2, reach / TIE**2)
+            near[np.where(near, np.inf, distances).argmin()] = True
+            distances, rows = distances[near], rows[near]
+        rows = self.edits.rows(rows + self.edits.n_indexed)
+        firsts = np.arange(len(found.members), len(found.members) + len(rows))
+        pairs = (
+            (found.distances, distances),
+            (found.firsts, firsts),
+            (found.counts, np.ones_like(rows)),
+        )
+        distances, firsts, counts = map(np.concatenate, pairs)
+        order = np.argsort(distances, kind="stable")
+        entries = np.array([0, len(order)]), distances[order], firsts[order], counts[order]
+        members = np.concatenate([found.members, rows])
+        merged = Neighbourhood(found.k, *entries, members, found.next_distances)
+        return merged.cut(found.k, request.mergeable)
 
     def _measured_again(self, queries: Points, found: Neighbourhood) -> Neighbourhood:
         """Return the same entries at their present distances, which need not be in order.

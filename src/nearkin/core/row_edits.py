@@ -25,6 +25,24 @@ from nearkin.table import Table
 from nearkin.table.entities import EntityIndex
 
 _MOST_TABLES = 16  # of added rows; joining wide tables at every change would be slow
+_SPARE_ROWS = 256
+
+
+class _Buffer:
+    """Memory with room after a matrix, so that appending a row seldom copies the others."""
+
+    def __init__(self) -> None:
+        self._memory = self._latest = np.empty((0, 0))
+
+    def appended(self, matrix: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
+        """Return both matrices' rows. No matrix that was returned before is written to."""
+        n_rows, dtype = len(matrix) + len(more), np.result_type(matrix, more)
+        if matrix is not self._latest or n_rows > len(self._memory) or dtype != matrix.dtype:
+            self._memory = np.empty((n_rows + _SPARE_ROWS, matrix.shape[1]), dtype)
+            self._memory[: len(matrix)] = matrix
+        self._memory[len(matrix) : n_rows] = more
+        self._latest = self._memory[:n_rows]
+        return self._latest
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +60,8 @@ class RowEdits:
     points, indexed_points : Points
         The added rows as in `TrainingSet`.
     entity_keys : (added rows, identifiers) float64
+    buffers : tuple
+        The memory of the numbers of both sets of points, which later changes share.
     """
 
     n_indexed: int
@@ -50,13 +70,14 @@ class RowEdits:
     points: Points
     indexed_points: Points
     entity_keys: Floats
+    buffers: tuple[_Buffer, _Buffer]
 
     @classmethod
     def none(cls, points: Points, indexed_points: Points, n_identifiers: int) -> Self:
         """Return no change to these rows."""
         no_rows = np.empty(0, np.int64)
         added = points.take(no_rows), indexed_points.take(no_rows), np.empty((0, n_identifiers))
-        return cls(points.n_rows, no_rows, (), *added)
+        return cls(points.n_rows, no_rows, (), *added, (_Buffer(), _Buffer()))
 
     @property
     def n_slots(self) -> int:
@@ -83,11 +104,11 @@ class RowEdits:
         tables = (*self.tables, table)
         if len(tables) > _MOST_TABLES and len({piece.names for piece in tables}) == 1:
             tables = (Table.stack(tables),)
-        joined = indexed = _append(self.points, points)
+        joined = indexed = _append(self.points, points, self.buffers[0])
         if indexed_points is not points:
-            indexed = _append(self.indexed_points, indexed_points)
+            indexed = _append(self.indexed_points, indexed_points, self.buffers[1])
         keys = np.concatenate([self.entity_keys, keys])
-        return type(self)(self.n_indexed, self.removed, tables, joined, indexed, keys)
+        return type(self)(self.n_indexed, self.removed, tables, joined, indexed, keys, self.buffers)
 
     def removing(self, rows: Ints) -> Self:
         """Return these changes and the removal of some distinct rows."""
@@ -171,15 +192,13 @@ class RowEdits:
         return Points.stack([indexed.take(old), added.take(new - self.n_indexed)])
 
 
-def _append(points: Points, more: Points) -> Points:
+def _append(points: Points, more: Points, buffer: _Buffer) -> Points:
     """Return both sets of rows, in the first one's type of number if that loses nothing."""
-    numbers = more.numbers
     if points.is_sparse:
-        more = more._replace(numbers=sparse.csr_array(numbers))
-    else:
-        numbers = numbers.toarray() if more.is_sparse else numbers
-        more = more._replace(numbers=_narrowed(numbers, points.numbers.dtype))
-    return Points.stack([points, more])
+        return Points.stack([points, more._replace(numbers=sparse.csr_array(more.numbers))])
+    numbers = more.numbers.toarray() if more.is_sparse else more.numbers
+    numbers = buffer.appended(points.numbers, _narrowed(numbers, points.numbers.dtype))
+    return Points.of(numbers, *map(np.concatenate, zip(points[1:], more[1:], strict=True)))
 
 
 def _narrowed(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -365,7 +365,7 @@ class TrainingSet:
             return self.compacted(encoder, table)
         indexed, keys = self.embed(points), self.encoder.entity_keys(table)
         edited = self._edited(self._edits_so_far().adding(table, points, indexed, keys), indexed, 1)
-        added = count_usage(self.encoder, table, used_only=True)
+        added = count_usage(self.encoder, table)
         edited._usage = {key: counts + added[key] for key, counts in self._usage.items()}
         return edited._settled()
 
@@ -373,13 +373,15 @@ class TrainingSet:
         self._refuse_precomputed("removed from")
         removed, edits = self.take(rows), self._edits_so_far()
         edited = self._edited(edits.removing(rows), self.take_indexed(rows), -1)
-        gone = count_usage(self.encoder, removed, used_only=True)
+        gone = count_usage(self.encoder, removed)
         left = {key: counts - gone[key] for key, counts in self._usage.items()}
         # What a file must forget is forgotten at once, so that saving changes no answer.
         encoder, usage = forget(self.encoder, removed, gone, left, self.has_fixed_codes)
         if encoder is not self.encoder and not encodes_alike(self.encoder, encoder):
-            return edited.compacted(encoder)
-        edited.encoder, edited._usage = encoder, usage
+            edited = edited.compacted(encoder)
+        else:
+            edited.encoder = encoder
+        edited._usage = usage
         return edited._settled()
 
     def _refuse_precomputed(self, change: str) -> None:
@@ -416,7 +418,7 @@ class TrainingSet:
 
     @cached_property
     def _usage(self) -> Usage:
-        return count_usage(self.encoder, self.table, used_only=True)
+        return count_usage(self.encoder, self.table)
 
     def successor(self) -> Self:
         """Return a copy with the settings and what was learned, but with no rows yet."""
@@ -439,7 +441,7 @@ class TrainingSet:
         encoder = encoder or self.encoder
         if self.edits is not None and len(self.edits.removed):
             removed = self.edits.take_table(self.unedited.table, self.edits.removed)
-            encoder = forget_rows(encoder, removed, table, self.has_fixed_codes)
+            encoder = forget_rows(encoder, removed, table, self.has_fixed_codes, used=False)
         fresh = self.successor()
         if encoder is self.encoder:
             fresh.points, indexed = self.points, self.indexed_points

@@ -20,14 +20,18 @@ Usage = dict[tuple[int, str], Ints]
 _CENTRED_ON_A_ROW = {"minmax", "robust"}  # on the least value, or on the median
 
 
-def count_usage(encoder: TableEncoder, table: Table, used_only: bool = False) -> Usage:
-    """Count what came from the rows. An order of categories, and true and false, did not."""
+def count_usage(encoder: TableEncoder, table: Table, used: bool | None = True) -> Usage:
+    """Count what came from the rows. An order of categories, and true and false, did not.
+
+    ``used`` picks the columns in the distance, or the others; None picks all.
+    """
     usage: Usage = {}
     for at, field in encoder.schema_.fields.items():
+        if used is not None and field.used != used:
+            continue
         if field.used and not field.parameters.keys().isdisjoint({"terms", "projection"}):
             usage |= {(at, part): counts for part, counts in _count_cells(field, table).items()}
-        from_rows = len(field.levels) and field.kind != "ordered" and not field.levels.is_boolean
-        if from_rows and (field.used or not used_only):
+        if len(field.levels) and field.kind != "ordered" and not field.levels.is_boolean:
             present = field.name in table.header.exact
             codes = field.codes(table[field.name]) if present else np.empty(0, int)
             usage[at, "levels"] = np.bincount(codes[codes >= 0], minlength=len(field.levels))
@@ -51,14 +55,19 @@ def _count_cells(field: Field, table: Table) -> dict[str, Ints]:
 
 
 def forget_rows(
-    encoder: TableEncoder, removed: Table, remaining: Table, keep_codes: bool
+    encoder: TableEncoder,
+    removed: Table,
+    remaining: Table,
+    keep_codes: bool,
+    used: bool | None = None,
 ) -> TableEncoder:
     """Return an encoder without what only the removed rows had; itself if none.
 
     Where something learned depends on the codes, as ``keep_codes`` says, such a category keeps
     its place under a name like "(removed 1)". Either way, it is an unseen category from then on.
+    ``used`` is as in `count_usage`.
     """
-    gone, left = count_usage(encoder, removed), count_usage(encoder, remaining)
+    gone, left = count_usage(encoder, removed, used), count_usage(encoder, remaining, used)
     return forget(encoder, removed, gone, left, keep_codes)[0]
 
 
