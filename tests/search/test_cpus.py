@@ -23,7 +23,7 @@ from search.search_cases import METRICS, check_case
 assert VARIANT_NAME == sys.argv[1], VARIANT_NAME
 for metric, p in METRICS:
     for seed in range(20 if metric == "euclidean" else 5):
-        check_case(seed, metric, p, ["scan"], as_sparse=False, dtype=float)
+        check_case(seed, metric, p, ["scan", "flat"], as_sparse=False, dtype=float)
 print("same answers")
 """
 BASE = "+avx2,+fma,+bmi,+bmi2,+popcnt"
@@ -74,6 +74,7 @@ def test_kernels_stay_within_their_arrays(tmp_path):
     [
         (int8_kernel.PRODUCT, {"sdot": 24}),
         (int8_kernel.SHRUNK, {"sdot": 24}),
+        (int8_kernel.SCALED, {"sdot": 24, "scvtf": 24}),
         (SQUARES, {"udot": 12, "uqsub": 24, "umin": 12}),
         (ABSOLUTE, {"udot": 12, "uqsub": 24}),
     ],

@@ -9,7 +9,7 @@ SPARSE = [(metric, p) for metric, p in METRICS if BUILTIN_METRICS[metric].sparse
 @pytest.mark.parametrize(("metric", "p"), METRICS)
 def test_every_index_finds_what_the_naive_search_finds(metric, p):
     for seed in range(28):
-        check_case(seed, metric, p, ["direct", "scan", "kd_tree", "cover_tree"])
+        check_case(seed, metric, p, ["direct", "scan", "kd_tree", "flat", "cover_tree"])
 
 
 @pytest.mark.parametrize(("metric", "p"), SPARSE)

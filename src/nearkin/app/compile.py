@@ -61,13 +61,14 @@ def _rows(count: int, width: int, dtype: str) -> NDArray[Any]:
 
 
 def _scan(dtype: str) -> None:
-    """Build and search the tree, with and without a projection."""
+    """Build and search the tree, with and without a projection, and the flat scan."""
     for count, width in (3000, 4), (6000, 512):
         rows = _rows(count, width, dtype)
         model = nearkin.NearestNeighbors(algorithm="scan" if width > 4 else "kd_tree").fit(rows)
         model.algorithm_  # noqa: B018 (it builds the index that endless queries would repay)
         model.kneighbors(rows[:10])
     nearkin.NearestNeighbors(metric="inner_product", algorithm="scan").fit(rows[:9]).kneighbors()
+    nearkin.NearestNeighbors(algorithm="flat").fit(rows[:9]).kneighbors()
 
 
 def _brute_force(dtype: str) -> None:

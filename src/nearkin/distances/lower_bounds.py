@@ -215,18 +215,27 @@ def bound_radius(
 
 @inlined
 def _number_coordinates(
-    terms: Terms, lower_bound: LowerBound, values: Float64x8, j: int, unit: float
+    formula: int, terms: Terms, lower_bound: LowerBound, values: Float64x8, j: int, unit: float
 ) -> Float64x8:
     scales = read(terms.scales, j)
-    if terms.formula == UNEQUAL:  # equal values get equal bytes
+    if formula == UNEQUAL:  # equal values get equal bytes
         turns = values * _GOLDEN
         return simd.floor((turns - simd.floor(turns)) * 254.0) * where(scales > 0.0, 1.0, 0.0)
-    if terms.formula == JACCARD:
+    if formula == JACCARD:
         return where(values != 0.0, scales, 0.0)
-    if terms.formula in (COSINE, INNER):
+    if formula in (COSINE, INNER):
         return values * scales * unit
     scaled = simd.clipped((values - read(lower_bound.origin, j)) * scales, -_LIMIT, _LIMIT)
     return where(abs(values) == np.inf, np.nan, scaled)
+
+
+@inlined
+def _write_numbers(
+    formula: int, terms: Terms, lower_bound: LowerBound, values: Any, unit: float, out: Floats
+) -> None:
+    """Write a row's numbers. A constant ``formula`` spares the loop its tests."""
+    for j in range(0, len(values), WIDTH):
+        write(out, j, _number_coordinates(formula, terms, lower_bound, load(values, j), j, unit))
 
 
 @inlined
@@ -278,10 +287,14 @@ def bound_coordinates(
                 if written < d:
                     write(at, written, simd.clipped(coordinates, -_LIMIT, _LIMIT))
                     written += WIDTH
-        while terms.formula != WHITENED and written < d:
-            loaded = load(values, written)
-            write(at, written, _number_coordinates(terms, lower_bound, loaded, written, unit))
-            written += WIDTH
+        if terms.formula == SQUARES:
+            _write_numbers(SQUARES, terms, lower_bound, values, unit, at)
+        elif terms.formula == COSINE:
+            _write_numbers(COSINE, terms, lower_bound, values, unit, at)
+        elif terms.formula != WHITENED:
+            _write_numbers(terms.formula, terms, lower_bound, values, unit, at)
+        if terms.formula != WHITENED:
+            written = (d + WIDTH - 1) & -WIDTH
         for j in range(written, len(at), WIDTH):
             write(at, j, simd.broadcast(0.0))
         if lower_bound.width > d:

@@ -87,6 +87,12 @@ class Points(NamedTuple):
         """Whether the numbers are a sparse matrix."""
         return not isinstance(self.numbers, np.ndarray)
 
+    def are_complete(self) -> bool:
+        """Say whether dense rows have no missing value and no unseen category."""
+        numbers, codes, places, _ = self
+        finite = np.isfinite(numbers).all() and (not places.size or np.isfinite(places).all())
+        return bool(finite and (not codes.size or codes.min() >= 0))
+
     def take(self, rows: slice | NDArray[Any]) -> Self:
         """Return some of the rows."""
         blocks: Sequence[Any] = self

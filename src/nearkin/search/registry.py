@@ -5,6 +5,7 @@ class as text, so that a small job imports, and compiles, only the index that it
 """
 
 from collections.abc import Callable
+from functools import cache
 from math import inf
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from nearkin.search.gpu.support import CUDA, notify_cpu_used, obstacle
 from nearkin.search.searcher import Corpus, Searcher
 
 _COMPILING_SHARE = 0.05  # machine code is kept, so one job pays for a twentieth of the wait
+_import = cache(resolve_name)
 
 
 class IndexType(NamedTuple):
@@ -60,7 +62,7 @@ class IndexType(NamedTuple):
 
     def load(self) -> type[Searcher[Any]]:
         """Import the class."""
-        searcher: type[Searcher[Any]] = resolve_name(self.path)
+        searcher: type[Searcher[Any]] = _import(self.path)
         return searcher
 
     def is_compiled(self, corpus: Corpus) -> bool:
@@ -84,7 +86,7 @@ def _scan_break_even(corpus: Corpus, n_distinct: int) -> float:
     if not filters(corpus, n_distinct):
         return (5e-4 / n_distinct + 4 * pair + 3e-8) / pair
     saved: float = 4e-10 + width * 2.5e-12 * max(corpus.points.numbers.itemsize, 4)  # on each pair
-    return (5e-4 / n_distinct + 10 * pair + 3e-8) / saved
+    return (5e-4 / n_distinct + 8 * pair + 3e-8) / saved
 
 
 BRUTE_FORCE = IndexType(
@@ -105,7 +107,7 @@ INDEXES = [  # the first that accepts the algorithm and supports the distance is
     IndexType(
         "scan",
         "nearkin.search.scan.index:Scan",
-        algorithms=("scan", "kd_tree"),
+        algorithms=("scan", "kd_tree", "flat"),
         default_for=("auto", "brute", "ball_tree", CUDA),
         supports=lambda distance: isinstance(distance, BuiltinDistance) and not distance.is_sparse,
         requirement="a built-in distance on dense input",

@@ -4,6 +4,8 @@ The vectors are those of the distance's `LowerBound`, centred, scaled by a power
 to what float16 can hold. None of those steps lengthens a distance by more than the scale.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -32,6 +34,13 @@ _TYPICAL, _LARGEST = 64.0, 2.0**15  # a typical row's largest coordinate, and th
 _BLOCK_CELLS = 2**17
 
 
+class CardQueries(NamedTuple):
+    """A block of queries, mapped."""
+
+    vectors: Vectors
+    tolerances: Floats  # (queries, 2) what `CardCoordinates.radii` needs to know of each
+
+
 class CardCoordinates:
     """The mapping for one distance and its training rows.
 
@@ -49,34 +58,32 @@ class CardCoordinates:
         self._bound = make_lower_bound(distance.terms, distance.origin, distance.missing, points)
         self._is_inner = distance.terms.formula == INNER
         self.width = padded_width(self._bound.width + self._is_inner)
-        sample = self._exact(points, rows[stratified_sample(len(rows), _SAMPLE)], False)
+        some = rows[stratified_sample(len(rows), _SAMPLE)]
+        sample = self._exact(self._unmapped(points, some, False), False)
         # A column that no training row has is NaN throughout. Its centre is then NaN, too.
         self._centre = np.median(sample, 0)
         sizes = np.nan_to_num(abs(sample - self._centre)).max(1)
         typical = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
         self._scale = 2.0 ** np.clip(np.floor(np.log2(_TYPICAL) - np.log2(typical)), -400, 400)
 
-    def of(self, points: Points, rows: Rows, are_queries: bool, n_jobs: int | None) -> Vectors:
-        """Return (rows, `width`), the vectors of some training rows or queries."""
+    def of_rows(self, points: Points, rows: Rows) -> Vectors:
+        """Return (rows, `width`), the vectors of some training rows."""
         vectors = np.zeros((len(rows), self.width), np.float32)
 
         def convert(span: slice) -> None:
-            block = self._exact(points, rows[span], are_queries)
-            block -= self._centre
-            block *= self._scale
-            block[:, np.isnan(self._centre)] = 0
-            vectors[span, : block.shape[1]] = block.clip(-_LARGEST, _LARGEST, out=block)
+            self._write(self._unmapped(points, rows[span], False), False, vectors[span])
 
-        run_tasks(convert, spans(len(rows), _BLOCK_CELLS // self.width + 1), n_jobs)
+        run_tasks(convert, spans(len(rows), _BLOCK_CELLS // self.width + 1), -1)
         return vectors
 
-    def tolerances(self, queries: Points) -> Floats:
-        """Return (queries, 2), what `radii` needs to know of each query."""
-        rows = np.arange(queries.n_rows, dtype=np.int32)
-        tolerances, coordinates = np.empty((len(rows), 2)), self._unmapped(queries, rows, True)
-        prepared = self._distance.prepare(queries)
-        _find_tolerances(self._terms, prepared, self._bound, coordinates, tolerances)
-        return tolerances
+    def of_queries(self, queries: Points) -> CardQueries:
+        """Map a block of queries."""
+        count, prepared = queries.n_rows, self._distance.prepare(queries)
+        mapped = CardQueries(np.zeros((count, self.width), np.float32), np.empty((count, 2)))
+        coordinates = self._unmapped(queries, np.arange(count, dtype=np.int32), True)
+        _find_tolerances(self._terms, prepared, self._bound, coordinates, mapped.tolerances)
+        self._write(coordinates, True, mapped.vectors)
+        return mapped
 
     def radii(self, totals: Floats, tolerances: Floats) -> Floats:
         """Return how far from each query's vector a row can lie whose total is within its own."""
@@ -95,9 +102,17 @@ class CardCoordinates:
         bound_coordinates(self._terms, self._bound, points, rows, are_queries, coordinates)
         return coordinates
 
-    def _exact(self, points: Points, rows: Rows, are_queries: bool) -> Floats:
+    def _write(self, coordinates: Floats, are_queries: bool, out: Vectors) -> None:
+        """Write the vectors of some `_unmapped` coordinates, which are overwritten."""
+        block = self._exact(coordinates, are_queries)
+        block -= self._centre
+        block *= self._scale
+        block[:, np.isnan(self._centre)] = 0
+        out[:, : block.shape[1]] = block.clip(-_LARGEST, _LARGEST, out=block)
+
+    def _exact(self, coordinates: Floats, are_queries: bool) -> Floats:
         """Return the vectors in float64, before centring and scaling."""
-        coordinates = self._unmapped(points, rows, are_queries)[:, : self._bound.width]
+        coordinates = coordinates[:, : self._bound.width]
         if not self._is_inner:
             return coordinates
         squares = np.square(coordinates).sum(1, keepdims=True)

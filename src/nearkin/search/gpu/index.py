@@ -17,10 +17,9 @@ from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances import Points
 from nearkin.distances.metrics import BuiltinDistance
-from nearkin.distances.statistics import missing_by_coordinate
 from nearkin.search.brute import BruteForce
 from nearkin.search.gpu import pieces
-from nearkin.search.gpu.coordinates import CardCoordinates
+from nearkin.search.gpu.coordinates import CardCoordinates, CardQueries
 from nearkin.search.gpu.kernels import GROUP, QUERIES
 from nearkin.search.gpu.pieces import BYTES_PER_CELL, TILE_ROWS, GroupBounds, Piece, in_halves
 from nearkin.search.gpu.support import notify_cpu_used
@@ -72,8 +71,7 @@ class GpuIndex(Searcher[GpuState]):
         """Return why these queries must be searched on the CPU, if they must."""
         if self.corpus.rules:
             return "the GPU does not test constraints"
-        unseen = (queries.codes < 0).any() or np.isinf(queries.numbers).any()
-        if unseen or missing_by_coordinate(queries).any():
+        if not queries.are_complete():
             return "some queries have a missing value or an unseen category"
         return None
 
@@ -94,7 +92,7 @@ class GpuIndex(Searcher[GpuState]):
         size = max(1, min(rows_that_fit // 10, _MOST_PIECE_ROWS) // TILE_ROWS) * TILE_ROWS
         for span in spans(len(self.state.rows), size):
             rows = self.state.rows[span]
-            vectors = self._coordinates.of(self.corpus.points, rows, False, -1)
+            vectors = self._coordinates.of_rows(self.corpus.points, rows)
             try:
                 made.append(Piece(rows, vectors, card, span.stop <= 0.6 * rows_that_fit))
             except torch.OutOfMemoryError:  # another process has taken it meanwhile
@@ -103,13 +101,15 @@ class GpuIndex(Searcher[GpuState]):
 
     def _fill(self, block: Points, allowed: Mask | None, top_k: TopK) -> None:
         """Offer ``top_k`` every row that could be a neighbour of a block of queries."""
+        mapped = self._coordinates.of_queries(block)
         for piece in self._pieces:
-            self._search_piece(piece, block, allowed, top_k)
+            self._search_piece(piece, block, mapped, allowed, top_k)
 
-    def _search_piece(self, piece: Piece, block: Points, allowed: Mask | None, top_k: TopK) -> None:
+    def _search_piece(
+        self, piece: Piece, block: Points, mapped: CardQueries, allowed: Mask | None, top_k: TopK
+    ) -> None:
         coordinates, everyone = self._coordinates, np.arange(block.n_rows)
-        vectors = coordinates.of(block, everyone.astype(np.int32), True, 1)
-        tolerances, on_card = coordinates.tolerances(block), piece.on_card(allowed)
+        (vectors, tolerances), on_card = mapped, piece.on_card(allowed)
 
         def search(queries: Ints) -> None:
             bounds = GroupBounds(vectors[queries], *on_card)

@@ -1,51 +1,33 @@
-"""Build the scan's tree and quantized leaves, and plan a search of them.
+"""The scan as an index: choose a layout for the rows, build it, and hand it the queries.
 
-With few dimensions, small leaves let the tree skip nearly everything. With many, the tree skips
-little, and large leaves keep the int8 kernel at full speed. The leaf size follows the intrinsic
-dimension; the algorithms "kd_tree" and "scan" ask for those two extremes.
+Wide rows that vary in few directions are first shortened by `pca`. Then, rows of which a tree could
+skip few get the `flat` scan, and all others the `tree_scan`. The algorithms "flat", "scan" and
+"kd_tree" ask for a layout by name.
 """
 
-from typing import NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from nearkin._utils.jit import aligned, frozen, frozen_record, jit
+from nearkin._utils.jit import frozen_record
 from nearkin._utils.numba_internals import compiled_signatures
-from nearkin._utils.simd import padded
-from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin._utils.typing import Mask
 from nearkin.distances import Points, fit_distance
-from nearkin.distances.lower_bounds import (
-    LowerBound,
-    add_constant_totals,
-    bound_coordinates,
-    make_lower_bound,
-)
+from nearkin.distances.lower_bounds import LowerBound, make_lower_bound
 from nearkin.distances.metrics import BuiltinDistance
-from nearkin.distances.terms import COSINE, INNER, SQUARES, Terms
-from nearkin.search.constraints import KeyLimits, windows
-from nearkin.search.duplicates import stratified_sample
-from nearkin.search.scan.int8_kernel import ROWS
+from nearkin.distances.terms import COSINE, SQUARES, Terms
+from nearkin.search.scan.flat import FlatScan, scan_flat
+from nearkin.search.scan.flat_quantizer import Basis, FlatCodes
 from nearkin.search.scan.pca import SAMPLE, SLACK, PCAProjection
-from nearkin.search.scan.quantizer import QuantizedLeaves
+from nearkin.search.scan.sampling import BoundedRows, Spread
 from nearkin.search.scan.traversal import traverse
-from nearkin.search.scan.tree import DEEPEST, KDTree, box_total
-from nearkin.search.scan.workspace import CONSTANT, QueryBlock, ScanIndex, ScanScratch
+from nearkin.search.scan.tree_scan import SMALLEST_LEAF, TreeCodes, TreeScan
 from nearkin.search.searcher import BuildOptions, Corpus, Rows, Searcher, SearchPlan
-from nearkin.search.top_k import TopK
 
-SMALLEST_LEAF, LARGEST_LEAF = 512, 12288
-_SAMPLED_PER_LEAF = 24
-_WIDE = 192  # coordinates, from which a projection may pay
-_COUNTING = np.arange(8192, dtype=np.int32)  # as long as the longest block of queries
-_compiled_dtypes: set[str] = set()  # remembered, since listing signatures is slow
-_LONE = np.array([0, 1])  # a single query is not routed first: it descends from the root
-
-
-def _coordinates(terms: Terms, lower_bound: LowerBound, points: Points, rows: Rows) -> Floats:
-    """Return some rows in the coordinates of the distance's lower bound."""
-    coordinates = np.empty((len(rows), padded(lower_bound.width)))
-    bound_coordinates(terms, lower_bound, points, rows, False, coordinates)
-    return coordinates
+_WIDE = 192  # coordinates, from which a projection may pay...
+_PROJECTED_DIMENSION = 40  # ...unless the intrinsic dimension is higher than this
+_FLAT_WIDTHS = range(20, 32768)  # more could overflow a 32-bit dot product
+_compiled: set[tuple[Any, str]] = set()  # remembered, since listing signatures is slow
 
 
 def _projected(lower_bound: LowerBound, width: int) -> tuple[Terms, LowerBound]:
@@ -58,59 +40,45 @@ def _projected(lower_bound: LowerBound, width: int) -> tuple[Terms, LowerBound]:
     )
 
 
-@jit
-def _squared_distances(coordinates: Floats, out: Floats) -> None:
-    for j in range(len(coordinates)):
-        for i in range(len(out)):
-            out[i, j] = box_total(
-                SQUARES,
-                coordinates[i * len(coordinates) // len(out)],
-                coordinates[j],
-                coordinates[j],
-            )
+def _is_compiled(kernel: Any, dtype: str) -> bool:
+    """Say whether a kernel has machine code for an index of numbers of some type."""
+    if (kernel, dtype) not in _compiled:
+        at = 2  # where both kinds of index have their points
+        if not any(index[at][0].dtype.name == dtype for index, *_ in compiled_signatures(kernel)):
+            return False
+        _compiled.add((kernel, dtype))
+    return True
 
 
-@jit
-def _keep_allowed(rows: Rows, allowed: Mask, live: Ints) -> None:
-    """Clear the bit in ``live`` of each slot whose row is not allowed."""
-    for panel in range(len(live)):
-        bits = np.int64(0)
-        for lane in range(ROWS):
-            bits |= np.int64(allowed[np.uint32(max(rows[panel * ROWS + lane], 0))]) << lane
-        live[panel] &= bits
+def _wants_flat(algorithm: str, corpus: Corpus, lower_bound: LowerBound, spread: Spread) -> bool:
+    """Say whether the rows get the flat scan. It has no keys, and bounds only sums of squares."""
+    if corpus.rules or lower_bound.norm != SQUARES or algorithm in ("scan", "kd_tree"):
+        return False
+    if algorithm == "flat":
+        return lower_bound.width < _FLAT_WIDTHS.stop
+    if lower_bound.width not in _FLAT_WIDTHS or spread.contrast > 2:  # leaves suit tight clusters
+        return False
+    # Its scores cost more, which matters little in wide rows. It clips no outlier.
+    wide, heavy_tailed = lower_bound.width >= 96, spread.tail >= 1.35
+    return (wide and spread.dimension >= 15) or (heavy_tailed and spread.dimension >= 11)
 
 
-def intrinsic_dimension(coordinates: Floats) -> float:
-    """Estimate the dimension of a sample by maximum likelihood (Levina and Bickel, 2004)."""
-    squares = np.empty((min(len(coordinates), 24), len(coordinates)))
-    _squared_distances(coordinates, squares)
-    squares[squares == 0] = np.inf
-    nearest = np.sort(squares, axis=1)[:, :10]
-    nearest = nearest[np.isfinite(nearest[:, -1])]
-    growth = np.log(nearest[:, -1:]) - np.log(nearest[:, :-1])
-    return float(2 * growth.size / max(growth.sum(), 1e-9)) if growth.size else 1.0
-
-
-def _leaf_rows(algorithm: str, dimension: float, width: int) -> int:
-    """Return the most rows in a leaf. A leaf's codes should fit the second-level cache."""
-    largest = int(np.clip(2**22 // width, 4 * SMALLEST_LEAF, LARGEST_LEAF))
-    fitted = int(np.clip(SMALLEST_LEAF * 2 ** ((dimension - 4) / 1.1), SMALLEST_LEAF, largest))
-    return {"scan": largest, "kd_tree": min(fitted, 2 * SMALLEST_LEAF)}.get(algorithm, fitted)
+def _sample_size(lower_bound: LowerBound) -> int:
+    return min(max(2**19 // lower_bound.width, 128), 512)
 
 
 class ScanState(NamedTuple):
-    """What the scan stores."""
+    """What the scan stores. It has either a ``tree`` or a ``flat`` layout."""
 
     lower_bound: LowerBound
     projection: PCAProjection | None
-    tree: KDTree
-    leaves: QuantizedLeaves
-    leaf_rows: int  # the number of rows that a leaf should not much exceed
-    dimension: float  # the estimated intrinsic dimension, which decided ``leaf_rows``
+    dimension: float  # the estimated intrinsic dimension
+    tree: TreeCodes | None
+    flat: FlatCodes | None
 
 
 class Scan(Searcher[ScanState]):
-    """Skips leaves with a k-d tree, and filters the rows of the others in 8 bits."""
+    """Filters dense rows in 8 bits, and measures only those that pass."""
 
     state_type = ScanState
 
@@ -118,13 +86,12 @@ class Scan(Searcher[ScanState]):
         super().__init__(corpus, state)
         self.distance = cast(BuiltinDistance, corpus.distance)
         self.lower_bound, self.projection = frozen_record(state.lower_bound), state.projection
-        self.reader = self.distance.terms, self.lower_bound  # these give the tree's coordinates
+        reader = self.distance.terms, self.lower_bound
         if self.projection:
-            self.reader = _projected(self.lower_bound, self.projection.width)
-        tree, leaves = frozen_record(state.tree), frozen_record(state.leaves)
-        self.index = ScanIndex(self.distance.terms, self.reader[1], corpus.points, tree, leaves)
-        self.idle: list[ScanScratch] = []  # working memory that no thread is using
-        self.unprojected: Scan | None = None
+            reader = _projected(self.lower_bound, self.projection.width)
+        self.tree = state.tree and TreeScan(corpus, reader, state.tree, state.dimension)
+        self.flat = state.flat and FlatScan(corpus, self.lower_bound, state.flat)
+        self.for_incomplete: Scan | None = None
 
     @classmethod
     def rebuild_after(cls, corpus: Corpus, n_rows: int) -> float:
@@ -138,110 +105,65 @@ class Scan(Searcher[ScanState]):
 
     @classmethod
     def is_compiled(cls, corpus: Corpus) -> bool:
-        at, dtype = ScanIndex._fields.index("points"), corpus.points.numbers.dtype.name
-        if dtype not in _compiled_dtypes:
-            signatures = compiled_signatures(traverse)
-            if not any(index[at][0].dtype.name == dtype for index, *_ in signatures):
-                return False
-            _compiled_dtypes.add(dtype)
-        return True
+        # Which layout these rows will get is not known yet, and is often the one used before.
+        numbers = corpus.points.numbers
+        kernels = [traverse, scan_flat] if numbers.shape[1] in _FLAT_WIDTHS else [traverse]
+        return any(_is_compiled(kernel, numbers.dtype.name) for kernel in kernels)
 
     @classmethod
     def build(cls, corpus: Corpus, rows: Rows, options: BuildOptions) -> Self:
-        algorithm, n_queries, n_jobs = options
         points, distance, rules = corpus
         assert isinstance(distance, BuiltinDistance)
-        terms, projection = distance.terms, None
-        lower_bound = unprojected = make_lower_bound(
-            terms, distance.origin, distance.missing, points
-        )
-        if n_queries > cls.rebuild_after(corpus, len(rows)):
-            sample = _coordinates(
-                terms, lower_bound, points, rows[stratified_sample(len(rows), SAMPLE)]
-            )
-            projection = PCAProjection.learn(sample, len(rows), points.numbers.itemsize)
+        lower_bound = make_lower_bound(distance.terms, distance.origin, distance.missing, points)
+        bounded, projection = BoundedRows(distance.terms, lower_bound, points, rows), None
+        spread = Spread()
+        if len(rows) > SMALLEST_LEAF or options.algorithm == "flat":
+            sample = bounded.coordinates(bounded.sample(_sample_size(lower_bound)))
+            spread = Spread.of(sample)
+        repaid = options.n_queries > cls.rebuild_after(corpus, len(rows))
+        if repaid and spread.dimension <= _PROJECTED_DIMENSION and options.algorithm != "flat":
+            larger = bounded.coordinates(bounded.sample(SAMPLE))
+            projection = PCAProjection.learn(larger, len(rows), points.numbers.itemsize)
         if projection:
-            points = projection.of(terms, lower_bound, points, rows, n_jobs)
-            terms, lower_bound = _projected(lower_bound, projection.width)
-        dimension = 1.0
-        if len(rows) > SMALLEST_LEAF:
-            some = rows[
-                stratified_sample(len(rows), min(max(2**19 // lower_bound.width, 128), 512))
-            ]
-            dimension = intrinsic_dimension(_coordinates(terms, lower_bound, points, some))
-        leaf_rows = _leaf_rows(algorithm, min(dimension, lower_bound.width), lower_bound.width)
-        some = rows[stratified_sample(len(rows), len(rows) * _SAMPLED_PER_LEAF // leaf_rows + 1)]
-        sample, widths = _coordinates(terms, lower_bound, points, some), np.empty(0)
-        if rules:
-            sample = np.hstack([sample, points.keys[some]])
-            widths = windows(rules, points.keys[some])
-        tree = KDTree.grow(sample, widths, _SAMPLED_PER_LEAF)
-        del sample
-        # Shortening distances by a share s lets about exp(s * dimension / 2) times the rows pass.
-        # Dropped coordinates matter more when neighbours are close compared with the leaf's size.
-        droppable = min(0.1, 1.5 / dimension) * min(3.4 * leaf_rows ** (-2 / dimension), 1)
-        droppable *= lower_bound.norm == SQUARES and not projection and terms.formula != INNER
-        leaves = QuantizedLeaves.build(tree, terms, lower_bound, points, rows, droppable, n_jobs)
-        return cls(corpus, ScanState(unprojected, projection, tree, leaves, leaf_rows, dimension))
-
-    def _for_missing_values(self, n_jobs: int | None) -> "Scan":
-        """Return an index without PCA, for queries whose missing values prevent projection."""
-        if self.unprojected is None:
-            rows = self.index.leaves.rows
-            rows = np.sort(rows[rows >= 0])
-            self.unprojected = Scan.build(self.corpus, rows, BuildOptions("auto", 0, n_jobs))
-        return self.unprojected
+            projected = projection.of(*bounded, options.n_jobs)
+            bounded = BoundedRows(*_projected(lower_bound, projection.width), projected, rows)
+            spread = Spread.of(bounded.coordinates(bounded.sample(512)))
+        elif _wants_flat(options.algorithm, corpus, lower_bound, spread):
+            flat = FlatCodes.build(Basis.of(sample), *bounded, options.n_jobs)
+            return cls(corpus, ScanState(lower_bound, None, spread.dimension, None, flat))
+        tree = TreeCodes.build(bounded, rules, spread.dimension, bool(projection), options)
+        return cls(corpus, ScanState(lower_bound, projection, spread.dimension, tree, None))
 
     def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> SearchPlan:
-        index, count, projected = self.index, queries.n_rows, None
-        terms, _, _, tree, leaves = index
-        if self.projection:
-            all_queries = np.arange(count, dtype=np.int32)
-            projected = self.projection.of(terms, self.lower_bound, queries, all_queries, n_jobs)
-            if np.isnan(projected.numbers[:, -1]).any():
-                return self._for_missing_values(n_jobs).plan(queries, allowed, n_jobs)
-        if allowed is not None:
-            live = leaves.live.copy()
-            _keep_allowed(leaves.rows, frozen(allowed), live)
-            index = index._replace(leaves=frozen_record(leaves._replace(live=live)))
-        order, starts = None, _LONE
-        if count > 1:
-            leaf_ids = tree.route(*self.reader, projected or queries, None, True, n_jobs)
-            order, starts = tree.gather(leaf_ids)
-        width = leaves.centres.shape[1]
+        flat, projection, projected = self.flat, self.projection, None
+        if (flat or projection) and not queries.are_complete():
+            return self._for_incomplete(n_jobs).plan(queries, allowed, n_jobs)
+        if flat:
+            return flat.plan(allowed)
+        if projection:
+            every = np.arange(queries.n_rows, dtype=np.int32)
+            projected = projection.of(self.distance.terms, self.lower_bound, queries, every, n_jobs)
+        assert self.tree
+        return self.tree.plan(queries, projected, allowed, n_jobs)
 
-        def fill(block: Points, turns: Ints, top_k: TopK) -> None:
-            prepared, size = self.distance.prepare(block), block.n_rows
-            coordinates, radii = aligned((size, width)), np.zeros((4, size))
-            rows = order[turns] if projected and order is not None else _COUNTING[:size]
-            bound_coordinates(*self.reader, projected or block, rows, True, coordinates)
-            add_constant_totals(terms, prepared, radii[CONSTANT])
-            limits = KeyLimits.of(self.corpus.rules, block.keys)
-            active = np.empty((DEEPEST + 3, size), np.int32)
-            leaf_ids = starts[1:].searchsorted(turns, "right").astype(np.int32)
-            query_block = QueryBlock(prepared, limits, coordinates, leaf_ids, radii, active, top_k)
-            try:
-                scratch = self.idle.pop()
-            except IndexError:
-                scratch = ScanScratch.fitting(leaves)
-            traverse(index, query_block, scratch)
-            self.idle.append(scratch)
-
-        scanned = len(leaves.rows) if self.state.dimension > 6 else 8 * self.state.leaf_rows
-        seconds = 1e-6 + min(scanned, len(leaves.rows)) * (width + 16) * 3e-12
-        # Long blocks spare Python's time, but their memory must stay small beside the input's.
-        longest = max(2048, (index.points.numbers.nbytes + queries.numbers.nbytes) // 4600)
-        block = min(max(2**18 // width, 192), longest if width == 8 else 2048, len(_COUNTING))
-        return SearchPlan(fill, block, seconds, order)
+    def _for_incomplete(self, n_jobs: int | None) -> "Scan":
+        """Return a tree without PCA: the only layout that can leave a query's coordinate out."""
+        if self.for_incomplete is None:
+            state = self.state
+            rows = state.flat.rows if state.flat else cast(TreeCodes, state.tree).leaves.rows
+            options = BuildOptions("scan" if state.flat else "auto", 0, n_jobs)
+            self.for_incomplete = Scan.build(self.corpus, np.sort(rows[rows >= 0]), options)
+        return self.for_incomplete
 
     def describe(self) -> str:
-        """Name the index "kd_tree" or "scan" by the size of its leaves, and give the reason."""
-        state = self.state
-        name = "kd_tree" if state.leaf_rows <= 2 * SMALLEST_LEAF else "scan"
-        reason = (
-            f"intrinsic dimension about {state.dimension:.0f} "
-            f"in {self.lower_bound.width} coordinates, "
-            f"so leaves of up to {state.leaf_rows:,} rows ({len(state.leaves.steps):,} of them)"
+        """Name the layout "flat", "kd_tree" or "scan", and give the reason."""
+        tree, width = self.state.tree, self.lower_bound.width
+        reason = f"intrinsic dimension about {self.state.dimension:.0f} in {width} coordinates"
+        if tree is None:
+            return f"flat: {reason}, so every row is scanned"
+        name = "kd_tree" if tree.leaf_rows <= 2 * SMALLEST_LEAF else "scan"
+        reason += (
+            f", so leaves of up to {tree.leaf_rows:,} rows ({len(tree.leaves.steps):,} of them)"
         )
         if self.projection:
             reason += f", scanned along {self.projection.width - 1} directions"

@@ -6,6 +6,7 @@ that adds nothing. A higher score is nearer:
 
 * `PRODUCT`: the dot product, less half the row's squared length (Euclidean, at one instruction).
 * `SHRUNK`: the same for queries divided by a power of two, because they lie far off the grid.
+* `SCALED`: the dot product, combined in float32 with factors of the row's and of the query's.
 * the four norms: minus the norm of the difference. These also honour the bytes that are 0.
 
 One emitter of LLVM code serves every CPU. A `KernelVariant` names the dot-product instruction, and
@@ -17,16 +18,17 @@ from contextlib import nullcontext
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
-from nearkin._utils.jit import intrinsic, jit
+from nearkin._utils.jit import inlined, intrinsic, jit
 from nearkin._utils.numba_internals import cgutils, host_cpu_features
 from nearkin._utils.simd import FLOAT64X8, I32, I64, WIDTH, address, call, emit_broadcast
 from nearkin.distances.terms import ABSOLUTE, LARGEST, SQUARES, UNEQUAL
 
 QUERIES, ROWS = 6, 64
-PRODUCT, SHRUNK = -1, -2
+PRODUCT, SHRUNK, SCALED = -1, -2, -3
 
 Dot = Callable[[Any, Any, Any, Any], Any]
 
@@ -54,9 +56,11 @@ def _vnni(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
 
 
 def _avx2(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """Multiply in 16 bits; ``signed`` is the two halves that `split_codes` made."""
     rows = _halves(builder, _view(builder, unsigned, 16), signed=False)
-    for pair in zip(rows, _halves(builder, _view(builder, signed, 16), signed=True), strict=True):
-        sums = builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, *pair))
+    for row, half in zip(rows, signed, strict=True):
+        pairs = call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, row, _view(builder, half, 16))
+        sums = builder.add(sums, pairs)
     return sums
 
 
@@ -94,6 +98,7 @@ class KernelVariant(NamedTuple):
     product_shape: tuple[int, int]
     small: Dot  # bytes times bytes up to 127
     norm_shape: tuple[int, int]
+    split: bool = False  # whether `product` takes the query's even and odd codes apart, in 16 bits
 
 
 VARIANTS = {
@@ -101,7 +106,7 @@ VARIANTS = {
         ("+avx512vnni", "+avx512bw"), 16, _vnni, 128, (6, 4), _vnni, (6, 2)
     ),
     "avx-vnni": KernelVariant(("+avxvnni",), 8, _vnni, 128, (6, 2), _vnni, (3, 2)),
-    "avx2": KernelVariant(("+avx2",), 8, _avx2, 128, (3, 2), _avx2_saturating, (3, 2)),
+    "avx2": KernelVariant(("+avx2",), 8, _avx2, 128, (3, 2), _avx2_saturating, (3, 2), True),
     "arm": KernelVariant(("+dotprod",), 4, _arm(True), 0, (6, 4), _arm(False), (6, 2)),
     "generic": KernelVariant((), 4, _generic(True), 0, (3, 2), _generic(False), (3, 1)),
 }
@@ -114,7 +119,16 @@ def choose_variant(features: str) -> str:
 
 
 VARIANT_NAME = choose_variant(host_cpu_features())
-ROW_OFFSET = VARIANTS[VARIANT_NAME].row_offset
+ROW_OFFSET, _SPLIT = VARIANTS[VARIANT_NAME].row_offset, VARIANTS[VARIANT_NAME].split
+
+
+@inlined
+def split_codes(words: Any, depth: int) -> None:
+    """Lay out the signed codes in ``words[0]`` as this CPU's product reads them."""
+    if _SPLIT:
+        even, odd = words[0].view(np.int16), words[1].view(np.int16)
+        for j in range(2 * depth):
+            even[j], odd[j] = np.int8(even[j]), even[j] >> 8
 
 
 def _on_bytes(builder: Any, name: str, left: Any, right: Any) -> Any:
@@ -134,7 +148,7 @@ def _row_operands(builder: Any, variant: KernelVariant, mode: int, words: Any) -
 def _step(builder: Any, variant: KernelVariant, mode: int, sums: Any, row: Any, query: Any) -> Any:
     """Add four coordinates of a vector of rows."""
     if mode < 0:
-        return variant.product(builder, sums, row[0], query[0])
+        return variant.product(builder, sums, row[0], query if variant.split else query[0])
     above = _on_bytes(builder, "usub.sat", row[0], query[1])
     difference = builder.or_(above, _on_bytes(builder, "usub.sat", query[0], row[1]))
     ones = _fill(sums, 0x01010101)
@@ -155,6 +169,11 @@ def _score(builder: Any, mode: int, sums: Any) -> Any:
     return sums if mode < 0 else builder.sub(_fill(sums, 0), sums)
 
 
+def _compare(builder: Any, symbol: str, left: Any, right: Any) -> Any:
+    whole_numbers = isinstance(left.type.element, ir.IntType)
+    return (builder.icmp_signed if whole_numbers else builder.fcmp_ordered)(symbol, left, right)
+
+
 def _allow_arm_dot_products(function: Any) -> None:
     """Let a function use them even if LLVM does not know the CPU by name."""
     # llvmlite's own `add` refuses attributes that have a value.
@@ -171,6 +190,7 @@ def emit_score_panels(
         _allow_arm_dot_products(builder.function)
     queries, vectors = variant.product_shape if mode < 0 else variant.norm_shape
     vector, strip = ir.VectorType(I32, variant.lanes), vectors * variant.lanes
+    real = ir.VectorType(ir.FloatType(), variant.lanes)
     whole = strip == ROWS and queries == QUERIES  # only then is a miss final for the panel
 
     def at(pointer: Any, index: Any, stride: Any, offset: Any = 0) -> Any:
@@ -185,12 +205,29 @@ def emit_score_panels(
     def load_broadcast(pointer: Any) -> Any:
         return emit_broadcast(builder, builder.load(pointer), variant.lanes)
 
+    def floats(words: Any) -> Any:
+        return builder.bitcast(words, real)
+
+    def scaled(panel: Any, lane: Any, i: int, v: int, sums: Any) -> Any:
+        def of_rows(j: int) -> Any:
+            start = at(at(bias, j, ROWS), panel, 3 * ROWS, lane)
+            return floats(builder.load(wide(start, v), align=4))
+
+        score = builder.fmul(builder.sitofp(sums, real), of_rows(0))
+        for j in (1, 2):
+            of_query = floats(load_broadcast(at(shifts, i, 3, j)))
+            name = f"llvm.fmuladd.v{variant.lanes}f32"
+            score = call(builder, name, real, of_rows(j), of_query, score)
+        return score
+
     def tile(panel: Any, lane: Any, group: range) -> None:
         sums = {}
         for i in group:
             for v in span:
                 first = _fill(vector(None), 0)
-                if mode < 0:
+                if mode == SCALED:
+                    first = load_broadcast(at(shifts, i, 3))
+                elif mode < 0:
                     first = builder.load(wide(at(bias, panel, ROWS, lane), v), align=4)
                 if mode == SHRUNK:
                     first = builder.ashr(first, load_broadcast(at(shifts, i, 1)))
@@ -210,16 +247,20 @@ def emit_score_panels(
             key: _score(builder, mode, builder.load(accumulator))
             for key, accumulator in sums.items()
         }
+        if mode == SCALED:
+            scored = {key: scaled(panel, lane, *key, dots) for key, dots in scored.items()}
         passed = {}
         for i in group:
             best = reduce(maximum, (scored[i, v] for v in span))
-            passed[i] = builder.icmp_signed(">=", best, load_broadcast(at(floors, i, 1)))
+            floor = builder.bitcast(load_broadcast(at(floors, i, 1)), best.type)
+            passed[i] = _compare(builder, ">=", best, floor)
         any_hit = any_of(reduce(builder.or_, passed.values()))
         with builder.if_then(any_hit) if whole else nullcontext():
             for i in group:  # every query's scores are stored, and kept only if its count advances
                 slot = builder.add(builder.mul(I64(i), hit_stride), builder.load(counts[i]))
                 for v in span:
-                    builder.store(scored[i, v], wide(at(scores, slot, ROWS, lane), v), align=4)
+                    bits = builder.bitcast(scored[i, v], vector)
+                    builder.store(bits, wide(at(scores, slot, ROWS, lane), v), align=4)
                 hit = builder.zext(any_of(passed[i]), I64)
                 builder.store(builder.or_(builder.load(any_passed[i]), hit), any_passed[i])
             if whole:
@@ -230,7 +271,7 @@ def emit_score_panels(
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     def maximum(left: Any, right: Any) -> Any:
-        return call(builder, f"llvm.smax.v{variant.lanes}i32", vector, left, right)
+        return builder.select(_compare(builder, ">", left, right), left, right)
 
     def record_hits(panel: Any) -> None:
         for i in range(QUERIES):
@@ -291,20 +332,28 @@ def score_panels(mode: int, arrays: tuple[Any, ...], sizes: tuple[int, int, int,
         _score_panels(UNEQUAL, arrays, sizes)
 
 
+@jit
+def score_scaled_panels(arrays: tuple[Any, ...], sizes: tuple[int, int, int, int]) -> None:
+    """Do as `score_panels` does, for rows and queries that each have a step of their own.
+
+    ``floors`` and ``scores`` are float32. In place of ``bias`` come three float32 factors r for
+    each row, as (panels, 3, 64), and in place of ``shifts`` three factors q for each query, of
+    which the first is an int32. A score is ``(dot product + q[0]) r[0] + q[1] r[1] + q[2] r[2]``.
+    """
+    _score_panels(SCALED, arrays, sizes)
+
+
 @intrinsic
 def at_least(_: Any, scores: Any, start: Any, floor: Any) -> Any:
     """Return a bit for each of the 64 scores from ``start`` that reaches ``floor``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = address(
-            context, builder, scores, arguments[0], arguments[1], ir.VectorType(I32, ROWS)
-        )
-        floors = emit_broadcast(builder, builder.trunc(arguments[2], I32), ROWS)
-        return builder.bitcast(
-            builder.icmp_signed(">=", builder.load(pointer, align=4), floors), I64
-        )
+        vector = ir.VectorType(context.get_value_type(scores.dtype), ROWS)
+        pointer = address(context, builder, scores, arguments[0], arguments[1], vector)
+        floors = emit_broadcast(builder, arguments[2], ROWS)
+        return builder.bitcast(_compare(builder, ">=", builder.load(pointer, align=4), floors), I64)
 
-    return types.int64(scores, types.int64, types.int64), emit
+    return types.int64(scores, types.int64, scores.dtype), emit
 
 
 @intrinsic

@@ -26,7 +26,7 @@ from nearkin._utils.jit import inlined
 from nearkin._utils.simd import WIDTH, broadcast, read, where, write
 from nearkin._utils.typing import Floats
 from nearkin.distances.terms import ABSOLUTE, SQUARES
-from nearkin.search.scan.int8_kernel import ROW_OFFSET, ROWS, read_byte
+from nearkin.search.scan.int8_kernel import ROW_OFFSET, ROWS, read_byte, split_codes
 from nearkin.search.scan.quantizer import CONSTANTS, DISPLACEMENT, LENGTH, ROUNDING, encode
 from nearkin.search.scan.tree import norm_term, to_interval
 from nearkin.search.scan.workspace import ScanIndex, ScanScratch
@@ -106,6 +106,7 @@ def quantize_query(
         score_bound[ERROR] = errors[DISPLACEMENT] * (1 + 1e-12) + 1e-4
     if products:
         score_bound[ZERO], score_bound[RATE] = squares / 2 + ROW_OFFSET * sums, shrink / 2
+        split_codes(scratch.words[i], leaves.depths[leaf])
     else:
         for j in range(4 * leaves.depths[leaf]):
             high[j] = low[j] if low[j] else 255
