@@ -69,6 +69,13 @@ def test_rounding_that_all_points_one_way_hides_no_neighbour():
     assert_naive(NearestNeighbors(algorithm="flat").fit(rows), cdist(queries, rows), queries)
 
 
+@pytest.mark.parametrize("quicker", [False, True])
+def test_codes_of_either_precision_serve_on_this_cpu(quicker, monkeypatch):
+    monkeypatch.setattr("nearkin.search.scan.flat_quantizer.QUICKER_IN_7_BITS", quicker)
+    rows, queries = drawn("normal", 105)
+    assert_naive(NearestNeighbors(algorithm="flat").fit(rows), cdist(queries, rows), queries)
+
+
 def test_far_queries_and_other_types_of_query():
     rows, queries = drawn("normal", 105)
     model = NearestNeighbors(algorithm="flat").fit(rows)

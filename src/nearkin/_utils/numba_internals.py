@@ -144,7 +144,10 @@ def ignore_literals(compiled: Any) -> None:
 
 def machine_code(kernel: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
     """Return what a kernel runs for arguments of these types. It does not look at types again."""
-    key = kernel, compute_fingerprint(arguments)
+    try:
+        key = kernel, compute_fingerprint(arguments)
+    except NotImplementedError:  # float16 has no fingerprint, and types are slower to find
+        key = kernel, tuple(map(kernel.typeof_pyval, arguments))
     if key not in _machine_code:
         _machine_code[key] = kernel.compile(tuple(map(kernel.typeof_pyval, arguments)))
     return _machine_code[key]

@@ -27,9 +27,10 @@ from nearkin.distances.lower_bounds import (
 )
 from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.terms import AHEAD, PreparedQueries, Terms, measure, prefetch_point
-from nearkin.search.scan.flat_quantizer import TYPICAL_ERROR, FlatCodes, encode_vector
+from nearkin.search.scan.flat_quantizer import FlatCodes, encode_vector
 from nearkin.search.scan.int8_kernel import (
     QUERIES,
+    QUICKER_IN_7_BITS,
     ROW_OFFSET,
     ROWS,
     at_least,
@@ -120,6 +121,12 @@ class FlatScan:
 
 
 @inlined
+def _in_7_bits(index: FlatIndex) -> bool:
+    """Say whether to use the 7-bit product. A saved index may come from another kind of CPU."""
+    return QUICKER_IN_7_BITS and index.flat.basis.levels == 64
+
+
+@inlined
 def _update_floor(index: FlatIndex, block: _Block, q: int) -> None:
     """Turn a query's top-k bound into the lowest score that a row within it can have."""
     measures, total = block.measures[q], block.top_k.bounds[q] * (1 + 1e-12)
@@ -146,9 +153,11 @@ def _encode_query(
     step, size, measures[_SQUARED], sums = encode_vector(
         index.flat.basis, coordinates[0], 0.0, block.words[q, 0].view(np.uint8)
     )
-    split_codes(block.words[q], block.words.shape[2])
-    block.factors[q].view(np.int32)[0] = -ROW_OFFSET * int(sums)
-    block.factors[q, 1], block.factors[q, 2] = TYPICAL_ERROR * size / step, 1 / step
+    if not _in_7_bits(index):
+        split_codes(block.words[q], block.words.shape[2])
+    levels = index.flat.basis.levels
+    block.factors[q].view(np.int32)[0] = (128 - levels - ROW_OFFSET) * int(sums)
+    block.factors[q, 1], block.factors[q, 2] = size / levels / step, 1 / step
     measures[_STEP] = step
     _update_floor(index, block, q)
 
@@ -212,7 +221,7 @@ def scan_flat(index: FlatIndex, block: _Block, queries: Points, coordinates: Flo
         for tile in range(0, count, QUERIES):
             rows = flat.codes[first], flat.factors[first]
             given = block.words[tile], block.factors[tile], block.floors[tile:]
-            score_scaled_panels(rows + given + block[5:8], sizes)
+            score_scaled_panels(_in_7_bits(index), rows + given + block[5:8], sizes)
             for i in range(min(QUERIES, count - tile)):
                 _shortlist(index, block, first, i, tile + i)
         first += panels

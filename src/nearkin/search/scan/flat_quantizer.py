@@ -1,13 +1,13 @@
 """Scalar quantization for the flat scan: every vector in 8 bits, with a step of its own.
 
 A vector v is centred, perhaps rotated, and rounded to multiples of its *step*, which is its largest
-coordinate over 127. The results are its *codes*. With L its length and E the length of what
-rounding changed, its *size* is ``hypot(L + E, E / TYPICAL_ERROR)``. By the Cauchy-Schwarz
+coordinate over `Basis.levels` less one. The results are its *codes*. With L its length and E the
+length of what rounding changed, its *size* is ``hypot(L + E, E * levels)``. By the Cauchy-Schwarz
 inequality, used twice, any two vectors then satisfy
 
-    v . w  <=  step(v) step(w) (codes(v) . codes(w))  +  TYPICAL_ERROR size(v) size(w).
+    v . w  <=  step(v) step(w) (codes(v) . codes(w))  +  size(v) size(w) / levels.
 
-That is tightest where E / L is near `TYPICAL_ERROR`, and true wherever it is not.
+That is tightest where E / L is near 1 / levels, as it usually is, and true wherever it is not.
 """
 
 import math
@@ -24,16 +24,16 @@ from nearkin._utils.typing import Floats
 from nearkin.distances.lower_bounds import LowerBound, bound_coordinates
 from nearkin.distances.points import Points
 from nearkin.distances.terms import Terms, prefetch_point
-from nearkin.search.scan.int8_kernel import ROWS
+from nearkin.search.scan.int8_kernel import QUICKER_IN_7_BITS, ROWS
 from nearkin.search.scan.quantizer import Words
 from nearkin.search.searcher import Rows
 
-TYPICAL_ERROR = 1 / 128
 STEP, SIZE, BIAS = range(3)
 """What `FlatCodes.factors` holds for a row. The bias is minus half its squared length."""
 
 _RANGE = 2.0**30  # coordinates are clipped to this, and steps are at least its inverse
 _ROTATIONS = 4  # rounds, which spread one coordinate over 16
+_WIDEST_IN_7_BITS = 1024
 _BATCH = 4  # rows whose coordinates fit the first-level cache
 
 
@@ -49,12 +49,16 @@ class Basis(NamedTuple):
         ``1 / unit``, with random signs.
     rotations : int
         Rounds of `_rotate`. They keep a few large coordinates from making every step coarse.
+    levels : int
+        Every code is smaller in size, and a row's bytes are its codes plus this. It is 128, or 64
+        where the CPU is quicker with 7 bits and the coarser filter lets few more rows pass.
     """
 
     centre: Floats
     unit: float
     multipliers: Floats
     rotations: int
+    levels: int
 
     @classmethod
     def of(cls, sample: Floats) -> Self:
@@ -69,7 +73,8 @@ class Basis(NamedTuple):
         normal_peak = math.sqrt(2 * math.log(max(len(centre), 2)))
         uneven = 1.1 * normal_peak * np.median(np.sqrt((offsets**2).mean(axis=1))) < 1
         signs = np.random.default_rng(0).choice([-1.0, 1.0], len(centre))
-        return frozen_record(cls(centre, unit, signs / unit, _ROTATIONS if uneven else 0))
+        levels = 64 if QUICKER_IN_7_BITS and len(centre) <= _WIDEST_IN_7_BITS else 128
+        return frozen_record(cls(centre, unit, signs / unit, _ROTATIONS if uneven else 0, levels))
 
 
 class FlatCodes(NamedTuple):
@@ -92,7 +97,8 @@ class FlatCodes(NamedTuple):
     ) -> Self:
         """Encode ``rows``, reading each once."""
         panels, width = -(-len(rows) // ROWS), len(basis.centre)
-        depth = -(-(width if basis.rotations else lower_bound.width) // 4)  # they fill the padding
+        # Rotations fill the padding, and 7-bit codes are read two words at a time.
+        depth = -(-(width if basis.rotations or basis.levels == 64 else lower_bound.width) // 4)
         codes = aligned((panels, depth, ROWS), np.int32, np.empty)
         flat = cls(basis, rows, codes, aligned((panels, 3, ROWS), np.float32))
 
@@ -143,7 +149,7 @@ def encode_vector(basis: Basis, vector: Floats, offset: float, out: Any) -> tupl
             write(out, j, broadcast(offset))
         return 1.0, 0.0, squared, 0.0
     peak = _rotate(vector, basis.rotations) if basis.rotations else simd.reduce_max(peaks)
-    step = max(peak / 127, 1 / _RANGE)
+    step = max(peak / (basis.levels - 1), 1 / _RANGE)
     inverse, errors, sums = 1 / step, broadcast(0.0), broadcast(0.0)
     for j in range(0, len(vector), WIDTH):
         exact = read(vector, j) * inverse
@@ -151,7 +157,7 @@ def encode_vector(basis: Basis, vector: Floats, offset: float, out: Any) -> tupl
         errors, sums = errors + (exact - code) * (exact - code), sums + code
         write(out, j, code + offset)
     error = step * math.sqrt(simd.reduce_sum(errors))
-    size = math.sqrt((math.sqrt(squared) + error) ** 2 + (error / TYPICAL_ERROR) ** 2)
+    size = math.sqrt((math.sqrt(squared) + error) ** 2 + (error * basis.levels) ** 2)
     return step, size, squared, simd.reduce_sum(sums)
 
 
@@ -177,7 +183,7 @@ def _encode_panels(
             if panel * ROWS + lane + _BATCH < len(flat.rows):
                 prefetch_point(points, flat.rows[panel * ROWS + lane + _BATCH])
             step, size, squared, _ = encode_vector(
-                flat.basis, coordinates[lane % _BATCH], 128.0, encoded[lane]
+                flat.basis, coordinates[lane % _BATCH], float(flat.basis.levels), encoded[lane]
             )
             factors[STEP, lane], factors[SIZE, lane] = step, size * (1 + 1e-3)
             factors[BIAS, lane] = np.inf if math.isnan(squared) else -squared / 2 * (1 - 1e-6)

@@ -162,9 +162,8 @@ class Scan(Searcher[ScanState]):
         if tree is None:
             return f"flat: {reason}, so every row is scanned"
         name = "kd_tree" if tree.leaf_rows <= 2 * SMALLEST_LEAF else "scan"
-        reason += (
-            f", so leaves of up to {tree.leaf_rows:,} rows ({len(tree.leaves.steps):,} of them)"
-        )
+        count = len(tree.leaves.steps)
+        reason += f", so leaves of up to {tree.leaf_rows:,} rows ({count:,} of them)"
         if self.projection:
             reason += f", scanned along {self.projection.width - 1} directions"
         return f"{name}: {reason}"

@@ -7,6 +7,7 @@ that adds nothing. A higher score is nearer:
 * `PRODUCT`: the dot product, less half the row's squared length (Euclidean, at one instruction).
 * `SHRUNK`: the same for queries divided by a power of two, because they lie far off the grid.
 * `SCALED`: the dot product, combined in float32 with factors of the row's and of the query's.
+* `SCALED_7_BIT`: the same where a byte is its code plus 64, and codes are at most 63 in size.
 * the four norms: minus the norm of the difference. These also honour the bytes that are 0.
 
 One emitter of LLVM code serves every CPU. A `KernelVariant` names the dot-product instruction, and
@@ -28,7 +29,7 @@ from nearkin._utils.simd import FLOAT64X8, I32, I64, WIDTH, address, call, emit_
 from nearkin.distances.terms import ABSOLUTE, LARGEST, SQUARES, UNEQUAL
 
 QUERIES, ROWS = 6, 64
-PRODUCT, SHRUNK, SCALED = -1, -2, -3
+PRODUCT, SHRUNK, SCALED, SCALED_7_BIT = -1, -2, -3, -4
 
 Dot = Callable[[Any, Any, Any, Any], Any]
 
@@ -72,6 +73,18 @@ def _avx2_saturating(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any
     return builder.add(sums, added)
 
 
+def _avx2_7_bit(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """Add the products of two words of 7-bit codes, whose sums of four still fit 16 bits."""
+    shorts, name = _view(builder, sums, 16).type, "llvm.x86.avx2.pmadd.ub.sw"
+    one, other = (
+        call(builder, name, shorts, _view(builder, row, 8), _view(builder, query, 8))
+        for row, query in zip(unsigned, signed, strict=True)
+    )
+    fours = builder.add(one, other)
+    added = call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, fours, _fill(fours, 1))
+    return builder.add(sums, added)
+
+
 def _arm(signed: bool) -> Dot:
     name = f"llvm.aarch64.neon.{'s' if signed else 'u'}dot.v4i32.v16i8"
     return lambda b, sums, x, y: call(b, name, sums.type, sums, _view(b, x, 8), _view(b, y, 8))
@@ -99,6 +112,7 @@ class KernelVariant(NamedTuple):
     small: Dot  # bytes times bytes up to 127
     norm_shape: tuple[int, int]
     split: bool = False  # whether `product` takes the query's even and odd codes apart, in 16 bits
+    product_7_bit: Dot | None = None  # of two words at once, if that is quicker than `product`
 
 
 VARIANTS = {
@@ -106,7 +120,9 @@ VARIANTS = {
         ("+avx512vnni", "+avx512bw"), 16, _vnni, 128, (6, 4), _vnni, (6, 2)
     ),
     "avx-vnni": KernelVariant(("+avxvnni",), 8, _vnni, 128, (6, 2), _vnni, (3, 2)),
-    "avx2": KernelVariant(("+avx2",), 8, _avx2, 128, (3, 2), _avx2_saturating, (3, 2), True),
+    "avx2": KernelVariant(
+        ("+avx2",), 8, _avx2, 128, (3, 2), _avx2_saturating, (3, 2), True, _avx2_7_bit
+    ),
     "arm": KernelVariant(("+dotprod",), 4, _arm(True), 0, (6, 4), _arm(False), (6, 2)),
     "generic": KernelVariant((), 4, _generic(True), 0, (3, 2), _generic(False), (3, 1)),
 }
@@ -120,6 +136,8 @@ def choose_variant(features: str) -> str:
 
 VARIANT_NAME = choose_variant(host_cpu_features())
 ROW_OFFSET, _SPLIT = VARIANTS[VARIANT_NAME].row_offset, VARIANTS[VARIANT_NAME].split
+QUICKER_IN_7_BITS = VARIANTS[VARIANT_NAME].product_7_bit is not None
+_SCALED_MODE = SCALED_7_BIT if QUICKER_IN_7_BITS else SCALED
 
 
 @inlined
@@ -146,7 +164,9 @@ def _row_operands(builder: Any, variant: KernelVariant, mode: int, words: Any) -
 
 
 def _step(builder: Any, variant: KernelVariant, mode: int, sums: Any, row: Any, query: Any) -> Any:
-    """Add four coordinates of a vector of rows."""
+    """Add a word of coordinates of a vector of rows, or in 7 bits two words."""
+    if mode == SCALED_7_BIT and variant.product_7_bit:
+        return variant.product_7_bit(builder, sums, row, query)
     if mode < 0:
         return variant.product(builder, sums, row[0], query if variant.split else query[0])
     above = _on_bytes(builder, "usub.sat", row[0], query[1])
@@ -191,6 +211,7 @@ def emit_score_panels(
     queries, vectors = variant.product_shape if mode < 0 else variant.norm_shape
     vector, strip = ir.VectorType(I32, variant.lanes), vectors * variant.lanes
     real = ir.VectorType(ir.FloatType(), variant.lanes)
+    stride = 2 if mode == SCALED_7_BIT else 1  # the words that a step reads
     whole = strip == ROWS and queries == QUERIES  # only then is a miss final for the panel
 
     def at(pointer: Any, index: Any, stride: Any, offset: Any = 0) -> Any:
@@ -204,6 +225,13 @@ def emit_score_panels(
 
     def load_broadcast(pointer: Any) -> Any:
         return emit_broadcast(builder, builder.load(pointer), variant.lanes)
+
+    def row_operands(pointer: Any, v: int) -> tuple[Any, ...]:
+        loaded = [builder.load(wide(at(pointer, j, ROWS), v), align=4) for j in range(stride)]
+        return tuple(loaded) if stride == 2 else _row_operands(builder, variant, mode, *loaded)
+
+    def query_operands(pointer: Any) -> list[Any]:
+        return [load_broadcast(at(pointer, j, 1 if stride == 2 else word_stride)) for j in (0, 1)]
 
     def floats(words: Any) -> Any:
         return builder.bitcast(words, real)
@@ -225,7 +253,7 @@ def emit_score_panels(
         for i in group:
             for v in span:
                 first = _fill(vector(None), 0)
-                if mode == SCALED:
+                if mode <= SCALED:
                     first = load_broadcast(at(shifts, i, 3))
                 elif mode < 0:
                     first = builder.load(wide(at(bias, panel, ROWS, lane), v), align=4)
@@ -233,13 +261,10 @@ def emit_score_panels(
                     first = builder.ashr(first, load_broadcast(at(shifts, i, 1)))
                 sums[i, v] = cgutils.alloca_once_value(builder, first)
         start = at(codes, panel, builder.mul(depth, I64(ROWS)), lane)
-        with cgutils.for_range(builder, depth) as step:
-            loaded = [builder.load(wide(at(start, step.index, ROWS), v), align=4) for v in span]
-            rows = [_row_operands(builder, variant, mode, row) for row in loaded]
+        with cgutils.for_range(builder, builder.udiv(depth, I64(stride))) as step:
+            rows = [row_operands(at(start, step.index, stride * ROWS), v) for v in span]
             for i in group:
-                query = [
-                    load_broadcast(at(words, 2 * i + j, word_stride, step.index)) for j in (0, 1)
-                ]
+                query = query_operands(at(at(words, 2 * i, word_stride), step.index, stride))
                 for v in span:
                     added = _step(builder, variant, mode, builder.load(sums[i, v]), rows[v], query)
                     builder.store(added, sums[i, v])
@@ -247,7 +272,7 @@ def emit_score_panels(
             key: _score(builder, mode, builder.load(accumulator))
             for key, accumulator in sums.items()
         }
-        if mode == SCALED:
+        if mode <= SCALED:
             scored = {key: scaled(panel, lane, *key, dots) for key, dots in scored.items()}
         passed = {}
         for i in group:
@@ -333,14 +358,20 @@ def score_panels(mode: int, arrays: tuple[Any, ...], sizes: tuple[int, int, int,
 
 
 @jit
-def score_scaled_panels(arrays: tuple[Any, ...], sizes: tuple[int, int, int, int]) -> None:
+def score_scaled_panels(
+    in_7_bits: bool, arrays: tuple[Any, ...], sizes: tuple[int, int, int, int]
+) -> None:
     """Do as `score_panels` does, for rows and queries that each have a step of their own.
 
     ``floors`` and ``scores`` are float32. In place of ``bias`` come three float32 factors r for
     each row, as (panels, 3, 64), and in place of ``shifts`` three factors q for each query, of
     which the first is an int32. A score is ``(dot product + q[0]) r[0] + q[1] r[1] + q[2] r[2]``.
+    ``in_7_bits`` needs `QUICKER_IN_7_BITS` and an even depth.
     """
-    _score_panels(SCALED, arrays, sizes)
+    if _SCALED_MODE == SCALED_7_BIT and in_7_bits:
+        _score_panels(_SCALED_MODE, arrays, sizes)
+    else:
+        _score_panels(SCALED, arrays, sizes)
 
 
 @intrinsic

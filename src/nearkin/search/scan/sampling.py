@@ -65,9 +65,8 @@ class Spread(NamedTuple):
         nearest = np.log(squares[:, :10])
         growth = nearest[:, -1:] - nearest[:, :-1]
         ranks = [0, len(sample) // 2, len(sample) * 19 // 20]
-        least, median, high = np.sqrt(
-            np.sort(squares[:, ranks], axis=0)[len(squares) // 2]
-        ).tolist()
+        typical = np.sort(squares[:, ranks], axis=0)[len(squares) // 2]
+        least, median, high = np.sqrt(typical).tolist()
         return cls(float(2 * growth.size / max(growth.sum(), 1e-9)), median / least, high / median)
 
 
