@@ -56,7 +56,7 @@ class FlatIndex(NamedTuple):
     allowed: Mask  # empty if every row is
 
 
-class _Block(NamedTuple):
+class _FlatBlock(NamedTuple):
     """A block of queries, and the memory to search for them. Its tiles are filled up to six."""
 
     prepared: PreparedQueries
@@ -111,7 +111,7 @@ class FlatScan:
         width = len(index.flat.basis.centre)
 
         def fill(queries: Points, _: Ints, top_k: TopK) -> None:
-            block = _Block.fitting(index.flat, self.distance.prepare(queries), top_k)
+            block = _FlatBlock.fitting(index.flat, self.distance.prepare(queries), top_k)
             # As float64, so that the scan is not compiled again for each type of query.
             queries = queries._replace(numbers=queries.numbers.astype(float, copy=False))
             self.scan(index, block, queries.frozen(), np.empty((1, width)))
@@ -127,7 +127,7 @@ def _in_7_bits(index: FlatIndex) -> bool:
 
 
 @inlined
-def _update_floor(index: FlatIndex, block: _Block, q: int) -> None:
+def _update_floor(index: FlatIndex, block: _FlatBlock, q: int) -> None:
     """Turn a query's top-k bound into the lowest score that a row within it can have."""
     measures, total = block.measures[q], block.top_k.bounds[q] * (1 + 1e-12)
     radius = bound_radius(
@@ -141,7 +141,7 @@ def _update_floor(index: FlatIndex, block: _Block, q: int) -> None:
 
 @inlined
 def _encode_query(
-    index: FlatIndex, block: _Block, queries: Points, q: int, coordinates: Floats
+    index: FlatIndex, block: _FlatBlock, queries: Points, q: int, coordinates: Floats
 ) -> None:
     """Fill in a query's codes, its factors and its first floor."""
     terms, lower_bound, measures = index.terms, index.lower_bound, block.measures[q]
@@ -163,7 +163,7 @@ def _encode_query(
 
 
 @jit
-def _refine(index: FlatIndex, block: _Block, q: int, most_left: int) -> None:
+def _refine(index: FlatIndex, block: _FlatBlock, q: int, most_left: int) -> None:
     """Measure a shortlist's rows, the best first, until at most ``most_left`` still matter."""
     listed, costs, size = block.listed[q], block.costs[q], block.sizes[q]
     wanted = block.top_k.k + block.top_k.next_distance
@@ -191,7 +191,7 @@ def _refine(index: FlatIndex, block: _Block, q: int, most_left: int) -> None:
 
 
 @inlined
-def _shortlist(index: FlatIndex, block: _Block, first_panel: int, i: int, q: int) -> None:
+def _shortlist(index: FlatIndex, block: _FlatBlock, first_panel: int, i: int, q: int) -> None:
     """List the allowed rows that reach the floor of query ``q``, the ``i``-th of its tile."""
     rows, scores, capacity = index.flat.rows, block.scores[i], block.listed.shape[1]
     for hit in range(block.hits[i]):
@@ -209,7 +209,7 @@ def _shortlist(index: FlatIndex, block: _Block, first_panel: int, i: int, q: int
 
 
 @jit
-def scan_flat(index: FlatIndex, block: _Block, queries: Points, coordinates: Floats) -> None:
+def scan_flat(index: FlatIndex, block: _FlatBlock, queries: Points, coordinates: Floats) -> None:
     """Offer the top-k every row that could be a neighbour of a block of queries."""
     flat, count, run = index.flat, len(block.top_k.sizes), block.hit_panels.shape[1]
     for q in range(count):

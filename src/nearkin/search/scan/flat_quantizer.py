@@ -1,9 +1,9 @@
 """Scalar quantization for the flat scan: every vector in 8 bits, with a step of its own.
 
 A vector v is centred, perhaps rotated, and rounded to multiples of its *step*, which is its largest
-coordinate over `Basis.levels` less one. The results are its *codes*. With L its length and E the
-length of what rounding changed, its *size* is ``hypot(L + E, E * levels)``. By the Cauchy-Schwarz
-inequality, used twice, any two vectors then satisfy
+coordinate over ``levels - 1`` (see `FlatBasis`). The results are its *codes*. With L its length and
+E the length of what rounding changed, its *size* is ``hypot(L + E, E * levels)``. By the
+Cauchy-Schwarz inequality, used twice, any two vectors then satisfy
 
     v . w  <=  step(v) step(w) (codes(v) . codes(w))  +  size(v) size(w) / levels.
 
@@ -37,7 +37,7 @@ _WIDEST_IN_7_BITS = 1024
 _BATCH = 4  # rows whose coordinates fit the first-level cache
 
 
-class Basis(NamedTuple):
+class FlatBasis(NamedTuple):
     """The coordinates in which vectors are rounded. No distance is longer in them.
 
     Attributes
@@ -80,7 +80,7 @@ class Basis(NamedTuple):
 class FlatCodes(NamedTuple):
     """The rows' codes, in the panels that the int8 kernel reads, and in the order of ``rows``."""
 
-    basis: Basis
+    basis: FlatBasis
     rows: Rows
     codes: Words  # (panels, depth, 64)
     factors: NDArray[np.float32]  # (panels, 3, 64) STEP, SIZE and BIAS
@@ -88,7 +88,7 @@ class FlatCodes(NamedTuple):
     @classmethod
     def build(
         cls,
-        basis: Basis,
+        basis: FlatBasis,
         terms: Terms,
         lower_bound: LowerBound,
         points: Points,
@@ -131,7 +131,7 @@ def _rotate(vector: Floats, rounds: int) -> float:
 
 
 @inlined
-def encode_vector(basis: Basis, vector: Floats, offset: float, out: Any) -> tuple[float, ...]:
+def encode_vector(basis: FlatBasis, vector: Floats, offset: float, out: Any) -> tuple[float, ...]:
     """Write a vector's codes as bytes, adding ``offset``. The vector is overwritten.
 
     Returns its step, its size, its squared length and the sum of its codes. If it has a NaN, the

@@ -17,7 +17,7 @@ from nearkin.distances.lower_bounds import LowerBound, make_lower_bound
 from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.terms import COSINE, SQUARES, Terms
 from nearkin.search.scan.flat import FlatScan, scan_flat
-from nearkin.search.scan.flat_quantizer import Basis, FlatCodes
+from nearkin.search.scan.flat_quantizer import FlatBasis, FlatCodes
 from nearkin.search.scan.pca import SAMPLE, SLACK, PCAProjection
 from nearkin.search.scan.sampling import BoundedRows, Spread
 from nearkin.search.scan.traversal import traverse
@@ -129,7 +129,7 @@ class Scan(Searcher[ScanState]):
             bounded = BoundedRows(*_projected(lower_bound, projection.width), projected, rows)
             spread = Spread.of(bounded.coordinates(bounded.sample(512)))
         elif _wants_flat(options.algorithm, corpus, lower_bound, spread):
-            flat = FlatCodes.build(Basis.of(sample), *bounded, options.n_jobs)
+            flat = FlatCodes.build(FlatBasis.of(sample), *bounded, options.n_jobs)
             return cls(corpus, ScanState(lower_bound, None, spread.dimension, None, flat))
         tree = TreeCodes.build(bounded, rules, spread.dimension, bool(projection), options)
         return cls(corpus, ScanState(lower_bound, projection, spread.dimension, tree, None))
