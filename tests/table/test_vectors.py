@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 
 import nearkin
 from nearkin import KNNRegressor, NearestNeighbors, TableEncoder
+from nearkin._utils.parallel import spare_threads
 from nearkin.table import Summary, Table
 from nearkin.table.vectors import read_vectors
 
@@ -136,3 +137,17 @@ def test_a_series_of_vectors_is_a_matrix(series):
     model = NearestNeighbors(1).fit(series([[0.0, 0.0], [3.0, 4.0]]))
     distances, rows = model.kneighbors(series([[3.0, 5.0]]))
     assert (distances.tolist(), rows.tolist()) == ([[1.0]], [[1]])
+
+
+def test_a_long_table_is_encoded_in_pieces_as_its_parts_are_whole():
+    rng = np.random.default_rng(0)
+    vectors, area = rng.standard_normal((9000, 40), np.float32), rng.normal(size=9000)
+    vectors[5000] = 0
+    X = pl.DataFrame({"area": area, "photo": vectors, "age": rng.integers(0, 99, 9000)})
+    encoder = TableEncoder().fit(X)
+    halves = [encoder.points(Table.of(half)).numbers for half in (X[:4500], X[4500:])]
+    with spare_threads(3):
+        assert_array_equal(encoder.points(Table.of(X)).numbers, np.vstack(halves))
+    area[-1] = np.inf
+    with pytest.raises(ValueError, match="'area'"):
+        encoder.points(Table.of(X.with_columns(area=area)))

@@ -6,6 +6,7 @@ rows, and a row that repeats must do so as often among the queries as in trainin
 """
 
 import re
+from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,7 +26,7 @@ Hashes = NDArray[np.uint64]
 
 _BLOCK_CELLS = 2**16
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
-_SPELLINGS: WeakKeyDictionary[Levels, dict[str, list[int]]] = WeakKeyDictionary()
+_SPELLINGS: WeakKeyDictionary[Levels, dict[str, int]] = WeakKeyDictionary()
 
 
 class Fingerprints:
@@ -135,8 +136,7 @@ def labelled(table: Table, name: str, labels: set[str]) -> dict[int, str]:
     """Return the rows whose identifier, as `spelling` has it, is among the labels, and which."""
     column = table[name]
     if column.type == "text":
-        codes = _codes_by_spelling(column.levels)
-        wanted = [code for label in labels for code in codes.get(label, ())]
+        wanted = _codes_spelled(column.levels, labels)
         rows = np.flatnonzero(np.isin(column.values, wanted, kind="sort"))
     elif column.type == "number":
         numbers = [float(label) for label in labels if _NUMBER.fullmatch(label)]
@@ -147,13 +147,15 @@ def labelled(table: Table, name: str, labels: set[str]) -> dict[int, str]:
     return {row: label for row, label in spelled if label in labels}
 
 
-def _codes_by_spelling(levels: Levels) -> dict[str, list[int]]:
+def _codes_spelled(levels: Levels, labels: set[str]) -> list[int]:
+    """Return the codes of the levels whose `spelling` is among the labels."""
+    spell = str.strip if levels.is_text else spelling
     if levels not in _SPELLINGS:
-        codes: dict[str, list[int]] = {}
-        for code, value in enumerate(levels.values.tolist()):
-            codes.setdefault(spelling(value), []).append(code)
-        _SPELLINGS[levels] = codes
-    return _SPELLINGS[levels]
+        _SPELLINGS[levels] = dict(zip(map(spell, levels.values.tolist()), count()))
+    codes = _SPELLINGS[levels]
+    if len(codes) == len(levels):  # no two are spelled alike
+        return [codes[label] for label in labels if label in codes]
+    return [code for code, value in enumerate(levels.values.tolist()) if spell(value) in labels]
 
 
 def spelling(identifier: Any) -> str:

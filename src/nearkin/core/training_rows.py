@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearkin._utils.errors import Message, Setting
+from nearkin._utils.parallel import spare_threads
 from nearkin._utils.typing import Floats, TableLike
 from nearkin.core.constraints import Constraints
 from nearkin.core.shared_numbers import sharing_numbers
@@ -59,8 +60,9 @@ def read_rows(
     n_jobs: int | None = 1,
 ) -> Rows:
     """Learn a table's encoding, and take a copy of its rows that later edits cannot reach."""
-    encoder, table = fit_encoder(X, scale, columns, constraints, n_jobs)
-    return encoded_rows(encoder, table, constraints)
+    with spare_threads(n_jobs):
+        encoder, table = fit_encoder(X, scale, columns, constraints, n_jobs)
+        return encoded_rows(encoder, table, constraints)
 
 
 def fit_encoder(

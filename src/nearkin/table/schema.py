@@ -12,7 +12,7 @@ from scipy import sparse
 
 from nearkin._utils.errors import listing, notify
 from nearkin._utils.jit import no_columns
-from nearkin._utils.parallel import share_out
+from nearkin._utils.parallel import map_tasks, share_out, spans
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import MISSING, NUMBER_DTYPES, UNSEEN, Points, Scales
@@ -27,7 +27,7 @@ _STORED_SCALES = StoredFields(
     numbers="numbers", places="places", weights="weights", unseen="unseen"
 )
 
-_BLOCK_ROWS, _WIDE_BLOCK_ROWS = 8192, 256
+_BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,7 +218,15 @@ class Schema:
                 return (code,)  # without the cost of a column for one cell
             return fields[at].codes(column(at))
 
+        def by_block(at: int) -> Callable[[slice], NDArray[Any]]:
+            if at not in fields or fields[at].kind != "vector":
+                return values(at).__getitem__
+            kind, field = KINDS["vector"], fields[at]  # too large to be encoded and then copied
+            cells = kind.read(field, column(at))
+            return lambda rows: kind.coordinates(field, [Source(field, cells.take(rows))])
+
         numbers: Any = None
+        finite = table.finite
         if table.matrix is not None and self._numbers_as_given:
             same = isinstance(where, range)
             positions = (
@@ -231,14 +239,16 @@ class Schema:
                 numbers = np.ascontiguousarray(numbers, _dtype({numbers.dtype}))
         elif self._numbers_as_given:
             numbers = table.row_of_numbers(map(where.__getitem__, number_columns))
-        if numbers is None:
+        if numbers is None and len(number_columns) < len(self.centres) and n_rows > _BLOCK_ROWS:
+            numbers, finite = _joined([by_block(at) for at in number_columns], n_rows)
+        elif numbers is None:
             columns = [values(at) for at in number_columns]
             dtype = _dtype({part.dtype for part in columns})
             if any(part.ndim > 1 for part in columns):
-                numbers = _joined(columns, n_rows, dtype)
+                numbers = _concatenated(columns, np.empty((n_rows, len(self.centres)), dtype))
             else:
                 numbers = _side_by_side(columns, n_rows, dtype)
-        if not table.finite:
+        if not finite:
             self._refuse_infinity(numbers)
         if self.is_sparse:
             numbers = sparse.csr_array(numbers, dtype=np.result_type(numbers.dtype, np.float32))
@@ -411,14 +421,26 @@ def _side_by_side(columns: Sequence[Any], n_rows: int, dtype: type) -> NDArray[A
     return block
 
 
-def _joined(parts: list[NDArray[Any]], n_rows: int, dtype: type) -> NDArray[Any]:
-    """Return columns and blocks of columns side by side, filled a cache-sized piece at a time."""
-    parts = [part if part.ndim > 1 else part[:, None] for part in parts]
-    block: NDArray[Any] = np.empty((n_rows, sum(part.shape[1] for part in parts)), dtype)
-    for start in range(0, n_rows, _WIDE_BLOCK_ROWS):
-        rows = slice(start, start + _WIDE_BLOCK_ROWS)
-        np.concatenate([part[rows] for part in parts], axis=1, out=block[rows], casting="unsafe")
-    return block
+def _concatenated(parts: list[NDArray[Any]], out: NDArray[Any]) -> NDArray[Any]:
+    """Write columns and blocks of columns side by side."""
+    blocks = [part if part.ndim > 1 else part[:, None] for part in parts]
+    return np.concatenate(blocks, axis=1, out=out, casting="unsafe")
+
+
+def _joined(parts: list[Callable[[slice], NDArray[Any]]], n_rows: int) -> tuple[NDArray[Any], bool]:
+    """Join columns and blocks of columns, a cache-sized piece at a time; say if none is infinite.
+
+    Each of the ``parts`` returns its values for some rows.
+    """
+    firsts = [part(slice(0, 1)) for part in parts]
+    width, dtype = sum(first.size for first in firsts), _dtype({first.dtype for first in firsts})
+    block: NDArray[Any] = np.empty((n_rows, width), dtype)
+
+    def fill(rows: slice) -> bool:
+        return not np.isinf(_concatenated([part(rows) for part in parts], block[rows])).any()
+
+    pieces = spans(n_rows, _BLOCK_CELLS // width + 1)
+    return block, all(map_tasks(fill, pieces, _BLOCK_CELLS * 4e-9))
 
 
 def _listed(what: str, names: list[str]) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.errors import unknown
-from nearkin._utils.parallel import spans
+from nearkin._utils.parallel import map_tasks, spans
 from nearkin.table.column import Column
 from nearkin.table.fields import Field
 from nearkin.table.kinds.base import Scaling, Source, SummarisingKind
@@ -138,5 +138,7 @@ def _measure(field: Field, vectors: NDArray[Any]) -> VectorMoments:
     """Take the moments a block at a time, so that no second copy of the vectors is held."""
     n_rows, length = vectors.shape
     blocks = spans(n_rows, _BLOCK_CELLS // (length + 1) + 1)
-    parts = (Moments.of(_compared(field, vectors[block]).T) for block in blocks)
+    parts = map_tasks(
+        lambda rows: Moments.of(_compared(field, vectors[rows]).T), blocks, _BLOCK_CELLS * 2e-9
+    )
     return VectorMoments(field.name, reduce(Moments.plus, parts, Moments.empty(length)))
