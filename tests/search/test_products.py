@@ -41,6 +41,12 @@ def test_the_filter_loses_no_neighbour(shape, metric, dtype, monkeypatch):
     assert_filter_changes_nothing(monkeypatch, metric, data[:-90], data[-90:], k=7)
 
 
+@pytest.mark.parametrize("count", [1, 2, 64, 65])
+def test_a_few_queries_against_long_rows(count, monkeypatch):
+    data = np.random.default_rng(0).standard_normal((4000, 300), np.float32)
+    assert_filter_changes_nothing(monkeypatch, "cosine", data[count:], data[:count], k=7)
+
+
 @pytest.mark.parametrize(
     "asked",
     [

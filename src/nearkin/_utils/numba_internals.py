@@ -7,7 +7,7 @@ To raise the cap, install the new version and run `make test`.
 import gc
 import hashlib
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -45,7 +45,7 @@ WITHOUT_ALLOCATION = {"_nrt": False}
 # Taken by position, because Numba 0.62 renamed them.
 _GIVEN_FOLDER_LOCATOR, _IN_TREE_LOCATOR = caching.CacheImpl._locator_classes[:2]
 
-_machine_code: dict[tuple[Any, bytes], Callable[..., Any]] = {}
+_machine_code: dict[tuple[Any, Hashable], Callable[..., Any]] = {}
 
 
 def host_cpu_features() -> str:
@@ -144,6 +144,7 @@ def ignore_literals(compiled: Any) -> None:
 
 def machine_code(kernel: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
     """Return what a kernel runs for arguments of these types. It does not look at types again."""
+    key: tuple[Any, Hashable]
     try:
         key = kernel, compute_fingerprint(arguments)
     except NotImplementedError:  # float16 has no fingerprint, and types are slower to find

@@ -40,6 +40,7 @@ from nearkin.search.searcher import Corpus, Rows
 from nearkin.search.top_k import TopK, offer
 
 _BATCH = 64  # rows that are filtered with one value of a query's bound
+_SMALL_PRODUCT = 16  # rows
 _SAFE = 1e150  # lengths up to this, and down to its inverse, can be squared
 
 
@@ -94,6 +95,19 @@ def _rounding(width: int, dtype: Any = np.float64) -> float:
     return (width + 16) * float(np.finfo(dtype).eps)
 
 
+def _products(vectors: NDArray[Any], block: NDArray[Any]) -> NDArray[Any]:
+    """Return ``vectors @ block.T``.
+
+    BLAS copies a large matrix before it multiplies, which for a few vectors is most of the work.
+    So long rows go to it a few at a time.
+    """
+    count, d = vectors.shape
+    if not 1 < count <= 64 or d < 64 or len(block) % _SMALL_PRODUCT:
+        return vectors @ block.T
+    products = block.reshape(-1, _SMALL_PRODUCT, d) @ vectors.T
+    return np.ascontiguousarray(products.reshape(-1, count).T)
+
+
 def filter_and_measure(
     corpus: Corpus, rows: Rows, queries: Points, top_k: TopK, n_jobs: int | None
 ) -> None:
@@ -118,7 +132,7 @@ def filter_and_measure(
         first, last = some[0], some[-1]  # the rows rise
         block = numbers[first : last + 1] if last - first < len(some) else numbers[some]
         with np.errstate(all="ignore"):
-            products = parts.vectors @ block.astype(dtype, copy=False).T
+            products = _products(parts.vectors, block.astype(dtype, copy=False))
         marks = np.empty((len(products), -(-len(some) // _BATCH)), np.bool_)
         _mark_batches(parts, row_parts, products, top_k.bounds, marks)
         given = terms, prepared, limits, points, some, parts, row_parts, products, marks, top_k

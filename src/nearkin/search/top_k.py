@@ -50,7 +50,8 @@ class TopK(NamedTuple):
     ) -> Self:
         """Allocate ``capacity`` candidates for each query, starting from the given ``bounds``."""
         count, capacity = len(bounds), -(-capacity // STRIDE) * STRIDE
-        totals, rows = aligned((count, capacity)), aligned((count, capacity), np.int32)
+        totals = aligned((count, capacity), np.float64, np.empty)
+        rows = aligned((count, capacity), np.int32, np.empty)
         totals.fill(np.inf)
         sizes, overflows = np.zeros(count, np.int64), np.zeros(count, np.int64)
         ordered, tie, least = capacity <= MOST_ORDERED, TIE**power * (1 + 1e-13), np.zeros(count)

@@ -123,7 +123,7 @@ class TreeScan:
 
         def fill(block: Points, turns: Ints, top_k: TopK) -> None:
             prepared, size = self.distance.prepare(block), block.n_rows
-            coordinates, radii = aligned((size, width)), np.zeros((4, size))
+            coordinates, radii = aligned((size, width), np.float64, np.empty), np.zeros((4, size))
             rows = order[turns] if projected and order is not None else _COUNTING[:size]
             read = projected or block
             self.coordinates_for(read.numbers.dtype)(*self.reader, read, rows, True, coordinates)
