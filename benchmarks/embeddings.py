@@ -77,7 +77,7 @@ def loop(name, model, dtype="float32", missing=0.0):
     """
     rng, rounds = np.random.default_rng(3), int(8 * N_ROWS**0.5) + 100
     rows = vectors(N_ROWS + 2 * rounds)
-    y = rows[:, :20].sum(1, dtype=float)
+    y = rows[:, :20].sum(1, dtype=float) + rng.normal(0, 2, len(rows))
     rows *= 20
     rows = rows.astype(dtype, copy=False)
     if missing:

@@ -121,8 +121,8 @@ class EditedIndex:
         Return None if a distance is not finite, which a search knows how to treat.
         """
         distance, rows = self.distance, np.flatnonzero(allowed)
-        both = map(distance.arrange, (request.queries, self.edits.indexed_points))
-        totals = distance.totals(*both, np.zeros_like(rows), rows)
+        queries, points = map(distance.arrange, (request.queries, self.edits.indexed_points))
+        totals = distance.totals(queries, points, np.zeros_like(rows), rows)
         if not np.isfinite(totals).all():
             return None
         distances = totals ** (1 / distance.power) if distance.power != 1 else totals
@@ -132,16 +132,11 @@ class EditedIndex:
             near[np.where(near, np.inf, distances).argmin()] = True
             distances, rows = distances[near], rows[near]
         rows = self.edits.rows(rows + self.edits.n_indexed)
-        firsts = np.arange(len(found.members), len(found.members) + len(rows))
-        pairs = (
-            (found.distances, distances),
-            (found.firsts, firsts),
-            (found.counts, np.ones_like(rows)),
-        )
-        distances, firsts, counts = map(np.concatenate, pairs)
-        order = np.argsort(distances, kind="stable")
+        distances = np.concatenate([found.distances, distances])
+        firsts = np.concatenate([found.firsts, len(found.members) + np.arange(len(rows))])
+        counts = np.concatenate([found.counts, np.ones_like(rows)])
+        order, members = np.argsort(distances, kind="stable"), np.concatenate([found.members, rows])
         entries = np.array([0, len(order)]), distances[order], firsts[order], counts[order]
-        members = np.concatenate([found.members, rows])
         merged = Neighbourhood(found.k, *entries, members, found.next_distances)
         return merged.cut(found.k, request.mergeable)
 

@@ -198,7 +198,8 @@ def _append(points: Points, more: Points, buffer: _Buffer) -> Points:
         return Points.stack([points, more._replace(numbers=sparse.csr_array(more.numbers))])
     numbers = more.numbers.toarray() if more.is_sparse else more.numbers
     numbers = buffer.appended(points.numbers, _narrowed(numbers, points.numbers.dtype))
-    return Points.of(numbers, *map(np.concatenate, zip(points[1:], more[1:], strict=True)))
+    others: list[Any] = list(zip(points[1:], more[1:], strict=True))
+    return Points.of(numbers, *(np.concatenate(pair) for pair in others))
 
 
 def _narrowed(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
