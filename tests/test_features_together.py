@@ -207,10 +207,13 @@ def test_shards_take_every_kind_or_refuse_clearly(name, fitted, tmp_path):
         model.save(tmp_path / "model.nearkin")
         back = nearkin.load(tmp_path / "model.nearkin")
         assert back.explain(CASES, **OVERRIDES).to_text() == explanation.to_text()
+        near = model.explain(CASES, within={"area": "20%"})
+        ratios = TABLE["area"].to_numpy()[near.rows] / CASES["area"].to_numpy()[near.query_indices]
+        assert len(ratios)
+        assert (abs(ratios - 1) < 0.2001).all()
         for refused in (
             lambda: model.remove_rows([0]),
             lambda: model.add_rows(CASES, targets(name)[-3:]),
-            lambda: model.explain(CASES, within={"area": "20%"}),
         ):
             with pytest.raises(TypeError, match=r"shard|cluster"):
                 refused()

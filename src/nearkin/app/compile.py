@@ -46,7 +46,7 @@ def jobs_for(dtypes: Sequence[str]) -> list[Job]:
     """Return the jobs that reach the kernels for these types of number, the longest first."""
     dtypes = list(dict.fromkeys(["float64", *dtypes]))  # a mixed table is always float64
     by_dtype = [partial(job, dtype) for job in (_scan, _brute_force) for dtype in dtypes]
-    return [*by_dtype, _tables, _images, _other_indexes]
+    return [*by_dtype, _tables, _panels, _images, _other_indexes]
 
 
 def _quietly(job: Job) -> None:
@@ -110,6 +110,14 @@ def _tables() -> None:
     with TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.nearkin"))
         nearkin.load(path).predict(table)
+
+
+def _panels() -> None:
+    """Fit an Auto model on entities that have many rows each."""
+    x = np.random.default_rng(0).random(1200) / 100 + np.arange(1200) // 40
+    table = {"entity": np.arange(1200) // 40, "x": x}
+    model = nearkin.AutoKNNRegressor(columns={"entity": {"kind": "identifier", "entity": True}})
+    model.fit(table, np.sin(x)).predict(table)
 
 
 def _images() -> None:

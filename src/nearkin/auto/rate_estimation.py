@@ -132,7 +132,7 @@ class _RateEstimator:
         return Rates(rates, self.typical, self.class_name, notes)
 
     def _duplicates(self, rates: dict[str, Rate]) -> list[list[str]]:
-        """Return the groups of number columns that say much the same, and have a rate among them."""
+        """Return the groups of number columns that say much the same, if one has a rate."""
         columns = self.encoder.column_map_
         numbers = {
             name: columns.span(name).values(self.points)[:, 0].astype(float)

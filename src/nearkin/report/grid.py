@@ -37,6 +37,7 @@ def comparison_grids(
     currency: str | None = None,
     most_features: int | None = MOST_FEATURES,
     most_others: int = 0,
+    numbered: bool = False,
     privacy: Privacy | None = None,
 ) -> list[Grid]:
     """Return the grid of each case. They all have the same rows, in the same order.
@@ -51,11 +52,13 @@ def comparison_grids(
         How many of the table's columns get a row. None is all.
     most_others : int, default=0
         How many of the comparables that the explanation does not list get a line below the grid.
+    numbered : bool, default=False
+        Whether each case shows its number in its table, even if it has a name.
     privacy : Privacy, optional
         What may be shown. By default one identifier, and an address or a name.
     """
     privacy = privacy or Privacy.of(explanation.model, show_emails, with_heading=True)
-    builder = _GridBuilder(explanation, privacy, currency, most_features)
+    builder = _GridBuilder(explanation, privacy, currency, most_features, numbered)
     records = map(privacy.record, explanation.to_dict())
     longer = with_others(explanation, most_others) if builder.words.has_answer else None
     return [builder.grid(at, record, longer and longer[at]) for at, record in enumerate(records)]
@@ -65,9 +68,14 @@ class _GridBuilder:
     """Holds what the grids of one explanation share."""
 
     def __init__(
-        self, explanation: Explanation, privacy: Privacy, currency: str | None, most: int | None
+        self,
+        explanation: Explanation,
+        privacy: Privacy,
+        currency: str | None,
+        most: int | None,
+        numbered: bool,
     ) -> None:
-        self.explanation, self.privacy = explanation, privacy
+        self.explanation, self.privacy, self.numbered = explanation, privacy, numbered
         self.words = GridWording(explanation, privacy, currency)
         self.basis = AdjustmentBasis(self.words)
         columns = site_map.coordinate_columns(explanation)
@@ -102,7 +110,7 @@ class _GridBuilder:
                 others = other_comparables(self.words, longer, listed, outcome, next(dates, None))
         elif listed:
             rows += self._feature_rows(record, [[_BLANK] * len(listed)] * len(self.features))
-        title, subtitle = self.words.names(record)
+        title, subtitle = self.words.names(record, self.numbered)
         label, result, interval, facts = self.words.answer(record, outcome)
         overrides = record.get("overrides", [])
         comparables = [self._comparable(number, line) for number, line in enumerate(listed, 1)]

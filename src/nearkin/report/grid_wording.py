@@ -124,15 +124,15 @@ class GridWording:
         """Return a class as the page names it."""
         return shorten(self.privacy.text(str(name)), LONGEST_NAME)
 
-    def names(self, record: Record) -> tuple[str, str]:
-        """Return a case's title and subtitle."""
+    def names(self, record: Record, numbered: bool) -> tuple[str, str]:
+        """Return a case's title and subtitle; unless ``numbered``, with no needless number."""
         heading, reference = self.heading(record), self.reference(record)
         number = f"Case {record['query']}"
-        if len(self.explanation) == 1:  # a number would tell it from nothing
+        if len(self.explanation) == 1 and not numbered:
             number = "Subject" if self.is_price else "This case"
         if self.privacy.identifier == FILE_ROW:  # the rows of another file
             reference = ""
-        names = [name for name in (heading, reference) if name] or [number]
+        names = list(filter(None, [heading, reference, number * numbered])) or [number]
         return names[0], " · ".join(names[1:])
 
     def heading(self, record: Record) -> str:

@@ -137,7 +137,10 @@ def write_report(
                 (
                     case,
                     *comparison_grids(
-                        case.explanation, most_features=_EXAMPLE_FEATURES, privacy=privacy
+                        case.explanation,
+                        most_features=_EXAMPLE_FEATURES,
+                        numbered=True,
+                        privacy=privacy,
                     ),
                 )
                 for case in findings.cases
