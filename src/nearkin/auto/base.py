@@ -445,8 +445,7 @@ class AutoPredictor(Predictor):
     def _source_without(self, rows: Ints) -> NeighborSource:
         source, aggregator = super()._source_without(rows), self.aggregator_
         if isinstance(source, EmbeddedTrainingSet) and not aggregator.is_classifier:
-            y = aggregator.y[:, 0]
-            source.fit_result = forget_targets(source.fit_result, y[rows], np.delete(y, rows))
+            source.fit_result = forget_targets(source.fit_result, aggregator.y[:, 0], rows)
         return source
 
     def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:

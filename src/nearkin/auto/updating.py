@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin._utils.errors import listing, notify
-from nearkin._utils.typing import Floats
+from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.fit import FitResult
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_set import EmbeddedTrainingSet
@@ -65,8 +65,8 @@ def report_new_categories(rows: EmbeddedTrainingSet, n_before: int) -> None:
         )
 
 
-def forget_targets(result: FitResult, removed: Floats, remaining: Floats) -> FitResult:
-    """Return the result without any copy of a removed target that no remaining row has.
+def forget_targets(result: FitResult, targets: Floats, rows: Ints) -> FitResult:
+    """Return the result without any copy of a target that only these removed ``rows`` have.
 
     A held-out prediction is such a copy if it came from one neighbour, or was clipped to the
     targets' range. It becomes the nearest remaining target.
@@ -75,15 +75,18 @@ def forget_targets(result: FitResult, removed: Floats, remaining: Floats) -> Fit
     def cleared(held_out: HeldOutRows) -> HeldOutRows:
         values = held_out.values[:, 0]
         copies = np.flatnonzero(abs(_nearest(removed, values) - values) <= 1e-9 * abs(values))
-        if not len(copies) or np.isin(values[copies], remaining, kind="sort").all():
+        if not len(copies):
+            return held_out
+        remaining = np.delete(targets, rows)
+        if np.isin(values[copies], remaining, kind="sort").all():
             return held_out
         changed = held_out.values.copy()
         changed[copies, 0] = _nearest(np.sort(remaining), values[copies])
         return held_out._replace(values=changed)
 
-    removed, ends = np.sort(removed), result.calibrator.heaped_ends
+    removed, ends = np.sort(targets[rows]), result.calibrator.heaped_ends
     if np.isin(ends, removed).any():
-        kept = ends[np.isin(ends, remaining, kind="sort")]
+        kept = ends[np.isin(ends, np.delete(targets, rows), kind="sort")]
         result = result._replace(calibrator=result.calibrator._replace(heaped_ends=kept))
     latest = result.latest_rows and cleared(result.latest_rows)
     return result._replace(held_out=cleared(result.held_out), latest_rows=latest)
