@@ -64,7 +64,7 @@ def _number_formats(
     metadata: Mapping[str, Any] | None,
 ) -> dict[str, str]:
     """Return the format codes of the computed columns, and of those that hold money."""
-    from nearkin.report.amounts import PERCENT, FigureFormat
+    from nearkin.explain.amounts import PERCENT, FigureFormat
 
     formats: Mapping[str, Any] = metadata or getattr(model, "metadata_", {})
     targets = list(getattr(model, "target_names_", ()))

@@ -22,10 +22,11 @@ from nearkin.auto.fit import MOST_ROWS
 from nearkin.auto.head import AutoHead
 from nearkin.auto.rate_settings import column_sources, sample_rows
 from nearkin.auto.rate_shapes import describe_shape
-from nearkin.auto.rates import Rate, Rates, brief, reading_notes, rounded_like, signed
+from nearkin.auto.rates import Rate, Rates, brief, reading_notes
 from nearkin.auto.reasons import typical_value
 from nearkin.auto.user_rates import UserRate
 from nearkin.core.source import NeighborSource
+from nearkin.explain.amounts import rounded_like, signed
 from nearkin.table.column import to_dates
 from nearkin.table.column_map import ColumnSpan
 from nearkin.table.differences import DAYS

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import floor, inf, log10
 from typing import Any, Literal, NamedTuple
 
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
 from nearkin._utils.errors import counted, listing, unknown
 from nearkin._utils.typing import Floats, Frame
+from nearkin.explain.amounts import rounded_like, signed
 from nearkin.table.column import Column, for_json
 from nearkin.table.export import Cells, build_frame
 
@@ -242,25 +242,6 @@ def brief(value: float | str | None) -> str:
     if not isinstance(value, float):
         return str(value)
     return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def rounded_like(amount: float, margin: float) -> float:
-    """Round an amount to the decimals that its margin has with two figures.
-
-    >>> rounded_like(-62.74, 52.0), rounded_like(46.13, 0.0)
-    (-63.0, 46.13)
-    """
-    return round(float(amount), 1 - floor(log10(margin))) if 0 < margin < inf else amount
-
-
-def signed(amount: float, is_probability: bool = False, digits: int = 3) -> str:
-    """Format an amount with its sign, rounded to so many significant figures.
-
-    >>> signed(4937.2), signed(-0.0312, is_probability=True), signed(0.0)
-    ('+4,940', '-3.12 points', '0')
-    """
-    rounded = float(f"{amount * (100 if is_probability else 1):.{digits}g}")
-    return f"{'+' * (rounded > 0)}{printable(rounded, digits)}{' points' * is_probability}"
 
 
 def reading_notes(

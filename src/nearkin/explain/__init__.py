@@ -9,7 +9,8 @@ The other modules compute nothing new. `export` turns an explanation into one pl
 query, with the sentences of `notes`, and `frame` turns it into a frame. `render` lays a record out
 as a `Page`, which the terminal and notebooks display. `nearkin.report` makes its grids from the
 same records.
-`reasons` words an Auto model's reasons, and `what_if` explains a changed case twice more.
+`reasons` words an Auto model's reasons, and `what_if` explains a changed case twice more. `amounts`
+formats the figures, here and in the packages above.
 """
 
 from nearkin.explain.explanation import Explanation

@@ -1,8 +1,7 @@
 """Reasons as plain data, as a table and in words. An Auto model's head computes them."""
 
 from collections.abc import Callable, Mapping
-from math import floor, log10
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,39 +11,13 @@ from nearkin.core.aggregation import winning_class
 from nearkin.core.fitted import HasSnapshot
 from nearkin.core.head import Reasons
 from nearkin.distances.points import Points
+from nearkin.explain.amounts import plain_formats
 from nearkin.table import Table
 from nearkin.table.column import for_json
 from nearkin.table.export import LIBRARIES, Cells, build_frame
 
 _LONGEST_VALUE = 30
 _LEAST_POINTS = 0.0005  # of probability, which is written as 0.1 points
-
-
-class AmountFormat(NamedTuple):
-    """How the amounts of one case's reasons are written: in points, or to like decimals."""
-
-    is_probability: bool
-    decimals: int
-
-    @classmethod
-    def of(cls, is_probability: bool, largest: float) -> "AmountFormat":
-        """Return the format that gives the ``largest`` amount at least four figures."""
-        digits = floor(log10(largest)) if 0 < largest < np.inf else 0
-        return cls(is_probability, 1 if is_probability else max(0, 3 - digits))
-
-    def is_visible(self, amount: float) -> bool:
-        """Say whether an amount is more than 0 when it is written."""
-        return bool(round(amount * (100 if self.is_probability else 1), self.decimals))
-
-    def total(self, amount: float) -> str:
-        """Write a value or a probability."""
-        return f"{amount:.1%}" if self.is_probability else f"{amount:,.{self.decimals}f}"
-
-    def change(self, amount: float) -> str:
-        """Write a change, with its sign."""
-        if self.is_probability:
-            return f"{100 * amount:+z.1f} points"
-        return f"{amount:+z,.{self.decimals}f}"
 
 
 def explained_outputs(model: HasSnapshot, values: Floats) -> Ints:
@@ -134,7 +107,7 @@ def reasons_in_words(
         )
         order = _supporting_first(reasons.amounts)[:, :count]
     largest = np.fmax(abs(reasons.base), abs(reasons.amounts).max(1, initial=0))
-    formats = [AmountFormat.of(is_probability, size) for size in largest.tolist()]
+    formats = [plain_formats(is_probability, size)[1] for size in largest.tolist()]
     words: list[list[str | None]] = [[None] * len(order) for _ in range(count)]
     amounts = np.nan_to_num(np.take_along_axis(reasons.amounts, order, 1)).tolist()
     for at, (form, columns) in enumerate(zip(formats, order.tolist(), strict=True)):
@@ -144,7 +117,7 @@ def reasons_in_words(
                 if name in spellings and isinstance(value, int | float):
                     value = spellings[name](value)
                 words[rank][at] = (
-                    f"{_label(name, value, reasons.partners.get(name))}, {form.change(amount)}"
+                    f"{_label(name, value, reasons.partners.get(name))}, {form.signed(amount)}"
                 )
     return words
 
@@ -155,17 +128,17 @@ def reasons_table(record: dict[str, Any], most: int | None = 8) -> DisplayTable 
         return None
     name, columns, base = reasons["class"], reasons["columns"], reasons["base"]
     amounts = [column["amount"] for column in columns]
-    form = AmountFormat.of(name is not None, max(map(abs, [base, *amounts])))
-    shown = [column for column in columns[:most] if form.is_visible(column["amount"])]
-    rows = [["Typical case", form.total(base)]]
+    total, change = plain_formats(name is not None, max(map(abs, [base, *amounts])))
+    shown = [column for column in columns[:most] if change.is_visible(column["amount"])]
+    rows = [["Typical case", total.text(base)]]
     for column in shown:
         mark = " (your setting)" if column["column"] in record.get("user_rates", ()) else ""
         label = _label(column["column"], column["value"], column.get("with"))
-        rows.append([label + mark, form.change(column["amount"])])
+        rows.append([label + mark, change.signed(column["amount"])])
     if others := amounts[len(shown) :]:
-        rows.append([f"Other columns ({len(others)})", form.change(sum(others))])
-    rows.append(["What similar cases add", form.change(reasons["similar_cases"])])
-    rows.append(["This case", form.total(base + sum(amounts) + reasons["similar_cases"])])
+        rows.append([f"Other columns ({len(others)})", change.signed(sum(others))])
+    rows.append(["What similar cases add", change.signed(reasons["similar_cases"])])
+    rows.append(["This case", total.text(base + sum(amounts) + reasons["similar_cases"])])
     return DisplayTable(["Reasons", "" if name is None else f"probability of {name}"], rows)
 
 

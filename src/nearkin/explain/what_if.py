@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from nearkin._utils.display import DisplayTable, as_given, page_html, page_text, printable
 from nearkin._utils.errors import counted, listing
+from nearkin.explain.amounts import plain_formats
 from nearkin.explain.changes import changed_column
 from nearkin.explain.export import Record
-from nearkin.explain.reasons import AmountFormat, explained_outputs
+from nearkin.explain.reasons import explained_outputs
 from nearkin.explain.request import ExplanationRequest
 from nearkin.table import Table
 from nearkin.table.column import for_json
@@ -186,11 +187,11 @@ def what_if(before: "Explanation", changes: Mapping[Any, object]) -> WhatIf:
 
 def _answers_table(record: Record) -> DisplayTable:
     before, name = record["before"], record["class"]
-    form = AmountFormat.of(name is not None, abs(before or 0))
-    rows = [["As it is", "none" if before is None else form.total(before), ""]]
+    total, change = plain_formats(name is not None, abs(before or 0))
+    rows = [["As it is", "none" if before is None else total.text(before), ""]]
     for key, label in ("same_comparables", "the same"), ("new_comparables", "new"):
         value = record[key]
-        change = "" if None in (value, before) else form.change(value - before)
-        total = "none" if value is None else form.total(value)
-        rows.append([f"Changed, with {label} comparables", total, change])
+        answer = "none" if value is None else total.text(value)
+        difference = "" if None in (value, before) else change.signed(value - before)
+        rows.append([f"Changed, with {label} comparables", answer, difference])
     return DisplayTable(["", "value" if name is None else f"probability of {name}", "change"], rows)

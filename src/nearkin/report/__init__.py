@@ -4,8 +4,9 @@
 `findings` gathers the results from `nearkin.selection`, and `tables` lays some of them out. `html`
 fills the Jinja ``templates`` with all of these, and `privacy` decides which cells a page may show.
 
-`grid` makes the view model of a sales-comparison grid (`grid_model`) from `features`, `amounts` and
-`site_map`. The template ``grid.html`` and `workbook` both show it.
+`grid` makes the view model of a sales-comparison grid (`grid_model`) from `features`,
+`grid_wording`, `adjustment_basis`, `others` and `site_map`. The template ``grid.html`` and
+`workbook` both show it.
 """
 
 from typing import TYPE_CHECKING

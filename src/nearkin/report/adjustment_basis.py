@@ -11,8 +11,8 @@ from nearkin._utils.display import printable
 from nearkin._utils.errors import listing
 from nearkin._utils.typing import Floats
 from nearkin.auto.head import AutoHead
+from nearkin.explain.amounts import FigureFormat
 from nearkin.explain.export import Record
-from nearkin.report.amounts import FigureFormat
 from nearkin.report.features import Feature
 from nearkin.report.grid_model import Cell
 from nearkin.report.grid_wording import GridWording

@@ -11,8 +11,8 @@ import numpy as np
 from nearkin._utils.display import printable, shorten
 from nearkin._utils.typing import Floats
 from nearkin.explain import Explanation
+from nearkin.explain.amounts import FigureFormat
 from nearkin.explain.export import Record
-from nearkin.report.amounts import FigureFormat
 from nearkin.report.grid_model import Cell
 from nearkin.table.fields import Field
 from nearkin.table.formatting import DateFormat

@@ -12,10 +12,10 @@ from nearkin._utils.display import printable, shorten
 from nearkin._utils.errors import counted
 from nearkin._utils.typing import Floats
 from nearkin.explain import Explanation
+from nearkin.explain.amounts import PERCENT, FigureFormat
 from nearkin.explain.export import Record
 from nearkin.report import site_map
 from nearkin.report.adjustment_basis import AdjustmentBasis
-from nearkin.report.amounts import PERCENT, FigureFormat
 from nearkin.report.features import choose_features, feature_adjustments, feature_cells
 from nearkin.report.grid_model import Cell, Comparable, Grid, GridRow, OtherComparable, Share
 from nearkin.report.grid_wording import LONGEST_NAME, AdjustedFigure, GridWording

@@ -6,8 +6,8 @@ rounded text, so that a workbook can compute with it.
 
 from typing import Literal, NamedTuple
 
+from nearkin.explain.amounts import FigureFormat
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
-from nearkin.report.amounts import FigureFormat
 from nearkin.report.site_map import SiteMap
 
 Role = Literal["about", "outcome", "feature", "net", "gross", "adjusted", "weight"]

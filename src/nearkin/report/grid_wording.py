@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from nearkin._utils.display import printable, shorten
 from nearkin.explain import Explanation
+from nearkin.explain.amounts import PERCENT, POINTS, FigureFormat
 from nearkin.explain.export import Record
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
-from nearkin.report.amounts import PERCENT, POINTS, FigureFormat
 from nearkin.report.features import Feature, feature_cells
 from nearkin.report.grid_model import Comparable, OtherComparable
 from nearkin.report.privacy import Privacy
@@ -224,7 +224,7 @@ class GridWording:
             labels.append(self.sentence(label))
             parts.append(effects[feature])
         others = sum(one["amount"] or 0 for one in reasons["columns"]) - sum(parts[1:])
-        if outcome.change.text(others) != outcome.change.text(0):
+        if outcome.change.is_visible(others):
             labels.append("Everything else")
             parts.append(others)
             others = 0.0

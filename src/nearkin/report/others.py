@@ -4,8 +4,8 @@ import numpy as np
 
 from nearkin._utils.errors import quietly
 from nearkin.explain import Explanation
+from nearkin.explain.amounts import PERCENT
 from nearkin.explain.export import Record, line_records
-from nearkin.report.amounts import PERCENT
 from nearkin.report.features import Feature, feature_cells
 from nearkin.report.grid_model import Cell, OtherComparable
 from nearkin.report.grid_wording import AdjustedFigure, GridWording

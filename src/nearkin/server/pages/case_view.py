@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.auto.rate_settings import KINDS_WITH_RATES
-from nearkin.auto.rates import signed
 from nearkin.explain import Explanation
-from nearkin.report.amounts import POINTS
+from nearkin.explain.amounts import POINTS, signed
 from nearkin.report.grid import comparison_grids
 from nearkin.report.grid_model import Grid
 from nearkin.server.address import Address
