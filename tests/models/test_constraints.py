@@ -99,7 +99,7 @@ def test_too_few_eligible_rows_are_used_and_none_give_no_answer():
     with pytest.warns(NearkinWarning) as notices:
         assert model.predict(queries).tolist() == [7, 8, None, None]
     said = " ".join(str(notice.message) for notice in notices)
-    assert "1 of 4 queries, first row 1, have fewer than 2 eligible" in said
+    assert "1 of 4 queries, first row 1, has fewer than 2 eligible" in said
     assert "2 of 4 queries, first row 2, have no neighbour: no training row meets" in said
     assert np.isnan(model.predict_proba(queries)[2:]).all()
     assert model.score(queries, [7, 9, 7, 7]) == 0.5

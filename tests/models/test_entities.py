@@ -67,7 +67,7 @@ def test_a_radius_leaves_the_entity_out():
     model = NearestNeighbors(1, scale=None).fit(X)
     query = {"patient_id": [7], "x": [0.0]}
     assert model.radius_neighbors(query, 3)[1][0].tolist() == [0, 1, 2]
-    with pytest.warns(NearkinWarning, match="1 of 1 queries have the 'patient_id'"):
+    with pytest.warns(NearkinWarning, match="1 of 1 query has the 'patient_id'"):
         assert model.excluding_entities().radius_neighbors(query, 3)[1][0].tolist() == [2]
 
 

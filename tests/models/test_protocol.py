@@ -118,6 +118,6 @@ def test_a_failed_fit_leaves_the_fitted_model_whole():
     model = KNNRegressor(1).fit(ROWS, Y)
     with pytest.raises(ValueError, match="missing"):
         model.fit({"other": [1, 2]}, [1, None])
-    with pytest.raises(ValueError, match="1 rows but y has 2"):
+    with pytest.raises(ValueError, match="1 row but y has 2"):
         model.add_rows({"size": [1]}, [1, 2])
     assert model.predict(ROWS).tolist() == Y

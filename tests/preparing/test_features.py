@@ -110,7 +110,7 @@ def test_rows_of_a_group_never_describe_each_other():
 @pytest.mark.parametrize("settings", [{"before": "day"}, {"cv": splitters.TimeSeriesSplit(4)}])
 def test_only_earlier_rows_lend_their_targets(settings):
     table, maker = {"x": X[:, 0], "day": np.arange(200)}, KNNFeatures(1, features="target")
-    with pytest.warns(NearkinWarning, match="first row 0, have no neighbour"):
+    with pytest.warns(NearkinWarning, match="first row 0, ha(s|ve) no neighbour"):
         lenders = maker.set_params(**settings).fit_transform(table, table["day"])[:, 0]
     first = 1 if "before" in settings else 40
     assert np.isnan(lenders[:first]).all()

@@ -31,7 +31,7 @@ def test_times_spelt_as_text_are_not_ordered_alphabetically(times):
 
 @pytest.mark.parametrize(
     ("times", "message"),
-    [([5, 5], "2 different times"), (["red", "blue"], "dates or numbers"), ([1], "1 times for 2")],
+    [([5, 5], "2 different times"), (["red", "blue"], "dates or numbers"), ([1], "1 time for 2")],
 )
 def test_unusable_times_are_named(times, message):
     with pytest.raises(ValueError, match=message):

@@ -214,22 +214,28 @@ def numbering_rows(numbers: Iterable[int]) -> Iterator[None]:
 
 
 def counted(count: int, noun: str) -> str:
-    """Return a count with its noun.
+    """Return a count with its noun, which is given in the singular.
 
-    >>> counted(1, "row"), counted(2930, "row")
-    ('1 row', '2,930 rows')
+    >>> counted(1, "row"), counted(2930, "row"), counted(2, "class"), counted(0, "query")
+    ('1 row', '2,930 rows', '2 classes', '0 queries')
     """
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    if noun.endswith("y") and not noun.endswith(("ay", "ey")):
+        return f"{count:,} {noun[:-1]}ies"
+    return f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
 
 
 def listing(words: Iterable[str], most: int = 5, noun: str = "") -> str:
     """Join the first words with commas, and count the rest.
 
-    >>> listing("abcd", 2), listing("abcd", 2, "columns")
-    ('a, b and 2 more', 'a, b and 2 more columns')
+    >>> listing("abcd", 2), listing("abc", 2, "columns")
+    ('a, b and 2 more', 'a, b and 1 more column')
     """
     words = list(words)
-    rest = f" and {len(words) - most:,} more {noun}".rstrip() if len(words) > most else ""
+    more = len(words) - most
+    noun = noun.removesuffix("s") if more == 1 else noun
+    rest = f" and {more:,} more {noun}".rstrip() if more > 0 else ""
     return ", ".join(words[:most]) + rest
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin._utils.errors import quietly, unknown
+from nearkin._utils.errors import counted, quietly, unknown
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.cases import open_cases
 from nearkin.app.predict import predict
@@ -155,7 +155,9 @@ class TrainingRows:
     def case(self, position: int) -> pl.DataFrame:
         """Return a training row as a case."""
         if not 0 <= position < (count := self._model.n_samples_fit_):
-            raise ValueError(f"There is no row {position + 1} among the model's {count:,} rows.")
+            raise ValueError(
+                f"There is no row {position + 1} among the model's {counted(count, 'row')}."
+            )
         frame: pl.DataFrame = self._model.training_set_.take(np.array([position])).to_frame(
             "polars"
         )
@@ -196,7 +198,9 @@ class ScoredCases(NamedTuple):
     def case(self, position: int) -> pl.DataFrame:
         """Return one row as a case."""
         if not 0 <= position < (count := len(self.cases)):
-            raise ValueError(f"There is no row {position + 1} among the table's {count:,} rows.")
+            raise ValueError(
+                f"There is no row {position + 1} among the table's {counted(count, 'row')}."
+            )
         return self.cases.slice(position, 1)
 
 

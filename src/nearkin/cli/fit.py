@@ -192,7 +192,7 @@ def _show(result: "ScoredModel", as_json: bool) -> None:
     shown = [row | {"hint": ""} for row in rows[:_MOST_COLUMNS]]
     console.put(replace(model.columns, rows=shown))
     if len(rows) > len(shown):
-        console.put(f"and {len(rows) - len(shown):,} more columns, which --json lists")
+        console.put(f"and {counted(len(rows) - len(shown), 'more column')}, which --json lists")
     for hint in model.columns.hints:
         console.put(f"Hint: {for_the_shell(hint)}")
     console.put(f"\n{model.name}: k = {model.k}, {model.kernel} kernel, {model.distance} distance")

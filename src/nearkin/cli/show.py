@@ -6,6 +6,7 @@ from textwrap import fill
 
 import click
 
+from nearkin._utils.errors import counted
 from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import on_cluster
 from nearkin.cli.common.command import Command, examples
@@ -61,4 +62,5 @@ def command(
     shown = [row | {"hint": ""} for row in columns.rows[: None if everything else _MOST_COLUMNS]]
     console.put(f"\nColumns\n{replace(columns, rows=shown)}")
     if len(columns.rows) > len(shown):
-        console.put(f"and {len(columns.rows) - len(shown):,} more columns, which --all lists")
+        more = counted(len(columns.rows) - len(shown), "more column")
+        console.put(f"and {more}, which --all lists")

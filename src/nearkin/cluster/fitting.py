@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from nearkin._utils.errors import Message
+from nearkin._utils.errors import Message, counted
 from nearkin._utils.typing import ColumnLike, Floats, TableLike
 from nearkin.cluster import partitions
 from nearkin.cluster.connection import Client, ready, relayed, task, tree
@@ -187,7 +187,9 @@ class _PartitionReader(NamedTuple):
         if groups is not None:
             payload["groups"] = np.asarray(groups)
             if len(payload["groups"]) != size:
-                raise ValueError(f"There are {len(payload['groups'])} groups for {size} rows.")
+                raise ValueError(
+                    f"Got {counted(len(payload['groups']), 'group')} for {counted(size, 'row')}."
+                )
         return Shard(table, payload)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting, check_count
+from nearkin._utils.errors import Message, Setting, check_count, counted
 from nearkin._utils.typing import ColumnLike
 from nearkin.core.aggregation import Aggregator, MeanAggregator, VoteAggregator
 from nearkin.core.targets import read_labels, read_values, read_weights, target_names
@@ -70,7 +70,9 @@ def check_k(k: object, n_rows: float = np.inf, without_self: bool = False) -> in
 def check_lengths(n_rows: int, n_targets: int) -> None:
     """Refuse a table and a target that do not line up."""
     if n_rows != n_targets:
-        raise ValueError(f"X has {n_rows} rows but y has {n_targets}; they must be the same rows.")
+        raise ValueError(
+            f"X has {counted(n_rows, 'row')} but y has {n_targets}; they must be the same rows."
+        )
 
 
 def check_some_weight(aggregator: Aggregator) -> None:

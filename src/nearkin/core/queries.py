@@ -4,8 +4,8 @@ from itertools import compress
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting, notify
-from nearkin._utils.typing import ColumnLike, Ints, TableLike
+from nearkin._utils.errors import Message, Setting, counted, notify
+from nearkin._utils.typing import ColumnLike, Ints, Mask, TableLike
 from nearkin.core.exclusion import with_entities
 from nearkin.core.source import NeighborSource
 from nearkin.distances.points import Points
@@ -56,10 +56,11 @@ def _match_known(source: NeighborSource, table: Table, entity_rows: Ints) -> Int
     if encoder.counters_ and ((own := source.rows_by_counter(table)) >= 0).any():
         leave_out, names, known = own, names + encoder.counters_, known | (own >= 0)
     if names:
+        verb = "has" if known.sum() == 1 else "have"
         message = Message(
-            f"{known.sum()} of {len(known)} queries have the {' or '.join(map(repr, names))} of "
-            "training rows. Those rows are left out of their answers, as a case is not its own "
-            "evidence. To use an entity's history, fit with ",
+            f"{known.sum()} of {counted(len(known), 'query')} {verb} the "
+            f"{' or '.join(map(repr, names))} of training rows. Those rows are left out of their "
+            "answers, as a case is not its own evidence. To use an entity's history, fit with ",
             Setting("columns", {names[0]: "category"}),
             ".",
         )
@@ -84,16 +85,22 @@ def report_shortage(found: Ints, k: int, constrained: bool, outcome: str) -> Non
         return
     if (few := (found > 0) & (found < k)).any():
         notify(
-            f"{few.sum()} of {len(found)} queries, first row {few.argmax()}, have fewer than "
+            f"{_subject_and_verb(few)} fewer than "
             f"{k} eligible training rows. Those there are were used.",
             "shortage",
         )
     if (none := found == 0).any():
-        reason = "they have no value in any column that a training row can be compared on"
+        reason = "there is no value in any column that a training row can be compared on"
         if constrained:
             reason = f"no training row meets the constraints, or {reason}"
         notify(
-            f"{none.sum()} of {len(found)} queries, first row {none.argmax()}, have no "
-            f"neighbour: {reason}. {outcome}; `explain` gives each one's reason.",
+            f"{_subject_and_verb(none)} no neighbour: {reason}. {outcome}; "
+            "`explain` gives each one's reason.",
             "shortage",
         )
+
+
+def _subject_and_verb(marked: Mask) -> str:
+    """Start a sentence about some queries, as in "2 of 9 queries, first row 4, have"."""
+    verb = "has" if marked.sum() == 1 else "have"
+    return f"{marked.sum()} of {counted(len(marked), 'query')}, first row {marked.argmax()}, {verb}"

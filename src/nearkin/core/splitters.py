@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 
-from nearkin._utils.errors import Message, Setting, unknown
+from nearkin._utils.errors import Message, Setting, counted, unknown
 from nearkin._utils.typing import Floats, Ints, Seed, TableLike
 from nearkin.core.targets import read_groups
 from nearkin.table import Column, Table
@@ -318,7 +318,9 @@ class TimeOrder:
         else:
             times = read_times(Table.of(X)[given])
         if X is not None and len(times) != len(Table.of(X)):
-            raise ValueError(f"There are {len(times)} times for {len(Table.of(X))} rows.")
+            raise ValueError(
+                f"Got {counted(len(times), 'time')} for {counted(len(Table.of(X)), 'row')}."
+            )
         known = np.sort(times[~np.isnan(times)])
         distinct, firsts = np.unique(known, return_index=True)
         if len(distinct) < 2:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin._utils.errors import Message, Setting, notify, unknown
+from nearkin._utils.errors import Message, Setting, counted, notify, unknown
 from nearkin._utils.typing import ColumnLike, Floats, Ints
 from nearkin.table import Column, Table
 from nearkin.table.categories import Codes
@@ -133,7 +133,9 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {counted(n_rows, 'row')}."
+        )
     if not (good := (weights <= LARGEST) & (weights >= 0)).all():
         row = np.argmin(good)
         raise ValueError(
@@ -148,7 +150,7 @@ def read_groups(groups: Any, n_rows: int | None = None) -> Ints:
     column = Column.of(groups)
     missing = column.missing()
     if n_rows is not None and len(missing) != n_rows:
-        raise ValueError(f"There are {len(missing)} groups for {n_rows} rows.")
+        raise ValueError(f"Got {counted(len(missing), 'group')} for {counted(n_rows, 'row')}.")
     codes = np.empty(len(missing), np.int64)
     distinct, codes[~missing] = np.unique(column.values[~missing], return_inverse=True)
     codes[missing] = len(distinct) + np.arange(missing.sum())

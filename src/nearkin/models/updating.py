@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.errors import Message, Setting, listing
+from nearkin._utils.errors import Message, Setting, counted, listing
 from nearkin._utils.typing import ColumnLike, Floats, Ints
 from nearkin.core.aggregation import Aggregator, VoteAggregator
 from nearkin.core.checks import check_lengths
@@ -108,7 +108,9 @@ def with_targets(
         values, given = np.column_stack([read_values(y)]), target_names(y)
         check_lengths(n_added, len(values))
         if values.shape[1] != old.width:
-            raise ValueError(f"y has {values.shape[1]} columns, but the model has {old.width}.")
+            raise ValueError(
+                f"y has {counted(values.shape[1], 'column')}, but the model has {old.width}."
+            )
         if given and sorted(given) == sorted(names):
             values = values[:, [given.index(name) for name in names]]
         settings = {"targets": np.concatenate([old.y, values])}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin._utils.errors import unknown
+from nearkin._utils.errors import counted, unknown
 from nearkin._utils.jit import aligned
 from nearkin._utils.parallel import balanced_spans, run_tasks
 from nearkin._utils.typing import Frame, TableLike
@@ -160,7 +160,7 @@ class Table:
         return self.column(self.position(name))
 
     def __repr__(self) -> str:
-        return f"<Table of {self.shape[0]} rows and {self.shape[1]} columns>"
+        return f"<Table of {counted(self.shape[0], 'row')} and {counted(self.shape[1], 'column')}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Table, (self.header, len(self), self._all_columns(), self.matrix)
