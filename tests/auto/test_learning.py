@@ -232,7 +232,8 @@ def expansion():
 def test_the_compiled_gram_matrix_equals_the_dense_one(expansion):
     design = expansion.basis.design_matrix(expansion.basis.positions(expansion.imputed))
     weights, half = np.arange(150) % 3 * 1.0, np.zeros((design.shape[1],) * 2)
-    gam._add_gram(design.indptr, design.indices, design.data, weights, half)
+    for strip in (0, 9), (9, len(half)):
+        gam._add_gram(design.indptr, design.indices, design.data, weights, *strip, half)
     assert half + half.T == pytest.approx((design.toarray().T * weights) @ design.toarray())
 
 
@@ -248,7 +249,7 @@ def test_the_gradient_equals_differences_of_the_loss_on_searched_distances(expan
     fold = Fold(everyone, np.arange(150), everyone)
     fitted, random = GamFitter(expansion, everyone, [fold]), np.random.default_rng(0)
     learner = fitted.metric_learner()
-    lists = learner._shortlist(learner.embedding, [fold], fitted.residuals(), random, 1)
+    lists = learner._shortlist(learner.embedding, [fold], fitted.residuals(), random)
     start = learner.log_scales.copy()
 
     def loss(logs):

@@ -58,7 +58,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
     random_state : int, RandomState or None, default=0
         Seeds the folds and metric learning.
     n_jobs : int or None, default=-1
-        The number of threads for the search; -1 is all.
+        The number of threads for learning and searching; -1 is all. It changes no answer.
     device : {"cpu", "cuda"}, default="cpu"
         Where the fitted model searches. A GPU gives the same answers, and needs the extra ``gpu``.
 
@@ -228,7 +228,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
     random_state : int, RandomState or None, default=0
         Seeds the folds and metric learning.
     n_jobs : int or None, default=-1
-        The number of threads for the search; -1 is all.
+        The number of threads for learning and searching; -1 is all. It changes no answer.
     device : {"cpu", "cuda"}, default="cpu"
         Where the fitted model searches. A GPU gives the same answers, and needs the extra ``gpu``.
 
