@@ -270,14 +270,14 @@ def _patched_arrow(array: Any, patch: ColumnPatch) -> Any:
 
     # Arrow cannot take rows from string views, so they are patched as plain strings.
     if pa.types.is_string_view(array.type):
-        return _patched_arrow(array.cast(pa.large_string()), patch).cast(array.type)
+        return _as_string_views(_patched_arrow(array.cast(pa.large_string()), patch))
     if pa.types.is_dictionary(array.type):
         viewed = pa.types.is_string_view(array.type.value_type)
         known = array.dictionary.cast(pa.large_string()) if viewed else array.dictionary
         plain = _patched_arrow(known.take(array.indices), patch)
         levels = pc.unique(pa.concat_arrays([known.cast(plain.type), plain.drop_null()]))
         codes = pc.index_in(plain, levels).cast(array.type.index_type)
-        levels = levels.cast(pa.string_view()) if viewed else levels
+        levels = _as_string_views(levels) if viewed else levels
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=array.type.ordered)
     cells = patch.cells(_example(pa.chunked_array([array]), patch))
     new = pa.array(cells.tolist() if cells.dtype == object else cells)
@@ -286,3 +286,11 @@ def _patched_arrow(array: Any, patch: ColumnPatch) -> Any:
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # text for a column of NaN, say
         array = pa.nulls(len(array), new.type) if patch.example is None else array.cast(new.type)
     return pa.chunked_array([array, new]).take(_patched_order(len(array), patch)).combine_chunks()
+
+
+def _as_string_views(strings: Any) -> Any:
+    import pyarrow as pa
+
+    views = strings.cast(pa.string_view())
+    # If every string is short, pyarrow 18's cast leaves a null buffer, which crashes an export.
+    return pa.array(strings.to_pylist(), views.type) if views.buffers()[-1] is None else views
