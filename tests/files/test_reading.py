@@ -396,3 +396,16 @@ def test_a_truncated_or_altered_file_is_read_or_refused_but_never_crashes(read, 
 
 def test_text_that_begins_as_zlib_data_does_is_still_text(read):
     assert read("term,y\nx^2,1\nx^3,2\n")["term"].to_list() == ["x^2", "x^3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("decimal", "comma"), ("date_order", "ymd"), ("encoding", "hex"), ("skip", -1)],
+)
+def test_a_wrong_option_is_refused_by_name(name, value):
+    with pytest.raises(ValueError, match=f"{name}.*{value}"):
+        ReadOptions(**{name: value})
+
+
+def test_one_word_for_a_missing_value_needs_no_tuple(read):
+    assert read("a,b\nnone,1\nn,2\n", gaps="none")["a"].to_list() == [None, "n"]

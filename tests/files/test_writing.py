@@ -1,7 +1,7 @@
 import csv
 import json
 import os
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 import polars as pl
 import pytest
@@ -55,3 +55,24 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, name):
 def test_another_workbook_format_is_refused_with_a_way_forward(tmp_path):
     with pytest.raises(ValueError, match=r"out\.xlsx"):
         write_table(TABLE, tmp_path / "out.ods")
+
+
+def test_parquets_own_types_lose_nothing_in_csv(tmp_path):
+    table = pl.DataFrame(
+        {
+            "at": pl.Series([datetime(2024, 1, 1, 12)]).dt.replace_time_zone("Europe/Zurich"),
+            "took": [timedelta(hours=36, milliseconds=500)],
+            "opens": [time(4, 5)],
+            "shape": [b"\xff\x00"],
+            "tags": [["a"]],
+        }
+    )
+    write_table(table, tmp_path / "t.csv")
+    _, row = (tmp_path / "t.csv").read_text().splitlines()
+    assert row == '2024-01-01 12:00:00+01:00,P1DT12H0.5S,04:05:00,ff00,"[""a""]"'
+    assert read_table(tmp_path / "t.csv")["at"].item() == datetime(2024, 1, 1, 11)
+
+
+def test_bytes_are_hexadecimal_in_json(tmp_path):
+    write_table(pl.DataFrame({"shape": [b"\xff\x00", None]}), tmp_path / "t.json")
+    assert json.loads((tmp_path / "t.json").read_text()) == [{"shape": "ff00"}, {"shape": None}]

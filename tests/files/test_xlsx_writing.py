@@ -1,5 +1,6 @@
 import zipfile
 from datetime import date, datetime
+from decimal import Decimal
 
 import polars as pl
 import pytest
@@ -50,6 +51,13 @@ def test_cells_are_typed_only_where_nothing_is_lost(tmp_path):
     ]
     assert 'state="frozen"' in sheet_xml(tmp_path / "t.xlsx")
     assert 'customWidth="1"' in sheet_xml(tmp_path / "t.xlsx")
+
+
+def test_parquets_own_types_lose_nothing_in_a_sheet(tmp_path):
+    key, share = "12345678901234567891", pl.Series([0.1], dtype=pl.Float32)
+    table = {"key": [Decimal(key)], "cost": [Decimal("1.10")], "share": share, "shape": [b"\xff"]}
+    write_table(pl.DataFrame(table), tmp_path / "t.xlsx")
+    assert cells(tmp_path / "t.xlsx")[1] == [key, 1.1, 0.1, "ff"]
 
 
 def test_what_a_sheet_cannot_hold_is_refused_and_leaves_no_file(tmp_path):

@@ -229,3 +229,29 @@ def test_bad_queries_are_refused_by_name(query, message):
 def test_nothing_in_an_ignored_column_matters(frame):
     data = frame({"a": [1, 2], "lists": [[1], [2]], "b": [np.inf, 0]})
     assert TableEncoder({"lists": "ignore", "b": "ignore"}).fit(data).names_ == ["a"]
+
+
+@pytest.mark.parametrize(("trained", "asked"), [("f4", "f8"), ("f8", "f4")])
+def test_a_fractional_level_matches_in_either_precision(trained, asked):
+    encoder = TableEncoder({"a": "unordered"}).fit({"a": np.array([0.1, 0.2, 0.3], trained)})
+    points = encoder.points({"a": np.array([0.3, 0.1, 0.4], asked)}, notify=False)
+    assert points.codes[:, 0].tolist() == [2, 0, UNSEEN]
+
+
+def test_an_array_of_bytes_is_read_as_utf_8():
+    towns = np.array(["Köln".encode(), b"Bonn"])
+    assert TableEncoder().fit({"town": towns}).field("town").levels.labels == ["Bonn", "Köln"]
+
+
+def test_one_placeholder_needs_no_list():
+    encoder = TableEncoder({"a": {"placeholders": "ask"}}).fit({"a": [1, 2]})
+    assert encoder.field("a").conventions() == {"placeholders": ["ask"]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"unit": 5}, "unit of column 'a'"), ({"kind": "place", "from": 3}, "'a' must be built")],
+)
+def test_a_setting_of_the_wrong_type_is_refused_by_name(settings, message):
+    with pytest.raises(ValueError, match=message):
+        TableEncoder({"a": settings}).fit({"a": ["1 kg", "2 kg"]})

@@ -2,7 +2,9 @@
 
 import re
 
-CURRENCY = re.compile(r"[$£€¥₹₩₽₺₪₫฿₱₦]|\b(?:USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|kr|zł|Kč)\b")
+from nearkin.table.parsing.amounts import CURRENCY_CODE, CURRENCY_SIGN
+
+CURRENCY = re.compile(rf"{CURRENCY_SIGN}|\b(?:{CURRENCY_CODE})\b")
 _DATE_PARTS = {
     **{"d": "4", "dd": "04", "m": "3", "mm": "03", "mmm": "Mar", "mmmm": "March"},
     **{"yy": "21", "yyyy": "2021"},

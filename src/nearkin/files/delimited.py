@@ -14,7 +14,7 @@ from typing import IO
 
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting
+from nearkin._utils.errors import Message, Setting, counted
 from nearkin.files import sources
 from nearkin.files.header_detection import (
     TOP_ROWS,
@@ -118,7 +118,7 @@ class DelimitedReader:
                 continue
             if not (is_blank(cells) or is_comment(cells, width, ())):
                 problem = (
-                    f"has {width} columns, but line {line} has {len(cells)}: "
+                    f"has {counted(width, 'column')}, but line {line} has {len(cells)}: "
                     f"{self.separator.join(cells)[:60]!r}. Mend the line (a cell that holds "
                     f"{self.separator!r} needs quotes), or pass "
                 )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting, notify
+from nearkin._utils.errors import Message, Setting, counted, notify
 from nearkin.files.options import ReadOptions, TableFileError, check_width, unknown_format
 from nearkin.table.parsing import is_missing_word, is_value, tidy
 
@@ -232,9 +232,8 @@ def _is_commented_header(cells: Sequence[str], width: int) -> bool:
 
 def _names(cells: Sequence[str], width: int) -> list[str]:
     if len(cells) != width:
-        raise TableFileError(
-            Message(f"has {width} columns, but ", Setting("names"), f" gives {len(cells)}.")
-        )
+        problem = f"has {counted(width, 'column')}, but "
+        raise TableFileError(Message(problem, Setting("names"), f" gives {len(cells)}."))
     if any("\0" in cell for cell in cells):
         raise unknown_format()
     names = [tidy(cell) or unnamed(position) for position, cell in enumerate(cells)]

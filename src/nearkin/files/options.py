@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from nearkin._utils.errors import Message, Setting
+from nearkin._utils.errors import Message, Setting, unknown
+from nearkin.table.parsing import STYLES
 
 MOST_COLUMNS = 50_000
 MOST_CELL_CHARACTERS = 2**22
@@ -66,6 +67,20 @@ class ReadOptions:
         mark = self.separator
         if mark is not None and (len(mark.encode()) != 1 or mark in '"\r\n'):
             raise ValueError(f"The separator must be one character such as ; or |, not {mark!r}.")
+        try:
+            "a".encode(self.encoding or "ascii")
+        except LookupError:
+            raise ValueError(
+                f"The encoding {self.encoding!r} is unknown. Try utf-8, cp1251 or shift_jis."
+            ) from None
+        if self.skip is not None and self.skip < 0:
+            raise ValueError(f"skip must be 0 or more, not {self.skip}.")
+        for setting, choices in STYLES.items():
+            if (style := getattr(self, setting)) not in (None, *choices):
+                raise unknown(setting, style, choices)
+        for setting in ("names", "gaps"):
+            if isinstance(word := getattr(self, setting), str):  # not one for each of its letters
+                object.__setattr__(self, setting, (word,))
 
 
 class TableFileError(ValueError):

@@ -20,10 +20,10 @@ from nearkin.files.remembering import TrainingFile
 from nearkin.files.totals import without_totals
 from nearkin.files.values import Form, ValueReader, clean
 from nearkin.table.parsing import comparison_key
+from nearkin.table.parsing.times import DAY_SECONDS
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_DAY = 86_400
-_SERIAL_ZERO = -25_568 * _DAY  # 31 December 1899, in seconds since 1970
+_SERIAL_ZERO = -25_568 * DAY_SECONDS  # 31 December 1899, in seconds since 1970
 
 
 class Reader(Protocol):
@@ -175,7 +175,8 @@ class TableFile:
 def _as_spreadsheet_dates(cells: pl.Series, unit_seconds: int) -> pl.Series:
     """Write times or durations as the dates that a spreadsheet gives the same serial numbers."""
     seconds = (cells.cast(pl.Float64, strict=False) * unit_seconds).round().cast(pl.Int64)
-    seconds -= (seconds >= 60 * _DAY).cast(pl.Int64) * _DAY  # spreadsheets count a 29 February 1900
+    # Spreadsheets count a 29 February 1900.
+    seconds -= (seconds >= 60 * DAY_SECONDS).cast(pl.Int64) * DAY_SECONDS
     dates = ((seconds + _SERIAL_ZERO) * 1000).cast(pl.Datetime("ms"))
     return dates.dt.to_string("%Y-%m-%d %H:%M:%S").fill_null(cells)
 

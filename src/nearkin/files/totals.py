@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin._utils.errors import listing, notify
+from nearkin._utils.errors import counted, listing, notify
 from nearkin._utils.typing import Floats, Mask
 from nearkin.files.header_detection import Block, FileLayout, is_note
 from nearkin.files.values import without_blank_rows
@@ -65,7 +65,7 @@ def without_totals(
         if len(cells):
             yield Block(cells, block.progress)
     if finder and (labels := finder.left_out):
-        rows = "1 row" if len(labels) == 1 else f"{len(labels):,} rows"
+        rows = counted(len(labels), "row")
         notify(f"Left out {rows} of totals, averages or notes: {listing(dict.fromkeys(labels))}.")
 
 
@@ -123,11 +123,8 @@ class _SummaryFinder:
 
     def __init__(self, first: pl.DataFrame, layout: FileLayout, decimal_comma: bool) -> None:
         self.left_out: list[str] = []
-        self._top, self._value_columns, self._decimal_comma = (
-            first.head(10),
-            layout.value_columns,
-            decimal_comma,
-        )
+        self._top, self._decimal_comma = first.head(10), decimal_comma
+        self._value_columns = layout.value_columns
         self._text_columns = sorted(set(range(first.width)) - set(layout.value_columns))
         # Running total, count and nonzero count; and as they stood at recent summaries.
         self._sums: Floats = np.zeros((3, 1))
@@ -263,6 +260,7 @@ class _SummaryFinder:
         return comparison.share(comparison.sums & (comparison.nonzero > 1)) >= 0.5
 
     def _is_unlabelled_summary(self, row: list[str], numbers: _SpanComparison, last: bool) -> bool:
+        """Judge a row with no label. ``last`` says that it is in the footer."""
         if any(row[at] for at in self._text_columns):
             return False
         # With no label, chance must be ruled out: the sums are of several rows, and precise.
@@ -279,6 +277,7 @@ class _SummaryFinder:
         last: bool,
         lists_statistics: bool,
     ) -> bool:
+        """Judge a row whose cell in ``column`` reads like a summary's label."""
         label, above = row[column], self._above
         totalled = _is_sum_label(label)
         if totalled and numbers.share(numbers.sums & (numbers.nonzero > 1)) >= 0.5:

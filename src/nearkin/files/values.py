@@ -23,7 +23,7 @@ _GUARDED = r"^'([=+@-])"  # how `writing` keeps text from becoming a formula
 _CODE = r"^0\d+$|^\+0\d"
 POINT_OR_THOUSANDS = r"[+-]?[1-9]\d{0,2}\.\d{3}"  # 1.234 may be over a thousand
 _TWO_LETTERS = f"^{parsing.TWO_LETTER_CODE}$"
-_STYLES = {
+_STYLE_WORDS = {
     "dmy": "the day first",
     "mdy": "the month first",
     ".": "a decimal point",
@@ -85,6 +85,12 @@ def _alters_labels(text: pl.Series, numbers: pl.Series) -> bool:
     if text.str.contains("[+eE]").any():
         return True
     return text.str.contains(".", literal=True).any() and numbers.n_unique() < text.n_unique()
+
+
+def _may_hold_values(text: pl.Series) -> bool:
+    """Say whether a sample of a column has a number or a date. Placeholders may be most cells."""
+    with_digits = text.filter(text.str.contains(r"\d"))
+    return any(map(parsing.may_be_value, with_digits.gather_every(len(with_digits) // _PROBES + 1)))
 
 
 class ValueReader:
@@ -199,10 +205,7 @@ class ValueReader:
     def _parse_column(self, column: pl.Series, form: Form | None, settle: bool) -> pl.Series:
         """Parse a column. With ``settle``, the rest of the file resolves any ambiguity."""
         present = column.drop_nulls()
-        if form not in ("text", "label"):  # placeholders may be most of the cells
-            with_digits = present.filter(present.str.contains(r"\d"))
-            probes = with_digits.gather_every(len(with_digits) // _PROBES + 1)
-        if form not in ("text", "label") and (form or any(map(parsing.may_be_value, probes))):
+        if form in ("number", "date") or (form is None and _may_hold_values(present)):
             counted = present.alias("text").value_counts().sort("text")
             for kind in (form,) if form else ("number", "date"):
                 parsed = self._parse_distinct(counted, column.name, kind, bool(form), settle)
@@ -233,7 +236,9 @@ class ValueReader:
             plain = dotted and not comma_likely and "€" not in dotted[0] and "EUR" not in dotted[0]
             style = "." if plain else self._style(setting)
             if not style and (style := self._usual.get(setting)):
-                choice = f"Column {name!r} is read with {_STYLES[style]}, as the training file was"
+                choice = (
+                    f"Column {name!r} is read with {_STYLE_WORDS[style]}, as the training file was"
+                )
                 notify(
                     Message(choice, ". To change that, pass ", Setting(setting, _OTHER[style]), ".")
                 )

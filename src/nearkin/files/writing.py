@@ -29,6 +29,7 @@ _FORMATS = {
     ".xlsx": "xlsx",
 }
 _SIGNIFICANT_DIGITS = 8
+_MOMENT = "%Y-%m-%d %H:%M:%S%.f"
 _WORKBOOKS = (".xls", ".xlsm", ".ods")
 _FORMULA = (
     r"(?s)^\s*(?:=\s*\S|[+@-].*[(\[{|!+*/^&=<>]"  # an operator, a call or a link
@@ -71,6 +72,8 @@ def write_table(
     """
     file_format = "json" if json else output_format(path)
     frames = iter([blocks] if isinstance(blocks, pl.DataFrame) else blocks)
+    if file_format != "parquet":
+        frames = map(_with_plain_types, frames)
     with _opened(path) as file:
         if file_format == "parquet":
             _write_parquet(frames, file)
@@ -118,13 +121,23 @@ def _without_formulas(text: pl.Expr, terminal: bool) -> pl.Expr:
     return text.str.replace_all(_CONTROLS, "\ufffd") if terminal else text
 
 
-def _nested_as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return a frame with its lists and records as JSON, for a format that has only plain cells."""
+def _with_plain_types(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return a frame with its categoricals as text, and its bytes as hexadecimal digits."""
     return frame.with_columns(
-        pl.Series(one.name, [None if v is None else dumps(v, default=str) for v in one.to_list()])
-        for one in frame
-        if one.dtype.is_nested()
+        pl.col(pl.Categorical, pl.Enum).cast(pl.String), pl.col(pl.Binary).bin.encode("hex")
     )
+
+
+def _for_delimited(column: pl.Series) -> pl.Series:
+    """Return a column as text if Polars' CSV writer would refuse it or drop its time zone."""
+    if column.dtype.is_nested():
+        cells = [None if cell is None else dumps(cell, default=str) for cell in column.to_list()]
+        return pl.Series(column.name, cells)
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("iso")
+    if getattr(column.dtype, "time_zone", None):
+        return column.dt.to_string(f"{_MOMENT}%:z")
+    return column
 
 
 def _write_delimited(frames: Iterator[pl.DataFrame], file: IO[bytes], separator: str) -> None:
@@ -133,12 +146,12 @@ def _write_delimited(frames: Iterator[pl.DataFrame], file: IO[bytes], separator:
         if count == 0:  # as a row of cells, so that names are guarded as cells are
             header = pl.DataFrame([frame.columns], orient="row").with_columns(safe)
             file.write(header.write_csv(include_header=False, separator=separator).encode())
-        frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-        frame = _nested_as_text(frame)
+        frame = pl.DataFrame(map(_for_delimited, frame))
         text = frame.with_columns(safe).write_csv(
             include_header=False,
             separator=separator,
-            datetime_format="%Y-%m-%d %H:%M:%S%.f",
+            datetime_format=_MOMENT,
+            time_format="%H:%M:%S%.f",
             null_value='""' if frame.width == 1 else "",  # readers skip an empty line
         )
         file.write(text.encode())

@@ -114,7 +114,7 @@ def table_workbook(frames: Iterator[pl.DataFrame], codes: Mapping[str, str]) -> 
 
 
 def _gathered(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
-    """Join the blocks, with Categoricals as text, having checked that a sheet can hold them."""
+    """Join the blocks, having checked that a sheet can hold them."""
     blocks, n_rows = [], 0
     for frame in frames:
         n_rows += len(frame)
@@ -123,7 +123,8 @@ def _gathered(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
                 f"The table does not fit in a sheet, which holds {MOST_ROWS - 1:,} rows under its "
                 f"header and {MOST_COLUMNS:,} columns. {_INSTEAD}"
             )
-        frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+        # By way of text, a float32's 0.1 does not become 0.10000000149.
+        frame = frame.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
         for column in frame:
             if column.dtype.is_nested():
                 raise ValueError(f"A sheet cannot hold the lists in {column.name!r}. {_INSTEAD}")
@@ -139,7 +140,7 @@ def _gathered(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
 def _is_storable(column: pl.Series) -> bool:
     """Say whether a spreadsheet has a type that keeps this column's values."""
     dtype = column.dtype
-    if dtype.is_integer():
+    if dtype.is_integer() or dtype.is_decimal():
         return not (column.cast(pl.Float64).abs() >= 10**_MOST_DIGITS).any()
     if dtype in (pl.Date, pl.Datetime):
         return not getattr(dtype, "time_zone", None) and not (column.dt.date() < _FIRST_DAY).any()

@@ -161,6 +161,9 @@ class Levels:
             levels, order = Levels(self.values).sorting if self.ordered else self.sorting
             order = order[np.searchsorted(levels.values, other.values).clip(max=len(self) - 1)]
             matches = np.where(self.values[order] == other.values, order, UNSEEN)
+            if self.values.dtype.kind == "f" and self.values.dtype != other.values.dtype:
+                # 0.1 differs between float32 and float64, but is written alike.
+                matches = np.where(matches == UNSEEN, self._find_labels(other, True), matches)
         else:
             matches = self._find_labels(other, match_case)
         codes = np.empty(len(matches) + 1, np.int32)

@@ -96,7 +96,9 @@ class Column(NamedTuple):
             return cls("date", to_days(array))
         if kind == "m":
             return cls("number", array / _DAY)
-        return _from_cells((array.astype(str) if kind == "S" else array).tolist(), name)
+        if kind == "S":
+            array = np.char.decode(array, "utf-8", "backslashreplace")
+        return _from_cells(array.tolist(), name)
 
     @classmethod
     def of_cell(cls, cell: object, name: object) -> "Column":
@@ -253,8 +255,7 @@ def _from_cells(cells: list[Any], name: object) -> Column:
     if nested and len(nested) >= sum(cell is not None for cell in cells):
         return Column.of_vectors([cell if _is_present(cell) else None for cell in given])
     if nested:
-        message = f"Column {name!r} has cells such as {nested[0]!r:.40}, read as missing."
-        notify(message)
+        notify(f"Column {name!r} has cells such as {nested[0]!r:.40}, read as missing.")
 
     def all_are(*kinds: type) -> bool:
         return all(issubclass(kind, kinds) for kind in types)

@@ -1,4 +1,4 @@
-"""Points as one plain matrix: scaled, centred, and with a column for each one-one_hot category.
+"""Points as one plain matrix: scaled, centred, and with a column for each one-hot category.
 
 The matrix keeps the table's order of columns. The Euclidean distance between two of its rows is
 that between the points, missing values and unseen categories aside. A place becomes three
@@ -21,7 +21,7 @@ from nearkin.table.schema import Schema
 Matrix: TypeAlias = NDArray[Any] | sparse.csr_array
 
 MOST_DENSE_LEVELS = 1000
-"""Above this many one-one_hot columns, ``sparse_output="auto"`` gives a sparse matrix."""
+"""Above this many one-hot columns, ``sparse_output="auto"`` gives a sparse matrix."""
 
 
 def _widths(schema: Schema) -> Ints:
@@ -59,10 +59,8 @@ def expand(schema: Schema, points: Points, sparse_output: bool | str) -> Matrix:
     numbers: Any = _scaled(points.numbers, schema.centres, scales.numbers * roots[:d])
     if sparse_output == "auto":
         sparse_output = points.is_sparse or sum(map(len, scales.levels)) > MOST_DENSE_LEVELS
-    if (
-        any(field.encoding for field in schema.fields.values() if field.used)
-        and np.isinf(numbers).any()
-    ):
+    has_categories = any(field.encoding for field in schema.fields.values() if field.used)
+    if has_categories and np.isinf(numbers).any():  # infinity marks an unseen level
         numbers = np.where(np.isinf(numbers), np.nan, numbers)
     if d == len(schema.order):
         if sparse_output == points.is_sparse:

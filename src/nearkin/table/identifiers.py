@@ -55,8 +55,12 @@ _MEASUREMENT = re.compile(
 
 
 def name_words(name: str) -> str:
-    """Return a name's words in lower case, split at punctuation and at camel case."""
-    return " ".join(_WORD.findall(name)).lower()
+    """Return a name's words in lower case, split at punctuation and at camel case.
+
+    >>> name_words("pickupGPSLat2"), name_words("DIRECCIÓN")
+    ('pickup gps lat 2', 'dirección')
+    """
+    return " ".join(_WORD.findall(name.lower() if name.isupper() else name)).lower()
 
 
 def _named_like_row_number(name: str) -> bool:
@@ -100,7 +104,7 @@ def is_identifier(name: str, tally: Tally) -> bool:
         return False
     if named_like_identifier(name):
         return True
-    tally = _present(tally)
+    tally = tally.present()
     if len(tally.levels) < _FEWEST_VALUES or has_few_values(name, tally):
         return False
     tally = lowest_values(tally)
@@ -123,7 +127,7 @@ def sample_of_codes(name: str, tally: Tally) -> Tally | None:
     if n_levels <= _MANY_CODES or tally.levels.ordered or 25 * n_levels < 24 * tally.counts.sum():
         return None
     sample = tally.take(np.arange(_SAMPLED_CODES) * n_levels // _SAMPLED_CODES)
-    cells = [text.strip() for text in _present(sample).levels.labels]
+    cells = [text.strip() for text in sample.present().levels.labels]
     if any(map(str.isdecimal, cells)):
         return None
     are_words = all(len(cell.split()) == 1 and any(map(str.isalpha, cell)) for cell in cells)
@@ -132,7 +136,7 @@ def sample_of_codes(name: str, tally: Tally) -> Tally | None:
 
 def has_few_values(name: str, tally: Tally) -> bool:
     """Say whether an identifier has few values, each on many rows, as ``store_id`` has."""
-    counts = _present(tally).counts
+    counts = tally.present().counts
     if not 1 < len(counts) <= _MOST_LEVELS or _named_like_row_number(name):
         return False
     if np.median(counts) < 5:  # one placeholder on many rows makes no category of the others
@@ -157,7 +161,7 @@ def lowest_values(tally: Tally) -> Tally:
 
     The parts of a table may each be cut in this way before their tallies are merged.
     """
-    tally = _present(tally)
+    tally = tally.present()
     levels = tally.levels
     if len(levels) <= _MOST_LEVELS:
         return tally
@@ -166,12 +170,6 @@ def lowest_values(tally: Tally) -> Tally:
     labels = levels.labels
     lowest = nsmallest(_MOST_LEVELS + 1, zip(map(len, labels), labels, count()))
     return tally.take(np.sort([at for _, _, at in lowest]))
-
-
-def _present(tally: Tally) -> Tally:
-    """Return the tally without words for a missing value, or levels that no row has."""
-    kept = ~tally.levels.missing & (tally.counts > 0)
-    return tally if kept.all() else tally.take(kept)
 
 
 def _is_run(tally: Tally) -> bool:

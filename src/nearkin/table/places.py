@@ -12,11 +12,11 @@ from nearkin.distances.statistics import on_sphere
 from nearkin.distances.terms import EARTH_KM
 from nearkin.table.column import Column
 from nearkin.table.fields import Field
+from nearkin.table.identifiers import name_words
 from nearkin.table.kinds.place import KM_PER_UNIT
 from nearkin.table.specs import ColumnsArgument, Keys
 from nearkin.table.table import Table
 
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)")
 _LATITUDE = re.compile(r"lat|latt?itud[eo]?|breitengrad")
 _LONGITUDE = re.compile(r"lon|lng|long|longt?itud[eo]?|längengrad")
 _US_UNITS = re.compile(r"sq[\W_]*f(?:ee)?t|acres?(?![a-z])|miles(?![a-z])|mileage|_sf$", re.I)
@@ -96,7 +96,7 @@ def _by_other_words(names: Sequence[str], word: re.Pattern[str]) -> dict[tuple[s
     """Return the names that hold such a word, each under the rest of its words."""
     found: dict[tuple[str, ...], str] = {}
     for name in filter(lambda name: word.search(name.lower()), names):
-        words = [part.lower() for part in _WORD_BREAK.split(name) if part]
+        words = name_words(name).split()
         rest = tuple(part for part in words if not word.fullmatch(part))
         if len(rest) == len(words) - 1:
             found.setdefault(rest, name)

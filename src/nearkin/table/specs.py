@@ -12,6 +12,7 @@ from nearkin.table.categories import Levels
 from nearkin.table.column import Column
 from nearkin.table.fields import CATEGORIES, ONE_HOT, ScaleMethod
 from nearkin.table.kinds import KINDS
+from nearkin.table.parsing import STYLES
 from nearkin.table.table import Header
 
 METHODS = ("auto", "zscore", "minmax", "robust", "power_of_ten", "none")
@@ -32,7 +33,6 @@ PRESETS: dict[str, dict[str, str]] = {
 }
 _SETTINGS = ("kind", "levels", "encoding", "scale", "weight", "from", "match_case", "entity")
 _ADJUSTMENT_SETTINGS = ("rate", "direction", "adjust")  # read by Auto models, not by the encoder
-_STYLES = {"decimal": (".", ","), "date_order": ("dmy", "mdy")}
 
 ColumnKey = str | int
 """A column's name or position."""
@@ -240,16 +240,12 @@ def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
     own_settings = [setting for each in KINDS.values() for setting in each.settings]
     given: dict[str, Any] = {
         _choice(
-            f"setting {where}", key, (*_SETTINGS, *_STYLES, *_ADJUSTMENT_SETTINGS, *own_settings)
+            f"setting {where}", key, (*_SETTINGS, *STYLES, *_ADJUSTMENT_SETTINGS, *own_settings)
         ): value
         for key, value in settings.items()
     }
     kind = _choice(f"kind {where}", given["kind"], sorted(kinds)) if "kind" in given else None
-    parameters = {setting: given[setting] for setting in own_settings if setting in given}
-    for setting in parameters:
-        if kind == "category" or setting not in KINDS[kind or "number"].settings:
-            takers = " or ".join(repr(key) for key in KINDS if setting in KINDS[key].settings)
-            raise ValueError(f"Column {name!r} can have {setting!r} only with the kind {takers}.")
+    parameters = _parameters(name, kind, {key: given[key] for key in own_settings if key in given})
     encoding = given.get("encoding") and _choice(f"encoding {where}", given["encoding"], ENCODINGS)
     levels = _levels(name, given["levels"]) if "levels" in given else None
     if levels or encoding:
@@ -260,7 +256,7 @@ def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
     if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
         raise ValueError(f"The weight of column {name!r} must be 0 or more, not {weight!r}.")
     style = None
-    for setting, styles in _STYLES.items():
+    for setting, styles in STYLES.items():
         if given.get(setting) is not None:
             style = _choice(f"{setting} {where}", given[setting], styles)
     sources = _sources(name, kind, given.get("from"))
@@ -286,6 +282,18 @@ def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
     )
 
 
+def _parameters(name: object, kind: str | None, given: dict[str, object]) -> dict[str, object]:
+    """Check the settings that only some kinds take."""
+    for setting in given:
+        if kind == "category" or setting not in KINDS[kind or "number"].settings:
+            takers = " or ".join(repr(key) for key in KINDS if setting in KINDS[key].settings)
+            raise ValueError(f"Column {name!r} can have {setting!r} only with the kind {takers}.")
+    if not isinstance(unit := given.get("unit"), str | None):
+        raise ValueError(f"The unit of column {name!r} must be a word such as 'km', not {unit!r}.")
+    word = given.get("placeholders")
+    return given | {"placeholders": [word]} if isinstance(word, str) else given
+
+
 def _sources(
     name: object, kind: str | None, sources: Sequence[ColumnKey] | None
 ) -> Sequence[ColumnKey]:
@@ -293,7 +301,8 @@ def _sources(
     counts = KINDS[kind].source_counts if kind in KINDS else (0,)
     if sources is None and 0 in counts:
         return ()
-    if sources is not None and not isinstance(sources, str) and len(sources) in set(counts) - {0}:
+    is_list = isinstance(sources, Collection) and not isinstance(sources, str)
+    if sources is not None and is_list and len(sources) in set(counts) - {0}:
         return sources
     forms = " or as ".join(
         f"{{'kind': {key!r}, 'from': {each.source_example}}}"

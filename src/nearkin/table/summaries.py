@@ -226,6 +226,11 @@ class Tally(NamedTuple):
         """Return the counts of some of the values."""
         return Tally(self.levels.take(kept), self.counts[kept])
 
+    def present(self) -> "Tally":
+        """Return the counts without words for a missing value, or levels that no row has."""
+        kept = ~self.levels.missing & (self.counts > 0)
+        return self if kept.all() else self.take(kept)
+
     def renumbered(self, values: Floats) -> "Tally":
         """Return the counts with each level replaced by a number; NaN leaves the level out."""
         present = ~np.isnan(values) & (self.counts > 0)

@@ -89,7 +89,7 @@ def find_unit(word: str) -> Unit:
 
 
 def words_of(name: str) -> list[str]:
-    """Split a column's name into words in lower case.
+    """Split a column's name into words in lower case, keeping units such as ``m2`` whole.
 
     >>> words_of("TotalWorkingYears"), words_of("Lot SF")
     (['total', 'working', 'years'], ['lot', 'sf'])
@@ -106,16 +106,10 @@ def unit_in_name(name: str, values: Floats) -> str:
     words, values = words_of(name), values[np.isfinite(values)]
     if not words or not len(values) or "per" in words:
         return "unit"
-    is_calendar = {"year", "yr", "built"} & set(
-        words
-    ) and 1000 < values.min() <= values.max() < 2200
+    is_calendar = {"year", "yr", "built"} & {*words} and 1000 < values.min() <= values.max() < 2200
     if is_calendar or ({words[0], words[-1]} & {"age", "years", "yrs"} and values.max() < 200):
         return "year"
-    if find_unit("sf") in (
-        find_unit(words[-1]),
-        find_unit("".join(words[-2:])),
-        find_unit(words[0]),
-    ):
+    if find_unit("sf") in map(find_unit, (words[-1], "".join(words[-2:]), words[0])):
         return "sq ft"
     is_unit = len(words) > 1 and words[-1] in ("m2", "sqm", "km", "cm", "mm", "kg", "g", "hp", "gb")
     return words[-1] if is_unit else "unit"

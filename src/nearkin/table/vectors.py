@@ -4,7 +4,7 @@ from textwrap import shorten
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting, row_position
+from nearkin._utils.errors import Message, Setting, counted, row_position
 from nearkin.table.categories import Levels
 from nearkin.table.column import NO_VECTOR, Column
 
@@ -83,7 +83,7 @@ def read_vectors(column: Column, name: str, length: int | None = None) -> np.nda
     problem = "is not a list of finite numbers"
     if lengths[row] != NO_VECTOR:
         usual = f" instead of {expected:.0f}" if expected < np.inf else ""
-        problem = f"has {lengths[row]:.0f} numbers{usual}"
+        problem = f"has {counted(int(lengths[row]), 'number')}{usual}"
     is_plain = column.type not in ("vector", "nested")
     cell = column.take(slice(row, row + 1)).display()[0] if is_plain else None
     raise ValueError(

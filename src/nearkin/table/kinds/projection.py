@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin._utils.errors import counted
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Ints
 from nearkin.table.column import Column
@@ -110,4 +111,4 @@ class Projection(NamedTuple):
         """Say what the coordinates are."""
         score = "a score of the target and " * (self.n_scores > 0)
         count = self.components.shape[1]
-        return f"{score}{count} components" if count else "a score of the target"
+        return score + counted(count, "component") if count else "a score of the target"

@@ -109,7 +109,7 @@ def vocabulary_of(field: Field) -> Vocabulary:
 
 def sample_of(tally: Tally) -> TextSample:
     """Return the sample of a column's texts, without the words for a missing value."""
-    present = tally.take(~tally.levels.missing & (tally.counts > 0))
+    present = tally.present()
     return TextSample.of(present.levels.labels, int(present.counts.sum()))
 
 

@@ -19,7 +19,12 @@ from nearkin.table.parsing.dates import (
     read_dates,
 )
 from nearkin.table.parsing.quantities import ambiguous_number, read_durations, read_numbers
-from nearkin.table.parsing.readings import AmbiguousSpellingError, Reading, placeholder_notice
+from nearkin.table.parsing.readings import (
+    STYLES,
+    AmbiguousSpellingError,
+    Reading,
+    placeholder_notice,
+)
 from nearkin.table.parsing.recognition import is_value, may_be_value
 from nearkin.table.parsing.text import (
     MISSING_WORDS,
@@ -35,6 +40,7 @@ __all__ = [
     "MISSING_WORDS",
     "MONTHS",
     "MONTH_NAMES",
+    "STYLES",
     "TWO_LETTER_CODE",
     "WEEKDAY_NAMES",
     "AmbiguousSpellingError",

@@ -9,7 +9,9 @@ from nearkin.table.units import find_unit, is_known_unit
 
 PLAIN_NUMBER = re.compile(r"[+-]?(?:(?:\d++\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
 DIGIT_CODE = re.compile(r"0\d+|\d{16,}")
-MONEY = r"(?:[A-Z]{1,2})?\$|[£€¥₹₩₽₺₪]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|Rs\.?"
+CURRENCY_SIGN = "[$£€¥₹₩₽₺₪₫฿₱₦]"
+CURRENCY_CODE = "USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|kr|zł|Kč"
+MONEY = rf"[A-Z]{{1,2}}\$|{CURRENCY_SIGN}|{CURRENCY_CODE}|Rs\.?|kr\."
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-])? ?(?P<money>{MONEY})? ?(?P<inner>[-(])?"
     r"(?P<digits>\d(?:[\d.,' ]*\d)?\.?|[.,]\d+)(?:[eE](?P<power>[+-]?\d{1,3}))?(?P<minus>-)?"
@@ -27,6 +29,7 @@ _DIGITS = {
     ),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
 }
+_SUPERSCRIPT = re.compile(r"\d[\u00b9\u00b2\u00b3\u2070\u2074-\u2079\u2080-\u2089]")
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 
 
@@ -48,6 +51,7 @@ class NumberParts(NamedTuple):
     upper: "NumberParts | None" = None  # the other end of a range
 
     def value(self, decimal: str) -> float:
+        """Return the number, or the middle of a range, under this decimal mark."""
         digits = self.digits
         if decimal == "," or not PLAIN_NUMBER.fullmatch(digits):
             grouping = "[.' ]" if decimal == "," else "[,' ]"
@@ -59,11 +63,16 @@ class NumberParts(NamedTuple):
 
 
 def _plain_typography(text: str) -> str:
+    """Return text with ASCII digits, signs and spaces; "" if that would turn ``10²`` into 102."""
     text = text.strip()
-    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    if text.isascii():
+        return text
+    plain = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return "" if _SUPERSCRIPT.search(text) else plain
 
 
 def split_number(text: str) -> NumberParts | None:
+    """Split a single number, or return None if the text is not one."""
     text = _plain_typography(text)
     if "." not in text and PLAIN_NUMBER.fullmatch(text):
         return NumberParts(text, {".", ","})

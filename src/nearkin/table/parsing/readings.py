@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin._utils.errors import Message, Setting, counted, listing, notify
 from nearkin.table.parsing.text import HAS_DIGIT, MISSING_AMONG_VALUES, PLACEHOLDER
 
+STYLES = {"decimal": (".", ","), "date_order": ("dmy", "mdy")}
+"""The settings that resolve ambiguous numbers and dates, and their choices."""
+
 N_PROBES = 12
 RARE_SHARE = 0.05
 _MANY_VALUES = 8  # distinct ones: with fewer, a common word among them may be a category too
@@ -60,6 +63,7 @@ def placeholder_notice(column: object, rows_by_word: dict[str, int]) -> str:
 
 
 def or_as_category(advice: str, column: object) -> Message:
+    """Add to an error's advice that the column could be read as a category."""
     setting = Setting("columns", {column: "category"})
     return Message(advice, ", or make it a category with ", setting, ".")
 
@@ -92,7 +96,11 @@ def split_all(
     required: bool,
     placeholders: Collection[str],
 ) -> _Split | None:
-    """Split the values that are not missing; None if they are of another kind."""
+    """Parse each value that is not missing with ``split``; None if the column is of another kind.
+
+    ``what`` names the kind in messages, such as "date". The other parameters are those of
+    `read_numbers`. A few words without a digit are placeholders; a few other strays are an error.
+    """
     if not required:
         probes = probe_values(values)
         if not probes or 3 * sum(split(text) is not None for text in probes) < len(probes):
@@ -138,6 +146,7 @@ def split_all(
 
 
 def as_reading(split: _Split | None, size: int, divisor: float) -> Reading | None:
+    """Return the `Reading` of ``size`` values that were split into numbers, over a divisor."""
     if split is None:
         return None
     numbers = np.full(size, np.nan)

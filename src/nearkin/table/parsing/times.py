@@ -99,6 +99,8 @@ def are_durations(values: Sequence[str], unit: str | None = None) -> bool:
 
 
 def durations_as_numbers(values: Sequence[str], column: object, unit: str | None) -> Reading:
+    """Read durations or times in a unit: by default hours if they have a colon, else minutes."""
+
     def seconds(text: str) -> float | None:
         return _time_of_day(text) if is_time(text) else duration_seconds(text)
 
