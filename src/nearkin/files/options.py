@@ -1,9 +1,11 @@
-"""What the user may say about a file, and how large a file may be."""
+"""What the user may say about a file, and how large a file may be.
+
+The command line imports this module before it parses its arguments, so it must load nothing heavy.
+"""
 
 from dataclasses import dataclass
 
 from nearkin._utils.errors import Message, Setting, unknown
-from nearkin.table.parsing import STYLES
 
 MOST_COLUMNS = 50_000
 MOST_CELL_CHARACTERS = 2**22
@@ -75,7 +77,7 @@ class ReadOptions:
             ) from None
         if self.skip is not None and self.skip < 0:
             raise ValueError(f"skip must be 0 or more, not {self.skip}.")
-        for setting, choices in STYLES.items():
+        for setting, choices in ("decimal", (".", ",")), ("date_order", ("dmy", "mdy")):
             if (style := getattr(self, setting)) not in (None, *choices):
                 raise unknown(setting, style, choices)
         for setting in ("names", "gaps"):

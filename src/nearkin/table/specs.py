@@ -12,7 +12,6 @@ from nearkin.table.categories import Levels
 from nearkin.table.column import Column
 from nearkin.table.fields import CATEGORIES, ONE_HOT, ScaleMethod
 from nearkin.table.kinds import KINDS
-from nearkin.table.parsing import STYLES
 from nearkin.table.table import Header
 
 METHODS = ("auto", "zscore", "minmax", "robust", "power_of_ten", "none")
@@ -33,6 +32,7 @@ PRESETS: dict[str, dict[str, str]] = {
 }
 _SETTINGS = ("kind", "levels", "encoding", "scale", "weight", "from", "match_case", "entity")
 _ADJUSTMENT_SETTINGS = ("rate", "direction", "adjust")  # read by Auto models, not by the encoder
+_STYLES = {"decimal": (".", ","), "date_order": ("dmy", "mdy")}
 
 ColumnKey = str | int
 """A column's name or position."""
@@ -240,7 +240,7 @@ def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
     own_settings = [setting for each in KINDS.values() for setting in each.settings]
     given: dict[str, Any] = {
         _choice(
-            f"setting {where}", key, (*_SETTINGS, *STYLES, *_ADJUSTMENT_SETTINGS, *own_settings)
+            f"setting {where}", key, (*_SETTINGS, *_STYLES, *_ADJUSTMENT_SETTINGS, *own_settings)
         ): value
         for key, value in settings.items()
     }
@@ -256,7 +256,7 @@ def _spec(name: object, settings: object, header: Header) -> ColumnSpec:
     if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
         raise ValueError(f"The weight of column {name!r} must be 0 or more, not {weight!r}.")
     style = None
-    for setting, styles in STYLES.items():
+    for setting, styles in _STYLES.items():
         if given.get(setting) is not None:
             style = _choice(f"{setting} {where}", given[setting], styles)
     sources = _sources(name, kind, given.get("from"))

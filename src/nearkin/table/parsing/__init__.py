@@ -19,12 +19,7 @@ from nearkin.table.parsing.dates import (
     read_dates,
 )
 from nearkin.table.parsing.quantities import ambiguous_number, read_durations, read_numbers
-from nearkin.table.parsing.readings import (
-    STYLES,
-    AmbiguousSpellingError,
-    Reading,
-    placeholder_notice,
-)
+from nearkin.table.parsing.readings import AmbiguousSpellingError, Reading, placeholder_notice
 from nearkin.table.parsing.recognition import is_value, may_be_value
 from nearkin.table.parsing.text import (
     MISSING_WORDS,
@@ -40,7 +35,6 @@ __all__ = [
     "MISSING_WORDS",
     "MONTHS",
     "MONTH_NAMES",
-    "STYLES",
     "TWO_LETTER_CODE",
     "WEEKDAY_NAMES",
     "AmbiguousSpellingError",

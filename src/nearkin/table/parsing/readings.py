@@ -9,9 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin._utils.errors import Message, Setting, counted, listing, notify
 from nearkin.table.parsing.text import HAS_DIGIT, MISSING_AMONG_VALUES, PLACEHOLDER
 
-STYLES = {"decimal": (".", ","), "date_order": ("dmy", "mdy")}
-"""The settings that resolve ambiguous numbers and dates, and their choices."""
-
 N_PROBES = 12
 RARE_SHARE = 0.05
 _MANY_VALUES = 8  # distinct ones: with fewer, a common word among them may be a category too
