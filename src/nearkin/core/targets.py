@@ -256,8 +256,10 @@ def _cells(y: Any) -> NDArray[Any]:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("y is sparse; pass y.toarray().")
-    if "string_view" in getattr(getattr(y, "dtype", None), "name", ""):
-        y = np.array(list(y), object)  # pandas cannot convert this Arrow type as a whole
+    type_name = str(getattr(y, "dtype", getattr(y, "type", "")))
+    if "string_view" in type_name or "indices=uint" in type_name:
+        # Some versions of pandas and pyarrow cannot convert these Arrow types as a whole.
+        y = y.to_pylist() if hasattr(y, "to_pylist") else list(y)
     masked = isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y)
     cells = np.array(y.tolist(), object) if masked else np.asarray(y)
     if cells.ndim == 0:
