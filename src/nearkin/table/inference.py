@@ -4,18 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting, notify, quietly
-from nearkin.distances.points import UNSEEN
+from nearkin._utils.errors import notify, quietly
 from nearkin.table.categories import Levels
+from nearkin.table.category_inference import fit_category, tidy_levels
 from nearkin.table.column import Column, to_dates
-from nearkin.table.fields import (
-    CATEGORIES,
-    ONE_HOT,
-    Field,
-    nested_error,
-    notify_placeholders,
-    parse_levels,
-)
+from nearkin.table.fields import Field, nested_error, notify_placeholders, parse_levels
 from nearkin.table.identifiers import (
     has_few_values,
     identifier_role,
@@ -25,7 +18,7 @@ from nearkin.table.identifiers import (
 )
 from nearkin.table.kinds import KINDS, SummarisingKind
 from nearkin.table.kinds.duration import holds_durations
-from nearkin.table.parsing import comparison_key, is_compact_date, tidy
+from nearkin.table.parsing import is_compact_date
 from nearkin.table.postal_codes import holds_postal_codes
 from nearkin.table.specs import ColumnSpec, TableSpec
 from nearkin.table.summaries import Moments, Summary, Tally
@@ -148,12 +141,10 @@ def _find_kind(
     """Return the field with its kind: the one asked for, or the one that its values suggest."""
     kind, tally, forms = spec.kind, summary.tallies.get(at), table_spec.forms(at)
     stored = summary.types.get(at, "number")
-    if stored == "date" and kind == "number":
-        raise ValueError(f"Column {field.name!r} holds dates, so its kind cannot be 'number'.")
+    if stored == "date" and kind in ("number", "duration"):
+        raise ValueError(f"Column {field.name!r} holds dates, so its kind cannot be {kind!r}.")
     if stored == "date" and kind in (None, "date"):
         return field._replace(kind="date")
-    if stored == "date" and kind == "duration":
-        raise ValueError(f"Column {field.name!r} holds dates, so its kind cannot be 'duration'.")
     if stored == "number" and kind == "duration":
         return field._replace(kind=kind)
     if tally is None:
@@ -172,11 +163,8 @@ def _find_kind(
     elif guessing and stored == "number" and not forms and _are_compact_dates(tally):
         return _read_text(field, at, summary, ["date"], required=True) or field
     elif kind == "date" or (stored == "text" and kind in (None, "number", "duration")):
-        tries = [kind] if kind else ["date"] if forms == {"level"} else ["number", "date"]
-        if not kind and forms != {"level"} and holds_durations(field.name, tally):
-            tries = ["duration"]
-        read = _read_text(field, at, summary, tries, required=kind is not None)
-        if read:
+        tries = [kind] if kind else _kinds_to_try(field.name, tally, forms)
+        if read := _read_text(field, at, summary, tries, required=kind is not None):
             return read
         if guessing and not forms and (inferred := _infer_other_kind(field, at, summary)):
             return inferred
@@ -192,13 +180,15 @@ def _find_kind(
         return (
             field._replace(levels=tidy_levels(field, tally).levels) if "level" in forms else field
         )
-    counted = _recounted(field, tally, spec.levels) if spec.levels else tidy_levels(field, tally)
-    if kind == "ordered" and counted.levels.has_digits and not counted.levels.ordered:
-        counted = _in_spelled_order(field, counted)
-    elif kind == "unordered" and counted.levels.ordered and not spec.levels:
-        counted = counted.take(counted.counts > 0)
-    summary.tallies[at] = counted
-    return _category(field._replace(levels=counted.levels), spec, tally.levels, table_spec)
+    field, summary.tallies[at] = fit_category(field, tally, spec, table_spec.defaults)
+    return field
+
+
+def _kinds_to_try(name: str, tally: Tally, forms: set[str]) -> list[str]:
+    """Return what a column of strings may spell. Digits that must only be equal stay text."""
+    if forms == {"level"}:
+        return ["date"]
+    return ["duration"] if holds_durations(name, tally) else ["number", "date"]
 
 
 def _are_compact_dates(tally: Tally) -> bool:
@@ -221,6 +211,7 @@ def _infer_other_kind(field: Field, at: int, summary: Summary) -> Field | None:
 
 
 def _nearly_all_distinct(tally: Tally) -> bool:
+    """Say whether at least 20 rows hold strings, and 95% of those differ."""
     if len(tally.levels) < 19 or tally.levels.ordered or not tally.levels.is_text:
         return False
     if len(tally.levels) > 10_000 and 25 * len(tally.levels) >= 24 * tally.counts.sum():
@@ -259,90 +250,3 @@ def _read_text(
         summary.moments.put([at], summary.tallies[at].moments())
         return field._replace(kind=kind, style=style, why="read from text" * levels.is_text)
     return None
-
-
-def tidy_levels(field: Field, tally: Tally) -> Tally:
-    """Return the levels in order, each in its commonest spelling, without missing values."""
-    levels = tally.levels
-    if not levels.is_clean:
-        groups: dict[str, dict[str, int]] = {}
-        for text, count, missing in zip(
-            levels.labels, tally.counts.tolist(), levels.missing, strict=True
-        ):
-            if not missing:
-                text = tidy(text)
-                group = groups.setdefault(text if field.match_case else comparison_key(text), {})
-                group[text] = group.get(text, 0) + count
-        if merged := next((sorted(group) for group in groups.values() if len(group) > 1), None):
-            notify(
-                Message(
-                    f"Column {field.name!r} has levels that differ only in letter case, such as "
-                    f"{merged[0]!r} and {merged[1]!r}, and they count as one. "
-                    "To keep them apart, pass ",
-                    Setting("columns", {field.name: {"match_case": True}}),
-                    ".",
-                )
-            )
-        names = [max(sorted(group), key=group.__getitem__) for group in groups.values()]
-        counts = np.array([sum(group.values()) for group in groups.values()], np.int64)
-        tally = Tally(Levels(names, levels.ordered), counts)
-    in_order, order = tally.levels.sorting
-    return Tally(in_order, tally.counts[order])
-
-
-def _in_spelled_order(field: Field, tally: Tally) -> Tally:
-    """Order levels by the numbers or dates that they spell, if they do."""
-    for kind in ("number", "date"):
-        if reading := parse_levels(tally.levels, field.name, kind, field.style, tally.counts):
-            order = np.argsort(reading.values, kind="stable")
-            return Tally(Levels(tally.levels.values[order], ordered=True), tally.counts[order])
-    return tally
-
-
-def _recounted(field: Field, tally: Tally, levels: Levels) -> Tally:
-    """Return the counts of the levels that the user listed."""
-    found = levels.find(tally.levels, field.match_case)[:-1]
-    unlisted = np.flatnonzero((found == UNSEEN) & (tally.counts > 0))
-    if len(unlisted):
-        raise ValueError(
-            f"Column {field.name!r} holds {tally.levels.labels[unlisted[0]]!r}, which is not among "
-            f"its levels {levels.labels!s:.200}. Add it to them, or correct the value."
-        )
-    counts = np.bincount(found[found >= 0], tally.counts[found >= 0], len(levels))
-    return Tally(levels, counts.astype(np.int64))
-
-
-def _category(field: Field, spec: ColumnSpec, stored: Levels, table_spec: TableSpec) -> Field:
-    """Settle a category's kind, encoding and scale. ``stored`` is its levels in the table."""
-    name, levels, kind = field.name, field.levels, spec.kind
-    if kind not in CATEGORIES:
-        in_order = stored.ordered or spec.encoding in ("integer", "equal_interval")
-        kind = "two_level" if len(levels) == 2 or levels.is_boolean else "unordered"
-        kind = "ordered" if in_order and (stored.ordered or len(levels) > 2) else kind
-    if kind == "ordered" and levels.is_text and not levels.ordered and len(levels) > 2:
-        remedy = Setting("columns", {name: {"kind": "ordered", "levels": levels.labels[:20]}})
-        problem = f"Column {name!r} is ordered, but text does not show the order."
-        raise ValueError(Message(f"{problem} List it, lowest first: ", remedy, "."))
-    encoding = spec.encoding or getattr(table_spec.defaults, kind)
-    if not spec.encoding and encoding == "one_hot":
-        if spec.scale == "zscore":
-            encoding = "zscored_one_hot"
-        elif levels.is_boolean and field.scale == "none":
-            encoding = "integer"
-    if len(levels) > 2 and (kind == "two_level" or encoding in ("half", "thirds")):
-        what = "kind 'two_level'" if kind == "two_level" else f"encoding {encoding!r}"
-        raise ValueError(
-            f"Column {name!r} has {len(levels)} levels, too many for the {what}: "
-            f"{levels.labels!s:.200}. Make it 'ordered' or 'unordered', or correct the values."
-        )
-    if encoding == "integer":
-        scale = "none" if field.scale == "power_of_ten" and not spec.scale else field.scale
-    else:
-        scale = spec.scale if spec.scale and encoding != "zscored_one_hot" else "none"
-    field = field._replace(kind=kind, levels=levels, encoding=encoding, scale=scale)
-    if encoding in ONE_HOT and scale not in ("none", "auto") and isinstance(scale, str):
-        raise ValueError(
-            f"Column {name!r} is one-hot encoded, so its scale can be 'zscore', a number or None, "
-            f"not {scale!r}."
-        )
-    return field

@@ -8,9 +8,10 @@ from nearkin._utils.errors import Message, Setting
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import UNSEEN, Scales
 from nearkin.table.categories import Levels
+from nearkin.table.category_inference import tidy_levels
 from nearkin.table.column_map import BLOCKS, Block
 from nearkin.table.fields import CATEGORIES, ONE_HOT, Field, infinity_error
-from nearkin.table.inference import infer_fields, tidy_levels
+from nearkin.table.inference import infer_fields
 from nearkin.table.kinds import KINDS, Scaling
 from nearkin.table.kinds.base import MISMATCH
 from nearkin.table.kinds.number import centres_and_divisors

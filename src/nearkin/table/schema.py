@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,16 @@ from scipy import sparse
 
 from nearkin._utils.errors import listing, notify
 from nearkin._utils.jit import no_columns
-from nearkin._utils.parallel import map_tasks, share_out, spans
 from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import MISSING, NUMBER_DTYPES, UNSEEN, Points, Scales
+from nearkin.table.blocks import (
+    PIECE_ROWS,
+    common_dtype,
+    concatenated,
+    joined_in_pieces,
+    side_by_side,
+)
 from nearkin.table.column import Column
 from nearkin.table.column_map import ColumnMap, ColumnSpan
 from nearkin.table.fields import CATEGORIES, Field, ScaleMethod, infinity_error
@@ -26,8 +32,6 @@ from nearkin.table.table import Header, Table
 _STORED_SCALES = StoredFields(
     numbers="numbers", places="places", weights="weights", unseen="unseen"
 )
-
-_BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,93 +201,28 @@ class Schema:
         if in_order and (whole := self.array_points(table.matrix, table.finite)):
             return whole
         table = table.by_cells()
-        n_rows, fields, row = len(table), self.fields, table.only_row()
+        cells, n_rows = _MatchedTable(self, table, where), len(table)
         number_columns, code_columns, place_columns = self._positions_by_block
-
-        def column(at: int) -> Column:
-            return table.column(where[at])
-
-        def values(at: int) -> NDArray[Any]:
-            if at in self._sources:
-                sources = [Source(self.field(part), column(part)) for part in self._sources[at]]
-                return KINDS[fields[at].kind].coordinates(fields[at], sources)
-            cells = column(at)
-            if cells.type == "number" and at not in fields:
-                return cells.values
-            field = self.field(at)
-            return KINDS[field.kind].coordinates(field, [Source(field, cells)])
-
-        def codes_of(at: int) -> Sequence[int] | NDArray[Any]:
-            if row and (code := fields[at].levels.exact_code(row[where[at]])) != UNSEEN:
-                return (code,)  # without the cost of a column for one cell
-            return fields[at].codes(column(at))
-
-        def by_block(at: int) -> Callable[[slice], NDArray[Any]]:
-            if at not in fields or fields[at].kind != "vector":
-                return values(at).__getitem__
-            kind, field = KINDS["vector"], fields[at]  # too large to be encoded and then copied
-            cells = kind.read(field, column(at))
-            return lambda rows: kind.coordinates(field, [Source(field, cells.take(rows))])
-
-        numbers: Any = None
+        numbers = cells.numbers_as_given(number_columns) if self._numbers_as_given else None
         finite = table.finite
-        if table.matrix is not None and self._numbers_as_given:
-            same = isinstance(where, range)
-            positions = (
-                self.order[: len(self.centres)] if same else [where[at] for at in number_columns]
-            )
-            numbers = table.pick(positions, self.header).matrix
-            if table.is_sparse and not self.is_sparse:
-                numbers = numbers.toarray()
-            if isinstance(numbers, np.ndarray):
-                numbers = np.ascontiguousarray(numbers, _dtype({numbers.dtype}))
-        elif self._numbers_as_given:
-            numbers = table.row_of_numbers(map(where.__getitem__, number_columns))
-        if numbers is None and len(number_columns) < len(self.centres) and n_rows > _BLOCK_ROWS:
-            numbers, finite = _joined([by_block(at) for at in number_columns], n_rows)
-        elif numbers is None:
-            columns = [values(at) for at in number_columns]
-            dtype = _dtype({part.dtype for part in columns})
-            if any(part.ndim > 1 for part in columns):
-                numbers = _concatenated(columns, np.empty((n_rows, len(self.centres)), dtype))
-            else:
-                numbers = _side_by_side(columns, n_rows, dtype)
+        if numbers is None:
+            numbers, finite = cells.converted_numbers(number_columns)
         if not finite:
             self._refuse_infinity(numbers)
         if self.is_sparse:
             numbers = sparse.csr_array(numbers, dtype=np.result_type(numbers.dtype, np.float32))
-        codes = [codes_of(at) for at in code_columns]
-        places = [part for at in place_columns for part in values(at).T]
-        keys = [part for at, form in self.keys for part in self._keys(at, form, column, values)]
+        codes = cells.codes(code_columns)
+        places = [part for at in place_columns for part in cells.coordinates(at).T]
+        keys = [part for at, form in self.keys for part in cells.keys(at, form)]
         points = Points(
             numbers,
-            _side_by_side(codes, n_rows, np.int32),
-            _side_by_side(places, n_rows, float),
-            _side_by_side(keys, n_rows, float),
+            side_by_side(codes, n_rows, np.int32),
+            side_by_side(places, n_rows, float),
+            side_by_side(keys, n_rows, float),
         )
         if report_unseen and self._converted:
-            self._report_unseen(points, column)
+            self._report_unseen(points, cells.column)
         return points
-
-    def _keys(
-        self,
-        at: int,
-        form: str,
-        column: Callable[[int], Column],
-        values: Callable[[int], NDArray[Any]],
-    ) -> list[Floats]:
-        """Return the columns of ``Points.keys`` for one constraint."""
-        field = self.fields[at]
-        if form == "level" and not field.sources:
-            return [field.level_keys(column(at))]
-        keys = values(at).astype(float)
-        if np.isinf(keys).any():
-            if field.kind != "ordered":
-                raise infinity_error(field.name, keys[np.isinf(keys)][0])
-            keys[np.isinf(keys)] = np.nan
-        if form == "place":
-            return list(keys.T)
-        return [in_months(keys) if form == "month" else keys]
 
     def _refuse_infinity(self, numbers: Any) -> None:
         cells = numbers if isinstance(numbers, np.ndarray) else numbers.data
@@ -394,53 +333,83 @@ class Schema:
         )
 
 
-def _dtype(dtypes: set[np.dtype[Any]]) -> type:
-    """Return a small one of the search's dtypes that holds these exactly."""
-    if len(dtypes) == 1 and dtypes <= NUMBER_DTYPES:
-        return next(iter(dtypes)).type
-    for dtype in (np.uint8, np.float32):
-        if dtypes and all(np.can_cast(given, dtype) for given in dtypes):
-            return dtype
-    return np.float64
+class _MatchedTable(NamedTuple):
+    """A table whose columns are read by their positions in a schema, as `Schema.locate` found."""
 
+    schema: Schema
+    table: Table
+    where: Sequence[int]
 
-def _side_by_side(columns: Sequence[Any], n_rows: int, dtype: type) -> NDArray[Any]:
-    """Return the columns as a row-major block, filled a cache-sized piece at a time."""
-    if not columns:
-        return no_columns(n_rows, dtype)
-    if n_rows <= _BLOCK_ROWS:
-        return np.ascontiguousarray(np.array(columns, dtype).T)
-    block: NDArray[Any] = np.empty((n_rows, len(columns)), dtype)
+    def column(self, at: int) -> Column:
+        return self.table.column(self.where[at])
 
-    def fill(span: slice) -> None:
-        for start in range(span.start, span.stop, _BLOCK_ROWS):
-            rows = slice(start, min(start + _BLOCK_ROWS, span.stop))
-            block[rows] = np.array([column[rows] for column in columns], dtype).T
+    def coordinates(self, at: int) -> NDArray[Any]:
+        """Return a column as unscaled numbers, (rows,) or (rows, width)."""
+        schema = self.schema
+        if at in schema._sources:
+            sources = [Source(schema.field(one), self.column(one)) for one in schema._sources[at]]
+            return KINDS[schema.fields[at].kind].coordinates(schema.fields[at], sources)
+        cells = self.table.column(self.where[at])
+        if cells.type == "number" and at not in schema.fields:
+            return cells.values
+        field = schema.field(at)
+        return KINDS[field.kind].coordinates(field, [Source(field, cells)])
 
-    share_out(fill, n_rows, len(columns) * 3e-9)
-    return block
+    def numbers_as_given(self, positions: list[int]) -> Any:
+        """Return the block of numbers straight from a matrix or a single row; otherwise None."""
+        schema, table, where = self
+        if table.matrix is None:
+            return table.row_of_numbers(map(where.__getitem__, positions))
+        in_order = isinstance(where, range)
+        picked = schema.order[: len(schema.centres)] if in_order else [where[p] for p in positions]
+        numbers = table.pick(picked, schema.header).matrix
+        if table.is_sparse and schema.is_sparse:
+            return numbers
+        numbers = numbers.toarray() if table.is_sparse else numbers
+        return np.ascontiguousarray(numbers, common_dtype({numbers.dtype}))
 
+    def converted_numbers(self, positions: list[int]) -> tuple[NDArray[Any], bool]:
+        """Return the block of numbers, and whether it is known to hold no infinity."""
+        n_rows, width = len(self.table), len(self.schema.centres)
+        if len(positions) < width and n_rows > PIECE_ROWS:
+            return joined_in_pieces(list(map(self._by_rows, positions)), n_rows)
+        columns = list(map(self.coordinates, positions))
+        dtype = common_dtype({part.dtype for part in columns})
+        if any(part.ndim > 1 for part in columns):
+            return concatenated(columns, np.empty((n_rows, width), dtype)), self.table.finite
+        return side_by_side(columns, n_rows, dtype), self.table.finite
 
-def _concatenated(parts: list[NDArray[Any]], out: NDArray[Any]) -> NDArray[Any]:
-    """Write columns and blocks of columns side by side."""
-    blocks = [part if part.ndim > 1 else part[:, None] for part in parts]
-    return np.concatenate(blocks, axis=1, out=out, casting="unsafe")
+    def _by_rows(self, at: int) -> Callable[[slice], NDArray[Any]]:
+        """Return a function that gives a column's coordinates for some rows."""
+        field, kind = self.schema.fields.get(at), KINDS["vector"]
+        if field is None or field.kind != "vector":
+            return self.coordinates(at).__getitem__
+        cells = kind.read(field, self.column(at))  # too large to be encoded and then copied
+        return lambda rows: kind.coordinates(field, [Source(field, cells.take(rows))])
 
+    def codes(self, positions: list[int]) -> list[Sequence[int] | NDArray[Any]]:
+        """Return the codes of some categories. A single row's are looked up without a `Column`."""
+        fields, where, row = self.schema.fields, self.where, self.table.only_row()
+        return [
+            (code,)
+            if row and (code := fields[at].levels.exact_code(row[where[at]])) != UNSEEN
+            else fields[at].codes(self.column(at))
+            for at in positions
+        ]
 
-def _joined(parts: list[Callable[[slice], NDArray[Any]]], n_rows: int) -> tuple[NDArray[Any], bool]:
-    """Join columns and blocks of columns, a cache-sized piece at a time; say if none is infinite.
-
-    Each of the ``parts`` returns its values for some rows.
-    """
-    firsts = [part(slice(0, 1)) for part in parts]
-    width, dtype = sum(first.size for first in firsts), _dtype({first.dtype for first in firsts})
-    block: NDArray[Any] = np.empty((n_rows, width), dtype)
-
-    def fill(rows: slice) -> bool:
-        return not np.isinf(_concatenated([part(rows) for part in parts], block[rows])).any()
-
-    pieces = spans(n_rows, _BLOCK_CELLS // width + 1)
-    return block, all(map_tasks(fill, pieces, _BLOCK_CELLS * 4e-9))
+    def keys(self, at: int, form: str) -> list[Floats]:
+        """Return the columns of ``Points.keys`` for one constraint."""
+        field = self.schema.fields[at]
+        if form == "level" and not field.sources:
+            return [field.level_keys(self.column(at))]
+        keys = self.coordinates(at).astype(float)
+        if np.isinf(keys).any():
+            if field.kind != "ordered":
+                raise infinity_error(field.name, keys[np.isinf(keys)][0])
+            keys[np.isinf(keys)] = np.nan
+        if form == "place":
+            return list(keys.T)
+        return [in_months(keys) if form == "month" else keys]
 
 
 def _listed(what: str, names: list[str]) -> str:
