@@ -195,7 +195,12 @@ def _compare(builder: Any, symbol: str, left: Any, right: Any) -> Any:
 
 
 def _allow_arm_dot_products(function: Any) -> None:
-    """Let a function use them even if LLVM does not know the CPU by name."""
+    """Let a function use them even if LLVM does not know the CPU by name.
+
+    It must then stay a function of its own: in a caller without them, LLVM would abort.
+    """
+    function.attributes.discard("alwaysinline")
+    function.attributes.add("noinline")
     # llvmlite's own `add` refuses attributes that have a value.
     set.add(function.attributes, '"target-features"="+neon,+dotprod"')
 
