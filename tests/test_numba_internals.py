@@ -12,7 +12,7 @@ from numba.core.datamodel import default_manager, models
 from numba.core.errors import NumbaError
 
 from nearkin._utils import numba_internals
-from nearkin._utils.jit import inlined
+from nearkin._utils.jit import inlined, jit
 from nearkin._utils.simd import load_one
 
 DAMAGE = {
@@ -94,6 +94,14 @@ def test_only_our_own_kernels_take_float16():
     ours = njit(pipeline_class=numba_internals.KernelCompiler)(lambda values: load_one(values, 1))
     assert ours(halves) == -2
     assert default_manager._handlers[types.Float] is models.FloatModel
+
+
+def test_a_kernel_is_not_forced_inline_by_its_first_caller(monkeypatch):
+    monkeypatch.setattr("nearkin._utils.jit.cache_on_disk", lambda *_: None)
+    kernel = jit(lambda value: value + 1)
+    caller = inlined(lambda value: kernel(value))
+    assert jit(lambda value: caller(value))(1) == 2
+    assert "alwaysinline" not in kernel.inspect_llvm(kernel.signatures[0])
 
 
 def test_numbas_private_option_turns_allocation_off():

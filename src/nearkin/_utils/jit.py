@@ -42,6 +42,7 @@ def search_code_digest() -> str:
 
 def jit(function: Function) -> Function:
     """Compile a loop that Python calls, keeping the machine code on disk where that can be."""
+    # Unless it is set, forceinline is inherited from whichever caller is compiled first.
     compiled = njit(**_OPTIONS, forceinline=False, pipeline_class=KernelCompiler)(function)
     ignore_literals(compiled)
     cache_on_disk(compiled, search_code_digest)

@@ -11,7 +11,7 @@ from nearkin._utils.typing import Floats, TableLike
 from nearkin.core.constraints import Constraints
 from nearkin.core.shared_numbers import sharing_numbers
 from nearkin.distances import (
-    is_minkowski,
+    scales_columns,
 )
 from nearkin.distances.points import Points
 from nearkin.search import Rule
@@ -125,7 +125,7 @@ def _refuse_inexact_integers(encoder: TableEncoder, table: Table, keys: list[Any
 
 def scale_for(metric: Metric, scale: ScaleArgument) -> ScaleArgument:
     """Settle ``scale="auto"``, which means z-scores only for the Minkowski family."""
-    return scale if is_minkowski(metric) else unscaled(scale)
+    return scale if scales_columns(metric) else unscaled(scale)
 
 
 def encode_rows(encoder: TableEncoder, expanded: bool, X: TableLike, notify: bool = True) -> Points:

@@ -13,7 +13,7 @@ coordinate adds, and how the terms combine), ``sparse`` (the same for sparse row
 from nearkin.distances.fitting import distance_from_state, fit_distance
 from nearkin.distances.metrics import Distance
 from nearkin.distances.points import Points, Scales
-from nearkin.distances.registry import METRICS, is_minkowski, metric_name, takes_columns
+from nearkin.distances.registry import METRICS, metric_name, scales_columns, takes_columns
 
 __all__ = [
     "METRICS",
@@ -22,7 +22,7 @@ __all__ = [
     "Scales",
     "distance_from_state",
     "fit_distance",
-    "is_minkowski",
     "metric_name",
+    "scales_columns",
     "takes_columns",
 ]

@@ -14,7 +14,7 @@ from nearkin._utils.stored import StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.distances.missing import MissingValues
 from nearkin.distances.points import Points, Scales
-from nearkin.distances.registry import BUILTIN_METRICS, ON_THE_GLOBE
+from nearkin.distances.registry import BUILTIN_METRICS, ON_THE_GLOBE, metrics_that
 from nearkin.distances.sparse import SparseRows, measure_sparse
 from nearkin.distances.statistics import missing_by_coordinate, origin, over_blocks
 from nearkin.distances.terms import (
@@ -63,8 +63,8 @@ _LISTED = 5
 def needs_dense(name: str) -> ValueError:
     """Return the error for sparse input to a distance that cannot keep it sparse."""
     return ValueError(
-        f"The {name} distance needs dense input. Sparse input works with euclidean, manhattan, "
-        "minkowski, chebyshev, cosine, jaccard and hamming."
+        f"The {name} distance needs dense input. Sparse input works with "
+        f"{metrics_that(lambda metric: metric.sparse)}."
     )
 
 
@@ -82,7 +82,7 @@ def refuse_missing(name: str, points: Points, has_missing: Mask | None = None) -
                 f"{columns[:_LISTED].tolist()}. Fill them first with ",
                 Setting("imputer", python="nearkin.KNNImputer"),
                 ", or use dense input and a distance that has a rule for them: "
-                "euclidean, manhattan, minkowski, chebyshev, hamming or gower.",
+                f"{metrics_that(lambda metric: metric.mixed)}.",
             )
         )
 

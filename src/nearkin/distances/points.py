@@ -90,8 +90,11 @@ class Points(NamedTuple):
     def are_complete(self) -> bool:
         """Say whether dense rows have no missing value and no unseen category."""
         numbers, codes, places, _ = self
-        finite = np.isfinite(numbers).all() and (not places.size or np.isfinite(places).all())
-        return bool(finite and (not codes.size or codes.min() >= 0))
+        return not (  # counting is quicker than `any` or `all` on one query
+            np.count_nonzero(np.isfinite(numbers)) < numbers.size
+            or (codes.size and np.count_nonzero(codes < 0))
+            or (places.size and np.count_nonzero(np.isnan(places)))
+        )
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
         """Return some of the rows."""

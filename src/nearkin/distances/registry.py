@@ -115,8 +115,14 @@ def metric_name(metric: Metric) -> str:
     return name
 
 
-def is_minkowski(metric: Metric) -> bool:
-    """Say whether a distance is `BuiltinMetric.scaled`, as those of the Minkowski family are."""
+def metrics_that(holds: Callable[[BuiltinMetric], bool]) -> str:
+    """List, for a message, the built-in distances of which something is true."""
+    *others, last = (name for name, metric in BUILTIN_METRICS.items() if holds(metric))
+    return f"{', '.join(others)} or {last}"
+
+
+def scales_columns(metric: Metric) -> bool:
+    """Say whether ``scale="auto"`` z-scores the columns for a distance."""
     return BUILTIN_METRICS.get(metric_name(metric), BuiltinMetric()).scaled
 
 

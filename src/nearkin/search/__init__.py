@@ -10,8 +10,9 @@ A search goes through these modules in order:
    the `constraints` to a `top_k` collector, whose bound tells it which rows it may skip.
 4. `results` turns the candidates into a `neighbourhood`, by the one rule in `ties`.
 
-The searchers are `scan` (dense rows: a k-d tree with an 8-bit filter), `inverted` (sparse rows),
-`cover_tree` (any true metric), `gpu` (when asked for) and `brute` (small jobs, and any function).
+The searchers are `scan` (dense rows: an 8-bit filter, with or without a k-d tree), `inverted`
+(sparse rows), `cover_tree` (any true metric), `gpu` (when asked for) and `brute` (small jobs, and
+any function).
 
 A *total* is a distance raised to the distance's power, such as a squared Euclidean distance.
 Searchers compare totals, and the root is taken only of the results.

@@ -103,7 +103,7 @@ def _products(vectors: NDArray[Any], block: NDArray[Any]) -> NDArray[Any]:
     """
     count, d = vectors.shape
     if not 1 < count <= 64 or d < 64 or len(block) % _SMALL_PRODUCT:
-        return vectors @ block.T
+        return np.asarray(vectors @ block.T)
     products = block.reshape(-1, _SMALL_PRODUCT, d) @ vectors.T
     return np.ascontiguousarray(products.reshape(-1, count).T)
 

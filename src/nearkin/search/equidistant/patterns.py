@@ -50,7 +50,7 @@ class Patterns:
 
     def with_large_ties(self, queries: Points) -> list[tuple[Mask, Ints]]:
         """Return the patterns that repay grouping the rows, each with its queries' positions."""
-        if self._concerns_all or (self.distance.takes_missing and _has_unknown(queries)):
+        if self._concerns_all or (self.distance.takes_missing and not queries.are_complete()):
             return self._repaying(queries, across_levels=False)
         return []
 
@@ -69,7 +69,7 @@ class Patterns:
         if n_rows * max(queries.n_rows, _QUERIES_TO_COME) < _FEWEST_PAIRS:
             return []
         flags = self._weightless[None]
-        if self.distance.takes_missing and _has_unknown(queries):
+        if self.distance.takes_missing and not queries.are_complete():
             flags = flags | _unknown(queries)
         if len(flags) == 1:
             size = self._tie_size(flags[0], across_levels)
@@ -191,16 +191,6 @@ def _copies(points: Points) -> Ints:
     """Return how often each row occurs."""
     labels = label_rows(points)[0]
     return np.bincount(labels)[labels]
-
-
-def _has_unknown(queries: Points) -> bool:
-    """Say whether any query has a missing value or an unseen level."""
-    numbers, codes, places, _ = queries
-    return bool(
-        np.count_nonzero(np.isfinite(numbers)) < numbers.size
-        or (codes.size and np.count_nonzero(codes < 0))
-        or (places.size and np.count_nonzero(np.isnan(places)))
-    )
 
 
 def _unknown(queries: Points) -> Mask:

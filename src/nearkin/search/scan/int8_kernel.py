@@ -199,7 +199,6 @@ def _allow_arm_dot_products(function: Any) -> None:
 
     It must then stay a function of its own: in a caller without them, LLVM would abort.
     """
-    function.attributes.discard("alwaysinline")
     function.attributes.add("noinline")
     # llvmlite's own `add` refuses attributes that have a value.
     set.add(function.attributes, '"target-features"="+neon,+dotprod"')
