@@ -20,6 +20,8 @@ LABELS = np.array(["a", "b", "c"])[np.digitize(VALUES, [47, 51])]
 @pytest.mark.parametrize("y", [LABELS, LABELS == "a"], ids=["three", "two"])
 @pytest.mark.parametrize("model", [KNNClassifier(), LogisticRegression()])
 def test_class_figures_equal_scikit_learns(model, y):
+    if y is LABELS:
+        pytest.importorskip("sklearn", "1.7", "its Brier score takes two classes only")
     model, actual = model.fit(X[:120], y[:120]), y[120:]
     result = evaluate(model, X[120:], actual)
     predicted, shares = model.predict(X[120:]), model.predict_proba(X[120:])
@@ -94,7 +96,7 @@ def test_an_auto_model_is_never_scored_on_rows_that_it_learnt_from():
     assert evaluate(model, X[:70], VALUES[:70]).predictions.rows.tolist() == list(held[held < 70])
     assert evaluate(model, X, VALUES).scores == evaluate(model, X[150:], VALUES[150:]).scores
     learnt = np.setdiff1d(range(150), held)
-    with pytest.raises(ValueError, match="learnt from all"):
+    with pytest.raises(ValueError, match="learnt from every one"):
         evaluate(model, X[learnt], VALUES[learnt])
 
 
@@ -143,7 +145,7 @@ def test_numbers_are_told_apart_as_labels_or_values(actual, predicted, score):
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((["a", "b"], ["a"]), {}, "1 predictions for 2"),
+        ((["a", "b"], ["a"]), {}, "1 prediction for 2"),
         ((["a", "b"], [0, 1]), {}, "None of the labels"),
         ((["a", "b"], [None, None]), {}, "None of the 2 rows"),
         ((["a", "b"], ["a", "b"]), {"positive": "c"}, "Unknown class 'c'"),

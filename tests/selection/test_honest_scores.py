@@ -4,8 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import nearkin
 from nearkin import (
@@ -220,3 +224,41 @@ def test_with_a_date_that_matters_later_rows_are_scored_too(random, tmp_path):
     assert result.later.scores["mae"] > 5 * result.scores["mae"]
     assert "latest rows by 'sold'" in result.summary
     assert "too low" in result.summary
+
+
+@pytest.mark.parametrize("search_outside", [False, True])
+def test_a_search_with_a_pipeline_is_scored_on_its_held_out_rows(random, search_outside):
+    X, y = noise(random, 60), random.normal(size=60)
+    model = KNNRegressor(weights="distance")
+    if search_outside:
+        search = model = KNNSearchCV(make_pipeline(StandardScaler(), model))
+    else:
+        model = make_pipeline(StandardScaler(), search := KNNSearchCV(model))
+    result = evaluate(model.fit(X, y), X, y)
+    np.testing.assert_array_equal(result.predictions.predicted, search.held_out_.predicted)
+    assert result.scores["r2"] < 0.1
+
+
+def test_an_auto_model_inside_another_is_scored_on_its_held_out_rows(random):
+    X = noise(random, 80)
+    y = X["x0"] + random.normal(size=80)
+    pipeline = make_pipeline(StandardScaler(), AutoKNNRegressor()).fit(X, y)
+    search = GridSearchCV(AutoKNNRegressor(), {"n_jobs": [1]}, cv=2).fit(X, y)
+    for outer, auto in (pipeline, pipeline[-1]), (search, search.best_estimator_):
+        assert evaluate(outer, X, y).scores == evaluate(auto.held_out_).scores
+
+
+def test_a_step_that_learns_from_the_targets_is_fitted_again_in_each_fold(random):
+    X, y = random.normal(size=(60, 3000)), random.normal(size=60)
+    pipeline = make_pipeline(SelectKBest(f_regression, k=20), KNNRegressor()).fit(X, y)
+    assert evaluate(pipeline, X, y).scores["r2"] < 0.1
+
+
+def test_a_pipeline_with_a_sampler_is_scored_without_it(random):
+    pipelines = pytest.importorskip("imblearn.pipeline")
+    sampler = pytest.importorskip("imblearn.over_sampling").RandomOverSampler(random_state=0)
+    X, y, new = noise(random, 100), np.arange(100) < 20, noise(random, 100)
+    pipeline = pipelines.make_pipeline(StandardScaler(), sampler, KNNClassifier()).fit(X, y)
+    scored = evaluate(pipeline, new, y).predictions
+    np.testing.assert_array_equal(scored.predicted, pipeline.predict(new))
+    assert evaluate(pipeline, X, y).scores["roc_auc"] < 0.7

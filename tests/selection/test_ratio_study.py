@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from nearkin import KNNRegressor
+from nearkin import KNNRegressor, KNNSearchCV, evaluate
 from nearkin.selection import ratio_study
 
 random = np.random.default_rng(0)
@@ -62,3 +62,16 @@ def test_a_model_is_studied_on_every_sale_without_seeing_it():
     study = ratio_study(KNNRegressor(1).fit(table, PRICES), by="zone")
     assert [one.sales for one in (study.overall, *study.groups)] == [300, 150, 150]
     assert study.overall.cod.value > 8  # its own nearest neighbour would give 0
+
+
+@pytest.mark.filterwarnings("ignore:The best k")
+def test_a_target_given_as_a_table_of_one_column_is_studied_like_a_plain_one():
+    X = np.random.default_rng(0).uniform(50, 150, (60, 2))
+    plain, table = (
+        (
+            ratio_study(search := KNNSearchCV(KNNRegressor()).fit(X, y)).overall,
+            evaluate(search, X, y, ratios=True).ratios,
+        )
+        for y in (3 * X[:, 0], 3 * X[:, :1])
+    )
+    assert plain == table

@@ -29,6 +29,8 @@ def in_blocks(score, answers):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("classes", [2, 4])
 def test_class_scores_equal_scikit_learns(classes, weighted):
+    if classes > 2:
+        pytest.importorskip("sklearn", "1.7", "its Brier score takes two classes only")
     data, answers = votes(classes, weighted)
     for name, score in class_scores(classes, 1).items():
         expected = _score_precomputed(as_scorer(name), data, answers)

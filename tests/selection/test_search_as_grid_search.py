@@ -79,6 +79,8 @@ def test_a_steps_arguments_reach_it_cut_to_each_fold(step):
 
 
 def test_a_scorer_may_return_a_dict_and_take_weights():
+    pytest.importorskip("sklearn", "1.7", "its GridSearchCV does not weigh the scores")
+
     def scorer(model, X, y, sample_weight=None):
         predicted = model.predict(X)
         return {"ones": predicted.mean(), "right": np.average(predicted == y, None, sample_weight)}
@@ -123,6 +125,7 @@ def test_weights_go_where_they_are_requested(routing, own_score, fitted, scored)
 
 
 def test_weights_are_routed_through_a_pipeline(routing):
+    pytest.importorskip("sklearn", "1.7", "it does not route weights to a pipeline's score")
     pipeline = make_pipeline(
         StandardScaler().set_fit_request(sample_weight=False),
         KNNClassifier().set_fit_request(sample_weight=True).set_score_request(sample_weight=True),

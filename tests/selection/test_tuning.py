@@ -65,6 +65,7 @@ def test_regressor_scores_equal_refitting_across_distances_and_listed_grids():
 
 
 def test_tie_breaks_and_classes_of_weight_zero_equal_refitting():
+    pytest.importorskip("sklearn", "1.7", "its Brier score takes two classes only")
     grid = KS | {"tie_break": ["lowest", "nearest"], "class_weight": [None, {0: 0, 1: 1, 2: 2}]}
     assert_as_refitting(KNNClassifier(), grid, NUMBERS, THREE, cv=2, scoring="neg_brier_score")
     assert_as_refitting(KNNClassifier(), grid, NUMBERS, THREE, cv=2, scoring="f1_macro")
@@ -75,6 +76,7 @@ def test_many_classes_equal_refitting():
 
 
 def test_sample_weights_equal_refitting():
+    pytest.importorskip("sklearn", "1.7", "its GridSearchCV does not weigh the scores")
     fit = {"sample_weight": np.arange(N) % 3}
     assert_as_refitting(KNNRegressor(), KS, NUMBERS, VALUES, fit, cv=3)
 
@@ -94,6 +96,7 @@ def test_sample_weights_equal_refitting():
 )
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
 def test_every_splitter_equals_refitting(cv):
+    pytest.importorskip("sklearn", "1.7", "its Brier score takes two classes only")
     fit = {"groups": GROUPS}
     assert_as_refitting(KNNClassifier(), KS, MIXED, THREE, fit, cv=cv, scoring="neg_brier_score")
 
@@ -213,7 +216,7 @@ def test_a_fold_that_lacks_a_class_is_reported():
     with pytest.warns(NearkinWarning, match="fold 1 has no row of class True.*other folds"):
         results = search.fit(NUMBERS, y).cv_results_
     np.testing.assert_array_equal(results["mean_test_score"], results["split0_test_score"])
-    with pytest.raises(ValueError, match="undefined on the validation rows of 1 of 1 folds"):
+    with pytest.raises(ValueError, match="undefined on the validation rows of 1 of 1 fold"):
         search.set_params(cv=folds[1:]).fit(NUMBERS, y)
     with pytest.warns(NearkinWarning, match="fold 0 lacks False"):
         told = out_of_fold(KNNClassifier(), NUMBERS, y, cv=[(np.arange(80, N), np.arange(5))])

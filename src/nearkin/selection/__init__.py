@@ -4,7 +4,8 @@ Tuning runs from ``search_cv`` (`KNNSearchCV`) through ``cross_validation``, whi
 candidate on every fold, to ``candidates``, which fits a fold and searches it once for all k.
 ``labelled_data`` holds the table and its targets, and cuts them into folds. ``scorers`` reads
 ``scoring`` and adds up the fast ``metrics``; ``routing`` hands out the arguments of ``fit``;
-``sharded`` tunes on a cluster; and ``curve`` holds the score against k.
+``sharded`` tunes on a cluster; ``curve`` holds the score against k; and ``search_record`` predicts
+the folds again on demand. ``pipelines`` looks inside pipelines and fitted searches.
 
 Evaluation runs from ``evaluation`` (`evaluate`). It gets `Predictions` from ``predictions`` (out of
 fold), ``held_out`` (from a fitted model, without a row's own target) or ``later`` (the latest rows,

@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 
-from nearkin._utils.errors import Message, Setting, notify
+from nearkin._utils.errors import Message, Setting, counted, notify
 from nearkin._utils.parallel import spans
-from nearkin._utils.typing import Ints, TableLike
+from nearkin._utils.typing import Ints
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.checks import check_k
 from nearkin.core.multi_k import answers_by_k, slice_queries, winners_by_k
 from nearkin.core.weighting import needs_bandwidth
 from nearkin.models.knn import KNNClassifier, KNNRegressor
 from nearkin.search import Neighbourhood, SearchRequest
-from nearkin.selection.labelled_data import LabelledData, last_step
+from nearkin.selection.labelled_data import LabelledData
 from nearkin.selection.metrics import CandidateOutputs
+from nearkin.selection.pipelines import last_step, prefix, resamples, transformed
 
 VOTE_PARAMETERS = ("n_neighbors", "weights", "class_weight", "tie_break")
 
@@ -57,11 +57,6 @@ class CandidateGroup(NamedTuple):
 def is_plain(estimator: BaseEstimator) -> bool:
     """Say whether an estimator learns nothing from the targets, but only lets them vote."""
     return isinstance(estimator, KNNClassifier | KNNRegressor)
-
-
-def prefix(estimator: BaseEstimator) -> str:
-    """Return what stands before the names of the last step's parameters."""
-    return f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
 
 
 def configured(estimator: BaseEstimator, settings: dict[str, Any]) -> BaseEstimator:
@@ -148,18 +143,6 @@ def weight_params(estimator: BaseEstimator, weights: Any) -> dict[str, Any]:
     return {} if weights is None else {name: weights}
 
 
-def _resamples(estimator: BaseEstimator) -> bool:
-    return any(hasattr(step, "fit_resample") for _, step in getattr(estimator, "steps", ()))
-
-
-def _transformed(pipeline: Pipeline, queries: TableLike) -> Any:
-    """Pass queries through all steps but the last. imbalanced-learn's samplers act only in fit."""
-    for _, step in pipeline.steps[:-1]:
-        if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
-            queries = step.transform(queries)
-    return queries
-
-
 class FoldFit:
     """A group of candidates, fitted on the training rows of one fold."""
 
@@ -178,8 +161,7 @@ class FoldFit:
             visit(0, rows, self.data.predict(self.model, queries, rows))
             return
         last = last_step(self.model)
-        if last is not self.model:
-            queries = _transformed(self.model, queries)
+        queries = transformed(self.model, queries)
         sharded = self.data.sharded
         points = None if sharded else last.training_set_.encode(queries, notify=False)
         # A class of weight 0 is no neighbour, so it changes the search.
@@ -250,12 +232,12 @@ def check_folds(
             side = "validation" if len(train) else "training"
             raise ValueError(f"Fold {number} has no {side} rows. Use fewer folds.")
     smallest = min(range(len(folds)), key=lambda number: len(folds[number][0]))
-    resampled = any(_resamples(group.estimator) for group in groups)
+    resampled = any(resamples(group.estimator) for group in groups)
     if not resampled and k > (size := len(folds[smallest][0])):
         raise ValueError(
             Message(
                 Setting("n_neighbors", k),
-                f" is more than the {size} training rows of fold {smallest} (",
+                f" is more than the {counted(size, 'training row')} of fold {smallest} (",
                 Setting("n_samples", n_rows),
                 f"). Keep k to {size} or less, or use folds that train on more rows.",
             )
@@ -267,6 +249,7 @@ def check_folds(
     if lacking.any():
         number, code = np.argwhere(lacking)[0]
         notify(
-            f"{lacking.any(1).sum()} of {len(folds)} folds lack a class among their training rows, "
-            f"as fold {number} lacks {data.classes.item(code)!r}. It has probability 0 there."
+            f"The training rows of {lacking.any(1).sum()} of {counted(len(folds), 'fold')} lack a "
+            f"class, as fold {number} lacks {data.classes.item(code)!r}. "
+            "It has probability 0 there."
         )

@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-from nearkin._utils.errors import notify, quietly
+from nearkin._utils.errors import counted, notify, quietly
 from nearkin._utils.progress import ProgressCallback, tracking
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.splitters import Fold
@@ -200,7 +200,7 @@ class CrossValidation:
         notices = []
         if self._errors:
             notices.append(
-                f"{len(self._errors)} of {self.fit_time.size} fits failed, and were given "
+                f"{len(self._errors)} of {counted(self.fit_time.size, 'fit')} failed, and got "
                 f"error_score. The first said: {self._errors[0]}"
             )
         if self._unanswered:
@@ -217,8 +217,8 @@ class CrossValidation:
                 first = int(undefined.any(1).argmax())
                 message = (
                     f"The score {scorer if isinstance(scorer, str) else name!r} is undefined "
-                    f"on the {side} rows of {undefined.any(1).sum()} of {len(folds)} folds"
-                    f"{self._why(first, folds[first][at])}."
+                    f"on the {side} rows of {undefined.any(1).sum()} of "
+                    f"{counted(len(folds), 'fold')}{self._why(first, folds[first][at])}."
                 )
                 if undefined.all(0).any():
                     raise ValueError(f"{message} Use stratified or larger folds, or another score.")
@@ -263,10 +263,8 @@ def cv_results(validation: CrossValidation, candidates: Sequence[dict[str, Any]]
             if splits is None or samples is None:
                 continue
             results |= {f"split{i}_{side}_{name}": split[at] for i, split in enumerate(splits)}
-            mean, deviation = (
-                mean_and_deviation(splits[:, at])[0],
-                mean_and_deviation(samples[:, at])[1],
-            )
+            mean = mean_and_deviation(splits[:, at])[0]
+            deviation = mean_and_deviation(samples[:, at])[1]
             mean[validation.failed] = deviation[validation.failed] = np.nan
             results |= {f"mean_{side}_{name}": mean, f"std_{side}_{name}": deviation}
             if side == "test":

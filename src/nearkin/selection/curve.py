@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._utils.errors import notify
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +58,23 @@ class Curve:
         return int(self.ks[self.mean >= self.mean[best] - np.nan_to_num(self.spread[best])].max())
 
 
-def candidates_by_k(candidates: list[dict[str, Any]], best: int, key: str) -> dict[int, int]:
-    """Return, by ascending k, the position of each candidate that differs from the best in k."""
+def candidates_by_k(
+    candidates: list[dict[str, Any]], best: int, key: str, failed: Mask
+) -> dict[int, int]:
+    """Return, by ascending k, the positions of the best candidate and of its like at other k.
+
+    ``key`` is the name of the parameter for k. Candidates that ``failed`` are left out.
+    """
     others = {name: value for name, value in candidates[best].items() if name != key}
 
-    def same(one: Any, other: Any) -> bool:
+    def same(one: object, other: object) -> bool:
         return one is other or (np.isscalar(one) and np.isscalar(other) and one == other)
 
     found = {
         int(candidate[key]): at
         for at, candidate in enumerate(candidates)
         if key in candidate
+        and not failed[at]
         and candidate.keys() == candidates[best].keys()
         and all(same(candidate[name], value) for name, value in others.items())
     }

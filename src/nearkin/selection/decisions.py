@@ -157,12 +157,12 @@ def decisions_of(predictions: Predictions) -> Decisions | None:
         return None
     if len(classes) != 2 and predictions.threshold is None:
         return None
-    code, scores, events = _scores(predictions)
+    code, probabilities, events = _positive_class(predictions)
     if events.all() or not events.any():
         return None
     flagged = recode(predictions.predicted, classes) == code
     outcome = _outcome(flagged, events, predictions.threshold, predictions.costs)
-    bands = _bands(scores, events) if len(scores) >= _FEWEST_ROWS else []
+    bands = _bands(probabilities, events) if len(probabilities) >= _FEWEST_ROWS else []
     baseline = None
     if predictions.costs is not None:
         miss, false_alarm = check_costs(predictions.costs)
@@ -201,10 +201,10 @@ def outcome_at(
     >>> outcome.caught, outcome.false_alarms, outcome.cost
     (2, 1, 1.0)
     """
-    _, scores, events = _scores(predictions)
-    known, threshold = ~np.isnan(scores), check_threshold(threshold)
+    _, probabilities, events = _positive_class(predictions)
+    known, threshold = ~np.isnan(probabilities), check_threshold(threshold)
     costs = predictions.costs if costs is None else costs
-    return _outcome(scores[known] >= threshold, events[known], threshold, costs)
+    return _outcome(probabilities[known] >= threshold, events[known], threshold, costs)
 
 
 def cheapest_threshold(predictions: Predictions, costs: Mapping[str, float]) -> float:
@@ -238,10 +238,10 @@ def cheapest_threshold(predictions: Predictions, costs: Mapping[str, float]) -> 
     0.2
     """
     miss, false_alarm = check_costs(costs)
-    _, scores, events = _scores(predictions)
-    known = ~np.isnan(scores)
-    distinct, sizes, positives = _from_the_top(scores[known], events[known])
-    # Option i flags the i highest scores, and so does any threshold in (lows[i], highs[i]].
+    _, probabilities, events = _positive_class(predictions)
+    known = ~np.isnan(probabilities)
+    distinct, sizes, positives = _from_the_top(probabilities[known], events[known])
+    # Option i flags the i highest probabilities, and so does any threshold in (lows[i], highs[i]].
     caught, alarms = (np.append(0, np.cumsum(part)) for part in (positives, sizes - positives))
     totals = false_alarm * alarms - miss * caught
     squares, best = false_alarm**2 * alarms + miss**2 * caught, totals.argmin()
@@ -278,7 +278,7 @@ def check_costs(costs: object) -> tuple[float, float]:
     return float(costs.get("miss", 1)), float(costs.get("false_alarm", 1))
 
 
-def _scores(predictions: Predictions) -> tuple[int, Floats, Mask]:
+def _positive_class(predictions: Predictions) -> tuple[int, Floats, Mask]:
     """Return the positive class's code, its probabilities, and the rows that are of it."""
     classes, positive = predictions.classes, predictions.positive
     if classes is None or predictions.probabilities is None:
@@ -305,20 +305,23 @@ def _outcome(
     return Outcome(threshold, caught, missed, alarms, cleared, precision, recall, share, cost)
 
 
-def _from_the_top(scores: Floats, events: Mask) -> tuple[Floats, Floats, Floats]:
-    """Return the distinct scores, highest first, with their rows and their positive rows."""
-    distinct, codes = np.unique(-scores, return_inverse=True)
+def _from_the_top(probabilities: Floats, events: Mask) -> tuple[Floats, Floats, Floats]:
+    """Return the distinct probabilities, highest first, with their rows and their positive rows."""
+    distinct, codes = np.unique(-probabilities, return_inverse=True)
     return -distinct, np.bincount(codes).astype(float), np.bincount(codes, events).astype(float)
 
 
-def _bands(scores: Floats, events: Mask) -> list[Band]:
-    """Cut the rows into tenths. Rows with equal scores are shared, so their order is no matter."""
-    distinct, sizes, positives = _from_the_top(scores, events)
-    shares, ends = np.linspace(0, 1, _BANDS + 1), np.append(0, np.cumsum(sizes)) / len(scores)
+def _bands(probabilities: Floats, events: Mask) -> list[Band]:
+    """Cut the rows into tenths. Rows with equal probabilities are shared, whatever their order."""
+    distinct, sizes, positives = _from_the_top(probabilities, events)
+    shares, ends = (
+        np.linspace(0, 1, _BANDS + 1),
+        np.append(0, np.cumsum(sizes)) / len(probabilities),
+    )
     found, expected = (
         np.interp(shares, ends, np.append(0, np.cumsum(part)))
         for part in (positives, distinct * sizes)
     )
-    size = len(scores) / _BANDS
+    size = len(probabilities) / _BANDS
     columns = shares[1:], found[1:] / found[-1], np.diff(expected) / size, np.diff(found) / size
     return list(map(Band._make, np.column_stack(columns).tolist()))

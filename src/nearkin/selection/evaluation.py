@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
+from nearkin._utils.errors import counted
 from nearkin._utils.typing import ColumnLike, TableLike
 from nearkin.core.splitters import CV
 from nearkin.core.targets import holds_classes, label_array, read_labels, read_values, target_names
@@ -101,6 +102,9 @@ def evaluate(
             _given(model, X, probabilities, classes), target_names=target_names(model)
         )
 
+    if predictions.actual.shape[1:] == (1,):  # one target, which came as a table
+        actual, predicted = predictions.actual[:, 0], predictions.predicted.ravel()
+        predictions = replace(predictions, actual=actual, predicted=predicted)
     if predictions.classes is None:
         answered = np.isfinite(np.column_stack([predictions.predicted]).astype(float)).all(1)
     else:
@@ -135,13 +139,17 @@ def evaluate(
     return replace(result, unanswered=unanswered)
 
 
-def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predictions:
+def _given(
+    actual: Any, predicted: Any, probabilities: ArrayLike | None, order: Sequence[Hashable] | None
+) -> Predictions:
+    """Read the arguments of ``evaluate(actual, predicted)``, as values or as classes."""
     predicted_values = (
         np.array(predicted, object) if isinstance(predicted, list) else np.asarray(predicted)
     )
     if len(predicted_values) != len(actual):
         raise ValueError(
-            f"There are {len(predicted_values)} predictions for {len(actual)} actual targets."
+            f"Got {counted(len(predicted_values), 'prediction')} for "
+            f"{counted(len(actual), 'actual target')}."
         )
     cells = predicted_values.ravel().tolist()
     known = [cell for cell in cells if cell is not None and cell == cell]
@@ -158,6 +166,7 @@ def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predi
         return Predictions(values, predicted_values.reshape(values.shape))
     codes, found = read_labels(actual, order)
     if order is None and known:
+        # This refuses predictions that are none of the classes.
         with_classes(found, read_labels(label_array(known), strict=False)[1])
         classes = read_labels(label_array([*found.tolist(), *set(known)]), strict=False)[1]
     else:
@@ -168,8 +177,9 @@ def _given(actual: Any, predicted: Any, probabilities: Any, order: Any) -> Predi
             probabilities = np.column_stack([1 - probabilities, probabilities])
         if probabilities.shape != (len(codes), len(classes)):
             raise ValueError(
-                f"probabilities has shape {probabilities.shape}, but there are {len(codes)} rows "
-                f"and {len(classes)} classes. List its columns' classes in `classes`."
+                f"probabilities has shape {probabilities.shape}, but needs "
+                f"{(len(codes), len(classes))}: rows by classes. List its "
+                "columns' classes in `classes`."
             )
         stated = probabilities[recode(predicted_values.ravel(), classes) >= 0]
         if not ((stated >= 0) & (stated <= 1 + 1e-9)).all():
@@ -193,6 +203,7 @@ def _are_values(actual: NDArray[Any], predicted_values: NDArray[Any], known: lis
 def _groups(
     by: str | ColumnLike | None, table: Table | None, predictions: Predictions
 ) -> Column | None:
+    """Return the column of groups that ``by`` names or holds."""
     if by is None:
         return None
     if isinstance(by, str):
@@ -203,5 +214,7 @@ def _groups(
     needed = int(predictions.row_numbers.max()) + 1 if table is None else len(table)
     at_least = table is None and predictions.rows is not None
     if len(column.values) < needed or (len(column.values) > needed and not at_least):
-        raise ValueError(f"`by` has {len(column.values)} values for {needed} rows.")
+        raise ValueError(
+            f"`by` has {counted(len(column.values), 'value')} for {counted(needed, 'row')}."
+        )
     return column

@@ -6,7 +6,6 @@ from itertools import compress
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._utils.typing import ColumnLike, Ints, TableLike
@@ -18,6 +17,7 @@ from nearkin.distances.points import Points
 from nearkin.models.predictors import Predictor
 from nearkin.selection.labelled_data import LabelledData
 from nearkin.selection.metrics import CandidateOutputs
+from nearkin.selection.pipelines import has_supervised_step, layers, resamples, transformed
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.table import Table
 
@@ -29,29 +29,40 @@ def fitted_model(model: BaseEstimator) -> BaseEstimator:
 
 
 def predict_held_out(model: BaseEstimator, X: TableLike, y: ColumnLike) -> Predictions:
-    """Return a fitted model's predictions, with each training row predicted without itself."""
-    outer, model = model, fitted_model(model)
-    queries = X
-    if isinstance(model, Pipeline) and isinstance(model[-1], Predictor):
-        queries, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    """Return a fitted model's predictions, with each training row predicted without itself.
+
+    The nearkin model may be inside pipelines and searches. Any other is taken to know none of X.
+    """
+    outer, inside = fitted_model(model), layers(model)
+    if not isinstance(inside[-1], Predictor):
+        data = LabelledData.of(outer, X, y)
+        rows = np.arange(len(data.actual))
+        return Predictions.of(data, rows, data.predict(outer, X, rows), outer, "rows")
+    queries, model = X, inside[-1]
+    for layer in inside:
+        queries = transformed(layer, queries)
+    learners = [one for one in inside if _keeps_held_out(one) or has_supervised_step(one)]
     data = LabelledData.of(model, queries, y)
     rows = np.arange(len(data.actual))
-    if not isinstance(model, Predictor):
-        return Predictions.of(data, rows, data.predict(model, X, rows), model, "rows")
     own_rows, source = model.own_rows(data.table), "rows that it has not seen"
     notes: tuple[str, ...] = ()
     if model.snapshot().excludes_entities and (own_rows < 0).any():
         own_rows = np.where(own_rows < 0, _originals(model, data), own_rows)
         notes = _known_entities(model, data.table.take(np.flatnonzero(own_rows < 0)))
     n_seen = int((own_rows >= 0).sum())
+    if n_seen and any(map(resamples, inside)):  # a sampler's output matches only some of its input
+        return out_of_fold(inside[0], X, y)
     if not n_seen:
         predictions = Predictions.of(
             data, rows, data.predict(model, data.table, rows, own_rows), model, source
         )
-    elif hasattr(type(outer), "held_out_"):
+    elif learners:
         # It learnt from these targets, so leaving a row out of the search is not enough.
         if n_seen == len(rows):
-            return _held_out(outer, data, own_rows) or out_of_fold(outer, X, y)
+            stored = None
+            if _keeps_held_out(learners[0]):
+                stored = _held_out(learners[0].held_out_, model.n_samples_fit_, data, own_rows)
+            return stored or out_of_fold(inside[0], X, y)
         rows = np.flatnonzero(own_rows < 0)
         answers = data.predict(model, data.table.take(rows), rows, own_rows[rows])
         source += (
@@ -75,13 +86,16 @@ def predict_held_out(model: BaseEstimator, X: TableLike, y: ColumnLike) -> Predi
     return replace(predictions, notes=predictions.notes + notes, baseline=baseline)
 
 
+def _keeps_held_out(model: BaseEstimator) -> bool:
+    """Say whether it is an Auto model or a `KNNSearchCV`, without making the predictions."""
+    return hasattr(type(model), "held_out_")
+
+
 def _originals(model: Predictor, data: LabelledData) -> Ints:
     """Return the training row of which each row is a copy, target included, or -1."""
-    training_set, aggregator, originals = (
-        model.training_set_,
-        model.aggregator_,
-        np.full(len(data.actual), -1),
-    )
+    training_set = model.training_set_
+    aggregator = model.aggregator_
+    originals = np.full(len(data.actual), -1)
     if not isinstance(training_set, TrainingSet):
         return originals
     known = aggregator.y
@@ -120,11 +134,9 @@ def _without_themselves(
     Among tied rows, leaving one out would move its probability away from its own class. So where
     many rows tie, a classifier leaves out a whole fold at a time.
     """
-    training_set, aggregator, rows = (
-        model.training_set_,
-        model.aggregator_,
-        np.arange(len(own_rows)),
-    )
+    training_set = model.training_set_
+    aggregator = model.aggregator_
+    rows = np.arange(len(own_rows))
     labels = aggregator.y if aggregator.is_classifier else None
     (groups, notes), tied = Grouping(), False
     if isinstance(training_set, TrainingSet):
@@ -138,9 +150,7 @@ def _without_themselves(
         )
 
     hidden = np.ones(training_set.n_rows, bool) if tied or groups is None else repeats(groups)
-    fold_of = np.full(
-        training_set.n_rows + 1, -1
-    )  # the last is for the rows that are not training rows
+    fold_of = np.full(training_set.n_rows + 1, -1)  # the last is for rows that are new
     for number, (_, test) in enumerate(shuffled_folds(training_set.n_rows, FOLDS, groups, labels)):
         fold_of[test[hidden[test]]] = number
     folds, parts = fold_of[own_rows], []
@@ -161,16 +171,17 @@ def _without_themselves(
     )
 
 
-def _held_out(outer: BaseEstimator, data: LabelledData, own_rows: Ints) -> Predictions | None:
+def _held_out(
+    stored: Predictions, n_training_rows: int, data: LabelledData, own_rows: Ints
+) -> Predictions | None:
     """Return the stored held-out predictions of these rows; None if their targets differ."""
-    stored: Predictions = outer.held_out_
-    selected = np.full(fitted_model(outer).n_samples_fit_, -1)
+    selected = np.full(n_training_rows, -1)
     selected[own_rows] = np.arange(len(own_rows))
     stored = stored.take(selected[stored.row_numbers] >= 0)
     if not len(stored.actual):
         raise ValueError(
-            f"The model learnt from all {len(own_rows)} of these rows, so a score on them would "
-            "flatter it. Evaluate it on new rows, or on its whole training table."
+            "The model learnt from every one of these rows, so a score on them would flatter it. "
+            "Evaluate it on new rows, or on its whole training table."
         )
     rows = selected[stored.row_numbers]
     if not np.array_equal(data.targets(rows), stored.actual):

@@ -22,7 +22,7 @@ from nearkin.selection.held_out import fitted_model
 from nearkin.selection.labelled_data import LabelledData
 from nearkin.selection.metrics import safe_divide
 from nearkin.selection.results import title
-from nearkin.selection.scorers import ScoreAccumulator, Scoring, name_scorers, read_score
+from nearkin.selection.scorers import Scoring, name_scorers, read_score, score_once
 from nearkin.table import Table, TableEncoder
 
 _MOST_SHOWN = 20
@@ -116,17 +116,17 @@ class Importance:
             columns |= output_columns("class", self.per_class, self.classes)
         return Table.of(columns).take(self.order()).to_frame(library)
 
-    def _grid(self) -> DisplayTable:
+    def _table(self) -> DisplayTable:
         rows = [[self.names[at], float(self.values[at])] for at in self.order()[:_MOST_SHOWN]]
         if more := len(self.names) - len(rows):
             rows.append([f"and {more:,} more", None])
         return DisplayTable(["column", self.measure], rows)
 
     def __repr__(self) -> str:
-        return self._grid().text()
+        return self._table().text()
 
     def _repr_html_(self) -> str:
-        return self._grid().html()
+        return self._table().html()
 
 
 def filter_importance(
@@ -368,10 +368,8 @@ def permutation_importance(
         for span in spans(len(shuffles), at_once):
             count, queries = len(shuffles[span]), _shuffled(table, shuffles[span])
             answers = data.predict(model, queries, np.tile(rows, count), np.tile(own, count))
-            for part in np.split(np.arange(len(queries)), count):
-                accumulator = ScoreAccumulator({"score": score}, 1)
-                accumulator.add(answers.take(part))
-                scores.append(accumulator.scores().item())
+            parts = np.split(np.arange(len(queries)), count)
+            scores += [score_once(score, answers.take(part)) for part in parts]
             advance(count)
     if np.isnan(scores).any():
         raise ValueError(f"The score {scorer!r} is undefined on these rows; choose another.")

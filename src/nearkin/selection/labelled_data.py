@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from narwhals.dependencies import is_pyarrow_table
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import _check_method_params
 
-from nearkin._utils.errors import quietly
+from nearkin._utils.errors import counted, quietly
 from nearkin._utils.typing import ColumnLike, Floats, Ints, TableLike
 from nearkin.core.checks import check_lengths
 from nearkin.core.constraints import Constraints
@@ -29,6 +30,7 @@ from nearkin.core.targets import (
 from nearkin.core.training_rows import read_rows
 from nearkin.models.base import NeighbourModel
 from nearkin.selection.metrics import CandidateOutputs
+from nearkin.selection.pipelines import first_step, last_step
 from nearkin.table import Table, TableEncoder
 
 if TYPE_CHECKING:
@@ -120,7 +122,7 @@ class LabelledData:
 
     def _find_groups(self, estimator: BaseEstimator, groups: Ints | None) -> Grouping:
         """Find entities and copies, reading the columns as a nearkin estimator would."""
-        first = estimator[0] if isinstance(estimator, Pipeline) else estimator
+        first = first_step(estimator)
         ours = isinstance(first, NeighbourModel | TableEncoder)
         try:
             with quietly():
@@ -142,12 +144,14 @@ class LabelledData:
         """
         if estimator is not None and train is not None and get_tags(estimator).input_tags.pairwise:
             return self.table.matrix[np.ix_(rows, train)]
-        first = estimator[0] if isinstance(estimator, Pipeline) else estimator
+        first = first_step(estimator)
         if isinstance(first, NeighbourModel | TableEncoder):
             return self.table.take(rows)
         if isinstance(self.X, dict | Table):
             taken = self.table.take(rows)
             return taken.to_frame() if taken.named else taken.matrix
+        if is_pyarrow_table(self.X):  # which scikit-learn indexes only from 1.7
+            return self.X.take(rows)
         return _safe_indexing(self.table.matrix if self.table.is_sparse else self.X, rows)
 
     def params_for(self, params: dict[str, Any], rows: Ints) -> dict[str, Any]:
@@ -189,7 +193,9 @@ class LabelledData:
         if self.classes is None:
             values = predicted.astype(float).reshape(1, len(rows), -1)
             if values.shape[2] != self.width:
-                raise ValueError(f"y has {self.width} columns; the model has {values.shape[2]}.")
+                raise ValueError(
+                    f"y has {counted(self.width, 'column')}; the model has {values.shape[2]}."
+                )
             return self.answers(rows, values, np.empty((1, 0), int))
         predicted_codes = recode(predicted, model.classes_)
         if outputs is None:
@@ -200,22 +206,17 @@ class LabelledData:
         )
 
 
-def last_step(estimator: BaseEstimator) -> BaseEstimator:
-    """Return the estimator at the end of a pipeline, or the estimator itself."""
-    return estimator[-1] if isinstance(estimator, Pipeline) else estimator
-
-
-def recode(labels: Any, classes: NDArray[Any]) -> Ints:
+def recode(labels: ArrayLike, classes: NDArray[Any]) -> Ints:
     """Return each label's position among the classes, or -1."""
     position = {label: code for code, label in enumerate(classes.tolist())}
     cells = np.asarray(labels).tolist()
     return np.fromiter((position.get(cell, -1) for cell in cells), np.int64, len(cells))
 
 
-def with_classes(first: Any, others: NDArray[Any]) -> NDArray[Any]:
+def with_classes(first: ArrayLike, others: NDArray[Any]) -> NDArray[Any]:
     """Return the classes ``first``, then those of ``others`` that are not among them."""
     known = np.asarray(first, object).tolist()
-    new = [label for label in others.tolist() if label not in known]
+    new = list(filterfalse(set(known).__contains__, others.tolist()))
     if len(new) == len(others):
         raise ValueError(
             f"None of the labels, such as {new[0]!r}, is among the classes {known[:10]}. "

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nearkin._utils.jit import frozen, jit
 from nearkin._utils.parallel import spans
@@ -69,7 +69,7 @@ class Score(NamedTuple):
         return self.finish(self.totals(answers) if self.totals else answers)
 
 
-def safe_divide(top: Any, bottom: Any, otherwise: float = np.nan) -> Floats:
+def safe_divide(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Floats:
     """Divide, giving ``otherwise`` where the divisor is zero."""
     result = np.full(np.broadcast(top, bottom).shape, otherwise, float)
     np.divide(top, bottom, out=result, where=np.not_equal(bottom, 0))
@@ -121,15 +121,15 @@ def _averaged(name: str, average: str | int, totals: Floats) -> Floats:
     return safe_divide((each * weights).sum(1), weights.sum(1))
 
 
-def roc_area(scores: Floats, positives: Floats, negatives: Floats) -> Floats:
-    """Return the area under the ROC curve of each row of ``scores``; a tied pair counts half.
+def roc_area(predictions: Floats, positives: Floats, negatives: Floats) -> Floats:
+    """Return the area under the ROC curve of each row of ``predictions``; a tied pair counts half.
 
     ``positives`` and ``negatives`` hold each column's weight in that class, or 0.
     """
-    pairs = np.empty(len(scores))
-    for span in spans(len(scores), max(1, _SORTED_AT_ONCE // len(positives))):
-        order = scores[span].argsort(1)
-        ordered = np.take_along_axis(scores[span], order, 1)
+    pairs = np.empty(len(predictions))
+    for span in spans(len(predictions), max(1, _SORTED_AT_ONCE // len(positives))):
+        order = predictions[span].argsort(1)
+        ordered = np.take_along_axis(predictions[span], order, 1)
         edges = np.ones((len(order), len(positives) + 1), bool)
         edges[:, 1:-1] = ordered[:, 1:] != ordered[:, :-1]
         passed = np.zeros(edges.shape)

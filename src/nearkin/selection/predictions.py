@@ -17,8 +17,9 @@ from nearkin.core.output_columns import output_columns, prediction_columns
 from nearkin.core.splitters import CV
 from nearkin.core.targets import target_names
 from nearkin.selection.candidates import FoldFit, check_folds, group_candidates
-from nearkin.selection.labelled_data import LabelledData, last_step
+from nearkin.selection.labelled_data import LabelledData
 from nearkin.selection.metrics import CandidateOutputs
+from nearkin.selection.pipelines import layers
 from nearkin.table import Table
 
 
@@ -94,7 +95,7 @@ class Predictions:
         model: BaseEstimator,
         source: str,
     ) -> Self:
-        """Gather one candidate's answers about these rows of a data."""
+        """Put one candidate's answers for these rows beside their targets."""
         actual, outputs = data.targets(rows), answers.outputs[0]
         if data.classes is None:
             return cls(actual, data.decode(outputs), rows=rows, source=source)
@@ -102,12 +103,17 @@ class Predictions:
         predicted = decode_classes(codes, data.classes)
         shares = outputs if hasattr(model, "predict_proba") else None
         positive = data.classes[data.positive]
-        decision: dict[str, Any] = {
-            "threshold": getattr(last_step(model), "threshold_", None),
-            "costs": getattr(last_step(model), "costs", None),
-        }
+        last = layers(model)[-1]
         return cls(
-            actual, predicted, shares, data.classes, rows, None, positive, source, **decision
+            actual,
+            predicted,
+            shares,
+            data.classes,
+            rows,
+            positive=positive,
+            source=source,
+            threshold=getattr(last, "threshold_", None),
+            costs=getattr(last, "costs", None),
         )
 
     @property
@@ -215,7 +221,7 @@ def out_of_fold(
 
 
 def predict_folds(
-    tasks: Sequence[tuple[Any, Ints, Ints]],
+    tasks: Sequence[tuple[BaseEstimator, Ints, Ints]],
     data: LabelledData,
     loo: bool,
     progress: ProgressCallback | bool | None = None,

@@ -281,7 +281,7 @@ def values_out_of_fold(estimator: BaseEstimator) -> Floats:
             fresh, table, aggregator.y.ravel(), sample_weight=aggregator.row_weights
         )
     values = np.full(count, np.nan)
-    values[predictions.row_numbers] = predictions.predicted
+    values[predictions.row_numbers] = predictions.predicted.ravel()
     return values
 
 

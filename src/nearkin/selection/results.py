@@ -198,7 +198,7 @@ class Evaluation:
         each = each or {"Scores": self}
         if self.later is not None:
             each["Scores on later rows"] = self.later
-        grids = {heading: result._score_grid() for heading, result in each.items()}
+        grids = {heading: result._score_table() for heading, result in each.items()}
         if self.confusion is not None:
             names, right = list(map(str, self.classes)), self.per_class["sensitivity"]
             if len(names) <= _MOST_CLASSES:
@@ -232,7 +232,7 @@ class Evaluation:
             )
         return grids
 
-    def _score_grid(self) -> DisplayTable:
+    def _score_table(self) -> DisplayTable:
         rows = [
             [
                 title(name),
@@ -263,7 +263,7 @@ def with_margin(value: float, margin: float, name: str = "") -> str:
     )
 
 
-def format_score(value: Any, name: str = "") -> str:
+def format_score(value: float, name: str = "") -> str:
     """Format a score: to three decimals, unless its name says that it is in the target's units."""
     if isinstance(value, int | np.integer):
         return f"{value:,}"

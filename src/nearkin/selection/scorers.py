@@ -21,7 +21,7 @@ from sklearn.metrics import (
     recall_score,
 )
 
-from nearkin._utils.errors import notify, unknown
+from nearkin._utils.errors import counted, notify, unknown
 from nearkin._utils.typing import Floats
 from nearkin.selection.labelled_data import LabelledData
 from nearkin.selection.metrics import CandidateOutputs, Score, class_scores, value_scores
@@ -103,7 +103,7 @@ def read_score(scorer: Scorer, data: LabelledData) -> Score | None:
         if scorer not in (names := [*fast, *get_scorer_names()]):
             raise unknown("scoring", scorer, dict.fromkeys(names))
         if scorer in class_scores(2, 1):
-            target = "values" if data.classes is None else f"{data.width} classes"
+            target = "values" if data.classes is None else counted(data.width, "class")
             raise ValueError(
                 f"scoring={scorer!r} does not suit a target of {target}. "
                 f"Choose from: {', '.join(fast)}."
@@ -148,6 +148,13 @@ def _score_precomputed(
             model.classes_, model.probabilities = data.classes[order], outputs[:, order]
         scores.append(scorer(model, None, actual, **weights))
     return np.array(scores, float)
+
+
+def score_once(score: Score, answers: CandidateOutputs) -> float:
+    """Return one candidate's score on the rows that have a prediction; NaN if it is undefined."""
+    accumulator = ScoreAccumulator({"score": score}, 1)
+    accumulator.add(answers)
+    return float(accumulator.scores().item())
 
 
 class ScoreAccumulator:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,54 +17,35 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._utils.errors import notify, unknown
 from nearkin._utils.progress import ProgressCallback
-from nearkin._utils.typing import ColumnLike, Floats, TableLike
+from nearkin._utils.typing import ColumnLike, Floats, Mask, TableLike
 from nearkin.core.grouping import Grouping
 from nearkin.core.reranking import most_neighbours
 from nearkin.core.splitters import CV, Fold, countable
 from nearkin.core.targets import target_names
 from nearkin.models.base import NeighbourModel
-from nearkin.selection.candidates import configured, prefix, routing_enabled, weight_params
+from nearkin.selection.candidates import configured, routing_enabled, weight_params
 from nearkin.selection.cross_validation import CrossValidation, cv_results, mean_and_deviation
 from nearkin.selection.curve import Curve, candidates_by_k, check_edge
-from nearkin.selection.labelled_data import LabelledData, last_step
-from nearkin.selection.predictions import Predictions, predict_folds
+from nearkin.selection.labelled_data import LabelledData
+from nearkin.selection.pipelines import last_step, prefix
+from nearkin.selection.predictions import Predictions
 from nearkin.selection.routing import Routed, make_router, route
 from nearkin.selection.scorers import (
     BINARY_SCORES,
-    ScoreAccumulator,
     ScorerCall,
     Scoring,
     as_scorer,
     name_scorers,
     read_score,
+    score_once,
 )
+from nearkin.selection.search_record import SearchRecord
 from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _LARGEST_DEFAULT_K = 301
-
-
-@dataclass(frozen=True, eq=False)
-class _SearchRecord:
-    """What is needed to predict the folds again on demand, so that `fit` keeps no predictions."""
-
-    estimator: BaseEstimator
-    candidates: list[dict[str, Any]]
-    data: LabelledData
-    splits: list[Fold]
-    samples: Floats
-    grouping: Grouping
-    target_names: tuple[str, ...]
-    known: dict[tuple[int, ...], Predictions] = field(default_factory=dict)
-
-    def apart_from(self, number: int) -> list[int]:
-        """Return the folds that validate on none of this one's rows, or else all the others."""
-        own = np.zeros(len(self.data.actual), bool)
-        own[self.splits[number][1]] = True
-        apart = [at for at, (_, test) in enumerate(self.splits) if not own[test].any()]
-        return apart or [at for at in range(len(self.splits)) if at != number]
 
 
 class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
@@ -90,15 +71,15 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         error of the best. A callable is given ``cv_results_`` and returns a candidate's position.
     cv : int, splitter, list of folds or "loo", optional
         By default five shuffled folds, stratified for classes, which keep together the rows of
-        one entity, and copies. A number means unshuffled folds, as
-        in scikit-learn. Both keep the ``groups`` given to `fit` sharded. ``"loo"`` and
-        ``LeaveOneOut()`` fit once and leave each row out of its own search: the rows share their
-        scales, levels and balanced class weights, and are scored together as one split.
+        one entity, and copies. A number means unshuffled folds, as in scikit-learn. Both keep the
+        ``groups`` given to `fit` whole. ``"loo"`` and ``LeaveOneOut()`` fit once and leave each row
+        out of its own search: the rows share their scales, levels and balanced class weights, and
+        are scored together as one split.
     return_train_score : bool, default=False
         Whether to score the training rows too, each of which is its own nearest neighbour.
     progress : bool or callable, optional
         By default a long run shows a bar in a terminal or a notebook. A callable is given
-        ``(validation, total)``.
+        ``(done, total)``.
     error_score : "raise" or float, default="raise"
         A number is the score of a candidate that fails on a fold, as in `GridSearchCV`.
     verbose : int, default=0
@@ -248,14 +229,14 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if self.n_jobs is not None and hasattr(last_step(estimator), "n_jobs"):
             last_step(estimator).set_params(n_jobs=self.n_jobs)
         routed = self._route("fit", groups=groups, sample_weight=sample_weight, **params)
-        groups, cv, sharded = routed.splitter.get("groups"), self.cv, None
+        cv, sharded = self.cv, None
         if client or is_dask(X):
             from nearkin.selection.sharded import ClusterTuning
 
             if params:
                 raise TypeError(f"On a cluster, fit does not take {', '.join(params)}.")
             sharded = ClusterTuning(X, y, sample_weight, client)
-            data = sharded.sample(estimator, cv, groups)
+            data = sharded.sample(estimator, cv, routed.splitter.get("groups"))
             cv = "loo" if data.sharded else None
         else:
             data = replace(
@@ -266,15 +247,7 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         several = not (isinstance(self.scoring, str | None) or callable(self.scoring))
         if not callable(self.scoring):  # a function's scores are known once it has been called
             self._refit_score(list(scorers), several)
-        if routed.splitter.keys() - {"groups"}:
-            rows = countable(X, len(data.actual))
-            cv, groups = list(check_cv(cv).split(rows, y, **routed.splitter)), None
-        if isinstance(cv, Integral):  # unshuffled, as in scikit-learn
-            classifier = data.classes is not None
-            cv = check_cv(
-                cv if groups is None else GroupKFold(cv), data.actual, classifier=classifier
-            )
-        folds, grouping = data.split(cv, estimator, groups)
+        folds, grouping = _split(data, estimator, cv, X, y, routed.splitter)
         grid = _default_grid(estimator, data, folds) if self.param_grid is None else self.param_grid
         candidates = list(ParameterGrid(grid))
         if not candidates:
@@ -285,40 +258,13 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             estimator, candidates, scored, folds, scorers | routed.scorers, *options
         )
         several = several or validation.names != ["score"]
-        deciding, results = (
-            self._refit_score(validation.names, several),
-            cv_results(validation, candidates),
-        )
-        samples = np.where(
-            validation.failed, np.nan, validation.samples[:, validation.names.index(deciding)]
-        )
-
-        best, key = (
-            int(results[f"rank_test_{deciding}"].argmin()),
-            prefix(estimator) + "n_neighbors",
-        )
-        if callable(self.refit):
-            best = range(len(candidates))[self.refit(results)]
-        along = {
-            k: at
-            for k, at in candidates_by_k(candidates, best, key).items()
-            if not validation.failed[at]
-        }
-        curve = None
-        if along:
-            errors = mean_and_deviation(samples)[2]
-            at, train = list(along.values()), results.get(f"mean_train_{deciding}")
-            curve = Curve(
-                np.array(list(along)),
-                results[f"mean_test_{deciding}"][at],
-                errors[at],
-                scorers[deciding] if isinstance(scorers.get(deciding), str) else deciding,
-                int(candidates[best][key]),
-                None if train is None else train[at],
-            )
-            check_edge(curve)
-            if self.refit == "one_se":
-                best, curve = along[curve.one_se], replace(curve, chosen=curve.one_se)
+        deciding = self._refit_score(validation.names, several)
+        results = cv_results(validation, candidates)
+        samples = validation.samples[:, validation.names.index(deciding)]
+        samples = np.where(validation.failed, np.nan, samples)
+        best, curve = self._choose(results, deciding, samples, validation.failed, estimator)
+        if curve and isinstance(scorers.get(deciding), str):
+            curve = replace(curve, name=scorers[deciding])
 
         chosen = configured(estimator, candidates[best])
         fitted: dict[str, Any] = {}
@@ -344,14 +290,45 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         splits = folds or [(everything, part) for part in validation.parts]
         data = replace(data, X=rows, fit_params=deepcopy(data.fit_params))
         names = sharded.target_names if sharded else target_names(y)
-        self._record = _SearchRecord(estimator, candidates, data, splits, samples, grouping, names)
+        self._record = SearchRecord(
+            estimator, candidates, data, splits, folds is None, samples, grouping, names
+        )
         return self
+
+    def _choose(
+        self,
+        results: dict[str, Any],
+        deciding: str,
+        samples: Floats,
+        failed: Mask,
+        estimator: BaseEstimator,
+    ) -> tuple[int, Curve | None]:
+        """Return the candidate that ``refit`` chooses, and the score against k if k was tuned."""
+        candidates, key = results["params"], prefix(estimator) + "n_neighbors"
+        best = int(results[f"rank_test_{deciding}"].argmin())
+        if callable(self.refit):
+            best = range(len(candidates))[self.refit(results)]
+        if not (by_k := candidates_by_k(candidates, best, key, failed)):
+            return best, None
+        at, train = list(by_k.values()), results.get(f"mean_train_{deciding}")
+        curve = Curve(
+            np.array(list(by_k)),
+            results[f"mean_test_{deciding}"][at],
+            mean_and_deviation(samples)[2][at],
+            deciding,
+            int(candidates[best][key]),
+            None if train is None else train[at],
+        )
+        check_edge(curve)
+        if self.refit == "one_se":
+            return by_k[curve.one_se], replace(curve, chosen=curve.one_se)
+        return best, curve
 
     @property
     def out_of_fold_(self) -> Predictions:
         """The chosen candidate's predictions for each fold's validation rows."""
         check_is_fitted(self)
-        return self._predict_folds([self.best_index_] * len(self._record.splits))
+        return self._record.predict((self.best_index_,) * len(self._record.splits), self.progress)
 
     @property
     def held_out_(self) -> Predictions:
@@ -364,29 +341,9 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         record = self._record
         if len(record.splits) == 1:
             return replace(self.out_of_fold_, source="rows that also chose the settings")
-        chosen = []
-        for number in range(len(record.splits)):
-            mean, _, errors = mean_and_deviation(record.samples[record.apart_from(number)])
-            best = int(np.nan_to_num(mean, nan=-np.inf).argmax())
-            along = candidates_by_k(
-                record.candidates, best, prefix(record.estimator) + "n_neighbors"
-            )
-            along = {k: at for k, at in along.items() if not np.isnan(mean[at])}
-            if self.refit == "one_se" and along:
-                at = list(along.values())
-                best = along[Curve(np.array(list(along)), mean[at], errors[at], "", 0).one_se]
-            chosen.append(best)
-        return self._predict_folds(chosen)
-
-    def _predict_folds(self, chosen: list[int]) -> Predictions:
-        """Predict each fold by the candidate at that position, the first time that is asked."""
-        record, loo = self._record, self.folds_ is None
-        if tuple(chosen) not in record.known:
-            models = {at: configured(record.estimator, record.candidates[at]) for at in set(chosen)}
-            tasks = [(models[at], *fold) for at, fold in zip(chosen, record.splits, strict=True)]
-            found = predict_folds(tasks, record.data, loo, self.progress).grouped(record.grouping)
-            record.known[tuple(chosen)] = replace(found, target_names=record.target_names)
-        return record.known[tuple(chosen)]
+        splits, one_se = range(len(record.splits)), self.refit == "one_se"
+        chosen = tuple(record.chosen_without(split, one_se) for split in splits)
+        return record.predict(chosen, self.progress)
 
     def score(
         self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, **params: Any
@@ -422,14 +379,13 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
             call = routed.scorers.get(name) or ScorerCall.of(scorers[name], data.weights)
             result = call.function(model, X, y, **call.params)
             return float(result[deciding] if isinstance(result, Mapping) else result)
-        accumulator = ScoreAccumulator({"score": score}, 1)
-        accumulator.add(data.predict(model, X, np.arange(len(data.actual))))
-        if np.isnan(value := accumulator.scores().item()):
+        value = score_once(score, data.predict(model, X, np.arange(len(data.actual))))
+        if np.isnan(value):
             raise ValueError(
-                f"The score is undefined on the {accumulator.scored} rows that have a prediction: "
-                "they are too few, or lack a class."
+                "The score is undefined on the rows that have a prediction: they are too few, or "
+                "lack a class."
             )
-        return float(value)
+        return value
 
     def _refit_score(self, names: list[str], several: bool) -> str:
         """Return the name of the score that chooses."""
@@ -440,6 +396,25 @@ class KNNSearchCV(GridSearchCV):  # type: ignore[misc]
         if isinstance(self.refit, str) and self.refit not in ("one_se", self.scoring):
             raise unknown("refit", self.refit, ["one_se"])
         return names[0]
+
+
+def _split(
+    data: LabelledData,
+    estimator: BaseEstimator,
+    cv: CV,
+    X: TableLike,
+    y: ColumnLike,
+    split_params: dict[str, Any],
+) -> tuple[list[Fold] | None, Grouping]:
+    """Return the folds, with a number of them and any routed arguments read as in scikit-learn."""
+    groups = split_params.get("groups")
+    if split_params.keys() - {"groups"}:
+        rows = countable(X, len(data.actual))
+        cv, groups = list(check_cv(cv).split(rows, y, **split_params)), None
+    if isinstance(cv, Integral):  # unshuffled
+        folds = cv if groups is None else GroupKFold(cv)
+        cv = check_cv(folds, data.actual, classifier=data.classes is not None)
+    return data.split(cv, estimator, groups)
 
 
 def _with_positive_class(

@@ -85,11 +85,9 @@ class ClusterTuning:
         self, model: BaseEstimator, summaries: dict[int, Aggregator], rows: Ints, own: bool
     ) -> Iterator[tuple[dict[int, Aggregator], Ints, Neighbourhood]]:
         """Yield ordinary aggregators, a block of the sampled rows, and their neighbourhood."""
-        source, numbers, first = (
-            copy(model.training_set_),
-            self._rows[rows],
-            next(iter(summaries.values())),
-        )
+        source = copy(model.training_set_)
+        numbers = self._rows[rows]
+        first = next(iter(summaries.values()))
         source.learn(first)  # its class weights say which rows may vote
         request = SearchRequest(
             source.as_queries().take(numbers),

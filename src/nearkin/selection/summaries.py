@@ -13,6 +13,7 @@ from nearkin._utils.errors import counted, listing
 from nearkin._utils.typing import Floats, Ints
 from nearkin.core.aggregation import winning_class
 from nearkin.core.targets import class_code
+from nearkin.search.neighbourhood import ranges
 from nearkin.selection.decisions import decisions_of
 from nearkin.selection.labelled_data import recode
 from nearkin.selection.metrics import (
@@ -45,10 +46,8 @@ def score_classes(predictions: Predictions, classes: NDArray[Any]) -> Evaluation
     positive = classes[
         -1 if predictions.positive is None else class_code(predictions.positive, classes)
     ]
-    actual, predicted_codes = (
-        recode(predictions.actual, classes),
-        recode(predictions.predicted, classes),
-    )
+    actual = recode(predictions.actual, classes)
+    predicted_codes = recode(predictions.predicted, classes)
     counts = np.bincount(actual, minlength=width)
     shares = counts / n_rows if predictions.baseline is None else predictions.baseline
     commonest = int(winning_class(shares))
@@ -281,12 +280,10 @@ def _bootstrap_margins(
     if len(sizes) < _FEWEST_GROUPS:
         return dict.fromkeys(score(members), np.nan)
     drawn = int(np.clip(len(sizes) * most_rows // len(groups), _FEWEST_GROUPS, len(sizes)))
-    ends, random, samples = np.cumsum(sizes), np.random.default_rng(0), []
+    starts, random, samples = np.cumsum(sizes) - sizes, np.random.default_rng(0), []
     for _ in range(repeats):
         picked = random.integers(len(sizes), size=drawn)
-        counts = sizes[picked]
-        positions = np.repeat(ends[picked] - np.cumsum(counts), counts) + np.arange(counts.sum())
-        samples.append(score(members[positions]))
+        samples.append(score(members[ranges(starts[picked], sizes[picked])]))
     margins = {}
     for name in samples[0]:
         values = np.array([sample[name] for sample in samples])
