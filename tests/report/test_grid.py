@@ -203,3 +203,14 @@ def test_a_shared_name_heads_no_case_and_a_hidden_identifier_is_in_no_note():
     assert comparison_grids(explanation)[0].comparables[0].heading == "staff_id S9"
     assert "T-4" in str(explanation.to_dict()[0]["notes"])
     assert "T-4" not in explanations_page(explanation)
+
+
+def test_notes_name_rows_by_the_identifier_that_is_shown():
+    table = {name: [f"{name}-{at}" for at in range(40)] for name in ("tax_id", "parcel_id")}
+    table["x"] = np.arange(40.0)
+    model = KNNRegressor().fit(table, X[:, 0])
+    model.metadata_ = {"listed": ["parcel_id"]}
+    overrides = {"without": "parcel_id-5", "include": "parcel_id-7", "leave_out": [9]}
+    page = explanations_page(model.explain({"x": [9.0]}, **overrides))
+    assert "Struck out: parcel_id parcel_id-5" in page
+    assert "tax_id" not in page

@@ -190,3 +190,18 @@ def test_each_query_prints_on_sheets_of_its_own(chromium, tmp_path):
     write_explanations(tmp_path / "cases.html", model.explain({"x": [0.5, 3.5, 7.5]}))
     chromium(tmp_path / "cases.html", f"--print-to-pdf={tmp_path / 'cases.pdf'}")
     assert len(re.findall(rb"/Type /Page\b", (tmp_path / "cases.pdf").read_bytes())) == 3
+
+
+def test_a_plot_hides_addresses_that_it_would_cut_short(tmp_path):
+    agents = [f"{name}.featherstonehaugh@example.com" for name in ("ann", "bo")] * 30
+    table = {"x": np.arange(60.0) % 2 + np.arange(60) / 50}
+    write_report(tmp_path / "page.html", KNNClassifier().fit(table, agents), table, agents)
+    assert "feather" not in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_several_targets_are_rounded_like_one(tmp_path):
+    X = np.random.default_rng(0).uniform(1, 9, (40, 2))
+    write_report(tmp_path / "page.html", KNNRegressor().fit(X, X), X, X)
+    assert re.search(
+        r"The truth is \d\.\d{1,3}, \d\.\d{1,3};", (tmp_path / "page.html").read_text("utf-8")
+    )

@@ -82,10 +82,8 @@ def _refuse_if_empty(request: ExplanationRequest, found: Ints) -> None:
 def _search(model: FittedModel, request: ExplanationRequest) -> list[tuple[Ints, _Part]]:
     """Return the positions and the part of each batch of queries; there is at least one."""
     search, head, top = request.search(model), model.head, request.top or model.source.n_rows
-    line_bytes, what = (
-        _LINE_BYTES + 8 * (head.aggregator.width if head else 0),
-        "comparables (queries x top)",
-    )
+    line_bytes = _LINE_BYTES + 8 * (head.aggregator.width if head else 0)
+    what = "comparables (queries x top)"
     check_memory(request.queries.n_rows * min(request.k(model), top), line_bytes, what)
     itemise, parts, n_lines = partial(_itemise, top, line_bytes), [], 0
 

@@ -38,7 +38,9 @@ def changed_column(field: Field, column: Column, change: object) -> Column:
     is_many = isinstance(change, Iterable) and not isinstance(change, str)
     cells = list(cast(Iterable[object], change)) if is_many else [change] * size
     if len(cells) != size:
-        raise ValueError(f"There are {len(cells)} values of {name!r}, for {counted(size, 'case')}.")
+        raise ValueError(
+            f"Got {counted(len(cells), 'value')} of {name!r}, for {counted(size, 'case')}."
+        )
     return Column.of(cells, name)
 
 

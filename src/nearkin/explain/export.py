@@ -23,17 +23,16 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 
-def records(explanation: "Explanation") -> list[Record]:
-    """Return a record of each query's values, answer, flags and lines."""
-    lines, cases, sentences = (
-        line_records(explanation),
-        _values(explanation, explanation.cases),
-        notes(explanation),
-    )
+def records(explanation: "Explanation", named_by: str | None = None) -> list[Record]:
+    """Return a record of each query's values, answer, flags and lines.
+
+    Its sentences name training rows by the identifier ``named_by``; by default the model's first.
+    """
+    lines, cases = line_records(explanation), _values(explanation, explanation.cases)
+    overridden, sentences = overrides(explanation, named_by), notes(explanation, named_by)
     answers, rest = _by_output(explanation, explanation.answers), explanation.rest
     rest_adds = _by_output(explanation, rest.contributions)
-    result, votes, overridden = [], _votes(explanation), overrides(explanation)
-    reasons = _reasons(explanation)
+    result, votes, reasons = [], _votes(explanation), _reasons(explanation)
     for at, (identifier, values) in enumerate(cases):
         record: Record = {"query": int(explanation.query_numbers[at]), "identifier": identifier}
         if explanation.classes is not None and explanation.predictions is not None:
@@ -108,14 +107,10 @@ def _votes(explanation: "Explanation") -> list[Record]:
         return [{}] * len(explanation)
     assert explanation.classes is not None
     assert explanation.predictions is not None
-    names, positive = (
-        dict(zip(explanation.classes, explanation.outputs, strict=True)),
-        getattr(explanation.model, "positive_", None),
-    )
-    shares, counts = (
-        _by_output(explanation, explanation.votes),
-        _by_output(explanation, explanation.class_counts.astype(int)),
-    )
+    names = dict(zip(explanation.classes, explanation.outputs, strict=True))
+    positive = getattr(explanation.model, "positive_", None)
+    shares = _by_output(explanation, explanation.votes)
+    counts = _by_output(explanation, explanation.class_counts.astype(int))
     return [
         {
             "unadjusted_votes": share,

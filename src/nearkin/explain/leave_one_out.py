@@ -79,13 +79,13 @@ def with_intervals(model: FittedModel, explanation: Explanation) -> Explanation:
     classes, answers = model.head.aggregator.is_classifier, explanation.answers
     if not classes and answers.shape[1] > 1:
         return explanation
-    scores, targets = _leave_one_out(model, model.head)
-    if (quantile := conformal.conformal_quantile(scores, COVERAGE)) == np.inf:
+    errors, targets = _leave_one_out(model, model.head)
+    if (quantile := conformal.conformal_quantile(errors, COVERAGE)) == np.inf:
         return explanation
     incomplete = (explanation.flags["gaps"] | explanation.flags["unseen_level"])[:, None]
     if classes:
         labels, width = targets.astype(np.int64), answers.shape[1]
-        quantiles = conformal.class_quantiles(scores, labels, width, COVERAGE)
+        quantiles = conformal.class_quantiles(errors, labels, width, COVERAGE)
         sets = conformal.class_sets(answers, np.where(incomplete, np.inf, quantiles))
         return replace(explanation, class_sets=sets, coverage=COVERAGE)
     intervals = answers + quantile * np.array([-1, 1])
@@ -98,7 +98,7 @@ def with_intervals(model: FittedModel, explanation: Explanation) -> Explanation:
 
 
 def _leave_one_out(model: FittedModel, head: PredictionHead) -> tuple[Floats, Floats]:
-    """Return sampled rows' nonconformity scores, ascending, and their targets or class codes."""
+    """Return sampled rows' errors (nonconformity scores), ascending, and their targets or codes."""
     source, settings = model.source, (model.k, head.aggregator.weights)
     if source.calibration.scores is None or source.calibration.settings != settings:
         classes = head.aggregator.is_classifier
@@ -109,14 +109,14 @@ def _leave_one_out(model: FittedModel, head: PredictionHead) -> tuple[Floats, Fl
         actual = aggregator.outcomes(numbers)
         request = model.request_for(source.as_queries(True).take(rows), rows)
         answers = model.gather(_values_in_vote_order, request).values
-        errors = abs(actual - answers)
-        scores = errors.sum(1) / 2 if classes else errors[:, 0]
+        differences = abs(actual - answers)
+        errors = differences.sum(1) / 2 if classes else differences[:, 0]
         targets = actual.argmax(1).astype(float) if classes else actual[:, 0]
-        kept = ~np.isnan(scores) & (
+        kept = ~np.isnan(errors) & (
             True if aggregator.allowed is None else aggregator.allowed[numbers]
         )
-        order = np.argsort(scores[kept], kind="stable")
-        source.calibration.scores = scores[kept][order], targets[kept][order]
+        order = np.argsort(errors[kept], kind="stable")
+        source.calibration.scores = errors[kept][order], targets[kept][order]
         source.calibration.settings = settings
     return source.calibration.scores
 

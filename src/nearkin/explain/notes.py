@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from nearkin.explain.explanation import Explanation
 
 
-def overrides(explanation: "Explanation") -> list[list[str]]:
-    """Return, for each query, a sentence on each thing that the user overrode."""
+def overrides(explanation: "Explanation", identifier: str | None = None) -> list[list[str]]:
+    """Return, for each query, a sentence on each thing that the user overrode.
+
+    Rows are named by the column ``identifier``; by default the model's first.
+    """
     request, shared = explanation.request, []
     choice, entities = request.choice or Choice(), explanation.model.encoder_.entities_
-    if struck := _row_names(explanation, np.array(request.struck, np.int64)):
+    if struck := _row_names(explanation, np.array(request.struck, np.int64), identifier):
         shared.append(f"Struck out: {_listing(struck)}.")
     head = explanation.model.snapshot().head
     rates = head.user_rates if head else {}
@@ -39,11 +42,11 @@ def overrides(explanation: "Explanation") -> list[list[str]]:
         shared.append("Several comparables may be records of the same property or person.")
     if not choice.forced:
         return [[f"User's choice. {text}" for text in shared] for _ in range(len(explanation))]
-    names = _row_names(explanation, np.array([one.rows[0] for one in choice.forced], np.int64))
+    firsts = np.array([one.rows[0] for one in choice.forced], np.int64)
+    named = list(zip(_row_names(explanation, firsts, identifier), choice.forced, strict=True))
     result = []
     for start, end in pairwise(explanation.starts):
         rows = set(explanation.rows[start:end].tolist())
-        named = list(zip(names, choice.forced, strict=True))
         used = [(name, one) for name, one in named if rows.intersection(one.rows)]
         lists = {
             "Forced in": [name for name, one in used if one.included],
@@ -59,14 +62,15 @@ def overrides(explanation: "Explanation") -> list[list[str]]:
     return result
 
 
-def notes(explanation: "Explanation") -> list[list[str]]:
-    """Return the other sentences for each query."""
+def notes(explanation: "Explanation", identifier: str | None = None) -> list[list[str]]:
+    """Return the other sentences for each query. ``identifier`` is as in `overrides`."""
     model = explanation.model.snapshot()
     source, head, k = model.source, model.head, explanation.request.k(model)
     repeated = _repeated_entities(explanation)
     missing, unseen = source.notes(explanation.cases)
     names, leave_out = np.array(source.encoder.names_, object), explanation.request.leave_out
-    own = iter([] if leave_out is None else _row_names(explanation, leave_out[leave_out >= 0]))
+    own_rows = np.empty(0, np.int64) if leave_out is None else leave_out[leave_out >= 0]
+    own = iter(_row_names(explanation, own_rows, identifier))
     entity_rows = explanation.request.entity_rows
     unmet = source.rules and not explanation.found.all()
     blanks = (
@@ -142,9 +146,9 @@ def _entities_left_out(names: list[str], counts: Ints) -> str:
     return f"Left out, as a case is not its own evidence: {'; '.join(parts)}."
 
 
-def _row_names(explanation: "Explanation", rows: Ints) -> list[str]:
-    """Name training rows by their identifier, or else by number."""
-    names = explanation.model.encoder_.identifiers_
+def _row_names(explanation: "Explanation", rows: Ints, identifier: str | None) -> list[str]:
+    """Name training rows by an identifier, or else by number."""
+    names = [identifier] if identifier else explanation.model.encoder_.identifiers_
     if not names or not len(rows):
         return [f"row {row}" for row in rows]
     labels = map(for_json, explanation.model.training_set_.take(rows)[names[0]].display())

@@ -11,6 +11,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nearkin._utils.display import DisplayTable, as_given, notebook_html, printable
+from nearkin._utils.errors import counted
 from nearkin.explain.export import Record
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
 from nearkin.explain.reasons import reasons_table
@@ -146,10 +147,8 @@ def page_of(
             votes, key=lambda name: (name != str(record["prediction"]), -(votes[name] or 0))
         )
         outputs = [name for name in outputs if votes[name]][:_MOST_OUTPUTS]
-    lines, grid = (
-        _sum_table(record, title, outputs),
-        _comparison_grid(record, title, [signed] if signed else outputs, columns, labels),
-    )
+    lines = _sum_table(record, title, outputs)
+    grid = _comparison_grid(record, title, [signed] if signed else outputs, columns, labels)
     return Page(_headline(record, names), notes, lines, grid, legend, reasons_table(record))
 
 
@@ -161,7 +160,8 @@ def _vote_in_steps(record: Record, name: str) -> str:
     if base and base["weight"] < 1:
         adjusted = (final - base["contribution"][name]) / (1 - base["weight"])
     text = (
-        f"{name} is the class of {counts[name]:,} of the {sum(counts.values()):,} neighbours, with "
+        f"{name} is the class of {counts[name]:,} of the "
+        f"{counted(sum(counts.values()), 'neighbour')}, with "
         f"{_percent(raw)} of their weighted vote. Adjusting for how they differ from this case "
         f"adds {100 * (adjusted - raw):+.1f} points"
     )

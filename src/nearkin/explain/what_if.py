@@ -61,7 +61,10 @@ class WhatIf:
             ``before``, with the ``same_comparables`` and with ``new_comparables``; and which of the
             listed comparables were ``dropped`` and ``added``.
         """
-        before, after = self.before, self.after
+        return self._records(slice(None))
+
+    def _records(self, cases: int | slice) -> list[Record]:
+        before, same, after = self.before[cases], self.same_comparables[cases], self.after[cases]
         outputs = explained_outputs(before.model, before.answers)
         cells = {
             name: [list(map(for_json, one.cases[name].display())) for one in (before, after)]
@@ -85,7 +88,7 @@ class WhatIf:
                     "changes": changes,
                     "class": None if before.classes is None else before.outputs[outputs[at]],
                     "before": for_json(before.answers[at, outputs[at]]),
-                    "same_comparables": for_json(self.same_comparables.answers[at, outputs[at]]),
+                    "same_comparables": for_json(same.answers[at, outputs[at]]),
                     "new_comparables": for_json(after.answers[at, outputs[at]]),
                     "listed": len(rows[0]),
                     "dropped": dropped,
@@ -107,7 +110,7 @@ class WhatIf:
         -------
         DisplayTable
         """
-        return _answers_table(self.to_dict()[case])
+        return _answers_table(self._records(case)[0])
 
     def to_text(self, queries: int | None = None, width: int = 100) -> str:
         """Lay the cases out for a terminal.
@@ -124,7 +127,7 @@ class WhatIf:
         str
         """
         parts = []
-        for record in self.to_dict()[:queries]:
+        for record in self._records(slice(queries)):
             headline, *notes = self._sentences(record)
             notes_text = page_text([f"* {note}" for note in notes], {}, width)
             parts += [page_text([headline], {}, width), _answers_table(record).text(), notes_text]
@@ -158,7 +161,7 @@ class WhatIf:
     def _repr_html_(self) -> str:
         return "".join(
             page_html(self._sentences(record), {"": _answers_table(record)})
-            for record in self.to_dict()[:_SHOWN_CASES]
+            for record in self._records(slice(_SHOWN_CASES))
         )
 
 

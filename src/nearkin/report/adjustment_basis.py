@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import exprel
 
 from nearkin._utils.display import printable
-from nearkin._utils.errors import listing
+from nearkin._utils.errors import counted, listing
 from nearkin._utils.typing import Floats
 from nearkin.auto.head import AutoHead
 from nearkin.explain.amounts import FigureFormat
@@ -38,16 +38,16 @@ class AdjustmentBasis:
         head = words.explanation.model.snapshot().head
         self.head = head if isinstance(head, AutoHead) else None
         self.link = self.head.parameters.gam.link if self.head else None
-        self.of_what = "the price" if words.is_price else "the value"
 
     def introduction(self) -> str:
         """Return what holds for all the adjustments."""
         assert self.head is not None
         noun, n_rows = self.words.noun, self.words.explanation.model.training_set_.n_rows
-        sentences = [f"Rates were learned from {n_rows:,} {noun}s, each with all else equal."]
+        sentences = [f"Rates were learned from {counted(n_rows, noun)}, each with all else equal."]
         if self.link == "log":
+            outcome = "price" if self.words.is_price else "value"
             sentences.append(
-                f"They are percentages of a comparable's own {self.of_what[4:]}, so the same "
+                f"They are percentages of a comparable's own {outcome}, so the same "
                 "difference is worth more where that is higher."
             )
         elif self.link == "softmax":
@@ -86,10 +86,7 @@ class AdjustmentBasis:
         form = form.sized_for((10 * rates[known]).tolist())
         if form.is_money and form.decimals == 0 and np.median(abs(rates[known])) < 100:
             form = form._replace(decimals=2)
-        cells = [
-            Cell(form.text(rate), rate, form.excel()) if is_known else Cell()
-            for rate, is_known in zip(rates.tolist(), known, strict=True)
-        ]
+        cells = [Cell.of(form, rate) for rate in np.where(known, rates, np.nan).tolist()]
         if not (given := record.get("user_rates", {}).get(name, "only")).startswith("only"):
             return FeatureRates(cells, unit, f"{given}, set by the preparer")
         if self.link == "log":  # undo the sharing out of the compounded percentages

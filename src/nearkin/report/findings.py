@@ -229,10 +229,11 @@ class Findings:
         rows = np.array(list(chosen))
         queries = self.scored.table.take(rows)
         explanation = self.model.explain(queries, top=_COMPARABLES, leave_out=self._own_rows[rows])
+        held_out = self.predictions.take(self.worst[list(map(ranked.index, chosen))])
         parts = (
             chosen.values(),
-            self.scored.targets(rows).tolist(),
-            self.predictions.predicted[self.worst[list(map(ranked.index, chosen))]].tolist(),
+            held_out.actual.tolist(),
+            held_out.predicted.tolist(),
             replace(explanation, positions=self.scored_numbers[rows]),
         )
         return [ExampleCase(*case) for case in zip(*parts, strict=True)]

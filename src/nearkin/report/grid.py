@@ -13,7 +13,7 @@ from nearkin._utils.errors import counted
 from nearkin._utils.typing import Floats
 from nearkin.explain import Explanation
 from nearkin.explain.amounts import PERCENT, FigureFormat
-from nearkin.explain.export import Record
+from nearkin.explain.export import Record, records
 from nearkin.report import site_map
 from nearkin.report.adjustment_basis import AdjustmentBasis
 from nearkin.report.features import choose_features, feature_adjustments, feature_cells
@@ -59,9 +59,9 @@ def comparison_grids(
     """
     privacy = privacy or Privacy.of(explanation.model, show_emails, with_heading=True)
     builder = _GridBuilder(explanation, privacy, currency, most_features, numbered)
-    records = map(privacy.record, explanation.to_dict())
+    shown = map(privacy.record, records(explanation, privacy.identifier))
     longer = with_others(explanation, most_others) if builder.words.has_answer else None
-    return [builder.grid(at, record, longer and longer[at]) for at, record in enumerate(records)]
+    return [builder.grid(at, record, longer and longer[at]) for at, record in enumerate(shown)]
 
 
 class _GridBuilder:
@@ -112,10 +112,10 @@ class _GridBuilder:
             rows += self._feature_rows(record, [[_BLANK] * len(listed)] * len(self.features))
         title, subtitle = self.words.names(record, self.numbered)
         label, result, interval, facts = self.words.answer(record, outcome)
-        overrides = record.get("overrides", [])
+        overrides = record["overrides"]
         comparables = [self._comparable(number, line) for number, line in enumerate(listed, 1)]
         total = (
-            _cell(outcome.amount, self.explanation.answers[at, outcome.position])
+            Cell.of(outcome.amount, self.explanation.answers[at, outcome.position])
             if outcome
             else _BLANK
         )
@@ -172,11 +172,11 @@ class _GridBuilder:
             number,
             line["row"],
             "" if line["identifier"] is None else str(line["identifier"]),
-            self.words.heading(line) or self.words.reference(line) or f"Row {line['row']}",
+            self.words.comparable_name(line),
             line["weight"] or 0.0,
-            line.get("forced", False),
-            line.get("reweighted", False),
-            line.get("large_adjustment", False),
+            line["forced"],
+            line["reweighted"],
+            line["large_adjustment"],
         )
 
     def _about_rows(self, at: int, listed: list[Record], lines: slice) -> list[GridRow]:
@@ -192,13 +192,13 @@ class _GridBuilder:
         distances = self.explanation.distances[lines].tolist()
         form = FigureFormat().sized_for(distances)
         form = form._replace(decimals=max(form.decimals - 1, 0))
-        rows.append(("Dissimilarity", _BLANK, [_cell(form, value) for value in distances]))
+        rows.append(("Dissimilarity", _BLANK, [Cell.of(form, value) for value in distances]))
         return [GridRow("about", *row, [_BLANK] * len(listed)) for row in rows]
 
     def _feature_rows(self, record: Record, amounts: list[list[Cell]]) -> list[GridRow]:
-        rows, records = [], [record, *record["neighbours"]]
+        rows, compared = [], [record, *record["neighbours"]]
         for feature, changes in zip(self.features, amounts, strict=True):
-            subject, *values = feature_cells(feature, records, self.words.metadata)
+            subject, *values = feature_cells(feature, compared, self.words.metadata)
             label = shorten(self.privacy.text(feature.label), LONGEST_NAME)
             if record.get("user_rates", {}).keys() & set(feature.adjusts):
                 label += " ◆"
@@ -245,10 +245,10 @@ class _GridBuilder:
             net_shares = _changes(PERCENT, net / sizes, net / sizes, zero=True)
             gross_shares = _cells(PERCENT, gross / sizes)
         gross_cells = [
-            Cell(change.text(text), value, change.excel())
+            Cell.of(change, value)._replace(text=change.text(text))
             for value, text in zip(gross.tolist(), np.abs(shown).sum(1).tolist(), strict=True)
         ]
-        answer = _cell(amount, explanation.answers[at, position])
+        answer = Cell.of(amount, explanation.answers[at, position])
         return [
             *rows,
             GridRow(
@@ -269,10 +269,8 @@ class _GridBuilder:
         added = explanation.contributions[lines, position].sum()
         groups: list[tuple[Any, ...]] = [("listed", label, explanation.weights[lines].sum(), added)]
         shares = np.array([one.weight.value for one in others], float)
-        weight, added = (
-            shares.sum(),
-            shares @ np.array([one.adjusted.value for one in others], float),
-        )
+        weight = shares.sum()
+        added = shares @ np.array([one.adjusted.value for one in others], float)
         if others:
             label = f"Comparables {count + 1} to {count + len(others)}"
             groups.append(
@@ -294,20 +292,16 @@ class _GridBuilder:
             Share(
                 group,
                 label,
-                _cell(amount, part / weight if weight else 0.0),
-                _cell(PERCENT, weight)._replace(text=PERCENT.text(shown_weights[row])),
-                _cell(amount, part)._replace(text=amount.text(shown_parts[row])),
+                Cell.of(amount, part / weight if weight else 0.0),
+                Cell.of(PERCENT, weight)._replace(text=PERCENT.text(shown_weights[row])),
+                Cell.of(amount, part)._replace(text=amount.text(shown_parts[row])),
             )
             for row, (group, label, weight, part) in enumerate(groups)
         ]
 
 
-def _cell(form: FigureFormat, value: float) -> Cell:
-    return Cell(form.text(value), float(value), form.excel()) if np.isfinite(value) else _BLANK
-
-
 def _cells(form: FigureFormat, values: Floats) -> list[Cell]:
-    return [_cell(form, value) for value in values.tolist()]
+    return [Cell.of(form, value) for value in values.tolist()]
 
 
 def _changes(form: FigureFormat, exact: Floats, shown: Floats, zero: bool = False) -> list[Cell]:

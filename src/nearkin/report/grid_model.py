@@ -4,7 +4,8 @@ All text in it is ready to be shown, but not escaped. A figure keeps its exact v
 rounded text, so that a workbook can compute with it.
 """
 
-from typing import Literal, NamedTuple
+from math import isfinite
+from typing import Literal, NamedTuple, Self
 
 from nearkin.explain.amounts import FigureFormat
 from nearkin.explain.overrides import MOST_GROSS_PERCENT, MOST_NET_PERCENT
@@ -19,6 +20,11 @@ class Cell(NamedTuple):
     text: str = ""
     value: float | None = None
     code: str = "General"
+
+    @classmethod
+    def of(cls, form: FigureFormat, value: float) -> Self:
+        """Return the cell of an amount; an empty one if that is not finite."""
+        return cls(form.text(value), float(value), form.excel()) if isfinite(value) else cls()
 
 
 class GridRow(NamedTuple):

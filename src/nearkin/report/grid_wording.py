@@ -39,13 +39,8 @@ _CLIENT_WORDS = {
 }
 
 
-def is_price(explanation: Explanation) -> bool:
-    """Say whether the target is named as a price, so that the training rows are sales."""
-    return predicts_price(explanation.model)
-
-
 def predicts_price(model: object) -> bool:
-    """Say whether a model has one numeric target, which is named as a price."""
+    """Say whether a model has one numeric target that is named as a price: its rows are sales."""
     names = list(getattr(model, "target_names_", ()))
     return not hasattr(model, "classes_") and len(names) == 1 and bool(_PRICE.search(names[0]))
 
@@ -80,7 +75,7 @@ class GridWording:
         self.has_answer = explanation.predictions is not None
         amount = FigureFormat.of(self.metadata, self.targets[0] if self.targets else "")
         self.amount = amount._replace(before=currency, after="") if currency else amount
-        self.is_price = is_price(explanation)
+        self.is_price = predicts_price(explanation.model)
         self.noun = "sale" if self.is_price else "case"
         self.subject = "the subject" if self.is_price else "this case"
 
@@ -100,8 +95,8 @@ class GridWording:
         """Return what the grid of the case at this position adjusts."""
         explanation = self.explanation
         if explanation.classes is None:
-            amount = self.amount.sized_for(explanation.targets[lines, 0].tolist())
             own = explanation.targets[lines, 0]
+            amount = self.amount.sized_for(own.tolist())
             if self.is_price and (own >= 100).all() and not (own % 1).any():
                 amount = amount._replace(decimals=0)
             if self.is_price:
@@ -134,6 +129,10 @@ class GridWording:
             reference = ""
         names = list(filter(None, [heading, reference, number * numbered])) or [number]
         return names[0], " · ".join(names[1:])
+
+    def comparable_name(self, line: Record) -> str:
+        """Return a comparable's address or name, or else its identifier, or else its row."""
+        return self.heading(line) or self.reference(line) or f"Row {line['row']}"
 
     def heading(self, record: Record) -> str:
         """Return a row's address or name, if it has one."""

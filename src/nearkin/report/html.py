@@ -9,6 +9,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import matplotlib.style
 from markupsafe import Markup
@@ -24,9 +25,10 @@ from nearkin.models.predictors import Predictor
 from nearkin.report import plots, tables
 from nearkin.report.findings import Findings
 from nearkin.report.grid import MOST_FEATURES, comparison_grids
-from nearkin.report.grid_wording import is_price
+from nearkin.report.grid_wording import predicts_price
 from nearkin.report.privacy import Privacy
 from nearkin.report.rate_plots import plot_rates
+from nearkin.report.style import filtering_labels
 from nearkin.report.templating import templates
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.search_cv import KNNSearchCV
@@ -119,6 +121,9 @@ def write_report(
         )
         target = target or ", ".join(findings.model.target_names_) or "the target"
         privacy = Privacy.of(findings.model, show_emails)
+        example_grid = partial(
+            comparison_grids, most_features=_EXAMPLE_FEATURES, numbered=True, privacy=privacy
+        )
         page = _render(
             "report.html",
             privacy,
@@ -133,18 +138,7 @@ def write_report(
             misses=tables.largest_errors(findings, privacy.identifier),
             disputes=tables.disagreements(findings, privacy.identifier),
             odd=tables.outliers(findings, privacy.identifier),
-            cases=[
-                (
-                    case,
-                    *comparison_grids(
-                        case.explanation,
-                        most_features=_EXAMPLE_FEATURES,
-                        numbered=True,
-                        privacy=privacy,
-                    ),
-                )
-                for case in findings.cases
-            ],
+            cases=[(case, example_grid(case.explanation)[0]) for case in findings.cases],
             svg=plot_as_svg,
             plots=plots,
             rates=getattr(findings.model, "rates_", None),
@@ -229,7 +223,7 @@ def explanations_page(
         most_others=_MOST_OTHERS,
         privacy=privacy,
     )
-    if is_price(explanation):
+    if predicts_price(explanation.model):
         names, usual = "", "Sales comparison"
     title = title or (f"{names}: {usual.lower()}" if names else usual)
     return _render("explanations.html", privacy, title=title, grids=grids)
@@ -243,8 +237,9 @@ def _count_measured(model: Predictor) -> int:
 
 
 def _render(template: str, privacy: Privacy, **content: object) -> str:
-    page = templates().get_template(template).render(content, privacy=privacy)
-    return privacy.text(page)  # the plots have text too
+    with filtering_labels(privacy.text):
+        page = templates().get_template(template).render(content, privacy=privacy)
+    return privacy.text(page)  # captions and attributes have text too
 
 
 def _save(path: str | os.PathLike[str], page: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
+from nearkin._utils.errors import counted
 from nearkin.report.style import INK, ORANGE, axes, label
 from nearkin.selection.importance import Importance
 from nearkin.selection.results import Evaluation
@@ -98,7 +99,7 @@ def plot_gallery(
     if predictions.classes is None:
         raise ValueError("A gallery of right and wrong answers needs classes.")
     if (last := predictions.row_numbers.max()) >= len(images):
-        raise ValueError(f"There are {len(images)} images, but row {last} was evaluated.")
+        raise ValueError(f"Got {counted(len(images), 'image')}, but row {last} was evaluated.")
     ax, right = axes(ax), predictions.actual == predictions.predicted
     rows = np.flatnonzero(right)[:count], np.flatnonzero(~right)[:count]
     drawn = images[predictions.row_numbers[np.concatenate(rows)]].astype(float)

@@ -41,26 +41,21 @@ def other_comparables(
         zip(lines, records, dates, strict=True), len(listed)
     ):
         own, adjusted = longer.targets[at, outcome.position], longer.adjusted[at, outcome.position]
-        own_cell = Cell(amount.text(own), float(own), amount.excel())
+        own_cell = Cell.of(amount, own)
         if longer.classes is not None:
             own_cell = own_cell._replace(text=words.class_name(record["target"]))
-        gross, weight = grosses[at], longer.weights[at]
-        has_gross = longer.classes is None and np.isfinite(gross)
+        net = adjusted - own
         others.append(
             OtherComparable(
                 number + 1,
-                words.heading(record) or words.reference(record) or f"Row {record['row']}",
+                words.comparable_name(record),
                 words.reference(record) if words.heading(record) else "",
                 day.text,
                 own_cell,
-                Cell(
-                    outcome.change.signed(adjusted - own),
-                    adjusted - own,
-                    outcome.change.excel(True),
-                ),
-                Cell(PERCENT.text(gross), gross, PERCENT.excel()) if has_gross else Cell(),
-                Cell(amount.text(adjusted), float(adjusted), amount.excel()),
-                Cell(_WEIGHT.text(weight), float(weight), _WEIGHT.excel()),
+                Cell(outcome.change.signed(net), net, outcome.change.excel(signed=True)),
+                Cell.of(PERCENT, grosses[at]) if longer.classes is None else Cell(),
+                Cell.of(amount, adjusted),
+                Cell.of(_WEIGHT, longer.weights[at]),
                 record["large_adjustment"],
             )
         )

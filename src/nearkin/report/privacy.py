@@ -47,10 +47,8 @@ class Privacy(NamedTuple):
         """
         count = model.training_set_.n_rows
         rows = model.training_set_.take(np.arange(0, count, count // _SAMPLED_ROWS + 1))
-        listed, identifiers = (
-            getattr(model, "metadata_", {}).get("listed", ()),
-            model.encoder_.identifiers_,
-        )
+        listed = getattr(model, "metadata_", {}).get("listed", ())
+        identifiers = model.encoder_.identifiers_
         with_addresses = {name for name in (*identifiers, *listed) if _has_addresses(rows, name)}
         asked = with_addresses.intersection(listed)
         withheld = set() if show_emails else with_addresses - asked

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from nearkin import __version__
 from nearkin._utils.display import printable, shorten
+from nearkin._utils.errors import counted
 
 _BETWEEN_WORDS = re.compile(r"(?<=_)|(?<=[a-z])(?=[A-Z])")
 _LONG_WORD = 13
@@ -27,8 +28,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["text"] = _text
-    environment.filters["wrappable"] = _wrappable
+    environment.filters.update(text=_text, wrappable=_wrappable, counted=counted)
     environment.globals.update(version=__version__)
     return environment
 
@@ -41,4 +41,5 @@ def _wrappable(text: str) -> Markup | str:
 @pass_context
 def _text(context: Context, value: object, longest: int = 600) -> str:
     """Return a value as a page shows it. Addresses are hidden before a cut can disguise them."""
-    return shorten(context["privacy"].text(printable(value)), longest)
+    text = ", ".join(map(printable, value)) if isinstance(value, list) else printable(value)
+    return shorten(context["privacy"].text(text), longest)
