@@ -11,11 +11,13 @@ import resource
 import sys
 import time
 import tracemalloc
+import warnings
 from functools import partial
 
 from harness import compare, main, report  # isort: skip
 
 import numpy as np
+import polars as pl
 from sklearn.base import clone
 
 from nearkin import AutoKNNRegressor, KNNRegressor, NearestNeighbors
@@ -84,20 +86,36 @@ def loop(name, model, dtype="float32", missing=0.0):
         rows.ravel()[rng.integers(rows.size, size=int(missing * rows.size))] = np.nan
     added, queries = np.split(rows[N_ROWS:, None], 2)
     model = clone(model).fit(rows[:N_ROWS], y[:N_ROWS])
-    ask = getattr(model, "predict", model.kneighbors)
+    time_loop(name, model, added, y[N_ROWS:, None], queries)
+
+
+def time_loop(name, model, added, targets, queries):
+    rng, ask = np.random.default_rng(5), getattr(model, "predict", model.kneighbors)
     for row in queries[:100]:  # builds the index
         ask(row)
     start = time.process_time()
     for row in queries[:200]:
         ask(row)
     alone, start = (time.process_time() - start) / 200, time.process_time()
-    for row, target, query in zip(added, y[N_ROWS:, None], queries, strict=False):
+    for row, target, query in zip(added, targets, queries, strict=False):
         model.add_rows(row, *[target] * hasattr(model, "predict"))
-        model.remove_rows(rng.integers(N_ROWS))
+        model.remove_rows(rng.integers(model.n_samples_fit_ - 1))
         ask(query)
-    each = (time.process_time() - start) / rounds
+    each = (time.process_time() - start) / len(added)
     times = f"{each * 1e3:.2f} ms", f"query {alone * 1e3:.2f} ms", f"{each / alone:.2f}x as long"
     report(f"add, remove, query: {name}", *times, "3x")
+
+
+def frame_loop(n_rows, rounds=2000):
+    """Time the same loop on a frame in which one row in twenty has a category of its own."""
+    rng, size = np.random.default_rng(4), n_rows + 2 * rounds
+    brands = np.where(rng.random(size) < 0.05, 50 + np.arange(size), rng.integers(50, size=size))
+    X = pl.DataFrame(rng.normal(size=(size, 8))).with_columns(brand=brands.astype(str))
+    y = rng.normal(size=size)
+    model = KNNRegressor(10, columns={"brand": "unordered"}).fit(X[:n_rows], y[:n_rows])
+    added, queries = (list(X.slice(n_rows + at, rounds).iter_slices(1)) for at in (0, rounds))
+    with warnings.catch_warnings(action="ignore"):  # of the queries' unseen categories
+        time_loop(f"a frame of {n_rows:,} rows", model, added, y[n_rows:, None], queries)
 
 
 LOOPS = {
@@ -111,6 +129,7 @@ LOOPS = {
 }
 CASES = {"memory": memory, "inner product": inner_product, "sizes": sizes}
 CASES |= {f"loop {name}": partial(loop, name, *settings) for name, settings in LOOPS.items()}
+CASES |= {f"loop frame {n_rows}": partial(frame_loop, n_rows) for n_rows in (5000, 50_000)}
 
 if __name__ == "__main__":
     main(CASES if len(sys.argv) > 1 else dict(list(CASES.items())[:4]))

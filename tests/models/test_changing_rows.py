@@ -308,6 +308,55 @@ def test_the_cost_of_missing_values_follows_the_rows_of_a_large_table(metric, at
             assert_allclose(model.predict(queries), fresh.predict(queries))
 
 
+def with_brands(n, missing):
+    """Return homes with a column of common and rare categories, and one of numbered ones."""
+    rng, (X, y) = np.random.default_rng(5), homes(n, missing=missing)
+    codes = np.where(rng.random(n) < 0.3, rng.integers(400, size=n), rng.integers(9, size=n))
+    brands = [None if missing and code % 8 == 0 else f"brand {code}" for code in codes]
+    zone = np.where(rng.random(n) < 0.05, rng.integers(99, size=n), 1)
+    return X.drop("id").with_columns(pl.col("area") / 50, brand=pl.Series(brands), zone=zone), y
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
+@pytest.mark.parametrize("missing", [False, True])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "hamming", "gower"])
+def test_categories_that_come_and_go_answer_as_a_fresh_fit(metric, missing, tmp_path):
+    rng, (X, y) = np.random.default_rng(6), with_brands(1400, missing)
+    X[0, "area"], X[1, "area"], X[0, "age"], X[1, "age"] = 0, 4, 0, 3  # these fix Gower's ranges
+    columns = {"brand": {"kind": "unordered", "weight": 3}, "zone": "unordered"}
+
+    def fitted(rows):
+        return KNNRegressor(4, metric=metric, scale=None, columns=columns).fit(X[rows], y[rows])
+
+    rows = np.arange(1100)
+    model = fitted(rows)
+    indexed = model.training_set_
+    for _ in range(5):
+        new, gone = rng.integers(1100, 1400, 20), [*rng.integers(2, 1100, 20), len(rows) + 1]
+        rows = np.append(rows, new)
+        asked, rows = X[np.append(new, rows[gone])], np.delete(rows, gone)
+        model.add_rows(X[new], y[new]).remove_rows(gone)
+        fresh = fitted(rows)
+        for queries in *asked[::4].iter_slices(1), asked:
+            assert_allclose(model.kneighbors(queries), fresh.kneighbors(queries), atol=1e-12)
+        assert_allclose(model.explain(asked).shares, fresh.explain(asked).shares, atol=1e-12)
+        for name in columns:
+            known = [sorted(one.encoder_.field(name).levels.labels) for one in (model, fresh)]
+            assert known[0] == known[1]
+    assert model.training_set_.unedited is indexed
+    assert_allclose(reloaded(model, tmp_path / "model").predict(asked), fresh.predict(asked))
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
+@pytest.mark.parametrize("parameters", [{"scale": "zscore_all"}, {"match": "zone"}], ids=str)
+def test_saving_changes_no_answer_after_categories_come_and_go(parameters, tmp_path):
+    X, y = with_brands(500, False)
+    model = KNNRegressor(columns={"zone": "unordered"}, **parameters).fit(X[:400], y[:400])
+    for start in range(400, 460, 20):
+        model.remove_rows(range(20)).add_rows(X[start : start + 20], y[start : start + 20])
+        assert_allclose(model.kneighbors(X), reloaded(model, tmp_path / "model").kneighbors(X))
+
+
 @pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 def test_entities_follow_their_rows():
     rng, (X, y) = np.random.default_rng(4), homes(500)

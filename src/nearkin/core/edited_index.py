@@ -38,7 +38,10 @@ class EditedIndex:
     def __init__(self, index: Index, edits: RowEdits, distance: Distance) -> None:
         self.index, self.edits, self.distance, old = index, edits, distance, index.corpus.distance
         self.is_stale = (
-            old is not distance and isinstance(old, BuiltinDistance) and old.terms.has_missing
+            isinstance(old, BuiltinDistance)
+            and isinstance(distance, BuiltinDistance)
+            and old.terms.has_missing
+            and old.missing is not distance.missing
         )
 
     @cached_property
@@ -109,6 +112,8 @@ class EditedIndex:
                 search_subset(fresh().search_blocks, again, positions, visit)
 
         among_indexed = within(0, edits.n_indexed)
+        if edits.recoding.backward:
+            among_indexed = among_indexed._replace(queries=edits.recoding.to_old(request.queries))
         if self.is_stale and k is not None:
             among_indexed = among_indexed._replace(k=k * 3 // 2 + 8)
         self.index.search_blocks(among_indexed, finish_stale if self.is_stale else finish)
@@ -145,10 +150,11 @@ class EditedIndex:
 
         The next distances become lower bounds for all the rows that were not found.
         """
-        (points, old, _), distance = self.index.corpus, self.distance
+        distance, rows = self.distance, found.rows()
         queries, root = distance.arrange(queries), 1 / distance.power
-        totals = distance.totals(queries, points, found.query_indices(), found.rows())
-        shares = np.maximum(_least_ratios(distance, old, queries) ** root * _ROUNDING, 1e-300)
+        points = self.edits.recoding.to_new(self.index.corpus.points.take(rows)).frozen()
+        totals = distance.totals(queries, points, found.query_indices(), np.arange(len(rows)))
+        shares = np.maximum(self._least_ratios(queries) ** root * _ROUNDING, 1e-300)
         entries = totals**root, found.firsts, found.counts, found.members
         return Neighbourhood(found.k, found.starts, *entries, found.next_distances * shares)
 
@@ -159,15 +165,16 @@ class EditedIndex:
         rows = self.edits.rows(found.members + first_slot)
         return Neighbourhood(k or self.edits.n_rows, *entries, rows, found.next_distances)
 
-
-def _least_ratios(new: Distance, old: Distance, queries: Points) -> Floats:
-    """Return, for each query, the least ratio of any term under two distances, up to 1."""
-    assert isinstance(new, BuiltinDistance)
-    assert isinstance(old, BuiltinDistance)
-    if not new.terms.has_missing:  # the rows that had any are gone
-        return np.ones(queries.n_rows)
-    now, before = new.prepare(queries).missing_terms, old.prepare(queries).missing_terms
-    lacking = np.zeros(now.shape[1], bool)
-    lacking[new.missing.columns] = lacking[new.missing.listed] = True
-    ratios = np.divide(now, before, out=np.ones(now.shape), where=lacking & (before > now))
-    return np.asarray(ratios.min(1).clip(0))
+    def _least_ratios(self, queries: Points) -> Floats:
+        """Return, for each query, the least ratio of a present term to a stale one, up to 1."""
+        new, old = self.distance, self.index.corpus.distance
+        assert isinstance(new, BuiltinDistance)
+        assert isinstance(old, BuiltinDistance)
+        if not new.terms.has_missing:  # the rows that had any are gone
+            return np.ones(queries.n_rows)
+        now = new.prepare(queries).missing_terms
+        before = old.prepare(self.edits.recoding.to_old(queries).frozen()).missing_terms
+        lacking = np.zeros(now.shape[1], bool)
+        lacking[new.missing.columns] = lacking[new.missing.listed] = True
+        ratios = np.divide(now, before, out=np.ones(now.shape), where=lacking & (before > now))
+        return np.asarray(ratios.min(1).clip(0))

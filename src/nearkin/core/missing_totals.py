@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._utils.typing import Floats, Ints
+from nearkin.core.recoding import Recoding
 from nearkin.distances import Distance, statistics
 from nearkin.distances.metrics import BuiltinDistance
 from nearkin.distances.points import Points
@@ -88,6 +89,12 @@ class MissingTotals(NamedTuple):
             frequencies=[counts / max(counts.sum(), 1) for _, counts in tallies],
         )
         return type(self)(replace(distance, missing=missing), self.centres, sums, peaks, tallies)
+
+    def recoded(self, change: Recoding, distance: BuiltinDistance) -> Self:
+        """Return the same totals after a change of codes, which gave this ``distance``."""
+        values = change.new_values(distance, [values for values, _ in self.tallies])
+        tallies = [(new, counts) for new, (_, counts) in zip(values, self.tallies, strict=True)]
+        return self._replace(distance=distance, tallies=tallies)
 
 
 def _merged(tally: Tally, change: Tally, sign: int) -> Tally:

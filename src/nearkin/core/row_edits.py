@@ -19,6 +19,7 @@ from scipy import sparse
 
 from nearkin._utils.jit import aligned
 from nearkin._utils.typing import Floats, Ints, Mask
+from nearkin.core.recoding import Recoding
 from nearkin.core.row_matching import labelled
 from nearkin.distances.points import Points
 from nearkin.table import Table
@@ -62,6 +63,8 @@ class RowEdits:
     entity_keys : (added rows, identifiers) float64
     buffers : tuple
         The memory of the numbers of both sets of points, which later changes share.
+    recoding : Recoding
+        From the codes of the indexed rows' categories to the present ones, which added rows have.
     """
 
     n_indexed: int
@@ -71,13 +74,14 @@ class RowEdits:
     indexed_points: Points
     entity_keys: Floats
     buffers: tuple[_Buffer, _Buffer]
+    recoding: Recoding
 
     @classmethod
     def none(cls, points: Points, indexed_points: Points, n_identifiers: int) -> Self:
         """Return no change to these rows."""
         no_rows = np.empty(0, np.int64)
         added = points.take(no_rows), indexed_points.take(no_rows), np.empty((0, n_identifiers))
-        return cls(points.n_rows, no_rows, (), *added, (_Buffer(), _Buffer()))
+        return cls(points.n_rows, no_rows, (), *added, (_Buffer(), _Buffer()), Recoding({}, {}))
 
     @property
     def n_slots(self) -> int:
@@ -108,12 +112,17 @@ class RowEdits:
         if indexed_points is not points:
             indexed = _append(self.indexed_points, indexed_points, self.buffers[1])
         keys = np.concatenate([self.entity_keys, keys])
-        return type(self)(self.n_indexed, self.removed, tables, joined, indexed, keys, self.buffers)
+        return replace(self, tables=tables, points=joined, indexed_points=indexed, entity_keys=keys)
 
     def removing(self, rows: Ints) -> Self:
         """Return these changes and the removal of some distinct rows."""
         slots = np.concatenate([self.removed, self.slots(rows)])
         return replace(self, removed=np.sort(slots, kind="stable"))
+
+    def recoded(self, change: Recoding) -> Self:
+        """Return these changes and one of codes, for rows that are indexed as they are encoded."""
+        points, recoding = change.to_new(self.points), self.recoding.then(change)
+        return replace(self, points=points, indexed_points=points, recoding=recoding)
 
     def slots(self, rows: Ints) -> Ints:
         """Return the slots of some rows; -1 stays as it is."""
@@ -181,15 +190,16 @@ class RowEdits:
 
     def gather_points(self, indexed: Points, added: Points) -> Points:
         """Return the remaining rows of two sets of points."""
-        return Points.of(*map(self.gather, indexed, added))
+        return Points.of(*map(self.gather, self.recoding.to_new(indexed), added))
 
     def take_points(self, indexed: Points, added: Points, rows: Ints) -> Points:
         """Return some rows of two sets of points. The rows must be rising."""
         slots = self.slots(rows)
-        if (n_old := slots.searchsorted(self.n_indexed)) == len(slots):
-            return indexed.take(slots)
-        old, new = slots[:n_old], slots[n_old:]
-        return Points.stack([indexed.take(old), added.take(new - self.n_indexed)])
+        n_old = slots.searchsorted(self.n_indexed)
+        old = self.recoding.to_new(indexed.take(slots[:n_old]))
+        if n_old == len(slots):
+            return old
+        return Points.stack([old, added.take(slots[n_old:] - self.n_indexed)])
 
 
 def _append(points: Points, more: Points, buffer: _Buffer) -> Points:

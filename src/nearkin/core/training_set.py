@@ -18,6 +18,7 @@ from nearkin.core.edited_index import EditedIndex
 from nearkin.core.exclusion import search_without_entities, with_entities
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.missing_totals import FEW_ROWS, MissingTotals
+from nearkin.core.recoding import Recoding, costs_as_unseen
 from nearkin.core.row_edits import RowEdits
 from nearkin.core.row_matching import Fingerprints, labelled
 from nearkin.core.shared_numbers import with_views, without_views
@@ -44,7 +45,14 @@ from nearkin.search.gpu.support import algorithm_for
 from nearkin.search.request import BlockSearch
 from nearkin.table import Table, TableEncoder
 from nearkin.table.entities import EntityIndex
-from nearkin.table.forgetting import Usage, count_usage, encodes_alike, forget, forget_rows
+from nearkin.table.forgetting import (
+    Usage,
+    add_usage,
+    count_usage,
+    encodes_alike,
+    forget,
+    forget_rows,
+)
 
 _STORED_RULE = StoredFields(kind="kind", amount="amount")
 _NOT_SUMS = ("gower", "hamming", "chebyshev")  # these do not grow with the number of columns
@@ -145,7 +153,7 @@ class TrainingSet:
 
     @cached_property
     def distance(self) -> Distance:
-        return (self._missing or self.unedited).distance
+        return self.unedited.distance
 
     @cached_property
     def index(self) -> Index:
@@ -359,15 +367,17 @@ class TrainingSet:
         table = self.encoder.read(X).copy()
         if not len(table):
             return self
-        points = self.encode_training(table)
+        before, points = self, self.encode_training(table)
         if not self.has_fixed_codes and _has_unseen(self.encoder, points):
-            encoder = self.encoder.with_levels(table)
-            return self.compacted(encoder, table)
+            before = self._recoded(self.encoder.with_levels(table))
+            points = before.encode_training(table)
         indexed, keys = self.embed(points), self.encoder.entity_keys(table)
-        edited = self._edited(self._edits_so_far().adding(table, points, indexed, keys), indexed, 1)
-        added = count_usage(self.encoder, table)
-        edited._usage = {key: counts + added[key] for key, counts in self._usage.items()}
-        return edited._settled()
+        edits = before._edits_so_far().adding(table, points, indexed, keys)
+        edited = before._edited(edits, indexed, 1)
+        usage = add_usage(self._usage, count_usage(edited.encoder, table))
+        if before is not self and not costs_as_unseen(self.encoder, edited.encoder):
+            edited = edited.compacted()
+        return edited._settled(usage)
 
     def without(self, rows: Ints) -> Self:
         self._refuse_precomputed("removed from")
@@ -377,12 +387,10 @@ class TrainingSet:
         left = {key: counts - gone[key] for key, counts in self._usage.items()}
         # What a file must forget is forgotten at once, so that saving changes no answer.
         encoder, usage = forget(self.encoder, removed, gone, left, self.has_fixed_codes)
-        if encoder is not self.encoder and not encodes_alike(self.encoder, encoder):
-            edited = edited.compacted(encoder)
-        else:
-            edited.encoder = encoder
-        edited._usage = usage
-        return edited._settled()
+        if encoder is not self.encoder:
+            alike = encodes_alike(self.encoder, encoder)
+            edited = edited._recoded(encoder) if alike else edited.compacted(encoder)
+        return edited._settled(usage)
 
     def _refuse_precomputed(self, change: str) -> None:
         if self.unedited.distance.name == "precomputed":
@@ -395,26 +403,40 @@ class TrainingSet:
             self.points, self.indexed_points, len(self.encoder.entities_)
         )
 
+    def _with_edits(self, edits: RowEdits) -> Self:
+        """Return the unedited rows with these edits, and the present encoder and distance."""
+        edited = self.successor()
+        edited.edits, edited._unedited, edited.n_rows = edits, self.unedited, edits.n_rows
+        edited.distance, edited._missing = self.distance, self._missing
+        return edited
+
     def _edited(self, edits: RowEdits, changed: Points, sign: int) -> Self:
         """Return these rows with the ``changed`` ones added (``sign`` 1) or removed (-1)."""
-        edited, distance = self.successor(), self.distance
-        edited.edits, edited._unedited, edited.n_rows = edits, self.unedited, edits.n_rows
-        edited._missing = self._missing
+        edited, distance = self._with_edits(edits), self.distance
         if distance.reads_training_rows(changed):
             after = None
             if self.n_rows > FEW_ROWS:
                 before = self._missing or MissingTotals.of(distance, self.indexed_points)
                 after = before.changed(changed, sign)
             edited._missing = after or MissingTotals.of(distance, edited.indexed_points)
+            edited.distance = edited._missing.distance
         return edited
 
-    def _settled(self) -> Self:
-        """Fold the edits in, if there are enough of them to repay it."""
-        if self.edits is None or not self.edits.are_many:
-            return self
-        fresh = self.compacted()
-        fresh._usage = self._usage
-        return fresh
+    def _recoded(self, encoder: TableEncoder) -> Self:
+        """Return these rows under an encoder that changes at most their categories' codes."""
+        change, edits = Recoding.between(self.encoder, encoder), self._edits_so_far()
+        recoded = self._with_edits(edits.recoded(change) if change.forward else edits)
+        recoded.encoder = encoder
+        if change.forward:
+            recoded.distance = distance = change.new_distance(self.distance, encoder.scales_)
+            recoded._missing = self._missing and self._missing.recoded(change, distance)
+        return recoded
+
+    def _settled(self, usage: Usage) -> Self:
+        """Finish a change: fold the edits in, if there are enough of them to repay it."""
+        settled = self.compacted() if self.edits is not None and self.edits.are_many else self
+        settled._usage = usage
+        return settled
 
     @cached_property
     def _usage(self) -> Usage:
@@ -430,16 +452,15 @@ class TrainingSet:
         successor.calibration = CalibrationCache()
         return successor
 
-    def compacted(self, encoder: TableEncoder | None = None, more: Table | None = None) -> Self:
+    def compacted(self, encoder: TableEncoder | None = None) -> Self:
         """Return the same rows with no `edits`, and so with no trace of the removed ones.
 
-        ``more`` rows follow them, whose categories ``encoder`` knows.
+        If there is another ``encoder``, they are encoded afresh.
         """
-        if self.edits is None and more is None:
+        if self.edits is None:
             return self
-        table = self.table if more is None else Table.stack([self.table, more])
-        encoder = encoder or self.encoder
-        if self.edits is not None and len(self.edits.removed):
+        table, encoder = self.table, encoder or self.encoder
+        if len(self.edits.removed):
             removed = self.edits.take_table(self.unedited.table, self.edits.removed)
             encoder = forget_rows(encoder, removed, table, self.has_fixed_codes, used=False)
         fresh = self.successor()

@@ -73,6 +73,7 @@ class Levels:
         # Caches: the values parsed as numbers or dates, lookup tables, and the last `find`.
         self.readings: dict[tuple[str, str | None], NDArray[np.float64]] = {}
         self._indexes: dict[Callable[[str], object], dict[object, int]] = {}
+        self._spellings: dict[Callable[[str], object], NDArray[np.object_]] = {}
         self._last_find: tuple[NDArray[Any], bool, Codes] | None = None
 
     def __len__(self) -> int:
@@ -139,7 +140,18 @@ class Levels:
 
     def take(self, kept: NDArray[Any]) -> "Levels":
         """Return some of the levels."""
-        return Levels(self.values[kept], self.ordered)
+        taken = Levels(self.values[kept], self.ordered)
+        taken._spellings = {key: spelled[kept] for key, spelled in self._spellings.copy().items()}
+        return taken
+
+    def plus(self, new: "Levels") -> "Levels":
+        """Return these levels followed by some others, in no meaningful order."""
+        if self.values.dtype.kind in "fiu" and new.values.dtype.kind in "fiu":
+            return Levels(np.concatenate([self.values, new.values]))
+        joined = Levels([*self.labels, *new.labels])
+        for key, spelled in self._spellings.copy().items():
+            joined._spellings[key] = np.concatenate([spelled, new._spelled(key)])
+        return joined
 
     def find(self, other: "Levels", match_case: bool = False) -> Codes:
         """Return the code among these levels of each of ``other``'s values, followed by `MISSING`.
@@ -193,15 +205,21 @@ class Levels:
 
     def _index(self, key: Callable[[str], object]) -> dict[object, int]:
         """Map each key to the one level that has it, or to `UNSEEN` if several do."""
-        key = str if key is tidy and self.is_clean else key
         if key not in self._indexes:
-            spellings = self.labels if key is str else list(map(key, self.labels))
+            spellings = self.labels if key is str else self._spelled(key).tolist()
             index: dict[object, int] = dict(zip(spellings, range(len(self)), strict=True))
             if len(index) < len(self):
                 shared = [text for code, text in enumerate(spellings) if index[text] != code]
                 index.update(dict.fromkeys(shared, UNSEEN))
             self._indexes[key] = index
         return self._indexes[key]
+
+    def _spelled(self, key: Callable[[str], object]) -> NDArray[np.object_]:
+        """Return each level's key. These are slow to make, so `take` and `plus` hand them on."""
+        if key not in self._spellings:
+            keys = self.labels if key is tidy and self.is_clean else map(key, self.labels)
+            self._spellings[key] = np.fromiter(keys, object, len(self))
+        return self._spellings[key]
 
     @classmethod
     def union(cls, parts: Sequence["Levels"]) -> tuple["Levels", list[Codes]]:

@@ -54,6 +54,14 @@ def _count_cells(field: Field, table: Table) -> dict[str, Ints]:
     return counts
 
 
+def add_usage(usage: Usage, more: Usage) -> Usage:
+    """Return the usage of both sets of rows. ``more`` may end with categories that are new."""
+    total = {key: counts.copy() for key, counts in more.items()}
+    for key, counts in usage.items():
+        total[key][: len(counts)] += counts
+    return total
+
+
 def forget_rows(
     encoder: TableEncoder,
     removed: Table,
@@ -106,14 +114,14 @@ def forget(
 
 
 def encodes_alike(before: TableEncoder, after: TableEncoder) -> bool:
-    """Say whether the rows that remain keep their points once an encoder has forgotten others."""
+    """Say whether the rows that remain keep their numbers once an encoder has forgotten others."""
 
-    def layout(field: Field) -> tuple[int, float]:
-        return len(field.levels), np.max(field.parameters.get("idf", 1), initial=1)
+    def largest_idf(field: Field) -> float:
+        return float(np.max(field.parameters.get("idf", 1), initial=1))
 
     old, new = before.schema_, after.schema_
     changed = [at for at, field in old.fields.items() if field is not new.fields[at]]
-    same = all(layout(old.fields[at]) == layout(new.fields[at]) for at in changed)
+    same = all(largest_idf(old.fields[at]) == largest_idf(new.fields[at]) for at in changed)
     return same and old.centres is new.centres
 
 
