@@ -7,7 +7,6 @@ import numpy as np
 from nearkin._utils.errors import Message, Setting
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import UNSEEN, Scales
-from nearkin.table.categories import Levels
 from nearkin.table.category_inference import tidy_levels
 from nearkin.table.column_map import BLOCKS, Block
 from nearkin.table.fields import CATEGORIES, ONE_HOT, Field, infinity_error
@@ -130,11 +129,7 @@ def add_levels(schema: Schema, table: Table) -> Schema:
                 f"Column {field.name!r} has the new level {new.labels[0]!r}, which has no place "
                 f"among its numbered levels {field.levels.labels!s:.200}. Fit again on all rows."
             )
-        if field.levels.values.dtype.kind in "fiu" and new.values.dtype.kind in "fiu":
-            levels = Levels(np.concatenate([field.levels.values, new.values]))
-        else:
-            levels = Levels([*field.levels.labels, *new.labels])
-        fields[at] = field._replace(kind="unordered", levels=levels)
+        fields[at] = field._replace(kind="unordered", levels=field.levels.plus(new))
         index = schema.column_map.span(field.name).in_block.start
         typical = np.sqrt(np.mean(factors[index] ** 2))
         factors[index] = np.pad(factors[index], (0, len(new)), constant_values=typical)
