@@ -39,6 +39,17 @@ def test_the_kind_is_found(name, cells, kind):
     assert TableEncoder().fit({name: cells}).field(name).kind == kind
 
 
+@pytest.mark.parametrize("cell", ["36h", "36:00", "P1DT12H", "2160 min", timedelta(hours=36), 1.5])
+def test_a_column_of_timedeltas_reads_later_text_as_days(frame, cell):
+    table = frame({"takes": [timedelta(hours=3), None, timedelta(hours=19)]})
+    assert TableEncoder(scale=None).fit(table).transform({"takes": [cell]}).item() == 1.5
+
+
+def test_a_timedelta_is_converted_into_the_unit_of_the_training_text():
+    encoder = TableEncoder(scale=None).fit({"takes": ["90 min", "30 min"]})
+    assert encoder.transform({"takes": [timedelta(hours=2)]}).item() == pytest.approx(120)
+
+
 def test_a_duration_is_the_same_as_text_and_as_a_timedelta():
     encoder = TableEncoder(scale=None).fit({"takes": ["2h 50m", "19h"]})
     for cell in "36h", timedelta(hours=36), "1.5":

@@ -95,7 +95,7 @@ class Column(NamedTuple):
         if kind == "M":
             return cls("date", to_days(array))
         if kind == "m":
-            return cls("number", array / _DAY)
+            return Durations("number", array / _DAY)
         if kind == "S":
             array = np.char.decode(array, "utf-8", "backslashreplace")
         return _from_cells(array.tolist(), name)
@@ -184,7 +184,7 @@ class Column(NamedTuple):
 
     def take(self, rows: slice | NDArray[Any]) -> "Column":
         """Return some of the rows."""
-        return Column(self.type, self.values[rows], self.levels)
+        return type(self)(self.type, self.values[rows], self.levels)
 
     def as_text(self) -> "Column":
         """Return the same values as codes and levels."""
@@ -238,6 +238,10 @@ class Column(NamedTuple):
     def from_state(cls, state: dict[str, Any]) -> "Column":
         """Rebuild what `state` described."""
         return cls(state["type"], state["values"], Levels.from_state(state["levels"]))
+
+
+class Durations(Column):
+    """A column of numbers that came as timedeltas, and so is known to be in days."""
 
 
 def _from_cells(cells: list[Any], name: object) -> Column:

@@ -14,7 +14,8 @@ from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.points import MISSING, UNSEEN
 from nearkin.table import parsing
 from nearkin.table.categories import TRUTH, Codes, Levels, label
-from nearkin.table.column import Column, to_days
+from nearkin.table.column import Column, Durations, to_days
+from nearkin.table.units import find_unit
 
 CATEGORIES = ("two_level", "ordered", "unordered")
 """The kinds of column that have levels."""
@@ -119,6 +120,10 @@ class Field(NamedTuple):
 
     def numbers(self, column: Column) -> NDArray[Any]:
         """Return the column as numbers or days: NaN if missing, infinity for an unseen level."""
+        if type(column) is Durations and self.kind == "number":
+            unit = find_unit(self.parameters.get("unit") or "days")
+            if unit.quantity == "time":
+                return column.values * (find_unit("days").size / unit.size)
         if column.type == self.kind:
             return column.values
         if self.kind in CATEGORIES:

@@ -138,7 +138,7 @@ def _from_pandas(array: Any, name: object) -> Column:
     values = inner.values if codes.min(initial=0) == 0 else np.append(inner.values, np.nan)
     if inner.type == "number" and values is not inner.values and _may_be_rounded(values):
         return Column.of(array.to_numpy(object), name)
-    return Column(inner.type, values[codes])
+    return inner._replace(values=values[codes])
 
 
 def _from_arrow(chunks: "pa.ChunkedArray", name: object) -> Column | None:

@@ -46,6 +46,7 @@ def infer_fields(summary: Summary, table_spec: TableSpec) -> tuple[dict[int, Fie
         *table_spec.specs,
         *table_spec.parts,
         *summary.types,
+        *summary.durations,
         *possible_identifiers(table_spec),
     }
     special.update(at for at, _ in table_spec.keys)
@@ -92,6 +93,8 @@ def _infer_field(at: int, summary: Summary, table_spec: TableSpec) -> Field:
         return field._replace(used=False, why=why)
     if isinstance(kind := KINDS[field.kind], SummarisingKind):
         field = kind.fit(field, summary.statistics[at])
+    if field.kind == "number" and at in summary.durations:  # for a later "2h 50m" to convert into
+        field = field._replace(parameters={**field.parameters, "unit": "day"})
     if spec.kind:
         return field._replace(why="as asked")
     if field.kind == "number" and tally and _like_codes(tally):

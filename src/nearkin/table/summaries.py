@@ -273,6 +273,8 @@ class Summary(NamedTuple):
         Of text, and of numbers where the moments are not enough.
     statistics : dict of Statistics
         Of the columns whose kind gathers its own, such as places.
+    durations : set of int
+        The columns whose numbers came as timedeltas.
     """
 
     header: Header
@@ -282,6 +284,7 @@ class Summary(NamedTuple):
     moments: Moments
     tallies: dict[int, Tally]
     statistics: dict[int, Statistics]
+    durations: set[int]
 
     @classmethod
     def merge(cls, parts: Sequence["Summary"]) -> "Summary":
@@ -308,7 +311,10 @@ class Summary(NamedTuple):
         for at, more in (item for part in parts for item in part.statistics.items()):
             statistics[at] = statistics[at].plus(more) if at in statistics else more
         n_rows = sum(part.n_rows for part in parts)
-        return cls(first.header, n_rows, first.is_sparse, types, moments, tallies, statistics)
+        durations = {at for part in parts for at in part.durations}
+        return cls(
+            first.header, n_rows, first.is_sparse, types, moments, tallies, statistics, durations
+        )
 
     def _holds_values(self, at: int) -> bool:
         counted = at in self.tallies and self.tallies[at].counts.any()

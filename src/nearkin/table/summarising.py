@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.table.column import NO_VECTOR, Column
+from nearkin.table.column import NO_VECTOR, Column, Durations
 from nearkin.table.fields import CATEGORIES, Field
 from nearkin.table.identifiers import lowest_values, may_be_identifier
 from nearkin.table.kinds import KINDS, Source, SummarisingKind
@@ -26,7 +26,7 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
     """Gather the statistics that fitting needs for these arguments, and no others."""
     specs, built = table_spec.specs, table_spec.built.keys()
     moments = Moments.empty(table.shape[1] + len(built))
-    summary = Summary(table.header, len(table), table.is_sparse, {}, moments, {}, {})
+    summary = Summary(table.header, len(table), table.is_sparse, {}, moments, {}, {}, set())
     unused = {at for at, spec in specs.items() if spec.kind in UNUSED and not table_spec.needs(at)}
     self_summarising = {
         at for at, spec in specs.items() if isinstance(KINDS.get(spec.kind or ""), SummarisingKind)
@@ -64,6 +64,8 @@ def _measure_columns(
         column = table.column(at)
         if column.type != "number":
             summary.types[at] = column.type
+        elif isinstance(column, Durations):
+            summary.durations.add(at)
         if column.type == "text":
             summary.tallies[at] = Tally.of(column)
         elif _holds_vectors(column) and table_spec.specs.get(at, NOTHING_ASKED).kind is None:
