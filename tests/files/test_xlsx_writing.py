@@ -7,7 +7,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from nearkin.files import xlsx_writing
-from nearkin.files.currency import currency_in
+from nearkin.files.number_formats import currency_in
 from nearkin.files.reading import open_table
 from nearkin.files.writing import write_table
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin._utils.display import printable
-from nearkin.files.currency import CURRENCY
+from nearkin.files.number_formats import CURRENCY
 from nearkin.table.formatting import NumberFormat
 
 _SIGNIFICANT_DIGITS = 4

@@ -3,7 +3,7 @@
 `reading` is the entry point, and turns a file into typed Polars frames in these steps:
 
 1. `sources` opens the bytes, unpacks them, and detects their encoding.
-2. `delimited`, `excel` (with `xlsx`) or `parquet` cuts them into blocks of cells.
+2. `delimited`, `excel` (with `xlsx` and `number_formats`) or `parquet` cuts them into blocks.
 3. `header_detection` finds the table among the rows, and `totals` drops its summary rows.
 4. `values` marks the missing values and gives each column its type.
 

@@ -24,8 +24,8 @@ from python_calamine import (
 from nearkin._utils.errors import Message, Setting, listing, notify, unknown
 from nearkin.files import xlsx
 from nearkin.files.copying import with_clear_points
-from nearkin.files.currency import currency_in, date_example
 from nearkin.files.header_detection import TOP_ROWS, Block, Row, find_layout
+from nearkin.files.number_formats import currency_in, date_example
 from nearkin.files.options import ReadOptions, TableFileError
 from nearkin.table.parsing import is_value
 

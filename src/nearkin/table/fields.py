@@ -123,7 +123,7 @@ class Field(NamedTuple):
         if type(column) is Durations and self.kind == "number":
             unit = find_unit(self.parameters.get("unit") or "days")
             if unit.quantity == "time":
-                return column.values * (find_unit("days").size / unit.size)
+                return np.asarray(column.values * (find_unit("days").size / unit.size))
         if column.type == self.kind:
             return column.values
         if self.kind in CATEGORIES:
