@@ -14,17 +14,15 @@ from nearkin._utils.errors import Message, Setting, collecting_notices
 from nearkin.app.cases import open_cases
 from nearkin.app.explain import explain
 from nearkin.app.fit import fit
-from nearkin.app.predict import predict
-from nearkin.app.requests import (
+from nearkin.app.option_groups import (
     CaseOptions,
     ColumnOptions,
-    ExplainRequest,
-    FitRequest,
     PlainOptions,
-    PredictRequest,
     RequestError,
     ValidationOptions,
 )
+from nearkin.app.predict import predict
+from nearkin.app.requests import ExplainRequest, FitRequest, PredictRequest
 from nearkin.app.summary import summarise_model
 from nearkin.app.tables import load_table
 from nearkin.files.options import ReadOptions

@@ -11,10 +11,10 @@ import polars as pl
 from nearkin._utils.errors import counted, quietly, unknown
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.cases import open_cases
+from nearkin.app.formats import cell_text, decimal_mark
 from nearkin.app.predict import predict
-from nearkin.app.preview import cell_text
 from nearkin.app.requests import PredictRequest
-from nearkin.app.training_file import align, fitted_forms, open_like
+from nearkin.app.training_file import align, fitted_forms, needed_columns, open_like
 from nearkin.files.options import ReadOptions
 from nearkin.files.values import pick
 from nearkin.table import Column
@@ -115,6 +115,10 @@ class TrainingRows:
     def __init__(self, model: Predictor) -> None:
         self._model = model
 
+    def text_of(self, value: object) -> str:
+        """Return a value as it must be typed for this model, with its table's decimal mark."""
+        return cell_text(value, decimal_mark(self._model.metadata_))
+
     @cached_property
     def fields(self) -> list[CaseField]:
         """The columns of a case: the identifiers, and those that the model has a use for."""
@@ -130,7 +134,7 @@ class TrainingRows:
                 if len(known := values[~np.isnan(values)]):
                     ends = np.array([known.min(), known.max()])
                     shown = Column("date" if field.kind == "date" else "number", ends).display()
-                    entry = CaseField(name, field.kind, [], *map(cell_text, shown))
+                    entry = CaseField(name, field.kind, [], *map(self.text_of, shown))
             fields.append(entry)
         return fields
 
@@ -154,10 +158,7 @@ class TrainingRows:
 
     def case(self, position: int) -> pl.DataFrame:
         """Return a training row as a case."""
-        if not 0 <= position < (count := self._model.n_samples_fit_):
-            raise ValueError(
-                f"There is no row {position + 1} among the model's {counted(count, 'row')}."
-            )
+        _check_row(position, self._model.n_samples_fit_, "model")
         frame: pl.DataFrame = self._model.training_set_.take(np.array([position])).to_frame(
             "polars"
         )
@@ -197,10 +198,7 @@ class ScoredCases(NamedTuple):
 
     def case(self, position: int) -> pl.DataFrame:
         """Return one row as a case."""
-        if not 0 <= position < (count := len(self.cases)):
-            raise ValueError(
-                f"There is no row {position + 1} among the table's {counted(count, 'row')}."
-            )
+        _check_row(position, len(self.cases), "table")
         return self.cases.slice(position, 1)
 
 
@@ -225,7 +223,7 @@ def absent_columns(model: Predictor, path: str, reading: ReadOptions) -> list[st
     return [name for name in needed_columns(model) if name not in present]
 
 
-def needed_columns(model: Predictor) -> list[str]:
-    """Return the columns that every table of cases must have."""
-    optional = ("identifier", "label")
-    return [name for name in fitted_forms(model) if model.encoder_.field(name).kind not in optional]
+def _check_row(position: int, n_rows: int, owner: str) -> None:
+    if not 0 <= position < n_rows:
+        rows = counted(n_rows, "row")
+        raise ValueError(f"There is no row {position + 1} among the {owner}'s {rows}.")

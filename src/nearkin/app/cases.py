@@ -17,7 +17,7 @@ from nearkin._utils.typing import Ints, Mask
 from nearkin.app.column_options import resolve
 from nearkin.app.dating import dating_cells, missing_dates
 from nearkin.app.missing import MissingWords
-from nearkin.app.requests import CaseOptions, RequestError
+from nearkin.app.option_groups import CaseOptions, RequestError
 from nearkin.app.training_file import (
     align,
     fitted_forms,
@@ -150,7 +150,7 @@ class Cases:
             labels = [*model.encoder_.identifiers_, *model.encoder_.labels_]
             absent = [name for name in self._forms if name not in texts and name not in labels]
             if absent:
-                notify(f"Not given, so taken as missing: {', '.join(absent)}.", "not given")
+                note_not_given(absent)
             return dict.fromkeys(absent, "") | texts
         if lacking := " and ".join(map(repr, missing_dates(model, [*given, *texts]))):
             problem = f"The table lacks {lacking}. To date cases that have not happened yet, pass "
@@ -182,6 +182,9 @@ class Cases:
         for name in self.identifiers:
             if name in cells:
                 labels = cells[name].cast(pl.String)
+                if cells[name].dtype.is_float():  # as pandas saves whole numbers if any is missing
+                    whole = labels.str.strip_suffix(".0")
+                    labels = labels.zip_with(labels.is_in(wanted).fill_null(False), whole)
                 named = labels.is_in(wanted).fill_null(False)
                 kept |= named.to_numpy()
                 met += labels.filter(named).to_list()
@@ -244,6 +247,11 @@ class _TrainingOverlap:
                 f"same {names} are left out, as a case is not its own evidence.",
                 "own rows",
             )
+
+
+def note_not_given(names: list[str]) -> None:
+    """Say that the cases have no value for these columns."""
+    notify(f"Not given, so taken as missing: {', '.join(names)}.", "not given")
 
 
 def identifier_columns(model: NeighbourModel, names: list[str], given: list[str]) -> list[str]:

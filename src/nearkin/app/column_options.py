@@ -3,13 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from nearkin.app.requests import (
-    CasesRequest,
-    ColumnOptions,
-    RequestError,
-    parse_number,
-    split_commas,
-)
+from nearkin._utils.errors import Setting
+from nearkin.app.option_groups import ColumnOptions, RequestError, parse_number, split_commas
+from nearkin.app.requests import CasesRequest
 from nearkin.table.identifiers import named_like_identifier
 from nearkin.table.table import Header
 
@@ -18,6 +14,16 @@ def resolve(given: Iterable[str], names: Sequence[str]) -> list[str]:
     """Return the columns that options name, forgiving case; commas list several."""
     header = Header(len(names), names)
     return list(dict.fromkeys(names[header.position(part)] for part in _entries(given, names)))
+
+
+def resolve_one(option: str, given: str, names: Sequence[str], targets: Sequence[str] = ()) -> str:
+    """Return the column for an option that takes only one, which may be none of the ``targets``."""
+    found = resolve([given], list(dict.fromkeys([*names, *targets])))
+    if len(found) != 1:
+        raise RequestError(Setting(option), f" takes one column; got {given!r}.")
+    if found[0] in targets:
+        raise RequestError(Setting(option), f" cannot be the target, {found[0]!r}.")
+    return found[0]
 
 
 def column_arguments(

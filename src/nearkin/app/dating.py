@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nearkin._utils.errors import Message, Setting
-from nearkin.app.requests import RequestError
+from nearkin.app.option_groups import RequestError
 from nearkin.app.training_file import source_columns
 from nearkin.core.constraints import Constraints
 from nearkin.files.options import ReadOptions

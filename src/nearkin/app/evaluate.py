@@ -9,7 +9,8 @@ import polars as pl
 import nearkin
 from nearkin._utils.errors import Setting, numbering_rows
 from nearkin.app.folds import requested_folds
-from nearkin.app.requests import EvaluateRequest, RequestError
+from nearkin.app.option_groups import RequestError
+from nearkin.app.requests import EvaluateRequest
 from nearkin.app.targets import match_classes, read_labelled
 from nearkin.app.training_file import class_list
 
@@ -48,7 +49,7 @@ def evaluate(model: Predictor, request: EvaluateRequest) -> ScoredTable:
     if request.positive and not classes:
         raise RequestError(Setting("positive"), " is for classes, and this model predicts a value.")
     (X, y), numbers = read_labelled(model, request.table, request.reading, request.targets)
-    cv, groups = requested_folds(request.validation, X, model.columns)
+    cv, groups = requested_folds(request.validation, X, model.columns, model.target_names_)
     event = match_classes([request.positive], classes)[0] if request.positive else None
     with numbering_rows(numbers):
         evaluation = nearkin.evaluate(

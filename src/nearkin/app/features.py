@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin._utils.errors import Setting, counted, notify, numbering_rows
+from nearkin._utils.errors import counted, notify, numbering_rows
 from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.typing import Floats
-from nearkin.app.column_options import resolve
-from nearkin.app.requests import FeaturesRequest, RequestError, split_commas
+from nearkin.app.column_options import resolve_one
+from nearkin.app.option_groups import split_commas
+from nearkin.app.requests import FeaturesRequest
 from nearkin.app.tables import resolve_targets
 from nearkin.app.targets import as_classes, guess_classes, has_targets, labelled
 from nearkin.app.written import read_like, read_whole
@@ -26,13 +27,13 @@ def add_features(
     """
     reserved = [name for name in (request.target, request.group) if name]
     table, written = read_whole(request.table, request.reading, request.columns, reserved)
-    frame, targets = table.frame, resolve_targets([request.target], table)
-    if len(targets) > 1:
-        raise RequestError(Setting("target"), " takes one column.")
+    frame = table.frame
+    targets = resolve_targets([resolve_one("target", request.target, frame.columns)], table)
     known = has_targets(frame, targets)
     X, y = labelled(frame.filter(known) if known.any() else frame, targets)
-    groups = X[resolve([request.group], X.columns)[0]] if request.group else None
-    if groups is not None:
+    groups = None
+    if request.group:
+        groups = X[resolve_one("group", request.group, X.columns, targets)]
         table.arguments["columns"].setdefault(groups.name, {"kind": "identifier"})
     for_classes = request.task == "class" if request.task else guess_classes(y)
     y = as_classes(y) if for_classes else y
@@ -43,9 +44,7 @@ def add_features(
         cv=request.folds,
         weights=request.kernel,
         random_state=request.seed,
-        n_jobs=request.threads or -1,
-        device=request.device or "cpu",
-        **table.arguments | request.distance.arguments(),
+        **table.arguments | request.search_arguments(),
     )
     if request.queries:
         with numbering_rows(known.arg_true() + 1):

@@ -13,10 +13,11 @@ import nearkin
 from nearkin._utils.errors import Message, Setting, notify, numbering_rows
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.caveats import caveats, gives_advice
-from nearkin.app.column_options import resolve
+from nearkin.app.column_options import resolve_one
 from nearkin.app.folds import Folds, requested_folds, unlisted_groups
+from nearkin.app.option_groups import RequestError, split_commas
 from nearkin.app.repeating import options_to_keep
-from nearkin.app.requests import FitRequest, RequestError, split_commas
+from nearkin.app.requests import FitRequest
 from nearkin.app.tables import LoadedTable, load_table, resolve_targets
 from nearkin.app.targets import (
     Labelled,
@@ -48,7 +49,7 @@ class PreparedTable(NamedTuple):
     rows : Labelled
         The rows that have a target. On a cluster, ``X`` and ``y`` are `Partitions`.
     arguments : dict
-        The estimator's arguments that describe the columns, the constraints and the classes.
+        The estimator's arguments for the columns, the constraints, the classes and the search.
     for_classes : bool
     several_targets : bool
     folds : Folds
@@ -188,12 +189,13 @@ def prepare(request: FitRequest) -> PreparedTable:
                 ".",
             )
         shards = ClusterFile(request.table, request.reading, request.targets)
-    auxiliary = [name for name in (validation.group, request.plain.row_weight) if name]
+    named = {"group": validation.group, "row_weight": request.plain.row_weight}
+    auxiliary = {option: given for option, given in named.items() if given}
     table = load_table(
         shards or request.table,
         request.reading,
         request.columns,
-        [*request.targets, *auxiliary],
+        [*request.targets, *auxiliary.values()],
         to_save=True,
         time=validation.time,
     )
@@ -201,13 +203,10 @@ def prepare(request: FitRequest) -> PreparedTable:
     X, y = labelled(shards.known(table.frame) if shards else table.frame, targets)
     if len(X) < 2:
         raise ValueError("There is only one row to learn from. A model needs at least two.")
-    arguments: dict[str, Any] = table.arguments | {
-        "n_jobs": request.threads or -1,
-        "device": request.device or "cpu",
-    }
-    groups = resolve([validation.group] if validation.group else [], X.columns)
-    for name in resolve(auxiliary, X.columns):  # shown beside a neighbour, but not in the distance
-        arguments["columns"].setdefault(name, {"kind": "identifier", "entity": name in groups})
+    arguments: dict[str, Any] = table.arguments | request.search_arguments()
+    for option, given in auxiliary.items():  # shown beside a neighbour, but not in the distance
+        kind = {"kind": "identifier", "entity": option == "group"}
+        arguments["columns"].setdefault(resolve_one(option, given, X.columns, targets), kind)
 
     for_classes = _is_for_classes(request, y)
     if for_classes:
@@ -215,7 +214,7 @@ def prepare(request: FitRequest) -> PreparedTable:
         arguments |= class_arguments(y, request.target, request.plain.tie_break)
     # On a cluster, what was decided on a sample holds for all the rows.
     rows = shards.labelled(table.frame, y) if shards else Labelled(X, y)
-    folds = requested_folds(validation, rows.X, arguments["columns"])
+    folds = requested_folds(validation, rows.X, arguments["columns"], targets)
     if not shards and folds.groups is None and isinstance(folds.cv, int | None):
         folds = folds._replace(groups=unlisted_groups(table, targets))
     numbers = has_targets(table.frame, targets).arg_true() + 1
@@ -271,9 +270,7 @@ def _fit_plain(
         raise RequestError(
             "To choose among kernels, give the k to try too, as in ", Setting("k", "1..25"), "."
         )
-    arguments: dict[str, Any] = (
-        prepared.arguments | request.distance.arguments() | {"weights": kernels[0]}
-    )
+    arguments: dict[str, Any] = prepared.arguments | {"weights": kernels[0]}
     scoring = "accuracy" if prepared.for_classes else "neg_root_mean_squared_error"
     if not request.on_cluster:
         if prepared.several_targets and len(y) >= _ROWS_FOR_R2:
@@ -286,5 +283,7 @@ def _fit_plain(
     search = nearkin.KNNSearchCV(
         estimator(**arguments), grid, scoring=plain.scoring or scoring, cv=cv, progress=progress
     )
-    weights = X[resolve([plain.row_weight], X.columns)[-1]] if plain.row_weight else None
+    weights = (
+        X[resolve_one("row_weight", plain.row_weight, X.columns)] if plain.row_weight else None
+    )
     return search.fit(X, y, groups, weights)

@@ -7,8 +7,8 @@ import polars as pl
 
 from nearkin._utils.errors import Message, Setting, listing, notify, quietly
 from nearkin._utils.typing import Ints
-from nearkin.app.column_options import resolve
-from nearkin.app.requests import ValidationOptions
+from nearkin.app.column_options import resolve_one
+from nearkin.app.option_groups import ValidationOptions
 from nearkin.app.tables import LoadedTable
 from nearkin.app.targets import has_targets
 from nearkin.core.splitters import CV, TimeOrder
@@ -24,21 +24,22 @@ class Folds(NamedTuple):
 
 
 def requested_folds(
-    asked: ValidationOptions, X: pl.DataFrame, columns: Mapping[str, Any] | None
+    asked: ValidationOptions,
+    X: pl.DataFrame,
+    columns: Mapping[str, Any] | None,
+    targets: Sequence[str],
 ) -> Folds:
     """Return the folds that the options stand for. ``columns`` may build the date they use."""
     count = int(asked.folds) if asked.folds and asked.folds != "loo" else None
     if asked.time:
         built = {name: how for name, how in (columns or {}).items() if "from" in how}
-        parts = (
-            built[asked.time]["from"] if asked.time in built else resolve([asked.time], X.columns)
-        )
-        encoder = TableEncoder({asked.time: built[asked.time]} if asked.time in built else None)
-        times = encoder.fit_points(pick(X, parts), keys=[(asked.time, "number")]).keys[:, 0]
+        name = resolve_one("time", asked.time, list(dict.fromkeys([*X.columns, *built])), targets)
+        parts = built[name]["from"] if name in built else [name]
+        encoder = TableEncoder({name: built[name]} if name in built else None)
+        times = encoder.fit_points(pick(X, parts), keys=[(name, "number")]).keys[:, 0]
         return Folds(TimeOrder(times, count or 5), None)
     if asked.group:
-        [name] = resolve([asked.group], X.columns)
-        return Folds(count, X[name])
+        return Folds(count, X[resolve_one("group", asked.group, X.columns, targets)])
     return Folds("loo" if asked.folds == "loo" else count, None)
 
 

@@ -1,4 +1,4 @@
-"""Remember how a training file spelled its numbers and dates, to list its rows in that way."""
+"""Remember how a training file spelled its numbers and dates, to write values in that way."""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from nearkin._utils.display import printable
 from nearkin.files.reading import TableFile
 from nearkin.table.formatting import ANY_DECIMALS, DateFormat, NumberFormat, in_unit
 
@@ -60,3 +61,19 @@ def as_in_training(lines: pl.DataFrame, formats: Mapping[str, Any]) -> pl.DataFr
         spelled = pl.Series(list(map(form.write, distinct)), dtype=pl.String)
         columns.append(values.replace_strict(distinct, spelled, default=None))
     return lines.with_columns(columns)
+
+
+def decimal_mark(metadata: Mapping[str, Any]) -> str:
+    """Return the training file's decimal mark, by which a number such as 1.234 is read."""
+    return str(metadata.get("styles", {}).get("decimal", "."))
+
+
+def cell_text(value: object, decimal: str = ".") -> str:
+    """Return a cell as one would type it: in full, with no thousands separator or midnight.
+
+    >>> cell_text(1250.0), cell_text(None), cell_text(datetime(2025, 3, 4))
+    ('1250', '', '2025-03-04')
+    """
+    if isinstance(value, float):
+        return f"{value:.12g}".replace(".", decimal)
+    return printable(value) if isinstance(value, str | None) else str(value).split(" 00:00:00")[0]

@@ -55,9 +55,7 @@ class ImputeJob:
             strategy=request.strategy,
             fallback=request.fallback,
             random_state=request.seed,
-            n_jobs=request.threads or -1,
-            device=request.device or "cpu",
-            **donors.arguments | request.distance.arguments(),
+            **donors.arguments | request.search_arguments(),
         ).fit(donors.frame)
         self._imputer.metadata_ = donors.metadata
         if request.donors:

@@ -26,6 +26,7 @@ from nearkin.app.column_options import filter_arguments, resolve
 from nearkin.app.formats import spellings
 from nearkin.app.refusals import unless_all_refused
 from nearkin.app.requests import PredictRequest
+from nearkin.app.result_tables import without_clashes
 from nearkin.app.summary import neighbour_count
 from nearkin.app.training_file import fitted_names
 from nearkin.core.constraints import Constraints
@@ -103,11 +104,9 @@ def _ranked(model: Predictor, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.Dat
         problem = " needs one value, or one class whose risk it is. For a class, fit with "
         raise ValueError(Message(Setting("rank"), problem, Setting("positive", "CLASS"), "."))
     if parts := list(blocks):
-        answers = pl.concat(parts, how="vertical_relaxed").rename(
-            {"rank": "input_rank"}, strict=False
-        )
+        answers = without_clashes(pl.concat(parts, how="vertical_relaxed"), ["rank"], "input_")
         if (threshold := getattr(model, "threshold_", None)) is not None:
-            answers = answers.rename({"threshold": "input_threshold"}, strict=False)
+            answers = without_clashes(answers, ["threshold"], "input_")
             after = answers.get_column_index("prediction") + 1 + len(model.classes_)
             answers.insert_column(after, pl.lit(float(threshold)).alias("threshold"))
         answers = answers.sort(column, descending=True, nulls_last=True, maintain_order=True)
@@ -140,8 +139,9 @@ def _predict_blocks(
         shortfalls.add(block, answers, frame)
         if request.reasons:
             frame = frame.hstack(_reason_columns(model, block, answers.values, request.reasons))
-        clashes = {name: f"input_{name}" for name in kept if name in frame}
-        yield pick(block.cells, kept).rename(clashes).hstack(frame) if kept else frame
+        if kept:
+            frame = without_clashes(pick(block.cells, kept), frame.columns, "input_").hstack(frame)
+        yield frame
         if progress:
             progress(round(block.done * _PROGRESS_STEPS), _PROGRESS_STEPS)
     shortfalls.notify()

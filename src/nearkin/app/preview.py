@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin._utils.display import printable
 from nearkin._utils.errors import Message, quietly
 from nearkin.app.fit import PreparedTable, prepare
-from nearkin.app.requests import ColumnOptions, FitRequest
+from nearkin.app.formats import cell_text
+from nearkin.app.option_groups import ColumnOptions
+from nearkin.app.requests import FitRequest
 from nearkin.app.tables import load_table
 from nearkin.core.constraints import Constraints
 from nearkin.selection.leakage import find_giveaways, known_entity_notes
@@ -87,17 +88,6 @@ def preview_unchanged(request: FitRequest) -> TablePreview:
     """Describe the table without a request's target and column options, which may be at fault."""
     with quietly():
         return preview(replace(request, targets=(), columns=ColumnOptions()))
-
-
-def cell_text(value: object) -> str:
-    """Return a cell as one would type it: in full, with no thousands separator or midnight.
-
-    >>> cell_text(1250.0), cell_text(None), cell_text(np.datetime64("2025-03-04T00:00").item())
-    ('1250', '', '2025-03-04')
-    """
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    return printable(value) if isinstance(value, str | None) else str(value).split(" 00:00:00")[0]
 
 
 def _encoder(X: pl.DataFrame, arguments: Mapping[str, Any]) -> TableEncoder:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearkin._utils.errors import Message, Setting, counted, numbering_rows, quietly
-from nearkin.app.column_options import resolve
-from nearkin.app.requests import RatiosRequest, RequestError
+from nearkin._utils.errors import Setting, counted, numbering_rows, quietly
+from nearkin.app.column_options import resolve_one
+from nearkin.app.option_groups import RequestError
+from nearkin.app.requests import RatiosRequest
 from nearkin.app.targets import read_labelled
 from nearkin.app.training_file import fitted_names
 from nearkin.files.reading import open_table
@@ -45,7 +46,7 @@ def ratios(request: RatiosRequest, model: Predictor | None = None) -> RatioStudy
         return ratio_study(model, by=_kept_column(model, request.by), **options)
     price = [request.price] if request.price else []
     (X, prices), numbers = read_labelled(model, request.table, request.reading, price)
-    by = X[resolve([request.by], X.columns)[0]] if request.by else None
+    by = X[resolve_one("by", request.by, X.columns)] if request.by else None
     with numbering_rows(numbers):
         own, values = model.own_rows(X), np.full(len(X), np.nan)
     if (own >= 0).any():
@@ -65,8 +66,9 @@ def _study_columns(request: RatiosRequest, options: dict[str, Any]) -> RatioStud
         value, price = Setting("value", "COL"), Setting("price", "COL")
         raise RequestError("Name the table's columns with ", value, " and ", price, ".")
     with open_table(request.table, request.reading) as table:
-        given = [request.value, request.price, *filter(None, [request.by])]
-        value_name, price_name, *by = (resolve([name], table.names)[0] for name in given)
+        value_name = resolve_one("value", request.value, table.names)
+        price_name = resolve_one("price", request.price, table.names)
+        by = [resolve_one("by", request.by, table.names)] if request.by else []
         if value_name == price_name:
             raise RequestError(
                 Setting("value"), " and ", Setting("price"), " name the same column."
@@ -82,7 +84,7 @@ def _kept_column(model: Predictor, given: str | None) -> str | None:
     """Return the training column of this name, if the model holds it."""
     if given is None:
         return None
-    name = resolve([given], fitted_names(model))[0]
+    name = resolve_one("by", given, fitted_names(model))
     if model.encoder_.field(name).kind == "ignore":
-        raise ValueError(Message(f"The model does not hold {name!r}. Give the TABLE of sales too."))
+        raise ValueError(f"The model does not hold {name!r}. Give the TABLE of sales too.")
     return name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -11,12 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from nearkin._utils.errors import notify
-from nearkin.app.browsing import needed_columns
-from nearkin.app.cases import identifier_columns
+from nearkin.app.cases import identifier_columns, note_not_given
+from nearkin.app.formats import decimal_mark
 from nearkin.app.predict import predict, predict_ordinary
 from nearkin.app.requests import PredictRequest
-from nearkin.app.training_file import fitted_forms, fitted_names, training_file
+from nearkin.app.training_file import fitted_forms, fitted_names, needed_columns, training_file
 from nearkin.files.values import Form
 from nearkin.table import Table
 from nearkin.table.parsing import MISSING_WORDS
@@ -48,7 +48,7 @@ class RecordReader:
         self._needed_set, self._forms = set(self._needed), fitted_forms(model)
         self._vectors = {field.name for field in model.encoder_.fields_ if field.kind == "vector"}
         self._missing_words = {"", *MISSING_WORDS, *training_file(model).options.get("gaps", ())}
-        self._decimal: str = model.metadata_.get("styles", {}).get("decimal", ".")
+        self._decimal = decimal_mark(model.metadata_)
 
     def frame(self, records: Records) -> pl.DataFrame:
         """Return the records as a table, under the model's own names for its columns.
@@ -61,13 +61,15 @@ class RecordReader:
         names = {name: self._fitted_name(name) for name in given}
         columns: dict[str, list[Cell]] = {name: [None] * len(records) for name in names.values()}
         for at, record in enumerate(records):
+            if len(names) > len(columns):  # some column has two spellings
+                _check_given_once([names[name] for name in record])
             for name, cell in record.items():
                 columns[names[name]][at] = cell
         if absent := [name for name in self._needed if name not in columns]:
             for name in columns:
                 if name not in self._known:
                     self._header.position(name)  # raises, and offers the nearest name
-            notify(f"Not given, so taken as missing: {', '.join(absent)}.")
+            note_not_given(absent)
             columns |= {name: [None] * len(records) for name in absent}
         for name, cells in columns.items():
             if name in self._needed_set - self._vectors and list in set(map(type, cells)):
@@ -138,6 +140,12 @@ class RecordReader:
         if isinstance(cell, float):
             return repr(cell).removesuffix(".0").replace(".", self._decimal)
         return None if cell is None else str(cell)
+
+
+def _check_given_once(names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"A row gives {name!r} twice, under two spellings. Keep one.")
 
 
 def _check_size(n_records: int, n_names: int) -> None:

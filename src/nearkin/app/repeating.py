@@ -9,7 +9,8 @@ from dataclasses import asdict, fields, is_dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from nearkin.app.column_options import resolve
-from nearkin.app.requests import FitRequest, RequestError
+from nearkin.app.option_groups import RequestError
+from nearkin.app.requests import FitRequest
 from nearkin.app.tables import LoadedTable
 from nearkin.core.constraints import several
 
@@ -197,6 +198,8 @@ def _from_parameters(model: NeighbourModel) -> Options | None:
     options: Options = {"targets": list(model.target_names_)}
     if "max_neighbors" in given:
         options |= {"max_neighbors": given["max_neighbors"], "seed": given["random_state"] or 0}
+        if not given["one_per_entity"]:
+            options["repeats"] = True
     elif given["metric_params"] or not isinstance(given["scale"], str):
         return None
     else:

@@ -1,9 +1,9 @@
-"""Write a job's table, with its computed numbers rounded or formatted for people."""
+"""Write a job's table: the user's cells as they came, and computed numbers rounded for people."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,23 @@ _COMPUTED = {
 _IN_TARGET_UNITS = r"prediction|lower|upper|actual"
 
 
+def without_clashes(cells: pl.DataFrame, taken: Sequence[str], prefix: str) -> pl.DataFrame:
+    """Rename the columns whose names are ``taken``, by as many prefixes as make each name new.
+
+    >>> cells = pl.DataFrame({"rank": [1], "input_rank": [2]})
+    >>> without_clashes(cells, ["rank"], "input_").columns
+    ['input_input_rank', 'input_rank']
+    """
+    used, renames = {*cells.columns, *taken}, {}
+    for name in filter(cells.__contains__, taken):
+        new = name
+        while new in used:
+            new = prefix + new
+        used.add(new)
+        renames[name] = new
+    return cells.rename(renames)
+
+
 def write_result(
     job: str,
     blocks: pl.DataFrame | Iterable[pl.DataFrame],
@@ -46,7 +63,8 @@ def write_result(
     frames: Iterator[pl.DataFrame] = iter([blocks] if isinstance(blocks, pl.DataFrame) else blocks)
 
     def computed(frame: pl.DataFrame) -> list[pl.Series]:
-        return [one for one in frame if one.dtype.is_float() and pattern.fullmatch(one.name)]
+        columns = frame.get_columns()[_first_answer(frame, model) if job == "predict" else 0 :]
+        return [one for one in columns if one.dtype.is_float() and pattern.fullmatch(one.name)]
 
     codes = {}
     if file_format in ("csv", "tsv") and not all_digits:
@@ -55,6 +73,13 @@ def write_result(
         codes = _number_formats(first, {one.name for one in computed(first)}, model, metadata)
         frames = chain([first], frames)
     write_table(frames, output, as_json, codes)
+
+
+def _first_answer(frame: pl.DataFrame, model: NeighbourModel | None) -> int:
+    """Return where a model's answers begin. The copied columns before them may have any name."""
+    targets: Sequence[str] = getattr(model, "target_names_", ())
+    first = f"prediction_{targets[0]}" if len(targets) > 1 else "prediction"
+    return frame.get_column_index(first) if first in frame else 0
 
 
 def _number_formats(

@@ -62,21 +62,14 @@ class ModelDescription(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the description as plain values."""
-        model, rates = self.summary, self.rates
-        return {
-            "model": model.name,
+        rates = self.rates
+        return self.summary.to_dict() | {
             "targets": list(self.targets),
             "classes": self.classes,
-            "rows": model.n_rows,
-            "k": model.k,
-            "kernel": model.kernel,
-            "distance": model.distance,
             "options": self.options,
             "evaluation": self.evaluation and self.evaluation.to_dict(),
             "rates": None if rates is None else rates.to_dict(),
             "rate_notes": [] if rates is None else rates.notes,
-            "column_weights": model.column_weights,
-            "columns": model.columns.rows,
         }
 
 

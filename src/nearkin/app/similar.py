@@ -12,6 +12,7 @@ from nearkin._utils.errors import numbering_rows
 from nearkin._utils.typing import Ints, TableLike
 from nearkin.app.cases import CaseBlock, open_cases
 from nearkin.app.requests import SimilarRequest
+from nearkin.app.result_tables import without_clashes
 from nearkin.app.tables import load_table
 from nearkin.app.written import WrittenTable
 from nearkin.files.reading import open_table
@@ -45,11 +46,8 @@ def similar(
     take = partial(shards.take, cells.columns) if shards else cells.__getitem__
 
     k = request.k or max(1, min(_USUAL_K, len(table.frame) - 1))
-    arguments: dict[str, Any] = {"scale": "auto"} | table.arguments | request.distance.arguments()
-    model = NearestNeighbors(
-        k, n_jobs=request.threads or -1, device=request.device or "cpu", **arguments
-    )
-    model = model.fit(cast("TableLike", rows)).excluding_entities()
+    arguments: dict[str, Any] = {"scale": "auto"} | table.arguments | request.search_arguments()
+    model = NearestNeighbors(k, **arguments).fit(cast("TableLike", rows)).excluding_entities()
     model.metadata_ = table.metadata
 
     asked = request.cases
@@ -76,6 +74,4 @@ def _list_neighbours(
     labels = {f"case_{name}": block.cells[name].gather(case) for name in identifiers}
     labels = labels or {"case_row": pl.Series(block.numbers[case])}
     lines = pl.DataFrame({**labels, "rank": rank + 1, "distance": distances[case, rank]})
-    neighbours = take(rows[case, rank])
-    clashes = {name: f"neighbour_{name}" for name in neighbours.columns if name in lines}
-    return lines.hstack(neighbours.rename(clashes))
+    return lines.hstack(without_clashes(take(rows[case, rank]), lines.columns, "neighbour_"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from nearkin._utils.errors import counted
 from nearkin.table import TableEncoder
 from nearkin.table.describing import Description
 from nearkin.table.identifiers import FILE_ROW
@@ -36,6 +37,27 @@ class ModelSummary(NamedTuple):
     distance: str
     column_weights: dict[str, float]
     columns: Description
+
+    def to_dict(self) -> dict[str, object]:
+        """Return the summary as plain values."""
+        return {
+            "model": self.name,
+            "rows": self.n_rows,
+            "k": self.k,
+            "kernel": self.kernel,
+            "distance": self.distance,
+            "column_weights": self.column_weights,
+            "columns": self.columns.rows,
+        }
+
+    def columns_text(self, most: int | None, option: str) -> str:
+        """Return the first columns as a table without hints. The ``option`` lists all of them."""
+        rows = self.columns.rows
+        shown = [row | {"hint": ""} for row in rows[:most]]
+        text = str(replace(self.columns, rows=shown))
+        if n_more := len(rows) - len(shown):
+            return f"{text}\nand {counted(n_more, 'more column')}, which {option} lists"
+        return text
 
 
 def summarise_model(model: Predictor) -> ModelSummary:

@@ -11,7 +11,7 @@ from nearkin._utils.errors import Message, Setting, notify
 from nearkin.app.column_options import column_arguments, resolve
 from nearkin.app.formats import column_formats
 from nearkin.app.missing import MissingWords
-from nearkin.app.requests import ColumnOptions
+from nearkin.app.option_groups import ColumnOptions
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
 from nearkin.files.remembering import to_remember

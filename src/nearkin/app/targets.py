@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from nearkin._utils.errors import Message, Setting, counted, notify
-from nearkin.app.column_options import resolve
-from nearkin.app.requests import TargetOptions, parse_number, split_commas
-from nearkin.app.training_file import align, class_list, fitted_forms, open_like
+from nearkin.app.column_options import resolve, resolve_one
+from nearkin.app.option_groups import TargetOptions, parse_number, split_commas
+from nearkin.app.training_file import align, class_list, open_like, typed_as_fitted
 from nearkin.core.targets import holds_classes
 from nearkin.files.options import ReadOptions
 from nearkin.files.values import Form, pick
@@ -113,11 +113,15 @@ def match_classes(texts: Sequence[Label], classes: Sequence[Label]) -> list[Labe
 
 
 def read_labelled(
-    model: NeighbourModel, path: str, reading: ReadOptions, targets: Sequence[str] = ()
+    model: NeighbourModel,
+    path: str,
+    reading: ReadOptions,
+    targets: Sequence[str] = (),
+    row_weight: str | None = None,
 ) -> tuple[Labelled, pl.Series]:
     """Read a table to score a fitted model on, and each labelled row's number in it, from 1.
 
-    The columns that the model has no use for stay text.
+    The columns that the model has no use for stay text, except that of each ``row_weight``.
     """
     targets = targets or model.target_names_
     if not targets:
@@ -125,13 +129,12 @@ def read_labelled(
         raise ValueError(Message(problem, Setting("target"), "."))
     classes = class_list(model)
     with open_like(model, path, reading) as table:
-        renames = align(model, table)
-        cells = table.all_cells.rename(renames)
+        cells = table.all_cells.rename(align(model, table))
         targets = resolve(targets, cells.columns)
-        forms: dict[str, Form] = dict.fromkeys(cells.columns, "text")
-        forms |= fitted_forms(model)
-        forms |= dict.fromkeys(targets, "text" if classes else "number")
-        frame = table.values.read(cells, forms)
+        forms: dict[str, Form] = dict.fromkeys(targets, "text" if classes else "number")
+        if row_weight:
+            forms[resolve_one("row_weight", row_weight, cells.columns)] = "number"
+        frame = typed_as_fitted(model, table, cells, forms)
     X, y = labelled(frame, targets)
     if classes:
         found = y.unique().to_list()

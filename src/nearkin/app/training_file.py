@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
-from nearkin._utils.errors import Message, Setting, notify
+from nearkin._utils.errors import Message, Setting, counted, notify
 from nearkin.core.constraints import Constraints
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
@@ -19,6 +19,8 @@ from nearkin.table.parsing import MISSING_WORDS, comparison_key
 from nearkin.table.table import Header
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from nearkin.models.base import NeighbourModel
     from nearkin.models.predictors import Predictor
 
@@ -92,6 +94,23 @@ def fitted_forms(model: NeighbourModel) -> dict[str, Form]:
     }
 
 
+def needed_columns(model: NeighbourModel) -> list[str]:
+    """Return the columns that every table of cases must have."""
+    optional = ("identifier", "label")
+    return [name for name in fitted_forms(model) if model.encoder_.field(name).kind not in optional]
+
+
+def typed_as_fitted(
+    model: NeighbourModel,
+    table: TableFile,
+    cells: pl.DataFrame,
+    forms: Mapping[str, Form] | None = None,
+) -> pl.DataFrame:
+    """Type a file's cells as the model needs them, or by ``forms``. Other columns stay text."""
+    text: dict[str, Form] = dict.fromkeys(cells.columns, "text")
+    return table.values.read(cells, {**text, **fitted_forms(model), **(forms or {})})
+
+
 def align(model: NeighbourModel, table: TableFile) -> dict[str, str]:
     """Map the file's names to the training file's: by name, or by position if either had none."""
     fitted = [name for name in fitted_names(model) if name != FILE_ROW]
@@ -111,8 +130,8 @@ def align(model: NeighbourModel, table: TableFile) -> dict[str, str]:
             return dict(zip(table.names, names, strict=True))
     raise ValueError(
         Message(
-            f"The table's {len(table.names)} columns go by position, but the model was fitted on "
-            f"{len(fitted)}. Name them with ",
+            f"The table has {counted(len(table.names), 'column')}, taken by position, but the "
+            f"model was fitted on {len(fitted):,}. Name them with ",
             Setting("names"),
             ".",
         )

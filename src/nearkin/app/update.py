@@ -10,14 +10,13 @@ import polars as pl
 
 from nearkin._utils.errors import Message, Setting, counted, notify, numbering_rows
 from nearkin._utils.typing import Ints
-from nearkin.app.column_options import resolve
-from nearkin.app.requests import RequestError, UpdateRequest, split_commas
+from nearkin.app.column_options import resolve_one
+from nearkin.app.option_groups import RequestError, split_commas
+from nearkin.app.requests import UpdateRequest
 from nearkin.app.targets import read_labelled
-from nearkin.app.training_file import align, fitted_forms, open_like
+from nearkin.app.training_file import align, open_like, typed_as_fitted
 from nearkin.core.row_matching import spelling
 from nearkin.core.training_set import in_memory
-from nearkin.files.options import ReadOptions
-from nearkin.files.values import Form
 from nearkin.models.updating import rows_to_remove
 from nearkin.table.identifiers import FILE_ROW
 
@@ -70,13 +69,20 @@ def _rows_named(model: NeighbourModel, request: UpdateRequest) -> Ints:
 def _add_table(model: NeighbourModel, path: str, request: UpdateRequest, removed: Ints) -> None:
     aggregator = getattr(model, "aggregator_", None)
     if aggregator is None:
-        X, targets = _read_unlabelled(model, path, request.reading), []
-        numbers = pl.int_range(1, len(X) + 1, eager=True)
+        if request.row_weight:
+            raise RequestError(
+                "This model has no targets, so it takes no ", Setting("row_weight"), "."
+            )
+        with open_like(model, path, request.reading) as table:
+            X = typed_as_fitted(model, table, table.all_cells.rename(align(model, table)))
+        targets, numbers = [], pl.int_range(1, len(X) + 1, eager=True)
     else:
-        rows, numbers = read_labelled(model, path, request.reading, request.targets)
+        rows, numbers = read_labelled(
+            model, path, request.reading, request.targets, request.row_weight
+        )
         X, targets = rows.X, [rows.y]
     if request.row_weight:
-        targets.append(X[resolve([request.row_weight], X.columns)[-1]].cast(pl.Float64))
+        targets.append(X[resolve_one("row_weight", request.row_weight, X.columns)])
     elif aggregator is not None and aggregator.row_weights is not None:
         problem = "The model's rows have weights. Name the column that holds them with "
         raise ValueError(Message(problem, Setting("row_weight"), "."))
@@ -95,10 +101,3 @@ def _add_table(model: NeighbourModel, path: str, request: UpdateRequest, removed
         X = X.with_columns(pl.int_range(last + 1, last + 1 + len(X)).alias(FILE_ROW))
     with numbering_rows(numbers):
         model.add_rows(X, *targets)
-
-
-def _read_unlabelled(model: NeighbourModel, path: str, reading: ReadOptions) -> pl.DataFrame:
-    with open_like(model, path, reading) as table:
-        cells = table.all_cells.rename(align(model, table))
-        forms: dict[str, Form] = dict.fromkeys(cells.columns, "text")
-        return table.values.read(cells, forms | fitted_forms(model))

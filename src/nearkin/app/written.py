@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import polars as pl
 
 from nearkin.app.missing import MissingWords
-from nearkin.app.requests import ColumnOptions
+from nearkin.app.option_groups import ColumnOptions
 from nearkin.app.tables import LoadedTable, load_table
-from nearkin.app.training_file import align, fitted_forms, open_like
+from nearkin.app.training_file import align, fitted_forms, open_like, typed_as_fitted
 from nearkin.files.copying import as_clock, with_exact_types
 from nearkin.files.options import ReadOptions
 from nearkin.files.reading import TableFile, open_table
-from nearkin.files.values import Form, pick
+from nearkin.files.values import pick
 from nearkin.table.formatting import in_unit, spelled_dates, spelled_numbers
 
 if TYPE_CHECKING:
@@ -89,12 +89,11 @@ def read_like(
 ) -> tuple[pl.DataFrame, WrittenTable]:
     """Return a table whose columns are named and typed as the model's, and its cells as written."""
     with open_like(model, path, reading) as table:
-        renames, used = align(model, table), fitted_forms(model)
-        cells, written = table.all_cells.rename(renames), table.all_written.rename(renames)
-        forms: dict[str, Form] = dict.fromkeys(cells.columns, "text")
-        frame = table.values.read(cells, forms | used)
+        renames = align(model, table)
+        frame = typed_as_fitted(model, table, table.all_cells.rename(renames))
+        written = table.all_written.rename(renames)
     missing = MissingWords()
-    missing.add(written, frame, used)
+    missing.add(written, frame, fitted_forms(model))
     missing.notify()
     own_names = {
         renames.get(name, name): cell for name, cell in table.header.items() if table.named

@@ -21,16 +21,17 @@ from nearkin.cli.common.tables import all_digits, write_output
         "evaluate sales.nearkin sales.csv --time sold --json",
     ),
 )
-@click.argument("model_path", metavar="MODEL", type=options.MODEL)
+@options.model
 @click.argument("table", type=options.INPUT)
-@click.option(
-    "-t", "--target", "targets", multiple=True, metavar="COL", help="If not named as in training."
-)
-@click.option("--positive", metavar="CLASS", help="The class that counts as the event.")
+@options.targets
+@options.positive
 @click.option("--ratios", is_flag=True, help="Add the appraisers' ratio study: COD, PRD and PRB.")
 @click.option("--by", metavar="COL", help="Add the ratio study for each value of this column.")
 @click.option(
-    "-o", "--output", type=options.OUTPUT, help="Write each scored row's target and prediction."
+    "-o",
+    "--output",
+    type=options.OUTPUT_FILE,
+    help="Write each scored row's target and prediction.",
 )
 @options.as_json
 @all_digits
@@ -57,8 +58,6 @@ def command(
     from nearkin.app.training_file import open_predictor
 
     request = EvaluateRequest(**fields)
-    if output == "-":
-        raise click.UsageError("The scores go to standard output, so -o needs a file's name.")
     check_outputs([output], [model_path, request.table], force)
     with console.progress("Scoring"):
         model = open_predictor(model_path, threads)

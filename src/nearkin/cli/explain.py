@@ -1,6 +1,5 @@
 """``nearkin explain``."""
 
-import shutil
 from typing import Any
 
 import click
@@ -27,12 +26,12 @@ _SHOWN_COLUMNS = 12
         "explain sales.nearkin listings.csv -o comparables.csv",
     ),
 )
-@click.argument("model_path", metavar="MODEL", type=options.MODEL)
+@options.model
 @click.argument("table", type=options.INPUT, required=False)
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, readable=False, allow_dash=True),
+    type=options.OUTPUT,
     help="Write a row per comparable (- for standard output), .json, or the grid as .xlsx.",
 )
 @options.as_json
@@ -105,7 +104,7 @@ def command(
     if changes and (report or (output and not as_records)):
         raise click.UsageError("--what-if writes text or JSON. For a page or a table, use --set.")
     model = open_model(model_path, threads)
-    width = max(60, shutil.get_terminal_size((100, 0)).columns)
+    width = console.width()
     with explain(model, request) as blocks:
         if changes:
             results = what_if(blocks, dict(changes))

@@ -35,17 +35,11 @@ from nearkin.cli.common.tables import all_digits, write_output
 @click.option(
     "--only", metavar="NAMES", help="Make only some of target, spread, distance, class_distance."
 )
-@click.option(
-    "--kernel", default="uniform", metavar="NAME", help="uniform (the default), distance and more."
-)
-@click.option(
-    "--task", type=click.Choice(["class", "value"]), help="What a target of whole numbers holds."
-)
+@options.kernel
+@options.task
 @click.option("--folds", type=click.IntRange(2), metavar="N", help="The number of folds (5).")
 @click.option("--group", metavar="COL", help="Keep each group of rows in one fold.")
-@click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="For the folds."
-)
+@options.seed("For the folds.")
 @options.output
 @options.as_json
 @all_digits

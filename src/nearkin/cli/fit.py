@@ -7,7 +7,8 @@ import click
 
 from nearkin._utils.display import DisplayTable
 from nearkin._utils.errors import counted
-from nearkin.app.requests import FitRequest, PlainOptions, TargetOptions
+from nearkin.app.option_groups import PlainOptions, TargetOptions
+from nearkin.app.requests import FitRequest
 from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import clustered, on_cluster
 from nearkin.cli.common.command import Command, examples, group
@@ -47,12 +48,8 @@ _target = group(
     "target",
     "The target",
     TargetOptions,
-    click.option(
-        "--task",
-        type=click.Choice(["class", "value"]),
-        help="Whether whole numbers are classes or values.",
-    ),
-    click.option("--positive", metavar="CLASS", help="The class that counts as the event."),
+    options.task,
+    options.positive,
     click.option("--classes", metavar="A,B,C", help="The classes in order."),
     click.option("--class-weight", metavar="WEIGHTS", help="balanced, or as in yes=3,no=1."),
     click.option(
@@ -91,7 +88,9 @@ _target = group(
     metavar="COL",
     help="The column to predict.",
 )
-@click.option("-o", "--output", type=options.OUTPUT, metavar="MODEL", help="Save the model here.")
+@click.option(
+    "-o", "--output", type=options.OUTPUT_FILE, metavar="MODEL", help="Save the model here."
+)
 @click.option(
     "--like",
     "earlier",
@@ -109,9 +108,7 @@ _target = group(
 @click.option(
     "--repeats", is_flag=True, help="Let one entity, such as a house, be several comparables."
 )
-@click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="For the folds."
-)
+@options.seed("For the folds.")
 @options.threads
 @options.device
 @_target
@@ -143,8 +140,6 @@ def command(
         request = like(open_predictor(earlier), request)
     elif not request.targets:
         raise click.UsageError("Missing option '-t' / '--target'. Give it, or --like MODEL.")
-    if "-" in (output, report):
-        raise click.UsageError("A model or a report needs a file's name, not -.")
     if report and request.on_cluster:
         raise click.UsageError(
             "--report needs every row on this machine, so it does not go with --cluster."
@@ -173,30 +168,15 @@ def _show(result: "ScoredModel", as_json: bool) -> None:
     from nearkin.app.summary import summarise_model
 
     model, advice = summarise_model(result.model), list(map(for_the_shell, result.advice))
-    rows, weights = model.columns.rows, model.column_weights
     if as_json:
         evaluation = replace(result.evaluation, notes=[*advice, *result.evaluation.notes])
-        console.put_json(
-            {
-                "model": model.name,
-                "rows": model.n_rows,
-                "k": model.k,
-                "kernel": model.kernel,
-                "distance": model.distance,
-                "column_weights": weights,
-                "columns": rows,
-                "evaluation": evaluation.to_dict(),
-            }
-        )
+        console.put_json(model.to_dict() | {"evaluation": evaluation.to_dict()})
         return
-    shown = [row | {"hint": ""} for row in rows[:_MOST_COLUMNS]]
-    console.put(replace(model.columns, rows=shown))
-    if len(rows) > len(shown):
-        console.put(f"and {counted(len(rows) - len(shown), 'more column')}, which --json lists")
+    console.put(model.columns_text(_MOST_COLUMNS, "--json"))
     for hint in model.columns.hints:
         console.put(f"Hint: {for_the_shell(hint)}")
     console.put(f"\n{model.name}: k = {model.k}, {model.kernel} kernel, {model.distance} distance")
-    if weights:
+    if weights := model.column_weights:
         heaviest = [[name, f"{share:.1%}"] for name, share in weights.items()][:_MOST_WEIGHTS]
         console.put(DisplayTable(["column", "share of the distance"], heaviest).text())
     for note in advice:  # on one line, so that its option can be copied

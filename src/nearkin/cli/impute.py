@@ -26,7 +26,9 @@ from nearkin.cli.common.tables import write_output
     "--donors", type=options.INPUT, metavar="TABLE", help="Take values from this table instead."
 )
 @options.output
-@click.option("--audit", type=options.OUTPUT, metavar="FILE", help="List each cell and its donors.")
+@click.option(
+    "--audit", type=options.OUTPUT_FILE, metavar="FILE", help="List each cell and its donors."
+)
 @click.option(
     "-k", "--neighbors", "k", type=click.IntRange(1), default=5, metavar="K", help="Donors (5)."
 )
@@ -36,16 +38,14 @@ from nearkin.cli.common.tables import write_output
     default="mean",
     help="Categories get the mode, or if ordered the median; draw takes one donor's value.",
 )
-@click.option(
-    "--kernel", default="uniform", metavar="NAME", help="uniform (the default), distance and more."
-)
+@options.kernel
 @click.option(
     "--fallback",
     type=click.Choice(["typical", "keep"]),
     default="typical",
     help="With no usable donor: use the whole class or column (the default), or leave it missing.",
 )
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="To draw.")
+@options.seed("To draw.")
 @options.as_json
 @options.force
 @options.threads
@@ -64,8 +64,6 @@ def command(output: str, audit: str | None, as_json: bool, force: bool, **fields
     from nearkin.files.writing import output_format, write_table
 
     request = ImputeRequest(**fields)
-    if audit == "-":
-        raise click.UsageError("The audit needs a file's name, not -.")
     check_outputs([output, audit], [request.table, request.donors], force)
     for path in filter(None, [output, audit]):
         output_format(path)  # refuses an unknown extension before the work is done
@@ -76,11 +74,8 @@ def command(output: str, audit: str | None, as_json: bool, force: bool, **fields
         result = job.run(bool(audit), progress)
     if audit and result.audit is not None:
         write_table(result.audit, audit)
-    cells_as_written, money = (
-        result.written.output(is_typed(output, as_json)),
-        result.written.file.currencies,
-    )
-    write_output(cells_as_written, output, as_json, metadata={"currencies": money})
+    table = result.written.output(is_typed(output, as_json))
+    write_output(table, output, as_json, metadata={"currencies": result.written.file.currencies})
     for notice in result.notices:
         notify(notice)
     if result.filled or result.notices:

@@ -23,7 +23,7 @@ from nearkin.cli.common.tables import all_digits, write_output
         "predict sales.nearkin - < listings.csv.gz",
     ),
 )
-@click.argument("model_path", metavar="MODEL", type=options.MODEL)
+@options.model
 @click.argument("table", type=options.INPUT, required=False)
 @options.output
 @options.as_json

@@ -48,7 +48,7 @@ from nearkin.cli.common.tables import all_digits, write_output
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, readable=False, allow_dash=True),
+    type=options.OUTPUT,
     help="Write the figures as a table: .xlsx, .csv and more (- for standard output).",
 )
 @options.as_json

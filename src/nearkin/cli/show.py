@@ -1,12 +1,9 @@
 """``nearkin show``."""
 
-import shutil
-from dataclasses import replace
 from textwrap import fill
 
 import click
 
-from nearkin._utils.errors import counted
 from nearkin.cli.common import console, options
 from nearkin.cli.common.cluster import on_cluster
 from nearkin.cli.common.command import Command, examples
@@ -23,7 +20,7 @@ _NO_SCORE = "The model holds no score. `nearkin evaluate MODEL TABLE` measures o
     cls=Command,
     epilog=examples("show sales.nearkin", "show sales.nearkin --all -o rates.xlsx"),
 )
-@click.argument("model_path", metavar="MODEL", type=options.MODEL)
+@options.model
 @click.option("-o", "--output", type=options.OUTPUT, help="Also write the rates as a table.")
 @click.option("--all", "everything", is_flag=True, help="List all the categories and columns.")
 @options.as_json
@@ -49,7 +46,7 @@ def command(
     if as_json:
         console.put_json(model.to_dict())
         return
-    width = max(60, shutil.get_terminal_size((100, 0)).columns)
+    width = console.width()
     console.put(fill(model.headline, width, subsequent_indent="  "))
     console.put(f"Options: {model.options or 'the defaults'}")
     console.put(f"\n{model.evaluation or _NO_SCORE}")
@@ -58,9 +55,5 @@ def command(
     else:
         levels = None if everything else _SHOWN_LEVELS
         console.put(f"\nRates\n{model.rates.to_text(levels, width)}")
-    columns = model.summary.columns
-    shown = [row | {"hint": ""} for row in columns.rows[: None if everything else _MOST_COLUMNS]]
-    console.put(f"\nColumns\n{replace(columns, rows=shown)}")
-    if len(columns.rows) > len(shown):
-        more = counted(len(columns.rows) - len(shown), "more column")
-        console.put(f"and {more}, which --all lists")
+    columns = model.summary.columns_text(None if everything else _MOST_COLUMNS, "--all")
+    console.put(f"\nColumns\n{columns}")

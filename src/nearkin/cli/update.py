@@ -20,15 +20,15 @@ from nearkin.cli.common.outputs import check_outputs
         "update sales.nearkin --remove 1042 --add corrected.csv -o new.nearkin",
     ),
 )
-@click.argument("model_path", metavar="MODEL", type=options.MODEL)
+@options.model
 @click.option("--add", multiple=True, type=options.INPUT, metavar="TABLE", help="Rows to add.")
 @click.option("--remove", multiple=True, metavar="ID", help="Remove the rows with this identifier.")
 @click.option("--by", metavar="COL", help="The identifier column, if there are several.")
-@click.option(
-    "-t", "--target", "targets", multiple=True, metavar="COL", help="If not named as in training."
-)
+@options.targets
 @click.option("--row-weight", metavar="COL", help="The added rows' weights, for a plain k-NN.")
-@click.option("-o", "--output", type=options.OUTPUT, help="Write here, and leave MODEL as it is.")
+@click.option(
+    "-o", "--output", type=options.OUTPUT_FILE, help="Write here, and leave MODEL as it is."
+)
 @options.force
 @options.reading
 def command(model_path: str, output: str | None, force: bool, **fields: Any) -> None:
@@ -41,8 +41,6 @@ def command(model_path: str, output: str | None, force: bool, **fields: Any) -> 
     from nearkin.loading import load
 
     request = UpdateRequest(**fields)
-    if output == "-":
-        raise click.UsageError("A model is a file, so -o needs a file's name.")
     check_outputs([output], request.add, force, model=output)
     version = os.stat(model_path).st_mtime_ns
     with console.progress("Updating"):

@@ -10,16 +10,16 @@ from urllib.parse import urlencode
 
 from starlette.requests import Request
 
-from nearkin.app.requests import (
+from nearkin.app.option_groups import (
+    SEPARATOR_NAMES,
     CaseOptions,
     ColumnOptions,
-    ExplainRequest,
-    FitRequest,
     TargetOptions,
     TaskName,
     ValidationOptions,
     split_commas,
 )
+from nearkin.app.requests import ExplainRequest, FitRequest
 from nearkin.files.options import ReadOptions
 
 READING = ("sheet", "skip", "header", "separator", "encoding", "decimal", "date_order", "gaps")
@@ -93,15 +93,18 @@ class Address(NamedTuple):
         return self.drop(name).add(name, value)
 
 
+class Chip(NamedTuple):
+    """One of the user's choices in words, and the address without it."""
+
+    text: str
+    removal: Address
+
+
 def read_options(address: Address) -> ReadOptions:
     """Return how the user asked for a file to be read."""
     separator, encoding = address.get("separator"), address.get("encoding").strip()
-    try:
-        "a".encode(encoding or "ascii")
-    except LookupError:
-        raise ValueError(f"{encoding!r} is unknown. Try utf-8, cp1251 or shift_jis.") from None
     return ReadOptions(
-        separator={"tab": "\t", "space": " "}.get(separator, separator) or None,
+        separator=SEPARATOR_NAMES.get(separator, separator) or None,
         encoding=encoding or None,
         sheet=address.get("sheet") or None,
         skip=address.count_of("skip", 0),

@@ -11,7 +11,7 @@ from nearkin.app.explain import explain
 from nearkin.app.records import Cell
 from nearkin.app.requests import ExplainRequest, PredictRequest
 from nearkin.server.jobs import Feedback
-from nearkin.server.remedies import plainly
+from nearkin.server.remedies import for_typed_values, plainly
 from nearkin.server.workspace import ServedModel, Workspace
 
 MOST_PREDICTED_ROWS = 100_000
@@ -109,6 +109,7 @@ def _served(workspace: Workspace, key: str | None) -> ServedModel:
 
 
 def _answer(rows: object, feedback: Feedback) -> JSONResponse:
+    feedback = feedback.reworded(for_typed_values)
     if feedback.error:
         raise HTTPException(422, plainly(feedback.error))
     return JSONResponse({"rows": rows, "notices": list(map(plainly, feedback.notices))})

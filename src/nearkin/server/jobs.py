@@ -33,6 +33,10 @@ class Feedback:
         except (ValueError, TypeError, ImportError, OSError) as error:
             self.error = Message.of(error)
 
+    def reworded(self, word: Callable[[str], Message]) -> "Feedback":
+        """Return a copy with each message passed through ``word``."""
+        return Feedback(list(map(word, self.notices)), word(self.error) if self.error else None)
+
     def _note(self, notice: object) -> None:
         if (message := Message.of(notice)) not in self.notices:
             self.notices.append(message)

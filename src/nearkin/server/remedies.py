@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from nearkin._utils.errors import Message, Setting
+from nearkin._utils.errors import ROW_POSITION, Message, Setting
 from nearkin.server.address import READING, Address
 
 KIND_NAMES = {
@@ -31,7 +31,11 @@ _CONTROLS = {
     "decimal": "Decimal mark",
     "date_order": "Dates",
     "gaps": "Words for no value",
-    "columns": "Kind",
+    "columns": "“Kind”",
+    "time": "“Predict later rows from earlier”",
+    "group": "“Hold out whole groups”",
+    "positive": "“The class to watch for”",
+    "imputer": "`nearkin impute`",
     "set": "a value for every row",
     "as_of": "a date for every row",
     "n_neighbors": "k",
@@ -46,6 +50,12 @@ _CHOICES = {
     ("header", "False"): "First row is data",
     ("task", "class"): "Predict a class",
     ("task", "value"): "Predict a number",
+}
+
+# How to write a value so that it needs no option for reading.
+_SPELLINGS = {
+    "date_order": " To leave no doubt, write a date as 2025-03-04.",
+    "decimal": " To leave no doubt, write a number as 1234 or 1.2340.",
 }
 
 
@@ -86,18 +96,36 @@ def plainly(message: str) -> str:
     return "".join(phrase.text for phrase in phrases(message, None))
 
 
+def for_typed_values(message: str) -> Message:
+    """Replace a remedy that says how to read a file, since values that are typed in have none.
+
+    >>> for_typed_values(Message("It is ambiguous. Pass ", Setting("date_order", "dmy"), "."))
+    'It is ambiguous. To leave no doubt, write a date as 2025-03-04.'
+    """
+    parts = Message.of(message).parts
+    for at, part in enumerate(parts):
+        if isinstance(part, Setting) and part.name in READING:
+            cause = re.sub(r"(?s)(.*)(\. | \().*", r"\1.", Message(*parts[:at]))
+            return Message(cause + _SPELLINGS.get(part.name, ""))
+    return Message.of(message)
+
+
 def _choose(verb: re.Match[str]) -> str:
     return "Choose " if verb[0].istitle() else "choose "
 
 
 def _remedy(setting: Setting, address: Address) -> Phrase:
     name, value = setting.name, setting.value
+    if name == ROW_POSITION and isinstance(value, int):
+        return Phrase(f"row {value + 1}")
     if name == "columns" and isinstance(value, Mapping):
         return _column_remedy(value, address)
     control = _CONTROLS.get(name, name.replace("_", " "))
     if value is ... or value == "WORD" or name in ("set", "as_of"):
         return Phrase(f"“{control}”" if name in READING else control)
     text = _CHOICES.get((name, str(value)), f"{control} = {value}")
+    if name == "exclude_same":  # it is offered in place of holding out that column's groups
+        return Phrase(f"Only a different {value}", address.add(name, value).drop("group", value))
     if name == "gaps":
         return Phrase(f"Take {value} as missing", address.add(name, value))
     return Phrase(text, address.put(name, value) if name in (*READING, "task") else None)

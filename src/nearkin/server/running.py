@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import uvicorn
 
+from nearkin._utils.errors import notify
 from nearkin.server.access import Access
 from nearkin.server.application import create_app
 from nearkin.server.workspace import Workspace
@@ -57,6 +58,8 @@ class LocalServer:
         workspace = self.workspace
         self.first_page = workspace.open(workspace.add_file(Path(path), Path(path).name))
         workspace.api_model = next(iter(workspace.models.values()), None)
+        for notice in workspace.api_model.notices if workspace.api_model else ():
+            notify(notice)  # a user of the API alone never sees the model's page
 
     def address(self, token: str | None = None) -> str:
         """Return the address that signs a browser in, by default with the server's own token."""

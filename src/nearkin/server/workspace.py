@@ -17,10 +17,11 @@ from typing import IO, TypeVar
 import numpy as np
 from starlette.exceptions import HTTPException
 
+from nearkin._utils.errors import Message, collecting_notices
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.browsing import ScoredCases, TrainingRows
 from nearkin.app.fit import ScoredModel
-from nearkin.app.preview import cell_text
+from nearkin.app.formats import cell_text
 from nearkin.app.records import RecordReader
 from nearkin.app.repeating import fit_command
 from nearkin.app.show import ModelDescription, describe_model
@@ -63,7 +64,7 @@ class ServedModel:
     origin : Address or None
         The columns page that it was fitted from.
     notices : list of str
-        Those of the fit.
+        Those of the fit, or of opening its file.
     scored : dict of Address
         By file key, the latest page of each file that it has scored.
     plots : dict
@@ -190,8 +191,16 @@ class Workspace:
     def open(self, file: StoredFile) -> str:
         """Take a file as a model or as a table to learn from, and return the path of its page."""
         if is_archive(file.path):
-            model = open_predictor(str(file.path), self.threads)
-            return self.add_model(ServedModel(new_key(), file.name, model)).path
+            try:
+                with collecting_notices() as notices:
+                    model = open_predictor(str(file.path), self.threads)
+            except ConnectionError:  # its rows are for a cluster's workers to read
+                raise ValueError(
+                    f"The model {file.name!r} is in shards, and such a model is not served. Use "
+                    "`nearkin predict --cluster`, or fit one without --cluster."
+                ) from None
+            served = ServedModel(new_key(), file.name, model, notices=[*map(Message.of, notices)])
+            return self.add_model(served).path
         self.tables[file.key] = Address(f"/tables/{file.key}")
         return self.tables[file.key].path
 

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from nearkin._utils.lazy import deferring_imports
-from nearkin.app.requests import RequestError
+from nearkin.app.option_groups import RequestError
 from nearkin.cli.common import console
 from nearkin.cli.common.wording import for_the_shell
 

@@ -1,6 +1,7 @@
 """Results go to standard output; notices and progress go to standard error."""
 
 import json
+import shutil
 import sys
 import warnings
 from collections.abc import Iterator
@@ -23,6 +24,11 @@ def put(text: object) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(f"{text}\n".encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()
+
+
+def width() -> int:
+    """Return the number of characters to wrap a result at."""
+    return max(60, shutil.get_terminal_size((100, 0)).columns)
 
 
 def put_json(result: object) -> None:

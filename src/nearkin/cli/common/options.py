@@ -2,24 +2,42 @@
 
 import json
 import re
+from os import PathLike
 from typing import Any
 
 import click
 
-from nearkin.app.requests import (
+from nearkin._utils.errors import Message
+from nearkin.app.option_groups import (
+    SEPARATOR_NAMES,
     CaseOptions,
     ColumnOptions,
     DistanceOptions,
+    RequestError,
     ValidationOptions,
     split_commas,
 )
 from nearkin.cli.common.command import Decorator, group
 from nearkin.files.options import ReadOptions
 
+_MOST_KS = 10_000
+
+
+class _NamedFile(click.Path):
+    """An output that cannot go to standard output."""
+
+    def convert(
+        self, value: str | PathLike[str], param: click.Parameter | None, ctx: click.Context | None
+    ) -> str | bytes | PathLike[str]:
+        if value == "-":
+            self.fail("This needs a file's name, not -.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 INPUT = click.Path(exists=True, allow_dash=True)
 MODEL = click.Path(exists=True, dir_okay=False)
-OUTPUT = click.Path(dir_okay=False, readable=False)
-_MOST_KS = 10_000
+OUTPUT = click.Path(dir_okay=False, readable=False, allow_dash=True)
+OUTPUT_FILE = _NamedFile(dir_okay=False, readable=False)
 
 
 class _Pair(click.ParamType):  # type: ignore[type-arg]  # generic only in recent versions
@@ -71,29 +89,46 @@ def _json_object(ctx: click.Context, param: click.Parameter, text: str | None) -
         raise click.BadParameter('It must be JSON such as {"age": {"scale": 100}}.') from None
 
 
-def _encoding(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
-    try:
-        "a".encode(name or "ascii")
-    except LookupError:
-        raise click.BadParameter(f"{name!r} is unknown. Try utf-8, cp1251 or shift_jis.") from None
-    return name
-
-
 def _reading(separator: str | None, names: str | None, **rest: Any) -> ReadOptions:
-    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
-    return ReadOptions(separator=separator, names=tuple(split_commas(names)), **rest)
+    separator = SEPARATOR_NAMES.get(separator or "", separator)
+    try:
+        return ReadOptions(separator=separator, names=tuple(split_commas(names)), **rest)
+    except ValueError as error:
+        raise RequestError(Message.of(error)) from None
+
+
+def seed(help: str) -> Decorator:
+    """Return the option ``--seed``."""
+    return click.option(
+        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help=help
+    )
 
 
 output = click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, readable=False, allow_dash=True),
+    type=OUTPUT,
     default="-",
     help="Write here, not to standard output: .csv, .tsv, .xlsx, .parquet or .json, and .gz.",
 )
+model = click.argument("model_path", metavar="MODEL", type=MODEL)
+targets = click.option(
+    "-t", "--target", "targets", multiple=True, metavar="COL", help="If not named as in training."
+)
+task = click.option(
+    "--task",
+    type=click.Choice(["class", "value"]),
+    help="Whether whole numbers are classes or values.",
+)
+positive = click.option("--positive", metavar="CLASS", help="The class that counts as the event.")
+kernel = click.option(
+    "--kernel", default="uniform", metavar="NAME", help="uniform (the default), distance and more."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
 force = click.option("--force", is_flag=True, help="Replace any file, not just an earlier output.")
-report = click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also write a web page.")
+report = click.option(
+    "--report", type=OUTPUT_FILE, metavar="FILE.html", help="Also write a web page."
+)
 rates = pairs(
     "--rate",
     "rates",
@@ -136,7 +171,7 @@ reading = group(
     click.option("--header/--no-header", default=None, help="Whether the first row has names."),
     click.option("--names", metavar="A,B,C", help="Names for all the columns."),
     click.option("--separator", metavar="CHAR", help="Between cells: one character, tab or space."),
-    click.option("--encoding", callback=_encoding, metavar="NAME", help="Such as cp1251."),
+    click.option("--encoding", metavar="NAME", help="Such as cp1251."),
 )
 
 

@@ -18,11 +18,12 @@ _JSON_HEAD = 2**24
 # Patterns for the columns, or the keys in JSON, that every such output has.
 _USUAL_COLUMNS = {
     "predict": ["prediction(_.+)?"],
-    "explain": ["query", "flags"],
+    "explain": ["query", "flags|same_comparables"],
     "evaluate": ["row", "actual(_.+)?", "prediction(_.+)?"],
     "similar": ["case_.+", "rank", "distance"],
     "features": [r"knn\d*_.+"],
     "ratios": ["sales", "median_ratio", "cod"],
+    "show": ["column", "per", "amount", "margin"],
     "audit": ["row", "column", "source", "donors"],
 }
 

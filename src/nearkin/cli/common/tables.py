@@ -1,4 +1,4 @@
-"""Write a command's table, with its computed numbers rounded or formatted for people."""
+"""Write the running command's table, as the option ``--all-digits`` asks."""
 
 from __future__ import annotations
 

@@ -9,7 +9,6 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from nearkin._utils.errors import quietly
 from nearkin.app.browsing import page_of_rows
 from nearkin.app.explain import control_arguments, explain
-from nearkin.app.preview import cell_text
 from nearkin.explain import Explanation
 from nearkin.report.html import write_explanations
 from nearkin.report.workbook import write_workbook
@@ -19,6 +18,7 @@ from nearkin.server.pages import scored
 from nearkin.server.pages.case_view import CANDIDATES, changes, rate_entries, view_of
 from nearkin.server.pages.rendering import CurrentWorkspace, download, go_to, render, status_of
 from nearkin.server.pages.threshold import at_threshold, slider
+from nearkin.server.remedies import for_typed_values
 from nearkin.server.workspace import ServedModel, Workspace
 
 router = APIRouter(prefix="/models/{key}")
@@ -69,13 +69,13 @@ def workbench(request: Request, workspace: CurrentWorkspace, key: str) -> Respon
         "case.html",
         status_of(feedback),
         served=served,
-        feedback=feedback,
+        feedback=feedback.reworded(for_typed_values),
         view=view,
         threshold=threshold,
         fields=fields,
         rate_entries=rate_entries(served),
         found=page_of_rows(served.rows.listing, search=search) if view and search else None,
-        originals={name: cell_text(value) for name, value in originals.items()},
+        originals={name: served.rows.text_of(value) for name, value in originals.items()},
         changes=changes(served, address, row is not None),
         reset=_without_changes(address, row),
         back=_list_of(served, address),

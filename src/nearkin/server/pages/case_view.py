@@ -10,7 +10,7 @@ from nearkin.explain import Explanation
 from nearkin.explain.amounts import POINTS, signed
 from nearkin.report.grid import comparison_grids
 from nearkin.report.grid_model import Grid
-from nearkin.server.address import Address
+from nearkin.server.address import Address, Chip
 from nearkin.server.workspace import ServedModel
 
 CANDIDATES = 8
@@ -37,13 +37,6 @@ class CaseView(NamedTuple):
     wider: Grid
     candidates: list[int]
     moved: str
-
-
-class UserChange(NamedTuple):
-    """Something that the user changed, in words, and the address without it."""
-
-    text: str
-    removal: Address
 
 
 class RateEntry(NamedTuple):
@@ -111,7 +104,7 @@ def _moved(grid: Grid, after: Explanation, before: Explanation) -> str:
     )
 
 
-def changes(served: ServedModel, address: Address, has_row: bool) -> list[UserChange]:
+def changes(served: ServedModel, address: Address, has_row: bool) -> list[Chip]:
     """List an address's changes to a case. Typed values count only if it ``has_row``."""
     found = []
     for key, value in address.parameters:
@@ -124,12 +117,12 @@ def changes(served: ServedModel, address: Address, has_row: bool) -> list[UserCh
             "with": f"Added {name}",
             "weight": f"{name} weighs {value.rstrip('%')}%",
             "rate": f"Rate for {name}: {value}",
-            "comps": f"Only {value} comparables",
+            "comps": f"Only {value} {'comparable' if value == '1' else 'comparables'}",
             "max_gross": f"Gross adjustment up to {value.rstrip('%')}%",
             "threshold": f"Threshold {value}%",
             "where": f"Only {value}",
             "within": f"{name} within {value}",
         }
         if words.get(family):
-            found.append(UserChange(words[family], address.drop(key, value)))
+            found.append(Chip(words[family], address.drop(key, value)))
     return found

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
@@ -11,7 +10,7 @@ from nearkin._utils.progress import ProgressCallback
 from nearkin.app.caveats import gives_advice
 from nearkin.app.fit import fit
 from nearkin.app.preview import ColumnPreview, TablePreview, preview, preview_unchanged
-from nearkin.server.address import Address, fit_request
+from nearkin.server.address import Address, Chip, fit_request
 from nearkin.server.jobs import Feedback
 from nearkin.server.pages.rendering import CurrentWorkspace, go_to, render, status_of
 from nearkin.server.workspace import ServedModel, StoredFile, Workspace, new_key
@@ -28,13 +27,6 @@ _RULES = {
 }
 # Kinds that need more than a choice from a list, or that have another control.
 _NOT_OFFERED = ("place", "ignore", "empty", "two_level", "cyclic", "vector")
-
-
-class ShownRule(NamedTuple):
-    """A constraint in words, and the address without it."""
-
-    text: str
-    removal: Address
 
 
 @router.get("")
@@ -131,18 +123,18 @@ def _with_new_rule(address: Address) -> Address:
     return address.put(f"within:{column}", limit) if limit else address
 
 
-def _other_rules(address: Address, table: TablePreview | None) -> list[ShownRule]:
+def _other_rules(address: Address, table: TablePreview | None) -> list[Chip]:
     """Return the rules that have no control of their own, as those on dates and places do."""
     dates = [column.name for column in _of_kind(table, "date")]
     places = [",".join(column.sources) for column in _of_kind(table, "place")]
     rules = [
-        ShownRule(words.format(column=column), address.drop(rule, column))
+        Chip(words.format(column=column), address.drop(rule, column))
         for rule, words in _RULES.items()
         for column in address.all(rule)
         if rule != "before" or column not in dates
     ]
     return rules + [
-        ShownRule(f"{column} within {limit}", address.drop(f"within:{column}"))
+        Chip(f"{column} within {limit}", address.drop(f"within:{column}"))
         for column, limit in address.named("within").items()
         if column not in (*dates, *places)
     ]

@@ -12,7 +12,7 @@ from starlette.background import BackgroundTask
 
 from nearkin._utils.display import printable, shorten
 from nearkin._utils.errors import counted
-from nearkin.app.preview import cell_text
+from nearkin.app.formats import cell_text
 from nearkin.report.templating import templates
 from nearkin.server.access import MOST_UPLOAD_BYTES
 from nearkin.server.address import Address

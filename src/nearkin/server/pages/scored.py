@@ -7,7 +7,8 @@ from fastapi import APIRouter, HTTPException, Request, Response, UploadFile
 
 from nearkin._utils.progress import ProgressCallback
 from nearkin.app.browsing import ScoredCases, absent_columns, page_of_rows, score_cases
-from nearkin.app.requests import CaseOptions, PredictRequest
+from nearkin.app.option_groups import CaseOptions
+from nearkin.app.requests import PredictRequest
 from nearkin.app.result_tables import write_result
 from nearkin.server.address import READING, Address, paging, read_options
 from nearkin.server.jobs import BackgroundJob, Feedback
