@@ -1,5 +1,7 @@
 """An export gives the result of the clean table, and answers are spelled as the export was."""
 
+import re
+
 import openpyxl
 import polars as pl
 import pytest
@@ -63,4 +65,6 @@ def test_the_report_counts_the_columns_that_fit_shows_in_the_distance(run, folde
     shown = run("fit sales.csv -t price --ignore dear --report r.html").out
     learned = sum(line.split()[2:3] == ["learned"] for line in shown.splitlines())
     assert "dropped from the distance" in shown
-    assert f"measured on {learned} of these" in (folder / "r.html").read_text("utf-8")
+    assert re.search(
+        rf"measured on {learned} of \d+ columns", (folder / "r.html").read_text("utf-8")
+    )

@@ -205,3 +205,12 @@ def test_several_targets_are_rounded_like_one(tmp_path):
     assert re.search(
         r"The truth is \d\.\d{1,3}, \d\.\d{1,3};", (tmp_path / "page.html").read_text("utf-8")
     )
+
+
+def test_an_auto_models_columns_are_described_as_learned(tmp_path):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    y = X.sum(1) > 0
+    write_report(tmp_path / "page.html", AutoKNNClassifier().fit(X, y), X, y)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert page.count(">learned<") == 2
+    assert "z-score" not in page

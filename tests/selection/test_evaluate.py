@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -193,3 +194,9 @@ def test_second_opinion_uses_the_models_columns_and_lists_other_classes_first(fr
         assert f"different classes for {sum(differ)}." in opinion.summary
     with pytest.raises(TypeError, match="must be a classifier"):
         second_opinion(model, table, LABELS, other=DecisionTreeRegressor())
+
+
+def test_the_summary_rounds_a_margin_like_its_score_and_no_gain_up_to_the_whole():
+    actual = np.linspace(0, 2e7, 200)
+    summary = evaluate(actual, actual + np.linspace(10_000, 20_000, 200)).summary
+    assert re.search(r"off by 15,000 ± \d+ on average. That is over 99% less", summary)

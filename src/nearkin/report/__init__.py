@@ -1,8 +1,9 @@
 """Plots and HTML pages, made from result objects.
 
 `plots`, `rate_plots`, `images` and `maps` draw on matplotlib axes, in one `style`. For a report,
-`findings` gathers the results from `nearkin.selection`, and `tables` lays some of them out. `html`
-fills the Jinja ``templates`` with all of these, and `privacy` decides which cells a page may show.
+`findings` gathers the results from `nearkin.selection`, `columns` describes the columns, and
+`tables` lays some of that out. `html` fills the Jinja ``templates`` with all of these, and
+`privacy` decides which cells a page may show.
 
 `grid` makes the view model of a sales-comparison grid (`grid_model`) from `features`,
 `grid_wording`, `adjustment_basis`, `others` and `site_map`. The template ``grid.html`` and

@@ -63,6 +63,7 @@ class AdjustmentBasis:
         ]
         if self.link != "softmax":
             sentences.append("An adjustment is the difference times the rate after the @.")
+            sentences.append("A range means that the rate changes with the value.")
         return " ".join(sentences)
 
     def rates(
@@ -107,11 +108,11 @@ class AdjustmentBasis:
         ends = spell(rates.min()), spell(rates.max())
         if np.ptp(rates) <= _EVEN * abs(rates).max() or ends[0] == ends[1]:
             return f"{spell(float(np.median(rates)))} per {unit}"
-        cause = "it is not the same at every value"
+        cause = ""
         if partners := self.head.terms.partners(name):
             partners = ["the location" if one == "place" else one for one in partners]
-            cause = f"it depends on {listing(partners, 3)}"
-        return f"{ends[0]} to {ends[1]} per {unit}, as {cause}"
+            cause = f", as it depends on {listing(partners, 3)}"
+        return f"{ends[0]} to {ends[1]} per {unit}{cause}"
 
 
 def _numbers(records: Sequence[Record], feature: Feature) -> Floats:

@@ -5,7 +5,6 @@ Every list and every text is cut to a fixed length, so a report's size does not 
 
 import io
 import os
-import sys
 import threading
 import warnings
 from collections.abc import Callable
@@ -23,6 +22,7 @@ from nearkin.explain import Explanation
 from nearkin.files.atomic import atomic_write
 from nearkin.models.predictors import Predictor
 from nearkin.report import plots, tables
+from nearkin.report.columns import describe_columns, measured_columns
 from nearkin.report.findings import Findings
 from nearkin.report.grid import MOST_FEATURES, comparison_grids
 from nearkin.report.grid_wording import predicts_price
@@ -131,8 +131,8 @@ def write_report(
             target=target,
             findings=findings,
             grids=findings.evaluation.grids(),
-            description=(description := findings.model.encoder_.summary()),
-            n_measured=_count_measured(findings.model),
+            description=(description := describe_columns(findings.model)),
+            n_measured=len(measured_columns(findings.model)),
             columns=tables.columns(findings.model, description.display_table()),
             settings=tables.settings(findings.model),
             misses=tables.largest_errors(findings, privacy.identifier),
@@ -227,13 +227,6 @@ def explanations_page(
         names, usual = "", "Sales comparison"
     title = title or (f"{names}: {usual.lower()}" if names else usual)
     return _render("explanations.html", privacy, title=title, grids=grids)
-
-
-def _count_measured(model: Predictor) -> int:
-    """Count the columns of the distance. An Auto model may have learned to give some no weight."""
-    shares = getattr(model, "column_weights_", None)
-    used = [row["column"] for row in model.encoder_.summary().rows if row["used"]]
-    return sum(shares is None or shares.get(name, 0) > sys.float_info.epsilon for name in used)
 
 
 def _render(template: str, privacy: Privacy, **content: object) -> str:

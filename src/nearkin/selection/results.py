@@ -8,6 +8,7 @@ import numpy as np
 from nearkin._utils.display import DisplayTable, page_html, page_text, printable
 from nearkin._utils.errors import unknown
 from nearkin._utils.typing import Floats, Frame, Ints
+from nearkin.explain.amounts import FigureFormat
 from nearkin.selection.decisions import GAINS_HEADING, Decisions
 from nearkin.selection.predictions import Predictions
 from nearkin.selection.ratios import FEWEST_SALES, Ratios
@@ -29,6 +30,7 @@ TITLES = {
     "prd": "PRD",
     "prb": "PRB",
 }
+_IN_TARGET_UNITS = ("rmse", "mae")
 _MOST_CLASSES = 20
 
 
@@ -236,9 +238,11 @@ class Evaluation:
         rows = [
             [
                 title(name),
-                *(format_score(c[name], name) for c in (self.scores, self.margins, self.baseline)),
+                format_score(value, name),
+                _format_margin(self.margins[name], value, name),
+                format_score(self.baseline[name], name),
             ]
-            for name in self.scores
+            for name, value in self.scores.items()
         ]
         return DisplayTable(["", "model", "± (95%)", "baseline"], rows)
 
@@ -258,9 +262,14 @@ class Evaluation:
 
 def with_margin(value: float, margin: float, name: str = "") -> str:
     """Format a score and, if it is known, its margin of error."""
-    return format_score(value, name) + (
-        "" if np.isnan(margin) else f" ± {format_score(margin, name)}"
-    )
+    text = format_score(value, name)
+    return text if np.isnan(margin) else f"{text} ± {_format_margin(margin, value, name)}"
+
+
+def _format_margin(margin: float, value: float, name: str) -> str:
+    """Format a margin with no more decimals than its score has, unless that would make it 0."""
+    rounded = round(margin, FigureFormat().sized_like(abs(value)).decimals)
+    return format_score((rounded or margin) if name in _IN_TARGET_UNITS else margin, name)
 
 
 def format_score(value: float, name: str = "") -> str:
@@ -269,4 +278,4 @@ def format_score(value: float, name: str = "") -> str:
         return f"{value:,}"
     if np.isnan(value):
         return "-"
-    return printable(value) if name in ("rmse", "mae") else f"{round(value, 3) + 0.0:,.3f}"
+    return printable(value) if name in _IN_TARGET_UNITS else f"{round(value, 3) + 0.0:,.3f}"

@@ -256,8 +256,9 @@ def _error(scores: dict[str, float], margins: dict[str, float], baseline: dict[s
     gain = 1 - float(safe_divide(scores["mae"], baseline["mae"]))
     if np.isnan(gain):
         return f"{text} Always answering the mean is never off."
+    share = "over 99%" if gain > 0.99 and scores["mae"] else f"{abs(gain):.0%}"
     return (
-        f"{text} That is {abs(gain):.0%} {'less' if gain >= 0 else 'more'} than always answering "
+        f"{text} That is {share} {'less' if gain >= 0 else 'more'} than always answering "
         f"the mean, which is off by {printable(baseline['mae'])}."
     )
 
