@@ -2,6 +2,7 @@ import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
@@ -200,3 +201,12 @@ def test_the_summary_rounds_a_margin_like_its_score_and_no_gain_up_to_the_whole(
     actual = np.linspace(0, 2e7, 200)
     summary = evaluate(actual, actual + np.linspace(10_000, 20_000, 200)).summary
     assert re.search(r"off by 15,000 ± \d+ on average. That is over 99% less", summary)
+
+
+@pytest.mark.parametrize(
+    ("actual", "dtype"),
+    [(["a", "b", "a"], "string"), ([True, False, True], "boolean"), ([1.5, 2.5, 4.5], object)],
+)
+def test_a_prediction_that_is_pandas_na_is_left_out(actual, dtype):
+    result = evaluate(actual, pd.Series([*actual[:2], pd.NA], dtype=dtype))
+    assert (result.unanswered, result.predictions.predicted.tolist()) == (1, actual[:2])

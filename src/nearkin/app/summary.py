@@ -6,14 +6,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from nearkin._utils.errors import counted
-from nearkin.table import TableEncoder
+from nearkin.report.columns import describe_columns
 from nearkin.table.describing import Description
-from nearkin.table.identifiers import FILE_ROW
 
 if TYPE_CHECKING:
     from nearkin.models.predictors import Predictor
-
-_NO_SHARE = 1e-100
 
 
 class ModelSummary(NamedTuple):
@@ -62,26 +59,14 @@ class ModelSummary(NamedTuple):
 
 def summarise_model(model: Predictor) -> ModelSummary:
     """Return what a fitted model is, with the treatment that it gives each column."""
-    name, n_rows, columns = type(model).__name__, model.n_samples_fit_, _describe(model.encoder_)
+    name, n_rows, columns = type(model).__name__, model.n_samples_fit_, describe_columns(model)
     k = neighbour_count(model)
     if not hasattr(model, "settings_"):
         return ModelSummary(name, n_rows, k, model.weights, model.effective_metric_, {}, columns)
     shares = model.column_weights_
-    if model.tuning_ is not None:  # None if the table was too small to learn a distance from
-        for row in columns.rows:
-            if row["used"]:
-                counts = shares.get(row["column"], 0) > _NO_SHARE
-                row["treatment"] = "learned" if counts else "dropped from the distance"
     return ModelSummary(name, n_rows, k, model.settings_["kernel"], "learned", shares, columns)
 
 
 def neighbour_count(model: Predictor) -> int:
     """Return the model's k, whether it was learned or given."""
     return int(getattr(model, "n_neighbors_", None) or model.n_neighbors)
-
-
-def _describe(encoder: TableEncoder) -> Description:
-    """Describe the user's own columns, and not the row numbers that were added to them."""
-    description = encoder.summary()
-    rows = [dict(row) for row in description.rows if row["column"] != FILE_ROW]
-    return replace(description, rows=rows)

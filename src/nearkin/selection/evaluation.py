@@ -20,6 +20,7 @@ from nearkin.selection.ratios import ratios_by_group
 from nearkin.selection.results import Evaluation
 from nearkin.selection.summaries import describe_later, score_classes, score_values
 from nearkin.table import Column, Table
+from nearkin.table.column import is_missing
 
 
 def evaluate(
@@ -151,8 +152,10 @@ def _given(
             f"Got {counted(len(predicted_values), 'prediction')} for "
             f"{counted(len(actual), 'actual target')}."
         )
-    cells = predicted_values.ravel().tolist()
-    known = [cell for cell in cells if cell is not None and cell == cell]
+    cells = [None if is_missing(cell) else cell for cell in predicted_values.ravel().tolist()]
+    known = [cell for cell in cells if cell is not None]
+    if predicted_values.dtype == object:  # pandas' NA cannot be compared
+        predicted_values = np.fromiter(cells, object, len(cells)).reshape(predicted_values.shape)
     if (
         order is None
         and probabilities is None

@@ -254,7 +254,7 @@ def _from_cells(cells: list[Any], name: object) -> Column:
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
     nested = [cell for cell in cells if isinstance(cell, _NESTED) and cell is not np.ma.masked]
-    given, cells = cells, [None if _is_missing(cell) else cell for cell in cells]
+    given, cells = cells, [None if is_missing(cell) else cell for cell in cells]
     types = set(map(type, cells)) - {type(None)}
     if nested and len(nested) >= sum(cell is not None for cell in cells):
         return Column.of_vectors([cell if _is_present(cell) else None for cell in given])
@@ -292,7 +292,8 @@ def _from_labels(cells: list[Any]) -> Column:
     return Column("text", codes, Levels(distinct))
 
 
-def _is_missing(cell: object) -> bool:
+def is_missing(cell: object) -> bool:
+    """Say whether a cell holds no single value: it is None, NaN, NaT or NA, or is nested."""
     return isinstance(cell, _NESTED) or type(cell).__name__ in _MISSING_TYPES or bool(cell != cell)
 
 
@@ -300,7 +301,7 @@ def _is_present(cell: object) -> bool:
     """Say whether a cell among lists holds anything but a missing value, or a word for one."""
     if isinstance(cell, str):
         return not is_missing_word(cell)
-    return cell is not np.ma.masked and (isinstance(cell, _NESTED) or not _is_missing(cell))
+    return cell is not np.ma.masked and (isinstance(cell, _NESTED) or not is_missing(cell))
 
 
 def _as_numbers(cells: object, n_dimensions: int) -> NDArray[Any] | None:
