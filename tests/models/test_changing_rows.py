@@ -212,6 +212,14 @@ def test_identifiers_follow_their_rows():
     assert search.remove_rows(identifiers={"parcel_id": 2}).n_samples_fit_ == 2
 
 
+def test_added_targets_go_by_name_and_never_into_another_target():
+    model = KNNRegressor(1).fit([[0], [9]], pl.DataFrame({"price": [1, 2], "days": [10, 20]}))
+    model.add_rows([[5]], pl.DataFrame({"days": [30], "price": [3]}))
+    with pytest.raises(ValueError, match="'days', 'cost', but the model's targets are 'price'"):
+        model.add_rows([[7]], pl.DataFrame({"days": [40], "cost": [4]}))
+    assert model.predict([[6.5]]).tolist() == [[3, 30]]
+
+
 def test_an_imputer_keeps_its_indicators(tmp_path):
     imputer = KNNImputer(1, add_indicator=True).fit([[1, 10], [2, np.nan], [9, 90]])
     imputer.add_rows([[5, 50], [np.nan, 0]]).remove_rows(1)

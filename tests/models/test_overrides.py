@@ -315,3 +315,9 @@ def test_next_nearest_lists_the_rows_after_those_used(cases, auto):
 def test_a_mistake_is_named(cases, auto, arguments, message):
     with pytest.raises(ValueError, match=message):
         auto.explain(cases, **arguments)
+
+
+@pytest.mark.parametrize(("among", "rows"), [("x=2..", [2, 3]), ({"x": ".. 1"}, [0, 1])])
+def test_a_range_may_have_an_open_end(among, rows):
+    model = KNNRegressor(2).fit({"x": [0.0, 1.0, 2.0, 3.0]}, [5, 6, 7, 8])
+    assert sorted(model.kneighbors({"x": [1.5]}, among=among)[1][0]) == rows

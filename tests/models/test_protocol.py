@@ -63,14 +63,14 @@ Y = [1, 2, 1]
         (
             KNNRegressor(1),
             (ROWS, pd.Series([1, "n/a", 2], name="price")),
-            "'price'.* 1 holds 'n/a'",
+            r"'price'.* 1 \(counting from 0\) holds 'n/a'",
         ),
         (
             KNNRegressor(1),
             (ROWS, pd.DataFrame({"a": Y, "b": [1, 2, np.inf]})),
             "'b' holds inf in row 2",
         ),
-        (KNNRegressor(1), (ROWS, Y, [1, -1, 1]), "row 1 holds -1"),
+        (KNNRegressor(1), (ROWS, Y, [1, -1, 1]), r"row 1 \(counting from 0\) holds -1"),
         (KNNRegressor(1, weights="triangle"), (ROWS, Y), "Did you mean 'triangular'"),
         (KNNRegressor(1, metric="manhatan"), (ROWS, Y), "manhattan"),
         (KNNRegressor(1, algorithm="quick"), (ROWS, Y), "kd_tree"),

@@ -197,3 +197,11 @@ def test_one_row_a_call_is_answered_and_checked_as_a_batch_is(name, y):
         model.predict(QUERIES[:0])
     with pytest.raises(ValueError, match="NaN"):
         model.predict(np.vstack([X, np.full(4, np.nan)]))
+
+
+@pytest.mark.parametrize("fitted", [theirs.KDTree(X), theirs.NearestNeighbors().fit(X)])
+def test_a_fit_on_a_tree_or_an_estimator_searches_its_rows(fitted):
+    found, expected = (
+        module.NearestNeighbors().fit(fitted).kneighbors(QUERIES[:2]) for module in (ours, theirs)
+    )
+    np.testing.assert_allclose(found, expected)

@@ -178,3 +178,17 @@ def test_a_target_left_among_the_columns_is_refused():
     with pytest.raises(ValueError, match="'price' is also a column of X"):
         KNNFeatures().fit_transform(table, table["price"])
     KNNFeatures(columns={"price": "ignore"}).fit_transform(table, table["price"])
+
+
+def test_a_loaded_maker_has_every_attribute_and_takes_fractional_classes(tmp_path):
+    grades = np.where(VALUES > 0, 0.5, 1.5)
+    KNNFeatures([2], task="classification").fit(X, grades).save(tmp_path / "maker")
+    maker = nearkin.load(tmp_path / "maker").add_rows(NEW[:2], [1.5, 0.5])
+    assert maker.fold_notes_ == ()
+    assert maker.classes_[maker.aggregator_.y[-2:]].tolist() == [1.5, 0.5]
+
+
+@pytest.mark.parametrize("transformer", [KNNFeatures, nearkin.KNNImputer])
+def test_a_distance_that_reranks_is_refused_by_name(transformer):
+    with pytest.raises(ValueError, match=r"^The dann distance .* Use .*euclidean"):
+        transformer(metric="dann").fit(X, LABELS)

@@ -36,3 +36,9 @@ def test_times_spelt_as_text_are_not_ordered_alphabetically(times):
 def test_unusable_times_are_named(times, message):
     with pytest.raises(ValueError, match=message):
         list(TimeOrder(times).split([[0], [1]]))
+
+
+@pytest.mark.parametrize("splitter", [TimeOrder("when", 0), Bootstrap(0)])
+def test_a_splitter_needs_a_fold(splitter):
+    with pytest.raises(ValueError, match="n_splits must be a whole number, 1 or more"):
+        next(splitter.split({"when": [1, 2, 3]}))

@@ -104,8 +104,7 @@ class EmbeddedTrainingSet(TrainingSet):
             neighbours = neighbours.compact()
             rows, neighbours.members = np.unique(neighbours.members, return_inverse=True)
             neighbours.members.setflags(write=False)
-            aggregator = everyone.take(rows)
-            vars(aggregator)["class_weights"] = everyone.class_weights
+            aggregator = everyone.take(rows).as_part_of(everyone)
             batch = Batch(request.queries, positions, neighbours, rows)
             receive(
                 positions, function(head.with_rows(self._some(rows), aggregator, everyone), batch)

@@ -207,6 +207,4 @@ def indexed(local: TrainingSet, shard: Shard) -> Shard:
 def aggregator_of(summary: Aggregator, payload: Payload) -> Aggregator:
     """Return the aggregator of a payload's rows, with the class weights of all the shards."""
     arrays = {name: payload[name] for name in summary.__dataclass_fields__ if name in payload}
-    aggregator = summary.using(**{"row_weights": None} | arrays)
-    vars(aggregator)["class_weights"] = summary.class_weights
-    return aggregator
+    return summary.using(**{"row_weights": None} | arrays).as_part_of(summary)

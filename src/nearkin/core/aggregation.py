@@ -75,6 +75,12 @@ class Aggregator:
         """Return the aggregator of some of the rows. Balanced class weights are worked out anew."""
         return self.using(row_weights=None if self.row_weights is None else self.row_weights[rows])
 
+    def as_part_of(self, whole: "Aggregator") -> Self:
+        """Return these rows with the class weights of all the rows, which ``whole`` has."""
+        part = self.using()  # without anything cached from its own class weights
+        vars(part)["class_weights"] = whole.class_weights
+        return part
+
     @property
     def y(self) -> NDArray[Any]:
         """The training targets: (n,) class codes, or (n, outputs) values."""

@@ -146,7 +146,8 @@ def _split(sign: str, text: str, has_lists: bool) -> tuple[str, list[Any]]:
     if sign == "=" and (signed := re.fullmatch(rf"\s*{_SIGNS}\s*(.+)", text)):
         sign, text = _SYNONYMS.get(signed[1], signed[1]), signed[2]
     if sign == "=" and text.count("..") == 1:
-        return "..", [end.strip() for end in text.split("..")]
+        low, high = map(str.strip, text.split(".."))
+        return ("..", [low, high]) if low and high else (">=" if low else "<=", [low or high])
     is_one_number = re.fullmatch(r"\D?\d{1,3}(,\d{3})+(\.\d+)?", text)
     if sign in ("=", "!=") and has_lists and not is_one_number:
         return sign, [part.strip() for part in text.split(",")]

@@ -44,7 +44,7 @@ _UNITS = {
     "mile": _Unit("place", "within_km", KM_PER_UNIT["miles"]),
 }
 _UNIT_ALIASES = {
-    **dict.fromkeys(["kilometre", "kilometer"], "km"),
+    **dict.fromkeys(["kilometre", "kilometer", "kms"], "km"),
     **dict.fromkeys(["metre", "meter"], "m"),
     "mi": "mile",
     "percent": "%",

@@ -140,9 +140,8 @@ class OnePerEntityIndex:
             return
         positions = np.sort(np.concatenate([positions for positions, _ in retries]))
         wider = _WIDENING * max(seen for _, seen in retries)
-        is_cheaper = wider <= max(
-            self.entities.n_entities // 4, 6 * k + 40
-        )  # than a box per entity
+        # That is, cheaper than bounding a box for every entity.
+        is_cheaper = wider <= max(self.entities.n_entities // 4, 6 * k + 40)
         search = partial(self._search_wider, wider) if is_cheaper else self._scan_entities
         search_subset(search, request, positions, visit)
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 
-from nearkin._utils.errors import Message, Setting, counted, unknown
+from nearkin._utils.errors import Message, Setting, check_count, counted, unknown
 from nearkin._utils.typing import Floats, Ints, Seed, TableLike
 from nearkin.core.targets import read_groups
 from nearkin.table import Column, Table
@@ -167,10 +167,8 @@ def shuffled_folds(
         return list(splitter(n_folds, shuffle=True, random_state=random_state).split(rows, labels))
     if np.bincount(groups).max() > max(2, _SMALL_GROUP * n_rows):
         return list(GroupKFold(n_folds).split(rows, None, groups))
-    order, fold_of = (
-        check_random_state(random_state).permutation(n_rows),
-        np.empty(n_rows, np.int64),
-    )
+    order = check_random_state(random_state).permutation(n_rows)
+    fold_of = np.empty(n_rows, np.int64)
     strata = np.zeros(n_rows) if labels is None else labels[order]
     fold_of[order] = deal_folds(strata, groups[order], n_folds)
     return [(rows[fold_of != at], rows[fold_of == at]) for at in range(n_folds)]
@@ -238,7 +236,7 @@ class Bootstrap:
         if count < 2:
             raise ValueError(f"The bootstrap needs at least 2 rows or groups; got {count}.")
         random = check_random_state(self.random_state)
-        for _ in range(self.n_splits):
+        for _ in range(check_count("n_splits", self.n_splits)):
             drawn = np.ones(count, int)
             while drawn.all():
                 drawn = np.bincount(random.randint(count, size=count), minlength=count)
@@ -326,7 +324,7 @@ class TimeOrder:
         if len(distinct) < 2:
             raise ValueError(f"Validating by time needs 2 different times; got {len(distinct)}.")
         starts = distinct[1:]
-        if len(starts) > self.n_splits:
+        if len(starts) > check_count("n_splits", self.n_splits):
             wanted = len(known) * np.arange(1, self.n_splits + 1) / (self.n_splits + 1)
             starts = np.unique([starts[np.abs(firsts[1:] - row).argmin()] for row in wanted])
         for start, end in zip(starts, [*starts[1:], np.inf], strict=True):

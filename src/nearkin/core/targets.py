@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin._utils.errors import Message, Setting, counted, notify, unknown
+from nearkin._utils.errors import Message, Setting, counted, notify, row_position, unknown
 from nearkin._utils.typing import ColumnLike, Floats, Ints
 from nearkin.table import Column, Table
 from nearkin.table.categories import Codes
@@ -69,8 +69,9 @@ def read_values(y: Any) -> Floats:
         index = next((at for at in wrong if not may_be_value(str(cells[at]))), wrong[0])
         raise ValueError(
             Message(
-                f"{_title(y, index)} must be numbers, but row {index[0]} holds "
-                f"{cells.item(index)!r}. Mend the value, or use ",
+                f"{_title(y, index)} must be numbers, but ",
+                row_position(index[0]),
+                f" holds {cells.item(index)!r}. Mend the value, or use ",
                 Setting("task", "class", python="a classifier"),
                 " to predict labels.",
             )
@@ -78,8 +79,11 @@ def read_values(y: Any) -> Floats:
     if not (good := abs(values) <= LARGEST).all():
         index = tuple(np.argwhere(~good)[0])
         raise ValueError(
-            f"{_title(y, index)} holds {values[index]} in row {index[0]}; it must be finite, "
-            f"and at most {LARGEST:g} in size."
+            Message(
+                f"{_title(y, index)} holds {values[index]} in ",
+                row_position(int(index[0])),
+                f"; it must be finite, and at most {LARGEST:g} in size.",
+            )
         )
     return values
 
@@ -139,8 +143,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if not (good := (weights <= LARGEST) & (weights >= 0)).all():
         row = np.argmin(good)
         raise ValueError(
-            f"sample_weight must be finite and zero or more (up to {LARGEST:g}), but row {row} "
-            f"holds {weights[row]}."
+            Message(
+                f"sample_weight must be finite and zero or more (up to {LARGEST:g}), but ",
+                row_position(int(row)),
+                f" holds {weights[row]}.",
+            )
         )
     return weights
 
@@ -308,9 +315,12 @@ def _refuse_missing(y: Any, cells: NDArray[Any]) -> None:
     if missing.any():
         indices = np.argwhere(missing)
         raise ValueError(
-            f"{_title(y, tuple(indices[0]))} is missing (NaN or None) in "
-            f"{len(np.unique(indices[:, 0]))} of {len(cells)} rows, first in row {indices[0, 0]}. "
-            "Leave those rows out, or fill them in."
+            Message(
+                f"{_title(y, tuple(indices[0]))} is missing (NaN or None) in "
+                f"{len(np.unique(indices[:, 0]))} of {counted(len(cells), 'row')}, first in ",
+                row_position(int(indices[0, 0])),
+                ". Leave those rows out, or fill them in.",
+            )
         )
 
 

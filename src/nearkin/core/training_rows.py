@@ -10,9 +10,7 @@ from nearkin._utils.parallel import spare_threads
 from nearkin._utils.typing import Floats, TableLike
 from nearkin.core.constraints import Constraints
 from nearkin.core.shared_numbers import sharing_numbers
-from nearkin.distances import (
-    scales_columns,
-)
+from nearkin.distances import scales_columns
 from nearkin.distances.points import Points
 from nearkin.search import Rule
 from nearkin.table import Table, TableEncoder, unscaled
@@ -77,11 +75,11 @@ def fit_encoder(
     if given.matrix is not None:
         given = given.copy(n_jobs)
     encoder = TableEncoder(columns=columns, scale=scale)
-    encoder.fit(given, keys=constraints.keys())
+    keys = constraints.keys()
+    encoder.fit(given, keys=keys)
     table = encoder.read(given)
     if table.matrix is None:
         table = table.copy()
-    keys = constraints.keys()
     _refuse_inexact_integers(encoder, table, [name for name, form in keys if form == "number"])
     return encoder, table
 

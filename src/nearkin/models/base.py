@@ -22,6 +22,7 @@ from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.explain.builder import explain
 from nearkin.explain.overrides import Choice
 from nearkin.explain.request import ExplanationRequest
+from nearkin.models.graphs import Graph, check_mode, neighbour_graph
 from nearkin.models.persistence.saving import Saved, pack, unpack
 from nearkin.models.updating import (
     UPDATING,
@@ -36,8 +37,6 @@ from nearkin.table.frames import is_dask
 
 if TYPE_CHECKING:
     from nearkin.explain import Explanation
-
-from nearkin.models.graphs import Graph, check_mode, neighbour_graph
 
 _FOR_NEARKIN = {"aggregator_", "each", "from_state", "snapshot", "state", "training_set_"}
 """Names that other packages of nearkin use, and that users need not see."""
@@ -151,9 +150,9 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         """
         source = self._base
         own = source.own_rows(X)
-        return (
-            np.where(own < 0, source.rows_by_counter(X), own) if source.encoder.counters_ else own
-        )
+        if source.encoder.counters_:
+            own = np.where(own < 0, source.rows_by_counter(X), own)
+        return own
 
     def excluding_entities(self) -> Self:
         """Return a copy that leaves out the training rows that carry a query's identifier.
@@ -257,7 +256,7 @@ class NeighbourModel(Saved, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:
-        """Adopt changed rows and their targets, or raise and change nothing."""
+        """Adopt other rows and their targets, or raise and change nothing."""
         if aggregator is None:
             self.training_set_ = source
             return

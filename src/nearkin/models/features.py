@@ -1,6 +1,6 @@
 """Describe each row by its neighbours' targets and distances, for another model to learn from."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -10,37 +10,31 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from nearkin._utils.errors import Message, Setting, quietly, unknown
+from nearkin._utils.errors import Message, Setting, quietly
 from nearkin._utils.progress import ProgressCallback, tracker
 from nearkin._utils.typing import ColumnLike, Floats, Ints, Seed, TableLike
 from nearkin.core.aggregation import Aggregator, read_target
 from nearkin.core.checks import check_k, check_lengths, target_in_table
-from nearkin.core.constraints import Constraints
+from nearkin.core.constraints import ColumnNames, Constraints, Limits, several
 from nearkin.core.grouping import group_rows
-from nearkin.core.multi_k import answers_by_k, mean_distances
 from nearkin.core.queries import report_shortage
 from nearkin.core.source import NeighborSource
 from nearkin.core.splitters import CV, count_folds
 from nearkin.core.targets import read_groups, target_names
+from nearkin.core.training_rows import Metric
 from nearkin.core.training_set import TrainingSet, in_memory
-from nearkin.core.weighting import Kernel, needs_bandwidth
+from nearkin.core.weighting import Kernel
 from nearkin.distances import metric_name
-from nearkin.distances.points import Points
+from nearkin.distances.shortlist import reranks
 from nearkin.models.base import NeighbourModel
 from nearkin.models.feature_folds import feature_folds
-from nearkin.models.neighbour_statistics import distance_inflation, moments, with_powers
+from nearkin.models.feature_values import FeatureMaker, feature_kinds
 from nearkin.models.persistence.saving import pack_aggregator, unpack_aggregator
-from nearkin.search import Index, Neighbourhood, Progress, SearchRequest
 from nearkin.table import Table
-from nearkin.table.categories import Codes, label
-
-FEATURES = ("target", "spread", "distance", "class_distance")
+from nearkin.table.specs import ColumnsArgument, ScaleArgument
 
 _USUAL_KS = (3, 10, 30)
 _MOST_CLASSES = 1000
-_PER_CLASS = 10
-"""A class's distance is the mean of this many. The nearest alone is shared by a pair of rows in
-different folds, and a boosted model learns from it whether their labels agree."""
 
 
 class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
@@ -134,16 +128,16 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         task: str = "auto",
         cv: CV = None,
         weights: Kernel = "uniform",
-        metric: str | Callable[..., float] = "minkowski",
+        metric: Metric = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: str | float | Mapping[str, Any] | None = "auto",
-        columns: Mapping[Any, Any] | None = None,
-        match: str | int | Sequence[str | int] | None = None,
-        before: str | int | Sequence[str | int] | Mapping[Any, Any] | None = None,
-        exclude_same: str | int | Sequence[str | int] | None = None,
-        within: Mapping[Any, Any] | None = None,
+        scale: ScaleArgument = "auto",
+        columns: ColumnsArgument = None,
+        match: ColumnNames = None,
+        before: ColumnNames | Limits = None,
+        exclude_same: ColumnNames = None,
+        within: Limits = None,
         random_state: Seed = 0,
         n_jobs: int | None = -1,
         device: str = "cpu",
@@ -183,6 +177,11 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         -------
         self
         """
+        if reranks(self.metric):
+            raise ValueError(
+                f"The {self.metric} distance re-ranks a shortlist, which cannot give features. "
+                "Use a distance that searches every row, such as euclidean."
+            )
         if metric_name(self.metric) == "precomputed":
             raise ValueError("Features are made fold by fold from rows, not precomputed distances.")
         training_set, aggregator = TrainingSet.fit(self, X), read_target(y, self.task)
@@ -196,21 +195,12 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
                     ".",
                 )
             )
-        names, columns = (
-            target_names(y),
-            training_set.table.names if training_set.table.named else (),
-        )
-        for name in set(names).intersection(columns).difference(training_set.encoder.identifiers_):
-            raise target_in_table(name)
-        wanted = self.n_neighbors
-        if wanted is None:
-            wanted = [k for k in _USUAL_KS if 2 * k <= training_set.n_rows] or 1
-        ks = sorted(
-            {check_k(k, training_set.n_rows) for k in (wanted if np.iterable(wanted) else [wanted])}
-        )
-        kinds = _feature_kinds(self.features, aggregator.is_classifier)
-        if not ks:
-            raise ValueError("n_neighbors is empty. Give at least one k, such as [5].")
+        names, table = target_names(y), training_set.table
+        for name in names if table.named else ():
+            if name in table.names and name not in training_set.encoder.identifiers_:
+                raise target_in_table(name)
+        ks = _read_ks(self.n_neighbors, training_set.n_rows)
+        kinds = feature_kinds(self.features, aggregator.is_classifier)
         self.aggregator_ = aggregator.using(
             weights=self.weights, dimensions=training_set.n_coordinates
         )
@@ -276,30 +266,25 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             With the columns of `get_feature_names_out`.
         """
         table = Table.of(X)
-        training_set, aggregator = in_memory(self.fit(table, y).training_set_), self.aggregator_
-        advance = tracker(progress, training_set.n_rows)
+        training_set, maker = in_memory(self.fit(table, y).training_set_), self._maker()
+        aggregator, n_rows = self.aggregator_, training_set.n_rows
+        advance = tracker(progress, n_rows)
         in_time_order = bool(Constraints(before=self.before).keys())
         if in_time_order and self.cv is None and groups is None:
-            return self._with_notices(
-                *self._compute(training_set, aggregator, training_set.points, advance)
-            )
-        if count_folds(self.cv, training_set.n_rows):
-            given = None if groups is None else read_groups(groups, training_set.n_rows)
+            return self._with_notices(*maker.compute(training_set, training_set.points, advance))
+        if count_folds(self.cv, n_rows):
+            given = None if groups is None else read_groups(groups, n_rows)
             groups, self.fold_notes_ = group_rows(
                 training_set.encoder, training_set.table, training_set.points, aggregator.y, given
             )
-        features = np.full((training_set.n_rows, len(self._names())), np.nan)
-        counts = np.zeros(training_set.n_rows, np.int64)
-        rows = table.to_frame() if isinstance(X, Mapping) else X  # a splitter counts with len
-        for train, test in feature_folds(
-            self.cv, rows, training_set.n_rows, groups, self.random_state
-        ):
+        features, counts = np.full((n_rows, len(maker.names())), np.nan), np.zeros(n_rows, np.int64)
+        rows = table.to_frame() if isinstance(X, Mapping) else X  # a splitter may count with len
+        for train, test in feature_folds(self.cv, rows, n_rows, groups, self.random_state):
             with quietly():  # the whole table has given its notices
                 fold = TrainingSet.fit(self, table.take(train))
             queries = fold.encode(table.take(test), notify=False)
-            features[test], counts[test] = self._compute(
-                fold, aggregator.take(train), queries, advance
-            )
+            in_fold = maker._replace(aggregator=aggregator.take(train))
+            features[test], counts[test] = in_fold.compute(fold, queries, advance)
         return self._with_notices(features, counts)
 
     def transform(self, X: TableLike) -> Floats:
@@ -317,9 +302,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """
         model = copy(self)  # another thread may replace the rows and their targets
         training_set = in_memory(model._base)
-        return self._with_notices(
-            *self._compute(training_set, model.aggregator_, training_set.encode(X), None)
-        )
+        return self._with_notices(*model._maker().compute(training_set, training_set.encode(X)))
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[Any]:
         """Return the features' names, such as ``knn10_mean`` or ``knn_distance_yes``.
@@ -335,7 +318,7 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """
         check_is_fitted(self)
         _check_feature_names_in(self, input_features, generate_names=False)
-        return np.array(self._names(), object)
+        return np.array(self._maker().names(), object)
 
     @property
     def classes_(self) -> NDArray[Any] | None:
@@ -351,94 +334,9 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def _names(self) -> list[str]:
-        classes, width = self.classes_, self.aggregator_.width
-        if classes is None:
-            outputs = (
-                [f"_{name}" for name in self.target_names_ or range(width)] if width > 1 else [""]
-            )
-            per_kind = {
-                "target": [f"mean{o}" for o in outputs],
-                "spread": [f"sd{o}" for o in outputs],
-            }
-            nearest = {}
-        else:
-            per_kind = {
-                "target": [f"share_{label(name)}" for name in classes],
-                "spread": ["impurity"],
-            }
-            nearest = {"class_distance": [f"knn_distance_{label(name)}" for name in classes]}
-        per_kind["distance"], nearest["distance"] = ["distance"], ["knn_nearest"]
-        per_k = [name for feature in self.features_ for name in per_kind.get(feature, [])]
-        last = [name for feature in self.features_ for name in nearest.get(feature, [])]
-        return [f"knn{k}_{name}" for k in self.n_neighbors_ for name in per_k] + last
-
-    def _compute(
-        self,
-        training_set: TrainingSet,
-        aggregator: Aggregator,
-        queries: Points,
-        progress: Progress,
-    ) -> tuple[Floats, Ints]:
-        """Return the queries' features among some training rows, and how many rows each found."""
-        ks, kinds, count = self.n_neighbors_, self.features_, queries.n_rows
-        features, counts = np.empty((count, len(self._names()))), np.empty(count, np.int64)
-        inflation = distance_inflation(training_set, queries)
-        aggregator = aggregator if aggregator.is_classifier else with_powers(aggregator)
-        labels = aggregator.y if aggregator.is_classifier and FEATURES[-1] in kinds else None
-        if labels is not None:  # for these classes, the one search mostly finds enough rows
-            common = np.flatnonzero(np.bincount(labels) * ks[-1] >= _PER_CLASS * len(labels))
-
-        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-            counts[positions], scale = neighbours.row_counts(), inflation[positions, None]
-            target = next(answers_by_k(neighbours, [aggregator], [ks]))
-            if aggregator.is_classifier:
-                spread = 1 - (target**2).sum(2, keepdims=True)
-            else:
-                target, spread = moments(target)
-            distances = mean_distances(neighbours, [1, *ks])[:, :, None] * scale
-            per_kind = {"target": target, "spread": spread, "distance": distances[1:]}
-            parts = [
-                per_kind[name][at] for at in range(len(ks)) for name in kinds if name in per_kind
-            ]
-            if "distance" in kinds:
-                parts.append(distances[0])
-            if labels is not None:
-                parts.append(_class_distances(neighbours, labels, common, aggregator.width) * scale)
-            features[positions] = np.hstack(parts)
-
-        request = SearchRequest(
-            queries,
-            ks[-1],
-            next_distance=needs_bandwidth(aggregator.weights),
-            n_jobs=self.n_jobs,
-            progress=progress,
-        )
-        training_set.search_blocks(request, visit)
-        if labels is not None:
-            for code, nearest in enumerate(features[:, -aggregator.width :].T):
-                wanted = np.flatnonzero(np.isnan(nearest))
-                distances = self._search_class(training_set, labels == code, queries.take(wanted))
-                nearest[wanted] = distances * inflation[wanted]
-        return features, counts
-
-    def _search_class(
-        self, training_set: TrainingSet, members: NDArray[np.bool_], queries: Points
-    ) -> Floats:
-        """Return the mean distance to a class's nearest rows, for queries with too few near them.
-
-        An index of the class's rows alone keeps the searches of all classes to the cost of one.
-        """
-        distances = np.full(queries.n_rows, np.nan)
-
-        def visit(positions: Ints, neighbours: Neighbourhood) -> None:
-            distances[positions] = mean_distances(neighbours, [_PER_CLASS]).ravel()
-
-        if queries.n_rows and members.any():
-            points = training_set.points.take(np.flatnonzero(members))
-            index = Index(points, training_set.distance, training_set.rules, training_set.algorithm)
-            index.search_blocks(SearchRequest(queries, _PER_CLASS, n_jobs=self.n_jobs), visit)
-        return distances
+    def _maker(self) -> FeatureMaker:
+        ks, kinds = self.n_neighbors_, self.features_
+        return FeatureMaker(ks, kinds, self.aggregator_, self.target_names_, self.n_jobs)
 
     def _with_notices(self, features: Floats, counts: Ints) -> Floats:
         outcome = "Their features are NaN, as are those of rows that the folds leave out"
@@ -462,25 +360,13 @@ class KNNFeatures(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         super()._restore(state)
         self.aggregator_ = unpack_aggregator(state["aggregator"])
         self.n_neighbors_, self.features_ = state["n_neighbors"], state["features"]
-        self.target_names_ = tuple(state["target_names"])
+        self.target_names_, self.fold_notes_ = tuple(state["target_names"]), ()
 
 
-def _class_distances(neighbours: Neighbourhood, labels: Codes, codes: Ints, width: int) -> Floats:
-    """Return (queries, width), known for those ``codes`` that have enough neighbours."""
-    means, (distances, rows) = np.full((len(neighbours), width), np.nan), neighbours.nearest(0)
-    neighbour_labels = np.where(distances < np.inf, labels[rows], -1)
-    for code in codes:
-        ranks = np.cumsum(neighbour_labels == code, axis=1, dtype=np.int32)
-        total = np.where((neighbour_labels == code) & (ranks <= _PER_CLASS), distances, 0).sum(1)
-        means[:, code] = np.where(ranks[:, -1] >= _PER_CLASS, total / _PER_CLASS, np.nan)
-    return means
-
-
-def _feature_kinds(features: str | Sequence[str] | None, has_classes: bool) -> list[str]:
-    """Return the features to make, in the order of `FEATURES`."""
-    possible = FEATURES if has_classes else FEATURES[:-1]
-    wanted = possible if features is None else [features] if isinstance(features, str) else features
-    for name in wanted or [""]:
-        if name not in possible:
-            raise unknown("feature", name, possible)
-    return [name for name in possible if name in wanted]
+def _read_ks(n_neighbors: int | Iterable[int] | None, n_rows: int) -> list[int]:
+    """Return the distinct values of k, rising."""
+    if n_neighbors is None:
+        return [k for k in _USUAL_KS if 2 * k <= n_rows] or [1]
+    if not (ks := sorted({check_k(k, n_rows) for k in several(n_neighbors)})):
+        raise ValueError("n_neighbors is empty. Give at least one k, such as [5].")
+    return ks

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 from nearkin._utils.parallel import count_threads
 from nearkin._utils.typing import ColumnLike, TableLike
 from nearkin.core.aggregation import Aggregator
-from nearkin.core.checks import TargetReader, Targets, check_k, check_some_weight, refuse_target
+from nearkin.core.checks import TargetReader, Targets, check_k, refuse_target
 from nearkin.core.source import NeighborSource
 from nearkin.core.training_rows import DistanceParameters
 from nearkin.core.training_set import TrainingSet
@@ -65,7 +65,4 @@ def fit_source(
 def adopt(model: Predictor, source: NeighborSource, aggregator: Aggregator) -> None:
     """Give a plain predictor new rows and targets, once nothing more can go wrong."""
     aggregator = aggregator.using(weights=model.weights, dimensions=source.n_coordinates)
-    check_some_weight(aggregator)
-    source.learn(aggregator)
-    # One update, so that a query on another thread never pairs new rows with old targets.
-    model.__dict__.update(training_set_=source, aggregator_=aggregator)
+    model._replace_rows(source, aggregator)

@@ -1,6 +1,6 @@
 """Neighbours as a sparse matrix, of the kind that scikit-learn is set to use."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -8,10 +8,6 @@ from sklearn import get_config
 
 from nearkin._utils.errors import unknown
 from nearkin._utils.typing import Floats, Ints
-
-if TYPE_CHECKING:
-    pass
-
 
 Graph: TypeAlias = sparse.csr_matrix | sparse.csr_array
 

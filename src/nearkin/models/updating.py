@@ -33,12 +33,10 @@ def rows_to_remove(source: NeighborSource, rows: object, identifiers: object) ->
     numbers = [row for row in listed if not isinstance(row, str)]
     for row in numbers:
         if isinstance(row, bool) or not isinstance(row, Integral) or not 0 <= int(row) < n_rows:
-            by_label = " To go by identifier, pass identifiers=." * bool(
-                source.encoder.identifiers_
-            )
+            by_label = " To go by identifier, pass identifiers=."
             raise ValueError(
                 f"There is no training row {row}: they are numbered from 0 to {n_rows - 1}."
-                f"{by_label}"
+                + (by_label if source.encoder.identifiers_ else "")
             )
     by_column = identifiers if isinstance(identifiers, Mapping) else {None: identifiers}
     for column, labels in [(None, texts), *by_column.items()]:
@@ -113,16 +111,22 @@ def with_targets(
             )
         if given and sorted(given) == sorted(names):
             values = values[:, [given.index(name) for name in names]]
+        elif any(name in names and name != own for name, own in zip(given, names, strict=False)):
+            raise ValueError(
+                f"y has the columns {listing(map(repr, given))}, but the model's targets are "
+                f"{listing(map(repr, names))}. Give y the same names."
+            )
         settings = {"targets": np.concatenate([old.y, values])}
     return old.using(row_weights=_with_weights(old, sample_weight, n_added), **settings)
 
 
 def _with_labels(old: VoteAggregator, y: ColumnLike, order: Any) -> dict[str, Any]:
-    codes, added = read_labels(y, order)
+    strict = old.classes.dtype.kind != "f" or not (old.classes % 1).any()  # refuses fractions
+    codes, added = read_labels(y, order, strict)
     both = [old.classes, added]
     if added.dtype.kind != old.classes.dtype.kind:
         both = [part.astype(object) for part in both]
-    new_codes, classes = read_labels(np.concatenate(both), order)
+    new_codes, classes = read_labels(np.concatenate(both), order, strict)
     labels = old.labels
     if not np.array_equal(new_codes[: old.width], np.arange(old.width)):
         labels = new_codes[labels]

@@ -108,6 +108,7 @@ class ExactSearch(BaseEstimator):  # type: ignore[misc]
         """Say whether a few queries would pass scikit-learn's checks, which outlast the search."""
         return (
             type(X) is np.ndarray
+            and hasattr(self, "n_features_in_")  # it is not set by a fit on a tree or an estimator
             and X.dtype in (np.float64, np.float32)
             and X.shape[1:] == (self.n_features_in_,)
             and 0 < X.size == np.count_nonzero(np.isfinite(X[:_FEW_QUERIES]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Seed
 from nearkin.core.training_set import TrainingSet
 from nearkin.core.weighting import Kernel, needs_bandwidth, weigh
 from nearkin.distances.points import Points
@@ -37,6 +37,8 @@ class ImputerSettings(NamedTuple):
     tie_break: str
     fallback: str
     keep_whole: bool
+    missing_values: float | str
+    random_state: Seed
     n_jobs: int | None
 
 
@@ -99,10 +101,8 @@ class Donors:
         if draws is not None:
             imputed.drawn = np.full(count, -1)
         if audit:
-            imputed.donors = np.full(
-                (count, min(settings.n_neighbors, self.training_set.n_rows)), -1
-            )
-            imputed.distances = np.full(imputed.donors.shape, np.inf)
+            shape = count, min(settings.n_neighbors, self.training_set.n_rows)
+            imputed.donors, imputed.distances = np.full(shape, -1), np.full(shape, np.inf)
         if not self.allowed.any():
             return imputed
         self._fill_from_neighbours(imputed, queries.take(rows), draws, progress)
@@ -137,11 +137,8 @@ class Donors:
         few = queries.n_rows * training_set.n_rows <= _FEW_PAIRS
         duplicates = DuplicateGroups.none() if few else DuplicateGroups.find(queries)
         if len(duplicates.representatives):
-            queries, starts, members = (
-                queries.take(duplicates.representatives),
-                duplicates.starts,
-                duplicates.members,
-            )
+            queries = queries.take(duplicates.representatives)
+            starts, members = duplicates.starts, duplicates.members
         else:
             starts = members = np.arange(queries.n_rows + 1)
         k = min(settings.n_neighbors, training_set.n_rows)

@@ -1,67 +1,40 @@
 """Fill a table's missing values from its most similar rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from numbers import Real
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in
 
-from nearkin._utils.errors import listing, notify, unknown
-from nearkin._utils.progress import ProgressCallback, tracker
-from nearkin._utils.typing import Frame, Ints, Seed, TableLike
+from nearkin._utils.errors import notify, unknown
+from nearkin._utils.progress import ProgressCallback
+from nearkin._utils.typing import Frame, Seed, TableLike
 from nearkin.core.aggregation import TIE_BREAKS, Aggregator
 from nearkin.core.checks import check_k
+from nearkin.core.constraints import ColumnNames
 from nearkin.core.shared_numbers import sharing_numbers
 from nearkin.core.source import NeighborSource
 from nearkin.core.training_set import TrainingSet, in_memory
 from nearkin.core.weighting import Kernel, kernel_name
 from nearkin.distances import metric_name, takes_columns
+from nearkin.distances.shortlist import reranks
 from nearkin.models.base import NeighbourModel
-from nearkin.models.impute.audit import audit_table, notices
-from nearkin.models.impute.cells import ColumnPatch, patched, with_columns
-from nearkin.models.impute.donors import Donors, ImputedColumn, ImputerSettings
-from nearkin.table import Column, Field, Levels, Table
-from nearkin.table.categories import label
-from nearkin.table.fields import CATEGORIES
-from nearkin.table.formatting import in_unit
+from nearkin.models.impute.cells import with_columns
+from nearkin.models.impute.donors import ImputerSettings
+from nearkin.models.impute.filling import FILLED_KINDS, Imputation, fill_table, with_missing
+from nearkin.table import Table
+from nearkin.table.specs import ColumnsArgument, ScaleArgument
 
 _CHOICES = {
     "strategy": ("mean", "median", "draw"),
     "tie_break": TIE_BREAKS,
     "fallback": ("typical", "keep"),
 }
-_FILLED_KINDS = ("number", "date", "duration", "cyclic", "vector", "empty", *CATEGORIES)
-
-
-class Imputation(NamedTuple):
-    """What `KNNImputer.impute` did.
-
-    Attributes
-    ----------
-    table : table
-        As from ``transform``, without indicators.
-    audit : frame or None
-        A line for each missing value, in the input's library if that is a frame: ``row``,
-        ``column``, ``value``, ``source``, the number of ``donors``, and the nearest k as
-        ``donor_1``, ``distance_1`` and so on. Rows count from 0, with ``_id`` beside each where
-        the table has an identifier. ``source`` is "neighbours", or for a fallback "class",
-        "column" or "none".
-    filled : dict
-        How many cells of each column got a value.
-    notices : list of str
-        What ``transform`` would have warned of.
-    """
-
-    table: Frame
-    audit: Frame | None
-    filled: dict[str, int]
-    notices: list[str]
 
 
 class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
@@ -150,9 +123,9 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        scale: str | float | Mapping[str, Any] | None = "auto",
-        columns: Mapping[Any, Any] | None = None,
-        match: str | int | Sequence[str | int] | None = None,
+        scale: ScaleArgument = "auto",
+        columns: ColumnsArgument = None,
+        match: ColumnNames = None,
         fallback: str = "typical",
         keep_whole: bool = True,
         tie_break: str = "lowest",
@@ -196,13 +169,13 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         """
         self._settings()
         metric = "euclidean" if self.metric == "nan_euclidean" else self.metric
-        if not takes_columns(metric):
+        if reranks(metric) or not takes_columns(metric):
+            name = metric if reranks(metric) else metric_name(metric)
             raise ValueError(
-                f"The {metric_name(metric)} distance has no rule for missing values, so it "
-                "cannot find donors. Use euclidean, manhattan, minkowski, chebyshev, hamming or "
-                "gower."
+                f"The {name} distance has no rule for missing values, so it cannot find donors. "
+                "Use euclidean, manhattan, minkowski, chebyshev, hamming or gower."
             )
-        training_set = TrainingSet.fit(self, self._with_missing(X), metric)
+        training_set = TrainingSet.fit(self, with_missing(X, self.missing_values), metric)
         encoder, numbers = training_set.encoder, training_set.points.numbers
         training_set.table = sharing_numbers(encoder, training_set.table, numbers)
         self.training_set_, self._incomplete = training_set, None
@@ -225,7 +198,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         remove_rows : Take rows out.
         fit : Learn the columns again.
         """
-        return self._add_rows(self._with_missing(X))
+        return self._add_rows(with_missing(X, self.missing_values))
 
     def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:
         self._incomplete = self._incomplete_columns()
@@ -253,7 +226,9 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         table
             Of the same type as ``X``, followed by any indicators. A list of rows gives an array.
         """
-        return self.fit(X)._output(X, self._impute(X, True))
+        training_set = in_memory(self.fit(X)._base)
+        imputation = fill_table(training_set, self._settings(), X, is_training_table=True)
+        return self._output(X, imputation)
 
     def transform(self, X: TableLike) -> Frame:
         """Return a copy of ``X`` with its missing values filled from the training rows.
@@ -268,7 +243,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         table
             Of the same type as ``X``, followed by any indicators. A list of rows gives an array.
         """
-        return self._output(X, self._impute(X, False))
+        return self._output(X, self.impute(X, audit=False))
 
     def impute(
         self, X: TableLike, *, audit: bool = True, progress: ProgressCallback | None = None
@@ -295,7 +270,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         >>> KNNImputer(1, scale=None).fit(X).impute(X).audit.rows()
         [(3, 'x1', '90', 'neighbours', 1, 2, 1.0)]
         """
-        return self._impute(X, False, audit, progress)
+        return fill_table(in_memory(self._base), self._settings(), X, False, audit, progress)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[Any]:
         """Return the names of the training columns, and then those of any indicators.
@@ -327,81 +302,6 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
                 raise unknown(name, getattr(self, name), choices)
         return ImputerSettings(*(getattr(self, name) for name in ImputerSettings._fields))
 
-    def _with_missing(self, X: TableLike) -> Table:
-        """Return the table, with a missing value wherever it holds ``missing_values``."""
-        table, marker = Table.of(X), self.missing_values
-        if table.is_sparse:
-            raise TypeError(
-                "Sparse input cannot be imputed. Pass X.toarray(), with NaN for missing values."
-            )
-        if not isinstance(marker, str | Real) or marker != marker:
-            return table
-        columns = [_marked_missing(table.column(at), marker) for at in range(table.shape[1])]
-        return Table(table.header, len(table), columns)
-
-    def _fields(self, table: Table) -> Iterator[tuple[Field, int]]:
-        """Yield the columns that may be filled, with their positions in ``table``."""
-        layout = self.encoder_.schema_
-        for at, position in enumerate(layout.locate(table, type(self).__name__)):
-            if position >= 0 and (field := layout.field(at)).kind in _FILLED_KINDS:
-                yield field, position
-
-    def _impute(
-        self,
-        X: TableLike,
-        as_fitted: bool,
-        audit: bool = False,
-        progress: ProgressCallback | None = None,
-    ) -> Imputation:
-        training_set, settings, owner = in_memory(self._base), self._settings(), type(self).__name__
-        table = self._with_missing(X)
-        fields = list(self._fields(table))
-        cases = training_set.table if as_fitted else training_set.encoder.read(table, owner)
-        queries = training_set.points if as_fitted else training_set.encode(table)
-        missing = [(field, at, _missing_rows(cases[field.name])) for field, at in fields]
-        missing = [found for found in missing if len(found[2])]
-        random = check_random_state(self.random_state) if self.strategy == "draw" else None
-        advance = tracker(progress, sum(len(rows) for *_, rows in missing))
-        imputed_columns: list[ImputedColumn] = []
-        patches, empty = [], []
-        texts: dict[str, None] = {}
-        for field, position, rows in missing:
-            donors = Donors(training_set, field, settings)
-            draws = None if random is None else random.random_sample(len(rows))
-            imputed_columns.append(donors.fill(queries, rows, draws, audit, advance))
-            if not donors.allowed.any():
-                empty.append(field.name)
-            cells = table.column(position)
-            spellings = cells.levels.labels if cells.levels.is_text else ()
-            example = _first_observed(rows, cases)
-            models = in_unit(spellings, field.conventions().get("unit"))
-            special = field if field.kind in ("duration", "cyclic") else None
-            new = imputed_columns[-1].filled()
-            patches.append(ColumnPatch(position, *new, field.style, example, models, special))
-            if spellings:
-                replaced = np.unique(cells.values[patches[-1].rows])
-                texts |= dict.fromkeys(spellings[code] for code in replaced[replaced >= 0])
-        del queries, table
-        result = patched(X, [patch for patch in patches if len(patch.rows)])
-        audit_frame = None
-        if audit:
-            after = Table.of(result)
-            pairs = zip(patches, imputed_columns, strict=True)
-            written = [after.column(patch.position).take(each.rows) for patch, each in pairs]
-            k = min(self.n_neighbors, training_set.n_rows)
-            audit_frame = audit_table(training_set, cases, imputed_columns, written, k).to_frame(
-                _library(X)
-            )
-        counts = zip(imputed_columns, patches, strict=True)
-        filled = {each.field.name: len(patch.rows) for each, patch in counts if len(patch.rows)}
-        messages = notices(imputed_columns, self.n_neighbors, self.strategy, empty)
-        if unfilled := _incomplete_texts(training_set, cases):
-            named = listing(map(repr, unfilled), noun="columns")
-            messages.append(f"Missing text is not made up, so it stays missing in {named}.")
-        if words := [repr(word) for word in texts if word.strip()]:
-            messages.append(f"Taken as missing, and filled: {listing(words, 10, 'words')}.")
-        return Imputation(result, audit_frame, filled, messages)
-
     def _indicated(self) -> list[str]:
         return self._incomplete_columns() if self.add_indicator else []
 
@@ -410,7 +310,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
         if self._incomplete is not None:
             return self._incomplete
         table = self._base.table
-        filled = (name for name in table.names if self.encoder_.field(name).kind in _FILLED_KINDS)
+        filled = (name for name in table.names if self.encoder_.field(name).kind in FILLED_KINDS)
         return [name for name in filled if table[name].missing().any()]
 
     def _output(self, X: TableLike, imputation: Imputation) -> Frame:
@@ -426,7 +326,7 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             result = _in_fitted_order(result, self)
         if not (indicated := self._indicated()):
             return result
-        cases = encoder.read(self._with_missing(X))
+        cases = encoder.read(with_missing(X, self.missing_values))
         flags = [
             cases[name].missing() if name in cases else np.ones(len(cases), bool)
             for name in indicated
@@ -435,35 +335,6 @@ class KNNImputer(TransformerMixin, NeighbourModel):  # type: ignore[misc]
             return np.column_stack([result, *flags])
         named = dict(zip(self.get_feature_names_out()[self.n_features_in_ :], flags, strict=True))
         return with_columns(result, named)
-
-
-def _incomplete_texts(training_set: TrainingSet, cases: Table) -> list[str]:
-    names = (field.name for field in training_set.encoder.fields_ if field.kind == "text")
-    return [name for name in names if name in cases and cases[name].missing().any()]
-
-
-def _missing_rows(column: Column) -> Ints:
-    return np.flatnonzero(column.missing())
-
-
-def _first_observed(missing: Ints, table: Table) -> int | None:
-    """Return the first row that is not among the missing ones."""
-    first = int(np.count_nonzero(missing == np.arange(len(missing))))
-    return first if first < len(table) else None
-
-
-def _marked_missing(column: Column, marker: Any) -> Column:
-    if column.type == "number" and not isinstance(marker, str):
-        marked = column.values == marker
-        return (
-            column._replace(values=np.where(marked, np.nan, column.values))
-            if marked.any()
-            else column
-        )
-    if column.type != "text" or column.levels.is_boolean:
-        return column
-    code = column.levels.find(Levels([label(marker)]), match_case=True)[0]
-    return column._replace(values=np.where(column.values == code, -1, column.values))
 
 
 def _in_fitted_order(result: Any, imputer: KNNImputer) -> Any:
@@ -485,8 +356,3 @@ def _as_array(table: Table) -> Any:
     if all(column.type == "number" for column in columns):
         return np.column_stack([column.values for column in columns])
     return np.column_stack([np.array(column.display(), object) for column in columns])
-
-
-def _library(X: TableLike) -> str | None:
-    frame = nw.from_native(X, pass_through=True)
-    return str(frame.implementation) if isinstance(frame, nw.DataFrame) else None
