@@ -41,7 +41,9 @@ def sales(tmp_path_factory):
 
 
 def plain(table, **fields):
-    return FitRequest(table=table, targets=["price"], plain=PlainOptions(ks=[3]), **fields)
+    return FitRequest(
+        table=table, targets=["price"], plain=PlainOptions(plain=True, ks=[3]), **fields
+    )
 
 
 @pytest.fixture(scope="module")

@@ -78,22 +78,12 @@ def load_table(
         names = table.names
         reserved = resolve(reserved, names)
         arguments, unused = column_arguments(columns, names, reserved)
-        table.levels = {
-            name: list(map(str, setting["levels"]))
-            for name, setting in arguments["columns"].items()
-            if "levels" in setting
-        }
-        timed = [name for name in reserved if _holds_durations(table.all_cells[name])]
-        forms: dict[str, Form] = dict.fromkeys(timed, "number")
-        frame = table.read(forms | _forms(names, arguments["columns"]))
-        for name in timed:
-            if unit := table.values.conventions.get(name, {}).get("unit"):
-                notify(f"Column {name!r} is read as a number of {unit}.")
-        missing = MissingWords()
+        frame = _read_typed(table, arguments["columns"], reserved)
         ignored = {
             name for name, how in arguments["columns"].items() if how.get("kind") == "ignore"
         }
         used = [name for name in frame.columns if name not in ignored]
+        missing = MissingWords()
         missing.add(table.all_written, frame, used)
         missing.notify()
     header, unlisted = frame.columns, None
@@ -106,26 +96,14 @@ def load_table(
         header = [f"column_{at}" if name in unused else name for at, name in enumerate(header, 1)]
         for name in unused:
             del arguments["columns"][name]
-    conventions = {
-        name: how
-        for name, how in table.values.conventions.items()
-        if name in used and name in frame
-    }
+    used = [name for name in used if name in frame]
     for name in used:
-        if name in frame and name not in reserved and frame[name].dtype.is_numeric():
+        if name not in reserved and frame[name].dtype.is_numeric():
             arguments["columns"] |= _settings_from_file(table, name, arguments)
     asked = [*columns.use, *(name for name, _ in columns.kinds)]
     metadata = {
         "header": header,
-        "styles": table.values.styles,
-        "conventions": conventions,
-        "currencies": {name: sign for name, sign in table.currencies.items() if name in frame},
-        "formats": column_formats(table, frame, (name for name in used if name in frame))
-        | {
-            name: {"date": tuple(DateFormat.of([example], order))}
-            for name, (example, order) in table.date_examples.items()
-            if name in used and name in frame and frame[name].dtype.is_temporal()
-        },
+        **_spellings(table, frame, used),
         "reading": to_remember(replace(reading, names=tuple(header) if reading.names else ())),
         "listed": resolve(asked, list(dict.fromkeys([*names, *arguments["columns"]]))),
     }
@@ -134,6 +112,41 @@ def load_table(
     if not any(10 * frame[name].n_unique() > len(frame) for name in labels):
         frame = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(FILE_ROW))
     return LoadedTable(frame, arguments, metadata, unlisted)
+
+
+def _read_typed(
+    table: TableFile, columns: Mapping[str, Mapping[str, Any]], reserved: Sequence[str]
+) -> pl.DataFrame:
+    """Type all the rows as ``columns`` asks. A ``reserved`` column of durations becomes numbers."""
+    table.levels = {
+        name: list(map(str, setting["levels"]))
+        for name, setting in columns.items()
+        if "levels" in setting
+    }
+    timed = [name for name in reserved if _holds_durations(table.all_cells[name])]
+    forms: dict[str, Form] = dict.fromkeys(timed, "number")
+    frame = table.read(forms | _forms(table.names, columns))
+    for name in timed:
+        if unit := table.values.conventions.get(name, {}).get("unit"):
+            notify(f"Column {name!r} is read as a number of {unit}.")
+    return frame
+
+
+def _spellings(table: TableFile, frame: pl.DataFrame, used: Sequence[str]) -> dict[str, Any]:
+    """Return the metadata that says how the file spells the values of the ``used`` columns."""
+    kept = set(used)
+    dates = {
+        name: {"date": tuple(DateFormat.of([example], order))}
+        for name, (example, order) in table.date_examples.items()
+        if name in kept and frame[name].dtype.is_temporal()
+    }
+    conventions = table.values.conventions
+    return {
+        "styles": table.values.styles,
+        "conventions": {name: how for name, how in conventions.items() if name in kept},
+        "currencies": {name: sign for name, sign in table.currencies.items() if name in frame},
+        "formats": column_formats(table, frame, used) | dates,
+    }
 
 
 def _holds_durations(cells: pl.Series) -> bool:
