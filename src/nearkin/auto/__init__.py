@@ -10,8 +10,9 @@ A fitted model has three parts, which are learned and saved apart from the train
 The first two store their curves in one spline basis (`basis`). `fit.learn` learns all three from
 `training_data`: `candidates` builds rival embeddings with `gam`, `tails` and `metric_learning`,
 `tuning` chooses among them on `folds`, `scoring` predicts held-out rows, and `extrapolation`
-continues trends. `training_set` indexes the embedded rows, `head` answers searched queries, and
-`base` and `estimators` are the public face, with `sharded` for a Dask table.
+continues trends. `training_set` indexes the embedded rows, and `head` answers searched queries.
+`base` and `estimators` are the public face. Their ``fit`` runs `table_fitting`, with `sharded` for
+a Dask table. `updating` and `exposed_knots` serve ``add_rows`` and ``remove_rows``.
 
 Before that, `reduction` and `ridge` reduce text and vectors to a few coordinates. `derived` and
 `pairs` give the additive model more columns, such as a date's season or a product of two columns.

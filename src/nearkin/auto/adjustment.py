@@ -143,12 +143,17 @@ class Adjuster:
         heights = np.log(targets / least) if self.gam.link == "log" else targets - least
         return np.hstack([targets, heights, heights**2])
 
-    def limit(self, unadjusted: Floats, wanted: Floats) -> Floats:
-        """Return as much of the (q, t) ``wanted`` adjustments as keeps the answers in bounds."""
+    def limit(self, unadjusted: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+        """Return as much of the (q, t) ``wanted`` adjustments as keeps the answers in bounds.
+
+        What share of the wanted ones that is comes second.
+        """
         if self.gam.link == "softmax":
-            return _keep_probabilities_valid(unadjusted, wanted)
-        low, high = self.prediction_bounds
-        return wanted.clip(np.minimum(low - unadjusted, 0), np.maximum(high - unadjusted, 0))
+            made = _keep_probabilities_valid(unadjusted, wanted)
+        else:
+            low, high = self.prediction_bounds
+            made = wanted.clip(np.minimum(low - unadjusted, 0), np.maximum(high - unadjusted, 0))
+        return made, np.divide(made, wanted, out=np.ones(wanted.shape), where=wanted != 0)
 
     def smooth(self, estimate: LocalEstimate, smoothing: float) -> tuple[Floats, Floats]:
         """Shrink probabilities to the base rate; return them, and its weight in each."""
@@ -269,9 +274,8 @@ class AdjustedNeighbours:
 
         unadjusted = self._sum(weights[:, None] * entries.targets)
         wanted = self._sum(weights[:, None] * adjustments)
-        empty = neighbours.starts[1:] == neighbours.starts[:-1]
-        unadjusted[empty] = np.nan
-        made = self.adjuster.limit(unadjusted, wanted)
+        unadjusted[np.diff(neighbours.starts) == 0] = np.nan
+        made, share = self.adjuster.limit(unadjusted, wanted)
 
         if has_rates:
             unadjusted += self._sum(weights[:, None] * self._user_adjustments(entries.targets))
@@ -279,13 +283,12 @@ class AdjustedNeighbours:
         variance = np.zeros(len(neighbours))
         if with_variance and link != "softmax":
             variance = self._variance((adjusted + corrections)[:, 0])
-        nearest = np.append(neighbours.distances, np.inf)[neighbours.starts[:-1]]
         return LocalEstimate(
             np.maximum(unadjusted + made, 0) if link == "softmax" else unadjusted + made,
-            np.divide(made, wanted, out=np.ones(wanted.shape), where=wanted != 0),
+            share,
             divide(np.ones(len(neighbours)), self._sum(weights**2 / entries.effective_sizes)),
             variance,
-            np.where(empty, np.inf, nearest),
+            nearest_distances(neighbours),
             *local,
         )
 
@@ -409,6 +412,12 @@ class AdjustedNeighbours:
         weights = self._weights("rank")
         deviations = adjusted - self._sum(weights * adjusted)[self.query_index]
         return self._sum(weights * (deviations**2 + self._entries.variances[:, 0]))
+
+
+def nearest_distances(neighbours: Neighbourhood) -> Floats:
+    """Return (q,), the distance of each query's nearest row; infinite if it has none."""
+    firsts = np.append(neighbours.distances, np.inf)[neighbours.starts[:-1]]
+    return np.where(np.diff(neighbours.starts) == 0, np.inf, firsts)
 
 
 def log_odds_to_probabilities(amounts: Floats, scores: Floats) -> None:

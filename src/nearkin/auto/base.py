@@ -1,31 +1,26 @@
-"""What the two Auto estimators share: fitting, what a fit reports, assessing and saving."""
+"""The methods and the fitted attributes that the two Auto estimators share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, cast
 
-import numpy as np
-from sklearn.base import is_classifier
-from sklearn.utils import check_random_state
-
-from nearkin._utils.errors import check_count, notify
+from nearkin._utils.errors import check_count
 from nearkin._utils.parallel import count_threads, one_blas_thread, spare_threads
 from nearkin._utils.progress import ProgressCallback
 from nearkin._utils.stored import State
 from nearkin._utils.typing import ColumnLike, Frame, Ints, Seed, TableLike
 from nearkin.auto.calibration import check_coverage
-from nearkin.auto.entity_training_set import EntityTrainingSet, repeated_identifier
-from nearkin.auto.fit import STEPS, FitResult, keep_groups_together, learn
+from nearkin.auto.entity_training_set import EntityTrainingSet
+from nearkin.auto.fit import FitResult
 from nearkin.auto.head import Assessment, AutoHead, assess_batch
 from nearkin.auto.rate_estimation import estimate_rates
-from nearkin.auto.rate_settings import RateReader, as_settings, sample_rows
+from nearkin.auto.rate_settings import RateReader, as_settings
 from nearkin.auto.rates import Rates
-from nearkin.auto.reduction import Rescorer, reduce_columns
 from nearkin.auto.scoring import HeldOutRows
-from nearkin.auto.training_data import TrainingData
+from nearkin.auto.table_fitting import TableFitter
 from nearkin.auto.training_set import EmbeddedTrainingSet
 from nearkin.auto.updating import (
     check_targets,
@@ -35,36 +30,25 @@ from nearkin.auto.updating import (
     report_refit,
 )
 from nearkin.core.aggregation import Aggregator
-from nearkin.core.checks import TargetReader, Targets, check_some_weight, refuse_target
+from nearkin.core.checks import Targets, check_some_weight
 from nearkin.core.conformal import COVERAGE
-from nearkin.core.constraints import Constraints
 from nearkin.core.filters import Among, Within
 from nearkin.core.fitted import answer_batch
-from nearkin.core.one_per_entity import Entities
 from nearkin.core.source import NeighborSource
-from nearkin.core.splitters import CV, FOLDS, count_folds, is_loo, make_folds
-from nearkin.core.targets import positive_code, read_groups
-from nearkin.core.training_rows import Rows, encoded_rows, fit_encoder
-from nearkin.distances.points import Points
+from nearkin.core.splitters import CV
 from nearkin.explain.reasons import explained_outputs, reasons_for_answers, reasons_frame
 from nearkin.models.predictors import Predictor
 from nearkin.search import Progress
-from nearkin.search.gpu.support import algorithm_for
 from nearkin.selection.curve import Curve
 from nearkin.selection.later import later_source
-from nearkin.selection.leakage import find_giveaways, known_entity_notes
 from nearkin.selection.predictions import Predictions
-from nearkin.table import Table, TableEncoder
-from nearkin.table.entities import entity_keys
 from nearkin.table.frames import is_dask
-from nearkin.table.places import with_places
 from nearkin.table.specs import ColumnsArgument, without_adjustment_settings
 
 if TYPE_CHECKING:
     from nearkin.cluster.connection import Client
     from nearkin.cluster.training_set import ShardedTrainingSet
 
-_USABLE_ENTITIES = 0.55  # of them all, as k; the inner folds have about this many
 _RATES_CHANGED = "Rates were changed after fitting. The score is from before that."
 
 
@@ -131,154 +115,23 @@ class AutoPredictor(Predictor):
         """
         check_count("max_neighbors", self.max_neighbors)
         count_threads(self.n_jobs)
-        algorithm_for(self.device)
-        reader = TargetReader(is_classifier(self), getattr(self, "classes", None))
-
-        def reached(step: int) -> None:
-            if progress is not None:
-                progress(step, STEPS)
-
-        reached(0)
+        fitter = TableFitter(self, self._make_aggregator, progress)
         with spare_threads(self.n_jobs):
             if client or is_dask(X):
-                return self._fit_shards(X, y, groups, reader, client, reached)
-            return self._fit_in_memory(X, y, groups, reader, reached)
-
-    def _fit_in_memory(
-        self,
-        X: TableLike,
-        y: ColumnLike,
-        groups: ColumnLike | None,
-        reader: TargetReader,
-        reached: Callable[[int], None],
-    ) -> Self:
-        if (table := Table.of(X)).is_sparse:
-            raise TypeError(
-                f"{type(self).__name__} learns a curve per column, and takes no sparse input. "
-                "Pass X.toarray(), or use a plain estimator."
-            )
-        constraints = Constraints.of(self)
-        columns = with_places(table, self.columns, constraints.keys())
-        encoder, table = fit_encoder(table, "auto", columns, constraints, n_jobs=1)
-        targets = reader.read(y, None, len(table))
-        aggregator = self._make_aggregator(targets)
-        refuse_target(encoder, table, y)
-        encoder, rescorer = reduce_columns(encoder, table, aggregator, groups)
-        rows = encoded_rows(encoder, table, constraints)
-        one_per = self._one_per(rows)
-        result = self._learn(X, rows, aggregator, groups, targets.names, reached, rescorer, one_per)
-        has_entities = self.one_per_entity and encoder.entities_
-        kind = EntityTrainingSet if has_entities else EmbeddedTrainingSet
-        training_set = kind(rows, result, algorithm_for(self.device))
-        if isinstance(training_set, EntityTrainingSet):
-            training_set.one_per = one_per
-        self._adopt(training_set, aggregator)
-        self.target_names_ = targets.names
-        return self
-
-    def _fit_shards(
-        self,
-        X: TableLike,
-        y: ColumnLike,
-        groups: ColumnLike | None,
-        reader: TargetReader,
-        client: "Client",
-        reached: Callable[[int], None],
-    ) -> Self:
-        """Fit on a Dask table. ``aggregator_`` and ``held_out_`` are those of the sample."""
-        from nearkin.auto.sharded import columns_with_places, draw_sample, index_embedded
-        from nearkin.cluster.fitting import read_shards
-
-        if hasattr(self.cv, "__iter__"):
-            raise ValueError(
-                "A list of folds names rows, but on a cluster the folds are made of a sample. "
-                "Give cv a number or a splitter."
-            )
-        constraints = Constraints.of(self)
-        encoder = TableEncoder(columns_with_places(X, self.columns, constraints.keys(), client))
-        rows = read_shards(X, y, encoder, constraints, reader, client, groups=groups)
-        assert rows.targets is not None
-        summary, names = self._make_aggregator(rows.targets), rows.targets.names
-        sample, aggregator, groups = draw_sample(rows, summary, self._draw_seed())
-        encoder, rescorer = reduce_columns(rows.encoder, sample.table, aggregator, groups)
-        sample = encoded_rows(encoder, sample.table, constraints)
-        one_per = self._one_per(sample)
-        result = self._learn(
-            sample.table, sample, aggregator, groups, names, reached, rescorer, one_per
-        )
-        local, source = index_embedded(
-            rows._replace(encoder=encoder), summary, result, algorithm_for(self.device)
-        )
-        self._adopt(local, aggregator)
-        source.one_per = one_per
-        self.training_set_, self.target_names_ = source, names
+                fitted = fitter.in_shards(X, y, groups, client)
+            else:
+                fitted = fitter.in_memory(X, y, groups)
+        self._adopt(fitted.local, fitted.aggregator, fitted.source)
+        self.target_names_ = fitted.target_names
+        self._finish_fit()
         return self
 
     def _make_aggregator(self, targets: Targets) -> Aggregator:
         """Check the targets, and return their aggregator under the estimator's parameters."""
         raise NotImplementedError
 
-    def _one_per(self, rows: Rows) -> str | None:
-        """Return the identifier whose rows are to give one comparable, if there is any such."""
-        return repeated_identifier(rows.encoder, rows.table) if self.one_per_entity else None
-
-    def _draw_seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31))
-
-    def _learn(
-        self,
-        X: TableLike,
-        rows: Rows,
-        aggregator: Aggregator,
-        groups: ColumnLike | None,
-        target_names: tuple[str, ...],
-        reached: Callable[[int], None],
-        rescorer: Rescorer | None,
-        one_per: str | None,
-    ) -> FitResult:
-        """Read ``cv`` and ``groups``, look for leaks, and call `learn`."""
-        encoder, y, classes = rows.encoder, aggregator.y.ravel(), aggregator.is_classifier
-        codes = None if groups is None else read_groups(groups, len(y))
-        n_folds = count_folds(None if is_loo(self.cv) else self.cv, len(y))
-        kinds = {field.name: field.kind for field in encoder.fields_}
-        starts = [(kinds.get(span.name), span.coordinates.start) for span in encoder.column_map_]
-        data = TrainingData(
-            rows.points,
-            encoder.scales_,
-            rows.rules,
-            aggregator,
-            int(self.max_neighbors),
-            splits=make_folds(self.cv, X, y, codes, classes) if n_folds is None else None,
-            groups=codes,
-            dates=[start for kind, start in starts if kind == "date"],
-            cycles=[start for kind, start in starts if kind == "cyclic"],
-            user_rates=self._rate_reader(encoder, rows.points, aggregator).read(self.columns),
-            rescorer=rescorer,
-        )
-        if one_per is not None:
-            entities = Entities.of(entity_keys(rows.table[one_per]), rows.points, y)
-            most = min(data.max_neighbors, max(int(_USABLE_ENTITIES * entities.n_entities), 1))
-            data = data._replace(entities=entities, max_neighbors=most)
-        random = np.random.default_rng(self._draw_seed())
-        data, group_notes = keep_groups_together(data, encoder, rows.table)
-        leaks = find_giveaways(encoder, rows.points, y, classes, *target_names)
-        with one_blas_thread():
-            result = learn(data, random, n_folds or FOLDS, reached)
-        for note in leaks.notes:
-            notify(note)
-        return result._replace(
-            notes=(*leaks.notes, *known_entity_notes(encoder, groups is not None), *group_notes),
-            giveaways=np.array([*map(encoder.names_.index, leaks.alone)], np.int64),
-        )
-
-    def _rate_reader(
-        self, encoder: TableEncoder, points: Points, aggregator: Aggregator
-    ) -> RateReader:
-        sample, positive = points.take(sample_rows(points.n_rows)), None
-        given, order = getattr(self, "positive", None), getattr(self, "classes", None)
-        if aggregator.classes is not None and (given is not None or aggregator.width == 2):
-            positive = positive_code(given, order, aggregator.classes)
-        return RateReader(encoder, sample, aggregator, positive)
+    def _finish_fit(self) -> None:
+        """Learn whatever a subclass chooses from the held-out rows."""
 
     @property
     def rates_(self) -> Rates:
@@ -287,9 +140,10 @@ class AutoPredictor(Predictor):
         For classes it is the effect on the positive class, or else on the commonest.
         """
         model = self.snapshot()
-        [output] = explained_outputs(self, self._head.adjuster.totals.baseline()[None])
+        head = cast(AutoHead, model.head)
+        [output] = explained_outputs(self, head.adjuster.totals.baseline()[None])
         with one_blas_thread():
-            return estimate_rates(self._head, model.source, int(output))
+            return estimate_rates(head, model.source, int(output))
 
     def reasons(self, X: TableLike, *, leave_out: ColumnLike | None = None) -> Frame:
         """Say how each column takes each case from the typical answer to its own.
@@ -368,7 +222,7 @@ class AutoPredictor(Predictor):
         if not isinstance(rates, Mapping):
             raise TypeError(f"rates must be a dict such as {{'area': 45}}, not {rates!r}.")
         settings = {encoder.field(key).name: as_settings(rate) for key, rate in rates.items()}
-        given = self._rate_reader(encoder, source.as_queries(), self.aggregator_).read(settings)
+        given = RateReader.of(self, encoder, source.as_queries(), self.aggregator_).read(settings)
         changed = copy(self)
         if not given:
             return changed
@@ -384,25 +238,34 @@ class AutoPredictor(Predictor):
             parameters=result.parameters.with_user_rates(given), notes=tuple(notes)
         )
         local = cast(EmbeddedTrainingSet, self._head.adjuster.rows).with_curves(result)
-        changed._adopt(local, self.aggregator_)
-        if not isinstance(source, EmbeddedTrainingSet):  # in shards
-            changed.training_set_ = copy(source)
-            cast("ShardedTrainingSet", changed.training_set_).local = local
+        shards = None
+        if not isinstance(source, EmbeddedTrainingSet):
+            shards = copy(cast("ShardedTrainingSet", source))
+            shards.local = local
+        changed._adopt(local, self.aggregator_, shards)
         columns = {encoder.field(key).name: old for key, old in (self.columns or {}).items()}
         for name, new in settings.items():
             columns[name] = without_adjustment_settings(columns.get(name, {})) | dict(new)
         changed.columns = columns
         return changed
 
-    def _adopt(self, training_set: EmbeddedTrainingSet, aggregator: Aggregator) -> None:
-        """Make the `AutoHead` for these rows and targets, and set the fitted attributes."""
-        result, names = training_set.fit_result, training_set.basis_names
+    def _adopt(
+        self,
+        rows: EmbeddedTrainingSet,
+        aggregator: Aggregator,
+        source: NeighborSource | None = None,
+    ) -> None:
+        """Make the `AutoHead` for these rows and targets, and set the fitted attributes.
+
+        ``source`` is what is searched in place of ``rows``, if the model is in shards.
+        """
+        result = rows.fit_result
         aggregator = aggregator.using(weights=result.parameters.hyperparameters.kernel)
-        training_set.learn(aggregator)
-        head = AutoHead(result.parameters, result.calibrator, training_set, aggregator, names)
+        rows.learn(aggregator)
+        head = AutoHead(result.parameters, result.calibrator, rows, aggregator, rows.basis_names)
         # One update, so that a query on another thread never pairs new rows with an old head.
         self.__dict__.update(
-            _head=head, _result=result, training_set_=training_set, aggregator_=aggregator
+            _head=head, _result=result, training_set_=source or rows, aggregator_=aggregator
         )
 
     def add_rows(self, X: TableLike, y: ColumnLike) -> Self:

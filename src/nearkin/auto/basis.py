@@ -27,6 +27,7 @@ from nearkin.auto.piecewise import piecewise_linear
 from nearkin.distances.points import Points
 
 _MOST_KNOTS = 160
+_SKEWED = 0.5
 _DERIVED_KNOTS = {"cycle": 48, "weekday": 7, "angle": 32, "direction": 20, "product": 8}
 _TAIL_DENSITY = 0.6  # how much closer, in rank, knots lie in the sparse tails
 
@@ -235,6 +236,10 @@ class SplineBasis:
         means = self.sum_by_column(frequencies * coefficients)
         return self.sum_by_column(frequencies * (coefficients - means[self.column_of]) ** 2)
 
+    def total_variance(self, curves: Floats, frequencies: Floats) -> Floats:
+        """Return each column's `variance`, summed over the outputs of (functions, t) curves."""
+        return np.asarray(np.sum([self.variance(curve, frequencies) for curve in curves.T], 0))
+
     def state(self) -> State:
         """Return the basis as a model file holds it."""
         return _STORED.of(self) | {"derivations": [each.state() for each in self.derivations]}
@@ -266,6 +271,12 @@ def standardise(values: Floats, share: Floats) -> Floats:
     values = (values - values[0]) / (np.ptp(values) or 1)
     values = values - share @ values
     return np.asarray(values / (np.sqrt(share @ values**2) or np.inf))
+
+
+def is_skewed(values: Floats) -> bool:
+    """Say whether values have so long an upper tail that their logarithms may serve better."""
+    share = np.full(len(values), 1 / len(values))
+    return bool(share @ standardise(values, share) ** 3 > _SKEWED)
 
 
 @jit

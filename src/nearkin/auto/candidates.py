@@ -22,7 +22,7 @@ from scipy.special import expit, softmax
 
 from nearkin._utils.parallel import map_tasks
 from nearkin._utils.typing import Floats, Ints, Mask
-from nearkin.auto.basis import SplineBasis, standardise
+from nearkin.auto.basis import SplineBasis, is_skewed, standardise
 from nearkin.auto.derived import Derivation, offer_derivations
 from nearkin.auto.dips import level_dips
 from nearkin.auto.embedding import Embedding
@@ -39,7 +39,6 @@ CandidateName = Literal["initial", "learned", "standardised", "unscaled"]
 
 _MOST_COLUMNS = 128  # for the additive model and metric learning; plain candidates take them all
 _GAM_WORK = 2e8  # about the multiplications that one round of fitting the additive model may take
-_SKEWED = 0.5
 _FEW_COLUMNS = 3  # so few that a query may well lack them all
 _LEAST_STAND_IN = 0.15  # of the target's variance, explained by a column alone
 _LEAST_CYCLE = 16.0  # the sum of squares of its curve, over the residual variance
@@ -173,10 +172,9 @@ class GamFitter:
 
     def _fit_with_better_link(self, rows: Mask, folds: Sequence[Fold]) -> None:
         """Fit positive targets, and their logarithms too if effects may be percentages."""
-        rival, values = copy(self), self.targets[rows, 0]
+        rival = copy(self)
         rival.link, rival.targets = "log", np.log(self.targets)
-        share = np.full(len(values), 1 / len(values))
-        if share @ standardise(values, share) ** 3 > _SKEWED:
+        if is_skewed(self.targets[rows, 0]):
             seconds = self.expansion.data.task_seconds
             map_tasks(lambda fitter: fitter.fit(rows, folds), [self, rival], seconds)
         else:
@@ -287,8 +285,8 @@ class GamFitter:
         Where few are left, those that predict the target by themselves stay too, with their tiny
         weights: they find the neighbours of a query that lacks the others.
         """
-        basis, curves = self.basis, self.coefficients[0, :-1].T
-        sizes = sum(basis.variance(curve, embedding.frequencies) for curve in curves)
+        basis = self.basis
+        sizes = basis.total_variance(self.coefficients[0, :-1], embedding.frequencies)
         kept = significant_columns(embedding) | (sizes > 1e-5 * np.sum(sizes))
         if kept.sum() <= _FEW_COLUMNS and not kept.all():
             explained = _variance_explained(basis, self.design[self.rows], self.targets[self.rows])

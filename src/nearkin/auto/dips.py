@@ -6,14 +6,13 @@ comparable with a smaller lot than the case's would be adjusted downwards.
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import isotonic_regression
 
 from nearkin._utils.typing import Floats
 from nearkin.auto.basis import SplineBasis
+from nearkin.auto.piecewise import monotonic
 
 _MOST_SHARE = 0.02  # of the curve's variance, which levelling may remove
 _CHANCE = 2.0  # the largest sum of squares that levelling may remove, over the residual variance
-_EMPTY_KNOT_WEIGHT = 1e-9
 
 
 def level_dips(basis: SplineBasis, design: sparse.csr_array, targets: Floats, fits: Floats) -> None:
@@ -23,18 +22,16 @@ def level_dips(basis: SplineBasis, design: sparse.csr_array, targets: Floats, fi
     which are (fits, functions + 1, 1) and are changed in place.
     """
     noise = (targets[:, 0] - design @ fits[0, :-1, 0]).var()
-    totals = design.sum(0) + _EMPTY_KNOT_WEIGHT
+    totals = design.sum(0)
     for column in np.flatnonzero(~basis.is_derived[: len(basis.knots)]).tolist():
         span = basis.span(column)
         curves, weights = fits[:, span, 0], totals[span]
         steps = np.diff(curves[0])
         if (steps >= 0).all() or (steps <= 0).all():
             continue
-        centred = curves[0] - np.average(curves[0], weights=weights)
+        centred = curves[0] - weights @ curves[0] / weights.sum()
         rises = bool((weights * centred) @ np.arange(len(weights)) > 0)
-        levelled = np.array(
-            [isotonic_regression(one, weights=weights, increasing=rises).x for one in curves]
-        )
+        levelled = np.array([monotonic(curve, weights, rises) for curve in curves])
         removed = weights @ (levelled[0] - curves[0]) ** 2
         if removed <= min(_CHANCE * noise, _MOST_SHARE * weights @ centred**2):
             curves[:] = levelled

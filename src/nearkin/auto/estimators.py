@@ -12,7 +12,6 @@ from nearkin._utils.typing import ColumnLike, Floats, Mask, Seed, TableLike
 from nearkin.auto.base import AutoPredictor
 from nearkin.auto.head import AutoHead, Threshold
 from nearkin.auto.scoring import HeldOutRows
-from nearkin.auto.training_set import EmbeddedTrainingSet
 from nearkin.core.aggregation import Aggregator, VoteAggregator, winning_class
 from nearkin.core.checks import Targets
 from nearkin.core.conformal import COVERAGE
@@ -174,7 +173,7 @@ class AutoKNNRegressor(Regressor, AutoPredictor):
             )
         if not targets.flat:
             message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(f"{message} Its one column is used.", DataConversionWarning, stacklevel=3)
+            warnings.warn(f"{message} Its one column is used.", DataConversionWarning, stacklevel=4)
         return targets.aggregator
 
     def _as_predictions(self, held_out: HeldOutRows) -> Predictions:
@@ -367,8 +366,7 @@ class AutoKNNClassifier(Classifier, AutoPredictor):
             head.threshold = rule
         return head
 
-    def _adopt(self, training_set: EmbeddedTrainingSet, aggregator: Aggregator) -> None:
-        super()._adopt(training_set, aggregator)
+    def _finish_fit(self) -> None:
         self._cheapest_threshold: float | None = None
         if self.costs is not None:
             held_out = self._as_predictions(self._result.held_out)

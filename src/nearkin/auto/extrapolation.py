@@ -2,8 +2,7 @@
 
 The backtest hides the rows past a cutoff, fits a line to the partial residuals before it, and
 forecasts the hidden rows. That is repeated for several cutoffs, as in rolling-origin evaluation
-(Tashman 2000).
-A curve goes on only if those forecasts beat holding it level.
+(Tashman 2000). A curve goes on only if those forecasts beat holding it level.
 
 The result is plain data: one more knot past an end of the column, with no rows at it. Past that
 knot a curve is level, so a mistyped value earns a bounded adjustment.
@@ -66,35 +65,28 @@ class _Line(NamedTuple):
 def extend_trends(parameters: Parameters, data: TrainingData) -> Parameters:
     """Return parameters, which were fitted to ``data``, with their curves continued.
 
-    A later time also pieces counting as distance, since no training row can be near it.
+    A later time also all but stops counting as distance, since no training row can be near it.
     """
-    basis, years = parameters.gam.basis, _time_columns(parameters.gam.basis, data)
+    gam, basis = parameters.gam, parameters.gam.basis
+    years, is_log = _time_columns(basis, data), gam.link == "log"
     trends = {(column, 1): Trend(float(np.ptp(basis.knots[column])), 0, 0) for column in years}
-    if parameters.gam.link == "softmax":
+    if gam.link == "softmax":
         return _with_knots(parameters, trends, years)
-    targets = data.aggregator.outcomes(np.arange(data.points.n_rows))[:, 0]
-    if parameters.gam.link == "log":
-        targets = np.log(targets)
-    positions = basis.positions(data.points)
-    scores = (
-        basis.design_matrix(positions) @ parameters.gam.coefficients[:-1, 0]
-        + parameters.gam.coefficients[-1, 0]
-    )
+    targets, positions = np.log(data.y) if is_log else data.y, basis.positions(data.points)
+    scores = basis.design_matrix(positions) @ gam.coefficients[:-1, 0] + gam.coefficients[-1, 0]
 
     def trends_of(column: int) -> dict[tuple[int, int], Trend]:
         values = basis.values(data.points, column)
-        own = interpolate(parameters.gam.coefficients, positions[:, column])[:, 0]
+        own = interpolate(gam.coefficients, positions[:, column])[:, 0]
         partial, known = targets - scores + own, np.flatnonzero(np.isfinite(values))
         known, found = known[np.argsort(values[known], kind="stable")], {}
         for side in (-1, 1):
             rows = known[::side]
             if trend := _find_trend(side * values[rows], partial[rows], years.get(column)):
-                is_log = parameters.gam.link == "log"
                 found[column, side] = _at_most_double(trend) if is_log else trend
         return found
 
-    active = parameters.gam.active_columns
-    columns = [at for at in _number_columns(basis, data) if at in years or at in active]
+    columns = [at for at in _number_columns(basis, data) if at in years or at in gam.active_columns]
     for found in map_tasks(trends_of, columns, len(targets) * 1e-7):
         trends |= found
     rises = np.array([trend.rise for trend in trends.values()])
@@ -112,16 +104,11 @@ def _number_columns(basis: SplineBasis, data: TrainingData) -> list[int]:
 
 def _time_columns(basis: SplineBasis, data: TrainingData) -> dict[int, float]:
     """Return the columns of dates or of calendar years, each with a year's length in its units."""
-    years = {}
+    years, (earliest, latest) = {}, CALENDAR_YEARS
     for column in _number_columns(basis, data):
         if basis.sources[column] in data.dates:
             years[column] = DAYS_IN_YEAR
-        elif (
-            CALENDAR_YEARS[0]
-            <= basis.knots[column][0]
-            < basis.knots[column][-1]
-            <= CALENDAR_YEARS[1]
-        ):
+        elif earliest <= basis.knots[column][0] < basis.knots[column][-1] <= latest:
             years[column] = 1.0
     return years
 
@@ -234,7 +221,7 @@ def _with_knots(
 ) -> Parameters:
     """Add a knot for each trend, which is keyed by its column and its side, -1 or 1.
 
-    A time whose trend pieces soon gets a second knot, up to which only its error grows.
+    A time whose trend stops soon gets a second knot, up to which only its error grows.
     """
     embedding, basis = parameters.embedding, parameters.gam.basis
     hyperparameters, curves = parameters.hyperparameters, parameters.gam.coefficients
@@ -254,9 +241,8 @@ def _with_knots(
             knot, coordinate = edge + side * reach, origin + side * reach * slope
             if coordinate != origin and knot != edge:
                 knots[column] = np.sort(np.append(knots[column], knot))
-                height = curves[end] + rise / (
-                    hyperparameters.strength or 1
-                )  # a trend counts in full
+                # A trend counts in full, whatever the strength of the adjustments.
+                height = curves[end] + rise / (hyperparameters.strength or 1)
                 added.append((end + (side > 0), coordinate, height, error))
     if not added:
         return parameters

@@ -45,11 +45,7 @@ class Fold(NamedTuple):
         return type(self)(self.train[rows], test, self.eligible[rows])
 
     def search(
-        self,
-        index: Index | OnePerEntityIndex,
-        embedded: Points,
-        rows: Ints,
-        k: int,
+        self, index: Index | OnePerEntityIndex, embedded: Points, rows: Ints, k: int
     ) -> Neighbourhood:
         """Return the neighbours of some test rows, searching on the spare threads."""
         request = SearchRequest(
@@ -95,14 +91,13 @@ def default_folds(
         splits = list(TimeOrder(key["before"], n_folds).split(None))
         if groups is not None:
             splits = [(old[~np.isin(groups[old], groups[new])], new) for old, new in splits]
+        folds = given_folds(splits, n_rows)
     else:
         fold_of = deal_folds(strata, np.arange(n_rows) if units is None else units, n_folds)
         test_masks = [fold_of == at for at in range(fold_of.max() + 1)]
-        splits = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in test_masks]
-    if n_folds > FOLDS or in_time_order(keys, rules):
-        folds = given_folds(splits, n_rows)
-    else:
         folds = [Fold(~test, np.flatnonzero(test), ~test) for test in test_masks]
+        if n_folds > FOLDS:
+            folds = given_folds([(np.flatnonzero(fold.train), fold.test) for fold in folds], n_rows)
     if groups is None:
         return [fold._replace(eligible=np.ones(n_rows, bool)) for fold in folds]
     shared = repeats(groups)

@@ -3,11 +3,11 @@
 This is a penalised generalised additive model (Hastie and Tibshirani 1990), on the target, its
 logarithm or the classes' log odds. A number's curve is a line plus cosine waves over its knots, and
 a category's is a constant. A periodic curve is a Fourier series.
-Each coefficient has a normal prior, whose variance is a sum of a few
-components per column (line, bends, steps, spikes) and one that all columns share. Fixed-point
-updates choose the components by marginal likelihood, in the manner of Wood and Fasiolo ("A
-generalized Fellner-Schall method", 2017). That smooths each curve as far as the data allow, and
-flattens those of useless columns.
+
+Each coefficient has a normal prior, whose variance is a sum of a few components per column (line,
+bends, steps, spikes) and one that all columns share. Fixed-point updates choose the components by
+marginal likelihood, in the manner of Wood and Fasiolo ("A generalized Fellner-Schall method",
+2017). That smooths each curve as far as the data allow, and flattens those of useless columns.
 """
 
 from collections.abc import Sequence
@@ -255,10 +255,8 @@ def _penalised_shapes(
     shapes, components, shared = [], [np.zeros((0, 1))], [np.zeros(1)]
     for column in range(len(basis)):
         span = basis.span(column)
-        size, share = (
-            span.stop - span.start,
-            frequencies[span] / max(frequencies[span].sum(), 1e-12),
-        )
+        size = span.stop - span.start
+        share = frequencies[span] / max(frequencies[span].sum(), 1e-12)
         if column in basis.derived and basis.derived[column].is_periodic:
             waves = np.arange(1.0, size // 2 + 1)
             angles = 2 * np.pi * np.outer(basis.knots[column], waves)
@@ -302,11 +300,11 @@ def _to_shapes(upper: Floats, blocks: Sequence[Floats]) -> Floats:
     Dense products of the blocks are several times as fast as sparse ones of the whole.
     """
     rows, columns = np.cumsum([(0, 0), *(block.shape for block in blocks)], 0).T
-    residual, result = np.zeros((columns[-1], rows[-1])), np.zeros((columns[-1], columns[-1]))
+    half, result = np.zeros((columns[-1], rows[-1])), np.zeros((columns[-1], columns[-1]))
     for at, block in enumerate(blocks):
         (top, bottom), (start, stop) = rows[at : at + 2], columns[at : at + 2]
-        residual[start:stop, top:] = block.T @ upper[top:bottom, top:]
-        result[:stop, start:stop] = residual[:stop, top:bottom] @ block
+        half[start:stop, top:] = block.T @ upper[top:bottom, top:]
+        result[:stop, start:stop] = half[:stop, top:bottom] @ block
     return result
 
 

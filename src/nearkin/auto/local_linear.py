@@ -101,11 +101,8 @@ def _fit(
         for a in range(width):
             along, low, high, mean = offsets[a], np.inf, -np.inf, 0.0
             for i in range(count):
-                low, high, mean = (
-                    min(low, along[i]),
-                    max(high, along[i]),
-                    mean + weight[i] * along[i],
-                )
+                low, high = min(low, along[i]), max(high, along[i])
+                mean += weight[i] * along[i]
             clip_bounds[query, a] = min(max(0.0, low), high)
             means[a] = mean / total if low < high else low
             for i in range(count):
@@ -142,15 +139,15 @@ def _fit(
 
 
 @inlined
-def _dot(weights: Floats, remainder: Floats, right: Floats) -> float:
+def _dot(weights: Floats, left: Floats, right: Floats) -> float:
     """Return a weighted dot product. Four running sums let the processor overlap the additions."""
     a = b = c = d = 0.0
     whole = len(weights) // 4 * 4
     for i in range(0, whole, 4):
-        a += weights[i] * remainder[i] * right[i]
-        b += weights[i + 1] * remainder[i + 1] * right[i + 1]
-        c += weights[i + 2] * remainder[i + 2] * right[i + 2]
-        d += weights[i + 3] * remainder[i + 3] * right[i + 3]
+        a += weights[i] * left[i] * right[i]
+        b += weights[i + 1] * left[i + 1] * right[i + 1]
+        c += weights[i + 2] * left[i + 2] * right[i + 2]
+        d += weights[i + 3] * left[i + 3] * right[i + 3]
     for i in range(whole, len(weights)):
-        a += weights[i] * remainder[i] * right[i]
+        a += weights[i] * left[i] * right[i]
     return a + b + c + d

@@ -94,8 +94,7 @@ class MetricLearner:
         for column in range(len(basis.knots), len(basis)):
             self.positions[:, column] += 1e-11 * basis.values(points, column).clip(0)
         self.steps, self.effects, self.costs, self.segments = _shapes(basis, frequencies, curves)
-        sizes = np.sum([basis.variance(curve, frequencies) for curve in curves.T], 0)
-        sizes = basis.credit_parents(sizes) ** _CONTRAST
+        sizes = basis.credit_parents(basis.total_variance(curves, frequencies)) ** _CONTRAST
         user_weights = np.where(basis.in_distance, user_weights, _NO_WEIGHT)
         earned = user_weights * sizes / ((user_weights @ sizes) or 1)
         even = _EVEN_WEIGHT * user_weights / user_weights.sum()
@@ -156,9 +155,8 @@ class MetricLearner:
             order = random.permutation(np.flatnonzero(shortlists.rows[:, 1] >= 0))
             if not len(order):
                 return
-            self.loss = (
-                self.loss or float(np.square(shortlists.errors.mean(1)).sum(1).mean()) + 1e-100
-            )
+            if not self.loss:
+                self.loss = float(np.square(shortlists.errors.mean(1)).sum(1).mean()) + 1e-100
             for step in range(_STEPS):
                 batch = order.take(np.arange(min(_BATCH, len(order))) + step * _BATCH, mode="wrap")
                 gradient = self.gradient(shortlists, batch, np.flatnonzero(kept))

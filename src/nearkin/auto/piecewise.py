@@ -1,12 +1,14 @@
-"""Evaluate a function that is straight between its knots."""
+"""Functions that are straight between their knots: evaluate one, or make one monotonic."""
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
 
 from nearkin._utils.jit import frozen, jit
 from nearkin._utils.typing import Floats
 
 _BLOCK = 256
+_EMPTY_KNOT_WEIGHT = 1e-9  # a knot with no rows follows the others
 
 
 def piecewise_linear(
@@ -21,6 +23,12 @@ def piecewise_linear(
     arrays = frozen(values, float), frozen(knots, float), frozen(heights, float)
     _evaluate(*arrays, float(slope), float(missing), scratch, result)
     return result
+
+
+def monotonic(heights: Floats, weights: Floats, rises: bool) -> Floats:
+    """Return the nearest heights that only rise, or only fall, given the rows at each knot."""
+    fit = isotonic_regression(heights, weights=weights + _EMPTY_KNOT_WEIGHT, increasing=rises)
+    return np.asarray(fit.x)
 
 
 @jit

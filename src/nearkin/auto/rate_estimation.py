@@ -41,13 +41,8 @@ _NEGLIGIBLE = 0.003  # of the deviation of the scores
 _NOTABLE = 0.2  # of the deviation of a column's term
 _STRAIGHT = 0.95  # the share of a curve's variance that its line explains
 _NOTABLE_BEND = 0.02  # of the deviation of the scores
-_TIME_UNITS = {
-    "minute": 0.1,
-    "hour": 3,
-    "day": 90,
-    "month": 3650,
-    "year": np.inf,
-}  # by days spanned
+# Each unit serves a column that spans fewer days than this.
+_TIME_UNITS = {"minute": 0.1, "hour": 3, "day": 90, "month": 3650, "year": np.inf}
 _AVERAGED_ROWS = 250
 _CURVE_POINTS = 60
 _LEAST_PROBABILITY = 1e-6
@@ -119,8 +114,8 @@ class _RateEstimator:
         found = map(self._rate, columns, *self._linear_model(columns))
         rates = {rate.column: rate for rate in sorted(found, key=lambda one: one.source != "user")}
         duplicates = self._duplicates(rates)
-        told = {*rates, *chain(*duplicates)}
-        others = [name for name in self.encoder.names_ if name not in told]
+        mentioned = {*rates, *chain(*duplicates)}
+        others = [name for name in self.encoder.names_ if name not in mentioned]
         strength = self.parameters.hyperparameters.strength if sizes.any() else 1.0
         notes = reading_notes(self.typical, self.class_name, self.link, strength, others)
         notes += [

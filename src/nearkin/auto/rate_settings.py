@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nearkin._utils.errors import Message, Setting, listing, notify
 from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.user_rates import UserRate
 from nearkin.core.aggregation import Aggregator
+from nearkin.core.targets import positive_code
 from nearkin.distances.points import Points
 from nearkin.table import TableEncoder
 from nearkin.table.column_map import ColumnMap, ColumnSpan
@@ -83,6 +84,14 @@ class RateReader(NamedTuple):
     sample: Points
     targets: Aggregator
     positive: int | None
+
+    @classmethod
+    def of(cls, model: object, encoder: TableEncoder, points: Points, targets: Aggregator) -> Self:
+        """Return the reader for some training rows. A classifier names the positive class."""
+        given, positive = getattr(model, "positive", None), None
+        if targets.classes is not None and (given is not None or targets.width == 2):
+            positive = positive_code(given, getattr(model, "classes", None), targets.classes)
+        return cls(encoder, points.take(sample_rows(points.n_rows)), targets, positive)
 
     def read(self, columns: ColumnsArgument) -> tuple[UserRate, ...]:
         """Return a record for each column of which a ``columns`` argument says how to adjust.

@@ -60,8 +60,7 @@ class ColumnTerms(NamedTuple):
         owners = np.array([index_of[name] for name in basis_names])[gam.basis.parents].ravel()
         entries = np.full(len(owners), 0.5), (owners, np.arange(len(owners)) // 2)
         shares = sparse.csr_array(entries, (len(names), len(basis_names)))
-        curves = gam.coefficients[:-1].T
-        sizes = np.sum([gam.basis.variance(curve, frequencies) for curve in curves], 0)
+        sizes = gam.basis.total_variance(gam.coefficients[:-1], frequencies)
         terms = cls(parameters, names, shares, means, sizes / (sizes.sum() or 1), {})
         paired = compress(names, (shares == 0.5).sum(1))
         found = {name: terms.partners(name, _NOTABLE) for name in paired}
@@ -149,7 +148,7 @@ def _split(adjuster: Adjuster, terms: ColumnTerms, queries: Points) -> tuple[Flo
     # A rare class is rarer still at the mean log odds. So that reasons can start from the base
     # rate, each curve is measured from a little off its mean, in proportion to its variance.
     scores = np.log(typical + _TINY)
-    gaps = np.where(typical > 0, scores - terms.typical_scores, 0)
-    parts = terms.at(queries, np.outer(terms.variance_shares, gaps))
+    offsets = np.where(typical > 0, scores - terms.typical_scores, 0)
+    parts = terms.at(queries, np.outer(terms.variance_shares, offsets))
     log_odds_to_probabilities(parts, np.tile(scores, (len(parts), 1)))
     return typical, parts

@@ -12,10 +12,12 @@ regressions again without it.
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
 from nearkin._utils.typing import ColumnLike, Floats, Ints, Mask
+from nearkin.auto.basis import is_skewed
 from nearkin.auto.ridge import N_FOLDS, fit_ridges
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.targets import read_groups
@@ -34,7 +36,6 @@ _MOST_SCORES = 24  # of the commonest classes
 _TRIAL_SCORES = 2  # by which the penalty is chosen
 _COMPONENT_CELLS = 4000
 _EVIDENCE = 2.5  # standard errors by which a score must follow the target, out of fold
-_SKEWED = 0.5
 _LARGEST_GROUP = 0.3  # of the cells; with a larger group, folds would be too uneven
 
 
@@ -144,7 +145,7 @@ def _score_targets(aggregator: Aggregator) -> tuple[Floats, Floats]:
         outputs = commonest[:, None] == np.arange(aggregator.width)
         return (y[:, None] == commonest).astype(float), outputs.astype(float)
     values = y / 2.0 ** np.frexp(abs(y).max())[1]  # within the range of float32
-    if y.min() > 0 and np.mean((values - values.mean()) ** 3) > _SKEWED * values.std() ** 3:
+    if y.min() > 0 and is_skewed(values):
         values = np.log(y)
     return np.asarray(values[:, None], float), np.ones((1, 1))
 
@@ -180,7 +181,7 @@ def _fit_projection(
     return projection, penalty
 
 
-def _assign_folds(keys: np.ndarray, key_of_row: Ints, links: list[Ints]) -> Ints:
+def _assign_folds(keys: NDArray[np.generic], key_of_row: Ints, links: list[Ints]) -> Ints:
     """Return the fold of each distinct cell. Cells that the ``links`` join share theirs."""
     units = np.arange(len(keys))
     if links:

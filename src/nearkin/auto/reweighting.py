@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin._utils.typing import Floats
-from nearkin.auto.adjustment import Adjuster, LocalEstimate
+from nearkin.auto.adjustment import Adjuster, LocalEstimate, nearest_distances
 from nearkin.core.aggregation import divide
 from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood
@@ -32,14 +32,13 @@ def reweighted(
     targets, empty = adjuster.aggregator.outcomes(rows), np.diff(chosen.starts) == 0
     unadjusted = np.where(empty[:, None], np.nan, mean(targets))
     wanted = mean(adjuster.itemise(queries, in_full, query_index, rows).sum(1))
-    made = adjuster.limit(unadjusted, wanted)
+    made, share = adjuster.limit(unadjusted, wanted)
     values = unadjusted + made
     for amounts in adjuster.user_adjustments(queries, query_index, rows, targets[:, 0]).values():
         values += mean(amounts[:, None])
-    nearest = np.append(chosen.distances, np.inf)[chosen.starts[:-1]]
     return usual._replace(
         values=np.maximum(values, 0) if adjuster.aggregator.is_classifier else values,
-        adjustment_share=np.divide(made, wanted, out=np.ones(wanted.shape), where=wanted != 0),
+        adjustment_share=share,
         effective_size=divide(np.ones(n_queries), mean(weights[:, None])[:, 0]),
-        nearest_distance=np.where(empty, np.inf, nearest),
+        nearest_distance=nearest_distances(chosen),
     )

@@ -134,13 +134,9 @@ def date_that_matters(data: TrainingData, parameters: Parameters) -> int | None:
 
     Of several, such as a date of building and one of sale, it is the latest.
     """
-    embedding, basis, weights = (
-        parameters.embedding,
-        parameters.gam.basis,
-        parameters.embedding.weights,
-    )
-    curves = parameters.gam.coefficients[:-1].T
-    sizes = np.sum([basis.variance(curve, embedding.frequencies) for curve in curves], 0)
+    embedding, gam = parameters.embedding, parameters.gam
+    basis, weights = gam.basis, embedding.weights
+    sizes = basis.total_variance(gam.coefficients[:-1], embedding.frequencies)
     matters = sizes > _CURVE_SHARE * sizes.sum()
     matters |= weights > min(_WEIGHT_RATIO * weights.mean(), weights.sum() / 3)
     dates = [int(source) for source in basis.sources[matters] if source in data.dates]

@@ -11,7 +11,7 @@ from nearkin.auto.training_set import EmbeddedTrainingSet
 from nearkin.cluster import partitions
 from nearkin.cluster.connection import Client, ready, task
 from nearkin.cluster.fitting import ShardedRows, index_shards
-from nearkin.cluster.shards import Shard, aggregator_of, encoded
+from nearkin.cluster.shards import aggregator_of, encoded
 from nearkin.cluster.training_set import ShardedTrainingSet
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.source import Result
@@ -42,25 +42,24 @@ def _with_places(columns: ColumnsArgument, keys: Keys, partition: TableLike) -> 
 
 def draw_sample(
     rows: ShardedRows, summary: Aggregator, seed: int
-) -> tuple[Rows, Aggregator, ColumnLike | None]:
+) -> tuple[Table, Aggregator, ColumnLike | None]:
     """Bring as many random rows as a fit learns from, with their targets and groups.
 
     ``summary`` has the totals of all the targets, whose class weights the sample keeps.
     """
-    first = _read(rows, rows.shards.take(np.arange(1)))
-    sample = rows.shards.sample(sample_size(first.points, summary), seed)[1]
+    sample = rows.shards.sample(sample_size(_first_row(rows).points, summary), seed)[1]
     aggregator = aggregator_of(summary, sample.payload)
     if summary.classes is not None and summary.class_weights is not None:
         weights = dict(zip(summary.classes, summary.class_weights, strict=True))
         aggregator = aggregator.using(class_weight=weights)
-    return _read(rows, sample), aggregator, sample.payload.get("groups")
+    return sample.table, aggregator, sample.payload.get("groups")
 
 
 def index_embedded(
     rows: ShardedRows, summary: Aggregator, result: FitResult, algorithm: str
 ) -> tuple[EmbeddedTrainingSet, ShardedTrainingSet]:
     """Embed and index every shard. Return the part that stays on the client, and the whole."""
-    local = EmbeddedTrainingSet(_read(rows, rows.shards.take(np.arange(1))), result, algorithm)
+    local = EmbeddedTrainingSet(_first_row(rows), result, algorithm)
     shards = rows.shards.then(partial(encoded, partial(local.encode, notify=False)))
 
     def over(statistic: Callable[[Points], Result]) -> list[Result]:
@@ -73,5 +72,6 @@ def index_embedded(
     return local, source
 
 
-def _read(rows: ShardedRows, part: Shard) -> Rows:
-    return Rows(rows.encoder, part.table, rows.encoder.points(part.table, notify=False), rows.rules)
+def _first_row(rows: ShardedRows) -> Rows:
+    table = rows.shards.take(np.arange(1)).table
+    return Rows(rows.encoder, table, rows.encoder.points(table, notify=False), rows.rules)

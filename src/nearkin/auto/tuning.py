@@ -109,9 +109,8 @@ class CrossValidator:
                 scores += design @ coefficients[:-1]
             scored = EmbeddedRows(data.points, embedded, scores)
             self.adjuster = Adjuster(parameters.with_coefficients(coefficients), scored, aggregator)
-            n_blocks = 1 + len(found) * max_k // min(
-                _BLOCK_ENTRIES, _BLOCK_CELLS // aggregator.width + 1
-            )
+            most_entries = min(_BLOCK_ENTRIES, _BLOCK_CELLS // aggregator.width + 1)
+            n_blocks = 1 + len(found) * max_k // most_entries
             for block in np.array_split(found, n_blocks):
                 self._blocks.append(_Block(self.adjuster, rows[block], neighbours.take(block)))
         self.tried_rows = np.concatenate(tried)

@@ -9,14 +9,12 @@ intervals are measured with them in place.
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.isotonic import isotonic_regression
 
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints
 from nearkin.auto.basis import SplineBasis
+from nearkin.auto.piecewise import monotonic
 from nearkin.distances.points import Points
-
-_EMPTY_KNOT_WEIGHT = 1e-9  # a knot with no rows follows the others
 
 _STORED = StoredFields(
     column="name",
@@ -105,11 +103,9 @@ class UserRate(NamedTuple):
         if self.code_column >= 0:
             by_code = basis.categories[terms[0] - len(basis.knots)]
             functions = span.start + by_code[np.argsort(self.code_values[: len(by_code)])]
-        weights = frequencies[functions] + _EMPTY_KNOT_WEIGHT
+        weights = frequencies[functions]
         for output, sign in enumerate(self.signs(curves.shape[1])):
-            curves[functions, output] = isotonic_regression(
-                curves[functions, output], sample_weight=weights, increasing=bool(sign > 0)
-            )
+            curves[functions, output] = monotonic(curves[functions, output], weights, sign > 0)
 
     def signs(self, width: int) -> Ints:
         """Return (width,), the direction of each output: of two classes, one falls as one rises."""
