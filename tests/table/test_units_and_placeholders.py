@@ -86,7 +86,7 @@ def test_a_model_keeps_its_unit_and_its_placeholders_for_a_single_row():
 def test_a_target_is_read_as_any_column_is():
     model = KNNRegressor(1).fit([[0], [1]], ["$1,200", "$80.50"])
     assert model.predict([[0], [1]]).tolist() == [1200, 80.5]
-    with pytest.raises(ValueError, match="row 1 holds 'On request'"):
+    with pytest.raises(ValueError, match=r"row 1 \(counting from 0\) holds 'On request'"):
         model.fit([[0], [1]], ["$1,200", "On request"])
 
 

@@ -2,7 +2,7 @@
 
 Copying the rows and building their index takes as long as hundreds of queries, so a change does
 neither. Removed rows are masked in the old index, added ones get a small index of their own, and
-the two results are merged (edited_index.py). `TrainingSet` folds the changes in when there
+the two results are merged (edited_index.py). `IndexedRows` folds the changes in when there
 are enough of them to repay it, and before it is saved.
 
 A *slot* numbers a row among the indexed rows followed by the added ones, removed rows included.
@@ -59,7 +59,7 @@ class RowEdits:
     tables : tuple of Table
         The added rows as the user gave them, in a few pieces.
     points, indexed_points : Points
-        The added rows as in `TrainingSet`.
+        The added rows as in `IndexedRows`.
     entity_keys : (added rows, identifiers) float64
     buffers : tuple
         The memory of the numbers of both sets of points, which later changes share.
