@@ -24,8 +24,6 @@ _ENCODINGS = (
     *("utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
     *("gb18030", "cp932", "cp949"),
 )
-_ENGLISH = b" the name of the town and the price"
-_WORD = re.compile(rb"[^\0-/:-?]+")  # no character of several bytes holds any of these
 
 
 @contextmanager
@@ -65,9 +63,7 @@ def encoding(file: IO[bytes]) -> str:
             return "utf-8"
     import chardet
 
-    name = chardet.detect(_evidence(sample), include_encodings=_ENCODINGS, compat_names=False)[
-        "encoding"
-    ]
+    name = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if name is None:
         raise unknown_format()
     if not name.startswith("utf"):
@@ -78,19 +74,6 @@ def encoding(file: IO[bytes]) -> str:
         )
         notify(Message(choice, Setting("encoding"), ", such as cp1252 for Western Europe."))
     return name
-
-
-def _evidence(sample: bytes) -> bytes:
-    """Return the text for chardet to judge: the distinct non-ASCII words, after a few in English.
-
-    chardet scores byte pairs against a model of each language, and has no option for a prior. A
-    table's ASCII cells are only noise to it. The English words are the prior: they decide for
-    cp1252 when there is just an accent or two, and real words of another language outweigh them.
-    """
-    if b"\0" in sample:  # UTF-16 or binary, which cannot be cut at ASCII bytes
-        return sample
-    words = dict.fromkeys(_WORD.findall(sample))
-    return b" ".join([_ENGLISH, *(word for word in words if not word.isascii())])
 
 
 def _unpack(packed: IO[bytes], file: IO[bytes]) -> None:
