@@ -33,6 +33,13 @@ class AdjustableRows(Protocol):
     """What an adjuster reads of the training rows, besides their targets."""
 
     @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+
+    def take_points(self, rows: Ints) -> Points:
+        """Return some rising rows of `points`."""
+
+    @property
     def points(self) -> Points:
         """The columns' values. They are read only to itemise, or for a query that lacks one."""
 
@@ -51,6 +58,15 @@ class EmbeddedRows(NamedTuple):
     points: Points
     indexed_points: Points
     scores: Floats
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.points.n_rows
+
+    def take_points(self, rows: Ints) -> Points:
+        """Return some rows of ``points``."""
+        return self.points.take(rows)
 
 
 class LocalEstimate(NamedTuple):
@@ -123,14 +139,9 @@ class Adjuster:
         return np.asarray(counts / counts.sum())
 
     @cached_property
-    def target_range(self) -> tuple[float, float]:
-        """The least and the largest training target."""
-        return self.totals.y.min(), self.totals.y.max()
-
-    @cached_property
     def prediction_bounds(self) -> tuple[float, float]:
-        """`target_range` widened by the headroom, as far as `target_limits` allows."""
-        (low, high), (below, above) = self.target_range, self.parameters.headroom
+        """The targets' range, widened by the headroom, as far as `target_limits` allows."""
+        (low, high), (below, above) = self.totals.target_range, self.parameters.headroom
         floor, ceiling = target_limits(low, high, np.empty(0))
         if self.gam.link == "log":
             return low * np.exp(-below), min(high * np.exp(above), ceiling)
@@ -139,7 +150,7 @@ class Adjuster:
     @cached_property
     def target_moments(self) -> Floats:
         """(n, 3) each target, its height above the least on the scores' scale, and that squared."""
-        targets, least = self.aggregator.y, self.target_range[0]
+        targets, least = self.aggregator.y, self.totals.target_range[0]
         heights = np.log(targets / least) if self.gam.link == "log" else targets - least
         return np.hstack([targets, heights, heights**2])
 
@@ -173,7 +184,7 @@ class Adjuster:
         gam, basis, embedding = self.gam, self.gam.basis, self.parameters.embedding
         distinct, inverse = np.unique(rows, return_inverse=True)
         query_positions = basis.positions(queries)
-        row_positions = basis.positions(self.rows.points.take(distinct))
+        row_positions = basis.positions(self.rows.take_points(distinct))
         amounts = interpolate(gam.coefficients, query_positions)[query_index]
         amounts -= interpolate(gam.coefficients, row_positions)[inverse]
         amounts[(query_positions == basis.missing_positions)[query_index]] = 0

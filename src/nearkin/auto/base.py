@@ -24,7 +24,7 @@ from nearkin.auto.table_fitting import TableFitter
 from nearkin.auto.training_set import EmbeddedTrainingSet
 from nearkin.auto.updating import (
     check_targets,
-    forget_targets,
+    forget_rows,
     is_refit_due,
     report_new_categories,
     report_refit,
@@ -260,7 +260,7 @@ class AutoPredictor(Predictor):
         ``source`` is what is searched in place of ``rows``, if the model is in shards.
         """
         result = rows.fit_result
-        aggregator = aggregator.using(weights=result.parameters.hyperparameters.kernel)
+        aggregator = aggregator.weighted(result.parameters.hyperparameters.kernel)
         rows.learn(aggregator)
         head = AutoHead(result.parameters, result.calibrator, rows, aggregator, rows.basis_names)
         # One update, so that a query on another thread never pairs new rows with an old head.
@@ -306,9 +306,8 @@ class AutoPredictor(Predictor):
         return self._add_rows(X, y)
 
     def _source_without(self, rows: Ints) -> NeighborSource:
-        source, aggregator = super()._source_without(rows), self.aggregator_
-        if isinstance(source, EmbeddedTrainingSet) and not aggregator.is_classifier:
-            source.fit_result = forget_targets(source.fit_result, aggregator.y[:, 0], rows)
+        source = cast(EmbeddedTrainingSet, super()._source_without(rows))
+        source.fit_result = forget_rows(source.fit_result, rows, self.aggregator_)
         return source
 
     def _replace_rows(self, source: NeighborSource, aggregator: Aggregator | None) -> None:

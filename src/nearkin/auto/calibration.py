@@ -33,6 +33,7 @@ _STORED = StoredFields(
     usual_variance="usual_variance",
     far_distance="far_distance",
     labels="labels",
+    rows="rows",
     probability_floor="probability_floor",
     heaped_ends="heaped_ends",
     target_deviation="target_deviation",
@@ -83,6 +84,8 @@ class Calibrator(NamedTuple):
         See `conformal.heaped_ends`.
     target_deviation : float
         The targets' standard deviation, on the scale of the additive model's scores.
+    rows : (rows,) int64 or None
+        The training row of each score, so that both can be removed. Some files do not say.
     """
 
     nonconformity_scores: Floats
@@ -92,10 +95,13 @@ class Calibrator(NamedTuple):
     probability_floor: float = 0.0
     heaped_ends: Floats = np.empty(0)
     target_deviation: float = np.inf
+    rows: Ints | None = None
 
     @classmethod
-    def fit(cls, folds: Sequence[Evidence], actual: Floats, base_rate: Floats | None) -> Self:
-        """Calibrate on held-out folds, whose true targets are the (rows, t) ``actual``.
+    def fit(
+        cls, folds: Sequence[Evidence], rows: Ints, actual: Floats, base_rate: Floats | None
+    ) -> Self:
+        """Calibrate on held-out folds of these training ``rows``, whose targets are ``actual``.
 
         ``base_rate`` holds the classes' shares, and is None for values.
         """
@@ -113,17 +119,25 @@ class Calibrator(NamedTuple):
         if base_rate is None:
             in_logs = folds[0].parameters.gam.link == "log"
             errors = np.log(predicted / actual) if in_logs else predicted - actual
-            return unscored._replace(
-                nonconformity_scores=np.sort(abs(errors[:, 0]) / difficulty),
+            scores, labels = abs(errors[:, 0]) / difficulty, None
+            unscored = unscored._replace(
                 heaped_ends=conformal.heaped_ends(actual),
                 target_deviation=float(np.std(np.log(actual) if in_logs else actual)),
             )
-        labels = actual.argmax(1)
-        floor = fit_floor(predicted, labels, base_rate)
-        scores = (1 - (apply_floor(predicted, base_rate, floor)[0] * actual).sum(1)) / difficulty
-        order = np.argsort(scores, kind="stable")
-        return unscored._replace(
-            nonconformity_scores=scores[order], labels=labels[order], probability_floor=floor
+        else:
+            labels = actual.argmax(1)
+            floor = fit_floor(predicted, labels, base_rate)
+            own = (apply_floor(predicted, base_rate, floor)[0] * actual).sum(1)
+            scores, unscored = (1 - own) / difficulty, unscored._replace(probability_floor=floor)
+        scored = unscored._replace(nonconformity_scores=scores, labels=labels, rows=rows)
+        return scored.take(np.argsort(scores, kind="stable"))
+
+    def take(self, kept: Ints | Mask) -> Self:
+        """Return the calibrator with only some of its scores."""
+        return self._replace(
+            nonconformity_scores=self.nonconformity_scores[kept],
+            labels=None if self.labels is None else self.labels[kept],
+            rows=None if self.rows is None else self.rows[kept],
         )
 
     def is_far(self, evidence: Evidence) -> Mask:
@@ -210,7 +224,7 @@ class Calibrator(NamedTuple):
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild what `state` described."""
-        return cls(**_STORED.arguments(state))
+        return cls(**_STORED.arguments({"rows": None} | state))
 
 
 def check_coverage(coverage: object) -> float:

@@ -52,7 +52,7 @@ class EntityTrainingSet(EmbeddedTrainingSet):
 
     @cached_property
     def _row_entities(self) -> Entities:
-        """While there are edits, some codes may be skipped."""
+        """The entity of each row. After rows have come and gone, some codes may be skipped."""
         return Entities.of(self._row_keys, self.points, self._targets)
 
     def _brought_up_to_date(self, entities: Entities, rows: Ints) -> Entities:
@@ -64,10 +64,8 @@ class EntityTrainingSet(EmbeddedTrainingSet):
 
     @cached_property
     def _scan(self) -> EntityScan:
-        entities = self._row_entities
-        if self.edits is not None:
-            entities = entities.take(np.arange(self.n_rows))
-        return EntityScan(self.index.corpus, *entities[:2])
+        codes, priorities, _ = self._row_entities.take(np.arange(self.n_rows))  # none is skipped
+        return EntityScan(self.index.corpus, codes, priorities)
 
     def search_blocks(self, request: SearchRequest, visit: Visit) -> None:
         if self.one_per is None:
@@ -92,23 +90,25 @@ class EntityTrainingSet(EmbeddedTrainingSet):
         if self.one_per is None:
             if (grown.entity_rows(keys) > 1).any():
                 grown.one_per = repeated_identifier(grown.encoder, grown.table)
-        else:
+        elif self._can_carry(grown):
             added = keys[:, self.encoder.entities_.index(self.one_per)]
             self._carry(grown, lambda old: np.append(old, np.zeros(n_added, old.dtype)), added)
         return grown
 
     def without(self, rows: Ints) -> Self:
         shrunk = super().without(rows)
-        if self.one_per is not None:
+        if self._can_carry(shrunk):
             self._carry(shrunk, lambda old: np.delete(old, rows), self._row_keys[rows])
         return shrunk
+
+    def _can_carry(self, changed: Self) -> bool:
+        """Say whether the entities are known, and the changed rows still share these rows."""
+        return changed.edits is not None and "_row_entities" in vars(self)
 
     def _carry(
         self, changed: Self, resize: Callable[[NDArray[Any]], NDArray[Any]], keys: Floats
     ) -> None:
         """Hand the entities on, so that `learn` reads only the rows that have these ``keys``."""
-        if changed.edits is None or "_row_entities" not in vars(self):
-            return
         codes, priorities, n_entities = self._row_entities
         row_keys = changed._row_keys = resize(self._row_keys)
         added = slice(self.n_rows, None)

@@ -176,7 +176,8 @@ def learn(
     pairs = list(zip(for_scoring, scored_folds, strict=False))
     parts = map_tasks(lambda pair: predict_fold(data, *pair), pairs, data.task_seconds)
     base_rate, actual = parts[0].base_rate, np.concatenate([part.actual for part in parts])
-    calibrator = Calibrator.fit([part.evidence for part in parts], actual, base_rate)
+    rows = sample[np.concatenate([part.rows for part in parts])]
+    calibrator = Calibrator.fit([part.evidence for part in parts], rows, actual, base_rate)
 
     def calibrated(parts: Sequence[FoldPredictions]) -> HeldOutRows:
         held_out = HeldOutRows.gather(parts, sample)

@@ -173,14 +173,14 @@ class AutoHead(PredictionHead):
     @cached_property
     def duplicates(self) -> list[list[str]]:
         """The groups of number columns with learned curves that say much the same."""
-        points, basis = self.adjuster.rows.points, self.parameters.gam.basis
+        rows, basis = self.adjuster.rows, self.parameters.gam.basis
         sources: dict[str, set[int]] = {}
         for name, source, parents in zip(
             self.column_names, basis.sources, basis.parents, strict=True
         ):
             if parents[0] == parents[1]:
                 sources.setdefault(name, set()).add(int(source))
-        numbers = points.numbers[sample_rows(points.n_rows)].astype(float)
+        numbers = rows.take_points(sample_rows(rows.n_rows)).numbers.astype(float)
         return duplicate_groups(
             {
                 name: numbers[:, min(own)]
@@ -226,7 +226,8 @@ class AutoHead(PredictionHead):
         """Return the intervals and the class sets, of which one is None."""
         if self.aggregator.is_classifier:
             return None, self.calibrator.class_sets(evidence, coverage)
-        return self.calibrator.intervals(evidence, coverage, self.adjuster.target_range), None
+        target_range = self.adjuster.totals.target_range
+        return self.calibrator.intervals(evidence, coverage, target_range), None
 
     def _shrink_to_base_rate(self, estimate: LocalEstimate) -> tuple[Floats, Floats]:
         """Smooth and calibrate probabilities; return them, and the base rate's weight in each."""

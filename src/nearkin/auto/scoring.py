@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nearkin._utils.stored import State, StoredFields
-from nearkin._utils.typing import Floats, Ints
+from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.calibration import Evidence
 from nearkin.auto.candidates import BasisExpansion, Candidate, GamFitter
 from nearkin.auto.extrapolation import extend_trends
@@ -83,6 +83,11 @@ class HeldOutRows(NamedTuple):
             values[rows.searchsorted(sample[part.rows])] = part.evidence.estimate.values
             folds[rows.searchsorted(sample[part.tried_rows])] = number
         return cls(rows, values, folds)
+
+    def take(self, kept: Mask) -> Self:
+        """Return the predictions of some of the rows."""
+        folds, groups = (None if part is None else part[kept] for part in (self.folds, self.groups))
+        return type(self)(self.rows[kept], self.values[kept], folds, groups)
 
     def state(self) -> State:
         """Return the rows as a model file holds them."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from nearkin.auto.adjustment import EmbeddedRows
 from nearkin.auto.exposed_knots import KnotCounts, move_knots
 from nearkin.auto.fit import FitResult
 from nearkin.auto.head import AutoHead
-from nearkin.auto.scoring import HeldOutRows
 from nearkin.core.head import Batch, PredictionHead
 from nearkin.core.source import BatchFunction, Result
 from nearkin.core.training_rows import Rows
@@ -61,7 +60,7 @@ class EmbeddedTrainingSet(TrainingSet):
 
     @cached_property
     def scores(self) -> Floats:
-        """Set at once, except where there are edits."""
+        """`__init__` sets the scores, so they are put together only where there are edits."""
         assert self.edits is not None
         added = self.fit_result.parameters.gam.scores(self.edits.points)
         return np.asarray(self.edits.gather(self.unedited.scores, added))
@@ -148,31 +147,28 @@ class EmbeddedTrainingSet(TrainingSet):
         return grown
 
     def without(self, rows: Ints) -> Self:
-        shrunk, result = self._counting(super().without(rows)), self.fit_result
-        before = self._on_knots
-        shrunk._on_knots = before.changed(result.parameters.gam.basis, self.take_points(rows), -1)
-        if (exposed := shrunk._on_knots.exposed_since(before)).any():
-            shrunk = shrunk.compacted()
-            parameters = move_knots(result.parameters, exposed, shrunk.points)
-            shrunk = shrunk._embedded_by(result := result._replace(parameters=parameters))
-        latest = result.latest_rows and _without_rows(result.latest_rows, rows)
-        shrunk.fit_result = result._replace(
-            held_out=_without_rows(result.held_out, rows),
-            latest_rows=latest if latest and len(latest.rows) else None,
-        )
-        return shrunk
+        """Remove rows, and move the knots that they alone lay on. See also `forget_rows`."""
+        shrunk, before = self._counting(super().without(rows)), self._on_knots
+        basis = self.fit_result.parameters.gam.basis
+        shrunk._on_knots = before.changed(basis, self.take_points(rows), -1)
+        exposed = shrunk._on_knots.exposed_since(before)
+        return shrunk.compacted()._with_knots_moved(exposed) if exposed.any() else shrunk
 
-    def _embedded_by(self, result: FitResult) -> Self:
-        """Return these rows under another embedding."""
-        changed = type(self)(Rows(self.encoder, self.table, self.points, self.rules), result)
+    def _with_knots_moved(self, exposed: Mask) -> Self:
+        """Return these rows, embedded and scored anew after `move_knots`."""
+        parameters = move_knots(self.fit_result.parameters, exposed, self.points)
+        result = self.fit_result._replace(parameters=parameters)
+        rows = Rows(self.encoder, self.table, self.points, self.rules)
+        changed = type(self)(rows, result, self.algorithm)
         vars(changed).update(vars(self.successor()) | {"fit_result": result})
         return changed
 
     def _counting(self, changed: Self) -> Self:
-        """Hand on to changed rows the count of changes, and the scores that are known."""
+        """Hand on to changed rows the count of changes, and what need not be worked out again."""
         difference = changed.n_rows - self.n_rows
         changed.n_changed = self.n_changed + abs(difference)
         changed.n_net_added = self.n_net_added + difference
+        changed.basis_names = self.basis_names
         if changed.edits is not None:
             changed._added_scores = self._added_scores
         return changed
@@ -236,17 +232,6 @@ class EmbeddedTrainingSet(TrainingSet):
         if "changes" in state:
             vars(loaded).update(_STORED_CHANGES.arguments(state["changes"]))
         return loaded
-
-
-def _without_rows(held_out: HeldOutRows, rows: Ints) -> HeldOutRows:
-    """Return the predictions of all but some rising rows, whose numbers close up."""
-    n_before = rows.searchsorted(held_out.rows)
-    kept = rows.take(n_before, mode="clip") != held_out.rows
-    renumbered = held_out._replace(rows=held_out.rows - n_before)
-    if kept.all():
-        return renumbered
-    fields: list[Any] = [None if field is None else field[kept] for field in renumbered]
-    return HeldOutRows(*fields)
 
 
 def _is_blank(points: Points) -> Mask:

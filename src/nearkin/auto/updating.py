@@ -1,9 +1,12 @@
-"""What an Auto model can take when rows come and go, and when it should be fitted again."""
+"""When rows come and go: what an Auto model can take, what it forgets, and when a refit is due."""
+
+from typing import TypeVar
 
 import numpy as np
 
 from nearkin._utils.errors import listing, notify
 from nearkin._utils.typing import Floats, Ints
+from nearkin.auto.calibration import Calibrator
 from nearkin.auto.fit import FitResult
 from nearkin.auto.scoring import HeldOutRows
 from nearkin.auto.training_set import EmbeddedTrainingSet
@@ -11,6 +14,8 @@ from nearkin.core.aggregation import Aggregator
 
 REFIT_SHARE = 0.25
 """A refit is due once the rows added and removed number this share of those learned from."""
+
+_ByRow = TypeVar("_ByRow", HeldOutRows, Calibrator)
 
 
 def check_targets(rows: EmbeddedTrainingSet, old: Aggregator, new: Aggregator) -> None:
@@ -65,31 +70,50 @@ def report_new_categories(rows: EmbeddedTrainingSet, n_before: int) -> None:
         )
 
 
-def forget_targets(result: FitResult, targets: Floats, rows: Ints) -> FitResult:
-    """Return the result without any copy of a target that only these removed ``rows`` have.
+def forget_rows(result: FitResult, rows: Ints, aggregator: Aggregator) -> FitResult:
+    """Return the result without what it holds of some rising rows of the ``aggregator``.
 
-    A held-out prediction is such a copy if it came from one neighbour, or was clipped to the
-    targets' range. It becomes the nearest remaining target.
+    That is their held-out predictions and errors, and any copy of a target that only they have.
     """
+    held_out, calibrator = _without(result.held_out, rows), _without(result.calibrator, rows)
+    latest = result.latest_rows and _without(result.latest_rows, rows)
+    latest = latest if latest and len(latest.rows) else None
+    if not aggregator.is_classifier:
+        targets, ends = aggregator.y[:, 0], calibrator.heaped_ends
+        if (ends[:, None] == targets[rows]).any():
+            ends = ends[np.isin(ends, np.delete(targets, rows), kind="sort")]
+            calibrator = calibrator._replace(heaped_ends=ends)
+        held_out = _without_copies(held_out, targets, rows)
+        latest = latest and _without_copies(latest, targets, rows)
+    return result._replace(calibrator=calibrator, held_out=held_out, latest_rows=latest)
 
-    def cleared(held_out: HeldOutRows) -> HeldOutRows:
-        values = held_out.values[:, 0]
-        copies = np.flatnonzero(abs(_nearest(removed, values) - values) <= 1e-9 * abs(values))
-        if not len(copies):
-            return held_out
-        remaining = np.delete(targets, rows)
-        if np.isin(values[copies], remaining, kind="sort").all():
-            return held_out
-        changed = held_out.values.copy()
-        changed[copies, 0] = _nearest(np.sort(remaining), values[copies])
-        return held_out._replace(values=changed)
 
-    removed, ends = np.sort(targets[rows]), result.calibrator.heaped_ends
-    if np.isin(ends, removed).any():
-        kept = ends[np.isin(ends, np.delete(targets, rows), kind="sort")]
-        result = result._replace(calibrator=result.calibrator._replace(heaped_ends=kept))
-    latest = result.latest_rows and cleared(result.latest_rows)
-    return result._replace(held_out=cleared(result.held_out), latest_rows=latest)
+def _without(records: _ByRow, rows: Ints) -> _ByRow:
+    """Return the records of all but some rising rows. The numbers of the others close up."""
+    if records.rows is None:
+        return records
+    n_before = rows.searchsorted(records.rows)
+    kept = rows.take(n_before, mode="clip") != records.rows
+    renumbered = records._replace(rows=records.rows - n_before)
+    return renumbered if kept.all() else renumbered.take(kept)
+
+
+def _without_copies(held_out: HeldOutRows, targets: Floats, rows: Ints) -> HeldOutRows:
+    """Change each prediction that equals a target of the removed ``rows`` to the nearest other.
+
+    A prediction is such a copy if it came from one neighbour, or was clipped to the targets' range.
+    """
+    values = held_out.values[:, 0]
+    nearest_removed = _nearest(np.sort(targets[rows]), values)
+    copies = np.flatnonzero(abs(nearest_removed - values) <= 1e-9 * abs(values))
+    if not len(copies):
+        return held_out
+    remaining = np.delete(targets, rows)
+    if np.isin(values[copies], remaining, kind="sort").all():
+        return held_out
+    changed = held_out.values.copy()
+    changed[copies, 0] = _nearest(np.sort(remaining), values[copies])
+    return held_out._replace(values=changed)
 
 
 def _nearest(rising: Floats, values: Floats) -> Floats:

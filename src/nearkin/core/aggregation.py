@@ -96,6 +96,18 @@ class Aggregator:
         """One weight per class, or None."""
         return None
 
+    @cached_property
+    def target_range(self) -> tuple[float, float]:
+        """The least and the largest training target."""
+        return self.y.min(), self.y.max()
+
+    def with_range_of(self, old: "Aggregator", changed: Floats) -> Self:
+        """Take over the known `target_range` of ``old``, if the ``changed`` targets lie inside."""
+        known = vars(old).get("target_range")
+        if known and ((known[0] < changed) & (changed < known[1])).all():
+            vars(self)["target_range"] = known
+        return self
+
     def baseline(self) -> Floats:
         """Return (width,), the class frequencies or mean targets of all the training rows."""
         raise NotImplementedError

@@ -117,7 +117,8 @@ def with_targets(
                 f"{listing(map(repr, names))}. Give y the same names."
             )
         settings = {"targets": np.concatenate([old.y, values])}
-    return old.using(row_weights=_with_weights(old, sample_weight, n_added), **settings)
+    new = old.using(row_weights=_with_weights(old, sample_weight, n_added), **settings)
+    return new.with_range_of(old, new.y[len(old.y) :])
 
 
 def _with_labels(old: VoteAggregator, y: ColumnLike, order: Any) -> dict[str, Any]:
@@ -150,7 +151,7 @@ def without_targets(old: Aggregator, rows: Ints, model: object) -> Aggregator:
     weights = None if old.row_weights is None else np.delete(old.row_weights, rows)
     y = np.delete(old.y, rows[0] if len(rows) == 1 else rows, 0)  # one row needs no mask
     if not isinstance(old, VoteAggregator):
-        return old.using(targets=y, row_weights=weights)
+        return old.using(targets=y, row_weights=weights).with_range_of(old, old.y[rows])
     kept = np.ones(old.width, bool)
     if getattr(model, "classes", None) is None:
         named = [getattr(model, "positive", None)]
