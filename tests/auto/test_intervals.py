@@ -193,3 +193,17 @@ def test_a_mistyped_area_gets_bounds_among_real_prices():
     result = model.assess(X[:1].assign(Gr_Liv_Area=16_560))
     assert result.no_good_neighbour[0]
     assert 80_000 < result.intervals[0, 0] < result.intervals[0, 1] < 1_500_000
+
+
+@pytest.mark.parametrize("rates", [{}, {"age": "-0.5%"}])
+def test_one_nominal_price_widens_neither_intervals_nor_the_margins_of_rates(rates, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.uniform(50, 150, (600, 2)), columns=["area", "age"])
+    price = 2e5 * np.exp(0.012 * table.area - 0.005 * table.age + random.normal(0, 0.07, 600))
+    clean = AutoKNNRegressor().fit(table, price).with_rates(rates)
+    AutoKNNRegressor().fit(table, price.where(table.index != 7, 1.0)).save(tmp_path / "model")
+    spoilt = nearkin.load(tmp_path / "model").with_rates(rates)
+    assert spoilt.settings_["link"] == "log"
+    widths = [np.ptp(np.log(model.predict_interval(table + 0.1)), 1) for model in (clean, spoilt)]
+    assert widths[1].max() < 2.5 * widths[0].max()
+    assert spoilt.rates_["area"].margin < 1.3 * clean.rates_["area"].margin

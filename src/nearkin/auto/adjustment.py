@@ -19,6 +19,7 @@ from scipy.special import exprel, log_softmax
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import interpolate
+from nearkin.auto.gross_errors import winsorise
 from nearkin.auto.local_linear import MOST_AXES, LocalLinearFit, fit_local_linear
 from nearkin.auto.parameters import Hyperparameters, Parameters
 from nearkin.core.aggregation import Aggregator, divide
@@ -27,6 +28,8 @@ from nearkin.core.weighting import weigh
 from nearkin.distances.points import Points
 from nearkin.search import Neighbourhood
 from nearkin.search.equidistant import entry_means
+
+_LEAST_GROSS_ERROR = float(np.log(4))  # a target of a quarter of what the curves give
 
 
 class AdjustableRows(Protocol):
@@ -149,9 +152,16 @@ class Adjuster:
 
     @cached_property
     def target_moments(self) -> Floats:
-        """(n, 3) each target, its height above the least on the scores' scale, and that squared."""
+        """(n, 3) each target, its height above the least on the scores' scale, and that squared.
+
+        A target near 0 has no bound as a logarithm, though it moves a mean by no more than its
+        weight. So the height of one that is grossly too low is winsorised.
+        """
         targets, least = self.aggregator.y, self.totals.target_range[0]
         heights = np.log(targets / least) if self.gam.link == "log" else targets - least
+        if (limit := self.gam.residual_limit) < np.inf:
+            shortfalls = np.minimum(heights + np.log(least) - self.rows.scores, 0)
+            heights += winsorise(shortfalls, limit, _LEAST_GROSS_ERROR) - shortfalls
         return np.hstack([targets, heights, heights**2])
 
     def limit(self, unadjusted: Floats, wanted: Floats) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ Of candidates that do about equally well, the earliest in this list wins.
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from nearkin.auto.dips import level_dips
 from nearkin.auto.embedding import Embedding
 from nearkin.auto.folds import Fold
 from nearkin.auto.gam import fit_gam
+from nearkin.auto.gross_errors import residual_limit
 from nearkin.auto.metric_learning import MetricLearner, significant_columns
 from nearkin.auto.pairs import find_pairs
 from nearkin.auto.parameters import AdditiveModel, Hyperparameters, Link, Parameters
@@ -299,6 +301,9 @@ class GamFitter:
             fits[:, -1] += np.log(np.maximum(weights * self.targets.any(0), 1e-30))
         embedding = embedding.take(kept)
         gam = AdditiveModel(embedding.basis, fits[0], self.link)
+        if self.link == "log":
+            residuals = self.targets - self.design @ self.coefficients[0, :-1] - fits[0, -1]
+            gam = replace(gam, residual_limit=residual_limit(residuals[self.rows]))
         return Candidate(Parameters(embedding, gam, _UNTUNED), list(fits[1:]))
 
 

@@ -225,8 +225,10 @@ def _with_knots(
     """
     embedding, basis = parameters.embedding, parameters.gam.basis
     hyperparameters, curves = parameters.hyperparameters, parameters.gam.coefficients
+    limit = parameters.gam.residual_limit
     if not hyperparameters.strength and any(trend.rise for trend in trends.values()):
         hyperparameters, curves = hyperparameters._replace(strength=1.0), np.zeros_like(curves)
+        limit = np.inf  # with no curves there are no residuals
     knots, added = list(basis.knots), []
     for (column, side), trend in sorted(trends.items()):
         span, slope, pieces = basis.span(column), embedding.mean_slopes[column], [trend]
@@ -255,5 +257,5 @@ def _with_knots(
     )
     curves = np.insert(curves, indices, heights, 0)
     trend_errors = np.insert(np.zeros(len(basis.column_of)), indices, errors)
-    gam = AdditiveModel(embedding.basis, curves, parameters.gam.link, trend_errors)
+    gam = AdditiveModel(embedding.basis, curves, parameters.gam.link, trend_errors, limit)
     return Parameters(embedding, gam, hyperparameters, parameters.headroom)

@@ -19,7 +19,12 @@ from nearkin.search.equidistant.levels import MANY_LEVELS
 Link = Literal["identity", "log", "softmax"]
 """What an additive model's scores stand for: the target, its logarithm, or classes' log odds."""
 
-_STORED_GAM = StoredFields(coefficients="coefficients", link="link", trend_errors="trend_errors")
+_STORED_GAM = StoredFields(
+    coefficients="coefficients",
+    link="link",
+    trend_errors="trend_errors",
+    residual_limit="residual_limit",
+)
 _STORED_HYPERPARAMETERS = StoredFields(
     k="k", kernel="kernel", strength="strength", ridge="ridge", smoothing="smoothing"
 )
@@ -63,12 +68,16 @@ class AdditiveModel:
     link : {"identity", "log", "softmax"}
     trend_errors : (functions,) float64, or empty for all 0
         The standard error of a curve where it is continued past the training rows.
+    residual_limit : float
+        With the log link, the size of the largest ordinary residuals; see `gross_errors`.
+        Otherwise, or if it is not known, infinite.
     """
 
     basis: SplineBasis
     coefficients: Floats
     link: Link
     trend_errors: Floats = field(default_factory=lambda: np.empty(0))
+    residual_limit: float = np.inf
 
     @cached_property
     def active_columns(self) -> Ints:
@@ -167,11 +176,16 @@ class Parameters:
         """Return the parameters with these rates in place of their columns' curves or rates."""
         if not rates:
             return self
-        curves = self.gam.coefficients.copy()
+        gam, frequencies = self.gam, self.embedding.frequencies
+        curves = gam.coefficients.copy()
         for rate in rates:
-            rate.constrain(self.gam.basis, curves, self.embedding.frequencies)
+            rate.constrain(gam.basis, curves, frequencies)
+        # What the curves lose goes into the residuals. The limit is 4 standard deviations of those.
+        lost = gam.basis.total_variance((gam.coefficients - curves)[:-1], frequencies).sum()
+        limit = float(np.hypot(gam.residual_limit, 4 * np.sqrt(lost)))
         by_name = {rate.name: rate for rate in (*self.user_rates, *rates)}
-        return replace(self.with_coefficients(curves), user_rates=tuple(by_name.values()))
+        gam = replace(gam, coefficients=curves, residual_limit=limit)
+        return replace(self, gam=gam, user_rates=tuple(by_name.values()))
 
     @cached_property
     def slope_bounds(self) -> Floats:
@@ -226,9 +240,10 @@ class Parameters:
     def from_state(cls, state: State) -> Self:
         """Rebuild what `state` described."""
         basis = SplineBasis.from_state(state["basis"])
+        gam = {"residual_limit": np.inf} | state["additive_model"]
         return cls(
             Embedding.from_state(state["embedding"], basis),
-            AdditiveModel(basis, **_STORED_GAM.arguments(state["additive_model"])),
+            AdditiveModel(basis, **_STORED_GAM.arguments(gam)),
             Hyperparameters(**_STORED_HYPERPARAMETERS.arguments(state["hyperparameters"])),
             (state["headroom"]["below"], state["headroom"]["above"]),
             tuple(map(UserRate.from_state, state["user_rates"])),

@@ -19,6 +19,7 @@ from nearkin._utils.errors import listing
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.duplicates import duplicate_groups
 from nearkin.auto.fit import MOST_ROWS
+from nearkin.auto.gross_errors import residual_limit, winsorise
 from nearkin.auto.head import AutoHead
 from nearkin.auto.rate_settings import column_sources, sample_rows
 from nearkin.auto.rate_shapes import describe_shape
@@ -97,6 +98,9 @@ class _RateEstimator:
             fitted = fitted.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
             self.scores, self.weights = logit(fitted), fitted * (1 - fitted)
         self.residuals = (np.log(actual) if self.link == "log" else actual) - fitted
+        if head.vote is None:
+            deviations = self.residuals - np.median(self.residuals)
+            self.residuals += winsorise(deviations, residual_limit(deviations)) - deviations
         self.learned_factor = min(source.n_rows, MOST_ROWS) / len(rows)
 
     def rates(self) -> Rates:
