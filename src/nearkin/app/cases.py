@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin._utils.errors import Message, Setting, counted, notify, numbering_rows
+from nearkin._utils.errors import Message, Setting, counted, notify, numbering_rows, quietly
 from nearkin._utils.parallel import spans
 from nearkin._utils.typing import Ints, Mask
 from nearkin.app.column_options import resolve
@@ -127,6 +128,8 @@ class Cases:
                 complete = unchanged.width == queries.width
                 with numbering_rows(numbers):
                     own = self._model.own_rows(unchanged if complete else queries)
+                if whole is not None and complete and (own < 0).any():
+                    own = np.where(own < 0, self._own_rows_in_block(whole)[kept], own)
                 overlap.add_rows(own)
             overlap.add_entities(queries, own)
             done = file.progress if file else 1.0
@@ -138,6 +141,17 @@ class Cases:
             raise ValueError(f"There is no {what} among the table's {counted(n_read, 'row')}.")
         missing.notify()
         overlap.notify()
+
+    def _own_rows_in_block(self, cells: pl.DataFrame) -> Ints:
+        """Return the training row that each row is, or -1. Faults in the rows are not reported.
+
+        A few picked cases may equal training rows by chance, where their whole block cannot.
+        """
+        if not any(name in cells for name in self._model.encoder_.entities_):
+            reader = self._table.values if isinstance(self._table, TableFile) else self._reader
+            with suppress(ValueError), quietly():
+                return self._model.own_rows(self._read(deepcopy(reader), cells))
+        return np.full(len(cells), -1)
 
     def _entered_texts(self, given: list[str], reading: ReadOptions) -> dict[str, str]:
         """Return, by column, what the user entered. Without a table, the rest are empty."""

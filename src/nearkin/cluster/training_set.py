@@ -14,6 +14,7 @@ from nearkin.cluster.connection import Lazy, given, in_order, ready, send, task
 from nearkin.cluster.search import ShardJob, run_head, search_shards
 from nearkin.cluster.shards import Shard, Shards, aggregator_of
 from nearkin.core.aggregation import Aggregator
+from nearkin.core.chance import MatchChance
 from nearkin.core.counters import CounterMatcher
 from nearkin.core.exclusion import with_entities
 from nearkin.core.filters import KeyChange
@@ -199,8 +200,14 @@ class ShardedTrainingSet:
         queries = self.encoder.read(X)
         equal = partial(_equal_rows, self.encoder, _hashes(self.encoder, queries))
         rows, tables = zip(*self.shards.map(equal, self.shards.firsts), strict=True)
-        own = Fingerprints(self.encoder, Table.stack(tables)).find(queries)
+        own = Fingerprints(self.encoder, Table.stack(tables), self._match_chance).find(queries)
         return np.append(np.concatenate(rows), -1)[own]
+
+    def _match_chance(self) -> MatchChance:
+        encoder = self.encoder
+        chances = self.shards.map(lambda shard: Fingerprints(encoder, shard.table).chance)
+        any_row, given_row = np.array(chances).T
+        return MatchChance(1 - np.prod(1 - any_row), given_row.mean())
 
     def rows_by_counter(self, X: TableLike) -> Ints:
         encoder, queries = self.encoder, self.encoder.read(X)

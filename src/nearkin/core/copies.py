@@ -5,14 +5,13 @@ values a repeat is the same case again. The two are told apart by how often each
 the columns were independent.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from nearkin._utils.typing import Floats, Ints
+from nearkin.core.chance import expected_repeats
 from nearkin.core.row_matching import hash_points
 from nearkin.distances.points import Points
 
@@ -58,7 +57,7 @@ def find_copies(points: Points, targets: NDArray[Any]) -> Ints:
     outcomes = np.unique(targets.reshape(len(alone), -1), axis=0, return_inverse=True)[1].ravel()
     exact = np.unique(patterns * len(alone) + outcomes, return_inverse=True)[1]
     sizes, exact_sizes = np.bincount(patterns)[patterns], np.bincount(exact)[exact]
-    agree, expected = sizes == exact_sizes, _expected_repeats(points)
+    agree, expected = sizes == exact_sizes, expected_repeats(points)
 
     copies = np.zeros(len(alone), bool)
     for limit in _EXPECTED_REPEATS:
@@ -98,26 +97,3 @@ def _excess(repeated: NDArray[np.bool_], expected: Floats, limit: float) -> NDAr
     rare = expected < limit
     by_chance = -np.expm1(-expected[rare]).sum()
     return np.asarray(repeated & rare & ((repeated & rare).sum() > _EXCESS * by_chance))
-
-
-def _expected_repeats(points: Points) -> Floats:
-    """Return how many other rows would equal each row, if the columns were independent."""
-    n_rows = points.n_rows
-    expected = np.full(n_rows, n_rows - 1.0)
-    if points.is_sparse:  # by which cells are filled
-        filled = sparse.csr_array(points.numbers != 0).astype(float)
-        shares = np.clip(filled.sum(0) / n_rows, 1e-12, 1 - 1e-12)
-        expected *= np.exp(filled @ np.log(shares / (1 - shares)) + np.log1p(-shares).sum())
-    for values in _dense_columns(points):
-        codes, counts = np.unique(values, return_inverse=True, return_counts=True)[1:]
-        expected *= counts[codes] / n_rows
-        if expected.sum() < _EXPECTED_REPEATS[-1]:
-            break  # more columns cannot change the result
-    return expected
-
-
-def _dense_columns(points: Points) -> Iterator[NDArray[Any]]:
-    if not points.is_sparse:
-        yield from points.numbers.T
-    yield from points.codes.T
-    yield from (points.places[:, ::2] + 1j * points.places[:, 1::2]).T

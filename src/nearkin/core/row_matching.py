@@ -1,11 +1,13 @@
 """Recognise a query that is one of the training rows, so that it is not its own evidence.
 
-With an identifier, a query is the training row that has the same identifier and values. Without
-one, equal values may be chance, so more is asked: at least half of the queries must be training
-rows, and a row that repeats must do so as often among the queries as in training.
+A query is the training row that has the same identifier and values. Unless the identifier names
+an entity, that may be chance, so more queries must match than chance explains. With no identifier,
+at least half of them must, and a row that repeats must do so as often among them as in training.
 """
 
 import re
+from collections.abc import Callable
+from functools import cached_property
 from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,6 +18,7 @@ from scipy import sparse
 
 from nearkin._utils.parallel import map_tasks, spans
 from nearkin._utils.typing import Ints
+from nearkin.core.chance import MatchChance, beats_chance
 from nearkin.distances.points import Points
 from nearkin.search.neighbourhood import ranges
 from nearkin.table import Table, TableEncoder
@@ -25,16 +28,30 @@ from nearkin.table.entities import entity_keys
 Hashes = NDArray[np.uint64]
 
 _BLOCK_CELLS = 2**16
+_SAME_COUNT = 0.5  # the most that chance makes a row as frequent in one table as in another
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 _SPELLINGS: WeakKeyDictionary[Levels, dict[str, int]] = WeakKeyDictionary()
 
 
 class Fingerprints:
-    """The training rows as sorted 64-bit hashes, made when first needed."""
+    """The training rows as sorted 64-bit hashes, made when first needed.
 
-    def __init__(self, encoder: TableEncoder, table: Table) -> None:
-        self._encoder, self._table = encoder, table
+    If the table holds only some of the training rows, ``chance`` gives that of them all.
+    """
+
+    def __init__(
+        self, encoder: TableEncoder, table: Table, chance: Callable[[], MatchChance] | None = None
+    ) -> None:
+        self._encoder, self._table, self._given_chance = encoder, table, chance
         self._sorted: dict[tuple[str, ...], tuple[Hashes, Ints]] = {}
+
+    @cached_property
+    def chance(self) -> MatchChance:
+        """The probabilities that a new case has the values of a training row."""
+        if self._given_chance:
+            return self._given_chance()
+        points = self._encoder.points(self._table, notify=False)
+        return MatchChance.of(points, hash_points(points))
 
     def find(self, queries: Table) -> Ints:
         """Return the training row that each query is, or -1. Repeats pair off in order."""
@@ -51,11 +68,28 @@ class Fingerprints:
         own_first, own_copies = _runs(asked, asked)
         found = copies > 0
         if not identifiers:
-            found = (copies == own_copies) & (2 * found.sum() >= len(asked))
+            found = (copies == own_copies) & self._are_training_rows(copies, own_copies)
+        elif found.any() and set(identifiers).isdisjoint(self._encoder.entities_):
+            n_found = int(found.sum())
+            n_trials = max(n_found, min(len(asked), len(known)))
+            found &= beats_chance(n_found, n_trials, self.chance.given_row)
         repeat = np.minimum(np.arange(len(asked)) - own_first, copies - 1)
         own = np.full(len(asked), -1)
         own[positions[found]] = rows[(first + repeat)[found]]
         return own
+
+    def _are_training_rows(self, copies: Ints, own_copies: Ints) -> bool:
+        """Judge queries by how often each occurs among the training rows, and among the queries."""
+        n_queries = len(copies)
+        n_equal, n_as_often = np.count_nonzero(copies), np.count_nonzero(copies == own_copies)
+        if 2 * n_equal < n_queries:
+            return False
+        if n_as_often == n_queries == len(self._table) and not self._given_chance:
+            return True
+        chance = self.chance.any_row
+        return beats_chance(int(n_equal), n_queries, chance) or beats_chance(
+            int(n_as_often), n_queries, min(chance, _SAME_COUNT)
+        )
 
     def _candidates(self, queries: Table, identifiers: tuple[str, ...]) -> tuple[Hashes, Ints]:
         """Return the sorted hashes of the training rows that the queries may be, and those rows.
