@@ -75,3 +75,10 @@ def test_a_target_given_as_a_table_of_one_column_is_studied_like_a_plain_one():
         for y in (3 * X[:, 0], 3 * X[:, :1])
     )
     assert plain == table
+
+
+def test_a_nominal_price_is_pointed_out():
+    values, prices = np.linspace(95, 105, 30), np.full(30, 100.0)
+    assert "check or trim" not in " ".join(ratio_study(values, prices).notes)
+    prices[0] = 1
+    assert "The ratio of 1 sale is over 5 times" in " ".join(ratio_study(values, prices).notes)

@@ -17,6 +17,7 @@ from nearkin.distances.points import Points
 from nearkin.models.predictors import Predictor
 from nearkin.selection.labelled_data import LabelledData
 from nearkin.selection.metrics import CandidateOutputs
+from nearkin.selection.overlap import holds_training_rows
 from nearkin.selection.pipelines import has_supervised_step, layers, resamples, transformed
 from nearkin.selection.predictions import Predictions, out_of_fold
 from nearkin.table import Table
@@ -52,6 +53,10 @@ def predict_held_out(model: BaseEstimator, X: TableLike, y: ColumnLike) -> Predi
     n_seen = int((own_rows >= 0).sum())
     if n_seen and any(map(resamples, inside)):  # a sampler's output matches only some of its input
         return out_of_fold(inside[0], X, y)
+    if n_seen < len(rows) and any(resamples(one) or has_supervised_step(one) for one in inside):
+        others = np.flatnonzero(own_rows < 0)
+        if holds_training_rows(model, data.table.take(others), data.actual[others]):
+            return out_of_fold(inside[0], X, y)
     if not n_seen:
         predictions = Predictions.of(
             data, rows, data.predict(model, data.table, rows, own_rows), model, source

@@ -26,6 +26,7 @@ from nearkin.table.fields import Field
 COD_RANGES = {"residential": (5, 15), "homogeneous": (5, 10), "income": (5, 20), "land": (5, 25)}
 """The IAAO's range for COD, by type of property."""
 
+_FAR = 5  # times the median ratio, as a nominal or mistyped price gives
 _RANGES = {"median_ratio": (0.9, 1.1), "prd": (0.98, 1.03), "prb": (-0.05, 0.05)}
 _HEADINGS = {"median_ratio": "median ratio", "cod": "COD", "prd": "PRD", "prb": "PRB"}
 _MARKS = {"within": "", "outside": "* ", "clearly outside": "! "}
@@ -308,9 +309,17 @@ def _usable(
     rows = np.flatnonzero((values > 0) & (prices > 0) & np.isfinite(values + prices))
     if unusable := len(values) - len(rows):
         notes.append(f"Left out {counted(unusable, 'row')} without a value and a price above 0.")
-    if trim is None or not len(rows):
-        return rows, rows[:0]
+    if not len(rows):
+        return rows, rows
     ratios = values[rows] / prices[rows]
+    if trim is None:
+        relative = ratios / np.median(ratios)
+        if n_far := int(np.count_nonzero((relative > _FAR) | (relative < 1 / _FAR))):
+            notes.append(
+                f"The ratio of {counted(n_far, 'sale')} is over {_FAR} times the median, or under "
+                f"1/{_FAR} of it. Such sales can dominate the COD, PRD and PRB: check or trim them."
+            )
+        return rows, rows[:0]
     first, third = np.percentile(ratios, [25, 75])
     low, high = first - trim * (third - first), third + trim * (third - first)
     beyond = (ratios < low) | (ratios > high)
