@@ -149,3 +149,18 @@ def test_the_users_text_stays_text(run, folder):
 
 def test_a_date_that_is_none_names_its_option(run):
     assert "--as-of must be a date" in run("predict plain.nk new.csv --as-of soon", 2).err
+
+
+def test_a_case_that_equals_a_training_row_by_chance_keeps_that_neighbour(run):
+    areas = [*range(50, 90), *range(50, 90), 120]
+    pl.DataFrame({"area": areas, "price": [1000 * area for area in areas]}).write_csv("few.csv")
+    run("fit few.csv -t price -k 1 -o few.nk")
+    new = run("predict few.nk --set area=120")
+    assert new.table["prediction"].to_list() == [120_000]
+    assert "among the training rows" not in new.err
+    assert run("predict few.nk few.csv --row 81").table["prediction"].to_list() == [89_000]
+
+
+def test_a_column_named_like_a_pattern_is_refused_by_name(run):
+    pl.DataFrame({"^a.*$": [1, 2, 3], "price": [4, 5, 6]}).write_csv("pattern.csv")
+    assert "column named '^a.*$'" in run("fit pattern.csv -t price", 1).err

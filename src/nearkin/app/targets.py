@@ -16,7 +16,7 @@ from nearkin.core.targets import holds_classes
 from nearkin.files.options import ReadOptions
 from nearkin.files.values import Form, pick
 from nearkin.table.categories import Levels
-from nearkin.table.parsing import comparison_key
+from nearkin.table.parsing import level_key
 
 if TYPE_CHECKING:
     from nearkin.models.base import NeighbourModel
@@ -97,7 +97,8 @@ def as_classes(y: pl.Series) -> pl.Series:
         return y
     counts = y.alias("label").value_counts().sort(["count", "label"], descending=[True, False])
     usual: dict[str, str] = {}
-    spelled = {label: usual.setdefault(comparison_key(label), label) for label in counts["label"]}
+    key = level_key(counts["label"].to_list())
+    spelled = {label: usual.setdefault(key(label), label) for label in counts["label"]}
     if other := next((label for label in spelled if spelled[label] != label), None):
         notify(f"In {y.name!r}, {other!r} and {spelled[other]!r} count as one class.")
     return y.replace(spelled) if other else y

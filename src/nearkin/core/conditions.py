@@ -156,11 +156,11 @@ def _split(sign: str, text: str, has_lists: bool) -> tuple[str, list[Any]]:
 
 def _has_level(column: Column, name: str, values: list[Any]) -> Mask:
     """Mark the cells that are one of the values. A value that no cell has is a mistake."""
-    labels = column.levels.labels
-    keys = np.array([*map(comparison_key, labels), ""], object)  # a missing cell has the code -1
+    labels, key = column.levels.labels, column.levels.key
+    keys = np.array([*map(key, labels), ""], object)  # a missing cell has the code -1
     chosen = np.zeros(len(keys), bool)
     for value in values:
-        equal = keys == ("" if _is_blank(value) else comparison_key(spelling(value)))
+        equal = keys == ("" if _is_blank(value) else key(spelling(value)))
         if not equal.any():
             raise unknown(f"value of {name!r}:", value, labels)
         chosen |= equal

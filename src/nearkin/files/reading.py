@@ -99,6 +99,12 @@ class TableFile:
         self.names, self.named = self._reader.layout.names, self._reader.layout.named
         self.is_unicode = (self._reader.encoding or "utf").lower().startswith("utf")
         check_width(len(self.names))
+        for name in self.names:
+            if name.startswith("^") and name.endswith("$"):  # Polars cannot hold such a name
+                raise TableFileError(
+                    f"has a column named {name!r}. A name cannot both start with ^ and end with $, "
+                    "as it would be taken for a pattern. Rename the column."
+                )
         self.values = ValueReader(options, self._reader.separator, usual)
 
     @property

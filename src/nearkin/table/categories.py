@@ -15,6 +15,7 @@ from nearkin.table.parsing import (
     are_two_letter_codes,
     comparison_key,
     is_missing_word,
+    level_key,
     tidy,
 )
 from nearkin.table.parsing.text import HAS_DIGIT
@@ -112,18 +113,24 @@ class Levels:
         return 0 < len(self) <= 2 and all(comparison_key(text) in TRUTH for text in self.labels)
 
     @cached_property
+    def key(self) -> Callable[[str], str]:
+        """The function that gives all spellings of one level the same text."""
+        return level_key(self.labels) if self.is_text else comparison_key
+
+    @cached_property
     def is_clean(self) -> bool:
-        """Whether no value is missing, has stray spaces or differs from another only in case."""
+        """Whether no value is missing, has stray spaces or is another spelling of another."""
         if not self.is_text:
             return True
         whole = "\0".join(self.labels)  # one long text is checked faster than many short ones
+        key = str.casefold if whole.isascii() and self.key is comparison_key else self.key
         return (
             not self.missing.any()
             and tidy(whole) == whole
             and not (" \0" in whole or "\0 " in whole)
             and (
-                (whole.isascii() and (whole.isupper() or whole.islower()))
-                or len(set(map(str.casefold, self.labels))) == len(self)
+                (key is str.casefold and (whole.isupper() or whole.islower()))
+                or len(set(map(key, self.labels))) == len(self)
             )
         )
 
@@ -192,6 +199,8 @@ class Levels:
         if UNSEEN not in matches:
             return matches
         keys: list[Callable[[str], object]] = [tidy] if match_case else [tidy, comparison_key]
+        if not match_case and self.key is not comparison_key:
+            keys.append(self.key)
         keys.append(unpadded if self.is_text and other.is_text else _by_value)
 
         def guess(text: str) -> int:

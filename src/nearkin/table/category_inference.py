@@ -6,7 +6,7 @@ from nearkin._utils.errors import Message, Setting, notify
 from nearkin.distances.points import UNSEEN
 from nearkin.table.categories import Levels
 from nearkin.table.fields import CATEGORIES, ONE_HOT, Field, parse_levels
-from nearkin.table.parsing import comparison_key, tidy
+from nearkin.table.parsing import tidy
 from nearkin.table.specs import ColumnSpec, Defaults
 from nearkin.table.summaries import Tally
 
@@ -34,13 +34,14 @@ def tidy_levels(field: Field, tally: Tally) -> Tally:
         ):
             if not missing:
                 text = tidy(text)
-                group = groups.setdefault(text if field.match_case else comparison_key(text), {})
+                group = groups.setdefault(text if field.match_case else levels.key(text), {})
                 group[text] = group.get(text, 0) + count
         if merged := next((sorted(group) for group in groups.values() if len(group) > 1), None):
+            how = "letter case" if len(set(map(str.casefold, merged))) == 1 else "spelling"
             notify(
                 Message(
-                    f"Column {field.name!r} has levels that differ only in letter case, such as "
-                    f"{merged[0]!r} and {merged[1]!r}, and they count as one. "
+                    f"Column {field.name!r} has levels that differ only in {how}, such as "
+                    f"{merged[0]!r} and {merged[-1]!r}, and they count as one. "
                     "To keep them apart, pass ",
                     Setting("columns", {field.name: {"match_case": True}}),
                     ".",

@@ -8,6 +8,7 @@ from nearkin._utils.errors import notify, quietly
 from nearkin.table.categories import Levels
 from nearkin.table.category_inference import fit_category, tidy_levels
 from nearkin.table.column import Column, to_dates
+from nearkin.table.entity_names import follows_identifier, names_entities
 from nearkin.table.fields import Field, nested_error, notify_placeholders, parse_levels
 from nearkin.table.identifiers import (
     has_few_values,
@@ -53,7 +54,32 @@ def infer_fields(summary: Summary, table_spec: TableSpec) -> tuple[dict[int, Fie
     special.update(np.flatnonzero(moments.size == 0).tolist())
     if table_spec.header.given:
         special.update(summary.tallies)
-    return {at: _infer_field(at, summary, table_spec) for at in sorted(special)}, summary
+    fields = {at: _infer_field(at, summary, table_spec) for at in sorted(special)}
+    return fields | _entity_names(fields, summary, table_spec), summary
+
+
+def _entity_names(
+    fields: dict[int, Field], summary: Summary, table_spec: TableSpec
+) -> dict[int, Field]:
+    """Return as identifiers the inferred categories that are names or addresses of entities."""
+    identifiers = {
+        field.name: summary.tallies[at]
+        for at, field in fields.items()
+        if field.kind == "identifier" and field.entity and at in summary.tallies
+    }
+    found = {}
+    for at, field in fields.items() if table_spec.header.given else ():
+        is_guess = field.used and not field.why and at not in table_spec.specs
+        if field.kind != "unordered" or not is_guess or table_spec.forms(at):
+            continue
+        name, tally = field.name, summary.tallies[at]
+        label = Field(name, "identifier", used=False, match_case=True)
+        followed = (key for key, one in identifiers.items() if follows_identifier(name, tally, one))
+        if other := next(followed, None):
+            found[at] = label._replace(why=f"one for each {other!r}")
+        elif names_entities(name, tally):
+            found[at] = label._replace(why="a name or an address", entity=True)
+    return found
 
 
 def _infer_field(at: int, summary: Summary, table_spec: TableSpec) -> Field:

@@ -46,7 +46,10 @@ def summarise(table: Table, table_spec: TableSpec) -> Summary:
         summary.tallies[at] = Tally.of(table.column(at))
     for at in unused - built:
         if specs[at].kind == "identifier" and table.column(at).type in ("number", "text"):
-            summary.tallies[at] = lowest_values(Tally.of(table.column(at)))
+            tally = Tally.of(table.column(at))
+            # Where its values repeat, their counts may show that another column follows it.
+            repeats = 20 * len(tally.levels) < 19 * len(table)
+            summary.tallies[at] = tally if repeats else lowest_values(tally)
     for at in self_summarising | built:
         _summarise_by_kind(table, table_spec, at, summary)
     return summary

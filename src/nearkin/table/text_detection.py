@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 
+from nearkin.table.categories import Levels
 from nearkin.table.identifiers import name_words
 from nearkin.table.parsing.text import HAS_DIGIT
 from nearkin.table.summaries import Tally
@@ -28,6 +29,7 @@ _NAMED_LIKE_TEXT = re.compile(
     r"\b(?:title|desc|description|remarks?|comments?|notes?|messages?|text|reviews?|summary|"
     r"subject|body|headline|feedback|product|item|model|tags|keywords)\b"
 )
+_NAMED_LIKE_REMARKS = re.compile(r"\b(?:remarks?|comments?|notes?|feedback)\b")
 _NAMED_LIKE_PERSON = re.compile(
     r"(?:(?:full|first|last|customer|client|patient|employee|owner|agent|contact) ?)name|"
     r"owner|agent|author|buyer|seller|contact|surname"
@@ -55,7 +57,8 @@ def is_text(name: str, tally: Tally) -> bool:
         return False
     if n_rows <= _PHRASE_REPEATS * n_cells:
         return has_words(name, tally)
-    if n_cells <= _MOST_LEVELS and n_rows > _SENTENCE_REPEATS * n_cells:
+    are_remarks = _NAMED_LIKE_REMARKS.search(name_words(name))  # which may be stock phrases
+    if n_cells <= _MOST_LEVELS and n_rows > _SENTENCE_REPEATS * n_cells and not are_remarks:
         return False
     # Where cells repeat so often, only sentences are text. Short phrases are a category's labels.
     common = tally.take(np.argsort(-tally.counts * ~tally.levels.missing)[:_SAMPLED_CELLS])
@@ -69,9 +72,7 @@ def has_words(name: str, tally: Tally, fewest_words: float = _FEWEST_WORDS) -> b
     levels = tally.levels
     if not levels.is_text or levels.ordered:
         return False
-    cells = levels.values[~levels.missing]
-    if len(cells) > _SAMPLED_CELLS:  # the same sample in any order of the rows
-        cells = cells[np.argpartition(checksums(cells), _SAMPLED_CELLS)[:_SAMPLED_CELLS]]
+    cells = _sample(levels)
     lengths = np.array([_count_words(cell) for cell in cells])
     if not len(cells) or lengths.mean() < fewest_words:
         return False
@@ -84,6 +85,22 @@ def has_words(name: str, tally: Tally, fewest_words: float = _FEWEST_WORDS) -> b
     words = Counter(word for cell in cells for word in set(split_words(cell)))
     shared = sum(count for count in words.values() if count > 1)
     return bool(are_sentences or shared >= _LEAST_SHARED * words.total())
+
+
+def holds_addresses(name: str, tally: Tally) -> bool:
+    """Say whether the cells are street addresses, with house numbers."""
+    cells = _sample(tally.levels)
+    numbered = np.mean([bool(HAS_DIGIT.search(cell) and " " in cell) for cell in cells]) >= 0.6
+    lengths = np.array([_count_words(cell) for cell in cells])
+    return bool(numbered and _are_addresses(name_words(name), cells, lengths))
+
+
+def _sample(levels: Levels) -> np.ndarray:
+    """Return some of the distinct cells, the same ones in any order of the rows."""
+    cells = levels.values[~levels.missing]
+    if len(cells) > _SAMPLED_CELLS:
+        cells = cells[np.argpartition(checksums(cells), _SAMPLED_CELLS)[:_SAMPLED_CELLS]]
+    return np.asarray(cells)
 
 
 def _count_words(cell: str) -> float:

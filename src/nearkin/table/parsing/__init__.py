@@ -27,6 +27,7 @@ from nearkin.table.parsing.text import (
     are_two_letter_codes,
     comparison_key,
     is_missing_word,
+    level_key,
     tidy,
 )
 from nearkin.table.parsing.times import are_durations, is_duration, is_time, read_times
@@ -49,6 +50,7 @@ __all__ = [
     "is_range",
     "is_time",
     "is_value",
+    "level_key",
     "match_date",
     "may_be_value",
     "placeholder_notice",
