@@ -159,6 +159,12 @@ class SplineBasis:
         """(columns,) the position that a missing value or an unseen category gets."""
         return self.starts[1:] - 1
 
+    @cached_property
+    def knot_keys(self) -> NDArray[np.complex128]:
+        """Each knot's column plus 1j times its value: rising, so one search serves all columns."""
+        keys = [column + 1j * knots for column, knots in enumerate(self.knots)]
+        return np.concatenate([np.empty(0, complex), *keys])
+
     def span(self, column: int) -> slice:
         """Return a column's basis functions, without the one for missing values."""
         return slice(self.starts[column], self.missing_positions[column])

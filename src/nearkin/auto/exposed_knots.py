@@ -9,11 +9,10 @@ moves outward along the curve's last segment, which keeps the curve as it was ov
 training range; but never as far out as an outlier lay.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin._utils.typing import Floats, Ints, Mask
 from nearkin.auto.basis import SplineBasis
@@ -25,41 +24,17 @@ _SHARE = (5**0.5 - 1) / 2  # of a gap. It is irrational, so that no knot lands o
 _BLOCK_CELLS = 2**18
 
 
-class KnotCounts(NamedTuple):
-    """How many training rows lie exactly on each knot.
-
-    Attributes
-    ----------
-    keys : (knots + 1,) complex128
-        Each knot's column plus 1j times its value, so that one search serves all the columns.
-        Infinity ends them.
-    counts : (knots + 1,) int64
-    """
-
-    keys: NDArray[np.complex128]
-    counts: Ints
-
-    @classmethod
-    def of(cls, basis: SplineBasis, points: Points) -> Self:
-        """Count all the rows."""
-        keys = [column + 1j * knots for column, knots in enumerate(basis.knots)]
-        ended = np.concatenate([*keys, [complex(np.inf)]])
-        return cls(ended, np.zeros(len(ended), np.int64)).changed(basis, points, 1)
-
-    def changed(self, basis: SplineBasis, points: Points, sign: int) -> Self:
-        """Add (``sign`` 1) or remove (-1) some rows."""
-        counts, step = self.counts, _BLOCK_CELLS // len(basis) + 1
-        for start in range(0, points.n_rows, step):
-            values = _number_columns(basis, points.take(slice(start, start + step)))
-            keys = np.empty(values.shape, complex)
-            keys.real, keys.imag = np.arange(values.shape[1]), values
-            at = self.keys.searchsorted(keys).clip(max=len(counts) - 1)
-            counts = counts + sign * np.bincount(at[self.keys[at] == keys], minlength=len(counts))
-        return self._replace(counts=counts)
-
-    def exposed_since(self, before: Self) -> Mask:
-        """Mark, column after column, the knots that had rows ``before`` and have none left."""
-        return np.asarray((self.counts == 0) & (before.counts > 0))[:-1]
+def count_on_knots(basis: SplineBasis, take_points: Callable[[Ints], Points], rows: Ints) -> Ints:
+    """Count, column after column, how many of some rising ``rows`` lie exactly on each knot."""
+    knots, step = basis.knot_keys, _BLOCK_CELLS // len(basis) + 1
+    counts = np.zeros(len(knots), np.int64)
+    for start in range(0, len(rows) if len(knots) else 0, step):
+        values = _number_columns(basis, take_points(rows[start : start + step]))
+        keys = np.empty(values.shape, complex)
+        keys.real, keys.imag = np.arange(values.shape[1]), values
+        at = np.minimum(knots.searchsorted(keys), len(knots) - 1)
+        counts += np.bincount(at[knots[at] == keys], minlength=len(knots))
+    return counts
 
 
 def _number_columns(basis: SplineBasis, points: Points) -> Floats:
@@ -75,7 +50,7 @@ def _number_columns(basis: SplineBasis, points: Points) -> Floats:
 
 
 def move_knots(parameters: Parameters, exposed: Mask, remaining: Points) -> Parameters:
-    """Return the parameters without the knots that `KnotCounts.exposed_since` marks."""
+    """Return the parameters without the ``exposed`` knots, in `count_on_knots`'s order."""
     embedding, gam, basis = parameters.embedding, parameters.gam, parameters.gam.basis
     knots, derivations = list(basis.knots), basis.derivations
     curves = np.column_stack([embedding.coordinates, gam.coefficients[:-1]])

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin._utils.stored import State, StoredFields
 from nearkin._utils.typing import Floats, Ints, Mask, TableLike
 from nearkin.auto.adjustment import EmbeddedRows
-from nearkin.auto.exposed_knots import KnotCounts, move_knots
+from nearkin.auto.exposed_knots import count_on_knots, move_knots
 from nearkin.auto.fit import FitResult
 from nearkin.auto.head import AutoHead
 from nearkin.core.head import Batch, PredictionHead
@@ -137,21 +137,27 @@ class EmbeddedTrainingSet(TrainingSet):
         return self.unedited.scores[:0]
 
     @cached_property
-    def _on_knots(self) -> KnotCounts:
-        return KnotCounts.of(self.fit_result.parameters.gam.basis, self.points)
+    def _on_knots(self) -> Ints:
+        """How many rows lie on each knot. They are first counted when one of them is removed."""
+        return self._count_on_knots(np.arange(self.n_rows))
+
+    def _count_on_knots(self, rows: Ints) -> Ints:
+        return count_on_knots(self.fit_result.parameters.gam.basis, self.take_points, rows)
 
     def extended(self, X: TableLike) -> Self:
         grown = self._counting(super().extended(X))
-        added = grown.take_points(np.arange(self.n_rows, grown.n_rows))
-        grown._on_knots = self._on_knots.changed(self.fit_result.parameters.gam.basis, added, 1)
+        if "_on_knots" in vars(self):
+            added = grown._count_on_knots(np.arange(self.n_rows, grown.n_rows))
+            grown._on_knots = self._on_knots + added
         return grown
 
     def without(self, rows: Ints) -> Self:
         """Remove rows, and move the knots that they alone lay on. See also `forget_rows`."""
-        shrunk, before = self._counting(super().without(rows)), self._on_knots
-        basis = self.fit_result.parameters.gam.basis
-        shrunk._on_knots = before.changed(basis, self.take_points(rows), -1)
-        exposed = shrunk._on_knots.exposed_since(before)
+        shrunk, gone = self._counting(super().without(rows)), self._count_on_knots(rows)
+        if not gone.any() and "_on_knots" not in vars(self):
+            return shrunk
+        shrunk._on_knots = self._on_knots - gone
+        exposed = (gone > 0) & (shrunk._on_knots == 0)
         return shrunk.compacted()._with_knots_moved(exposed) if exposed.any() else shrunk
 
     def _with_knots_moved(self, exposed: Mask) -> Self:
