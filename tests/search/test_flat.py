@@ -10,6 +10,7 @@ import nearkin
 from nearkin import NearestNeighbors
 from nearkin.distances import Points, fit_distance
 from nearkin.search import Index, SearchRequest
+from nearkin.search.scan.quantizer import DISPLACEMENT, ROUNDING
 
 ROWS, QUERIES = 2500, 20
 
@@ -114,6 +115,7 @@ def test_it_is_chosen_for_scattered_wide_rows_and_for_heavy_tails():
     rng = np.random.default_rng(0)
     assert chosen(rng.normal(size=(ROWS, 200)))
     assert chosen(rng.standard_t(2, size=(ROWS, 40)))
+    assert chosen(rng.random((ROWS, 300)) < 0.01)
     assert not chosen(rng.normal(size=(ROWS, 40)))
     assert not chosen(rng.normal(size=(ROWS, 200)) + 50 * rng.integers(4, size=(ROWS, 1)))
 
@@ -125,3 +127,20 @@ def test_it_is_saved_and_pickled(tmp_path):
     for restored in nearkin.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
         assert_naive(restored, cdist(queries, rows), queries)
         assert restored.algorithm_.startswith("flat")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev", "hamming"])
+def test_the_tree_keeps_the_rare_values_of_mostly_zero_rows(metric):
+    rng = np.random.default_rng(0)
+    numbers = rng.uniform(1, 2, (ROWS + QUERIES, 400)) * (rng.random((ROWS + QUERIES, 400)) < 0.015)
+    rows, queries = np.split(numbers, [ROWS])
+    assert_naive(
+        NearestNeighbors(metric=metric, algorithm="scan").fit(rows),
+        cdist(queries, rows, metric),
+        queries,
+    )
+    points = Points.of(rows)
+    index = Index(points, fit_distance("euclidean", points), algorithm="scan")
+    leaves = index.state()["searcher"]["tree"]["leaves"]
+    assert (leaves["depths"] == 100).all()
+    np.testing.assert_allclose(leaves["errors"][:, DISPLACEMENT], leaves["errors"][:, ROUNDING])

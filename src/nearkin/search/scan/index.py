@@ -56,11 +56,12 @@ def _wants_flat(algorithm: str, corpus: Corpus, lower_bound: LowerBound, spread:
         return False
     if algorithm == "flat":
         return lower_bound.width < _FLAT_WIDTHS.stop
-    if lower_bound.width not in _FLAT_WIDTHS or spread.contrast > 2:  # leaves suit tight clusters
+    if lower_bound.width not in _FLAT_WIDTHS or spread.is_clustered:
         return False
     # Its scores cost more, which matters little in wide rows. It clips no outlier.
-    wide, heavy_tailed = lower_bound.width >= 96, spread.tail >= 1.35
-    return (wide and spread.dimension >= 15) or (heavy_tailed and spread.dimension >= 11)
+    if lower_bound.width >= 96:
+        return spread.dimension >= 7 or spread.is_sparse
+    return spread.dimension >= 11 and spread.tail >= 1.35
 
 
 def _sample_size(lower_bound: LowerBound) -> int:
@@ -131,7 +132,7 @@ class Scan(Searcher[ScanState]):
         elif _wants_flat(options.algorithm, corpus, lower_bound, spread):
             flat = FlatCodes.build(FlatBasis.of(sample), *bounded, options.n_jobs)
             return cls(corpus, ScanState(lower_bound, None, spread.dimension, None, flat))
-        tree = TreeCodes.build(bounded, rules, spread.dimension, bool(projection), options)
+        tree = TreeCodes.build(bounded, rules, spread, bool(projection), options)
         return cls(corpus, ScanState(lower_bound, projection, spread.dimension, tree, None))
 
     def plan(self, queries: Points, allowed: Mask | None, n_jobs: int | None) -> SearchPlan:

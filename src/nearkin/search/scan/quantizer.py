@@ -22,7 +22,7 @@ from nearkin._utils.simd import WIDTH, broadcast, padded, read, where, write
 from nearkin._utils.typing import Floats, Ints
 from nearkin.distances.lower_bounds import LowerBound, bound_coordinates
 from nearkin.distances.points import Points
-from nearkin.distances.terms import INNER, SQUARES, UNEQUAL, Terms, combine_simd, reduce_terms
+from nearkin.distances.terms import SQUARES, UNEQUAL, Terms, combine_simd, reduce_terms
 from nearkin.search.scan.int8_kernel import ROWS
 from nearkin.search.scan.tree import KDTree, fill_inner_boxes, norm_term, variance_along
 
@@ -69,11 +69,13 @@ class QuantizedLeaves(NamedTuple):
         points: Points,
         rows: Words,
         droppable: float,
+        whole: bool,
         n_jobs: int | None,
     ) -> Self:
         """Route ``rows`` to their leaves, encode them, and fill in the tree's boxes.
 
         A leaf may leave out coordinates that together hold a ``droppable`` share of its variance.
+        If ``whole``, it keeps all that it can, and clips no row.
         """
         count, width, depth = (
             len(tree.leaf_nodes),
@@ -114,6 +116,7 @@ class QuantizedLeaves(NamedTuple):
                 span.start,
                 span.stop,
                 droppable,
+                whole,
                 *scratch,
                 encoded,
             )
@@ -307,7 +310,6 @@ def _choose_columns(
     """Leave out the coordinates that vary least in a sample, where that saves enough."""
     columns, halves = leaves.columns[leaf], leaves.halves[leaf]
     slots, count = (leaves.panels[leaf + 1] - leaves.panels[leaf]) * ROWS, len(columns)
-    leaves.depths[leaf] = count // 4
     if slots * count < _WORTH_NARROWING:
         return
     for j in range(0, len(halves), WIDTH):
@@ -354,6 +356,7 @@ def _quantize_leaves(
     first_leaf: int,
     last_leaf: int,
     droppable: float,
+    whole: bool,
     coordinates: Floats,
     extremes: Floats,
     counting: Words,
@@ -371,13 +374,15 @@ def _quantize_leaves(
             picks[i] = leaves.rows[first + i * (stop - first) // size]
         bound_coordinates(terms, lower_bound, points, picks[:size], False, coordinates)
         _choose_grid(lower_bound.norm, leaves, leaf, coordinates[:size], extremes)
-        if terms.formula == INNER:  # the outliers are the very rows that queries want
+        leaves.depths[leaf] = leaves.columns.shape[1] // 4
+        if whole and lower_bound.norm != UNEQUAL:  # whose coordinates are codes already
             for start in range(first, stop, ROWS):
                 rows = leaves.rows[start : min(start + ROWS, stop)]
                 bound_coordinates(terms, lower_bound, points, rows, False, coordinates)
                 _widen_cube(leaves, leaf, coordinates[: len(rows)])
             bound_coordinates(terms, lower_bound, points, picks[:size], False, coordinates)
-        _choose_columns(leaves, leaf, coordinates, counting[:size], droppable, extremes[0])
+        if not whole or width > _MOST_COORDINATES:
+            _choose_columns(leaves, leaf, coordinates, counting[:size], droppable, extremes[0])
         low, high = tree.lows[tree.leaf_nodes[leaf]], tree.highs[tree.leaf_nodes[leaf]]
         depth, worst, displacement, longest = leaves.depths[leaf], 0.0, 0.0, 0.0
         for start in range(first, stop, ROWS):

@@ -46,11 +46,25 @@ class Spread(NamedTuple):
     tail : float
         The distance that a twentieth of the rows exceed, over the median. It is large where many
         rows have an outlying value.
+    hidden : float
+        The share of the variance in coordinates that are constant in a quarter of the sample. It is
+        large where most values are zero.
     """
 
     dimension: float = 1.0
     contrast: float = 1.0
     tail: float = 1.0
+    hidden: float = 0.0
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the rare values that a small sample lacks make up much of every distance."""
+        return self.hidden > 0.05 and not self.is_clustered
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether the nearest rows are so much nearer than the others that a tree helps."""
+        return self.contrast > 2
 
     @classmethod
     def of(cls, sample: Floats) -> Self:
@@ -67,7 +81,16 @@ class Spread(NamedTuple):
         ranks = [0, len(sample) // 2, len(sample) * 19 // 20]
         typical = np.sort(squares[:, ranks], axis=0)[len(squares) // 2]
         least, median, high = np.sqrt(typical).tolist()
-        return cls(float(2 * growth.size / max(growth.sum(), 1e-9)), median / least, high / median)
+        dimension = float(2 * growth.size / max(growth.sum(), 1e-9))
+        return cls(dimension, median / least, high / median, _hidden_share(sample))
+
+
+def _hidden_share(sample: Floats) -> float:
+    constant = (sample[::4] == sample[0]).all(axis=0)
+    if (sample[:, constant] == sample[0, constant]).all():
+        return 0.0
+    variances = np.nan_to_num(sample.var(axis=0))
+    return float(variances[constant].sum() / max(variances.sum(), 1e-300))
 
 
 @jit

@@ -19,7 +19,7 @@ from nearkin.distances.terms import INNER, SQUARES, Terms
 from nearkin.search.constraints import KeyLimits, Rule, windows
 from nearkin.search.scan.int8_kernel import ROWS
 from nearkin.search.scan.quantizer import QuantizedLeaves
-from nearkin.search.scan.sampling import BoundedRows
+from nearkin.search.scan.sampling import BoundedRows, Spread
 from nearkin.search.scan.traversal import traverse
 from nearkin.search.scan.tree import DEEPEST, KDTree
 from nearkin.search.scan.workspace import CONSTANT, QueryBlock, ScanIndex, ScanScratch
@@ -61,13 +61,13 @@ class TreeCodes(NamedTuple):
         cls,
         bounded: BoundedRows,
         rules: tuple[Rule, ...],
-        dimension: float,
+        spread: Spread,
         projected: bool,
         options: BuildOptions,
     ) -> Self:
-        """Grow a tree for rows of some intrinsic ``dimension``, and quantize its leaves."""
+        """Grow a tree, and quantize its leaves."""
         terms, lower_bound, points, rows = bounded
-        width = lower_bound.width
+        width, dimension = lower_bound.width, spread.dimension
         leaf_rows = _leaf_rows(options.algorithm, min(dimension, width), width)
         some = bounded.sample(len(rows) * _SAMPLED_PER_LEAF // leaf_rows + 1)
         sample, widths = bounded.coordinates(some), np.empty(0)
@@ -79,8 +79,9 @@ class TreeCodes(NamedTuple):
         # Shortening distances by a share s lets about exp(s * dimension / 2) times the rows pass.
         # Dropped coordinates matter more when neighbours are close compared with the leaf's size.
         droppable = min(0.1, 1.5 / dimension) * min(3.4 * leaf_rows ** (-2 / dimension), 1)
-        droppable *= lower_bound.norm == SQUARES and not projected and terms.formula != INNER
-        leaves = QuantizedLeaves.build(tree, *bounded, droppable, options.n_jobs)
+        droppable *= lower_bound.norm == SQUARES and not projected
+        whole = terms.formula == INNER or spread.is_sparse  # the outliers are what matters
+        leaves = QuantizedLeaves.build(tree, *bounded, droppable, whole, options.n_jobs)
         return cls(tree, leaves, leaf_rows)
 
 
