@@ -125,3 +125,31 @@ def test_classes_are_learned_from_long_vectors_with_missing_values():
     model = AutoKNNClassifier().fit({"embedding": vectors[:400]}, labels[:400])
     assert model.score({"embedding": vectors[400:]}, labels[400:]) > 0.9
     assert model.column_weights_ == {"embedding": pytest.approx(1)}
+
+
+@pytest.mark.filterwarnings("ignore:The target is all but given away")
+def test_a_small_effect_of_remarks_is_found_beside_a_large_one_of_area():
+    table, prices = remarks(600)
+    prices = prices + 200 + 40 * np.asarray(table["area"])
+    train, test = (
+        {name: cells[rows] for name, cells in table.items()} for rows in np.s_[:400, 400:]
+    )
+    model = AutoKNNRegressor().fit(train, prices[:400])
+    error = np.abs(model.predict(test) - prices[400:]).mean()
+    assert error < 0.8  # ignoring the remarks would give 1.3
+    assert nearkin.evaluate(model.held_out_).scores["mae"] == pytest.approx(error, rel=0.3)
+
+
+def test_scores_of_residuals_ignore_a_rows_own_target():
+    table, prices = remarks(300)
+    prices = prices + 200 + 40 * np.asarray(table["area"])
+    table, encoder = Table.of(table), TableEncoder().fit(table)
+
+    def coordinates(y):
+        reduced, rescorer = reduce_columns(encoder, table, MeanAggregator(targets=y[:, None]), None)
+        assert rescorer.scorers[0].design is not None
+        return reduced.points(table).numbers
+
+    before, after = coordinates(prices), coordinates(prices + 2 * (np.arange(300) == 0))
+    assert_array_equal(before[0], after[0])
+    assert (before[1:] != after[1:]).any()

@@ -2,7 +2,8 @@
 
 The additive model and metric learning then treat those coordinates as they do any numbers, and
 drop the ones that do not help. A *score* here is a ridge regression's prediction of the target from
-that one column. A *cell* is one value of the column, and equal cells share a *key*.
+that one column, or of the target's residuals from the other columns. A *cell* is one value of the
+column, and equal cells share a *key*.
 
 No row's target reaches its own scores, but it does reach those of its neighbours, from which a
 local fit could recover it. So a fold is scored only after `Rescorer` has fitted the ridge
@@ -13,11 +14,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
 from nearkin._utils.typing import ColumnLike, Floats, Ints, Mask
 from nearkin.auto.basis import is_skewed
+from nearkin.auto.residual_targets import linear_design, residuals_by_fold
 from nearkin.auto.ridge import N_FOLDS, fit_ridges
 from nearkin.core.aggregation import Aggregator
 from nearkin.core.targets import read_groups
@@ -36,16 +39,25 @@ _MOST_SCORES = 24  # of the commonest classes
 _TRIAL_SCORES = 2  # by which the penalty is chosen
 _COMPONENT_CELLS = 4000
 _EVIDENCE = 2.5  # standard errors by which a score must follow the target, out of fold
+_CLEAR_GAIN = 0.05  # in correlation
 _LARGEST_GROUP = 0.3  # of the cells; with a larger group, folds would be too uneven
 
 
 class _Scorer(NamedTuple):
-    """What is needed to fit one column's scores again."""
+    """What is needed to fit one column's scores again. With a design, they are of residuals."""
 
     name: str
     features: Features
     projection: Projection
     penalty: float
+    design: sparse.csr_array | None = None
+
+    def take(self, rows: Ints) -> Self:
+        """Return the scorer of some rows."""
+        return self._replace(
+            features=self.features._replace(cell_of=self.features.cell_of[rows]),
+            design=None if self.design is None else self.design[rows],
+        )
 
 
 class Rescorer(NamedTuple):
@@ -66,19 +78,19 @@ class Rescorer(NamedTuple):
 
     def take(self, rows: Ints) -> Self:
         """Return the rescorer of some rows."""
-        scorers = [
-            one._replace(features=one.features._replace(cell_of=one.features.cell_of[rows]))
-            for one in self.scorers
-        ]
+        scorers = [one.take(rows) for one in self.scorers]
         return type(self)(self.encoder, self.targets[rows], scorers)
 
     def rescore(self, points: Points, known: Mask) -> Points:
         """Return the points with scores that are learned from the ``known`` rows alone."""
         numbers = points.numbers.copy()
-        for name, features, projection, penalty in self.scorers:
+        for name, features, projection, penalty, design in self.scorers:
             cells, rows = features.cell_of, known & (features.cell_of >= 0)
             folds = projection.folds_of(features.keys)
-            fits = fit_ridges(features.matrix, folds, cells[rows], self.targets[rows], [penalty])
+            targets = self.targets[rows]
+            if design is not None:
+                targets = residuals_by_fold(design[rows], targets, folds[cells[rows]])
+            fits = fit_ridges(features.matrix, folds, cells[rows], targets, [penalty])
             seen = np.isin(projection.keys, features.keys[cells[rows]])
             refitted = projection._replace(
                 coefficients=fits[0], folds=np.where(seen, projection.folds, N_FOLDS)
@@ -103,14 +115,17 @@ def reduce_columns(
     links = [] if groups is None else [read_groups(groups, len(table))]
     if entities := encoder.entity_groups(table):
         links.append(entities.codes)
+    may_use_residuals = not aggregator.is_classifier and not all(one.optional for one in columns)
+    design = linear_design(encoder, table) if may_use_residuals else None
     for column in columns:
         column = _sampled(column)
         field, features = column.field, column.features()
-        projection, penalty = _fit_projection(column, features, targets, links)
+        scorer = _fit_scorer(column, features, targets, links, None if column.optional else design)
+        projection = scorer.projection
         if column.optional and not projection.n_scores:
             continue
         if projection.n_scores:
-            scorers.append(_Scorer(field.name, features, projection, penalty))
+            scorers.append(scorer)
         learned = {"projection": projection.state(), "score_outputs": outputs}
         field = field._replace(parameters={**field.parameters, **learned})
         changed[field.name] = field, projection.coordinates(features).astype(float)
@@ -150,10 +165,18 @@ def _score_targets(aggregator: Aggregator) -> tuple[Floats, Floats]:
     return np.asarray(values[:, None], float), np.ones((1, 1))
 
 
-def _fit_projection(
-    column: Reducible, features: Features, targets: Floats, links: list[Ints]
-) -> tuple[Projection, float]:
-    """Return a column's projection and its penalty. It has scores only if they beat chance."""
+def _fit_scorer(
+    column: Reducible,
+    features: Features,
+    targets: Floats,
+    links: list[Ints],
+    design: sparse.csr_array | None,
+) -> _Scorer:
+    """Fit a column's projection, which has scores only if they beat chance.
+
+    They estimate the residuals from ``design`` if the column follows those clearly better than it
+    does the target itself.
+    """
     rows = np.flatnonzero(features.cell_of >= 0)
     cells, kind = features.cell_of[rows], column.field.kind
     keys, firsts, key_of = np.unique(features.keys, return_index=True, return_inverse=True)
@@ -165,20 +188,31 @@ def _fit_projection(
     def fit(targets: Floats, penalties: tuple[float, ...]) -> Float32s:
         return fit_ridges(features.matrix, folds[key_of], cells, targets, penalties)
 
+    def best_fit(learned: Floats, held_out: Floats) -> tuple[float, Projection, float]:
+        """Return the best penalty's out-of-fold correlation, its projection, and that penalty."""
+        fits = [Projection(components, one, keys, folds) for one in fit(learned, _PENALTIES[kind])]
+        correlations = [_correlation(one.scores(features)[cells], held_out) for one in fits]
+        best = int(np.argmax(correlations))
+        return correlations[best], fits[best], _PENALTIES[kind][best]
+
     trial_targets = targets[rows, :_TRIAL_SCORES]
-    trials = [
-        Projection(components, one, keys, folds) for one in fit(trial_targets, _PENALTIES[kind])
-    ]
-    correlations = [_correlation(one.scores(features)[cells], trial_targets) for one in trials]
-    best = int(np.argmax(correlations))
-    projection, penalty = trials[best], _PENALTIES[kind][best]
+    correlation, projection, penalty = best_fit(trial_targets, trial_targets)
+    if design is not None:
+        row_folds = folds[key_of[cells]]
+        residuals = residuals_by_fold(design[rows], trial_targets, row_folds)
+        held_out = residuals[np.arange(len(rows)), row_folds]
+        trial = best_fit(residuals, held_out)
+        if trial[0] > correlation + _CLEAR_GAIN:
+            (correlation, projection, penalty), trial_targets = trial, held_out
+        else:
+            design = None
     if kind == "text" and not _components_help(projection, features, cells, trial_targets):
         projection = projection._replace(components=components[:, :_FEW_COMPONENTS].copy())
-    if correlations[best] * np.sqrt(len(keys) * trial_targets.shape[1]) < _EVIDENCE:
-        return projection._replace(coefficients=projection.coefficients[:, :, :0]), penalty
-    if targets.shape[1] > _TRIAL_SCORES:
+    if correlation * np.sqrt(len(keys) * trial_targets.shape[1]) < _EVIDENCE:
+        projection = projection._replace(coefficients=projection.coefficients[:, :, :0])
+    elif targets.shape[1] > _TRIAL_SCORES:
         projection = projection._replace(coefficients=fit(targets[rows], (penalty,))[0])
-    return projection, penalty
+    return _Scorer(column.field.name, features, projection, penalty, design)
 
 
 def _assign_folds(keys: NDArray[np.generic], key_of_row: Ints, links: list[Ints]) -> Ints:

@@ -28,18 +28,20 @@ def fit_ridges(
     folds : (cells,) int64
     cells : (rows,) int64
         The cell of each row that is learned from.
-    targets : (rows, t) float64
+    targets : (rows, t) float64, or (rows, folds, t) if the fit without each fold has its own
         They are centred afresh for each fold, on its own training rows.
     penalties : sequence of float
     """
     used, cells, counts = np.unique(cells, return_inverse=True, return_counts=True)
     matrix = matrix[used].astype(np.float32)
-    n_rows, width = targets.shape
+    n_rows, width = len(targets), targets.shape[-1]
     means = sparse.csr_array((1 / counts[cells], (cells, np.arange(n_rows))), (len(used), n_rows))
     # Rows with one cell share its quirks, which the words do not explain. So they count as fewer.
     weights = np.sqrt(counts)[:, None] * (folds[used, None] != np.arange(N_FOLDS))
-    values = means @ targets
-    centred = values[:, None] - weights.T @ values / np.maximum(weights.sum(0), 1)[:, None]
+    n_sets = N_FOLDS if targets.ndim == 3 else 1
+    values = (means @ targets.reshape(n_rows, n_sets * width)).reshape(len(used), n_sets, width)
+    totals = (weights[:, :, None] * values).sum(0)
+    centred = values - totals / np.maximum(weights.sum(0), 1)[:, None]
 
     shape = len(used), len(penalties), N_FOLDS, width
     roots, right, diagonal = (
