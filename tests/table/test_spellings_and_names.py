@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nearkin import KNNRegressor, NearkinWarning, TableEncoder
+from nearkin.table.formatting import NumberFormat, in_unit
 
 
 @pytest.mark.parametrize(
@@ -71,3 +72,15 @@ def test_remarks_made_of_stock_phrases_are_text():
     ]
     remarks = [f"{start} {end}" for start in starts for end in ends] * 10
     assert TableEncoder().fit({"Remarks": remarks}).field("Remarks").kind == "text"
+
+
+def test_ground_floors_and_studios_are_numbers():
+    flats = {"Floor": ["Ground", "1", "2", "Basement"], "Beds": ["2", "Studio", "1", "3"]}
+    with pytest.warns(NearkinWarning, match="read as"):
+        encoder = TableEncoder(scale=None).fit(flats)
+    assert encoder.transform(flats).tolist() == [[0, 2], [1, 0], [2, 1], [-1, 3]]
+    assert encoder.transform({"Floor": ["ground"], "Beds": ["studio"]}).tolist() == [[0, 0]]
+
+
+def test_a_unit_with_a_superscript_is_kept_for_writing():
+    assert NumberFormat.of(in_unit(["47 m²", "80 m²"], "m2"), None).write(65) == "65 m²"

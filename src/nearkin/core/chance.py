@@ -42,7 +42,7 @@ class MatchChance(NamedTuple):
         expected = _DEPENDENCE * expected_repeats(points)
         return cls(
             min(n_repeated / n_rows, -np.expm1(-expected).mean()),
-            min(n_pairs / n_rows, expected.mean()) / (n_rows - 1),
+            float(min(n_pairs / n_rows, expected.mean()) / (n_rows - 1)),
         )
 
 

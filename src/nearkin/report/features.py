@@ -157,7 +157,10 @@ def feature_cells(
     if feature.kind == "text":
         compared = (record.get("words", {}).get(name) for record in records)
         pairs = zip(compared, cells, strict=True)
-        return [Cell(_in_words(words)) if words else cell_of(cell) for words, cell in pairs]
+        return [
+            Cell(_in_words(words)) if words and any(words.values()) else cell_of(cell)
+            for words, cell in pairs
+        ]
     return list(map(cell_of, cells))
 
 

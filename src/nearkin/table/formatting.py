@@ -1,9 +1,11 @@
 """Format numbers and dates as a column of text formats its own: the reverse of `parsing`."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -234,7 +236,8 @@ def in_unit(cells: Sequence[str], unit: str | None) -> Sequence[str]:
     if unit is None:
         return cells
     ending = re.compile(rf"[^-]*\d ?{re.escape(unit)}\)?")
-    return [cell for cell in cells if ending.fullmatch(cell.strip().lstrip("-"))]
+    plain = (unicodedata.normalize("NFKC", cell).strip().lstrip("-") for cell in cells)  # m² is m2
+    return list(compress(cells, map(ending.fullmatch, plain)))
 
 
 def _examples(cells: Sequence[str]) -> list[str]:

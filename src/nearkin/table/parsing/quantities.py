@@ -34,6 +34,14 @@ from nearkin.table.units import find_unit, is_known_unit
 
 _MAIN_UNIT = 0.8  # the share of the rows from which a unit makes any other a stray one
 _MANY_RANGES = 30  # fewer distinct ranges, such as age bands, are categories
+_NUMBER_WORDS = {
+    re.compile(r"floor|storey|story", re.I): dict.fromkeys(
+        ["ground", "ground floor", "g", "gf"], "0"
+    )
+    | dict.fromkeys(["basement", "lower ground"], "-1"),
+    re.compile(r"bed|bhk", re.I): {"studio": "0"},
+}
+"""By the pattern of a column's name, the words that stand for numbers in it."""
 
 
 def read_numbers(
@@ -49,8 +57,8 @@ def read_numbers(
     """Read a column's distinct values as numbers, or return None if they are something else.
 
     A percentage is read as a fraction, as spreadsheets do, and a range as its midpoint. A word
-    without a digit is a missing value. Digits with a leading zero, or too many for a float, are
-    codes and not numbers.
+    without a digit is a missing value, but for a few such as ``Ground`` among floors. Digits with a
+    leading zero, or too many for a float, are codes and not numbers.
 
     Parameters
     ----------
@@ -83,6 +91,7 @@ def read_numbers(
     if are_durations(values, unit):
         return durations_as_numbers(values, column, unit) if required else None
     rows = np.ones(len(values), int) if counts is None else np.asarray(counts)
+    written, values = values, _words_as_numbers(values, column, placeholders)
     if not required and not _mostly_numbers(values, rows):
         return None
     split = split_all(values, split_amount, "number", column, rows, required, placeholders)
@@ -98,14 +107,18 @@ def read_numbers(
     decimal = _decimal_mark({values[at]: parts[at] for at in factors}, column, decimal)
     numbers = np.full(len(values), np.nan)
     numbers[list(factors)] = [parts[at].value(decimal or ".") * factors[at] for at in factors]
-    described = {
+    worded: dict[str, list[int]] = {}
+    for at in factors if values is not written else ():
+        if values[at] != written[at]:
+            worded.setdefault(f"read as {values[at]}", []).append(at)
+    described = worded | {
         "read as the middle of the range": [at for at in factors if parts[at].upper],
         f"converted to {unit or 'plain numbers'}": [at for at in factors if factors[at] != 1],
         STRAY_UNIT: [at for at in parts if at not in factors],
     }
     notices = tuple(
         f"Column {column!r} has {counted(int(rows[some].sum()), 'value')} such as "
-        f"{values[some[0]]!r}, {what}."
+        f"{written[some[0]]!r}, {what}."
         for what, some in described.items()
         if some
     )
@@ -134,6 +147,19 @@ def read_durations(
         return days and days._replace(style=None, unit=None)
     split = split_all(values, duration_seconds, "duration", column, counts, required, placeholders)
     return as_reading(split, len(values), DAY_SECONDS)
+
+
+def _words_as_numbers(
+    values: Sequence[str], column: object, placeholders: Collection[str]
+) -> Sequence[str]:
+    """Replace the words that stand for numbers in a column of this name."""
+    for pattern, numbers in _NUMBER_WORDS.items():
+        if pattern.search(str(column)):
+            return [
+                text if text.strip() in placeholders else numbers.get(text.strip().casefold(), text)
+                for text in values
+            ]
+    return values
 
 
 def _mostly_numbers(values: Sequence[str], rows: NDArray[Any]) -> bool:
