@@ -43,7 +43,7 @@ compatibility: .venv/with-test
 # The exactness tests on the Arm form of the search, under qemu. Compiling there is very slow.
 test-arm: .venv/installed
 	.ci/test_arm.sh $(BIN)/python -c "import nearkin.search.scan.int8_kernel as k; assert k.VARIANT_NAME == 'arm'"
-	.ci/test_arm.sh $(BIN)/python -m pytest -q tests/search/test_exactness.py
+	.ci/test_arm.sh $(BIN)/python -m pytest -q tests/search/test_exactness.py tests/search/test_flat.py
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The search on workloads other than those that it was first tuned to, and with AVX2 alone."""
+"""The search on workloads that it was not tuned to, on hard ones, and with AVX2 alone."""
 
 from harness import compare, main, report  # isort: skip
 
@@ -12,7 +12,7 @@ import numpy as np
 import peers
 from search import AVX2, check, search
 from sklearn.neighbors import KNeighborsClassifier
-from workloads import HEADLINE, UNTUNED, WORKLOADS
+from workloads import HARD, HEADLINE, UNTUNED, WORKLOADS
 
 from nearkin import KNNClassifier
 
@@ -26,19 +26,34 @@ PEERS_ON_AVX2 = {
 ratios = {}
 
 
-def against_peers(name, workload, target):
+def against_peers(name, workload, target, only=""):
     """Time a workload against the peers other than scikit-learn, which is slow on all of them."""
     rows, queries = data = workload.data()
     jobs = peers.jobs(workload, rows, queries)
-    jobs = {peer: job for peer, job in jobs.items() if not peer.startswith("scikit")}
+    jobs = {peer: job for peer, job in jobs.items() if only in peer and "scikit" not in peer}
     ours, agree = partial(search, workload, *data), partial(check, workload, *data)
     ratios[name] = compare(name, ours, jobs, agree, target, slow=1.5)
 
 
-def mean():
-    if set(UNTUNED) <= set(ratios):
-        found = geometric_mean(ratios[name] for name in UNTUNED)
-        report(f"geometric mean of the {len(UNTUNED)} above", "", "", f"{found:.1f}x", "")
+def mean(workloads):
+    if set(workloads) <= set(ratios):
+        found = geometric_mean(ratios[name] for name in workloads)
+        report(f"geometric mean of the {len(workloads)} above", "", "", f"{found:.1f}x", "")
+
+
+def cases(title, workloads):
+    each = {
+        f"{title}: {name}": partial(against_peers, name, one, one.target)
+        for name, one in workloads.items()
+    }
+    return each | {f"{title}: mean": partial(mean, workloads)}
+
+
+def few_queries():
+    """Against FAISS alone, which copies the rows as nearkin does. intelex keeps the caller's."""
+    for name, workload in HARD.items():
+        if "quer" in name:
+            against_peers(f"{name}, FAISS alone", workload, workload.target, only="FAISS")
 
 
 def one_row_a_call():
@@ -59,8 +74,9 @@ def limited_to_avx2():
     subprocess.run([sys.executable, __file__], env=os.environ | AVX2 | PEERS_ON_AVX2, check=True)
 
 
-CASES = {name: partial(against_peers, name, one, one.target) for name, one in UNTUNED.items()} | {
-    "mean": mean,
+CASES = cases("untuned", UNTUNED) | cases("hard", HARD)
+CASES |= {
+    "few queries": few_queries,
     "one row a call": one_row_a_call,
     "avx2": limited_to_avx2,
 }

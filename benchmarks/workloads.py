@@ -54,7 +54,7 @@ def spectrum(n, d, queries=4000, rotated=True):
     return split(rows, queries)
 
 
-def drawn(method, n, d, queries, **parameters):
+def drawn(method, n, d, queries, /, **parameters):
     """Independent columns, from a method of NumPy's random generator."""
     draw = getattr(np.random.default_rng(0), method)
     return split(draw(**parameters, size=(n + queries, d)), queries)
@@ -66,6 +66,21 @@ def flags(n, d, queries):
 
 def levels(n, d, queries):
     return split(np.random.default_rng(0).integers(4, size=(n + queries, d)), queries)
+
+
+def mixture(n, d, queries):
+    """Thirty overlapping normal clusters, each with a spread of its own."""
+    rng = np.random.default_rng(0)
+    centres, spreads = rng.standard_normal((30, d)), rng.uniform(0.5, 1.5, (30, 1))
+    labels = rng.integers(30, size=n + queries)
+    return split(centres[labels] + spreads[labels] * rng.standard_normal((len(labels), d)), queries)
+
+
+def manifold(n, d, queries):
+    """A curved surface of seven dimensions, with a little noise."""
+    rng = np.random.default_rng(0)
+    rows = np.tanh(rng.standard_normal((n + queries, 7)) @ rng.standard_normal((7, d)) / 2)
+    return split(rows + rng.normal(0, 0.03, rows.shape), queries)
 
 
 def places(n, queries):
@@ -129,7 +144,7 @@ WORKLOADS = {
 HEADLINE = list(WORKLOADS)[:10]
 
 COSINE = partial(Workload, metric="cosine")
-UNTUNED = {
+HARD = {
     "cosine 100,000 x 384": COSINE(partial(spectrum, 100_000, 384), "4x"),
     "cosine 40,000 x 1,024": COSINE(partial(spectrum, 40_000, 1024), "4x"),
     "cosine 15,000 x 3,072": COSINE(partial(spectrum, 15_000, 3072), "4x"),
@@ -146,4 +161,24 @@ UNTUNED = {
     "k=150, 80,000 x 50": Workload(partial(normal, 80_000, 50, 5000), "", k=150),
     "Laplace 300,000 x 4": Workload(partial(drawn, "laplace", 300_000, 4, 100_000), ""),
     "Manhattan 50,000 x 40": Workload(partial(normal, 50_000, 40, 3000), "", metric="manhattan"),
+}
+
+# Nothing is tuned on these. One that is used for tuning moves to HARD, and a new one is drawn.
+UNTUNED = {
+    "cosine 60,000 x 768": COSINE(partial(spectrum, 60_000, 768, 3000), ""),
+    "mixture 120,000 x 90": Workload(partial(mixture, 120_000, 90, 8000), ""),
+    "manifold 90,000 x 56": Workload(partial(manifold, 90_000, 56, 12_000), ""),
+    "exponential 150,000 x 22": Workload(partial(drawn, "exponential", 150_000, 22, 7000), ""),
+    "beta 70,000 x 250, k=50": Workload(
+        partial(drawn, "beta", 70_000, 250, 3000, a=2, b=5), "", 50
+    ),
+    "uniform 400,000 x 6": Workload(partial(drawn, "uniform", 400_000, 6, 100_000), ""),
+    "logistic 20,000 x 14, k=25": Workload(partial(drawn, "logistic", 20_000, 14, 20_000), "", 25),
+    "lognormal 250,000 x 10, k=5": Workload(partial(drawn, "lognormal", 250_000, 10, 9000), "", 5),
+    "binomial 50,000 x 160": Workload(
+        partial(drawn, "binomial", 50_000, 160, 1000, n=4, p=0.2), ""
+    ),
+    "Manhattan, Gumbel 40,000 x 24": Workload(
+        partial(drawn, "gumbel", 40_000, 24, 4000), "", metric="manhattan"
+    ),
 }
