@@ -84,3 +84,10 @@ def test_ground_floors_and_studios_are_numbers():
 
 def test_a_unit_with_a_superscript_is_kept_for_writing():
     assert NumberFormat.of(in_unit(["47 m²", "80 m²"], "m2"), None).write(65) == "65 m²"
+
+
+def test_the_plates_of_resold_cars_name_entities_and_model_codes_do_not():
+    codes = [f"AB{number + 100} CDE" for number in [*range(100), *range(40)]]
+    encoder = TableEncoder().fit({"Registration": codes, "Model": codes, "Postcode": codes})
+    assert (encoder.entities_, encoder.names_) == (["Registration"], ["Model", "Postcode"])
+    assert TableEncoder().fit({"Registration": codes}).names_ == ["Registration"]

@@ -14,8 +14,9 @@ continues trends. `training_set` indexes the embedded rows, and `head` answers s
 `base` and `estimators` are the public face. Their ``fit`` runs `table_fitting`, with `sharded` for
 a Dask table. `updating` and `exposed_knots` serve ``add_rows`` and ``remove_rows``.
 
-Before that, `reduction` and `ridge` reduce text and vectors to a few coordinates. `derived` and
-`pairs` give the additive model more columns, such as a date's season or a product of two columns.
+Before that, `reduction`, `ridge` and `residual_targets` reduce text and vectors to a few
+coordinates. `derived` and `pairs` give the additive model more columns, such as a date's season or
+a product of two columns.
 
 `rate_estimation` summarises the curves as `rates`, and `reasons` splits an answer by them.
 `rate_settings` reads what a user puts in a curve's place, as `user_rates`.

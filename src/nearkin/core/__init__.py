@@ -17,5 +17,5 @@ A fitted model (`fitted`) is a source of neighbours and a prediction head:
 - `queries` reads what is asked, `targets` reads ``y``, and `checks` refuses what cannot be fitted.
 
 `splitters`, `grouping` and `copies` make folds, `conformal` calibrates intervals, and
-`output_columns` names the columns of predictions.
+`output_columns` names the columns of predictions. `chance` says how often rows are equal by chance.
 """

@@ -4,8 +4,9 @@ Any input becomes a `Table` (``table``, ``column``, ``categories``, ``frames``, 
 
 `TableEncoder.fit` (``encoder``) checks the user's arguments (``specs``), summarises the columns
 (``summarising``), infers the kind of each (``inference``, ``category_inference``,
-``identifiers``) and records it in a `Field` (``fields``). Each kind is a class in ``kinds``, which
-says how its cells are read, scaled and shown. ``scaling`` gathers the results in a ``schema``.
+``identifiers``, ``entity_names``) and records it in a `Field` (``fields``). Each kind is a class in
+``kinds``, which says how its cells are read, scaled and shown. ``scaling`` gathers the results in a
+``schema``.
 
 The schema turns any later table into `Points`, and its ``column_map`` says which of their
 coordinates belong to which column. ``expanding`` makes a plain matrix of them, ``describing``

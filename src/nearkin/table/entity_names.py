@@ -1,4 +1,4 @@
-"""Recognise the names and addresses of entities that have several rows each.
+"""Recognise the names, codes and addresses of entities that have several rows each.
 
 Such a column repeats, so it looks like a category. But it has a level for each customer or home,
 which says nothing of a new one, and which lets an entity be its own evidence.
@@ -9,28 +9,42 @@ import re
 import numpy as np
 
 from nearkin.table.identifiers import has_few_values, name_words
+from nearkin.table.postal_codes import named_like_postal_code
 from nearkin.table.summaries import Tally
 from nearkin.table.text_detection import holds_addresses
 
 _FEWEST_VALUES = 20
-_SALES_OF_A_HOME = 2  # on average; an address with more rows is a building's
+_MOST_RESALES = 2  # rows for each value, on average; an address with more is a building's
 _MISMATCH = 0.1  # of the rows: two people may share a name, and one may be spelled in two ways
 
-_NAMES_A_PERSON = re.compile(
+_NAMES_AN_ENTITY = re.compile(
     r"(?:customer|client|patient|employee|member|student|borrower|applicant|tenant)(?: ?name)?|"
-    r"full ?name|(?:.* )?e ?mail(?: address)?"
+    r"full ?name|(?:.* )?e ?mail(?: address)?|(?:.* )?(?:plate|vrm|chassis)"
 )
+_NAMES_A_TYPE = re.compile(r"\b(?:model|product|item|type|version|variant|trim|spec)\b")
+_CODE = re.compile(r"(?=.*\d)(?=.*[A-Z])[A-Z\d][-A-Z\d ]{4,19}")
 _NAMES_ANYTHING = re.compile(r"(?:.* )?(?:name|company|business|address|phone|telephone|mobile)")
 
 
 def names_entities(name: str, tally: Tally) -> bool:
-    """Say whether a column of strings holds the addresses of homes, or the names of people."""
+    """Say whether a column of strings holds people's names, or the addresses or codes of things."""
     tally = tally.present()
     if not _has_many_values(name, tally):
         return False
-    if _NAMES_A_PERSON.fullmatch(name_words(name)):
+    if _NAMES_AN_ENTITY.fullmatch(name_words(name)):
         return True
-    return bool(tally.counts.mean() <= _SALES_OF_A_HOME and holds_addresses(name, tally))
+    if tally.counts.mean() > _MOST_RESALES:
+        return False
+    return holds_addresses(name, tally) or _holds_serial_codes(name, tally)
+
+
+def _holds_serial_codes(name: str, tally: Tally) -> bool:
+    """Say whether nearly all cells are capitals and digits of about one length, as on a plate."""
+    if _NAMES_A_TYPE.search(name_words(name)) or named_like_postal_code(name):
+        return False
+    cells = tally.levels.labels
+    lengths = [len(cell) for cell in cells if _CODE.fullmatch(cell)]
+    return bool(len(lengths) >= 0.9 * len(cells) and np.std(lengths) < 1)
 
 
 def follows_identifier(name: str, tally: Tally, identifier: Tally) -> bool:

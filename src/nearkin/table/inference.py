@@ -61,7 +61,7 @@ def infer_fields(summary: Summary, table_spec: TableSpec) -> tuple[dict[int, Fie
 def _entity_names(
     fields: dict[int, Field], summary: Summary, table_spec: TableSpec
 ) -> dict[int, Field]:
-    """Return as identifiers the inferred categories that are names or addresses of entities."""
+    """Return as identifiers the inferred categories that name entities, if other columns remain."""
     identifiers = {
         field.name: summary.tallies[at]
         for at, field in fields.items()
@@ -78,8 +78,10 @@ def _entity_names(
         if other := next(followed, None):
             found[at] = label._replace(why=f"one for each {other!r}")
         elif names_entities(name, tally):
-            found[at] = label._replace(why="a name or an address", entity=True)
-    return found
+            found[at] = label._replace(why="a name, code or address", entity=True)
+    n_columns = len(summary.moments.size)
+    n_used = n_columns - sum(not field.used for field in fields.values())
+    return found if len(found) < n_used else {}
 
 
 def _infer_field(at: int, summary: Summary, table_spec: TableSpec) -> Field:
