@@ -1,6 +1,6 @@
 """The one way in to the search: training rows, with an index that is built when it pays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -298,8 +298,9 @@ class Index:
 
     def _check(self, request: SearchRequest) -> None:
         """Refuse what would make a kernel read out of bounds."""
-        points, queries = self.corpus.points, request.queries
-        for name, given, fitted in zip(Points._fields, queries, points, strict=True):
+        points = self.corpus.points
+        blocks: Iterable[tuple[Any, Any]] = zip(request.queries, points, strict=True)
+        for name, (given, fitted) in zip(Points._fields, blocks, strict=True):
             if given.shape[1] != fitted.shape[1]:
                 raise ValueError(
                     f"The queries have {given.shape[1]} columns of {name}, but the training rows "
