@@ -41,7 +41,7 @@ class MatchChance(NamedTuple):
             return cls(0.0, 0.0)
         expected = _DEPENDENCE * expected_repeats(points)
         return cls(
-            min(n_repeated / n_rows, -np.expm1(-expected).mean()),
+            float(min(n_repeated / n_rows, -np.expm1(-expected).mean())),
             float(min(n_pairs / n_rows, expected.mean()) / (n_rows - 1)),
         )
 
