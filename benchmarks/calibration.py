@@ -117,7 +117,8 @@ def folds(name, options):
     if name not in MADE_UP:
         return table_folds(name, (VALUES | CLASSES)[name], options)
     random, draw = np.random.default_rng(0), MADE_UP[name]
-    draws = options.folds * (8 if draw is thirty_rows else 1)  # one small table is mostly luck
+    few_cases = draw in (thirty_rows, repeats)  # so that one table's coverage is mostly luck
+    draws = options.folds * (8 if few_cases else 1)
     return ((*draw(random, False), *draw(random, True)) for _ in range(draws))
 
 
