@@ -85,3 +85,10 @@ def files(tmp_path_factory, sales, command):
     command(*price, "-k", "3", "-o", folder / "plain.nearkin")
     command("fit", folder / "dear.csv", "-t", "dear", "-o", folder / "dear.nearkin")
     return folder
+
+
+@pytest.fixture(scope="module")
+def started(serving, files):
+    """A server of the price model and its client, shared by a module's tests."""
+    with serving(files / "price.nearkin") as pair:
+        yield pair

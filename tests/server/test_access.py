@@ -12,12 +12,6 @@ from nearkin.server import access
 from nearkin.server.access import Access
 
 
-@pytest.fixture(scope="module")
-def started(serving, files):
-    with serving(files / "price.nearkin") as pair:
-        yield pair
-
-
 @pytest.fixture
 def stranger(started):
     with httpx.Client(base_url=started[0].origin, trust_env=False) as client:

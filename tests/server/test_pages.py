@@ -15,12 +15,6 @@ from nearkin.server.pages import columns
 SCRIPT = "<script>alert(1)</script>"
 
 
-@pytest.fixture(scope="module")
-def started(serving, files):
-    with serving(files / "price.nearkin") as pair:
-        yield pair
-
-
 @pytest.fixture
 def client(started):
     return started[1]
